@@ -1,0 +1,15 @@
+cmake_minimum_required(VERSION 3.25)
+# Halide's package needs C.
+project(ragtime VERSION 0.1.0 LANGUAGES C CXX)
+
+option(RAGTIME_BUILD_TESTS "Build the tests and the benchmark driver" ON)
+
+include(cmake/Compiler.cmake)
+include(cmake/Dependencies.cmake)
+
+add_subdirectory(kernels)
+
+if(RAGTIME_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,52 @@
+# Each generator is compiled ahead of time, once for each instruction set, into a function
+# ragtime::kernels::<isa>::<generator>. The results need neither libHalide nor Halide's runtime.
+set(generators attention binary layer_norm product softmax unary)
+
+set(halide_target_baseline x86-64-linux)
+set(halide_target_avx2 ${halide_target_baseline}-sse41-avx-avx2-fma-f16c)
+set(halide_target_avx512 ${halide_target_avx2}-avx512-avx512_skylake)
+set(halide_target_neon arm-64-linux)
+
+set(halide_features no_runtime-no_asserts-no_bounds_query-c_plus_plus_name_mangling)
+if(Halide_VERSION VERSION_LESS 15)
+  # LLVM may reorder the sums of a loop that it unrolls. Later Halides leave loops alone.
+  string(APPEND halide_features -disable_llvm_loop_opt)
+endif()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  set(instruction_sets neon)
+else()
+  set(instruction_sets baseline avx2 avx512)
+endif()
+
+list(TRANSFORM generators REPLACE "(.+)" "generators/\\1.cc" OUTPUT_VARIABLE generator_sources)
+add_executable(kernel_generators ${generator_sources})
+target_link_libraries(kernel_generators PRIVATE Halide::Generator)
+target_compile_options(kernel_generators PRIVATE -O0)
+set_target_properties(kernel_generators PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
+
+add_library(ragtime_kernels STATIC attention.cc elementwise.cc isa.cc normalize.cc product.cc)
+target_link_libraries(ragtime_kernels PRIVATE Halide::Runtime)
+
+foreach(isa IN LISTS instruction_sets)
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/${isa})
+  file(MAKE_DIRECTORY ${folder}/halide)
+  add_library(kernel_table_${isa} OBJECT table.cc)
+  target_compile_definitions(kernel_table_${isa} PRIVATE RAGTIME_TABLE_ISA=${isa})
+  target_include_directories(kernel_table_${isa} SYSTEM PRIVATE ${folder})
+  target_sources(ragtime_kernels PRIVATE $<TARGET_OBJECTS:kernel_table_${isa}>)
+
+  foreach(generator IN LISTS generators)
+    set(stem ${folder}/halide/${generator})
+    add_custom_command(
+      OUTPUT ${stem}.h ${stem}.o
+      COMMAND kernel_generators -g ${generator} -f ragtime::kernels::${isa}::${generator}
+              -n ${generator} -e c_header,object -o ${folder}/halide
+              target=${halide_target_${isa}}-${halide_features}
+      DEPENDS kernel_generators
+      COMMENT "Generating ${generator} for ${isa}"
+      VERBATIM)
+    target_sources(kernel_table_${isa} PRIVATE ${stem}.h)
+    target_sources(ragtime_kernels PRIVATE ${stem}.o)
+  endforeach()
+endforeach()

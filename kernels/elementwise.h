@@ -1,0 +1,22 @@
+// Elementwise functions of floats. An element's result does not depend on its position.
+
+#ifndef KERNELS_ELEMENTWISE_H_
+#define KERNELS_ELEMENTWISE_H_
+
+#include <cstdint>
+
+#include "kernels/function.h"
+#include "kernels/isa.h"
+
+namespace ragtime::kernels {
+
+// `output` may be `input`.
+void Unary(Isa isa, UnaryFunction function, const float* input, float* output, int64_t count);
+
+// Strides of 0 and 1 are the fast ones.
+void Binary(Isa isa, BinaryFunction function, const float* a, int64_t a_stride, const float* b,
+            int64_t b_stride, float* output, int64_t count);
+
+}  // namespace ragtime::kernels
+
+#endif  // KERNELS_ELEMENTWISE_H_

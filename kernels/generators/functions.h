@@ -1,0 +1,94 @@
+// Vectorisable transcendental functions that are also right at NaN and infinity.
+//
+// Halide compiles floats as fast-math, which gives us fused multiply-adds but lets it assume that
+// no value is NaN. So NaN is told by its bits, and steps whose order matters are strict_float.
+// The coefficients are minimax fits of the relative error, lowest power first.
+
+#ifndef KERNELS_GENERATORS_FUNCTIONS_H_
+#define KERNELS_GENERATORS_FUNCTIONS_H_
+
+#include <cmath>
+#include <numbers>
+#include <vector>
+
+#include "Halide.h"
+
+namespace ragtime::kernels {
+
+using Halide::Expr;
+
+inline Expr KeepNan(const Expr& x, const Expr& result) {
+  return select((Halide::reinterpret<int32_t>(x) & 0x7fffffff) > 0x7f800000, x, result);
+}
+
+inline Expr Polynomial(const Expr& x, const std::vector<float>& coefficients) {
+  Expr sum = coefficients.back();
+  for (auto c = coefficients.rbegin() + 1; c != coefficients.rend(); ++c) sum = sum * x + *c;
+  return sum;
+}
+
+// x * P(x^2) / Q(x^2), the form that keeps an odd function's relative error small near zero.
+inline Expr OddRational(const Expr& x, const std::vector<float>& p, const std::vector<float>& q) {
+  return x * Polynomial(x * x, p) / Polynomial(x * x, q);
+}
+
+// exp(x) = 2^n * exp(r), with |r| <= ln(2) / 2. Results that would be denormal, or nearly, are 0.
+inline Expr Exp(const Expr& x) {
+  constexpr float kLowest = -86.5F;
+  constexpr float kRounder = 0x1.8p23F;     // Adding it leaves an integer in the low bits.
+  constexpr float kLn2High = 0.693359375F;  // Has so few bits that n * kLn2High is exact.
+  constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
+
+  const Expr bounded = clamp(x, kLowest, 89.0F);
+  const Expr rounded = strict_float(bounded * std::numbers::log2e_v<float> + kRounder);
+  const Expr n = strict_float(rounded - kRounder);
+  const Expr r = strict_float((bounded - n * kLn2High) - n * kLn2Low);
+  // 2^128 is no float, so scale by 2^(n - 1) and fit 2 * exp(r).
+  const Expr half_power =
+      Halide::reinterpret<float>((Halide::reinterpret<uint32_t>(rounded) + 126) << 23);
+  const Expr twice = Polynomial(r, {2.0F, 2.0F, 9.99999869e-1F, 3.33330413e-1F, 8.33367758e-2F,
+                                    1.67374307e-2F, 2.76292039e-3F});
+  return KeepNan(x, select(x < kLowest, 0.0F, twice * half_power));
+}
+
+// Beyond this, erf rounds to 1.
+inline constexpr float kErfLimit = 3.875F;
+
+// erf(x) for |x| <= kErfLimit.
+inline Expr BoundedErf(const Expr& x) {
+  return OddRational(
+      x,
+      {1.12837915F, 1.88769449e-1F, 5.25717409e-2F, 3.70553309e-3F, 2.85341279e-4F, 2.08722181e-6F},
+      {1.0F, 5.00625398e-1F, 1.13468260e-1F, 1.48482956e-2F, 1.15127303e-3F, 3.84981524e-5F});
+}
+
+inline Expr Erf(const Expr& x) {
+  return KeepNan(x, clamp(BoundedErf(clamp(x, -kErfLimit, kErfLimit)), -1.0F, 1.0F));
+}
+
+inline Expr Tanh(const Expr& x) {
+  const Expr ratio = OddRational(
+      clamp(x, -9.0F, 9.0F), {1.0F, 1.33810251e-1F, 3.49558751e-3F, 2.06090734e-5F, 1.33546509e-8F},
+      {1.0F, 4.67143407e-1F, 2.58769798e-2F, 3.28563387e-4F, 7.77655360e-7F});
+  return KeepNan(x, clamp(ratio, -1.0F, 1.0F));
+}
+
+inline Expr Sigmoid(const Expr& x) { return 1.0F / (1.0F + Exp(-x)); }
+
+inline Expr Relu(const Expr& x) { return KeepNan(x, max(x, 0.0F)); }
+
+// The last product carries a NaN through. Far to the left, x would magnify erf's last bit.
+inline Expr Gelu(const Expr& x) {
+  const Expr z = x * (std::numbers::sqrt2_v<float> / 2);
+  return x * select(z < -kErfLimit, 0.0F, 0.5F + 0.5F * BoundedErf(min(z, kErfLimit)));
+}
+
+// (1 + tanh(u)) / 2 is sigmoid(2u).
+inline Expr GeluTanh(const Expr& x) {
+  const auto scale = static_cast<float>(2 * std::sqrt(2 / std::numbers::pi));
+  return x * Sigmoid(x * (scale + scale * 0.044715F * x * x));
+}
+
+}  // namespace ragtime::kernels
+
+#endif  // KERNELS_GENERATORS_FUNCTIONS_H_

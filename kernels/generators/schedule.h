@@ -1,0 +1,34 @@
+// What the generators' schedules share.
+
+#ifndef KERNELS_GENERATORS_SCHEDULE_H_
+#define KERNELS_GENERATORS_SCHEDULE_H_
+
+#include "Halide.h"
+#include "kernels/tiling.h"
+
+namespace ragtime::kernels {
+
+inline Tiling TilingFor(const Halide::Target& target) {
+  if (target.arch == Halide::Target::ARM) return TilingFor(Isa::kNeon);
+  if (target.has_feature(Halide::Target::AVX512)) return TilingFor(Isa::kAvx512);
+  return TilingFor(target.has_feature(Halide::Target::AVX2) ? Isa::kAvx2 : Isa::kBaseline);
+}
+
+// Promises that every axis of these buffers starts at 0, which spares the address arithmetic.
+template <typename... Buffers>
+void StartAtZero(Buffers&... buffers) {
+  const auto start = [](auto& buffer) {
+    for (int i = 0; i < buffer.dimensions(); ++i) buffer.dim(i).set_min(0);
+  };
+  (start(buffers), ...);
+}
+
+// Promises that these buffers are dense rows of `width` floats.
+template <typename... Buffers>
+void ArePanels(int width, Buffers&... buffers) {
+  (buffers.dim(0).set_extent(width).dim(1).set_stride(width), ...);
+}
+
+}  // namespace ragtime::kernels
+
+#endif  // KERNELS_GENERATORS_SCHEDULE_H_

@@ -1,0 +1,21 @@
+// The instruction sets that kernels are built for, and the choice among them.
+
+#ifndef KERNELS_ISA_H_
+#define KERNELS_ISA_H_
+
+#include <string_view>
+#include <vector>
+
+namespace ragtime::kernels {
+
+enum class Isa { kBaseline, kAvx2, kAvx512, kNeon };
+
+// "baseline", "avx2", "avx512" or "neon".
+std::string_view IsaName(Isa isa);
+
+// The sets that this build holds and this CPU runs, slowest first. Never empty.
+std::vector<Isa> HostIsas();
+
+}  // namespace ragtime::kernels
+
+#endif  // KERNELS_ISA_H_

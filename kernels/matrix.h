@@ -1,0 +1,25 @@
+#ifndef KERNELS_MATRIX_H_
+#define KERNELS_MATRIX_H_
+
+#include <cstdint>
+
+namespace ragtime::kernels {
+
+// A matrix in someone else's memory. Strides count elements; 0 repeats a row or a column.
+template <typename T>
+struct Matrix {
+  T* data = nullptr;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t row_stride = columns;
+  int64_t column_stride = 1;
+
+  T& operator()(int64_t row, int64_t column) const {
+    return data[row * row_stride + column * column_stride];
+  }
+  Matrix Transposed() const { return {data, columns, rows, column_stride, row_stride}; }
+};
+
+}  // namespace ragtime::kernels
+
+#endif  // KERNELS_MATRIX_H_

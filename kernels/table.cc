@@ -1,0 +1,16 @@
+// Compiled once for each instruction set, against the headers generated for it.
+
+#include "kernels/table.h"
+
+#include "halide/attention.h"
+#include "halide/binary.h"
+#include "halide/layer_norm.h"
+#include "halide/product.h"
+#include "halide/softmax.h"
+#include "halide/unary.h"
+
+namespace ragtime::kernels::RAGTIME_TABLE_ISA {
+
+const Table kTable = {attention, binary, layer_norm, product, softmax, unary};
+
+}  // namespace ragtime::kernels::RAGTIME_TABLE_ISA

@@ -1,0 +1,40 @@
+// The generated functions of one instruction set. Each is described in its generator's file.
+// They are built without checks and never allocate, so they cannot fail.
+
+#ifndef KERNELS_TABLE_H_
+#define KERNELS_TABLE_H_
+
+#include <cstdint>
+
+#include "kernels/isa.h"
+
+struct halide_buffer_t;
+
+namespace ragtime::kernels {
+
+struct Table {
+  using Buffer = halide_buffer_t*;
+
+  int (*attention)(Buffer queries, Buffer keys, Buffer values, Buffer mask, float scale,
+                   Buffer scores, Buffer weights, Buffer output);
+  int (*binary)(int32_t function, Buffer a, Buffer b, Buffer output);
+  int (*layer_norm)(Buffer input, Buffer scale, Buffer bias, float epsilon, Buffer output);
+  int (*product)(Buffer input, Buffer panel, bool add_residual, Buffer residual, const void* ahead,
+                 int32_t pace, Buffer output);
+  int (*softmax)(Buffer input, Buffer output);
+  int (*unary)(int32_t function, Buffer input, Buffer output);
+};
+
+// clang-format off
+namespace baseline { extern const Table kTable; }
+namespace avx2 { extern const Table kTable; }
+namespace avx512 { extern const Table kTable; }
+namespace neon { extern const Table kTable; }
+// clang-format on
+
+// `isa` must be among HostIsas().
+const Table& TableFor(Isa isa);
+
+}  // namespace ragtime::kernels
+
+#endif  // KERNELS_TABLE_H_

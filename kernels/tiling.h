@@ -1,0 +1,43 @@
+// Register tiles: the sizes on which the generators and the code that calls them must agree.
+
+#ifndef KERNELS_TILING_H_
+#define KERNELS_TILING_H_
+
+#include <cstdint>
+
+#include "kernels/isa.h"
+
+namespace ragtime::kernels {
+
+inline constexpr int kCacheLineFloats = 16;
+
+// A product's tile is up to kTileRows by `panel` sums, which leaves enough registers for one row
+// of the panel and one broadcast input.
+inline constexpr int kTileRows = 6;
+inline constexpr int kMaxPanel = 64;
+
+struct Tiling {
+  int panel;           // Columns in a panel of packed weights.
+  int queries;         // Queries that attention handles side by side, one in each lane.
+  int attention_rows;  // Keys, or value features, in one of attention's tiles.
+};
+
+constexpr Tiling TilingFor(Isa isa) {
+  switch (isa) {
+    case Isa::kAvx2:
+    case Isa::kNeon:
+      return {.panel = 16, .queries = 16, .attention_rows = 4};
+    case Isa::kAvx512:
+      return {.panel = 64, .queries = 16, .attention_rows = 8};
+    case Isa::kBaseline:
+      break;
+  }
+  return {.panel = 8, .queries = 8, .attention_rows = 4};
+}
+
+constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
+constexpr int64_t RoundUp(int64_t a, int64_t b) { return CeilDiv(a, b) * b; }
+
+}  // namespace ragtime::kernels
+
+#endif  // KERNELS_TILING_H_

@@ -1,0 +1,34 @@
+// Seeded random test data.
+
+#ifndef TESTS_RANDOM_H_
+#define TESTS_RANDOM_H_
+
+#include <cstdint>
+#include <random>
+#include <vector>
+
+namespace ragtime {
+
+class Random {
+ public:
+  explicit Random(unsigned seed) : engine_(seed) {}
+
+  // Both bounds are included.
+  int64_t Int(int64_t low, int64_t high) {
+    return std::uniform_int_distribution<int64_t>(low, high)(engine_);
+  }
+  bool Coin() { return Int(0, 1) == 1; }
+
+  std::vector<float> Floats(int64_t count, float bound = 1) {
+    std::vector<float> values(count);
+    for (float& value : values) value = std::uniform_real_distribution(-bound, bound)(engine_);
+    return values;
+  }
+
+ private:
+  std::mt19937 engine_;
+};
+
+}  // namespace ragtime
+
+#endif  // TESTS_RANDOM_H_
