@@ -16,5 +16,7 @@ find_program(CMAKE_CXX_COMPILER_LAUNCHER ccache)
 # and an item's bits would depend on where it lies in a minibatch.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare
                     -ffp-contract=off)
+# GCC 12 sees both of these, wrongly, in every absl::InlinedVector that is moved.
+add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-array-bounds;-Wno-maybe-uninitialized>")
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)

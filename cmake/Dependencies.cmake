@@ -1,5 +1,6 @@
 find_package(absl REQUIRED)
 find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
 find_package(Protobuf REQUIRED)
 find_package(gRPC REQUIRED)
 find_package(Halide REQUIRED)
@@ -11,6 +12,7 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
+pkg_check_modules(re2 REQUIRED IMPORTED_TARGET re2)
 
 # Only ONNX's message classes: its checker and shape inference stop at older opsets than we read.
 find_library(ONNX_PROTO_LIBRARY onnx_proto REQUIRED)

@@ -1,0 +1,143 @@
+#include "engine/executor/plan.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/status.h"
+#include "engine/operators/evaluate.h"
+#include "engine/operators/registry.h"
+
+namespace ragtime {
+namespace {
+
+int64_t ConstantBytes(const Graph& graph) {
+  std::set<const Tensor*> counted;
+  int64_t bytes = 0;
+  for (const Value& value : graph.values) {
+    if (value.constant && counted.insert(value.constant.get()).second) {
+      bytes += value.constant->byte_size();
+    }
+  }
+  return bytes;
+}
+
+// For each node, the graph's inputs that reach it, unless there are too many to be a useful hint.
+std::vector<std::string> NameSources(const Graph& graph) {
+  constexpr size_t kMostSources = 3;
+  std::vector<std::set<ValueId>> reaching(graph.values.size());
+  for (const Graph::Input& input : graph.inputs) reaching[input.value] = {input.value};
+  std::vector<std::string> names;
+  for (const Node& node : graph.nodes) {
+    std::set<ValueId> sources;
+    for (const ValueId input : node.inputs) {
+      if (input != kNoValue && sources.size() <= kMostSources) {
+        sources.insert(reaching[input].begin(), reaching[input].end());
+      }
+    }
+    std::string& text = names.emplace_back();
+    for (const ValueId source : sources) {
+      const char* lead = !text.empty() ? "," : sources.size() > 1 ? "inputs" : "input";
+      text += fmt::format("{} {:?}", lead, graph.values[source].name);
+    }
+    if (sources.size() > kMostSources) text.clear();
+    for (const ValueId output : node.outputs) reaching[output] = sources;
+  }
+  return names;
+}
+
+}  // namespace
+
+std::string Plan::Step::Label() const { return Node{.op = op, .name = name}.Label(); }
+
+absl::StatusOr<Plan> Plan::Build(Graph graph, const Target& target) {
+  Plan plan;
+  for (const Graph::Input& input : graph.inputs) plan.inputs_.push_back(input.value);
+  for (const Graph::Output& output : graph.outputs) plan.outputs_.push_back(output.value);
+  RAGTIME_RETURN_IF_ERROR(plan.AddSteps(graph, target));
+  plan.weight_bytes_ += ConstantBytes(graph);
+  for (Value& value : graph.values) plan.constants_.push_back(std::move(value.constant));
+  plan.FixLifetimes();
+  return plan;
+}
+
+absl::Status Plan::AddSteps(Graph& graph, const Target& target) {
+  std::vector<int> readers(graph.values.size());
+  for (const ValueId output : outputs_) ++readers[output];
+  for (const Node& node : graph.nodes) {
+    for (const ValueId input : node.inputs) {
+      if (input != kNoValue) ++readers[input];
+    }
+  }
+
+  // Packing pads a little. Space that stays untouched costs nothing.
+  WeightStore store(ConstantBytes(graph) * 9 / 8);
+  std::vector<std::string> sources = NameSources(graph);
+  for (const Node& node : graph.nodes) {
+    Step step = {.op = node.op,
+                 .name = node.name,
+                 .inputs = node.inputs,
+                 .outputs = node.outputs,
+                 .sources = std::move(sources[steps_.size()])};
+    for (const ValueId output : node.outputs) {
+      step.facts += (step.facts.empty() ? "" : ", ") + graph.fact(output).ToString();
+    }
+    RAGTIME_ASSIGN_OR_RETURN(step.kernel, MakeOperator(graph, node, target));
+    const FactList facts = graph.InputFacts(node);
+    if (std::ranges::any_of(facts, [](const Fact& f) { return f.present() && !f.known(); })) {
+      step.row_rank = step.kernel->RowRank(facts);
+    }
+    RAGTIME_ASSIGN_OR_RETURN(const std::vector<int> absorbed,
+                             Within(node.Label(), step.kernel->Prepare(facts, store)));
+    for (const int i : absorbed) {
+      const ValueId input = std::exchange(step.inputs[i], kNoValue);
+      if (input != kNoValue && --readers[input] == 0) graph.values[input] = {};
+    }
+    steps_.push_back(std::move(step));
+  }
+  weight_bytes_ = store.bytes();
+  return absl::OkStatus();
+}
+
+void Plan::FixLifetimes() {
+  std::vector<bool> read_later(constants_.size());
+  for (const ValueId output : outputs_) read_later[output] = true;
+  for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
+    for (const std::vector<ValueId>* ids : {&step->outputs, &step->inputs}) {
+      for (const ValueId id : *ids) {
+        if (id == kNoValue || constant(id) != nullptr || read_later[id]) continue;
+        read_later[id] = true;
+        step->expiring.push_back(id);
+      }
+    }
+  }
+}
+
+absl::StatusOr<std::vector<Fact>> Plan::Infer(absl::Span<const Fact> inputs,
+                                              Symbols& symbols) const {
+  std::vector<Fact> facts(constants_.size());
+  for (size_t i = 0; i < inputs.size(); ++i) facts[inputs_[i]] = inputs[i];
+  const auto fact_of = [&](ValueId id) {
+    return id == kNoValue ? Fact() : constant(id) != nullptr ? Fact::Of(*constant(id)) : facts[id];
+  };
+  for (const Step& step : steps_) {
+    FactList in;
+    std::ranges::transform(step.inputs, std::back_inserter(in), fact_of);
+    const auto out = InferFacts(*step.kernel, in, static_cast<int>(step.outputs.size()), symbols);
+    if (!out.ok()) return Within(step.Label(), out.status());
+    for (size_t i = 0; i < step.outputs.size(); ++i) facts[step.outputs[i]] = (*out)[i];
+  }
+  std::vector<Fact> outputs;
+  std::ranges::transform(outputs_, std::back_inserter(outputs), fact_of);
+  return outputs;
+}
+
+std::string Plan::ToString() const {
+  std::string text;
+  for (const Step& step : steps_) {
+    const char* way = step.kernel->Aliases() ? "alias" : step.row_rank ? "row-wise" : "per item";
+    text += fmt::format("  {:<20}{:<10}{:<28}{:?}\n", step.op, way, step.facts + " ", step.name);
+  }
+  return text;
+}
+
+}  // namespace ragtime

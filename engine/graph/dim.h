@@ -1,0 +1,88 @@
+// Sizes that may be symbolic.
+
+#ifndef ENGINE_GRAPH_DIM_H_
+#define ENGINE_GRAPH_DIM_H_
+
+#include <array>
+#include <cstdint>
+#include <string>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+
+namespace ragtime {
+
+// An integer, as far as it is known: a number, a number times some symbols, or unknown. A symbol
+// stands for a size, so it is never negative.
+//
+// Shape rules are written once, over Dims. At load they see symbols, and at run time only numbers.
+// Arithmetic saturates, and what it cannot express is unknown.
+class Dim {
+ public:
+  // What a Dim varies with, as bits. They survive all arithmetic, and so tell which axes of an
+  // output are its batch and its sequence.
+  enum Source : uint8_t { kBatch = 1, kSequence = 2, kData = 4 };
+  using SymbolId = uint32_t;
+
+  Dim(int64_t number = 0) : factor_(number) {}  // NOLINT(google-explicit-constructor)
+  static Dim Unknown(uint8_t sources = kData);
+  static Dim Symbol(SymbolId id, uint8_t sources);  // `id` is at least 1.
+
+  bool is_number() const { return sources_ == 0; }
+  bool is_unknown() const { return !is_number() && symbols_[0] == 0; }
+  bool is_size() const { return !is_unknown() && factor_ >= 0; }  // Certainly not negative.
+  int64_t number() const { return factor_; }
+  uint8_t sources() const { return sources_; }
+
+  // Certainly equal: an unknown equals nothing, not even itself.
+  friend bool operator==(const Dim& a, const Dim& b) {
+    return a.factor_ == b.factor_ && a.symbols_ == b.symbols_ && !a.is_unknown() && !b.is_unknown();
+  }
+  // Certainly not equal.
+  friend bool Clash(const Dim& a, const Dim& b) {
+    return a.is_number() && b.is_number() && a.factor_ != b.factor_;
+  }
+
+  friend Dim operator+(const Dim& a, const Dim& b);
+  friend Dim operator-(const Dim& a, const Dim& b) { return a + b * -1; }
+  friend Dim operator*(const Dim& a, const Dim& b);
+  friend Dim operator/(const Dim& a, const Dim& b);  // Truncates.
+
+  // "12", "384*s1" or "?".
+  std::string ToString() const;
+
+ private:
+  int64_t factor_;
+  std::array<SymbolId, 3> symbols_ = {};  // In descending order; 0 is none.
+  uint8_t sources_ = 0;
+};
+
+using Dims = absl::InlinedVector<Dim, 5>;
+using DimSpan = absl::Span<const Dim>;
+
+// Hands out symbols that differ from one another.
+class Symbols {
+ public:
+  Dim Fresh(uint8_t sources) { return Dim::Symbol(++last_, sources); }
+
+ private:
+  Dim::SymbolId last_ = 0;
+};
+
+Dim Product(DimSpan dims);
+
+// Of two Dims that must be equal, the one that says more.
+inline Dim Surer(const Dim& a, const Dim& b) { return b.is_number() || a.is_unknown() ? b : a; }
+
+// The shape of an elementwise result, by NumPy's rules.
+absl::StatusOr<Dims> Broadcast(DimSpan a, DimSpan b);
+
+// Fails if `from` certainly cannot be broadcast to exactly `to`.
+absl::Status CheckBroadcastsTo(DimSpan from, DimSpan to);
+
+std::string ToString(DimSpan dims);
+
+}  // namespace ragtime
+
+#endif  // ENGINE_GRAPH_DIM_H_

@@ -1,0 +1,31 @@
+#include "engine/graph/graph.h"
+
+#include <fmt/core.h>
+
+namespace ragtime {
+
+std::string Node::Label() const { return fmt::format("{} node {:?}", op, name); }
+
+void Value::SetConstant(Tensor tensor) {
+  constant = std::make_shared<const Tensor>(std::move(tensor));
+  fact = Fact::Of(*constant);
+}
+
+ValueId Graph::AddValue(std::string name) {
+  values.push_back({.name = std::move(name)});
+  return static_cast<ValueId>(values.size() - 1);
+}
+
+ValueId Graph::AddConstant(std::string name, Tensor tensor) {
+  const ValueId id = AddValue(std::move(name));
+  values[id].SetConstant(std::move(tensor));
+  return id;
+}
+
+FactList Graph::InputFacts(const Node& node) const {
+  FactList facts;
+  for (const ValueId id : node.inputs) facts.push_back(id == kNoValue ? Fact() : fact(id));
+  return facts;
+}
+
+}  // namespace ragtime

@@ -1,0 +1,83 @@
+// A model in portable form: what the importer makes, the passes rewrite, and a plan is built from.
+
+#ifndef ENGINE_GRAPH_GRAPH_H_
+#define ENGINE_GRAPH_GRAPH_H_
+
+#include <map>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "engine/graph/fact.h"
+#include "engine/tensor/tensor.h"
+
+namespace ragtime {
+
+struct Graph;
+
+using ValueId = int;                     // An index into Graph::values.
+inline constexpr ValueId kNoValue = -1;  // An optional input that is left out.
+
+using Attribute = std::variant<int64_t, float, std::string, Shape, std::vector<float>,
+                               std::vector<std::string>, Tensor, std::shared_ptr<const Graph>>;
+using Attributes = std::map<std::string, Attribute, std::less<>>;
+
+struct Node {
+  std::string op;  // "Add", or with its domain, "com.microsoft.Attention".
+  int64_t opset = 0;
+  std::string name;
+  // The node's own inputs, then the values that its subgraphs capture, in the order of the
+  // attributes. A subgraph likewise lists what it captures after its own inputs.
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+  Attributes attributes;
+
+  ValueId input(size_t i) const { return i < inputs.size() ? inputs[i] : kNoValue; }
+
+  // The attribute, or `fallback` if it is absent or of another type.
+  template <typename T>
+  T Get(std::string_view attribute, T fallback) const {
+    const auto found = attributes.find(attribute);
+    const T* value = found == attributes.end() ? nullptr : std::get_if<T>(&found->second);
+    return value != nullptr ? *value : fallback;
+  }
+
+  // For errors: Gather node "embeddings/Gather"
+  std::string Label() const;
+};
+
+// A value is either a constant, which all items share, or has the layout of the graph's inputs.
+struct Value {
+  std::string name;
+  Fact fact;
+  std::shared_ptr<const Tensor> constant;
+
+  void SetConstant(Tensor tensor);
+};
+
+struct Graph {
+  struct Input {
+    ValueId value;
+    // What the file calls each dynamic axis. Equal names are a hint, not a promise.
+    std::vector<std::string> axis_names;
+  };
+  struct Output {
+    std::string name;
+    ValueId value;
+  };
+
+  ValueId AddValue(std::string name);
+  ValueId AddConstant(std::string name, Tensor tensor);
+  const Fact& fact(ValueId id) const { return values[id].fact; }
+  FactList InputFacts(const Node& node) const;
+
+  std::vector<Value> values;
+  std::vector<Node> nodes;  // Each comes after those that it reads from.
+  std::vector<Input> inputs;
+  std::vector<Output> outputs;
+};
+
+}  // namespace ragtime
+
+#endif  // ENGINE_GRAPH_GRAPH_H_

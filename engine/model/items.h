@@ -1,0 +1,35 @@
+// Checks what a request brings, and turns it into items.
+
+#ifndef ENGINE_MODEL_ITEMS_H_
+#define ENGINE_MODEL_ITEMS_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "engine/model/model.h"
+
+namespace ragtime {
+
+// "sequence 2"
+std::string SequenceName(int64_t index);
+
+// Checks a request's tensors, as they came, to run as one item. Those not given are absent.
+absl::Status CheckItem(const Model& model, const Item& item);
+
+// Whether a request of sequences may leave this input out.
+bool CanFillIn(const Port& input);
+
+struct SequenceItems {
+  std::vector<Item> items;
+  std::vector<std::string> filled_in;  // The inputs that were left out.
+};
+
+// `sequences` has a list for each of the model's inputs, which is empty if the input is left out.
+// Sequences come without the batch axis. An input of rank 0 may have one value for all.
+absl::StatusOr<SequenceItems> ItemsFromSequences(const Model& model,
+                                                 std::vector<std::vector<Tensor>> sequences);
+
+}  // namespace ragtime
+
+#endif  // ENGINE_MODEL_ITEMS_H_

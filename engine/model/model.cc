@@ -1,0 +1,64 @@
+#include "engine/model/model.h"
+
+#include <malloc.h>
+
+#include <algorithm>
+
+#include "base/status.h"
+#include "engine/model/trace.h"
+#include "engine/onnx/import.h"
+#include "engine/passes/passes.h"
+
+namespace ragtime {
+
+absl::StatusOr<std::shared_ptr<const Model>> Model::Load(const std::filesystem::path& path,
+                                                         const Settings& settings,
+                                                         const Target& target) {
+  RAGTIME_ASSIGN_OR_RETURN(Graph graph, ImportOnnx(path));
+  auto model = FromGraph(std::move(graph), settings, target);
+  malloc_trim(0);  // The weights as they were before packing would otherwise stay resident.
+  return model;
+}
+
+absl::StatusOr<std::shared_ptr<const Model>> Model::FromGraph(Graph graph, const Settings& settings,
+                                                              const Target& target) {
+  RAGTIME_RETURN_IF_ERROR(Rewrite(graph, target));
+  const Declarations declared(graph);
+  RAGTIME_ASSIGN_OR_RETURN(Plan plan, Plan::Build(std::move(graph), target));
+  RAGTIME_ASSIGN_OR_RETURN(Signature signature, TraceSignature(declared, plan, settings));
+  return std::make_shared<const Model>(std::move(plan), std::move(signature), settings.max_rows);
+}
+
+int64_t Model::Rows(const Item& item) const {
+  constexpr int64_t kMostElementsInRow = 1024;
+  int64_t most = 1;
+  for (size_t i = 0; i < item.size(); ++i) {
+    const Port& port = signature_.inputs[i];
+    int64_t rows = port.has_rank ? 1 : item[i].size();
+    for (size_t axis = 0; axis < port.shape.size(); ++axis) {
+      if (port.shape[axis] == Port::kDynamic) rows *= item[i].shape()[axis];
+    }
+    most = std::max({most, rows, item[i].size() / kMostElementsInRow});
+  }
+  return most;
+}
+
+absl::Status Model::CheckLength(const Item& item, std::string_view name) const {
+  if (!signature_.max_length) return absl::OkStatus();
+  for (size_t i = 0; i < item.size(); ++i) {
+    const Port& port = signature_.inputs[i];
+    if (!port.sequence_axis || !port.has_rank) continue;
+    const int64_t length = item[i].shape()[*port.sequence_axis];
+    if (length <= *signature_.max_length) continue;
+    // The limit was found with all inputs equally long, so only this item's own shapes can convict.
+    std::vector<Fact> facts;
+    std::ranges::transform(item, std::back_inserter(facts), Fact::Of);
+    Symbols symbols;
+    if (plan_.Infer(facts, symbols).ok()) break;
+    return Invalid("input {:?}{}{}: {} steps are more than the {} that the model takes", port.name,
+                   name.empty() ? "" : ", ", name, length, *signature_.max_length);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace ragtime

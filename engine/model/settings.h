@@ -1,0 +1,32 @@
+// What a user may say about a model, where its file does not.
+
+#ifndef ENGINE_MODEL_SETTINGS_H_
+#define ENGINE_MODEL_SETTINGS_H_
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+
+namespace ragtime {
+
+struct Settings {
+  using Axis = std::optional<int>;  // Nothing for "none".
+
+  // Parses KEY -> VALUE pairs, and refuses those that mean nothing.
+  static absl::StatusOr<Settings> Parse(const std::map<std::string, std::string>& pairs);
+
+  // By the name of an input or output. Axes count as in the model, with the batch axis.
+  std::map<std::string, Axis> batch_axes;
+  std::map<std::string, Axis> sequence_axes;
+  // For the inputs that `batch_axes` does not name.
+  Axis batch_axis = 0;
+
+  // A minibatch stops growing at this many rows. Enough to hide reading the weights from memory.
+  int64_t max_rows = 384;
+};
+
+}  // namespace ragtime
+
+#endif  // ENGINE_MODEL_SETTINGS_H_

@@ -1,0 +1,77 @@
+#include "engine/model/signature.h"
+
+#include <algorithm>
+
+#include "base/status.h"
+
+namespace ragtime {
+namespace {
+
+absl::StatusOr<int> Find(const std::vector<Port>& ports, std::string_view kind,
+                         std::string_view name) {
+  const auto found = std::ranges::find(ports, name, &Port::name);
+  if (found != ports.end()) return static_cast<int>(found - ports.begin());
+  std::string names;
+  for (const Port& port : ports)
+    names += fmt::format("{}{:?}", names.empty() ? "" : ", ", port.name);
+  return Invalid("there is no {} {}; the {}s are {}", kind, Quoted(name), kind, names);
+}
+
+std::string Describe(std::string_view kind, const Port& port) {
+  std::string text = fmt::format("  {:<7}{:?}: {} {}", kind, port.name, DTypeName(port.dtype),
+                                 port.has_rank ? ToString(port.shape) : "[...]");
+  if (port.batch_axis) text += fmt::format(", batch axis {}", *port.batch_axis);
+  if (port.sequence_axis) text += fmt::format(", sequence axis {}", *port.sequence_axis);
+  return text + "\n";
+}
+
+}  // namespace
+
+Shape Port::SequenceShape() const {
+  Shape sequence = shape;
+  if (batch_axis && has_rank) sequence.erase(sequence.begin() + *batch_axis);
+  return sequence;
+}
+
+std::optional<int> Port::SequenceAxisWithinSequence() const {
+  if (!sequence_axis) return std::nullopt;
+  return *sequence_axis - (batch_axis && *batch_axis < *sequence_axis ? 1 : 0);
+}
+
+absl::Status Port::Check(const Tensor& tensor, Ints expected) const {
+  if (tensor.dtype() != dtype) {
+    return Invalid("got {}, but the model takes {}", DTypeName(tensor.dtype()), DTypeName(dtype));
+  }
+  if (!has_rank) return absl::OkStatus();
+  if (tensor.rank() != std::ssize(expected)) {
+    return Invalid("got shape {}, of rank {}, but the model takes rank {}: {}",
+                   ragtime::ToString(tensor.shape()), tensor.rank(), expected.size(),
+                   ragtime::ToString(expected));
+  }
+  const auto fits = [](int64_t size, int64_t wanted) {
+    return wanted == kDynamic || size == wanted;
+  };
+  if (!std::ranges::equal(tensor.shape(), expected, fits)) {
+    return Invalid("got shape {}, but the model takes {}", ragtime::ToString(tensor.shape()),
+                   ragtime::ToString(expected));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<int> Signature::FindInput(std::string_view name) const {
+  return Find(inputs, "input", name);
+}
+
+absl::StatusOr<int> Signature::FindOutput(std::string_view name) const {
+  return Find(outputs, "output", name);
+}
+
+std::string Signature::ToString() const {
+  std::string text;
+  for (const Port& port : inputs) text += Describe("input", port);
+  for (const Port& port : outputs) text += Describe("output", port);
+  if (max_length) text += fmt::format("  at most {} steps in a sequence\n", *max_length);
+  return text;
+}
+
+}  // namespace ragtime

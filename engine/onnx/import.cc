@@ -1,0 +1,254 @@
+#include "engine/onnx/import.h"
+
+#include <fcntl.h>
+#include <google/protobuf/io/zero_copy_stream_impl.h>
+
+#include <algorithm>
+#include <queue>
+#include <system_error>
+#include <unordered_map>
+
+#include "base/status.h"
+#include "engine/onnx/tensors.h"
+#include "onnx/onnx_pb.h"
+
+namespace ragtime {
+namespace {
+
+std::string Domain(const std::string& name) { return name == "ai.onnx" ? "" : name; }
+
+// Files need not list their nodes in order. Those that do keep theirs.
+absl::Status SortNodes(Graph& graph) {
+  const int count = static_cast<int>(graph.nodes.size());
+  std::vector<int> producer(graph.values.size(), -1);
+  for (int i = 0; i < count; ++i) {
+    for (const ValueId output : graph.nodes[i].outputs) producer[output] = i;
+  }
+  std::vector<std::vector<int>> readers(count);
+  std::vector<int> waiting(count);
+  std::priority_queue<int, std::vector<int>, std::greater<>> ready;
+  for (int i = 0; i < count; ++i) {
+    for (const ValueId input : graph.nodes[i].inputs) {
+      if (input == kNoValue || producer[input] < 0) continue;
+      readers[producer[input]].push_back(i);
+      ++waiting[i];
+    }
+    if (waiting[i] == 0) ready.push(i);
+  }
+
+  std::vector<Node> sorted;
+  while (!ready.empty()) {
+    const int next = ready.top();
+    ready.pop();
+    sorted.push_back(std::move(graph.nodes[next]));
+    for (const int reader : readers[next]) {
+      if (--waiting[reader] == 0) ready.push(reader);
+    }
+  }
+  for (int i = 0; i < count; ++i) {
+    if (waiting[i] > 0) return Invalid("{} depends on a cycle", graph.nodes[i].Label());
+  }
+  graph.nodes = std::move(sorted);
+  return absl::OkStatus();
+}
+
+// The tensor that a Constant node stands for.
+absl::StatusOr<Tensor> ConstantOf(const Node& node) {
+  if (node.attributes.size() != 1 || node.outputs.size() != 1) {
+    return Invalid("it must have one attribute and one output");
+  }
+  const auto& [name, value] = *node.attributes.begin();
+  if (const auto* tensor = std::get_if<Tensor>(&value)) return *tensor;
+  if (const auto* one = std::get_if<int64_t>(&value)) return Tensor::Of<int64_t>({}, {*one});
+  if (const auto* one = std::get_if<float>(&value)) return Tensor::Of<float>({}, {*one});
+  if (const auto* list = std::get_if<Shape>(&value)) {
+    return Tensor::Of<int64_t>({std::ssize(*list)}, *list);
+  }
+  if (const auto* list = std::get_if<std::vector<float>>(&value)) {
+    return Tensor::Of<float>({std::ssize(*list)}, *list);
+  }
+  return Unsupported("attribute {:?} is not supported", name);
+}
+
+// Imports one graph or subgraph.
+class Importer {
+ public:
+  struct File {
+    std::filesystem::path path;
+    std::unordered_map<std::string, int64_t> opsets;
+  };
+
+  explicit Importer(const File& file, Importer* outer = nullptr) : file_(file), outer_(outer) {}
+
+  absl::StatusOr<Graph> Import(onnx::GraphProto& proto) {
+    if (proto.sparse_initializer_size() > 0) return Unsupported("sparse tensors are not supported");
+    for (onnx::TensorProto& initializer : *proto.mutable_initializer()) {
+      RAGTIME_RETURN_IF_ERROR(
+          Within(fmt::format("weight {:?}", initializer.name()), AddInitializer(initializer)));
+    }
+    for (const onnx::ValueInfoProto& input : proto.input()) {
+      RAGTIME_RETURN_IF_ERROR(Within(fmt::format("input {:?}", input.name()), AddInput(input)));
+    }
+    for (const onnx::NodeProto& node : proto.node()) {
+      for (const std::string& output : node.output()) {
+        if (!output.empty()) RAGTIME_RETURN_IF_ERROR(Define(output).status());
+      }
+    }
+    for (onnx::NodeProto& node : *proto.mutable_node()) RAGTIME_RETURN_IF_ERROR(AddNode(node));
+    for (const onnx::ValueInfoProto& output : proto.output()) {
+      RAGTIME_ASSIGN_OR_RETURN(const ValueId id,
+                               Within("the graph's outputs", Find(output.name())));
+      graph_.outputs.push_back({output.name(), id});
+    }
+    if (graph_.outputs.empty()) return Invalid("the graph has no outputs");
+    RAGTIME_RETURN_IF_ERROR(SortNodes(graph_));
+    return std::move(graph_);
+  }
+
+ private:
+  absl::StatusOr<ValueId> Define(const std::string& name) {
+    const ValueId id = graph_.AddValue(name);
+    if (!ids_.emplace(name, id).second) return Invalid("{:?} is defined twice", name);
+    return id;
+  }
+
+  // A name from an outer graph becomes one more input of this one.
+  absl::StatusOr<ValueId> Find(const std::string& name) {
+    if (const auto found = ids_.find(name); found != ids_.end()) return found->second;
+    if (outer_ == nullptr) return Invalid("nothing defines {:?}", name);
+    RAGTIME_ASSIGN_OR_RETURN(const ValueId captured, outer_->Find(name));
+    RAGTIME_ASSIGN_OR_RETURN(const ValueId id, Define(name));
+    captured_.push_back(captured);
+    graph_.inputs.push_back({id});
+    return id;
+  }
+
+  absl::Status AddInitializer(onnx::TensorProto& proto) {
+    RAGTIME_ASSIGN_OR_RETURN(Tensor tensor, ImportTensor(proto, file_.path));
+    RAGTIME_ASSIGN_OR_RETURN(const ValueId id, Define(proto.name()));
+    graph_.values[id].SetConstant(std::move(tensor));
+    return absl::OkStatus();
+  }
+
+  absl::Status AddInput(const onnx::ValueInfoProto& proto) {
+    // Old files list their weights among the inputs.
+    const auto known = ids_.find(proto.name());
+    if (known != ids_.end() && graph_.values[known->second].constant) return absl::OkStatus();
+    RAGTIME_ASSIGN_OR_RETURN(const ValueId id, Define(proto.name()));
+    Graph::Input& input = graph_.inputs.emplace_back(Graph::Input{id});
+    if (outer_ != nullptr) return absl::OkStatus();  // Its node says what a subgraph is given.
+
+    if (!proto.type().has_tensor_type()) return Unsupported("only tensors are supported");
+    const onnx::TypeProto::Tensor& type = proto.type().tensor_type();
+    Fact& fact = graph_.values[id].fact;
+    RAGTIME_ASSIGN_OR_RETURN(fact.dtype, ImportDType(type.elem_type()));
+    fact.has_rank = type.has_shape();
+    for (const onnx::TensorShapeProto::Dimension& dim : type.shape().dim()) {
+      const bool fixed = dim.has_dim_value() && dim.dim_value() >= 0;
+      fact.shape.push_back(fixed ? Dim(dim.dim_value()) : Dim::Unknown());
+      input.axis_names.push_back(dim.dim_param());
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status AddNode(onnx::NodeProto& proto) {
+    const std::string domain = Domain(proto.domain());
+    Node node = {
+        .op = domain.empty() ? proto.op_type() : domain + "." + proto.op_type(),
+        .name = proto.name().empty() && proto.output_size() > 0 ? proto.output(0) : proto.name()};
+    if (const auto opset = file_.opsets.find(domain); opset != file_.opsets.end()) {
+      node.opset = opset->second;
+    } else if (domain.empty()) {
+      return Invalid("the file does not say which opset it uses");
+    }
+    RAGTIME_RETURN_IF_ERROR(Within(node.Label(), Connect(proto, node)));
+    if (node.op == "Constant") {
+      RAGTIME_ASSIGN_OR_RETURN(Tensor tensor, Within(node.Label(), ConstantOf(node)));
+      graph_.values[node.outputs[0]].SetConstant(std::move(tensor));
+    } else {
+      graph_.nodes.push_back(std::move(node));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Connect(onnx::NodeProto& proto, Node& node) {
+    for (const std::string& name : proto.input()) {
+      ValueId& id = node.inputs.emplace_back(kNoValue);
+      if (name.empty()) continue;
+      RAGTIME_ASSIGN_OR_RETURN(id, Find(name));
+    }
+    // An output that is left out before one that is wanted becomes a value that nothing reads.
+    auto& outputs = *proto.mutable_output();
+    while (!outputs.empty() && outputs.rbegin()->empty()) outputs.RemoveLast();
+    for (const std::string& name : outputs) {
+      node.outputs.push_back(name.empty() ? graph_.AddValue("") : ids_.at(name));
+    }
+    auto& attributes = *proto.mutable_attribute();
+    std::sort(attributes.begin(), attributes.end(),
+              [](const auto& a, const auto& b) { return a.name() < b.name(); });
+    for (onnx::AttributeProto& attribute : attributes) {
+      RAGTIME_ASSIGN_OR_RETURN(node.attributes[attribute.name()],
+                               Within(fmt::format("attribute {:?}", attribute.name()),
+                                      ImportAttribute(attribute, node)));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Attribute> ImportAttribute(onnx::AttributeProto& proto, Node& node) {
+    using Proto = onnx::AttributeProto;
+    switch (proto.type()) {
+      case Proto::INT:
+        return proto.i();
+      case Proto::FLOAT:
+        return proto.f();
+      case Proto::STRING:
+        return proto.s();
+      case Proto::INTS:
+        return Shape(proto.ints().begin(), proto.ints().end());
+      case Proto::FLOATS:
+        return std::vector<float>(proto.floats().begin(), proto.floats().end());
+      case Proto::STRINGS:
+        return std::vector<std::string>(proto.strings().begin(), proto.strings().end());
+      case Proto::TENSOR:
+        return ImportTensor(*proto.mutable_t(), file_.path);
+      case Proto::GRAPH: {
+        Importer inner(file_, this);
+        RAGTIME_ASSIGN_OR_RETURN(Graph subgraph, inner.Import(*proto.mutable_g()));
+        node.inputs.insert(node.inputs.end(), inner.captured_.begin(), inner.captured_.end());
+        return std::make_shared<const Graph>(std::move(subgraph));
+      }
+      default:
+        return Unsupported("type {} is not supported", Proto::AttributeType_Name(proto.type()));
+    }
+  }
+
+  const File& file_;
+  Importer* const outer_;
+  Graph graph_;
+  std::unordered_map<std::string, ValueId> ids_;
+  std::vector<ValueId> captured_;  // As the outer graph numbers them.
+};
+
+}  // namespace
+
+absl::StatusOr<Graph> ImportOnnx(const std::filesystem::path& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) {
+    return Invalid("cannot open {:?}: {}", path.string(), std::generic_category().message(errno));
+  }
+  constexpr int kBlockBytes = 256 << 10;
+  google::protobuf::io::FileInputStream stream(descriptor, kBlockBytes);
+  stream.SetCloseOnDelete(true);
+  onnx::ModelProto model;
+  if (!model.ParseFromZeroCopyStream(&stream) || !model.has_graph()) {
+    return Invalid("{:?} is damaged, or is not an ONNX model", path.string());
+  }
+
+  Importer::File file = {path};
+  for (const onnx::OperatorSetIdProto& opset : model.opset_import()) {
+    file.opsets[Domain(opset.domain())] = opset.version();
+  }
+  return Importer(file).Import(*model.mutable_graph());
+}
+
+}  // namespace ragtime

@@ -1,0 +1,24 @@
+// ONNX's tensors and tensor types, as ours.
+
+#ifndef ENGINE_ONNX_TENSORS_H_
+#define ENGINE_ONNX_TENSORS_H_
+
+#include <filesystem>
+
+#include "absl/status/statusor.h"
+#include "engine/tensor/tensor.h"
+
+namespace onnx {
+class TensorProto;
+}  // namespace onnx
+
+namespace ragtime {
+
+absl::StatusOr<DType> ImportDType(int onnx_number);
+
+// Takes the bytes out of `proto`. External data is looked for beside `model`.
+absl::StatusOr<Tensor> ImportTensor(onnx::TensorProto& proto, const std::filesystem::path& model);
+
+}  // namespace ragtime
+
+#endif  // ENGINE_ONNX_TENSORS_H_

@@ -1,0 +1,49 @@
+#ifndef ENGINE_OPERATORS_CALL_H_
+#define ENGINE_OPERATORS_CALL_H_
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "engine/graph/fact.h"
+#include "engine/operators/parallel.h"
+#include "engine/tensor/tensor.h"
+
+namespace ragtime {
+
+using TensorRefs = absl::Span<const Tensor* const>;  // Null for an input that is left out.
+
+FactList FactsOf(TensorRefs tensors);
+
+// All that one computation may touch.
+class Call {
+ public:
+  Call(TensorRefs inputs, absl::Span<Tensor> outputs, Arena& arena,
+       const std::shared_ptr<MemoryBudget>& budget, Parallel& parallel)
+      : inputs_(inputs), outputs_(outputs), arena_(arena), budget_(budget), parallel_(parallel) {}
+
+  int input_count() const { return static_cast<int>(inputs_.size()); }
+  bool has_input(int i) const { return i < input_count() && inputs_[i] != nullptr; }
+  const Tensor& input(int i) const { return *inputs_[i]; }
+  FactList InputFacts() const { return FactsOf(inputs_); }
+
+  int output_count() const { return static_cast<int>(outputs_.size()); }
+  Tensor& output(int i = 0) { return outputs_[i]; }
+
+  // For scratch space, and for outputs that are known only after running. Thread-safe.
+  absl::StatusOr<Tensor> Allocate(DType dtype, Shape shape) {
+    return Tensor::Allocate(dtype, std::move(shape), arena_, budget_);
+  }
+
+  Parallel& parallel() { return parallel_; }
+
+ private:
+  TensorRefs inputs_;
+  absl::Span<Tensor> outputs_;
+  Arena& arena_;
+  const std::shared_ptr<MemoryBudget>& budget_;
+  Parallel& parallel_;
+};
+
+}  // namespace ragtime
+
+#endif  // ENGINE_OPERATORS_CALL_H_

@@ -1,0 +1,51 @@
+// Cast and CastLike.
+
+#include "engine/operators/elementwise.h"
+
+namespace ragtime::ops {
+
+class Cast : public Elementwise {
+ public:
+  explicit Cast(NodeReader& node) {
+    node.Ignore("saturate");  // Both concern only 8-bit floats.
+    node.Ignore("round_mode");
+    const int64_t number = node.has_input(1) ? static_cast<int64_t>(node.input(1).fact.dtype)
+                                             : node.Require<int64_t>("to");
+    to_ = DTypeNumbered(number).value_or(DType::kUndefined);
+    if (!kComputable.Has(to_)) {
+      node.Fail(Unsupported("casts to ONNX's element type {} are not supported", number));
+    }
+  }
+
+  DType OutputType(Facts /*in*/, int /*output*/) const override { return to_; }
+
+  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+    out[0].shape = in[0].shape;
+    return absl::OkStatus();
+  }
+
+  absl::Status Compute(Call& call) const override {
+    Dispatch<kComputable>(call.input(0).dtype(), [&]<typename From>(From) {
+      Dispatch<kComputable>(
+          to_, [&]<typename To>(To) { Map<From>(call, [](From x) { return Convert<To>(x); }); });
+    });
+    return absl::OkStatus();
+  }
+
+  std::vector<Dim> Contents(Facts in, Ints /*shape*/) const override {
+    std::vector<Dim> contents;
+    if (to_ == DType::kBool) return contents;
+    for (const Dim& element : in[0].Elements().value_or(Dims())) {
+      const bool narrows = to_ == DType::kInt32 && element.is_number();
+      contents.push_back(narrows ? static_cast<int32_t>(element.number()) : element);
+    }
+    return contents;
+  }
+
+ private:
+  DType to_;
+};
+
+template Factory Make<Cast>;
+
+}  // namespace ragtime::ops

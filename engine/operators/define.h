@@ -1,0 +1,38 @@
+// The header for a file that defines operators. Such a file ends with one line for each,
+//   template Factory Make<Gather>;
+// which the table in registry.cc refers to.
+
+#ifndef ENGINE_OPERATORS_DEFINE_H_
+#define ENGINE_OPERATORS_DEFINE_H_
+
+#include <memory>
+#include <type_traits>
+
+#include "base/status.h"
+#include "engine/operators/axes.h"
+#include "engine/operators/node_reader.h"
+#include "engine/operators/operator.h"
+#include "engine/tensor/strides.h"
+
+namespace ragtime::ops {
+
+using Factory = std::unique_ptr<Operator>(NodeReader&);
+
+template <typename Op>
+std::unique_ptr<Operator> Make(NodeReader& node) {
+  if constexpr (std::is_constructible_v<Op, NodeReader&>) {
+    return std::make_unique<Op>(node);
+  } else {
+    return std::make_unique<Op>();
+  }
+}
+
+// For a shape rule that cannot tell even its outputs' ranks.
+inline absl::Status Unranked(absl::Span<Fact> out) {
+  for (Fact& fact : out) fact.has_rank = false;
+  return absl::OkStatus();
+}
+
+}  // namespace ragtime::ops
+
+#endif  // ENGINE_OPERATORS_DEFINE_H_

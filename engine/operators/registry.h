@@ -1,0 +1,26 @@
+// Which operators exist, and the making of one for a node.
+
+#ifndef ENGINE_OPERATORS_REGISTRY_H_
+#define ENGINE_OPERATORS_REGISTRY_H_
+
+#include <memory>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "engine/graph/graph.h"
+#include "engine/operators/operator.h"
+#include "engine/operators/target.h"
+
+namespace ragtime {
+
+// Whether a model's file may use `op`. The fused operators are only for passes to make.
+bool IsSupported(std::string_view op);
+
+// Picks the kernel for the node's operator, device and element type, and checks the node's inputs,
+// outputs and attributes. The inputs' types must be known.
+absl::StatusOr<std::unique_ptr<Operator>> MakeOperator(const Graph& graph, const Node& node,
+                                                       const Target& target);
+
+}  // namespace ragtime
+
+#endif  // ENGINE_OPERATORS_REGISTRY_H_

@@ -1,0 +1,22 @@
+#include "engine/operators/target.h"
+
+#include <cstdlib>
+
+#include "base/status.h"
+
+namespace ragtime {
+
+std::string Target::ToString() const { return fmt::format("cpu ({})", kernels::IsaName(isa)); }
+
+absl::StatusOr<Target> HostTarget() {
+  const char* wanted = std::getenv("RAGTIME_ISA");
+  if (wanted == nullptr || *wanted == '\0') return Target();
+  std::string offered;
+  for (const kernels::Isa isa : kernels::HostIsas()) {
+    if (kernels::IsaName(isa) == wanted) return Target{.isa = isa};
+    offered.append(offered.empty() ? "" : ", ").append(kernels::IsaName(isa));
+  }
+  return Invalid("RAGTIME_ISA is {:?}, but this CPU offers {}", wanted, offered);
+}
+
+}  // namespace ragtime

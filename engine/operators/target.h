@@ -1,0 +1,27 @@
+#ifndef ENGINE_OPERATORS_TARGET_H_
+#define ENGINE_OPERATORS_TARGET_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "kernels/isa.h"
+
+namespace ragtime {
+
+enum class Device { kCpu };
+
+// Where a model runs.
+struct Target {
+  Device device = Device::kCpu;
+  kernels::Isa isa = kernels::HostIsas().back();
+
+  // "cpu (avx2)"
+  std::string ToString() const;
+};
+
+// This machine's best instruction set, or the lower one that RAGTIME_ISA names.
+absl::StatusOr<Target> HostTarget();
+
+}  // namespace ragtime
+
+#endif  // ENGINE_OPERATORS_TARGET_H_

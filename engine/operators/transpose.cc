@@ -1,0 +1,36 @@
+#include "engine/operators/define.h"
+
+namespace ragtime::ops {
+
+class Transpose : public Operator {
+ public:
+  explicit Transpose(NodeReader& node) : order_(node.Find<Shape>("perm").value_or(Shape())) {}
+
+  bool Moves(int /*input*/) const override { return true; }
+
+  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+    const Shape order = TransposeOrder(order_, in[0].rank());
+    RAGTIME_ASSIGN_OR_RETURN(const Shape resolved, ResolveAxes(order, in[0].rank()));
+    if (resolved != order || std::ssize(order) != in[0].rank()) {
+      return Invalid("{} is no order for the axes of {}", ToString(order), ToString(in[0].shape));
+    }
+    out[0].shape = Permuted(in[0].shape, order);
+    return absl::OkStatus();
+  }
+
+  absl::Status Compute(Call& call) const override {
+    const Tensor& from = call.input(0);
+    Tensor& to = call.output();
+    CopyStrided(to.shape(), ElementBytes(to.dtype()), from.data(),
+                Permuted(DenseStrides(from.shape()), TransposeOrder(order_, from.rank())),
+                to.mutable_data(), DenseStrides(to.shape()));
+    return absl::OkStatus();
+  }
+
+ private:
+  const Shape order_;
+};
+
+template Factory Make<Transpose>;
+
+}  // namespace ragtime::ops

@@ -1,0 +1,54 @@
+#include "base/status.h"
+#include "engine/operators/evaluate.h"
+#include "engine/passes/passes.h"
+#include "engine/passes/validate.h"
+
+namespace ragtime {
+namespace {
+
+constexpr int64_t kMostGrowth = 4;
+constexpr int64_t kAlwaysAffordableBytes = 4 << 20;
+
+// The node's outputs, or none if they have to wait for a request.
+absl::StatusOr<std::vector<Tensor>> Fold(const Graph& graph, const Node& node, const Operator& op) {
+  std::vector<Tensor> outputs;
+  if (node.outputs.size() == 1) {
+    if (auto sizes = TensorFromContents(graph.fact(node.outputs[0]))) return std::vector{*sizes};
+  }
+  std::vector<const Tensor*> inputs;
+  int64_t most_bytes = kAlwaysAffordableBytes;
+  for (const Fact& input : graph.InputFacts(node)) {
+    if (input.present() && !input.known()) return outputs;
+    inputs.push_back(input.tensor);
+    if (input.known()) most_bytes += kMostGrowth * input.tensor->byte_size();
+  }
+  auto result = Evaluate(op, inputs, static_cast<int>(node.outputs.size()), most_bytes);
+  return absl::IsResourceExhausted(result.status()) ? outputs : result;
+}
+
+}  // namespace
+
+// Validates as it goes, since each new constant tells more about the shapes after it.
+absl::Status FoldConstants(Graph& graph, const Target& target) {
+  Validator validator(graph, target);
+  std::vector<Node> kept;
+  for (Node& node : graph.nodes) {
+    RAGTIME_ASSIGN_OR_RETURN(const std::unique_ptr<Operator> op, validator.Visit(node));
+    // Layers that share a weight go on sharing one tensor, and so its prepared form.
+    if (node.op == "Identity" && graph.fact(node.inputs[0]).known()) {
+      graph.values[node.outputs[0]].constant = graph.values[node.inputs[0]].constant;
+      graph.values[node.outputs[0]].fact = graph.fact(node.inputs[0]);
+      continue;
+    }
+    RAGTIME_ASSIGN_OR_RETURN(std::vector<Tensor> outputs,
+                             Within(node.Label(), Fold(graph, node, *op)));
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      graph.values[node.outputs[i]].SetConstant(std::move(outputs[i]));
+    }
+    if (outputs.empty()) kept.push_back(std::move(node));
+  }
+  graph.nodes = std::move(kept);
+  return absl::OkStatus();
+}
+
+}  // namespace ragtime

@@ -1,0 +1,123 @@
+// MatMul(Softmax(scale * MatMul(q, k) [+ mask]), v). The scale may sit on the product or on either
+// operand, and PyTorch puts Where(IsNaN(p), 0, p) after the softmax.
+
+#include <numeric>
+
+#include "engine/operators/axes.h"
+#include "engine/passes/matcher.h"
+#include "engine/passes/passes.h"
+
+namespace ragtime {
+namespace {
+
+constexpr std::string_view kFused = "ragtime.Attention";
+
+// scale * Transpose(value, order)
+struct Operand {
+  ValueId value;
+  Shape order;
+  double scale = 1;
+};
+
+Shape SameOrder(int rank) {
+  Shape order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  return order;
+}
+
+Operand MatchOperand(const Graph& graph, const Matcher& match, ValueId value, bool may_scale) {
+  const int rank = graph.fact(value).rank();
+  Operand operand = {value, SameOrder(rank)};
+  while (true) {
+    if (may_scale) {
+      const Matcher::Scaled scaled = match.Unscale(operand.value);
+      operand.value = scaled.value;
+      operand.scale *= scaled.scale;
+    }
+    const Node* transpose = match.Producer(operand.value, "Transpose");
+    if (transpose == nullptr) return operand;
+    operand.value = transpose->inputs[0];
+    operand.order = Permuted(TransposeOrder(transpose->Get("perm", Shape()), rank), operand.order);
+  }
+}
+
+// The p of Where(IsNaN(p), 0, p).
+const Node* MatchGuardedSoftmax(const Graph& graph, const Matcher& match, ValueId value) {
+  const Node* where = match.SoleProducer(value, "Where");
+  const Node* test = where != nullptr ? match.Producer(where->inputs[0], "IsNaN") : nullptr;
+  if (test == nullptr || test->inputs[0] != where->inputs[2] || !match.Is(where->inputs[1], 0) ||
+      graph.fact(where->inputs[2]).rank() != graph.fact(value).rank()) {
+    return nullptr;
+  }
+  return match.Producer(where->inputs[2], "Softmax");
+}
+
+struct Scores {
+  const Node* product;
+  double scale;
+  ValueId mask;
+};
+
+std::optional<Scores> MatchScores(const Matcher& match, ValueId value) {
+  const auto scaled_product = [&](ValueId scores, ValueId mask) -> std::optional<Scores> {
+    const Matcher::Scaled scaled = match.Unscale(scores);
+    const Node* product = match.SoleProducer(scaled.value, "MatMul");
+    return product != nullptr ? std::optional(Scores{product, scaled.scale, mask}) : std::nullopt;
+  };
+  const Node* add = match.SoleProducer(value, "Add");
+  if (add == nullptr) return scaled_product(value, kNoValue);
+  const std::optional<Scores> first = scaled_product(add->inputs[0], add->inputs[1]);
+  return first ? first : scaled_product(add->inputs[1], add->inputs[0]);
+}
+
+void FuseProducts(const Graph& graph, const Matcher& match, Node& node) {
+  const Node* guarded = MatchGuardedSoftmax(graph, match, node.inputs[0]);
+  const Node* softmax =
+      guarded != nullptr ? guarded : match.SoleProducer(node.inputs[0], "Softmax");
+  const Fact& result = graph.fact(node.outputs[0]);
+  if (softmax == nullptr || !result.has_rank) return;
+  const auto axis = softmax->Get<int64_t>("axis", softmax->opset < 13 ? 1 : -1);
+  const std::optional<Scores> scores = MatchScores(match, softmax->inputs[0]);
+  if (!scores || AxesFrom(axis, graph.fact(softmax->inputs[0])) != 1) return;
+
+  const Operand q = MatchOperand(graph, match, scores->product->inputs[0], true);
+  const Operand k = MatchOperand(graph, match, scores->product->inputs[1], true);
+  const Operand v = MatchOperand(graph, match, node.inputs[1], false);
+  if (q.order.size() < 2 || k.order.size() < 2 || v.order.size() < 2) return;
+  std::vector<ValueId> inputs = {q.value, k.value, v.value};
+  Shape mask_order;
+  if (scores->mask != kNoValue) {
+    inputs.push_back(scores->mask);
+    mask_order = SameOrder(graph.fact(scores->mask).rank());
+  }
+  Replace(node, std::string(kFused), inputs,
+          {{"scale", static_cast<float>(scores->scale * q.scale * k.scale)},
+           {"zero_nan_weights", int64_t{guarded != nullptr}},
+           {"q_order", q.order},
+           {"k_order", k.order},
+           {"v_order", v.order},
+           {"mask_order", mask_order},
+           {"output_order", SameOrder(result.rank())}});
+}
+
+void AbsorbTranspose(const Matcher& match, Node& node) {
+  const Node* attention = match.SoleProducer(node.inputs[0], kFused);
+  if (attention == nullptr) return;
+  Attributes attributes = attention->attributes;
+  const Shape before = attention->Get("output_order", Shape());
+  attributes["output_order"] =
+      Permuted(before, TransposeOrder(node.Get("perm", Shape()), static_cast<int>(before.size())));
+  Replace(node, attention->op, attention->inputs, attributes);
+}
+
+}  // namespace
+
+void FuseAttention(Graph& graph) {
+  const Matcher match(graph);
+  for (Node& node : graph.nodes) {
+    if (node.op == "MatMul") FuseProducts(graph, match, node);
+    if (node.op == "Transpose") AbsorbTranspose(match, node);
+  }
+}
+
+}  // namespace ragtime

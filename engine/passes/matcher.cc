@@ -1,0 +1,117 @@
+#include "engine/passes/matcher.h"
+
+#include <cmath>
+
+namespace ragtime {
+namespace {
+
+constexpr size_t kMostFactors = 8;
+
+bool IsFloatScalar(const Fact& fact) {
+  return fact.known() && fact.dtype == DType::kFloat32 && fact.tensor->size() == 1;
+}
+
+}  // namespace
+
+Matcher::Matcher(const Graph& graph)
+    : graph_(graph), producers_(graph.values.size()), readers_(graph.values.size()) {
+  for (const Node& node : graph.nodes) {
+    producers_[node.outputs[0]] = &node;
+    for (const ValueId input : node.inputs) {
+      if (input != kNoValue) ++readers_[input];
+    }
+  }
+  for (const Graph::Output& output : graph.outputs) ++readers_[output.value];
+}
+
+const Node* Matcher::Producer(ValueId value, std::string_view op) const {
+  const Node* node = value >= 0 && value < std::ssize(producers_) ? producers_[value] : nullptr;
+  return node != nullptr && node->op == op ? node : nullptr;
+}
+
+const Node* Matcher::SoleProducer(ValueId value, std::string_view op) const {
+  const Node* node = Producer(value, op);
+  return node != nullptr && readers_[value] == 1 ? node : nullptr;
+}
+
+bool Matcher::Is(ValueId value, double expected) const {
+  const Fact& fact = graph_.fact(value);
+  return IsFloatScalar(fact) && IsAbout(fact.tensor->DoubleAt(0), expected);
+}
+
+std::optional<double> Matcher::ScalarInput(const Node& node, int i) const {
+  const Fact& scalar = graph_.fact(node.inputs[i]);
+  if (!IsFloatScalar(scalar) || scalar.rank() > graph_.fact(node.inputs[1 - i]).rank()) {
+    return std::nullopt;
+  }
+  return scalar.tensor->DoubleAt(0);
+}
+
+Matcher::Scaled Matcher::Unscale(ValueId value) const {
+  Scaled result = {value};
+  while (true) {
+    const Node* mul = SoleProducer(result.value, "Mul");
+    const Node* div = SoleProducer(result.value, "Div");
+    if (const auto right = mul != nullptr ? ScalarInput(*mul, 1) : std::nullopt) {
+      result = {mul->inputs[0], result.scale * *right};
+    } else if (const auto left = mul != nullptr ? ScalarInput(*mul, 0) : std::nullopt) {
+      result = {mul->inputs[1], result.scale * *left};
+    } else if (const auto divisor = div != nullptr ? ScalarInput(*div, 1) : std::nullopt) {
+      result = {div->inputs[0], result.scale / *divisor};
+    } else {
+      return result;
+    }
+  }
+}
+
+Matcher::Factors Matcher::FactorsOf(const Node& node) const {
+  Factors factors;
+  std::vector<const Node*> open = {&node};
+  const auto add = [&](ValueId value) {
+    const Scaled scaled = Unscale(value);
+    factors.scale *= scaled.scale;
+    const Node* inner = SoleProducer(scaled.value, "Mul");
+    if (inner == nullptr) inner = SoleProducer(scaled.value, "Pow");
+    inner != nullptr ? open.push_back(inner) : factors.values.push_back(scaled.value);
+  };
+  for (size_t i = 0; i < open.size(); ++i) {
+    const Node& next = *open[i];
+    const Fact& right = graph_.fact(next.inputs[1]);
+    const std::optional<double> scalar = ScalarInput(next, 1);
+    const bool small_power = next.op == "Pow" && right.known() && right.rank() == 0 &&
+                             (right.tensor->DoubleAt(0) == 2 || right.tensor->DoubleAt(0) == 3);
+    if (small_power) {
+      factors.values.insert(factors.values.end(), right.tensor->IntAt(0), next.inputs[0]);
+    } else if (next.op == "Mul" && i < kMostFactors) {
+      for (const int side : {0, 1}) {
+        const std::optional<double> number = ScalarInput(next, side);
+        number ? void(factors.scale *= *number) : add(next.inputs[side]);
+      }
+    } else if (next.op == "Div" && scalar) {
+      factors.scale /= *scalar;
+      add(next.inputs[0]);
+    } else {
+      factors.values.push_back(next.outputs[0]);
+    }
+  }
+  return factors;
+}
+
+Matcher::Factors Matcher::FactorsOf(ValueId value) const {
+  for (const std::string_view op : {"Mul", "Div", "Pow"}) {
+    if (const Node* node = SoleProducer(value, op)) return FactorsOf(*node);
+  }
+  return {{value}};
+}
+
+bool IsAbout(double value, double expected) {
+  return std::abs(value - expected) <= 1e-6 * std::abs(expected);
+}
+
+void Replace(Node& node, std::string op, std::vector<ValueId> inputs, Attributes attributes) {
+  node.op = std::move(op);
+  node.inputs = std::move(inputs);
+  node.attributes = std::move(attributes);
+}
+
+}  // namespace ragtime

@@ -1,0 +1,59 @@
+#ifndef ENGINE_PASSES_MATCHER_H_
+#define ENGINE_PASSES_MATCHER_H_
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "engine/graph/graph.h"
+
+namespace ragtime {
+
+// Answers the questions that patterns are made of. It stays valid while nodes are changed in place,
+// though it goes on counting the readers that they had.
+class Matcher {
+ public:
+  explicit Matcher(const Graph& graph);
+
+  // The node of kind `op` whose first output is `value`, or null.
+  const Node* Producer(ValueId value, std::string_view op) const;
+  // The same, if the value is read only once, so that absorbing the node removes it.
+  const Node* SoleProducer(ValueId value, std::string_view op) const;
+
+  // Whether `value` is an FP32 constant of one element that is about `expected`.
+  bool Is(ValueId value, double expected) const;
+
+  // Input `i` of a node of two inputs, if it is such a constant and broadcasts to no effect.
+  std::optional<double> ScalarInput(const Node& node, int i) const;
+
+  struct Scaled {
+    ValueId value;
+    double scale = 1;
+  };
+  // Looks through products and quotients with scalars, as far as they are read only once.
+  Scaled Unscale(ValueId value) const;
+
+  // `scale` times all of `values`.
+  struct Factors {
+    std::vector<ValueId> values;
+    double scale = 1;
+  };
+  // What a Mul, Div or Pow multiplies together, looking through more of them in the same way.
+  Factors FactorsOf(const Node& node) const;
+  Factors FactorsOf(ValueId value) const;
+
+ private:
+  const Graph& graph_;
+  std::vector<const Node*> producers_;
+  std::vector<int> readers_;
+};
+
+// Equal as far as exporters' rounding of constants allows.
+bool IsAbout(double value, double expected);
+
+// Makes `node` another operator, with the same output.
+void Replace(Node& node, std::string op, std::vector<ValueId> inputs, Attributes attributes = {});
+
+}  // namespace ragtime
+
+#endif  // ENGINE_PASSES_MATCHER_H_

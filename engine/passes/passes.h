@@ -1,0 +1,46 @@
+// The rewrites. Each takes a validated graph and leaves one that computes the same. A pass that
+// fuses replaces the last node of its pattern, and leaves the rest for DropDead.
+
+#ifndef ENGINE_PASSES_PASSES_H_
+#define ENGINE_PASSES_PASSES_H_
+
+#include "absl/status/status.h"
+#include "engine/graph/graph.h"
+#include "engine/operators/target.h"
+
+namespace ragtime {
+
+// Validates the graph and runs all the passes. The facts are up to date afterwards.
+absl::Status Rewrite(Graph& graph, const Target& target);
+
+// Computes what depends on no request, unless the result is much larger than its inputs.
+absl::Status FoldConstants(Graph& graph, const Target& target);
+
+// Bypasses Identity, Dropout, and casts to the same type.
+void DropIdentities(Graph& graph);
+
+// Keeps one of each set of equal small constants, and of equal nodes with equal inputs.
+void MergeDuplicates(Graph& graph);
+
+// Removes nodes and frees constants that no output needs.
+void DropDead(Graph& graph);
+
+// Gives a Reshape a constant shape where one would do, which strands the arithmetic behind it.
+void SimplifyReshapes(Graph& graph);
+
+// Turns Reshape, Transpose, Reshape into one Transpose where only the last two axes swap.
+void UnwrapTransposes(Graph& graph);
+
+void FuseLayerNorm(Graph& graph);
+void FuseGelu(Graph& graph);
+
+// Turns scaled, masked softmax attention, with the transposes around it, into ragtime.Attention.
+void FuseAttention(Graph& graph);
+
+// Turns a product with constant weights, and the bias, residual and activation after it, into
+// ragtime.Linear.
+void FuseLinear(Graph& graph);
+
+}  // namespace ragtime
+
+#endif  // ENGINE_PASSES_PASSES_H_

@@ -1,0 +1,94 @@
+// The passes that only remove things.
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <tuple>
+
+#include "engine/passes/passes.h"
+
+namespace ragtime {
+namespace {
+
+// Makes everything that reads one value read another instead.
+class Redirects {
+ public:
+  explicit Redirects(const Graph& graph) : targets_(graph.values.size()) {
+    std::iota(targets_.begin(), targets_.end(), 0);
+  }
+
+  void Add(ValueId from, ValueId to) { targets_[from] = to; }
+
+  // Shows each node to `visit` once its inputs are redirected, so that redirects can chain.
+  void Sweep(Graph& graph, const auto& visit) const {
+    for (Node& node : graph.nodes) {
+      for (ValueId& input : node.inputs) input = input == kNoValue ? kNoValue : targets_[input];
+      visit(node);
+    }
+    for (Graph::Output& output : graph.outputs) output.value = targets_[output.value];
+  }
+
+ private:
+  std::vector<ValueId> targets_;
+};
+
+void MergeSmallConstants(const Graph& graph, Redirects& redirects) {
+  constexpr int64_t kMostBytes = 64;
+  std::map<std::tuple<DType, Shape, std::string_view>, ValueId> first;
+  for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
+    const Tensor* tensor = graph.values[id].constant.get();
+    if (tensor == nullptr || tensor->byte_size() > kMostBytes) continue;
+    const std::string_view bytes(tensor->data<char>(), tensor->byte_size());
+    redirects.Add(id,
+                  first.try_emplace({tensor->dtype(), tensor->shape(), bytes}, id).first->second);
+  }
+}
+
+}  // namespace
+
+void DropIdentities(Graph& graph) {
+  Redirects redirects(graph);
+  redirects.Sweep(graph, [&](const Node& node) {
+    const bool idle_cast = (node.op == "Cast" || node.op == "CastLike") &&
+                           graph.fact(node.inputs[0]).dtype == graph.fact(node.outputs[0]).dtype;
+    if (node.op == "Identity" || node.op == "Dropout" || idle_cast) {
+      redirects.Add(node.outputs[0], node.inputs[0]);
+    }
+  });
+}
+
+void MergeDuplicates(Graph& graph) {
+  Redirects redirects(graph);
+  MergeSmallConstants(graph, redirects);
+  std::map<std::pair<std::string_view, std::vector<ValueId>>, std::vector<const Node*>> seen;
+  redirects.Sweep(graph, [&](const Node& node) {
+    std::vector<const Node*>& alike = seen[{node.op, node.inputs}];
+    const auto twin = std::ranges::find_if(alike, [&](const Node* other) {
+      return other->attributes == node.attributes && other->outputs.size() == node.outputs.size();
+    });
+    if (twin == alike.end()) return alike.push_back(&node);
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      redirects.Add(node.outputs[i], (*twin)->outputs[i]);
+    }
+  });
+}
+
+void DropDead(Graph& graph) {
+  std::vector<bool> needed(graph.values.size());
+  for (const Graph::Output& output : graph.outputs) needed[output.value] = true;
+  const auto dead = [&](const Node& node) {
+    return std::ranges::none_of(node.outputs, [&](ValueId id) -> bool { return needed[id]; });
+  };
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (dead(*node)) continue;
+    for (const ValueId input : node->inputs) {
+      if (input != kNoValue) needed[input] = true;
+    }
+  }
+  std::erase_if(graph.nodes, dead);
+  for (size_t id = 0; id < needed.size(); ++id) {
+    if (!needed[id] && graph.values[id].constant) graph.values[id] = {};
+  }
+}
+
+}  // namespace ragtime

@@ -1,0 +1,37 @@
+// Checking a graph, and inferring what can be known about its values.
+
+#ifndef ENGINE_PASSES_VALIDATE_H_
+#define ENGINE_PASSES_VALIDATE_H_
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "engine/graph/graph.h"
+#include "engine/operators/operator.h"
+#include "engine/operators/target.h"
+
+namespace ragtime {
+
+// Fails with UNIMPLEMENTED, naming every operator that Ragtime lacks.
+absl::Status CheckOperators(const Graph& graph);
+
+// Checks every node, and sets the fact of every value. Each dynamic axis of each input gets a
+// symbol of its own, so the facts hold for any request.
+absl::Status Validate(Graph& graph, const Target& target);
+
+// The same, one node at a time and in order.
+class Validator {
+ public:
+  Validator(Graph& graph, const Target& target);
+
+  absl::StatusOr<std::unique_ptr<Operator>> Visit(const Node& node);
+
+ private:
+  Graph& graph_;
+  const Target target_;
+  Symbols symbols_;
+};
+
+}  // namespace ragtime
+
+#endif  // ENGINE_PASSES_VALIDATE_H_

@@ -1,0 +1,14 @@
+#ifndef ENGINE_SCHEDULER_CORES_H_
+#define ENGINE_SCHEDULER_CORES_H_
+
+#include <filesystem>
+
+namespace ragtime {
+
+// How many threads this process can keep busy: its affinity mask, cut to its cgroups' CPU quota.
+// Tests pass another `root` for /proc and /sys.
+int UsableCores(const std::filesystem::path& root = "/");
+
+}  // namespace ragtime
+
+#endif  // ENGINE_SCHEDULER_CORES_H_

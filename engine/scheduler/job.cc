@@ -1,0 +1,21 @@
+#include "engine/scheduler/job.h"
+
+namespace ragtime {
+
+Job::Job(Request request, int64_t memory_limit, Done done)
+    : request_(std::move(request)),
+      budget_(std::make_shared<MemoryBudget>(memory_limit)),
+      done_(std::move(done)),
+      results_(request_.outputs.size(), std::vector<Tensor>(size())),
+      missing_(size()) {}
+
+void Job::Deliver(int item, std::vector<Tensor> results) {
+  for (size_t i = 0; i < results.size(); ++i) results_[i][item] = std::move(results[i]);
+  if (--missing_ == 0) Answer(std::move(results_));
+}
+
+void Job::Answer(absl::StatusOr<Results> answer) {
+  if (!answered_.exchange(true)) std::exchange(done_, nullptr)(std::move(answer));
+}
+
+}  // namespace ragtime

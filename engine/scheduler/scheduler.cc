@@ -1,0 +1,98 @@
+#include "engine/scheduler/scheduler.h"
+
+#include <algorithm>
+
+#include "engine/model/items.h"
+
+namespace ragtime {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+Layout LayoutOf(const Minibatch& minibatch) {
+  std::vector<Layout::Item> items;
+  for (const auto& [job, item] : minibatch.members) {
+    items.push_back({job->budget(), job->request().of_sequences ? SequenceName(item) : ""});
+  }
+  return Layout(std::move(items));
+}
+
+}  // namespace
+
+Scheduler::Scheduler(Options options)
+    : options_(std::move(options)),
+      queue_(options_.max_waiting_items),
+      team_(options_.threads, [this](Team::Worker& worker) { return RunNext(worker, false); }) {}
+
+std::shared_ptr<Job> Scheduler::Submit(Request request, Done done) {
+  auto job = std::make_shared<Job>(std::move(request), options_.max_request_bytes, std::move(done));
+  if (absl::Status status = queue_.Push(job); !status.ok()) {
+    job->Fail(std::move(status));
+  } else {
+    team_.Wake();
+  }
+  return job;
+}
+
+void Scheduler::Cancel(Job& job, absl::Status reason) {
+  queue_.Remove(job);
+  job.Fail(std::move(reason));
+}
+
+bool Scheduler::RunNext(Team::Worker& worker, bool within_budget) {
+  const Minibatch minibatch = queue_.Take(within_budget);
+  if (!minibatch.members.empty()) Execute(minibatch, worker);
+  return !minibatch.members.empty();
+}
+
+void Scheduler::Execute(const Minibatch& minibatch, Team::Worker& worker) {
+  Layout layout = LayoutOf(minibatch);
+  Run run(minibatch.model().plan(), layout, worker.arena(), [&](int i, int input) -> const Tensor& {
+    return minibatch.members[i].job->request().items[minibatch.members[i].item][input];
+  });
+
+  // An item that is over budget gives way to ordinary minibatches, for up to half of the time.
+  const bool gives_way = minibatch.rows > minibatch.model().max_rows();
+  Clock::duration owed = {};
+  std::vector<std::chrono::nanoseconds> times;
+  for (ShareFailures(minibatch, layout); !run.done(); ShareFailures(minibatch, layout)) {
+    const Clock::time_point start = Clock::now();
+    run.Step(worker);
+    const Clock::time_point end = Clock::now();
+    times.push_back(end - start);
+    owed = std::min(owed, Clock::duration()) + times.back();
+    if (gives_way && owed.count() > 0 && team_.idle() == 0 && RunNext(worker, true)) {
+      owed -= Clock::now() - end;
+    }
+  }
+
+  if (options_.observer) options_.observer(minibatch, times);
+  for (int i = 0; i < layout.size(); ++i) {
+    if (layout.live(i)) Deliver(minibatch.members[i], run, i);
+  }
+}
+
+void Scheduler::ShareFailures(const Minibatch& minibatch, Layout& layout) {
+  for (int i = 0; i < layout.size(); ++i) {
+    Job& job = *minibatch.members[i].job;
+    if (!layout.live(i) && !job.answered()) Cancel(job, layout.status(i));
+    if (layout.live(i) && job.answered()) layout.Fail(i, absl::CancelledError());
+  }
+}
+
+// Results leave the arena, which would otherwise be held by requests that wait for other items.
+void Scheduler::Deliver(const Minibatch::Member& member, const Run& run, int item) {
+  Arena heap;
+  std::vector<Tensor> results;
+  for (const int output : member.job->request().outputs) {
+    const Tensor& result = run.output(item, output);
+    absl::StatusOr<Tensor> copy =
+        Tensor::Allocate(result.dtype(), result.shape(), heap, member.job->budget());
+    if (!copy.ok()) return Cancel(*member.job, copy.status());
+    std::copy_n(result.data(), result.byte_size(), copy->mutable_data());
+    results.push_back(*std::move(copy));
+  }
+  member.job->Deliver(member.item, std::move(results));
+}
+
+}  // namespace ragtime

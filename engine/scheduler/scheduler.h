@@ -1,0 +1,52 @@
+#ifndef ENGINE_SCHEDULER_SCHEDULER_H_
+#define ENGINE_SCHEDULER_SCHEDULER_H_
+
+#include <chrono>
+#include <functional>
+#include <memory>
+
+#include "engine/executor/run.h"
+#include "engine/scheduler/queue.h"
+#include "engine/scheduler/team.h"
+
+namespace ragtime {
+
+// Runs all models' requests on one team of threads. There is no timer: a free thread takes what is
+// waiting. Thread-safe.
+class Scheduler {
+ public:
+  using StepTimes = absl::Span<const std::chrono::nanoseconds>;
+
+  struct Options {
+    int threads = 1;
+    int64_t max_waiting_items = 1 << 18;
+    int64_t max_request_bytes = int64_t{4} << 30;  // For the tensors that one request computes.
+    // Called on a worker after each minibatch, before its requests are answered.
+    std::function<void(const Minibatch&, StepTimes)> observer;
+  };
+
+  // The destructor finishes all that was submitted.
+  explicit Scheduler(Options options);
+
+  // `done` is called once: on a worker, or on this thread if the queue is full.
+  std::shared_ptr<Job> Submit(Request request, Done done);
+
+  // Answers the job with `reason`, unless it has been answered, and drops its items: at once if
+  // they wait, and after the current step if they run.
+  void Cancel(Job& job, absl::Status reason);
+
+ private:
+  bool RunNext(Team::Worker& worker, bool within_budget);
+  void Execute(const Minibatch& minibatch, Team::Worker& worker);
+  // Passes failures on, from items to their jobs and from jobs to their other items.
+  void ShareFailures(const Minibatch& minibatch, Layout& layout);
+  void Deliver(const Minibatch::Member& member, const Run& run, int item);
+
+  const Options options_;
+  Queue queue_;
+  Team team_;
+};
+
+}  // namespace ragtime
+
+#endif  // ENGINE_SCHEDULER_SCHEDULER_H_

@@ -1,0 +1,34 @@
+#ifndef ENGINE_TENSOR_ARENA_H_
+#define ENGINE_TENSOR_ARENA_H_
+
+#include <cstdint>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "engine/tensor/buffer.h"
+
+namespace ragtime {
+
+// Hands out buffers from one region of huge pages, lowest address first, so that each step of a
+// run reuses the memory that the last ones left in the cache. Only the part that was touched is
+// resident. What does not fit comes from the heap and goes back to it, so an arena never keeps
+// more than its capacity.
+//
+// Thread-safe. Buffers may outlive the arena.
+class Arena {
+ public:
+  // With no capacity, every buffer comes from the heap.
+  explicit Arena(int64_t capacity = 0);
+
+  absl::StatusOr<std::shared_ptr<Buffer>> Allocate(int64_t bytes);
+
+ private:
+  class Region;
+  class Block;
+
+  std::shared_ptr<Region> region_;
+};
+
+}  // namespace ragtime
+
+#endif  // ENGINE_TENSOR_ARENA_H_

@@ -1,0 +1,50 @@
+// Accounting for the memory that one request's tensors take.
+
+#ifndef ENGINE_TENSOR_BUDGET_H_
+#define ENGINE_TENSOR_BUDGET_H_
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+
+#include "absl/status/statusor.h"
+
+namespace ragtime {
+
+// Thread-safe.
+class MemoryBudget {
+ public:
+  explicit MemoryBudget(int64_t limit) : limit_(limit) {}
+
+  int64_t used() const { return used_; }
+
+ private:
+  friend class Charge;
+
+  const int64_t limit_;
+  std::atomic<int64_t> used_ = 0;
+};
+
+// Holds bytes of a budget until it is destroyed.
+class Charge {
+ public:
+  // Fails with RESOURCE_EXHAUSTED. A null budget has no limit.
+  static absl::StatusOr<Charge> Make(std::shared_ptr<MemoryBudget> budget, int64_t bytes);
+
+  Charge(Charge&&) = default;
+  Charge& operator=(Charge&&) = delete;
+  ~Charge() {
+    if (budget_ != nullptr) budget_->used_ -= bytes_;
+  }
+
+ private:
+  Charge(std::shared_ptr<MemoryBudget> budget, int64_t bytes)
+      : budget_(std::move(budget)), bytes_(bytes) {}
+
+  std::shared_ptr<MemoryBudget> budget_;
+  int64_t bytes_;
+};
+
+}  // namespace ragtime
+
+#endif  // ENGINE_TENSOR_BUDGET_H_

@@ -1,0 +1,42 @@
+#include "engine/tensor/buffer.h"
+
+#include <new>
+
+#include "base/status.h"
+
+namespace ragtime {
+namespace {
+
+class HeapBuffer : public Buffer {
+ public:
+  explicit HeapBuffer(int64_t bytes) {
+    data_ =
+        static_cast<std::byte*>(operator new (bytes, std::align_val_t{kAlignment}, std::nothrow));
+  }
+  ~HeapBuffer() override { operator delete (data_, std::align_val_t{kAlignment}); }
+};
+
+class StringBuffer : public Buffer {
+ public:
+  explicit StringBuffer(std::string bytes) : bytes_(std::move(bytes)) {
+    bytes_.reserve(sizeof(std::string));  // Moves a short string to the heap, which is aligned.
+    data_ = reinterpret_cast<std::byte*>(bytes_.data());
+  }
+
+ private:
+  std::string bytes_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Buffer>> Buffer::Allocate(int64_t bytes) {
+  auto buffer = std::make_shared<HeapBuffer>(bytes);
+  if (buffer->data() == nullptr) return Exhausted("out of memory for {} bytes", bytes);
+  return buffer;
+}
+
+std::shared_ptr<Buffer> Buffer::Adopt(std::string bytes) {
+  return std::make_shared<StringBuffer>(std::move(bytes));
+}
+
+}  // namespace ragtime

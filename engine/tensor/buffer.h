@@ -1,0 +1,42 @@
+#ifndef ENGINE_TENSOR_BUFFER_H_
+#define ENGINE_TENSOR_BUFFER_H_
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "engine/tensor/budget.h"
+
+namespace ragtime {
+
+// The memory behind one or more tensors, with the charges that paid for it.
+class Buffer {
+ public:
+  static constexpr int64_t kAlignment = 64;
+
+  // Uninitialised memory from the heap.
+  static absl::StatusOr<std::shared_ptr<Buffer>> Allocate(int64_t bytes);
+  // Takes over bytes that were read from a file or the wire, without copying them.
+  static std::shared_ptr<Buffer> Adopt(std::string bytes);
+
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  virtual ~Buffer() = default;
+
+  std::byte* data() const { return data_; }
+  void Hold(std::vector<Charge> charges) { charges_ = std::move(charges); }
+
+ protected:
+  Buffer() = default;
+
+  std::byte* data_ = nullptr;
+
+ private:
+  std::vector<Charge> charges_;
+};
+
+}  // namespace ragtime
+
+#endif  // ENGINE_TENSOR_BUFFER_H_

@@ -1,0 +1,60 @@
+#include "engine/tensor/dtype.h"
+
+#include <iterator>
+
+namespace ragtime {
+namespace {
+
+struct Description {
+  std::string_view name;
+  int64_t bytes = 0;
+};
+
+// By ONNX's number. The gaps are types that Ragtime lacks.
+constexpr Description kTypes[] = {{},
+                                  {"FP32", 4},
+                                  {"UINT8", 1},
+                                  {"INT8", 1},
+                                  {"UINT16", 2},
+                                  {"INT16", 2},
+                                  {"INT32", 4},
+                                  {"INT64", 8},
+                                  {},
+                                  {"BOOL", 1},
+                                  {"FP16", 2},
+                                  {"FP64", 8},
+                                  {"UINT32", 4},
+                                  {"UINT64", 8},
+                                  {},
+                                  {},
+                                  {"BF16", 2}};
+
+}  // namespace
+
+std::string_view DTypeName(DType dtype) { return kTypes[static_cast<int>(dtype)].name; }
+
+int64_t ElementBytes(DType dtype) { return kTypes[static_cast<int>(dtype)].bytes; }
+
+std::optional<DType> DTypeNumbered(int64_t onnx_number) {
+  if (onnx_number < 0 || onnx_number >= std::ssize(kTypes) || kTypes[onnx_number].bytes == 0) {
+    return std::nullopt;
+  }
+  return static_cast<DType>(onnx_number);
+}
+
+std::optional<DType> DTypeNamed(std::string_view name) {
+  for (int i = 0; i < std::ssize(kTypes); ++i) {
+    if (kTypes[i].name == name) return DTypeNumbered(i);
+  }
+  return std::nullopt;
+}
+
+std::string TypeSet::ToString() const {
+  std::string text;
+  for (int i = 0; i < std::ssize(kTypes); ++i) {
+    if (Has(static_cast<DType>(i))) text.append(text.empty() ? "" : ", ").append(kTypes[i].name);
+  }
+  return text;
+}
+
+}  // namespace ragtime

@@ -1,0 +1,112 @@
+// Element types.
+
+#ifndef ENGINE_TENSOR_DTYPE_H_
+#define ENGINE_TENSOR_DTYPE_H_
+
+#include <cmath>
+#include <cstdint>
+#include <cstdlib>
+#include <initializer_list>
+#include <limits>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+namespace ragtime {
+
+// Numbered as in ONNX. A bool is one byte, 0 or 1. The halves can be moved but not computed with.
+enum class DType : uint8_t {
+  kUndefined = 0,
+  kFloat32 = 1,
+  kUint8 = 2,
+  kInt8 = 3,
+  kUint16 = 4,
+  kInt16 = 5,
+  kInt32 = 6,
+  kInt64 = 7,
+  kBool = 9,
+  kFloat16 = 10,
+  kFloat64 = 11,
+  kUint32 = 12,
+  kUint64 = 13,
+  kBfloat16 = 16,
+};
+
+// "FP32", "INT64", "BOOL" and so on, as on the wire.
+std::string_view DTypeName(DType dtype);
+std::optional<DType> DTypeNamed(std::string_view name);
+std::optional<DType> DTypeNumbered(int64_t onnx_number);
+int64_t ElementBytes(DType dtype);
+
+struct TypeSet {
+  constexpr TypeSet(std::initializer_list<DType> dtypes) {
+    for (const DType dtype : dtypes) bits |= 1U << static_cast<int>(dtype);
+  }
+  constexpr bool Has(DType dtype) const { return (bits >> static_cast<int>(dtype) & 1U) != 0; }
+  constexpr TypeSet operator|(TypeSet other) const {
+    other.bits |= bits;
+    return other;
+  }
+  std::string ToString() const;
+
+  uint32_t bits = 0;
+};
+
+inline constexpr TypeSet kBools = {DType::kBool};
+inline constexpr TypeSet kFloats = {DType::kFloat32, DType::kFloat64};
+inline constexpr TypeSet kIndices = {DType::kInt32, DType::kInt64};
+inline constexpr TypeSet kWideNumbers = kFloats | kIndices;
+inline constexpr TypeSet kSigned = kWideNumbers | TypeSet{DType::kInt8, DType::kInt16};
+inline constexpr TypeSet kNumbers =
+    kSigned | TypeSet{DType::kUint8, DType::kUint16, DType::kUint32, DType::kUint64};
+inline constexpr TypeSet kComputable = kNumbers | kBools;
+inline constexpr TypeSet kAnyType = kComputable | TypeSet{DType::kFloat16, DType::kBfloat16};
+
+#define RAGTIME_FOR_EACH_COMPUTABLE_TYPE(X)                                                    \
+  X(kFloat32, float)                                                                           \
+  X(kFloat64, double)                                                                          \
+  X(kInt8, int8_t) X(kInt16, int16_t) X(kInt32, int32_t) X(kInt64, int64_t) X(kUint8, uint8_t) \
+      X(kUint16, uint16_t) X(kUint32, uint32_t) X(kUint64, uint64_t) X(kBool, bool)
+
+template <typename T>
+inline constexpr DType kDTypeOf = DType::kUndefined;
+#define RAGTIME_DEFINE_DTYPE_OF(name, T) \
+  template <>                            \
+  inline constexpr DType kDTypeOf<T> = DType::name;
+RAGTIME_FOR_EACH_COMPUTABLE_TYPE(RAGTIME_DEFINE_DTYPE_OF)
+#undef RAGTIME_DEFINE_DTYPE_OF
+
+// Returns visit(T{}) for the C++ type of `dtype`, which must be in kTypes:
+//   Dispatch<kFloats>(x.dtype(), [&]<typename T>(T) { Scale(x.data<T>()); });
+template <TypeSet kTypes, typename Visitor>
+auto Dispatch(DType dtype, const Visitor& visit) {
+#define RAGTIME_VISIT(name, T)                                 \
+  if constexpr (kTypes.Has(DType::name)) {                     \
+    if (dtype == DType::name) return visit(static_cast<T>(0)); \
+  }
+  RAGTIME_FOR_EACH_COMPUTABLE_TYPE(RAGTIME_VISIT)
+#undef RAGTIME_VISIT
+  std::abort();
+}
+
+// A cast that is defined for every value: a float beyond an integer type saturates, and NaN is 0.
+template <typename To, typename From>
+To Convert(From value) {
+  if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
+                !std::is_same_v<To, bool>) {
+    using Limits = std::numeric_limits<To>;
+    if (std::isnan(value)) return 0;
+    if (value <= static_cast<From>(Limits::min())) return Limits::min();
+    if (value >= static_cast<From>(Limits::max())) return Limits::max();
+  }
+  return static_cast<To>(value);
+}
+
+// The type to compute with T in, so that integers wrap around instead of overflowing.
+template <typename T>
+using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+
+}  // namespace ragtime
+
+#endif  // ENGINE_TENSOR_DTYPE_H_

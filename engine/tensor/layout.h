@@ -1,0 +1,54 @@
+// Minibatch layouts, and the ragged values that follow them.
+
+#ifndef ENGINE_TENSOR_LAYOUT_H_
+#define ENGINE_TENSOR_LAYOUT_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "engine/tensor/tensor.h"
+
+namespace ragtime {
+
+// The items that run together, and who owns each.
+class Layout {
+ public:
+  struct Item {
+    std::shared_ptr<MemoryBudget> owner;  // The budget of its request; null for no limit.
+    std::string name;                     // For errors, such as "sequence 2". May be empty.
+  };
+
+  explicit Layout(std::vector<Item> items) : items_(std::move(items)), statuses_(items_.size()) {}
+
+  int size() const { return static_cast<int>(items_.size()); }
+  const Item& item(int i) const { return items_[i]; }
+
+  // An item that failed is skipped from then on. Threads may fail different items at once.
+  void Fail(int i, absl::Status status) { statuses_[i] = std::move(status); }
+  void FailUnlessOk(int i, const absl::Status& status) { statuses_[i].Update(status); }
+  bool live(int i) const { return statuses_[i].ok(); }
+  const absl::Status& status(int i) const { return statuses_[i]; }
+
+ private:
+  std::vector<Item> items_;
+  std::vector<absl::Status> statuses_;
+};
+
+// A value that has a layout: one tensor for each item, each of its own shape, back to back in one
+// buffer. The tensor of an item that failed may be absent.
+using Ragged = std::vector<Tensor>;
+
+// Allocates a value for the live items. Each pays for its part first, and fails if it cannot.
+Ragged AllocateRagged(Layout& layout, DType dtype, absl::FunctionRef<Shape(int item)> shape_of,
+                      Arena& arena);
+
+// Copies the live items' tensors, from wherever they are, into one ragged value.
+Ragged Pack(Layout& layout, DType dtype, absl::FunctionRef<const Tensor&(int item)> tensor_of,
+            Arena& arena);
+
+}  // namespace ragtime
+
+#endif  // ENGINE_TENSOR_LAYOUT_H_

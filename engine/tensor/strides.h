@@ -1,0 +1,63 @@
+// Walking through tensors in any order. Broadcasts, transposes, slices and padding are all this.
+
+#ifndef ENGINE_TENSOR_STRIDES_H_
+#define ENGINE_TENSOR_STRIDES_H_
+
+#include <array>
+#include <cstddef>
+#include <initializer_list>
+
+#include "absl/functional/function_ref.h"
+#include "engine/tensor/tensor.h"
+
+namespace ragtime {
+
+using Strides = Shape;  // In elements.
+
+Strides DenseStrides(Ints shape);
+
+// The strides with which a dense tensor of `shape` reads as if it were broadcast to `rank` axes.
+Strides BroadcastStrides(Ints shape, size_t rank);
+
+// Visits the positions of a shape in row-major order, while keeping an offset into each of several
+// operands. It merges axes wherever all operands allow it, so that runs are as long as can be.
+class Walk {
+ public:
+  static constexpr int kMaxOperands = 3;
+  using Offsets = std::array<int64_t, kMaxOperands>;
+
+  // `count` positions from `position` on, along which operand i goes from offsets[i] by steps[i].
+  struct Run {
+    int64_t position;
+    int64_t count;
+    Offsets offsets;
+    Offsets steps;
+  };
+  using Visitor = absl::FunctionRef<void(const Run&)>;
+
+  Walk(Ints shape, std::initializer_list<Ints> operand_strides);
+
+  int64_t size() const { return size_; }
+  void Visit(Visitor visit) const { Visit(0, size_, visit); }
+  void Visit(int64_t begin, int64_t end, Visitor visit) const;
+
+ private:
+  struct Axis {
+    int64_t size;
+    Offsets strides;
+  };
+
+  absl::InlinedVector<Axis, 4> axes_;  // Innermost first; never empty.
+  int64_t size_;
+};
+
+// Copies the elements of `shape` between two strided places that do not overlap.
+void CopyStrided(Ints shape, int64_t element_bytes, const std::byte* from, Ints from_strides,
+                 std::byte* to, Ints to_strides);
+
+// Fills `to` with `from`, which broadcasts to its shape.
+void CopyBroadcast(const Tensor& from, Tensor& to);
+
+}  // namespace ragtime
+
+#endif  // ENGINE_TENSOR_STRIDES_H_

@@ -1,0 +1,78 @@
+#ifndef ENGINE_TENSOR_TENSOR_H_
+#define ENGINE_TENSOR_TENSOR_H_
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include "engine/tensor/arena.h"
+#include "engine/tensor/buffer.h"
+#include "engine/tensor/dtype.h"
+#include "engine/tensor/shape.h"
+
+namespace ragtime {
+
+// A dense, row-major array at an offset in a buffer. Copies share the buffer. Only whoever
+// allocated a tensor writes to it, and only before passing it on.
+class Tensor {
+ public:
+  // No tensor at all: an input or output that is left out.
+  Tensor() = default;
+  Tensor(DType dtype, Shape shape, std::shared_ptr<Buffer> buffer, int64_t offset = 0)
+      : dtype_(dtype), shape_(std::move(shape)), buffer_(std::move(buffer)), offset_(offset) {}
+
+  // Checks the shape, charges the budget, and then allocates, without initialising.
+  static absl::StatusOr<Tensor> Allocate(DType dtype, Shape shape, Arena& arena,
+                                         const std::shared_ptr<MemoryBudget>& budget = nullptr);
+
+  // Adopts little-endian bytes from outside, after checking that they fill the shape exactly.
+  static absl::StatusOr<Tensor> FromBytes(DType dtype, Shape shape, std::string bytes);
+
+  // There must be one value for each element.
+  template <typename T>
+  static Tensor Of(Shape shape, absl::Span<const T> values) {
+    std::string bytes(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T));
+    return {kDTypeOf<T>, std::move(shape), Buffer::Adopt(std::move(bytes))};
+  }
+
+  bool present() const { return buffer_ != nullptr; }
+  DType dtype() const { return dtype_; }
+  const Shape& shape() const { return shape_; }
+  int rank() const { return static_cast<int>(shape_.size()); }
+  int64_t size() const { return CountElements(shape_); }
+  int64_t byte_size() const { return size() * ElementBytes(dtype_); }
+
+  template <typename T = std::byte>
+  const T* data() const {
+    return reinterpret_cast<const T*>(buffer_->data() + offset_);
+  }
+  template <typename T = std::byte>
+  T* mutable_data() {
+    return reinterpret_cast<T*>(buffer_->data() + offset_);
+  }
+
+  // Element `i`, converted from any computable type. For parameters, not for inner loops.
+  int64_t IntAt(int64_t i) const;
+  double DoubleAt(int64_t i) const;
+
+  // The same memory under another shape.
+  Tensor Reshaped(Shape shape) const { return {dtype_, std::move(shape), buffer_, offset_}; }
+
+  // Whether this tensor starts where `other` ends, in the same buffer.
+  bool Follows(const Tensor& other) const {
+    return buffer_ == other.buffer_ && offset_ == other.offset_ + other.byte_size();
+  }
+
+ private:
+  DType dtype_ = DType::kUndefined;
+  Shape shape_;
+  std::shared_ptr<Buffer> buffer_;
+  int64_t offset_ = 0;
+};
+
+// The same type, shape and bits.
+bool operator==(const Tensor& a, const Tensor& b);
+
+}  // namespace ragtime
+
+#endif  // ENGINE_TENSOR_TENSOR_H_
