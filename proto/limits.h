@@ -1,0 +1,13 @@
+// Limits on which the server and its clients agree.
+
+#ifndef PROTO_LIMITS_H_
+#define PROTO_LIMITS_H_
+
+namespace ragtime {
+
+// For a request and for a reply. gRPC's own default, 4 MB, is too small for one batch of images.
+inline constexpr int kMaxMessageBytes = 512 << 20;
+
+}  // namespace ragtime
+
+#endif  // PROTO_LIMITS_H_

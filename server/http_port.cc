@@ -1,0 +1,48 @@
+#include "server/http_port.h"
+
+#include <httplib.h>
+
+#include <system_error>
+
+#include "base/status.h"
+
+namespace ragtime {
+
+absl::StatusOr<std::unique_ptr<HttpPort>> HttpPort::Open(const std::string& host, int port,
+                                                         const Routes& routes) {
+  auto server = std::make_unique<httplib::Server>();
+  // Not the library's SO_REUSEPORT, with which a second server would take half of the traffic.
+  server->set_socket_options([](socket_t socket) {
+    const int yes = 1;
+    setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
+  });
+  // An open connection holds one of a few threads, and probes must not queue behind idle ones.
+  server->set_keep_alive_max_count(1).set_keep_alive_timeout(1).set_payload_max_length(0);
+  for (const auto& [path, route] : routes) {
+    server->Get(path, [route = route](const httplib::Request&, httplib::Response& response) {
+      const Reply reply = route();
+      response.status = reply.status;
+      response.set_content(reply.body, reply.content_type);
+    });
+  }
+  const int bound = port == 0                          ? server->bind_to_any_port(host)
+                    : server->bind_to_port(host, port) ? port
+                                                       : -1;
+  if (bound < 0) {
+    return Error(absl::StatusCode::kUnavailable, "cannot listen on port {} of {:?}: {}", port, host,
+                 std::generic_category().message(errno));
+  }
+  return std::unique_ptr<HttpPort>(new HttpPort(std::move(server), bound));
+}
+
+HttpPort::HttpPort(std::unique_ptr<httplib::Server> server, int port)
+    : server_(std::move(server)), port_(port), listener_([this] { server_->listen_after_bind(); }) {
+  while (!server_->is_running()) std::this_thread::yield();  // Until then, stop() would be lost.
+}
+
+HttpPort::~HttpPort() {
+  server_->stop();
+  listener_.join();
+}
+
+}  // namespace ragtime

@@ -1,0 +1,131 @@
+#include "server/predict.h"
+
+#include <algorithm>
+
+#include "engine/model/items.h"
+#include "engine/model/padded_output.h"
+#include "engine/tensor/padding.h"
+#include "server/wire.h"
+
+namespace ragtime {
+namespace {
+
+constexpr int kMaxSequences = 1 << 16;
+
+absl::StatusOr<int> FindInput(const Signature& signature, const std::string& name) {
+  const auto needed = [](const Port& port) { return !CanFillIn(port); };
+  if (name.empty() && std::ranges::count_if(signature.inputs, needed) == 1) {
+    return std::ranges::find_if(signature.inputs, needed) - signature.inputs.begin();
+  }
+  return signature.FindInput(name);
+}
+
+absl::StatusOr<Tensor> DecodeSequence(const Port& port, const std::string& datatype,
+                                      v1::Sequence& sequence) {
+  RAGTIME_ASSIGN_OR_RETURN(const DType dtype, datatype.empty() ? port.dtype : ParseDType(datatype));
+  const auto shape_for = [&](int64_t count) {
+    const auto& sizes = sequence.shape().sizes();
+    return sequence.has_shape() ? Shape(sizes.begin(), sizes.end()) : Shape{count};
+  };
+  const bool raw = !sequence.data().empty();
+  const bool integers = !sequence.integers().empty();
+  const bool floats = !sequence.floats().empty();
+  if (raw ? integers || floats : integers && floats) {
+    return Invalid("only one of data, integers and floats may be given");
+  }
+  if (integers)
+    return TensorFromValues(dtype, shape_for(sequence.integers_size()), sequence.integers());
+  if (floats) return TensorFromValues(dtype, shape_for(sequence.floats_size()), sequence.floats());
+  if (raw && datatype.empty()) return Invalid("raw data needs a datatype");
+  Shape shape = shape_for(std::ssize(sequence.data()) / ElementBytes(dtype));
+  return Tensor::FromBytes(dtype, std::move(shape), std::move(*sequence.mutable_data()));
+}
+
+absl::Status DecodeInput(const Port& port, v1::Input& input, std::vector<Tensor>& sequences) {
+  if (!sequences.empty()) return Invalid("input {:?} is given twice", port.name);
+  if (input.sequences().empty()) return Invalid("input {:?} has no sequences", port.name);
+  if (input.sequences_size() > kMaxSequences) {
+    return Exhausted("input {:?} has {} sequences, past the limit of {}", port.name,
+                     input.sequences_size(), kMaxSequences);
+  }
+  for (v1::Sequence& sequence : *input.mutable_sequences()) {
+    absl::StatusOr<Tensor> tensor = DecodeSequence(port, input.datatype(), sequence);
+    if (!tensor.ok()) {
+      return Within(fmt::format("input {:?}, sequence {}", port.name, sequences.size()),
+                    tensor.status());
+    }
+    sequences.push_back(*std::move(tensor));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Request> PredictCodec::Decode(const Served& served, Message& message) {
+  const Model& model = **served.model;
+  const Signature& signature = model.signature();
+  std::vector<std::vector<Tensor>> sequences(signature.inputs.size());
+  for (v1::Input& input : *message.mutable_inputs()) {
+    RAGTIME_ASSIGN_OR_RETURN(const int index, FindInput(signature, input.name()));
+    RAGTIME_RETURN_IF_ERROR(DecodeInput(signature.inputs[index], input, sequences[index]));
+  }
+  if (message.outputs().empty()) message.add_outputs();
+  for (const v1::RequestedOutput& requested : message.outputs()) {
+    RAGTIME_RETURN_IF_ERROR(ChooseOutputs(signature, requested));
+  }
+
+  RAGTIME_ASSIGN_OR_RETURN(SequenceItems items, ItemsFromSequences(model, std::move(sequences)));
+  filled_in_ = std::move(items.filled_in);
+  Request request = {.model = *served.model, .items = std::move(items.items), .of_sequences = true};
+  for (const Wanted& wanted : wanted_) request.outputs.push_back(wanted.output);
+  return request;
+}
+
+absl::Status PredictCodec::ChooseOutputs(const Signature& signature,
+                                         const v1::RequestedOutput& requested) {
+  if (!requested.name().empty())
+    RAGTIME_RETURN_IF_ERROR(signature.FindOutput(requested.name()).status());
+  for (int i = 0; i < std::ssize(signature.outputs); ++i) {
+    const Port& port = signature.outputs[i];
+    if (!requested.name().empty() && requested.name() != port.name) continue;
+    if (std::ranges::count(wanted_, i, &Wanted::output) > 0) {
+      return Invalid("output {:?} is asked for twice", port.name);
+    }
+    absl::StatusOr<Tensor> padding = PaddingScalar(port.dtype, requested.padding_value());
+    if (!padding.ok()) return Within(fmt::format("output {:?}", port.name), padding.status());
+    wanted_.push_back({i, *std::move(padding), !requested.omit_mask()});
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<PredictCodec::Reply> PredictCodec::Encode(const Served& served,
+                                                         Results results) const {
+  Reply reply;
+  reply.set_model(served.name);
+  reply.set_version(served.version);
+  for (const std::string& name : filled_in_) reply.add_filled_inputs(name);
+  int64_t bytes = 0;
+  for (size_t i = 0; i < wanted_.size(); ++i) {
+    const Port& port = (*served.model)->signature().outputs[wanted_[i].output];
+    const absl::StatusOr<PaddedOutput> padded = PaddedOutput::Of(port, std::move(results[i]));
+    if (!padded.ok()) return Within(fmt::format("output {:?}", port.name), padded.status());
+    const bool masked = wanted_[i].mask && padded->sequence_axis();
+    bytes += padded->byte_size() + (masked ? padded->mask_size() : 0);
+    RAGTIME_RETURN_IF_ERROR(CheckReplySize(bytes));
+
+    v1::Output& output = *reply.add_outputs();
+    output.set_name(port.name);
+    output.set_datatype(std::string(DTypeName(port.dtype)));
+    output.mutable_shape()->Add(padded->shape().begin(), padded->shape().end());
+    output.set_data(padded->Values(wanted_[i].padding));
+    for (const Tensor& sequence : padded->sequences()) {
+      output.add_sequence_shapes()->mutable_sizes()->Add(sequence.shape().begin(),
+                                                         sequence.shape().end());
+    }
+    output.set_sequence_axis(padded->sequence_axis().value_or(0));
+    if (masked) output.set_mask(padded->Mask());
+  }
+  return reply;
+}
+
+}  // namespace ragtime

@@ -1,0 +1,49 @@
+// What the two services share on the wire.
+
+#ifndef SERVER_WIRE_H_
+#define SERVER_WIRE_H_
+
+#include <grpcpp/support/status.h>
+
+#include <cmath>
+#include <string>
+
+#include "base/status.h"
+#include "engine/tensor/tensor.h"
+
+namespace ragtime {
+
+grpc::Status ToGrpc(const absl::Status& status);
+
+absl::StatusOr<DType> ParseDType(const std::string& name);
+
+// Fails with RESOURCE_EXHAUSTED if a reply's tensors would not fit into a message.
+absl::Status CheckReplySize(int64_t bytes);
+
+// Converts typed values. It rounds floats, but refuses any other change of value.
+template <typename Field>
+absl::StatusOr<Tensor> TensorFromValues(DType dtype, Shape shape, const Field& values) {
+  if (!kComputable.Has(dtype)) return Invalid("{} must come as raw data", DTypeName(dtype));
+  if (CheckShape(shape).ok() && CountElements(shape) != values.size()) {
+    return Invalid("got {} values, but shape {} takes {}", values.size(), ToString(shape),
+                   CountElements(shape));
+  }
+  std::string bytes(values.size() * ElementBytes(dtype), '\0');
+  RAGTIME_RETURN_IF_ERROR(Dispatch<kComputable>(dtype, [&]<typename T>(T) {
+    for (int i = 0; i < values.size(); ++i) {
+      const auto given = static_cast<long double>(values[i]);  // Holds any integer exactly.
+      const T held = Convert<T>(values[i]);
+      if (std::is_integral_v<T> ? held != given : std::isinf(held) != std::isinf(given)) {
+        return Invalid("{} cannot hold {}, the value at position {}", DTypeName(dtype), values[i],
+                       i);
+      }
+      std::memcpy(&bytes[i * sizeof(T)], &held, sizeof(T));
+    }
+    return absl::OkStatus();
+  }));
+  return Tensor::FromBytes(dtype, std::move(shape), std::move(bytes));
+}
+
+}  // namespace ragtime
+
+#endif  // SERVER_WIRE_H_
