@@ -1,0 +1,28 @@
+// NumPy's .npy format.
+
+#ifndef CLIENT_CLI_NPY_H_
+#define CLIENT_CLI_NPY_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "client/cli/element_type.h"
+
+namespace ragtime::cli {
+
+struct NpyArray {
+  const ElementType* type;
+  std::vector<int64_t> shape;
+  std::string bytes;  // Row-major and little-endian, however the file had them.
+};
+
+absl::StatusOr<NpyArray> ParseNpy(const std::string& file);
+
+// What comes before row-major data in a file.
+std::string NpyHeader(const ElementType& type, absl::Span<const int64_t> shape);
+
+}  // namespace ragtime::cli
+
+#endif  // CLIENT_CLI_NPY_H_

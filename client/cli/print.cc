@@ -1,0 +1,141 @@
+#include "client/cli/print.h"
+
+#include <algorithm>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <numeric>
+#include <set>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "base/status.h"
+#include "client/cli/npy.h"
+
+namespace ragtime::cli {
+namespace {
+
+using Sizes = absl::Span<const int64_t>;
+
+std::string ListOf(Sizes sizes) { return "[" + absl::StrJoin(sizes, ", ") + "]"; }
+
+int64_t Count(Sizes shape) {
+  return std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
+}
+
+absl::StatusOr<const ElementType*> TypeOf(const client::Output& output) {
+  if (const ElementType* type = ElementType::Named(output.message().datatype())) return type;
+  return Unsupported("output {:?} has the unknown type {:?}", output.name(),
+                     output.message().datatype());
+}
+
+std::vector<int64_t> MaskShape(const client::Output& output) {
+  return {output.shape()[0], output.shape()[output.message().sequence_axis()]};
+}
+
+std::string MaskPicture(absl::Span<const bool> mask) {
+  constexpr size_t kMostSteps = 32;
+  std::string picture;
+  for (const bool real : mask.first(std::min(mask.size(), kMostSteps))) picture += real ? '1' : '0';
+  return mask.size() > kMostSteps ? picture + "..." : picture;
+}
+
+void PrintRows(const client::Output& output, const ElementType& type, std::FILE* to) {
+  constexpr int64_t kMostValues = 6;
+  const int64_t count = output.shape()[0];
+  const int64_t slot = Count(output.shape().subspan(1));
+  const size_t steps = output.mask().size() / count;
+  const size_t mask_width =
+      steps > 0 ? std::max<size_t>(MaskPicture(output.mask().first(steps)).size(), 4) + 2 : 0;
+  fmt::print(to, "  {:<10}{:<16}{:<{}}values\n", "sequence", "shape", steps > 0 ? "mask" : "",
+             mask_width);
+  for (int i = 0; i < count; ++i) {
+    fmt::print(to, "  {:<10}{:<16}{:<{}}", i,
+               ListOf(output.message().sequence_shapes(i).sizes()) + " ",
+               MaskPicture(output.mask().subspan(i * steps, steps)), mask_width);
+    std::vector<std::string> values;
+    for (int64_t j = 0; j < std::min(slot, kMostValues); ++j) {
+      values.push_back(type.format(&output.message().data()[(i * slot + j) * type.bytes], 4));
+    }
+    fmt::print(to, "{}{}\n", absl::StrJoin(values, " "), slot > kMostValues ? " ..." : "");
+  }
+}
+
+void PrintNested(const ElementType& type, const char* data, Sizes shape, std::FILE* to) {
+  if (shape.empty()) {
+    const std::string text = type.format(data, 0);
+    std::fputs(text.ends_with("nan") || text.ends_with("inf") ? "null" : text.c_str(), to);
+    return;
+  }
+  std::fputc('[', to);
+  for (int64_t i = 0; i < shape[0]; ++i) {
+    if (i > 0) std::fputc(',', to);
+    PrintNested(type, data + i * Count(shape.subspan(1)) * type.bytes, shape.subspan(1), to);
+  }
+  std::fputc(']', to);
+}
+
+}  // namespace
+
+absl::Status PrintTable(const client::Prediction& prediction, std::FILE* to) {
+  for (const client::Output& output : prediction.outputs()) {
+    RAGTIME_ASSIGN_OR_RETURN(const ElementType* type, TypeOf(output));
+    fmt::print(to, "output {:?}: {} {}\n", output.name(), type->datatype, ListOf(output.shape()));
+    PrintRows(output, *type, to);
+  }
+  for (const std::string& name : prediction.FilledInputs()) {
+    fmt::print(to, "input {:?} was left out, and filled in\n", name);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status PrintJson(const client::Prediction& prediction, std::FILE* to) {
+  const auto json = [](const auto& value) { return nlohmann::json(value).dump(); };
+  fmt::print(to, R"({{"model":{},"version":{},"filled_inputs":{},"outputs":{{)",
+             json(prediction.model()), json(prediction.version()), json(prediction.FilledInputs()));
+  for (const char* comma = ""; const client::Output& output : prediction.outputs()) {
+    RAGTIME_ASSIGN_OR_RETURN(const ElementType* type, TypeOf(output));
+    std::vector<Sizes> shapes;
+    for (const v1::Shape& shape : output.message().sequence_shapes())
+      shapes.emplace_back(shape.sizes());
+    fmt::print(to, R"({}{}:{{"datatype":"{}","shape":{},"sequence_shapes":{},"values":)",
+               std::exchange(comma, ","), json(output.name()), type->datatype, json(output.shape()),
+               json(shapes));
+    PrintNested(*type, output.message().data().data(), output.shape(), to);
+    if (output.message().sequence_axis() > 0) {
+      fmt::print(to, R"(,"lengths":{},"mask":)", json(output.Lengths()));
+      PrintNested(*ElementType::Named("BOOL"), output.message().mask().data(), MaskShape(output),
+                  to);
+    }
+    std::fputc('}', to);
+  }
+  std::fputs("}}\n", to);
+  return absl::OkStatus();
+}
+
+absl::Status WriteNpyFiles(const client::Prediction& prediction,
+                           const std::filesystem::path& folder, std::FILE* to) {
+  std::error_code reported_by_the_write;
+  std::filesystem::create_directories(folder, reported_by_the_write);
+  std::set<std::string> written;
+  const auto write = [&](const std::string& name, const ElementType& type, Sizes shape,
+                         const std::string& data) {
+    const std::string path = folder / (absl::StrReplaceAll(name, {{"/", "_"}}) + ".npy");
+    if (type.numpy.empty()) return Unsupported("NumPy has no type for {}", type.datatype);
+    if (!written.insert(path).second) return Invalid("two outputs would both be {:?}", path);
+    if (!(std::ofstream(path, std::ios::binary) << NpyHeader(type, shape) << data << std::flush)) {
+      return Invalid("cannot write {:?}: {}", path, std::generic_category().message(errno));
+    }
+    fmt::print(to, "{}\n", path);
+    return absl::OkStatus();
+  };
+  for (const client::Output& output : prediction.outputs()) {
+    RAGTIME_ASSIGN_OR_RETURN(const ElementType* type, TypeOf(output));
+    RAGTIME_RETURN_IF_ERROR(write(output.name(), *type, output.shape(), output.message().data()));
+    if (output.message().sequence_axis() == 0) continue;
+    RAGTIME_RETURN_IF_ERROR(write(output.name() + ".mask", *ElementType::Named("BOOL"),
+                                  MaskShape(output), output.message().mask()));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace ragtime::cli

@@ -1,0 +1,26 @@
+// A prediction as text, or as files.
+
+#ifndef CLIENT_CLI_PRINT_H_
+#define CLIENT_CLI_PRINT_H_
+
+#include <cstdio>
+#include <filesystem>
+
+#include "absl/status/status.h"
+#include "client/prediction.h"
+
+namespace ragtime::cli {
+
+// For people: a row for each sequence, cut short.
+absl::Status PrintTable(const client::Prediction& prediction, std::FILE* to);
+
+// Whole and exact. NaN and infinity become null.
+absl::Status PrintJson(const client::Prediction& prediction, std::FILE* to);
+
+// Writes OUTPUT.npy, and OUTPUT.mask.npy where there is a mask, and prints their paths.
+absl::Status WriteNpyFiles(const client::Prediction& prediction,
+                           const std::filesystem::path& folder, std::FILE* to);
+
+}  // namespace ragtime::cli
+
+#endif  // CLIENT_CLI_PRINT_H_

@@ -1,0 +1,13 @@
+"""Client for Ragtime: sequences of any lengths in, padded arrays and masks out.
+
+with Client("127.0.0.1:8001") as client:
+    prediction = client.predict("minilm", {"input_ids": [[101, 7592, 102], [101, 102]]})
+output = prediction["last_hidden_state"]
+output.values  # float32 [2, 3, 384]
+output.mask    # [[True, True, True], [True, True, False]]
+"""
+
+from ragtime_client._client import Client, RagtimeError
+from ragtime_client._replies import ModelInfo, Output, Port, Prediction
+
+__all__ = ["Client", "ModelInfo", "Output", "Port", "Prediction", "RagtimeError"]

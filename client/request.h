@@ -1,0 +1,53 @@
+#ifndef CLIENT_REQUEST_H_
+#define CLIENT_REQUEST_H_
+
+#include <optional>
+#include <ranges>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "client/datatype.h"
+#include "ragtime/v1/inference.pb.h"
+
+namespace ragtime::client {
+
+// Builds a Predict request. An input's name may be empty if the model needs only one.
+class Request {
+ public:
+  // The shape of one sequence, without the batch axis. Nothing means one axis.
+  using Shape = std::optional<std::vector<int64_t>>;
+
+  explicit Request(const std::string& model, const std::string& version = "");
+
+  // Appends one sequence to an input. The values must have the model's type.
+  template <std::ranges::contiguous_range Values>
+  Request& Add(const std::string& input, const Values& values, const Shape& shape = std::nullopt) {
+    using T = std::ranges::range_value_t<Values>;
+    return AddRaw(input, DatatypeOf<T>(),
+                  {reinterpret_cast<const char*>(std::data(values)), std::size(values) * sizeof(T)},
+                  shape);
+  }
+  Request& AddRaw(const std::string& input, const std::string& datatype, std::string bytes,
+                  const Shape& shape);
+
+  // Appends a sequence whose `integers` or `floats` the caller fills in, and the server converts.
+  v1::Sequence& AddTyped(const std::string& input, const Shape& shape);
+
+  // Without this, all outputs come back, padded with 0 and masked. An empty name means all.
+  Request& Want(const std::string& output, double padding_value = 0, bool mask = true);
+
+  // The first mistake made in building it, which Client::Predict returns.
+  const absl::Status& status() const { return status_; }
+  const v1::PredictRequest& message() const { return message_; }
+
+ private:
+  v1::Input& FindInput(const std::string& name);
+
+  v1::PredictRequest message_;
+  absl::Status status_;
+};
+
+}  // namespace ragtime::client
+
+#endif  // CLIENT_REQUEST_H_
