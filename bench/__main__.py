@@ -1,0 +1,75 @@
+"""Races Ragtime against ONNX Runtime and OpenVINO. Nothing else should run meanwhile."""
+
+import argparse
+import tempfile
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from statistics import median
+
+from bench import report
+from bench.race import run_race
+from bench.track import Track, measure_peak
+from bench.workloads import SCALING, WORKLOADS, Workload
+from examples.local_server import LocalServer
+from examples.minilm import fetch_model
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("scripts/bench", description=__doc__)
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
+    parser.add_argument("--rounds", type=int, default=5, help="paired runs (default: 5)")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting")
+    what = parser.add_mutually_exclusive_group()
+    what.add_argument("--chart", type=Path, metavar="FILE.svg", help="also draw the results")
+    what.add_argument("--profile", action="store_true", help="only show Ragtime's time by node")
+    what.add_argument("--scaling", action="store_true", help="only try 10x the rows and requests")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.workloads) - WORKLOADS.keys():
+        parser.error(f"there is no workload {unknown.pop()!r}; try {', '.join(WORKLOADS)}")
+    if arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    return arguments
+
+
+def measure_scaling(track_for: Callable[[Workload], Track], rounds: int) -> str:
+    laps = [[track_for(workload).engine().seconds for workload in SCALING] for _ in range(rounds)]
+    rows = [["", "Time per token", "GFLOP/s"]]
+    for workload, seconds in zip(SCALING, map(median, zip(*laps, strict=True)), strict=True):
+        each, rate = seconds / workload.tokens(), workload.operations() / seconds
+        rows.append([workload.name, f"{each * 1e6:.0f} us", f"{rate / 1e9:.0f}"])
+    return report.table(rows)
+
+
+def main(arguments: argparse.Namespace, folder: Path) -> None:
+    model = fetch_model()
+    workloads = [WORKLOADS[name] for name in arguments.workloads or WORKLOADS]
+
+    def track_for(workload: Workload) -> Track:
+        return Track(workload, model, folder, arguments.set)
+
+    if arguments.scaling:
+        print(measure_scaling(track_for, arguments.rounds))
+        return
+    if arguments.profile:
+        for workload in workloads:
+            print(f"{workload.name}\n{track_for(workload).profile()}")
+        return
+
+    settings = [f"--set=minilm.{setting}" for setting in arguments.set]
+    with LocalServer(f"minilm={model}", *settings) as server:
+        races = [run_race(track_for(w), server, "minilm", arguments.rounds) for w in workloads]
+    machine = measure_peak()
+    peak = median(peak for race in races for peak in race.peaks)
+    print(
+        f"{machine['threads']} threads, {machine['isa']}, peak {peak / 1e9:.0f} GFLOP/s; "
+        f"ONNX Runtime {version('onnxruntime')}, OpenVINO {version('openvino')}; "
+        f"medians of {arguments.rounds} rounds\n\n{report.summarise(races)}"
+    )
+    if arguments.chart:
+        report.draw(races, arguments.chart)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(parse_arguments(), Path(scratch))

@@ -1,0 +1,153 @@
+// Ragtime's side of the benchmarks. Each command makes one measurement and prints it as JSON.
+//
+//   ragtime-bench peak
+//   ragtime-bench engine|profile MODEL.onnx SEQUENCES IN_FLIGHT ANSWERS [KEY=VALUE]...
+//   ragtime-bench server HOST:PORT/MODEL SEQUENCES IN_FLIGHT ANSWERS
+//
+// SEQUENCES has a line of token ids for each request. ANSWERS gets the raw first output of the
+// first few. The threads are as many as the process may use.
+
+#include <fstream>
+#include <iterator>
+#include <sstream>
+
+#include "absl/strings/str_split.h"
+#include "base/status.h"
+#include "bench/closed_loop.h"
+#include "bench/peak.h"
+#include "bench/profile.h"
+#include "client/client.h"
+#include "engine/model/items.h"
+#include "engine/model/padded_output.h"
+#include "engine/scheduler/cores.h"
+#include "engine/tensor/padding.h"
+
+namespace ragtime::bench {
+namespace {
+
+constexpr size_t kKeptAnswers = 32;
+
+void Require(const absl::Status& status) {
+  if (status.ok()) return;
+  fmt::print(stderr, "ragtime-bench: {}\n", MessageOf(status));
+  std::_Exit(1);
+}
+
+template <typename T>
+T Require(absl::StatusOr<T> result) {
+  Require(result.status());
+  return *std::move(result);
+}
+
+class Load {
+ public:
+  explicit Load(const std::vector<std::string>& args)
+      : in_flight_(std::stoi(args[3])), answers_path_(args[4]) {
+    std::ifstream file(args[2]);
+    for (std::string line; std::getline(file, line);) {
+      std::istringstream ids(line);
+      sequences_.emplace_back(std::istream_iterator<int64_t>(ids),
+                              std::istream_iterator<int64_t>());
+    }
+    if (sequences_.empty()) Require(Invalid("{:?} has no sequences", args[2]));
+  }
+
+  const std::vector<std::vector<int64_t>>& sequences() const { return sequences_; }
+
+  void Keep(size_t index, const std::string& answer) {
+    if (index < answers_.size()) answers_[index] = answer;
+  }
+
+  void WarmUp(Send send) const { RunClosedLoop((sequences_.size() + 3) / 4, in_flight_, send); }
+
+  // The members of a JSON object.
+  std::string Measure(Send send) {
+    const Timing timing = RunClosedLoop(sequences_.size(), in_flight_, send);
+    std::ofstream file(answers_path_, std::ios::binary);
+    for (const std::string& answer : answers_) file << answer;
+    return fmt::format(R"("seconds": {}, "cpu_seconds": {}, "median_latency": {})", timing.seconds,
+                       timing.cpu_seconds, timing.median_latency);
+  }
+
+ private:
+  const int in_flight_;
+  const std::string answers_path_;
+  std::vector<std::vector<int64_t>> sequences_;
+  std::vector<std::string> answers_{kKeptAnswers};
+};
+
+// Does all that the server does for a request, but for the wire.
+void MeasureEngine(const std::vector<std::string>& args) {
+  std::map<std::string, std::string> pairs;
+  for (size_t i = 5; i < args.size(); ++i) {
+    pairs.insert(std::pair<std::string, std::string>(absl::StrSplit(args[i], '=')));
+  }
+  const auto start = std::chrono::steady_clock::now();
+  const auto model =
+      Require(Model::Load(args[1], Require(Settings::Parse(pairs)), Require(HostTarget())));
+  const std::chrono::duration<double> load_time = std::chrono::steady_clock::now() - start;
+  const int input = Require(model->signature().FindInput("input_ids"));
+  const Port& output = model->signature().outputs[0];
+  const Tensor padding = Require(PaddingScalar(output.dtype, 0));
+
+  Load load(args);
+  Profile profile;
+  Scheduler scheduler(
+      {.threads = UsableCores(), .observer = std::bind_front(&Profile::Add, &profile)});
+  const auto send = [&](size_t index, const std::function<void()>& done) {
+    const std::vector<int64_t>& ids = load.sequences()[index];
+    std::vector<std::vector<Tensor>> sequences(model->signature().inputs.size());
+    sequences[input] = {Tensor::Of<int64_t>({std::ssize(ids)}, ids)};
+    scheduler.Submit(
+        {model, Require(ItemsFromSequences(*model, std::move(sequences))).items, {0}},
+        [&, index, done](absl::StatusOr<Results> results) {
+          load.Keep(
+              index,
+              Require(PaddedOutput::Of(output, Require(std::move(results))[0])).Values(padding));
+          done();
+        });
+  };
+  load.WarmUp(send);
+  profile.Clear();
+  fmt::print("{{{}, \"load_seconds\": {}, \"weight_bytes\": {}}}\n", load.Measure(send),
+             load_time.count(), model->plan().weight_bytes());
+  if (args[0] == "profile") fmt::print("{}", profile.Report(model->plan()));
+}
+
+void MeasureServer(const std::vector<std::string>& args) {
+  const std::pair<std::string, std::string> address_and_model = absl::StrSplit(args[1], '/');
+  const client::Client client(address_and_model.first);
+  Load load(args);
+  std::vector<client::Request> requests;
+  for (const std::vector<int64_t>& ids : load.sequences()) {
+    requests.emplace_back(address_and_model.second).Add("input_ids", ids);
+  }
+  const auto send = [&](size_t index, const std::function<void()>& done) {
+    client.Predict(requests[index], [&, index, done](absl::StatusOr<client::Prediction> reply) {
+      load.Keep(index, Require(std::move(reply)).outputs()[0].message().data());
+      done();
+    });
+  };
+  load.WarmUp(send);
+  fmt::print("{{{}}}\n", load.Measure(send));
+}
+
+void Main(const std::vector<std::string>& args) {
+  const std::string command = args.empty() ? "" : args[0];
+  if (command == "peak") {
+    const Target target = Require(HostTarget());
+    fmt::print("{{\"flops\": {}, \"threads\": {}, \"isa\": \"{}\"}}\n",
+               MeasurePeak(target.isa, UsableCores()), UsableCores(), kernels::IsaName(target.isa));
+  } else if ((command == "engine" || command == "profile") && args.size() >= 5) {
+    MeasureEngine(args);
+  } else if (command == "server" && args.size() == 5) {
+    MeasureServer(args);
+  } else {
+    Require(Invalid("this is scripts/bench's driver; bench/driver.cc lists its commands"));
+  }
+}
+
+}  // namespace
+}  // namespace ragtime::bench
+
+int main(int argc, char** argv) { ragtime::bench::Main({argv + 1, argv + argc}); }

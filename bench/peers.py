@@ -1,0 +1,131 @@
+"""The peers' side of a benchmark: one measurement in a process of its own, printed as JSON.
+
+    python -m bench.peers PEER MODE MODEL SEQUENCES ANSWERS
+
+The files are those of bench/driver.cc.
+"""
+
+import json
+import os
+import statistics
+import sys
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Feed = dict[str, NDArray[np.int64]]
+Infer = Callable[[Feed], NDArray[np.float32]]
+
+CORES = len(os.sched_getaffinity(0))
+IN_FLIGHT = 64
+KEPT_ANSWERS = 32
+
+
+@dataclass(frozen=True)
+class Mode:
+    workers: int  # They divide the cores among them.
+    batch: int
+
+
+MODES = {
+    "one at a time": Mode(workers=1, batch=1),
+    "a worker per core": Mode(workers=CORES, batch=1),
+    "sorted batches": Mode(workers=1, batch=8),
+    "sorted batches per core": Mode(workers=CORES, batch=8),
+}
+
+
+def load_onnx_runtime(model: str, mode: Mode) -> tuple[Infer, float]:
+    import onnxruntime
+
+    start = time.perf_counter()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = CORES // mode.workers
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return lambda feed: session.run(None, feed)[0], time.perf_counter() - start
+
+
+def load_openvino(model: str, mode: Mode) -> tuple[Infer, float]:
+    os.environ["CI"] = "true"  # Turns its telemetry off.
+    import openvino
+
+    start = time.perf_counter()
+    settings = {
+        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_NUM_THREADS": CORES,
+        "NUM_STREAMS": mode.workers,
+        "ENABLE_HYPER_THREADING": True,
+    }
+    compiled = openvino.Core().compile_model(model, "CPU", settings)
+    mine = threading.local()
+
+    def infer(feed: Feed) -> Any:
+        if not hasattr(mine, "request"):
+            mine.request = compiled.create_infer_request()
+        return mine.request.infer(feed, share_inputs=True)[0]
+
+    return infer, time.perf_counter() - start
+
+
+PEERS = {"ONNX Runtime": load_onnx_runtime, "OpenVINO": load_openvino}
+
+
+def form_batches(sequences: list[list[int]], size: int) -> list[list[int]]:
+    """Indices of sequences, sorted by length among those in flight together."""
+    if size == 1:
+        return [[index] for index in range(len(sequences))]
+    batches = []
+    for first in range(0, len(sequences), IN_FLIGHT):
+        window = range(first, min(first + IN_FLIGHT, len(sequences)))
+        order = sorted(window, key=lambda index: -len(sequences[index]))
+        batches += [order[at : at + size] for at in range(0, len(order), size)]
+    return batches
+
+
+def pad(sequences: list[list[int]]) -> Feed:
+    ids = np.zeros((len(sequences), max(map(len, sequences))), np.int64)
+    for row, sequence in zip(ids, sequences, strict=True):
+        row[: len(sequence)] = sequence
+    mask = (ids != 0).astype(np.int64)
+    return {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+
+
+def main(peer: str, mode_name: str, model: str, sequences_file: str, answers_file: str) -> None:
+    mode = MODES[mode_name]
+    lines = Path(sequences_file).read_text().splitlines()
+    sequences = [list(map(int, line.split())) for line in lines]
+    batches = form_batches(sequences, mode.batch)
+    # Padding happens before the clock starts, in the peer's favour.
+    feeds = [pad([sequences[index] for index in batch]) for batch in batches]
+    infer, load_seconds = PEERS[peer](model, mode)
+    answers = {}
+
+    def run(batch: list[int], feed: Feed) -> float:
+        start = time.perf_counter()
+        output = infer(feed)
+        latency = time.perf_counter() - start
+        for index, steps in zip(batch, output, strict=True):
+            if index < KEPT_ANSWERS:
+                answers[index] = steps[: len(sequences[index])].tobytes()
+        return latency
+
+    with ThreadPoolExecutor(mode.workers) as workers:
+        list(workers.map(run, batches[: len(batches) // 4], feeds))  # To warm up.
+        start = time.perf_counter()
+        latencies = list(workers.map(run, batches, feeds))
+        seconds = time.perf_counter() - start
+
+    Path(answers_file).write_bytes(b"".join(answers[index] for index in sorted(answers)))
+    latency = statistics.median(latencies)
+    print(json.dumps({"seconds": seconds, "median_latency": latency, "load_seconds": load_seconds}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,97 @@
+"""Alternates the contenders on one workload, and pairs their times."""
+
+import re
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import median
+
+from bench.peers import CORES, MODES, PEERS
+from bench.track import Lap, Track, measure_peak
+from bench.workloads import Workload
+from examples.local_server import LocalServer
+
+Entry = tuple[str, str]  # A peer, and its mode.
+
+# After the first round, a mode that took this much longer than its peer's best stops running.
+HOPELESS = 1.25
+
+
+@dataclass
+class Race:
+    """Each list has an element for each round."""
+
+    workload: Workload
+    engine: list[Lap] = field(default_factory=list)
+    server: list[Lap] = field(default_factory=list)
+    peers: dict[Entry, list[Lap]] = field(default_factory=dict)
+    peaks: list[float] = field(default_factory=list)
+    resident_bytes: list[int] = field(default_factory=list)
+    """The server's highest during each round."""
+    worst_error: float = 0
+
+    def cost(self, lap: Lap) -> float:
+        """Seconds for a request, of which less is better."""
+        if self.workload.is_latency:
+            return lap.median_latency
+        return lap.seconds / self.workload.requests
+
+    def median_cost(self, laps: list[Lap]) -> float:
+        return median(map(self.cost, laps))
+
+    def best(self, peer: str | None = None) -> Entry:
+        """The fastest mode of one peer, or of all."""
+        finishers = [entry for entry, laps in self.peers.items() if len(laps) == len(self.engine)]
+        entries = [entry for entry in finishers if peer in (None, entry[0])]
+        return min(entries, key=lambda entry: self.median_cost(self.peers[entry]))
+
+    def ratios(self) -> list[float]:
+        pairs = zip(self.peers[self.best()], self.engine, strict=True)
+        return [self.cost(theirs) / self.cost(ours) for theirs, ours in pairs]
+
+    def server_shares(self) -> list[float]:
+        """Of the engine's throughput, with the load generator's own CPU time set aside."""
+        pairs = zip(self.engine, self.server, strict=True)
+        return [alone.seconds / (lap.seconds - lap.cpu_seconds / CORES) for alone, lap in pairs]
+
+    def peak_share(self, laps: list[Lap]) -> float:
+        operations = self.workload.operations() / self.workload.requests
+        pairs = zip(laps, self.peaks, strict=True)
+        return median(operations / self.cost(lap) / peak for lap, peak in pairs)
+
+
+def _take_high_water_mark(server: LocalServer) -> int:
+    process = Path("/proc", str(server.process.pid))
+    kilobytes = re.findall(r"VmHWM:\s*(\d+)", (process / "status").read_text())[0]
+    (process / "clear_refs").write_text("5")  # Resets the mark.
+    return int(kilobytes) * 1024
+
+
+def run_race(track: Track, server: LocalServer, name: str, rounds: int) -> Race:
+    race = Race(track.workload)
+    modes = ["one at a time"] if track.workload.is_latency else list(MODES)
+    entries = [(peer, mode) for peer in PEERS for mode in modes]
+
+    def run_ours() -> None:
+        race.peaks.append(measure_peak()["flops"])
+        race.engine.append(track.engine())
+        _take_high_water_mark(server)
+        race.server.append(track.server(server.grpc, name))
+        race.resident_bytes.append(_take_high_water_mark(server))
+
+    def run_peers() -> None:
+        for entry in entries:
+            race.peers.setdefault(entry, []).append(track.peer(*entry))
+
+    def has_a_chance(entry: Entry) -> bool:
+        best = race.peers[race.best(entry[0])]
+        return race.cost(race.peers[entry][0]) < HOPELESS * race.cost(best[0])
+
+    for number in range(rounds):
+        print(f"{track.workload.name}: round {number + 1} of {rounds}", file=sys.stderr)
+        for run in (run_ours, run_peers) if number % 2 else (run_peers, run_ours):
+            run()
+        if number == 0:
+            entries = list(filter(has_a_chance, entries))
+    race.worst_error = track.worst_error
+    return race

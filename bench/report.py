@@ -1,0 +1,96 @@
+"""Races as Markdown tables, and as a chart."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from statistics import median
+
+from bench.peers import PEERS
+from bench.race import Race
+from bench.track import Lap
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = [rows[0], ["-" * width for width in widths], *rows[1:]]
+    return "".join("| " + " | ".join(map(str.ljust, line, widths)) + " |\n" for line in lines)
+
+
+def _spread(values: list[float], form: str) -> str:
+    return f"{form} ({form} to {form})".format(median(values), min(values), max(values))
+
+
+def _speed(race: Race, laps: list[Lap]) -> str:
+    cost = race.median_cost(laps)
+    if race.workload.is_latency:
+        return f"{cost * 1e3:.2f} ms"
+    return f"{race.workload.tokens() / race.workload.requests / cost:,.0f} tokens/s"
+
+
+def _best_speed(peer: str) -> Callable[[Race], str]:
+    return lambda race: _speed(race, race.peers[race.best(peer)])
+
+
+def _server(race: Race) -> str:
+    if race.workload.is_latency:
+        return _speed(race, race.server)
+    return _spread(race.server_shares(), "{:.0%}") + " of the engine"
+
+
+def _peak_shares(race: Race) -> str:
+    return f"{race.peak_share(race.engine):.0%}, {race.peak_share(race.peers[race.best()]):.0%}"
+
+
+def _load_times(race: Race) -> str:
+    def typical(laps: list[Lap]) -> float:
+        return median(lap.load_seconds for lap in laps)
+
+    return f"{typical(race.engine):.2f} s, {min(map(typical, race.peers.values())):.2f} s"
+
+
+def _resident(race: Race) -> str:
+    return f"{race.resident_bytes[0] / 1e6:.0f} MB, {race.resident_bytes[-1] / 1e6:.0f} MB"
+
+
+def _bound(race: Race) -> str:
+    return f"{1.3 * race.engine[0].weight_bytes / 1e6 + 150:.0f} MB"
+
+
+ROWS: dict[str, Callable[[Race], str]] = {
+    "Ragtime": lambda race: _speed(race, race.engine),
+    **{f"{peer}, at its best": _best_speed(peer) for peer in PEERS},
+    "Ratio to the faster peer": lambda race: _spread(race.ratios(), "{:.2f}x"),
+    "That peer's mode": lambda race: race.best()[1],
+    "Share of peak: ours, the peer's": _peak_shares,
+    "Over gRPC": _server,
+    "Answers differ by, of their range": lambda race: f"{race.worst_error:.0e}",
+    "Load time: ours, the quickest peer's": _load_times,
+    "Server's memory: first round, last": _resident,
+    "Bound: 1.3x the weights + 150 MB": _bound,
+}
+
+
+def summarise(races: list[Race]) -> str:
+    header = ["", *(race.workload.name for race in races)]
+    return table([header, *([label, *map(cell, races)] for label, cell in ROWS.items())])
+
+
+def draw(races: list[Race], path: Path) -> None:
+    from matplotlib import pyplot
+
+    pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "ragtime", "font.size": 9})
+    figure, panels = pyplot.subplots(
+        len(races), figsize=(7, 1.25 * len(races)), squeeze=False, layout="constrained"
+    )
+    for race, (panel,) in zip(races, panels, strict=True):
+        laps = {"Ragtime": race.engine} | {peer: race.peers[race.best(peer)] for peer in PEERS}
+        costs = [race.median_cost(each) for each in laps.values()]
+        lower_is_better = race.workload.is_latency
+        lengths = costs if lower_is_better else [1 / cost for cost in costs]
+        bars = panel.barh(list(laps), lengths, color=["#1f6feb"] + ["#afb8c1"] * len(PEERS))
+        panel.bar_label(bars, [_speed(race, each) for each in laps.values()], padding=4)
+        better = "shorter" if lower_is_better else "longer"
+        panel.set_title(f"{race.workload.name} ({better} is better)", loc="left")
+        panel.set(xticks=[], xlim=(0, 1.25 * max(lengths)), frame_on=False)
+        panel.tick_params(length=0)
+        panel.invert_yaxis()
+    figure.savefig(path, metadata={"Date": None, "Creator": None})
