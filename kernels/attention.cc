@@ -70,7 +70,8 @@ int64_t Attention::Blocks(Isa isa, const AttentionHead& head) {
 
 int64_t Attention::ScratchSize(Isa isa, const AttentionHead& head) {
   const Panels panels(isa, head);
-  return panels.width * (panels.features + 3 * panels.keys + panels.outputs);
+  return RoundUp(panels.width * (panels.features + 3 * panels.keys + panels.outputs),
+                 kCacheLineFloats);
 }
 
 void Attention::Run(const AttentionHead& head, int64_t block) {

@@ -31,7 +31,8 @@ class Attention {
   };
 
   static int64_t Blocks(Isa isa, const AttentionHead& head);
-  // The number of floats that `scratch` must hold.
+  // The number of floats that `scratch` must hold: whole cache lines. It must start at one, since
+  // Halide reads back its own outputs with aligned loads.
   static int64_t ScratchSize(Isa isa, const AttentionHead& head);
 
   Attention(Options options, float* scratch) : options_(options), scratch_(scratch) {}

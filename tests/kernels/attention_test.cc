@@ -1,5 +1,6 @@
 #include "kernels/attention.h"
 
+#include "kernels/tiling.h"
 #include "tests/kernels/kernel_test.h"
 
 namespace ragtime::kernels {
@@ -28,8 +29,12 @@ struct Problem {
 
   // Goes backwards, so that a short last block stages the mask before the whole ones use it.
   void Run(Isa isa, bool zero_nan_weights = false) const {
-    std::vector<float> scratch(Attention::ScratchSize(isa, head), NAN);
-    Attention attention({isa, kScale, zero_nan_weights}, scratch.data());
+    struct alignas(64) Line {
+      float floats[kCacheLineFloats];
+    } line;
+    std::ranges::fill(line.floats, NAN);
+    std::vector scratch(Attention::ScratchSize(isa, head) / kCacheLineFloats, line);
+    Attention attention({isa, kScale, zero_nan_weights}, scratch[0].floats);
     for (int64_t block = Attention::Blocks(isa, head); block-- > 0;) attention.Run(head, block);
   }
 
