@@ -36,7 +36,7 @@ class Output {
  private:
   template <typename T>
   static absl::Span<const T> SpanOf(const std::string& bytes) {
-    return {reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)};
+    return absl::MakeSpan(reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T));
   }
 
   absl::Status CheckType(const std::string& datatype) const;

@@ -6,13 +6,13 @@ find_package(gRPC REQUIRED)
 find_package(Halide REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(re2 REQUIRED)  # Through the module that gRPC brings.
 find_package(spdlog REQUIRED)
 find_package(Threads REQUIRED)
 
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
-pkg_check_modules(re2 REQUIRED IMPORTED_TARGET re2)
 
 # Only ONNX's message classes: its checker and shape inference stop at older opsets than we read.
 find_library(ONNX_PROTO_LIBRARY onnx_proto REQUIRED)

@@ -16,3 +16,16 @@ ragtime_test(kernels_test
   SOURCES kernels/attention_test.cc kernels/elementwise_test.cc kernels/normalize_test.cc
           kernels/product_test.cc
   LIBRARIES ragtime_kernels)
+
+ragtime_test(engine_test
+  SOURCES engine/cores_test.cc engine/dim_test.cc engine/same_bits_test.cc
+          engine/scheduler_test.cc engine/tensor_test.cc
+  LIBRARIES ragtime_engine)
+
+ragtime_test(server_test SOURCES server/admission_test.cc LIBRARIES ragtime_server)
+
+ragtime_test(client_test SOURCES client/client_test.cc LIBRARIES ragtime_client re2::re2)
+add_dependencies(client_test ragtime-server)
+target_compile_definitions(client_test PRIVATE
+  RAGTIME_SERVER="$<TARGET_FILE:ragtime-server>"
+  RAGTIME_MODEL="${PROJECT_SOURCE_DIR}/examples/spaces/spaces.onnx")

@@ -1,0 +1,87 @@
+// The C++ client, against a real server process and the model that ships in examples/.
+
+#include "client/client.h"
+
+#include <gmock/gmock.h>
+#include <re2/re2.h>
+
+#include <csignal>
+#include <cstdio>
+#include <future>
+
+#include "tests/status.h"
+
+namespace ragtime::client {
+namespace {
+
+using absl::StatusCode;
+using testing::ElementsAre;
+
+class ServerProcess {
+ public:
+  ServerProcess()
+      : log_(popen("echo $$; exec '" RAGTIME_SERVER "' '" RAGTIME_MODEL
+                   "' --grpc-port=0 --http-port=0 --metrics-port=0 2>&1",
+                   "r")) {
+    for (char line[1000]; std::fgets(line, sizeof line, log_) != nullptr;) {
+      RE2::FullMatch(line, "(\\d+)\n", &pid_);
+      RE2::PartialMatch(line, "gRPC on ([^,]+)", &address_);
+      if (RE2::PartialMatch(line, "info ready")) break;
+    }
+  }
+  ~ServerProcess() {
+    if (pid_ > 0) kill(pid_, SIGTERM);
+    for (char line[1000]; std::fgets(line, sizeof line, log_) != nullptr;) continue;
+    pclose(log_);
+  }
+
+  const std::string& address() const { return address_; }
+
+ private:
+  std::FILE* log_;
+  pid_t pid_ = 0;
+  std::string address_;
+};
+
+std::vector<int64_t> Bytes(std::string_view text) { return {text.begin(), text.end()}; }
+
+class ClientTest : public testing::Test {
+ protected:
+  ServerProcess server_;
+  const Client client_{server_.address()};
+};
+
+TEST_F(ClientTest, GetsValuesMaskAndLengths) {
+  const Prediction prediction = Must(client_.Predict(
+      Request("spaces").Add("text", Bytes("itis")).Add("text", Bytes("if")).Want("", -1)));
+  EXPECT_EQ(prediction.Find("other"), nullptr);
+  const Output& output = *prediction.Find("space_before");
+  EXPECT_THAT(output.shape(), ElementsAre(2, 4));
+  EXPECT_THAT(output.Lengths(), ElementsAre(4, 2));
+  EXPECT_THAT(output.mask(), ElementsAre(1, 1, 1, 1, 1, 1, 0, 0));
+  const auto no = testing::FloatNear(0, 0.5F);
+  const auto yes = testing::FloatNear(1, 0.5F);
+  EXPECT_THAT(Must(output.Values<float>()), ElementsAre(no, no, yes, no, no, no, -1, -1));
+  EXPECT_THAT(output.Values<double>(), Fails(StatusCode::kInvalidArgument, "FP32"));
+}
+
+TEST_F(ClientTest, CallsBack) {
+  Request request("spaces");
+  request.Add("", Bytes("word"));
+  std::promise<absl::StatusOr<Prediction>> answer;
+  client_.Predict(request,
+                  [&](absl::StatusOr<Prediction> got) { answer.set_value(std::move(got)); });
+  EXPECT_THAT(Must(answer.get_future().get()).outputs()[0].shape(), ElementsAre(1, 4));
+}
+
+TEST_F(ClientTest, DescribesAndReportsErrors) {
+  EXPECT_EQ(Must(client_.Describe("spaces")).inputs(0).datatype(), "INT64");
+  EXPECT_THAT(client_.Describe("other"), Fails(StatusCode::kNotFound, "other"));
+  EXPECT_THAT(client_.Predict(Request("spaces").Add("text", std::vector<int64_t>{256})),
+              Fails(StatusCode::kInvalidArgument, "sequence 0"));
+  EXPECT_THAT(client_.Predict(Request("spaces").Add("", Bytes("a")).Add("", std::vector{1.0F})),
+              Fails(StatusCode::kInvalidArgument, "FP32"));
+}
+
+}  // namespace
+}  // namespace ragtime::client

@@ -1,0 +1,26 @@
+import pytest
+from ragtime_client import Client
+
+from examples.local_server import LocalServer
+from tests.e2e import models
+
+
+@pytest.fixture(scope="session")
+def model_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    for name, build in models.SERVED.items():
+        build().save(folder / f"{name}.onnx")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def server(model_folder):
+    """Serves models.SERVED."""
+    with LocalServer(model_folder) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def client(server):
+    with Client(server.grpc) as connected:
+        yield connected

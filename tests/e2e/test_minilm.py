@@ -1,0 +1,79 @@
+"""An unmodified all-MiniLM-L6-v2, from Hugging Face."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from ragtime_client import Client
+
+from examples import minilm
+from examples.local_server import LocalServer
+from tests.e2e.calls import (
+    assert_fused_bert,
+    assert_near,
+    assert_same_bits,
+    bert_feed,
+    reference,
+    refusal,
+)
+
+
+@pytest.fixture(scope="module")
+def path(pytestconfig):
+    try:
+        return minilm.fetch_model()
+    except OSError as error:
+        if pytestconfig.getoption("require_hub"):
+            raise
+        pytest.skip(f"cannot download {minilm.REPOSITORY}: {error}")
+
+
+@pytest.fixture(scope="module")
+def sequences(path):
+    texts = ["", "Ça va? 你好!", *minilm.SENTENCES, " ".join(minilm.SENTENCES * 2)]
+    longest = minilm.tokenize([" ".join(minilm.SENTENCES * 10)])[0][:512]
+    return [*minilm.tokenize(texts), longest]
+
+
+@pytest.fixture(scope="module")
+def client(path):
+    with LocalServer(path) as server, Client(server.grpc) as connected:
+        yield connected
+
+
+def embed(client, sequences):
+    return client.predict("all-MiniLM-L6-v2", sequences)["last_hidden_state"].unpadded()
+
+
+def test_agrees_with_onnx_runtime_on_each_sequence_alone(path, client, sequences):
+    session = reference(path)
+    for ids, ours in zip(sequences, embed(client, sequences), strict=True):
+        assert_near(ours, session.run(None, bert_feed(ids))[0][0])
+
+
+def test_many_clients_get_the_bits_of_a_lone_thread(path, client, sequences):
+    setting = "--set=all-MiniLM-L6-v2.max_rows=1"
+    with LocalServer(path, "--threads=1", setting) as server, Client(server.grpc) as lone:
+        alone = embed(lone, sequences)
+    with ThreadPoolExecutor(16) as pool:
+        crowd = list(pool.map(lambda ids: embed(client, [ids])[0], sequences * 3))
+    for ours, expected in zip(crowd, alone * 3, strict=True):
+        assert_same_bits(ours, expected)
+
+
+def test_limits_are_the_models_own(client):
+    with refusal("INVALID_ARGUMENT", '"input_ids", sequence 1: 513 steps', "512"):
+        embed(client, [[101], [101] * 513])
+    with refusal("INVALID_ARGUMENT", '"input_ids", sequence 1: index 40000', "30522 rows"):
+        embed(client, [[101], [101, 40000]])
+
+
+def test_every_layer_is_fused(path):
+    assert_fused_bert(path, layers=6)
+
+
+@pytest.mark.usefixtures("path")
+def test_example_ranks_by_meaning(capsys):
+    minilm.main("a cat", ["Stock prices fell.", "A kitten is asleep."])
+    best, worst = capsys.readouterr().out.splitlines()[-2:]
+    assert "kitten" in best
+    assert "Stock" in worst

@@ -1,0 +1,186 @@
+#include "engine/scheduler/scheduler.h"
+
+#include <gmock/gmock.h>
+
+#include <latch>
+#include <mutex>
+#include <optional>
+
+#include "tests/engine/graph_builder.h"
+
+namespace ragtime {
+namespace {
+
+using absl::StatusCode;
+using testing::ElementsAre;
+
+constexpr int64_t kTableRows = 10;
+
+// Computes for a few steps, and only then looks its ids up in a table.
+std::shared_ptr<const Model> LateLookup(int64_t max_rows) {
+  GraphBuilder g;
+  const ValueId ids = g.Input("ids", DType::kInt64, {1, GraphBuilder::kAny});
+  const ValueId same = g("Neg", {g("Neg", {ids})});
+  return g.Load(g("Tanh", {g("Gather", {g.Weights({kTableRows, 4}), same})}),
+                {.max_rows = max_rows});
+}
+
+Item Ids(int64_t length, int64_t id = 0) {
+  return {Tensor::Of<int64_t>({1, length}, std::vector<int64_t>(length, id))};
+}
+
+// Holds the only worker until Finish, so that what shares a minibatch does not depend on timing.
+class SchedulerTest : public testing::Test {
+ protected:
+  void Start(Scheduler::Options options = {}) {
+    options.observer = [this](const Minibatch& minibatch, auto) {
+      rows_.push_back(minibatch.rows);
+    };
+    scheduler_.emplace(std::move(options));
+    scheduler_->Submit({model_, {Ids(1)}, {0}}, [this](const auto&) {
+      held_.count_down();
+      released_.wait();
+    });
+    held_.wait();
+    rows_.clear();
+  }
+
+  std::shared_ptr<Job> Submit(const std::string& name, std::vector<Item> items,
+                              const std::shared_ptr<const Model>& model = nullptr) {
+    return scheduler_->Submit({model ? model : model_, std::move(items), {0}, true},
+                              [this, name](absl::StatusOr<Results> results) {
+                                order_.push_back(name);
+                                answers_[name] = std::move(results);
+                              });
+  }
+
+  void Finish() {
+    released_.count_down();
+    scheduler_.reset();
+  }
+
+  const std::shared_ptr<const Model> model_ = LateLookup(10);
+  std::optional<Scheduler> scheduler_;
+  std::latch held_{1};
+  std::latch released_{1};
+  std::vector<int64_t> rows_;  // Of each minibatch, as it ends.
+  std::vector<std::string> order_;
+  std::map<std::string, absl::StatusOr<Results>> answers_;
+};
+
+TEST_F(SchedulerTest, PacksWhatWaitsUpToTheBudget) {
+  Start();
+  for (const int64_t length : {3, 4, 3, 9, 2}) Submit("", {Ids(length)});
+  Finish();
+  EXPECT_THAT(rows_, ElementsAre(10, 9, 2));
+}
+
+TEST_F(SchedulerTest, SmallRequestDoesNotWaitForALargeOne) {
+  Start();
+  Submit("large", std::vector(40, Ids(5)));
+  Submit("small", {Ids(1)});
+  Finish();
+  EXPECT_THAT(order_, ElementsAre("small", "large"));
+  EXPECT_EQ(rows_.front(), 6);
+  EXPECT_EQ(Must(answers_["large"])[0].size(), 40);
+}
+
+TEST_F(SchedulerTest, ItemOverBudgetRunsAloneAndGivesWay) {
+  Start();
+  Submit("long", {Ids(500)});
+  Submit("short", {Ids(2)});
+  Finish();
+  EXPECT_THAT(rows_, ElementsAre(2, 500));
+  EXPECT_EQ(Must(answers_["long"])[0][0].shape(), (Shape{1, 500, 4}));
+}
+
+TEST_F(SchedulerTest, ModelsTakeTurns) {
+  Start();
+  Submit("", std::vector(3, Ids(10)));
+  Submit("", std::vector(2, Ids(7)), LateLookup(10));
+  Finish();
+  EXPECT_THAT(rows_, ElementsAre(10, 7, 10, 7, 10));
+}
+
+TEST_F(SchedulerTest, ItemThatFailsInMidRunFailsOnlyItsRequest) {
+  Start();
+  Submit("before", {Ids(2, 3)});
+  Submit("bad", {Ids(1), Ids(2, kTableRows)});
+  Submit("after", {Ids(1), Ids(1), Ids(2, 3)});
+  Finish();
+  EXPECT_THAT(rows_, ElementsAre(9));
+  EXPECT_THAT(answers_["bad"],
+              Fails(StatusCode::kInvalidArgument,
+                    R"(input "ids", sequence 1: index 10 is outside the 10 rows)"));
+  EXPECT_TRUE(Must(answers_["before"])[0][0] == Must(answers_["after"])[0][2]);
+}
+
+TEST_F(SchedulerTest, FailureDropsTheRestOfItsRequest) {
+  Start();
+  Submit("bad", std::vector(50, Ids(10, -99)));
+  Finish();
+  EXPECT_THAT(rows_, ElementsAre(10));
+  EXPECT_THAT(order_, ElementsAre("bad"));
+}
+
+TEST_F(SchedulerTest, MemoryIsChargedToItsOwnRequest) {
+  Start({.max_request_bytes = 150});
+  Submit("greedy", {Ids(8)});
+  Submit("modest", {Ids(2)});
+  Finish();
+  EXPECT_THAT(rows_, ElementsAre(10));
+  EXPECT_THAT(answers_["greedy"], Fails(StatusCode::kResourceExhausted, "150"));
+  EXPECT_TRUE(answers_["modest"].ok());
+}
+
+TEST_F(SchedulerTest, FullQueueRefusesAndCancellingMakesRoom) {
+  Start({.max_waiting_items = 3});
+  const std::shared_ptr<Job> first = Submit("first", std::vector(3, Ids(1)));
+  Submit("refused", {Ids(1)});
+  scheduler_->Cancel(*first, absl::CancelledError("gone"));
+  scheduler_->Cancel(*first, absl::CancelledError("again"));
+  Submit("admitted", {Ids(7)});
+  Finish();
+  EXPECT_THAT(order_, ElementsAre("refused", "first", "admitted"));
+  EXPECT_THAT(answers_["refused"], Fails(StatusCode::kResourceExhausted, "at most 3"));
+  EXPECT_THAT(answers_["first"], Fails(StatusCode::kCancelled, "gone"));
+  EXPECT_THAT(rows_, ElementsAre(7));
+}
+
+TEST(SchedulerRaceTest, EachRequestIsAnsweredOnceThoughCancellingRacesFinishing) {
+  const auto model = LateLookup(16);
+  std::vector<std::atomic<int>> answers(3000);
+  {
+    Scheduler scheduler({.threads = 3});
+    std::shared_ptr<Job> last;
+    for (std::atomic<int>& count : answers) {
+      auto job =
+          scheduler.Submit({model, std::vector(3, Ids(5)), {0}}, [&](const auto&) { ++count; });
+      if (last != nullptr) scheduler.Cancel(*last, absl::CancelledError());
+      last = std::move(job);
+    }
+  }
+  EXPECT_EQ(std::ranges::count(answers, 1, [](const auto& count) { return count.load(); }), 3000);
+}
+
+TEST(TeamTest, IdleThreadsHelpWithALoop) {
+  constexpr int kThreads = 4;
+  std::atomic<bool> taken = false;
+  std::latch all_inside(kThreads);  // Opens only if each part has a thread of its own.
+  std::latch finished(1);
+  std::vector<int> visits(kThreads);
+  const Team team(kThreads, [&](Team::Worker& worker) {
+    if (taken.exchange(true)) return false;
+    worker.ForParts(kThreads, [&](int64_t part) {
+      ++visits[part];
+      all_inside.arrive_and_wait();
+    });
+    finished.count_down();
+    return true;
+  });
+  finished.wait();
+  EXPECT_THAT(visits, ElementsAre(1, 1, 1, 1));
+}
+
+}  // namespace
+}  // namespace ragtime
