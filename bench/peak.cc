@@ -9,7 +9,7 @@ namespace ragtime::bench {
 namespace {
 
 constexpr int kChains = 12;  // Enough independent sums to fill the pipelines.
-constexpr int64_t kRounds = 100'000'000;
+constexpr int64_t kRounds = 400'000'000;
 
 // Returns the operations done. The empty assembly keeps each value opaque, and in a register.
 template <int kLanes>

@@ -25,7 +25,8 @@ target_link_libraries(kernel_generators PRIVATE Halide::Generator)
 target_compile_options(kernel_generators PRIVATE -O0)
 set_target_properties(kernel_generators PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
 
-add_library(ragtime_kernels STATIC attention.cc elementwise.cc isa.cc normalize.cc product.cc)
+add_library(ragtime_kernels STATIC
+  attention.cc elementwise.cc isa.cc normalize.cc product.cc transpose.cc)
 target_link_libraries(ragtime_kernels PRIVATE Halide::Runtime)
 
 foreach(isa IN LISTS instruction_sets)
@@ -41,8 +42,11 @@ foreach(isa IN LISTS instruction_sets)
     add_custom_command(
       OUTPUT ${stem}.h ${stem}.o
       COMMAND kernel_generators -g ${generator} -f ragtime::kernels::${isa}::${generator}
-              -n ${generator} -e c_header,object -o ${folder}/halide
+              -n ${generator} -e c_header,assembly -o ${folder}/halide
               target=${halide_target_${isa}}-${halide_features}
+      # Halide 14's only prefetch is the one that passes by L2, which is where weights must wait.
+      COMMAND sed -i s/prefetchnta/prefetcht1/ ${stem}.s
+      COMMAND ${CMAKE_C_COMPILER} -c ${stem}.s -o ${stem}.o
       DEPENDS kernel_generators
       COMMENT "Generating ${generator} for ${isa}"
       VERBATIM)

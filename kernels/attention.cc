@@ -5,6 +5,7 @@
 
 #include "kernels/table.h"
 #include "kernels/tiling.h"
+#include "kernels/transpose.h"
 #include "kernels/view.h"
 
 namespace ragtime::kernels {
@@ -29,17 +30,7 @@ struct Panels {
 // Gives each row of `from` a lane of `panel`. Lanes that are left over hold zeros.
 void ToLanes(Matrix<const float> from, int64_t width, float* panel) {
   if (from.rows < width) std::fill_n(panel, from.columns * width, 0.0F);
-  for (int64_t lane = 0; lane < from.rows; ++lane) {
-#pragma GCC unroll 8
-    for (int64_t i = 0; i < from.columns; ++i) panel[i * width + lane] = from(lane, i);
-  }
-}
-
-void FromLanes(const float* panel, int64_t width, Matrix<float> to) {
-  for (int64_t lane = 0; lane < to.rows; ++lane) {
-#pragma GCC unroll 8
-    for (int64_t i = 0; i < to.columns; ++i) to(lane, i) = panel[i * width + lane];
-  }
+  CopyTransposed(from, {panel, from.columns, from.rows, width});
 }
 
 template <typename T>
@@ -102,7 +93,7 @@ void Attention::Run(const AttentionHead& head, int64_t block) {
                  panel(weights, head.keys.rows), panel(sums, panels.outputs));
 
   const Matrix<float> output = Rows(head.output, first, count);
-  FromLanes(sums, width, output);
+  CopyTransposed({sums, output.columns, count, width}, output);
   if (options_.zero_nan_weights) ZeroWhereWeightsAreNan(weights, head.keys.rows, width, output);
 }
 

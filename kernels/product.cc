@@ -34,7 +34,8 @@ int64_t BlockRows(const Product& product) {
 // the `next` panel meanwhile. `residual`, unless null, has the strides of `output`.
 void MultiplyPanel(const PackedWeights& weights, const float* input, int64_t panel, int64_t next,
                    const float* residual, Matrix<float> output) {
-  const int width = TilingFor(weights.isa).panel;
+  const Tiling tiling = TilingFor(weights.isa);
+  const int width = tiling.panel;
   const int64_t depth = weights.depth;
   const int64_t stride = output.row_stride;
 
@@ -42,7 +43,8 @@ void MultiplyPanel(const PackedWeights& weights, const float* input, int64_t pan
   const int64_t tiles = CeilDiv(output.rows, kTileRows);
   const int64_t low = output.rows / tiles;
   const int64_t tall_tiles = output.rows % tiles;
-  const auto pace = static_cast<int32_t>(CeilDiv(std::min(kCacheLineFloats, width), tiles));
+  const auto pace = static_cast<int32_t>(std::min<int64_t>(
+      CeilDiv(width * tiling.round, tiling.prefetches() * tiles), kCacheLineFloats));
 
   const auto run = [&](int64_t first_tile, int64_t row, int64_t count, int64_t height) {
     if (count == 0) return;
@@ -109,7 +111,12 @@ PackedWeights Pack(Isa isa, Matrix<const float> weights, const float* bias, floa
     const int64_t count = std::min<int64_t>(width, weights.columns - first);
     for (int j = 0; j < width; ++j) *to++ = bias != nullptr && j < count ? bias[first + j] : 0;
     for (int64_t k = 0; k < weights.rows; ++k) {
-      for (int j = 0; j < width; ++j) *to++ = j < count ? weights(k, first + j) : 0;
+      if (weights.column_stride == 1) {
+        to = std::copy_n(&weights(k, first), count, to);
+      } else {
+        for (int64_t j = 0; j < count; ++j) *to++ = weights(k, first + j);
+      }
+      to = std::fill_n(to, width - count, 0.0F);
     }
   }
   return {isa, weights.rows, weights.columns, storage};

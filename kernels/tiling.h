@@ -3,6 +3,7 @@
 #ifndef KERNELS_TILING_H_
 #define KERNELS_TILING_H_
 
+#include <algorithm>
 #include <cstdint>
 
 #include "kernels/isa.h"
@@ -17,7 +18,14 @@ inline constexpr int kTileRows = 6;
 inline constexpr int kMaxPanel = 64;
 
 struct Tiling {
-  int panel;           // Columns in a panel of packed weights.
+  // In a round: one for every two cache lines of weights, so two tiles can fetch a whole panel.
+  constexpr int prefetches() const { return std::max(panel * round / kCacheLineFloats / 2, 1); }
+
+  int panel;  // Columns in a panel of packed weights.
+  // Rows of a panel in one round of the inner loop. A core that runs two hardware threads has too
+  // few issue slots left to count and prefetch after every row. Without fused multiply-adds it
+  // must be 1, or LLVM would reorder the sums.
+  int round;
   int queries;         // Queries that attention handles side by side, one in each lane.
   int attention_rows;  // Keys, or value features, in one of attention's tiles.
 };
@@ -25,14 +33,15 @@ struct Tiling {
 constexpr Tiling TilingFor(Isa isa) {
   switch (isa) {
     case Isa::kAvx2:
+      return {.panel = 16, .round = 8, .queries = 16, .attention_rows = 4};
     case Isa::kNeon:
-      return {.panel = 16, .queries = 16, .attention_rows = 4};
+      return {.panel = 16, .round = 1, .queries = 16, .attention_rows = 4};
     case Isa::kAvx512:
-      return {.panel = 64, .queries = 16, .attention_rows = 8};
+      return {.panel = 64, .round = 2, .queries = 16, .attention_rows = 8};
     case Isa::kBaseline:
       break;
   }
-  return {.panel = 8, .queries = 8, .attention_rows = 4};
+  return {.panel = 8, .round = 1, .queries = 8, .attention_rows = 4};
 }
 
 constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }

@@ -14,7 +14,7 @@ endfunction()
 
 ragtime_test(kernels_test
   SOURCES kernels/attention_test.cc kernels/elementwise_test.cc kernels/normalize_test.cc
-          kernels/product_test.cc
+          kernels/product_test.cc kernels/transpose_test.cc
   LIBRARIES ragtime_kernels)
 
 ragtime_test(engine_test

@@ -109,7 +109,8 @@ def train(words: list[bytes], seconds: float) -> Tagger:
         optimizer.zero_grad()
         nn.functional.binary_cross_entropy(model(texts), tags).backward()
         optimizer.step()
-    return model.eval()
+    model.eval()
+    return model
 
 
 def export(model: Tagger, example: Tensor, path: Path) -> None:

@@ -15,32 +15,36 @@ class Product : public Halide::Generator<Product> {
   Input<Buffer<float>> panel{"panel", 2};  // (column, 1 + k): the bias, then the weights
   Input<bool> add_residual{"add_residual"};
   Input<Buffer<float>> residual{"residual", 3};
-  // While it works, the kernel prefetches from `ahead` on: `pace` floats for each line it reads.
+  // While it works, the kernel prefetches from `ahead` on, at intervals of `pace` floats.
   Input<const void*> ahead{"ahead"};
   Input<int32_t> pace{"pace"};
   Output<Buffer<float>> output{"output", 3};  // (column, row, tile)
 
   void generate() {
-    const int width = TilingFor(get_target()).panel;
+    const Tiling tiling = TilingFor(get_target());
     const int lanes = natural_vector_size<float>();
     const Expr depth = input.dim(0).extent();
-    Var column("column"), row("row"), tile("tile"), step("step");
-    RDom k(0, depth, "k");
+    const Expr rounds = depth / tiling.round;
+    Var column("column"), row("row"), tile("tile"), round("round");
+    RDom body(0, tiling.round, 0, rounds, "body");
+    RDom tail(rounds * tiling.round, depth % tiling.round, "tail");
+    const Expr k = body.y * tiling.round + body.x;
 
     // One accumulator for each output, filled in order of k whatever the tile's height: this is
     // why a row has the same bits wherever it lies.
     Func sum("sum"), prefetched("prefetched");
-    prefetched(step, tile) = Prefetch(tile * depth + step, width);
+    prefetched(round, tile) = Prefetch(tile * rounds + round, tiling.prefetches());
     sum(column, row, tile) = panel(column, 0);
     sum(column, row, tile) +=
-        After(prefetched(k, tile), input(k, row, tile)) * panel(column, k + 1);
+        After(prefetched(body.y, tile), input(k, row, tile)) * panel(column, k + 1);
+    sum(column, row, tile) += input(tail, row, tile) * panel(column, tail + 1);
     output(column, row, tile) =
         select(add_residual, strict_float(sum(column, row, tile) + residual(column, row, tile)),
                sum(column, row, tile));
 
     StartAtZero(input, panel, residual, output);
-    ArePanels(width, panel);
-    output.dim(0).set_extent(width);
+    ArePanels(tiling.panel, panel);
+    output.dim(0).set_extent(tiling.panel);
 
     // Each height gets straight-line code of its own, with the whole tile in registers.
     Var block("block");
@@ -52,19 +56,22 @@ class Product : public Halide::Generator<Product> {
           .specialize(add_residual);
     }
     output.split(row, block, row, 1).specialize(add_residual);
-    sum.compute_at(output, block).vectorize(column, lanes).unroll(column).unroll(row);
-    sum.update().reorder(column, row, k).vectorize(column, lanes).unroll(column).unroll(row);
-    prefetched.compute_at(sum, k);
+    const auto in_registers = [&](auto&& stage) {
+      stage.vectorize(column, lanes).unroll(column).unroll(row);
+    };
+    in_registers(sum.compute_at(output, block));
+    in_registers(sum.update(0).reorder(column, row, body.x, body.y).unroll(body.x));
+    in_registers(sum.update(1).reorder(column, row, tail));
+    prefetched.compute_at(sum, body.y);
   }
 
  private:
   // Func::prefetch can only run ahead at the speed of the loop, which asks for the whole next
   // panel during the first tile and stalls on memory. The intrinsic spreads it over all tiles.
-  Expr Prefetch(const Expr& steps_done, int width) {
-    const int lines = static_cast<int>(CeilDiv(width, kCacheLineFloats));
+  Expr Prefetch(const Expr& rounds_done, int count) {
     Expr all = 0;
-    for (int line = 0; line < lines; ++line) {
-      const Expr offset = (steps_done * lines + line) * pace;
+    for (int i = 0; i < count; ++i) {
+      const Expr offset = (rounds_done * count + i) * pace;
       all = all | Call::make(Int(32), Call::prefetch, {ahead, offset, 1, 0}, Call::Intrinsic);
     }
     return all;

@@ -1,0 +1,13 @@
+#ifndef RAGTIME_KERNELS_TRANSPOSE_H_
+#define RAGTIME_KERNELS_TRANSPOSE_H_
+
+#include "kernels/matrix.h"
+
+namespace ragtime::kernels {
+
+// to(j, i) = from(i, j). Any strides will do, and rows that are dense in both are fastest.
+void CopyTransposed(Matrix<const float> from, Matrix<float> to);
+
+}  // namespace ragtime::kernels
+
+#endif  // RAGTIME_KERNELS_TRANSPOSE_H_
