@@ -31,8 +31,8 @@ class Client {
 
   absl::StatusOr<Prediction> Predict(const Request& request) const;
 
-  // Returns at once. `done` runs on one of gRPC's threads, and must not block. The client and the
-  // request must live until then.
+  // Returns at once. `done` runs on the client's own thread, and must not own the client, whose
+  // destructor waits for all calls.
   void Predict(const Request& request, Callback done) const;
 
   absl::StatusOr<v1::DescribeResponse> Describe(const std::string& model,
@@ -41,7 +41,7 @@ class Client {
  private:
   struct Connection;
 
-  std::shared_ptr<const Connection> connection_;
+  std::shared_ptr<Connection> connection_;
 };
 
 }  // namespace ragtime::client

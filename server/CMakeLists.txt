@@ -1,8 +1,8 @@
 add_compile_definitions(RAGTIME_VERSION="${PROJECT_VERSION}")
 
 add_library(ragtime_server STATIC
-  admission.cc compute_service.cc discovery.cc http_port.cc metadata_services.cc metrics.cc
-  model_infer.cc options.cc predict.cc repository.cc server.cc wire.cc)
+  admission.cc compute_service.cc discovery.cc heartbeat.cc http_port.cc metadata_services.cc
+  metrics.cc model_infer.cc options.cc predict.cc repository.cc server.cc wire.cc)
 target_link_libraries(ragtime_server
   PUBLIC ragtime_engine ragtime_proto open_inference_proto absl::time PkgConfig::prometheus
          spdlog::spdlog

@@ -9,6 +9,7 @@
 
 #include "base/status.h"
 #include "proto/limits.h"
+#include "server/heartbeat.h"
 #include "server/metadata_services.h"
 
 namespace ragtime {
@@ -43,6 +44,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options,
 }
 
 Server::~Server() {
+  heartbeat_ = {};
   if (grpc_ != nullptr) grpc_->Shutdown(std::chrono::system_clock::now() + kDrainTime);
 }
 
@@ -88,6 +90,7 @@ absl::StatusOr<int> Server::OpenGrpc(const Options& options) {
                  options.host);
   }
   UpdateHealth();
+  heartbeat_ = StartHeartbeat(*grpc_);
   return port;
 }
 

@@ -5,6 +5,7 @@
 
 #include <memory>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "server/compute_service.h"
@@ -39,6 +40,7 @@ class Server {
   std::unique_ptr<HttpPort> probes_;
   std::unique_ptr<HttpPort> metrics_port_;
   std::unique_ptr<grpc::Server> grpc_;
+  std::jthread heartbeat_;
 };
 
 }  // namespace ragtime

@@ -63,13 +63,14 @@ inline constexpr TypeSet kNumbers =
 inline constexpr TypeSet kComputable = kNumbers | kBools;
 inline constexpr TypeSet kAnyType = kComputable | TypeSet{DType::kFloat16, DType::kBfloat16};
 
-#define RAGTIME_FOR_EACH_COMPUTABLE_TYPE(X)                                     \
-  X(kFloat32, float)                                                            \
-  X(kFloat64, double)                                                           \
-  X(kInt8, int8_t)                                                              \
-  X(kInt16, int16_t)                                                            \
-  X(kInt32, int32_t) X(kInt64, int64_t) X(kUint8, uint8_t) X(kUint16, uint16_t) \
-      X(kUint32, uint32_t) X(kUint64, uint64_t) X(kBool, bool)
+#define RAGTIME_FOR_EACH_COMPUTABLE_TYPE(X)                                       \
+  X(kFloat32, float)                                                              \
+  X(kFloat64, double)                                                             \
+  X(kInt8, int8_t)                                                                \
+  X(kInt16, int16_t)                                                              \
+  X(kInt32, int32_t)                                                              \
+  X(kInt64, int64_t) X(kUint8, uint8_t) X(kUint16, uint16_t) X(kUint32, uint32_t) \
+      X(kUint64, uint64_t) X(kBool, bool)
 
 template <typename T>
 inline constexpr DType kDTypeOf = DType::kUndefined;
