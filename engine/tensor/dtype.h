@@ -63,14 +63,12 @@ inline constexpr TypeSet kNumbers =
 inline constexpr TypeSet kComputable = kNumbers | kBools;
 inline constexpr TypeSet kAnyType = kComputable | TypeSet{DType::kFloat16, DType::kBfloat16};
 
+// clang-format off
 #define RAGTIME_FOR_EACH_COMPUTABLE_TYPE(X)                                       \
-  X(kFloat32, float)                                                              \
-  X(kFloat64, double)                                                             \
-  X(kInt8, int8_t)                                                                \
-  X(kInt16, int16_t)                                                              \
-  X(kInt32, int32_t)                                                              \
-  X(kInt64, int64_t) X(kUint8, uint8_t) X(kUint16, uint16_t) X(kUint32, uint32_t) \
-      X(kUint64, uint64_t) X(kBool, bool)
+  X(kFloat32, float) X(kFloat64, double) X(kBool, bool)                           \
+  X(kInt8, int8_t) X(kInt16, int16_t) X(kInt32, int32_t) X(kInt64, int64_t)       \
+  X(kUint8, uint8_t) X(kUint16, uint16_t) X(kUint32, uint32_t) X(kUint64, uint64_t)
+// clang-format on
 
 template <typename T>
 inline constexpr DType kDTypeOf = DType::kUndefined;
