@@ -92,15 +92,17 @@ void MeasureEngine(const std::vector<std::string>& args) {
 
   Load load(args);
   Profile profile;
-  Scheduler scheduler(
-      {.threads = UsableCores(), .observer = std::bind_front(&Profile::Add, &profile)});
+  Scheduler scheduler({.threads = UsableCores()});
   const auto send = [&](size_t index, const std::function<void()>& done) {
     const std::vector<int64_t>& ids = load.sequences()[index];
     std::vector<std::vector<Tensor>> sequences(model->signature().inputs.size());
     sequences[input] = {Tensor::Of<int64_t>({std::ssize(ids)}, ids)};
     scheduler.Submit(
-        {model, Require(ItemsFromSequences(*model, std::move(sequences))).items, {0}},
-        [&, index, done](absl::StatusOr<Results> results) {
+        {.model = model,
+         .items = Require(ItemsFromSequences(*model, std::move(sequences))).items,
+         .outputs = {0},
+         .observer = std::bind_front(&Profile::Add, &profile)},
+        [&, index, done](absl::StatusOr<Results> results, Clock::duration) {
           load.Keep(
               index,
               Require(PaddedOutput::Of(output, Require(std::move(results))[0])).Values(padding));

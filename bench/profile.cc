@@ -8,7 +8,7 @@
 
 namespace ragtime::bench {
 
-void Profile::Add(const Minibatch& minibatch, Scheduler::StepTimes times) {
+void Profile::Add(const Minibatch& minibatch, StepTimes times) {
   const absl::MutexLock lock(&mutex_);
   totals_.seconds.resize(minibatch.model().plan().steps().size());
   for (size_t i = 0; i < times.size(); ++i) {

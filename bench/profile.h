@@ -13,7 +13,7 @@ namespace ragtime::bench {
 // Adds up where one model's minibatches spend their time. Thread-safe.
 class Profile {
  public:
-  void Add(const Minibatch& minibatch, Scheduler::StepTimes times);
+  void Add(const Minibatch& minibatch, StepTimes times);
   void Clear();
 
   // A line for each step, and then for each operator.

@@ -3,9 +3,10 @@ find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(Protobuf REQUIRED)
 find_package(gRPC REQUIRED)
-find_package(Halide REQUIRED)
+find_package(Halide REQUIRED COMPONENTS Halide)  # Not its image formats.
 find_package(nlohmann_json REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(OpenSSL REQUIRED)
 find_package(re2 REQUIRED)  # Through the module that gRPC brings.
 find_package(spdlog REQUIRED)
 find_package(Threads REQUIRED)

@@ -5,7 +5,7 @@
 
 namespace ragtime {
 
-// For a request and for a reply. gRPC's own default, 4 MB, is too small for one batch of images.
+// The default, for a request and for a reply. gRPC's own, 4 MB, is too small for a batch of images.
 inline constexpr int kMaxMessageBytes = 512 << 20;
 
 }  // namespace ragtime

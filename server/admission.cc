@@ -5,7 +5,47 @@
 
 namespace ragtime {
 
-Admission::Admission(Limits limits) : limits_(limits), timer_([this] { LapseStalledReads(); }) {}
+Admission::Ticket::~Ticket() {
+  if (!entered_) return;
+  Hold(0);
+  const absl::MutexLock lock(&admission_.mutex_);
+  --admission_.load_.requests;
+}
+
+absl::Status Admission::Ticket::Enter() {
+  const absl::MutexLock lock(&admission_.mutex_);
+  if (admission_.closed_) return absl::UnavailableError("the server is stopping");
+  if (admission_.load_.requests >= admission_.options_.limit.requests) {
+    return Exhausted("the server is full: it has {} requests", admission_.load_.requests);
+  }
+  RAGTIME_RETURN_IF_ERROR(admission_.CheckBytes());
+  ++admission_.load_.requests;
+  entered_ = true;
+  return absl::OkStatus();
+}
+
+void Admission::Ticket::AwaitTurn(std::function<void(absl::Status)> turn) {
+  if (absl::Status refusal = Enter(); !refusal.ok()) return turn(std::move(refusal));
+  Admission& admission = admission_;  // Once in line, this ticket may be gone at any moment.
+  {
+    const absl::MutexLock lock(&admission.mutex_);
+    on_turn_ = std::move(turn);
+    admission.waiting_.push_back(this);
+  }
+  admission.StartReads();
+}
+
+void Admission::Ticket::Hold(int64_t bytes) {
+  {
+    const absl::MutexLock lock(&admission_.mutex_);
+    if (entered_) admission_.load_.bytes += bytes - std::exchange(bytes_, bytes);
+    if (admission_.reading_.erase(turn_) == 0) return;
+  }
+  admission_.StartReads();
+}
+
+Admission::Admission(Options options)
+    : options_(options), timer_([this] { LapseStalledReads(); }) {}
 
 Admission::~Admission() {
   {
@@ -15,52 +55,34 @@ Admission::~Admission() {
   timer_.join();
 }
 
-absl::Status Admission::Enter(Ticket& ticket, std::function<void()> read) {
-  {
-    const absl::MutexLock lock(&mutex_);
-    if (calls_ >= limits_.calls) return Exhausted("the server is full: it has {} requests", calls_);
-    if (bytes_ >= limits_.bytes) return Exhausted("the server is full: it holds {} bytes", bytes_);
-    ++calls_;
-    ticket.read_ = std::move(read);
-    waiting_.push_back(&ticket);
-  }
-  StartReads();
-  return absl::OkStatus();
-}
-
-absl::Status Admission::Received(Ticket& ticket, int64_t bytes) {
-  absl::Status status;
-  {
-    const absl::MutexLock lock(&mutex_);
-    reading_.erase(ticket.turn_);
-    if (bytes_ + bytes > limits_.bytes) {
-      status = Exhausted("the server is full: it holds {} bytes, and has no room for {} more",
-                         bytes_, bytes);
-    } else {
-      bytes_ += ticket.bytes_ = bytes;
-    }
-  }
-  StartReads();
-  return status;
-}
-
-void Admission::Leave(const Ticket& ticket) {
+Admission::Load Admission::load() const {
   const absl::MutexLock lock(&mutex_);
-  --calls_;
-  bytes_ -= ticket.bytes_;
+  return load_;
+}
+
+int64_t Admission::Close(absl::Duration timeout) {
+  const absl::MutexLock lock(&mutex_);
+  closed_ = true;
+  mutex_.AwaitWithTimeout(absl::Condition(this, &Admission::Empty), timeout);
+  return load_.requests;
+}
+
+absl::Status Admission::CheckBytes() const {
+  if (load_.bytes < options_.limit.bytes) return absl::OkStatus();
+  return Exhausted("the server is full: its requests hold {} bytes", load_.bytes);
 }
 
 void Admission::StartReads() {
   while (true) {
     absl::ReleasableMutexLock lock(&mutex_);
-    if (waiting_.empty() || std::ssize(reading_) >= limits_.reads) return;
+    if (waiting_.empty() || std::ssize(reading_) >= options_.reads) return;
     Ticket& ticket = *waiting_.front();
     waiting_.pop_front();
-    ticket.turn_ = ++turns_;
-    reading_[ticket.turn_] = absl::Now() + limits_.patience;
-    const std::function<void()> read = std::move(ticket.read_);
+    absl::Status room = CheckBytes();
+    if (room.ok()) reading_[ticket.turn_ = ++turns_] = absl::Now() + options_.patience;
+    const auto turn = std::move(ticket.on_turn_);
     lock.Release();
-    read();
+    turn(std::move(room));
   }
 }
 

@@ -1,37 +1,30 @@
-#ifndef SERVER_COMPUTE_SERVICE_H_
-#define SERVER_COMPUTE_SERVICE_H_
+#ifndef RAGTIME_SERVER_COMPUTE_SERVICE_H_
+#define RAGTIME_SERVER_COMPUTE_SERVICE_H_
 
 #include <grpcpp/generic/async_generic_service.h>
 
-#include "engine/scheduler/scheduler.h"
-#include "server/admission.h"
-#include "server/metrics.h"
-#include "server/repository.h"
+#include <atomic>
+
+#include "server/backend.h"
 
 namespace ragtime {
 
-// Serves the calls that run a model: Predict and ModelInfer.
+// Serves the calls that run a model: Predict, ModelInfer and ModelStreamInfer.
 //
 // A unary handler would start only once the whole message had arrived, too late to bound memory.
-// So these are generic streams that read one message, once admitted. Clients see no difference.
+// So all are generic streams, which read once they are admitted. Clients see no difference.
 class ComputeService : public grpc::CallbackGenericService {
  public:
-  ComputeService(const Repository& repository, Scheduler& scheduler, Metrics& metrics)
-      : repository_(repository), scheduler_(scheduler), metrics_(metrics) {}
+  explicit ComputeService(Backend& backend) : backend_(backend) {}
 
   grpc::ServerGenericBidiReactor* CreateReactor(
       grpc::GenericCallbackServerContext* context) override;
 
  private:
-  template <typename Codec>
-  class Call;
-
-  const Repository& repository_;
-  Scheduler& scheduler_;
-  Metrics& metrics_;
-  Admission admission_{{}};
+  Backend& backend_;
+  std::atomic<int> streams_ = 0;
 };
 
 }  // namespace ragtime
 
-#endif  // SERVER_COMPUTE_SERVICE_H_
+#endif  // RAGTIME_SERVER_COMPUTE_SERVICE_H_

@@ -1,11 +1,14 @@
 #include "server/discovery.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <fstream>
 #include <optional>
 
 #include "absl/strings/numbers.h"
 #include "base/status.h"
+#include "engine/model/settings.h"
 
 namespace ragtime {
 namespace {
@@ -13,10 +16,17 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kModelFile = "model.onnx";
+constexpr std::string_view kConfigFile = "config.pbtxt";
 
+// Files may vanish at any moment, so these questions never throw.
 bool Exists(const fs::path& path) {
   std::error_code ignored;
   return fs::exists(path, ignored);
+}
+
+bool IsFolder(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_directory(path, ignored);
 }
 
 // In order. Hidden ones, such as Kubernetes' "..data", are no models.
@@ -36,97 +46,124 @@ std::optional<int64_t> VersionOf(const fs::path& folder) {
   return version;
 }
 
+ModelSource NamedAfter(const fs::path& folder, std::map<int64_t, fs::path> versions) {
+  const fs::path config = folder / kConfigFile;
+  return {folder.has_filename() ? folder.filename() : "model", std::move(versions),
+          Exists(config) ? config : ""};
+}
+
 // A model.onnx is named after its model's folder, which may be a few levels up.
-ModelSource SourceOf(const fs::path& file) {
-  ModelSource source = {.name = file.stem(), .file = file};
-  if (file.filename() != kModelFile) return source;
+ModelSource FromFile(const fs::path& file) {
+  if (file.filename() != kModelFile) return {file.stem(), {{1, file}}};
   fs::path folder = file.parent_path();
   if (folder.filename() == "onnx") folder = folder.parent_path();
   if (folder.parent_path().filename() == "snapshots") {  // models--OWNER--NAME/snapshots/COMMIT
     const std::string cached = folder.parent_path().parent_path().filename();
     const size_t dashes = cached.rfind("--");
-    folder = dashes == std::string::npos ? cached : cached.substr(dashes + 2);
-  } else if (const std::optional<int64_t> version = VersionOf(folder)) {
-    source.version = *version;
-    folder = folder.parent_path();
+    return {dashes == std::string::npos ? cached : cached.substr(dashes + 2), {{1, file}}};
   }
-  if (folder.has_filename()) source.name = folder.filename();
-  return source;
+  const std::optional<int64_t> version = VersionOf(folder);
+  return NamedAfter(version ? folder.parent_path() : folder, {{version.value_or(1), file}});
 }
 
-// The file to load, if `path` is one model.
-std::optional<fs::path> FileOf(const fs::path& path) {
-  std::error_code ignored;
-  if (!fs::is_directory(path, ignored)) {
-    return path.extension() == ".onnx" ? std::optional(path) : std::nullopt;
-  }
+// Nothing unless the folder is one model's.
+std::optional<ModelSource> FromFolder(const fs::path& folder) {
   std::string commit;
-  std::ifstream(path / "refs/main") >> commit;
-  const fs::path folder = commit.empty() ? path : path / "snapshots" / commit;
-  for (const fs::path& file : {folder / kModelFile, folder / "onnx" / kModelFile}) {
-    if (Exists(file)) return file;
+  std::ifstream(folder / "refs/main") >> commit;
+  const fs::path top = commit.empty() ? folder : folder / "snapshots" / commit;
+  for (const fs::path& file : {top / kModelFile, top / "onnx" / kModelFile}) {
+    if (Exists(file)) return FromFile(file);
   }
-  fs::path highest;
-  for (const fs::path& entry : Entries(path)) {
-    if (VersionOf(entry) > VersionOf(highest) && Exists(entry / kModelFile)) highest = entry;
+  std::map<int64_t, fs::path> versions;
+  for (const fs::path& entry : Entries(folder)) {
+    const std::optional<int64_t> version = VersionOf(entry);
+    if (version &&
+        (Exists(entry / kModelFile) || (Exists(folder / kConfigFile) && IsFolder(entry)))) {
+      versions[*version] = entry;
+    }
   }
-  return highest.empty() ? std::nullopt : std::optional(highest / kModelFile);
+  return versions.empty() ? std::nullopt : std::optional(NamedAfter(folder, versions));
 }
 
-absl::StatusOr<std::vector<ModelSource>> Discover(const std::string& argument) {
+std::vector<ModelSource> FromPath(const fs::path& path) {
+  if (!IsFolder(path)) return {FromFile(path)};
+  if (const std::optional<ModelSource> one = FromFolder(path)) return {*one};
+  std::vector<ModelSource> sources;
+  for (const fs::path& entry : Entries(path)) {
+    if (!IsFolder(entry)) {
+      if (entry.extension() == ".onnx") sources.push_back(FromFile(entry));
+    } else if (const std::optional<ModelSource> one = FromFolder(entry)) {
+      sources.push_back(*one);
+    }
+  }
+  return sources;
+}
+
+absl::StatusOr<std::vector<ModelSource>> FromArgument(const std::string& argument,
+                                                      bool may_be_empty) {
   const size_t equals = Exists(argument) ? std::string::npos : argument.find('=');
   const std::string given = argument.substr(equals + 1);
   if (!Exists(given)) return Invalid("{:?} does not exist", given);
   const fs::path path = fs::absolute(given).lexically_normal();
-
-  std::vector<ModelSource> sources;
-  if (const std::optional<fs::path> file = fs::is_directory(path) ? FileOf(path) : path) {
-    sources.push_back(SourceOf(*file));
-  } else {
-    for (const fs::path& entry : Entries(path)) {
-      if (const std::optional<fs::path> inner = FileOf(entry)) sources.push_back(SourceOf(*inner));
-    }
-  }
-  if (sources.empty()) {
+  std::vector<ModelSource> sources = FromPath(path.has_filename() ? path : path.parent_path());
+  if (sources.empty() && !may_be_empty) {
     return Invalid(
         "{:?} holds no NAME.onnx, model.onnx, onnx/model.onnx or NAME/VERSION/model.onnx", given);
   }
-  if (equals == std::string::npos) return sources;
-  if (equals == 0 || sources.size() > 1)
+  if (equals == std::string::npos || sources.empty()) return sources;
+  if (equals == 0 || sources.size() > 1) {
     return Invalid("{:?} must give one name to one model", argument);
+  }
   sources[0].name = argument.substr(0, equals);
   return sources;
 }
 
-absl::Status ApplySettings(const std::vector<std::string>& settings,
-                           std::vector<ModelSource>& sources) {
-  std::map<std::string, std::map<std::string, std::string>> pairs;
-  for (const std::string& setting : settings) {
-    // Names may hold dots, so the longest that fits is the one that is meant.
-    std::string name;
-    for (const ModelSource& source : sources) {
-      if (setting.starts_with(source.name + ".")) name = std::max(name, source.name);
-    }
-    const size_t equals = setting.rfind('=');
-    if (name.empty() || equals == std::string::npos || equals <= name.size()) {
-      return Invalid("setting {:?} is not NAME.KEY=VALUE with the name of a model", setting);
-    }
-    pairs[name][setting.substr(0, equals).substr(name.size() + 1)] = setting.substr(equals + 1);
-  }
+absl::Status ApplySetting(const std::string& setting, bool may_name_none,
+                          std::vector<ModelSource>& sources) {
+  // Names may hold dots, so the longest that fits is the one that is meant.
+  ModelSource* named = nullptr;
   for (ModelSource& source : sources) {
-    RAGTIME_ASSIGN_OR_RETURN(source.settings,
-                             Within(source.name, Settings::Parse(pairs[source.name])));
+    if (!setting.starts_with(source.name + ".")) continue;
+    if (named == nullptr || source.name.size() > named->name.size()) named = &source;
   }
-  return absl::OkStatus();
+  const size_t equals = setting.rfind('=');
+  if (named == nullptr && may_name_none && equals != std::string::npos) return absl::OkStatus();
+  if (named == nullptr || equals == std::string::npos || equals <= named->name.size()) {
+    return Invalid("setting {:?} is not NAME.KEY=VALUE with the name of a model", setting);
+  }
+  named->settings[setting.substr(0, equals).substr(named->name.size() + 1)] =
+      setting.substr(equals + 1);
+  return Within(named->name, Settings::Parse(named->settings).status());
+}
+
+void AddStamps(const fs::path& path, int depth, std::string& stamps) {
+  struct stat file = {};
+  if (stat(path.c_str(), &file) != 0) return;
+  stamps += fmt::format("{} {} {} {}.{}\n", path.string(), file.st_ino, file.st_size,
+                        file.st_mtim.tv_sec, file.st_mtim.tv_nsec);
+  if (depth == 0) return;
+  for (const fs::path& entry : Entries(path)) AddStamps(entry, depth - 1, stamps);
 }
 
 }  // namespace
 
-absl::StatusOr<std::vector<ModelSource>> DiscoverModels(const std::vector<std::string>& paths,
-                                                        const std::vector<std::string>& settings) {
+std::string ModelSource::Fingerprint() const {
+  std::string stamps;
+  AddStamps(config, 0, stamps);
+  for (const auto& [version, path] : versions) {
+    AddStamps(path, 2, stamps);
+    if (IsFolder(path)) continue;
+    // Exporters put external weights into NAME.onnx.data or NAME.onnx_data.
+    for (const char* ending : {".data", "_data"}) AddStamps(path.string() + ending, 0, stamps);
+  }
+  return stamps;
+}
+
+absl::StatusOr<std::vector<ModelSource>> Shelves::Discover() const {
   std::vector<ModelSource> all;
   for (const std::string& path : paths) {
-    RAGTIME_ASSIGN_OR_RETURN(const std::vector<ModelSource> sources, Discover(path));
+    RAGTIME_ASSIGN_OR_RETURN(const std::vector<ModelSource> sources,
+                             FromArgument(path, may_change));
     for (const ModelSource& source : sources) {
       if (Quoted(source.name) != '"' + source.name + '"') {
         return Invalid("{} cannot name a model; give it another name with NAME=PATH",
@@ -135,12 +172,15 @@ absl::StatusOr<std::vector<ModelSource>> DiscoverModels(const std::vector<std::s
       if (const auto twin = std::ranges::find(all, source.name, &ModelSource::name);
           twin != all.end()) {
         return Invalid("{:?} and {:?} are both named {:?}; rename one with NAME=PATH",
-                       twin->file.string(), source.file.string(), source.name);
+                       twin->versions.begin()->second.string(),
+                       source.versions.begin()->second.string(), source.name);
       }
       all.push_back(source);
     }
   }
-  RAGTIME_RETURN_IF_ERROR(ApplySettings(settings, all));
+  for (const std::string& setting : settings) {
+    RAGTIME_RETURN_IF_ERROR(ApplySetting(setting, may_change, all));
+  }
   return all;
 }
 

@@ -2,11 +2,32 @@
 
 #include <httplib.h>
 
+#include <future>
+#include <list>
 #include <system_error>
 
 #include "base/status.h"
 
 namespace ragtime {
+
+namespace {
+
+// In the library's pool of eight threads, a probe would queue behind connections that send nothing.
+class ThreadPerConnection : public httplib::TaskQueue {
+  void enqueue(std::function<void()> serve) override {
+    constexpr size_t kMaxThreads = 256;
+    std::erase_if(threads_, [](const std::future<void>& thread) {
+      return thread.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+    });
+    if (threads_.size() >= kMaxThreads) threads_.pop_front();  // Waits for it.
+    threads_.push_back(std::async(std::launch::async, std::move(serve)));
+  }
+  void shutdown() override { threads_.clear(); }
+
+  std::list<std::future<void>> threads_;
+};
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<HttpPort>> HttpPort::Open(const std::string& host, int port,
                                                          const Routes& routes) {
@@ -16,14 +37,16 @@ absl::StatusOr<std::unique_ptr<HttpPort>> HttpPort::Open(const std::string& host
     const int yes = 1;
     setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
   });
-  // An open connection holds one of a few threads, and probes must not queue behind idle ones.
+  server->new_task_queue = [] { return new ThreadPerConnection; };
   server->set_keep_alive_max_count(1).set_keep_alive_timeout(1).set_payload_max_length(0);
   for (const auto& [path, route] : routes) {
-    server->Get(path, [route = route](const httplib::Request&, httplib::Response& response) {
-      const Reply reply = route();
-      response.status = reply.status;
-      response.set_content(reply.body, reply.content_type);
-    });
+    server->Get(path,
+                [route = route](const httplib::Request& request, httplib::Response& response) {
+                  const Reply reply = route({{request.matches.begin() + 1, request.matches.end()},
+                                             request.get_header_value("Authorization")});
+                  response.status = reply.status;
+                  response.set_content(reply.body, reply.content_type);
+                });
   }
   const int bound = port == 0                          ? server->bind_to_any_port(host)
                     : server->bind_to_port(host, port) ? port

@@ -1,11 +1,12 @@
-#ifndef SERVER_HTTP_PORT_H_
-#define SERVER_HTTP_PORT_H_
+#ifndef RAGTIME_SERVER_HTTP_PORT_H_
+#define RAGTIME_SERVER_HTTP_PORT_H_
 
 #include <functional>
 #include <map>
 #include <memory>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "absl/status/statusor.h"
 
@@ -15,15 +16,20 @@ class Server;
 
 namespace ragtime {
 
-// Answers GET requests for a few fixed paths, on threads of its own, until it is destroyed.
+// Answers GET requests, on threads of its own, until it is destroyed.
 class HttpPort {
  public:
+  struct Get {
+    std::vector<std::string> groups;  // What the route's pattern captured.
+    std::string authorization;
+  };
   struct Reply {
     int status;
     std::string body;
     std::string content_type = "application/json";
   };
-  using Routes = std::map<std::string, std::function<Reply()>>;
+  // By a regular expression for the whole path.
+  using Routes = std::map<std::string, std::function<Reply(const Get&)>>;
 
   // Port 0 picks a free one.
   static absl::StatusOr<std::unique_ptr<HttpPort>> Open(const std::string& host, int port,
@@ -42,4 +48,4 @@ class HttpPort {
 
 }  // namespace ragtime
 
-#endif  // SERVER_HTTP_PORT_H_
+#endif  // RAGTIME_SERVER_HTTP_PORT_H_

@@ -1,36 +1,49 @@
-#ifndef SERVER_MODEL_INFER_H_
-#define SERVER_MODEL_INFER_H_
+#ifndef RAGTIME_SERVER_MODEL_INFER_H_
+#define RAGTIME_SERVER_MODEL_INFER_H_
 
 #include <string>
 #include <vector>
 
-#include "engine/scheduler/job.h"
 #include "inference/service.pb.h"
-#include "server/repository.h"
+#include "server/codec.h"
 
 namespace ragtime {
 
-// One call of the Open Inference Protocol's ModelInfer, whose tensors run as one item.
-class ModelInferCodec {
+// The Open Inference Protocol's ModelInfer.
+class ModelInferCodec : public Codec {
  public:
-  using Message = inference::ModelInferRequest;
-  using Reply = inference::ModelInferResponse;
+  Message& message() override { return message_; }
+  const std::string& model() const override { return message_.model_name(); }
+  const std::string& version() const override { return message_.model_version(); }
 
-  static absl::StatusOr<Served> Find(const Repository& repository, const Message& message) {
-    return repository.Find(message.model_name(), message.model_version());
-  }
+  absl::StatusOr<Request> Decode(const Served& served, const Limits& limits) override;
+  absl::StatusOr<std::unique_ptr<Message>> Encode(const Served& served, const Limits& limits,
+                                                  Results results) const override;
 
-  // Takes the message's data. The model must have loaded.
-  absl::StatusOr<Request> Decode(const Served& served, Message& message);
-  absl::StatusOr<Reply> Encode(const Served& served, const Results& results) const;
+ protected:
+  absl::Status Fill(const Served& served, const Limits& limits, Results results,
+                    inference::ModelInferResponse& reply) const;
+
+  inference::ModelInferRequest message_;  // Once decoded, only its id.
 
  private:
-  absl::Status ChooseOutputs(const Signature& signature, const Message& message);
+  absl::Status ChooseOutputs(const Signature& signature,
+                             const inference::ModelInferRequest& message);
 
-  std::string id_;
-  std::vector<int> outputs_;
+  std::vector<int> outputs_;  // As the contract numbers them.
+};
+
+// One request of a ModelStreamInfer.
+class StreamInferCodec : public ModelInferCodec {
+ public:
+  absl::StatusOr<std::unique_ptr<Message>> Encode(const Served& served, const Limits& limits,
+                                                  Results results) const override;
+  std::unique_ptr<Message> EncodeFailure(const absl::Status& failure) const override;
+
+ private:
+  std::unique_ptr<inference::ModelStreamInferResponse> NewReply() const;
 };
 
 }  // namespace ragtime
 
-#endif  // SERVER_MODEL_INFER_H_
+#endif  // RAGTIME_SERVER_MODEL_INFER_H_

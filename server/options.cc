@@ -1,40 +1,103 @@
 #include "server/options.h"
 
-#include <CLI/CLI.hpp>
-
+#include "base/flags.h"
 #include "engine/scheduler/cores.h"
 
 namespace ragtime {
+namespace {
+
+CLI::Validator Seconds() { return CLI::Range(0.0, 1e6).description(""); }
+
+void AddModelFlags(CLI::App& app, Options& options) {
+  app.option_defaults()->group("Models");
+  app.add_option("models", options.shelves.paths,
+                 "An .onnx file, a folder of them, a Triton repository or a Hugging Face folder")
+      ->required()
+      ->type_name("[NAME=]PATH")
+      ->default_str("");
+  app.add_option("--set", options.shelves.settings,
+                 "Settings for one model; repeated, or with commas")
+      ->type_name("NAME.KEY=VALUE")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->default_str("");
+  app.add_flag("--check", options.check, "Validate the models, print their plans, and exit");
+  app.add_flag("--allow-load", options.allow_load, "Let clients load and unload the paths' models");
+  app.add_option("--poll-seconds", options.poll_seconds, "Follow changes on disk; 0 for never")
+      ->check(Seconds());
+  app.add_option("--threads", options.threads, "Threads that compute, for all models together")
+      ->check(CLI::Range(1, 1024));
+  app.add_option("--device", "Where models run")->check(CLI::IsMember({"cpu"}))->default_str("cpu");
+}
+
+void AddNetworkFlags(CLI::App& app, Options& options) {
+  app.option_defaults()->group("Network");
+  const CLI::Validator ports = CLI::Range(0, 65535).description("");
+  app.add_option("--host", options.host, "The address to listen on; 0.0.0.0 for all");
+  app.add_option("--grpc-port", options.grpc_port, "Inference; 0 picks a free port")->check(ports);
+  app.add_option("--http-port", options.http_port, "Health and metadata")->check(ports);
+  app.add_option("--metrics-port", options.metrics_port, "Prometheus metrics")->check(ports);
+  app.add_option("--probe-port", options.probe_port, "Only gRPC health, never with TLS")
+      ->check(ports);
+  app.add_option("--tls-cert", options.security.tls_cert, "The gRPC port's certificates, as PEM");
+  app.add_option("--tls-key", options.security.tls_key, "Its private key");
+  app.add_option("--tls-client-ca", options.security.tls_client_ca,
+                 "Who must have signed clients' certificates");
+  app.add_option("--token-file", options.security.token, "Holds the bearer token that calls need");
+  app.add_option("--max-connection-seconds", options.max_connection_seconds,
+                 "Make clients reconnect, and so find new replicas; 0 for never")
+      ->check(Seconds());
+}
+
+void AddLimitFlags(CLI::App& app, Limits& limits) {
+  app.option_defaults()->group("Limits");
+  constexpr int64_t kMostInAMessage = int64_t{2000} << 20;  // Protobuf stops at 2 GiB.
+  constexpr int64_t kMost = int64_t{1} << 50;
+  const CLI::Validator counts = CLI::Range(1, 1 << 24).description("");
+  TakeBytes(app.add_option("--max-request-bytes", limits.request_bytes, "Of one message"),
+            kMostInAMessage);
+  TakeBytes(app.add_option("--max-reply-bytes", limits.reply_bytes, "Of one reply's tensors"),
+            kMostInAMessage);
+  TakeBytes(
+      app.add_option("--max-request-memory", limits.request_memory, "For one request's tensors"),
+      kMost);
+  TakeBytes(
+      app.add_option("--max-queued-bytes", limits.queued_bytes, "Of all messages and replies"),
+      kMost);
+  app.add_option("--max-queued-requests", limits.queued_requests, "Not yet answered")
+      ->check(counts);
+  app.add_option("--max-sequences", limits.sequences, "In one request")->check(counts);
+}
+
+void AddProcessFlags(CLI::App& app, Options& options) {
+  app.option_defaults()->group("Process");
+  app.add_option("--grace-seconds", options.grace_seconds, "How long to serve on after SIGTERM")
+      ->check(Seconds());
+  app.add_option("--drain-seconds", options.drain_seconds,
+                 "How long accepted requests then have to finish")
+      ->check(Seconds());
+  app.add_option("--log-format", options.log_format)->check(CLI::IsMember({"text", "json"}));
+  app.add_option("--log-level", options.log_level, "debug adds each failed request")
+      ->check(CLI::IsMember({"debug", "info", "warning", "error"}));
+}
+
+}  // namespace
 
 std::variant<Options, int> ParseOptions(int argc, char** argv) {
   Options options = {.threads = UsableCores()};
   CLI::App app("Serves ONNX models over gRPC, packed into minibatches without padding.",
                "ragtime-server");
   app.option_defaults()->always_capture_default();
-  app.set_version_flag("--version", RAGTIME_VERSION);
-  app.add_option("path", options.paths,
-                 "An .onnx file, a folder of them, a Triton repository or a Hugging Face folder")
-      ->required()
-      ->type_name("[NAME=]PATH")
-      ->default_str("");
-  const CLI::Range ports(0, 65535);
-  app.add_option("--grpc-port", options.grpc_port, "Inference; 0 picks a free port")->check(ports);
-  app.add_option("--http-port", options.http_port, "Liveness and readiness")->check(ports);
-  app.add_option("--metrics-port", options.metrics_port, "Prometheus metrics")->check(ports);
-  app.add_option("--host", options.host, "The address to listen on; 0.0.0.0 for all");
-  app.add_option("--threads", options.threads, "Threads that compute, for all models together")
-      ->check(CLI::Range(1, 1024));
-  app.add_option("--device", "Where models run")->check(CLI::IsMember({"cpu"}))->default_str("cpu");
-  app.add_option("--set", options.settings, "A setting for one model; may be repeated")
-      ->type_name("NAME.KEY=VALUE")
-      ->allow_extra_args(false)
-      ->default_str("");
-  app.add_flag("--check", options.check, "Validate the models, print their plans, and exit");
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
+  AddModelFlags(app, options);
+  AddNetworkFlags(app, options);
+  AddLimitFlags(app, options.limits);
+  AddProcessFlags(app, options);
+  for (CLI::Option* option : app.get_options()) {
+    if (option != app.get_help_ptr()) ReadFromEnvironment(option);
   }
+  app.set_version_flag("--version", RAGTIME_VERSION);
+  if (const std::optional<int> exit_status = ParseFlags(app, argc, argv)) return *exit_status;
+  options.shelves.may_change = options.allow_load || options.poll_seconds > 0;
   return options;
 }
 

@@ -1,22 +1,37 @@
-#ifndef SERVER_OPTIONS_H_
-#define SERVER_OPTIONS_H_
+#ifndef RAGTIME_SERVER_OPTIONS_H_
+#define RAGTIME_SERVER_OPTIONS_H_
 
+#include <optional>
 #include <string>
 #include <variant>
-#include <vector>
+
+#include "server/discovery.h"
+#include "server/limits.h"
+#include "server/security.h"
 
 namespace ragtime {
 
-// The command line.
+// The command line, and the RAGTIME_* variables.
 struct Options {
-  std::vector<std::string> paths;
-  std::vector<std::string> settings;
+  Shelves shelves;
+  bool check = false;
+  bool allow_load = false;
+  double poll_seconds = 0;
+  int threads = 1;
+
   std::string host = "127.0.0.1";
   int grpc_port = 8001;
   int http_port = 8000;
   int metrics_port = 8002;
-  int threads = 1;
-  bool check = false;
+  std::optional<int> probe_port;
+  SecurityFiles security;
+  Limits limits;
+
+  double grace_seconds = 5;
+  double drain_seconds = 20;
+  double max_connection_seconds = 0;
+  std::string log_format = "text";
+  std::string log_level = "info";
 };
 
 // The options, or else an exit status, once help or an error has been printed.
@@ -24,4 +39,4 @@ std::variant<Options, int> ParseOptions(int argc, char** argv);
 
 }  // namespace ragtime
 
-#endif  // SERVER_OPTIONS_H_
+#endif  // RAGTIME_SERVER_OPTIONS_H_

@@ -10,8 +10,6 @@
 namespace ragtime {
 namespace {
 
-constexpr int kMaxSequences = 1 << 16;
-
 absl::StatusOr<int> FindInput(const Signature& signature, const std::string& name) {
   const auto needed = [](const Port& port) { return !CanFillIn(port); };
   if (name.empty() && std::ranges::count_if(signature.inputs, needed) == 1) {
@@ -44,10 +42,6 @@ absl::StatusOr<Tensor> DecodeSequence(const Port& port, const std::string& datat
 absl::Status DecodeInput(const Port& port, v1::Input& input, std::vector<Tensor>& sequences) {
   if (!sequences.empty()) return Invalid("input {:?} is given twice", port.name);
   if (input.sequences().empty()) return Invalid("input {:?} has no sequences", port.name);
-  if (input.sequences_size() > kMaxSequences) {
-    return Exhausted("input {:?} has {} sequences, past the limit of {}", port.name,
-                     input.sequences_size(), kMaxSequences);
-  }
   for (v1::Sequence& sequence : *input.mutable_sequences()) {
     absl::StatusOr<Tensor> tensor = DecodeSequence(port, input.datatype(), sequence);
     if (!tensor.ok()) {
@@ -61,12 +55,14 @@ absl::Status DecodeInput(const Port& port, v1::Input& input, std::vector<Tensor>
 
 }  // namespace
 
-absl::StatusOr<Request> PredictCodec::Decode(const Served& served, Message& message) {
-  const Model& model = **served.model;
+absl::StatusOr<Request> PredictCodec::Decode(const Served& served, const Limits& limits) {
+  v1::PredictRequest message = std::move(message_);
+  const Model& model = *served.model;
   const Signature& signature = model.signature();
   std::vector<std::vector<Tensor>> sequences(signature.inputs.size());
   for (v1::Input& input : *message.mutable_inputs()) {
     RAGTIME_ASSIGN_OR_RETURN(const int index, FindInput(signature, input.name()));
+    RAGTIME_RETURN_IF_ERROR(CheckSequenceCount(input.sequences_size(), limits.sequences));
     RAGTIME_RETURN_IF_ERROR(DecodeInput(signature.inputs[index], input, sequences[index]));
   }
   if (message.outputs().empty()) message.add_outputs();
@@ -76,7 +72,10 @@ absl::StatusOr<Request> PredictCodec::Decode(const Served& served, Message& mess
 
   RAGTIME_ASSIGN_OR_RETURN(SequenceItems items, ItemsFromSequences(model, std::move(sequences)));
   filled_in_ = std::move(items.filled_in);
-  Request request = {.model = *served.model, .items = std::move(items.items), .of_sequences = true};
+  Request request = {.model = served.model,
+                     .items = std::move(items.items),
+                     .of_sequences = true,
+                     .queueing = served.config.QueueingFor(message.priority(), 0)};
   for (const Wanted& wanted : wanted_) request.outputs.push_back(wanted.output);
   return request;
 }
@@ -98,22 +97,23 @@ absl::Status PredictCodec::ChooseOutputs(const Signature& signature,
   return absl::OkStatus();
 }
 
-absl::StatusOr<PredictCodec::Reply> PredictCodec::Encode(const Served& served,
-                                                         Results results) const {
-  Reply reply;
-  reply.set_model(served.name);
-  reply.set_version(served.version);
-  for (const std::string& name : filled_in_) reply.add_filled_inputs(name);
+absl::StatusOr<std::unique_ptr<Codec::Message>> PredictCodec::Encode(const Served& served,
+                                                                     const Limits& limits,
+                                                                     Results results) const {
+  auto reply = std::make_unique<v1::PredictResponse>();
+  reply->set_model(served.name);
+  reply->set_version(served.version);
+  for (const std::string& name : filled_in_) reply->add_filled_inputs(name);
   int64_t bytes = 0;
   for (size_t i = 0; i < wanted_.size(); ++i) {
-    const Port& port = (*served.model)->signature().outputs[wanted_[i].output];
+    const Port& port = served.model->signature().outputs[wanted_[i].output];
     const absl::StatusOr<PaddedOutput> padded = PaddedOutput::Of(port, std::move(results[i]));
     if (!padded.ok()) return Within(fmt::format("output {:?}", port.name), padded.status());
     const bool masked = wanted_[i].mask && padded->sequence_axis();
     bytes += padded->byte_size() + (masked ? padded->mask_size() : 0);
-    RAGTIME_RETURN_IF_ERROR(CheckReplySize(bytes));
+    RAGTIME_RETURN_IF_ERROR(CheckReplySize(bytes, limits.reply_bytes));
 
-    v1::Output& output = *reply.add_outputs();
+    v1::Output& output = *reply->add_outputs();
     output.set_name(port.name);
     output.set_datatype(std::string(DTypeName(port.dtype)));
     output.mutable_shape()->Add(padded->shape().begin(), padded->shape().end());

@@ -1,28 +1,24 @@
-#ifndef SERVER_PREDICT_H_
-#define SERVER_PREDICT_H_
+#ifndef RAGTIME_SERVER_PREDICT_H_
+#define RAGTIME_SERVER_PREDICT_H_
 
 #include <string>
 #include <vector>
 
-#include "engine/scheduler/job.h"
 #include "ragtime/v1/inference.pb.h"
-#include "server/repository.h"
+#include "server/codec.h"
 
 namespace ragtime {
 
-// One call of ragtime.v1.Inference/Predict: from its message to items, and from results to a reply.
-class PredictCodec {
+// ragtime.v1.Inference/Predict
+class PredictCodec : public Codec {
  public:
-  using Message = v1::PredictRequest;
-  using Reply = v1::PredictResponse;
+  Message& message() override { return message_; }
+  const std::string& model() const override { return message_.model(); }
+  const std::string& version() const override { return message_.version(); }
 
-  static absl::StatusOr<Served> Find(const Repository& repository, const Message& message) {
-    return repository.Find(message.model(), message.version());
-  }
-
-  // Takes the message's data. The model must have loaded.
-  absl::StatusOr<Request> Decode(const Served& served, Message& message);
-  absl::StatusOr<Reply> Encode(const Served& served, Results results) const;
+  absl::StatusOr<Request> Decode(const Served& served, const Limits& limits) override;
+  absl::StatusOr<std::unique_ptr<Message>> Encode(const Served& served, const Limits& limits,
+                                                  Results results) const override;
 
  private:
   struct Wanted {
@@ -33,10 +29,11 @@ class PredictCodec {
 
   absl::Status ChooseOutputs(const Signature& signature, const v1::RequestedOutput& requested);
 
+  v1::PredictRequest message_;
   std::vector<Wanted> wanted_;
   std::vector<std::string> filled_in_;
 };
 
 }  // namespace ragtime
 
-#endif  // SERVER_PREDICT_H_
+#endif  // RAGTIME_SERVER_PREDICT_H_

@@ -1,46 +1,69 @@
-#ifndef SERVER_REPOSITORY_H_
-#define SERVER_REPOSITORY_H_
+#ifndef RAGTIME_SERVER_REPOSITORY_H_
+#define RAGTIME_SERVER_REPOSITORY_H_
 
 #include <map>
 #include <memory>
-#include <stop_token>
 #include <string>
 #include <vector>
 
 #include "absl/synchronization/mutex.h"
 #include "engine/model/model.h"
-#include "server/discovery.h"
+#include "server/config.h"
+#include "server/contract.h"
 
 namespace ragtime {
 
-// A model as requests see it. Holding one keeps the model alive.
+// One version of a model. Holding it keeps the model alive, whatever is unloaded meanwhile.
 struct Served {
   std::string name;
   std::string version;
-  // UNAVAILABLE while it loads, and FAILED_PRECONDITION if that failed.
-  absl::StatusOr<std::shared_ptr<const Model>> model;
+  std::shared_ptr<const Model> model;
+  Config config;
+  Contract contract;
 };
 
-// The server's models. All names are known from the start. Thread-safe.
+// What the server serves at this moment. Thread-safe.
 class Repository {
  public:
-  explicit Repository(std::vector<ModelSource> sources);
+  using Versions = std::map<int64_t, std::shared_ptr<const Served>>;
 
-  // Loads them one after another, and returns how many loaded.
-  int LoadAll(const Target& target, const std::stop_token& stop = {});
+  struct Entry {
+    // "READY", "LOADING" or "UNAVAILABLE"
+    std::string state() const;
 
-  // Fails with NOT_FOUND. An empty version means the highest.
-  absl::StatusOr<Served> Find(const std::string& name, const std::string& version) const;
+    Versions versions;
+    // With no versions, what requests get: UNAVAILABLE while it loads, FAILED_PRECONDITION if that
+    // failed, and NOT_FOUND if it is not meant to be loaded. Else, why the last reload failed.
+    absl::Status trouble;
+    bool awaited = false;  // One of the start-up set that has yet to load.
+  };
 
-  // Whether every model has loaded.
+  // An empty version means the highest. Errors name the model.
+  absl::StatusOr<std::shared_ptr<const Served>> Find(const std::string& name,
+                                                     const std::string& version) const;
+  std::map<std::string, Entry> List() const;
+  bool Knows(const std::string& name) const;
+
+  // Whether nothing is awaited, and the server is not about to stop.
   bool ready() const;
+  void Drain();
+
+  // Each of these leaves requests that are under way with the version that they found.
+  void MarkLoading(const std::string& name, bool awaited = false);
+  void Publish(const std::string& name, Versions versions);
+  void MarkFailed(const std::string& name, const absl::Status& reason);
+  void MarkUnloaded(const std::string& name);
+  void Forget(const std::string& name);
 
  private:
-  const std::vector<ModelSource> sources_;
+  // Returns the old entry, so that its models are freed outside the lock.
+  Entry Replace(const std::string& name, Entry entry);
+
   mutable absl::Mutex mutex_;
-  std::map<std::string, Served> models_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, Entry> entries_ ABSL_GUARDED_BY(mutex_);
+  bool draining_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace ragtime
 
-#endif  // SERVER_REPOSITORY_H_
+#endif  // RAGTIME_SERVER_REPOSITORY_H_

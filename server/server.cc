@@ -1,97 +1,134 @@
 #include "server/server.h"
 
-#include <grpcpp/ext/proto_server_reflection_plugin.h>
-#include <grpcpp/health_check_service_interface.h>
-#include <grpcpp/server_builder.h>
 #include <spdlog/spdlog.h>
 
-#include <chrono>
+#include <future>
 
 #include "base/status.h"
-#include "proto/limits.h"
-#include "server/heartbeat.h"
-#include "server/metadata_services.h"
+#include "server/http_routes.h"
 
 namespace ragtime {
-namespace {
 
-constexpr std::chrono::seconds kDrainTime{10};
+Server::Server(const Options& options, const Target& target, Guard guard)
+    : options_(options),
+      backend_(options.limits, options.threads, std::move(guard)),
+      loader_(options.shelves, target, backend_.repository),
+      ragtime_service_(MakeRagtimeService(backend_)),
+      open_inference_service_(
+          MakeOpenInferenceService(backend_, std::bind_front(&Server::Control, this))) {}
 
-std::string Address(const std::string& host, int port) {
-  const bool ipv6 = host.find(':') != std::string::npos;
-  return ipv6 ? fmt::format("[{}]:{}", host, port) : fmt::format("{}:{}", host, port);
-}
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options, const Target& target,
+                                                      std::function<void()> give_up) {
+  RAGTIME_ASSIGN_OR_RETURN(Guard guard, Guard::Make(options.security));
+  std::unique_ptr<Server> owned(new Server(options, target, std::move(guard)));
+  Server* server = owned.get();
+  RAGTIME_RETURN_IF_ERROR(server->loader_.Announce());
+  RAGTIME_RETURN_IF_ERROR(server->OpenPorts());
+  spdlog::info("computing on {}, with {} threads", target.ToString(), options.threads);
 
-}  // namespace
-
-Server::Server(const Options& options, const Repository& repository)
-    : repository_(repository),
-      scheduler_({.threads = options.threads}),
-      compute_(repository, scheduler_, metrics_) {
-  services_.push_back(MakeDescribeService(repository));
-  services_.push_back(MakeOpenInferenceService(repository));
-}
-
-absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options,
-                                                      const Repository& repository) {
-  std::unique_ptr<Server> server(new Server(options, repository));
-  RAGTIME_RETURN_IF_ERROR(server->OpenHttp(options));
-  RAGTIME_ASSIGN_OR_RETURN(const int grpc_port, server->OpenGrpc(options));
-  spdlog::info("listening: gRPC on {}, HTTP on {}, metrics on {}", Address(options.host, grpc_port),
-               Address(options.host, server->probes_->port()),
-               Address(options.host, server->metrics_port_->port()));
-  return server;
+  server->WithLoader([server, give_up = std::move(give_up)] {
+    const int loaded = server->loader_.LoadAnnounced(server->stopping_.get_token());
+    if (server->stopping_.stop_requested()) return absl::OkStatus();
+    if (loaded == 0 && !server->options_.shelves.may_change) {
+      give_up();
+    } else if (!server->backend_.repository.ready()) {
+      spdlog::info("serving, but not ready");
+    }
+    return absl::OkStatus();
+  });
+  if (options.poll_seconds > 0) {
+    server->poller_ = Repeat(absl::Seconds(options.poll_seconds), [server] {
+      // Waiting keeps two polls a whole interval apart, however long a load takes.
+      std::promise<void> polled;
+      server->WithLoader(
+          [server] {
+            server->loader_.Poll();
+            return absl::OkStatus();
+          },
+          [&](const absl::Status&) { polled.set_value(); });
+      polled.get_future().wait();
+    });
+  }
+  return owned;
 }
 
 Server::~Server() {
-  heartbeat_ = {};
-  if (grpc_ != nullptr) grpc_->Shutdown(std::chrono::system_clock::now() + kDrainTime);
+  stopping_.request_stop();
+  if (grpc_port_ == nullptr) return;
+  Drain();
+  grpc_port_->Close([this] {
+    const int64_t left = backend_.admission.Close(absl::Seconds(options_.drain_seconds));
+    if (left > 0) spdlog::warn("cancelling {} requests that did not finish in time", left);
+  });
 }
 
-void Server::UpdateHealth() {
-  for (const char* service : {"", "ragtime.v1.Inference", "inference.GRPCInferenceService"}) {
-    grpc_->GetHealthCheckService()->SetServingStatus(service, repository_.ready());
+void Server::Drain() {
+  backend_.repository.Drain();
+  PublishReadiness();
+}
+
+absl::Status Server::OpenPorts() {
+  const std::string& host = options_.host;
+  RAGTIME_ASSIGN_OR_RETURN(
+      http_port_,
+      Within("--http-port", HttpPort::Open(host, options_.http_port, ProbeRoutes(backend_))));
+  RAGTIME_ASSIGN_OR_RETURN(
+      metrics_port_, Within("--metrics-port",
+                            HttpPort::Open(host, options_.metrics_port, MetricsRoutes(backend_))));
+  std::string probes;
+  if (options_.probe_port) {
+    RAGTIME_ASSIGN_OR_RETURN(
+        probe_port_, Within("--probe-port",
+                            GrpcPort::Open(options_, *options_.probe_port,
+                                           grpc::InsecureServerCredentials(), {}, unimplemented_)));
+    probes = ", probes on " + Address(host, probe_port_->port());
   }
-}
-
-absl::Status Server::OpenHttp(const Options& options) {
-  using Reply = HttpPort::Reply;
-  const auto live = [] { return Reply{200, R"({"live":true})"}; };
-  const auto ready = [this] {
-    return repository_.ready() ? Reply{200, R"({"ready":true})"} : Reply{400, R"({"ready":false})"};
-  };
-  const auto metrics = [this] { return Reply{200, metrics_.Text(), "text/plain; version=0.0.4"}; };
+  // A load that a client asks for at once must not see the port before it is in place.
+  const absl::MutexLock lock(&readiness_mutex_);
   RAGTIME_ASSIGN_OR_RETURN(
-      probes_, Within("--http-port",
-                      HttpPort::Open(options.host, options.http_port,
-                                     {{"/v2/health/live", live}, {"/v2/health/ready", ready}})));
-  RAGTIME_ASSIGN_OR_RETURN(
-      metrics_port_, Within("--metrics-port", HttpPort::Open(options.host, options.metrics_port,
-                                                             {{"/metrics", metrics}})));
+      grpc_port_,
+      Within("--grpc-port",
+             GrpcPort::Open(options_, options_.grpc_port, backend_.guard.credentials(),
+                            {ragtime_service_.get(), open_inference_service_.get()}, compute_)));
+  spdlog::info("listening: gRPC on {}, HTTP on {}, metrics on {}{}",
+               Address(host, grpc_port_->port()), Address(host, http_port_->port()),
+               Address(host, metrics_port_->port()), probes);
+  if (!options_.security.token.empty() && options_.security.tls_cert.empty()) {
+    spdlog::warn("without --tls-cert, the token crosses the network in the clear");
+  }
   return absl::OkStatus();
 }
 
-absl::StatusOr<int> Server::OpenGrpc(const Options& options) {
-  grpc::EnableDefaultHealthCheckService(true);
-  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  grpc::ServerBuilder builder;
-  int port = 0;
-  builder.AddListeningPort(Address(options.host, options.grpc_port),
-                           grpc::InsecureServerCredentials(), &port);
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
-  builder.RegisterCallbackGenericService(&compute_);
-  for (const std::unique_ptr<grpc::Service>& service : services_)
-    builder.RegisterService(service.get());
-  grpc_ = builder.BuildAndStart();
-  if (grpc_ == nullptr) {
-    return Error(absl::StatusCode::kUnavailable,
-                 "--grpc-port: cannot listen on port {} of {:?}; is it in use?", options.grpc_port,
-                 options.host);
+void Server::Control(Change change, const std::string& name,
+                     const std::function<void(const absl::Status&)>& done) {
+  constexpr int64_t kMaxWaiting = 1024;
+  if (!options_.allow_load) {
+    return done(absl::PermissionDeniedError("loading and unloading need the flag --allow-load"));
   }
-  UpdateHealth();
-  heartbeat_ = StartHeartbeat(*grpc_);
-  return port;
+  if (loading_.waiting() >= kMaxWaiting)
+    return done(Exhausted("{} loads are waiting", kMaxWaiting));
+  WithLoader(
+      [=, this] { return change == Change::kLoad ? loader_.Load(name) : loader_.Unload(name); },
+      done);
+}
+
+void Server::WithLoader(std::function<absl::Status()> task,
+                        std::function<void(const absl::Status&)> done) {
+  loading_.Add([this, task = std::move(task), done = std::move(done)] {
+    const absl::Status status =
+        stopping_.stop_requested() ? absl::UnavailableError("the server is stopping") : task();
+    PublishReadiness();
+    if (done) done(status);
+  });
+}
+
+void Server::PublishReadiness() {
+  const absl::MutexLock lock(&readiness_mutex_);
+  const bool ready = backend_.repository.ready();
+  if (std::exchange(was_ready_, ready) == ready) return;
+  grpc_port_->SetReady(ready);
+  if (probe_port_ != nullptr) probe_port_->SetReady(ready);
+  spdlog::info(ready ? "ready" : "no longer ready");
 }
 
 }  // namespace ragtime

@@ -1,48 +1,67 @@
-#ifndef SERVER_SERVER_H_
-#define SERVER_SERVER_H_
+#ifndef RAGTIME_SERVER_SERVER_H_
+#define RAGTIME_SERVER_SERVER_H_
 
-#include <grpcpp/server.h>
-
+#include <functional>
 #include <memory>
-#include <string>
+#include <stop_token>
 #include <thread>
-#include <vector>
 
+#include "absl/synchronization/mutex.h"
+#include "server/backend.h"
 #include "server/compute_service.h"
+#include "server/grpc_port.h"
 #include "server/http_port.h"
+#include "server/loader.h"
 #include "server/options.h"
+#include "server/services.h"
 
 namespace ragtime {
 
-// The three ports, and all that stands behind them.
+// The ports, the models behind them, and their life from start to stop.
 class Server {
  public:
-  // Opens the ports. The repository's models may load afterwards.
-  static absl::StatusOr<std::unique_ptr<Server>> Start(const Options& options,
-                                                       const Repository& repository);
-  // Gives calls in progress a few seconds to finish.
+  // Opens the ports, and then loads the models in the background. Calls `give_up` if none loads
+  // and none can come later.
+  static absl::StatusOr<std::unique_ptr<Server>> Start(const Options& options, const Target& target,
+                                                       std::function<void()> give_up);
+  // Finishes the requests that were accepted.
   ~Server();
 
-  // Tells grpc.health.v1 whether the repository is ready. The other probes ask it themselves.
-  void UpdateHealth();
+  // Turns unready for good, but goes on serving.
+  void Drain();
 
  private:
-  Server(const Options& options, const Repository& repository);
+  Server(const Options& options, const Target& target, Guard guard);
 
-  absl::Status OpenHttp(const Options& options);
-  absl::StatusOr<int> OpenGrpc(const Options& options);
+  absl::Status OpenPorts();
+  void Control(Change change, const std::string& name,
+               const std::function<void(const absl::Status&)>& done);
+  // Runs `task` on the loader's thread, unless the server is stopping by then.
+  void WithLoader(std::function<absl::Status()> task,
+                  std::function<void(const absl::Status&)> done = nullptr);
+  // Tells grpc.health.v1 and the log. The other probes ask the repository themselves.
+  void PublishReadiness();
 
-  const Repository& repository_;
-  Metrics metrics_;
-  Scheduler scheduler_;
-  ComputeService compute_;
-  std::vector<std::unique_ptr<grpc::Service>> services_;
-  std::unique_ptr<HttpPort> probes_;
+  const Options options_;
+  Backend backend_;
+  Loader loader_;
+  std::stop_source stopping_;
+
+  ComputeService compute_{backend_};
+  grpc::CallbackGenericService unimplemented_;
+  const std::unique_ptr<grpc::Service> ragtime_service_;
+  const std::unique_ptr<grpc::Service> open_inference_service_;
+  std::unique_ptr<HttpPort> http_port_;
   std::unique_ptr<HttpPort> metrics_port_;
-  std::unique_ptr<grpc::Server> grpc_;
-  std::jthread heartbeat_;
+  std::unique_ptr<GrpcPort> probe_port_;  // May be null.
+  std::unique_ptr<GrpcPort> grpc_port_;
+
+  absl::Mutex readiness_mutex_;
+  bool was_ready_ ABSL_GUARDED_BY(readiness_mutex_) = false;
+  TaskQueue loading_{1};
+  std::jthread poller_;
 };
 
 }  // namespace ragtime
 
-#endif  // SERVER_SERVER_H_
+#endif  // RAGTIME_SERVER_SERVER_H_

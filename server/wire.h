@@ -3,7 +3,7 @@
 #ifndef SERVER_WIRE_H_
 #define SERVER_WIRE_H_
 
-#include <grpcpp/support/status.h>
+#include <grpcpp/server_context.h>
 
 #include <cmath>
 #include <string>
@@ -17,8 +17,12 @@ grpc::Status ToGrpc(const absl::Status& status);
 
 absl::StatusOr<DType> ParseDType(const std::string& name);
 
-// Fails with RESOURCE_EXHAUSTED if a reply's tensors would not fit into a message.
-absl::Status CheckReplySize(int64_t bytes);
+// DEADLINE_EXCEEDED or CANCELLED, for a call that gRPC has cancelled.
+absl::Status WhyCancelled(const grpc::ServerContextBase& context);
+
+// These fail with RESOURCE_EXHAUSTED.
+absl::Status CheckReplySize(int64_t bytes, int64_t limit);
+absl::Status CheckSequenceCount(int64_t count, int64_t limit);
 
 // Converts typed values. It rounds floats, but refuses any other change of value.
 template <typename Field>

@@ -16,6 +16,7 @@ struct Settings {
 
   // Parses KEY -> VALUE pairs, and refuses those that mean nothing.
   static absl::StatusOr<Settings> Parse(const std::map<std::string, std::string>& pairs);
+  static bool IsKey(const std::string& key);
 
   // By the name of an input or output. Axes count as in the model, with the batch axis.
   std::map<std::string, Axis> batch_axes;

@@ -9,13 +9,20 @@ Job::Job(Request request, int64_t memory_limit, Done done)
       results_(request_.outputs.size(), std::vector<Tensor>(size())),
       missing_(size()) {}
 
+Clock::time_point Job::deadline() const {
+  const std::optional<Clock::duration>& timeout = request_.queueing.timeout;
+  return timeout ? submitted_ + *timeout : Clock::time_point::max();
+}
+
 void Job::Deliver(int item, std::vector<Tensor> results) {
   for (size_t i = 0; i < results.size(); ++i) results_[i][item] = std::move(results[i]);
   if (--missing_ == 0) Answer(std::move(results_));
 }
 
 void Job::Answer(absl::StatusOr<Results> answer) {
-  if (!answered_.exchange(true)) std::exchange(done_, nullptr)(std::move(answer));
+  if (answered_.exchange(true)) return;
+  const Clock::duration waited = std::min(started_.load(), Clock::now()) - submitted_;
+  std::exchange(done_, nullptr)(std::move(answer), waited);
 }
 
 }  // namespace ragtime

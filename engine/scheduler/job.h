@@ -1,11 +1,14 @@
 // A request, from when it is submitted until it is answered.
 
-#ifndef ENGINE_SCHEDULER_JOB_H_
-#define ENGINE_SCHEDULER_JOB_H_
+#ifndef RAGTIME_ENGINE_SCHEDULER_JOB_H_
+#define RAGTIME_ENGINE_SCHEDULER_JOB_H_
 
 #include <atomic>
+#include <chrono>
 #include <functional>
+#include <limits>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -13,15 +16,35 @@
 
 namespace ragtime {
 
+using Clock = std::chrono::steady_clock;
+
+struct Minibatch;
+using StepTimes = absl::Span<const Clock::duration>;
+
+// How a request waits.
+struct Queueing {
+  static constexpr uint64_t kDefaultPriority = 100;
+
+  uint64_t priority = kDefaultPriority;  // Among one model's requests, the lowest goes first.
+  // It fails with DEADLINE_EXCEEDED if it has not started after this long.
+  std::optional<Clock::duration> timeout;
+  // It is refused if this many requests of its model and priority are waiting.
+  int64_t max_waiting = std::numeric_limits<int64_t>::max();
+};
+
 struct Request {
   std::shared_ptr<const Model> model;
   std::vector<Item> items;    // At least one. They have passed the checks of model/items.h.
   std::vector<int> outputs;   // Which of the model's outputs to return.
   bool of_sequences = false;  // Whether errors call the items "sequence 0" and so on.
+  Queueing queueing;
+  // Called on a worker after each minibatch that this request leads, before any of its answers.
+  std::function<void(const Minibatch&, StepTimes)> observer;
 };
 
 using Results = std::vector<std::vector<Tensor>>;  // [requested output][item]
-using Done = std::function<void(absl::StatusOr<Results>)>;
+// `waited` is the time until the request's first item started, or else until it failed.
+using Done = std::function<void(absl::StatusOr<Results>, Clock::duration waited)>;
 
 // Thread-safe. It is answered exactly once: by its last item, or by its first failure.
 class Job {
@@ -32,7 +55,10 @@ class Job {
   int size() const { return static_cast<int>(request_.items.size()); }
   const std::shared_ptr<MemoryBudget>& budget() const { return budget_; }
   bool answered() const { return answered_.load(std::memory_order_relaxed); }
+  // When it must have started.
+  Clock::time_point deadline() const;
 
+  void MarkStarted() { started_ = Clock::now(); }
   // Takes one item's results, one for each requested output.
   void Deliver(int item, std::vector<Tensor> results);
   void Fail(absl::Status status) { Answer(std::move(status)); }
@@ -42,6 +68,8 @@ class Job {
 
   const Request request_;
   const std::shared_ptr<MemoryBudget> budget_;
+  const Clock::time_point submitted_ = Clock::now();
+  std::atomic<Clock::time_point> started_ = Clock::time_point::max();
   Done done_;
   Results results_;  // Each item writes its own places.
   std::atomic<int> missing_;
@@ -50,4 +78,4 @@ class Job {
 
 }  // namespace ragtime
 
-#endif  // ENGINE_SCHEDULER_JOB_H_
+#endif  // RAGTIME_ENGINE_SCHEDULER_JOB_H_

@@ -12,11 +12,16 @@ absl::Status Queue::Push(std::shared_ptr<Job> job) {
     return Exhausted("the queue holds {} of at most {} sequences, and has no room for {} more",
                      items_, max_items_, job->size());
   }
+  const Request& request = job->request();
+  const auto found = std::ranges::find(lanes_, request.model.get(), &Lane::model);
+  Lane& lane = found != lanes_.end() ? *found : lanes_.emplace_back(Lane{request.model.get()});
+  Line& line = lane.lines[request.queueing.priority];
+  if (!line.empty() && std::ssize(line) >= request.queueing.max_waiting) {
+    return Exhausted("{} requests are waiting, which is the model's max_queue_size", line.size());
+  }
   items_ += job->size();
-  const Model* model = job->request().model.get();
-  const auto found = std::ranges::find(lanes_, model, &Lane::model);
-  Lane& lane = found != lanes_.end() ? *found : lanes_.emplace_back(Lane{model});
-  lane.jobs.push_back({std::move(job)});
+  no_deadline_before_ = std::min(no_deadline_before_.load(), job->deadline());
+  line.push_back({std::move(job)});
   return absl::OkStatus();
 }
 
@@ -24,46 +29,91 @@ void Queue::Remove(const Job& job) {
   const absl::MutexLock lock(&mutex_);
   const auto lane = std::ranges::find(lanes_, job.request().model.get(), &Lane::model);
   if (lane == lanes_.end()) return;
-  const auto found =
-      std::ranges::find(lane->jobs, &job, [](const Waiting& waiting) { return waiting.job.get(); });
-  if (found == lane->jobs.end()) return;
-  items_ -= job.size() - found->next;
-  lane->jobs.erase(found);
-  if (lane->jobs.empty()) lanes_.erase(lane);
+  std::erase_if(lane->lines[job.request().queueing.priority], [&](const Waiting& waiting) {
+    if (waiting.job.get() == &job) items_ -= waiting.items();
+    return waiting.job.get() == &job;
+  });
+  Prune();
 }
 
 Minibatch Queue::Take(bool within_budget) {
   const absl::MutexLock lock(&mutex_);
-  for (size_t turns = lanes_.size(); turns > 0; --turns) {
-    Minibatch minibatch = TakeFrom(lanes_.front(), within_budget);
-    if (!lanes_.front().jobs.empty()) lanes_.push_back(std::move(lanes_.front()));
-    lanes_.pop_front();
-    if (!minibatch.members.empty()) return minibatch;
+  Minibatch minibatch;
+  for (size_t turns = lanes_.size(); turns > 0 && minibatch.members.empty(); --turns) {
+    for (auto& [priority, line] : lanes_.front().lines) {
+      if (!Fill(minibatch, line, within_budget)) break;
+    }
+    std::ranges::rotate(lanes_, lanes_.begin() + 1);
   }
-  return {};
+  Prune();
+  return minibatch;
 }
 
-Minibatch Queue::TakeFrom(Lane& lane, bool within_budget) {
-  const int64_t budget = lane.model->max_rows();
-  Minibatch minibatch;
+bool Queue::Fill(Minibatch& minibatch, Line& line, bool within_budget) {
   std::vector<Waiting> passed_over;
-  while (!lane.jobs.empty()) {
-    Waiting& first = lane.jobs.front();
-    const int64_t rows = lane.model->Rows(first.job->request().items[first.next]);
+  while (!line.empty()) {
+    Waiting& first = line.front();
+    const Request& request = first.job->request();
+    const int64_t budget = request.model->max_rows();
+    const int64_t rows = request.model->Rows(request.items[first.next]);
     if (within_budget && rows > budget) {
       passed_over.push_back(std::move(first));
     } else if (minibatch.members.empty() || minibatch.rows + rows <= budget) {
+      if (first.next == 0) first.job->MarkStarted();
       minibatch.members.push_back({first.job, first.next++});
       minibatch.rows += rows;
+      minibatch.longest = std::max(minibatch.longest, rows);
       --items_;
-      if (first.next < first.job->size()) lane.jobs.push_back(std::move(first));
+      if (first.items() > 0) line.push_back(std::move(first));
     } else {
       break;
     }
-    lane.jobs.pop_front();
+    line.pop_front();
   }
-  lane.jobs.insert(lane.jobs.begin(), passed_over.begin(), passed_over.end());
-  return minibatch;
+  const bool ran_dry = line.empty();
+  line.insert(line.begin(), passed_over.begin(), passed_over.end());
+  return ran_dry;
+}
+
+std::vector<std::shared_ptr<Job>> Queue::TakeExpired(Clock::time_point now) {
+  std::vector<std::shared_ptr<Job>> expired;
+  if (now < no_deadline_before_.load(std::memory_order_relaxed)) return expired;
+  const absl::MutexLock lock(&mutex_);
+  Clock::time_point earliest = Clock::time_point::max();
+  const auto take = [&](const Waiting& waiting) {
+    if (waiting.next > 0) return false;
+    if (waiting.job->deadline() > now) {
+      earliest = std::min(earliest, waiting.job->deadline());
+      return false;
+    }
+    items_ -= waiting.items();
+    expired.push_back(waiting.job);
+    return true;
+  };
+  for (Lane& lane : lanes_) {
+    for (auto& [priority, line] : lane.lines) std::erase_if(line, take);
+  }
+  no_deadline_before_ = earliest;
+  Prune();
+  return expired;
+}
+
+int64_t Queue::WaitingItems(const Model& model) const {
+  const absl::MutexLock lock(&mutex_);
+  const auto lane = std::ranges::find(lanes_, &model, &Lane::model);
+  if (lane == lanes_.end()) return 0;
+  int64_t items = 0;
+  for (const auto& [priority, line] : lane->lines) {
+    for (const Waiting& waiting : line) items += waiting.items();
+  }
+  return items;
+}
+
+void Queue::Prune() {
+  for (Lane& lane : lanes_) {
+    std::erase_if(lane.lines, [](const auto& entry) { return entry.second.empty(); });
+  }
+  std::erase_if(lanes_, [](const Lane& lane) { return lane.lines.empty(); });
 }
 
 }  // namespace ragtime

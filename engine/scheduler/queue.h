@@ -1,11 +1,12 @@
-#ifndef ENGINE_SCHEDULER_QUEUE_H_
-#define ENGINE_SCHEDULER_QUEUE_H_
+#ifndef RAGTIME_ENGINE_SCHEDULER_QUEUE_H_
+#define RAGTIME_ENGINE_SCHEDULER_QUEUE_H_
 
+#include <atomic>
 #include <deque>
+#include <map>
 #include <memory>
 #include <vector>
 
-#include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
 #include "engine/scheduler/job.h"
 
@@ -18,46 +19,59 @@ struct Minibatch {
     int item;
   };
 
-  const Model& model() const { return *members[0].job->request().model; }
+  const Request& leader() const { return members[0].job->request(); }
+  const Model& model() const { return *leader().model; }
 
   std::vector<Member> members;
   int64_t rows = 0;
+  int64_t longest = 0;  // The most rows in one item.
 };
 
-// The items that wait. Models take turns, a minibatch each, and within a model requests take turns,
-// an item each: a small request never waits for a large one to finish. Thread-safe.
+// The items that wait. Models take turns, a minibatch each. Within a model, requests go by
+// priority, and those of one priority take turns, an item each: a small request never waits for a
+// large one to finish. Thread-safe.
 class Queue {
  public:
   explicit Queue(int64_t max_items) : max_items_(max_items) {}
 
   // Fails with RESOURCE_EXHAUSTED if the job's items do not all fit.
   absl::Status Push(std::shared_ptr<Job> job);
-
   // Frees the places of a job's items that have not started.
   void Remove(const Job& job);
 
   // Whatever waits, up to the model's budget in rows; empty if nothing does. An item that is over
   // the budget by itself comes alone, or stays in line if `within_budget` is set.
   Minibatch Take(bool within_budget = false);
+  // The jobs that should have started by `now`. Takes no lock while there can be none.
+  std::vector<std::shared_ptr<Job>> TakeExpired(Clock::time_point now);
+
+  int64_t WaitingItems(const Model& model) const;
 
  private:
   struct Waiting {
+    int64_t items() const { return job->size() - next; }
+
     std::shared_ptr<Job> job;
     int next = 0;
   };
+  using Line = std::deque<Waiting>;
   struct Lane {
     const Model* model;
-    std::deque<Waiting> jobs;
+    std::map<uint64_t, Line> lines;  // By priority. None is empty.
   };
 
-  Minibatch TakeFrom(Lane& lane, bool within_budget) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Returns whether the minibatch may have room for more.
+  bool Fill(Minibatch& minibatch, Line& line, bool within_budget)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Prune() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const int64_t max_items_;
-  absl::Mutex mutex_;
+  mutable absl::Mutex mutex_;
   std::deque<Lane> lanes_ ABSL_GUARDED_BY(mutex_);
   int64_t items_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::atomic<Clock::time_point> no_deadline_before_ = Clock::time_point::max();
 };
 
 }  // namespace ragtime
 
-#endif  // ENGINE_SCHEDULER_QUEUE_H_
+#endif  // RAGTIME_ENGINE_SCHEDULER_QUEUE_H_

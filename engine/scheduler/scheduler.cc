@@ -7,8 +7,6 @@
 namespace ragtime {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 Layout LayoutOf(const Minibatch& minibatch) {
   std::vector<Layout::Item> items;
   for (const auto& [job, item] : minibatch.members) {
@@ -20,7 +18,7 @@ Layout LayoutOf(const Minibatch& minibatch) {
 }  // namespace
 
 Scheduler::Scheduler(Options options)
-    : options_(std::move(options)),
+    : options_(options),
       queue_(options_.max_waiting_items),
       team_(options_.threads, [this](Team::Worker& worker) { return RunNext(worker, false); }) {}
 
@@ -39,7 +37,14 @@ void Scheduler::Cancel(Job& job, absl::Status reason) {
   job.Fail(std::move(reason));
 }
 
+void Scheduler::DropExpired(Clock::time_point now) {
+  for (const std::shared_ptr<Job>& job : queue_.TakeExpired(now)) {
+    job->Fail(absl::DeadlineExceededError("the request's timeout expired while it waited"));
+  }
+}
+
 bool Scheduler::RunNext(Team::Worker& worker, bool within_budget) {
+  DropExpired(Clock::now());
   const Minibatch minibatch = queue_.Take(within_budget);
   if (!minibatch.members.empty()) Execute(minibatch, worker);
   return !minibatch.members.empty();
@@ -54,19 +59,20 @@ void Scheduler::Execute(const Minibatch& minibatch, Team::Worker& worker) {
   // An item that is over budget gives way to ordinary minibatches, for up to half of the time.
   const bool gives_way = minibatch.rows > minibatch.model().max_rows();
   Clock::duration owed = {};
-  std::vector<std::chrono::nanoseconds> times;
+  std::vector<Clock::duration> times;
   for (ShareFailures(minibatch, layout); !run.done(); ShareFailures(minibatch, layout)) {
     const Clock::time_point start = Clock::now();
     run.Step(worker);
     const Clock::time_point end = Clock::now();
     times.push_back(end - start);
+    DropExpired(end);
     owed = std::min(owed, Clock::duration()) + times.back();
     if (gives_way && owed.count() > 0 && team_.idle() == 0 && RunNext(worker, true)) {
       owed -= Clock::now() - end;
     }
   }
 
-  if (options_.observer) options_.observer(minibatch, times);
+  if (minibatch.leader().observer) minibatch.leader().observer(minibatch, times);
   for (int i = 0; i < layout.size(); ++i) {
     if (layout.live(i)) Deliver(minibatch.members[i], run, i);
   }

@@ -15,14 +15,10 @@ namespace ragtime {
 // waiting. Thread-safe.
 class Scheduler {
  public:
-  using StepTimes = absl::Span<const std::chrono::nanoseconds>;
-
   struct Options {
     int threads = 1;
     int64_t max_waiting_items = 1 << 18;
-    int64_t max_request_bytes = int64_t{4} << 30;  // For the tensors that one request computes.
-    // Called on a worker after each minibatch, before its requests are answered.
-    std::function<void(const Minibatch&, StepTimes)> observer;
+    int64_t max_request_bytes = int64_t{1} << 30;  // For the tensors that one request computes.
   };
 
   // The destructor finishes all that was submitted.
@@ -35,7 +31,11 @@ class Scheduler {
   // they wait, and after the current step if they run.
   void Cancel(Job& job, absl::Status reason);
 
+  int64_t WaitingItems(const Model& model) const { return queue_.WaitingItems(model); }
+
  private:
+  // Workers call this between steps. While none of them is busy, nothing waits.
+  void DropExpired(Clock::time_point now);
   bool RunNext(Team::Worker& worker, bool within_budget);
   void Execute(const Minibatch& minibatch, Team::Worker& worker);
   // Passes failures on, from items to their jobs and from jobs to their other items.

@@ -34,6 +34,13 @@ absl::StatusOr<Tensor> Tensor::FromBytes(DType dtype, Shape shape, std::string b
   return Tensor(dtype, std::move(shape), Buffer::Adopt(std::move(bytes)));
 }
 
+Tensor Tensor::Row(int64_t index) const {
+  Tensor row = *this;
+  row.shape_[0] = 1;
+  row.offset_ += index * row.byte_size();
+  return row;
+}
+
 int64_t Tensor::IntAt(int64_t i) const {
   return Dispatch<kComputable>(dtype_,
                                [&]<typename T>(T) { return Convert<int64_t>(data<T>()[i]); });

@@ -58,6 +58,9 @@ class Tensor {
   // The same memory under another shape.
   Tensor Reshaped(Shape shape) const { return {dtype_, std::move(shape), buffer_, offset_}; }
 
+  // One index of the first axis, which stays, with size 1. The same memory.
+  Tensor Row(int64_t index) const;
+
   // Whether this tensor starts where `other` ends, in the same buffer.
   bool Follows(const Tensor& other) const {
     return buffer_ == other.buffer_ && offset_ == other.offset_ + other.byte_size();

@@ -6,7 +6,6 @@
 namespace ragtime::kernels {
 namespace {
 
-using Halide::Expr;
 using Halide::Internal::Call;
 
 class Product : public Halide::Generator<Product> {

@@ -108,11 +108,16 @@ class RandomNetwork {
 };
 
 std::future<std::vector<Tensor>> Submit(Scheduler& scheduler, std::shared_ptr<const Model> model,
-                                        std::vector<Item> items) {
+                                        std::vector<Item> items,
+                                        std::atomic<int>& shared_minibatches) {
   const auto answer = std::make_shared<std::promise<absl::StatusOr<Results>>>();
-  scheduler.Submit(
-      {std::move(model), std::move(items), {0}},
-      [answer](absl::StatusOr<Results> results) { answer->set_value(std::move(results)); });
+  Request request = {std::move(model), std::move(items), {0}};
+  request.observer = [&](const Minibatch& minibatch, StepTimes) {
+    shared_minibatches += int{minibatch.members.size() > 1};
+  };
+  scheduler.Submit(std::move(request), [answer](absl::StatusOr<Results> results, Clock::duration) {
+    answer->set_value(std::move(results));
+  });
   return std::async(std::launch::deferred,
                     [answer] { return Must(answer->get_future().get())[0]; });
 }
@@ -131,20 +136,18 @@ TEST_P(SameBitsTest, AloneAndInAnyCompany) {
     std::vector<Tensor> alone;
     for (int i = 0; i < 20; ++i) {
       items.push_back(network.RandomItem());
-      alone.push_back(Submit(lone, one_by_one, {items.back()}).get()[0]);
+      alone.push_back(Submit(lone, one_by_one, {items.back()}, shared_minibatches).get()[0]);
     }
 
     for (const int threads : {1, 2, 5}) {
-      Scheduler scheduler({.threads = threads, .observer = [&](const Minibatch& minibatch, auto) {
-                             shared_minibatches += int{minibatch.members.size() > 1};
-                           }});
+      Scheduler scheduler({.threads = threads});
       const auto model = network.Load(GetParam(), int64_t{1} << random.Int(3, 11));
       std::vector<std::vector<int64_t>> picks(8);
       std::vector<std::future<std::vector<Tensor>>> answers;
       for (std::vector<int64_t>& picked : picks) {
         std::vector<Item> request(random.Int(1, 7));
         for (Item& item : request) item = items[picked.emplace_back(random.Int(0, 19))];
-        answers.push_back(Submit(scheduler, model, std::move(request)));
+        answers.push_back(Submit(scheduler, model, std::move(request), shared_minibatches));
         if (random.Int(0, 3) == 0) answers.back().wait();  // So that some have idle helpers.
       }
       for (size_t request = 0; request < picks.size(); ++request) {

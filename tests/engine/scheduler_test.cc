@@ -3,7 +3,6 @@
 #include <gmock/gmock.h>
 
 #include <latch>
-#include <mutex>
 #include <optional>
 
 #include "tests/engine/graph_builder.h"
@@ -32,23 +31,24 @@ Item Ids(int64_t length, int64_t id = 0) {
 // Holds the only worker until Finish, so that what shares a minibatch does not depend on timing.
 class SchedulerTest : public testing::Test {
  protected:
-  void Start(Scheduler::Options options = {}) {
-    options.observer = [this](const Minibatch& minibatch, auto) {
-      rows_.push_back(minibatch.rows);
-    };
-    scheduler_.emplace(std::move(options));
-    scheduler_->Submit({model_, {Ids(1)}, {0}}, [this](const auto&) {
+  void Start(const Scheduler::Options& options = {}) {
+    scheduler_.emplace(options);
+    scheduler_->Submit({model_, {Ids(1)}, {0}}, [this](const auto&...) {
       held_.count_down();
       released_.wait();
     });
     held_.wait();
-    rows_.clear();
   }
 
   std::shared_ptr<Job> Submit(const std::string& name, std::vector<Item> items,
+                              const Queueing& queueing = {},
                               const std::shared_ptr<const Model>& model = nullptr) {
-    return scheduler_->Submit({model ? model : model_, std::move(items), {0}, true},
-                              [this, name](absl::StatusOr<Results> results) {
+    Request request = {model ? model : model_, std::move(items), {0}, true, queueing};
+    request.observer = [this](const Minibatch& minibatch, StepTimes) {
+      rows_.push_back(minibatch.rows);
+    };
+    return scheduler_->Submit(std::move(request),
+                              [this, name](absl::StatusOr<Results> results, Clock::duration) {
                                 order_.push_back(name);
                                 answers_[name] = std::move(results);
                               });
@@ -97,7 +97,7 @@ TEST_F(SchedulerTest, ItemOverBudgetRunsAloneAndGivesWay) {
 TEST_F(SchedulerTest, ModelsTakeTurns) {
   Start();
   Submit("", std::vector(3, Ids(10)));
-  Submit("", std::vector(2, Ids(7)), LateLookup(10));
+  Submit("", std::vector(2, Ids(7)), {}, LateLookup(10));
   Finish();
   EXPECT_THAT(rows_, ElementsAre(10, 7, 10, 7, 10));
 }
@@ -147,6 +147,36 @@ TEST_F(SchedulerTest, FullQueueRefusesAndCancellingMakesRoom) {
   EXPECT_THAT(rows_, ElementsAre(7));
 }
 
+TEST_F(SchedulerTest, LowerPriorityOnlyFillsWhatHigherLeaves) {
+  Start();
+  Submit("background", {Ids(2)}, {.priority = 200});
+  Submit("ordinary", {Ids(4)});
+  Submit("urgent", std::vector(3, Ids(5)), {.priority = 1});
+  EXPECT_EQ(scheduler_->WaitingItems(*model_), 5);
+  Finish();
+  EXPECT_THAT(order_, ElementsAre("urgent", "ordinary", "background"));
+  EXPECT_THAT(rows_, ElementsAre(10, 9, 2));
+}
+
+TEST_F(SchedulerTest, RequestThatWaitsPastItsTimeoutNeverRuns) {
+  Start();
+  Submit("patient", {Ids(3)}, {.timeout = std::chrono::hours(1)});
+  Submit("hasty", {Ids(2)}, {.timeout = std::chrono::nanoseconds(1)});
+  Finish();
+  EXPECT_THAT(answers_["hasty"], Fails(StatusCode::kDeadlineExceeded, "timeout"));
+  EXPECT_THAT(rows_, ElementsAre(3));
+}
+
+TEST_F(SchedulerTest, EachPriorityHasItsOwnLimit) {
+  Start();
+  Submit("first", {Ids(1)}, {.max_waiting = 1});
+  Submit("second", {Ids(1)}, {.max_waiting = 1});
+  Submit("urgent", {Ids(1)}, {.priority = 1, .max_waiting = 1});
+  Finish();
+  EXPECT_THAT(answers_["second"], Fails(StatusCode::kResourceExhausted, "max_queue_size"));
+  EXPECT_THAT(rows_, ElementsAre(2));
+}
+
 TEST(SchedulerRaceTest, EachRequestIsAnsweredOnceThoughCancellingRacesFinishing) {
   const auto model = LateLookup(16);
   std::vector<std::atomic<int>> answers(3000);
@@ -155,7 +185,7 @@ TEST(SchedulerRaceTest, EachRequestIsAnsweredOnceThoughCancellingRacesFinishing)
     std::shared_ptr<Job> last;
     for (std::atomic<int>& count : answers) {
       auto job =
-          scheduler.Submit({model, std::vector(3, Ids(5)), {0}}, [&](const auto&) { ++count; });
+          scheduler.Submit({model, std::vector(3, Ids(5)), {0}}, [&](const auto&...) { ++count; });
       if (last != nullptr) scheduler.Cancel(*last, absl::CancelledError());
       last = std::move(job);
     }

@@ -17,10 +17,12 @@
 #include "kernels/isa.h"
 #include "tests/random.h"
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define ON_EACH_ISA(Suite)                                         \
   using Suite = KernelTest;                                        \
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(HostIsas()), \
                            [](const auto& test) { return std::string(IsaName(test.param)); })
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace ragtime::kernels {
 

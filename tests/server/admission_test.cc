@@ -3,60 +3,66 @@
 #include <gmock/gmock.h>
 
 #include <latch>
+#include <optional>
 
 #include "tests/status.h"
 
 namespace ragtime {
 namespace {
 
+using Ticket = Admission::Ticket;
 constexpr absl::StatusCode kExhausted = absl::StatusCode::kResourceExhausted;
 
-TEST(AdmissionTest, ReadsTakeTurns) {
-  Admission admission({.reads = 2, .patience = absl::Hours(1)});
-  Admission::Ticket tickets[4];
-  std::string reads;
+TEST(AdmissionTest, ReadsTakeTurnsAndAreRefusedOnceTheBytesAreTaken) {
+  Admission admission({.limit = {10, 100}, .reads = 2, .patience = absl::Hours(1)});
+  std::deque<Ticket> tickets;
+  std::string turns;
   for (int i = 0; i < 4; ++i) {
-    ASSERT_TRUE(admission.Enter(tickets[i], [&, i] { reads += std::to_string(i); }).ok());
+    tickets.emplace_back(admission).AwaitTurn(
+        [&](const absl::Status& room) { turns += room.ok() ? 'y' : 'n'; });
   }
-  EXPECT_EQ(reads, "01");
-  EXPECT_TRUE(admission.Received(tickets[1], 10).ok());
-  EXPECT_EQ(reads, "012");
+  EXPECT_EQ(turns, "yy");
+  tickets[1].Hold(60);
+  EXPECT_EQ(turns, "yyy");
+  tickets[0].Hold(60);
+  EXPECT_EQ(turns, "yyyn");
 }
 
-TEST(AdmissionTest, RefusesCallsBeforeReadingThem) {
-  Admission admission({.calls = 1});
-  Admission::Ticket first;
-  Admission::Ticket second;
-  int reads = 0;
-  ASSERT_TRUE(admission.Enter(first, [&] { ++reads; }).ok());
-  EXPECT_THAT(admission.Enter(second, [&] { ++reads; }), Fails(kExhausted, "1 requests"));
-  EXPECT_EQ(reads, 1);
-  ASSERT_TRUE(admission.Received(first, 0).ok());
-  admission.Leave(first);
-  EXPECT_TRUE(admission.Enter(second, [] {}).ok());
-}
-
-TEST(AdmissionTest, CountsBytesUntilACallLeaves) {
-  Admission admission({.bytes = 100});
-  Admission::Ticket tickets[3];
-  for (Admission::Ticket& ticket : tickets) ASSERT_TRUE(admission.Enter(ticket, [] {}).ok());
-  EXPECT_TRUE(admission.Received(tickets[0], 60).ok());
-  EXPECT_THAT(admission.Received(tickets[1], 60), Fails(kExhausted, "60 more"));
-  admission.Leave(tickets[1]);
-  admission.Leave(tickets[0]);
-  EXPECT_TRUE(admission.Received(tickets[2], 100).ok());
-  EXPECT_THAT(admission.Enter(tickets[0], [] {}), Fails(kExhausted, "100 bytes"));
+TEST(AdmissionTest, CountsRequestsAndBytesUntilATicketIsGone) {
+  Admission admission({.limit = {2, 100}});
+  std::optional<Ticket> first(admission);
+  Ticket second(admission);
+  ASSERT_TRUE(first->Enter().ok());
+  first->Hold(100);
+  EXPECT_THAT(second.Enter(), Fails(kExhausted, "100 bytes"));
+  first->Hold(30);
+  ASSERT_TRUE(second.Enter().ok());
+  EXPECT_THAT(Ticket(admission).Enter(), Fails(kExhausted, "2 requests"));
+  first.reset();
+  EXPECT_EQ(admission.load().requests, 1);
+  EXPECT_EQ(admission.load().bytes, 0);
 }
 
 TEST(AdmissionTest, StalledReadLosesItsTurnButMayStillFinish) {
   std::latch second_reads(1);
-  Admission::Ticket stalled;
-  Admission::Ticket second;
-  Admission admission({.reads = 1, .patience = absl::Milliseconds(1)});
-  ASSERT_TRUE(admission.Enter(stalled, [] {}).ok());
-  ASSERT_TRUE(admission.Enter(second, [&] { second_reads.count_down(); }).ok());
+  Admission admission({.limit = {10, 100}, .reads = 1, .patience = absl::Milliseconds(1)});
+  Ticket stalled(admission);
+  Ticket second(admission);
+  stalled.AwaitTurn([](const absl::Status&) {});
+  second.AwaitTurn([&](const absl::Status&) { second_reads.count_down(); });
   second_reads.wait();
-  EXPECT_TRUE(admission.Received(stalled, 1).ok());
+  stalled.Hold(7);
+  EXPECT_EQ(admission.load().bytes, 7);
+}
+
+TEST(AdmissionTest, ClosingAdmitsNoMoreAndSaysWhoIsLeft) {
+  Admission admission({.limit = {10, 100}});
+  std::optional<Ticket> inside(admission);
+  ASSERT_TRUE(inside->Enter().ok());
+  EXPECT_EQ(admission.Close(absl::ZeroDuration()), 1);
+  EXPECT_THAT(Ticket(admission).Enter(), Fails(absl::StatusCode::kUnavailable, "stopping"));
+  const std::jthread leaver([&] { inside.reset(); });
+  EXPECT_EQ(admission.Close(absl::Hours(1)), 0);
 }
 
 }  // namespace

@@ -1,0 +1,47 @@
+// Triton's config.pbtxt, apart from its inputs and outputs, which contract.h deals with.
+
+#ifndef RAGTIME_SERVER_CONFIG_H_
+#define RAGTIME_SERVER_CONFIG_H_
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "engine/model/settings.h"
+#include "engine/scheduler/job.h"
+#include "inference/config.pb.h"
+#include "server/discovery.h"
+
+namespace ragtime {
+
+class Config {
+ public:
+  // Refuses what would change results if it were ignored. Without a file, all is at its default.
+  static absl::StatusOr<Config> Read(const ModelSource& source);
+
+  // Only what is honoured.
+  const inference::ModelConfig& message() const { return message_; }
+  // The names of the fields that are not.
+  const std::vector<std::string>& ignored() const { return ignored_; }
+  const Settings& settings() const { return settings_; }
+
+  // The file of each version that is to be served. There is at least one.
+  absl::StatusOr<std::map<int64_t, std::filesystem::path>> ChooseFiles(
+      const ModelSource& source) const;
+
+  // For a request that asks for this priority and timeout, either of which may be 0 for none.
+  Queueing QueueingFor(uint64_t priority, uint64_t timeout_microseconds) const;
+
+ private:
+  void SetAsideWhatDoesNotApply(const std::string& name);
+
+  inference::ModelConfig message_;
+  std::vector<std::string> ignored_;
+  Settings settings_;
+};
+
+}  // namespace ragtime
+
+#endif  // RAGTIME_SERVER_CONFIG_H_

@@ -1,0 +1,53 @@
+#ifndef RAGTIME_SERVER_LOADER_H_
+#define RAGTIME_SERVER_LOADER_H_
+
+#include <map>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "engine/operators/target.h"
+#include "server/discovery.h"
+#include "server/repository.h"
+
+namespace ragtime {
+
+// Brings models from disk into the repository. A model switches only once all its new versions have
+// loaded, so a failure leaves the old ones serving. For one thread at a time.
+class Loader {
+ public:
+  Loader(Shelves shelves, Target target, Repository& repository)
+      : shelves_(std::move(shelves)), target_(target), repository_(repository) {}
+
+  // Finds the start-up set, and makes its names known.
+  absl::Status Announce();
+  // Returns how many of that set loaded.
+  int LoadAnnounced(const std::stop_token& stop = {});
+
+  // The name is only ever compared with those found on the shelves. It never becomes a path.
+  absl::Status Load(const std::string& name);
+  absl::Status Unload(const std::string& name);
+
+  // Unloads what has gone, and loads what has come or changed, once two polls in a row have seen
+  // the same files. A file that is still being written is thus left alone.
+  void Poll();
+
+ private:
+  struct Fingerprints {
+    std::string polled;
+    std::string settled;  // When the model was last loaded, or tried.
+  };
+
+  absl::Status LoadFrom(const ModelSource& source);
+
+  const Shelves shelves_;
+  const Target target_;
+  Repository& repository_;
+  std::vector<ModelSource> announced_;
+  std::map<std::string, Fingerprints> fingerprints_;
+  absl::Status last_poll_;
+};
+
+}  // namespace ragtime
+
+#endif  // RAGTIME_SERVER_LOADER_H_

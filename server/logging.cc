@@ -1,0 +1,49 @@
+#include "server/logging.h"
+
+#include <google/protobuf/stubs/logging.h>
+#include <grpc/support/log.h>
+#include <spdlog/pattern_formatter.h>
+#include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include <nlohmann/json.hpp>
+
+namespace ragtime {
+namespace {
+
+class MessageAsJson : public spdlog::custom_flag_formatter {
+  void format(const spdlog::details::log_msg& event, const std::tm& /*time*/,
+              spdlog::memory_buf_t& to) override {
+    const std::string text = nlohmann::json(std::string(event.payload.begin(), event.payload.end()))
+                                 .dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+    to.append(text.data(), text.data() + text.size());
+  }
+  std::unique_ptr<custom_flag_formatter> clone() const override {
+    return std::make_unique<MessageAsJson>();
+  }
+};
+
+}  // namespace
+
+void StartLogging(const std::string& format, const std::string& level) {
+  auto formatter = std::make_unique<spdlog::pattern_formatter>();
+  formatter->add_flag<MessageAsJson>('J').set_pattern(
+      format == "json" ? R"({"time":"%Y-%m-%dT%H:%M:%S.%e%z","level":"%l","message":%J})"
+                       : "%Y-%m-%dT%H:%M:%S.%e%z %^%l%$ %v");
+  spdlog::set_default_logger(spdlog::stderr_color_mt("ragtime"));
+  spdlog::set_formatter(std::move(formatter));
+  spdlog::set_level(spdlog::level::from_str(level));
+
+  gpr_set_log_function([](gpr_log_func_args* event) {
+    const bool error = event->severity == GPR_LOG_SEVERITY_ERROR;
+    spdlog::log(error ? spdlog::level::warn : spdlog::level::debug, "gRPC: {:?}", event->message);
+  });
+  // It complains of bad requests, which get an error of their own.
+  google::protobuf::SetLogHandler(
+      [](google::protobuf::LogLevel severity, const char*, int, const std::string& text) {
+        const bool fatal = severity == google::protobuf::LOGLEVEL_FATAL;
+        spdlog::log(fatal ? spdlog::level::err : spdlog::level::debug, "protobuf: {:?}", text);
+      });
+}
+
+}  // namespace ragtime
