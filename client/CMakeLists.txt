@@ -1,13 +1,17 @@
 add_library(ragtime_client STATIC client.cc prediction.cc request.cc)
+add_library(Ragtime::client ALIAS ragtime_client)
 target_link_libraries(ragtime_client PUBLIC ragtime_base ragtime_proto)
-# For projects that take this one in with add_subdirectory.
-target_include_directories(ragtime_client
-  INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)
+target_include_directories(ragtime_client INTERFACE
+  "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR};${PROJECT_BINARY_DIR}/generated>"
+  $<INSTALL_INTERFACE:include/ragtime>)
 target_compile_features(ragtime_client INTERFACE cxx_std_20)
+# So that users can link it into shared libraries.
+set_target_properties(ragtime_client ragtime_proto PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
-add_executable(ragtime
-  cli/element_type.cc cli/json_input.cc cli/main.cc cli/npy.cc cli/predict.cc cli/print.cc)
-target_link_libraries(ragtime PRIVATE ragtime_client CLI11::CLI11 nlohmann_json::nlohmann_json re2::re2)
+file(GLOB command_sources CONFIGURE_DEPENDS cli/*.cc)
+add_executable(ragtime ${command_sources})
+target_link_libraries(ragtime
+  PRIVATE ragtime_client absl::synchronization CLI11::CLI11 nlohmann_json::nlohmann_json re2::re2)
 target_compile_definitions(ragtime PRIVATE RAGTIME_VERSION="${PROJECT_VERSION}")
-set_source_files_properties(cli/main.cc PROPERTIES COMPILE_OPTIONS -O0)
-install(TARGETS ragtime)
+set_source_files_properties(cli/bench.cc cli/inspect.cc cli/main.cc cli/predict.cc
+                            PROPERTIES COMPILE_OPTIONS -O0)

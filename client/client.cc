@@ -1,95 +1,172 @@
 #include "client/client.h"
 
+#include <google/protobuf/wrappers.pb.h>
 #include <grpcpp/create_channel.h>
+#include <grpcpp/generic/generic_stub.h>
+#include <grpcpp/impl/codegen/proto_utils.h>
 
+#include <future>
 #include <thread>
 
-#include "proto/limits.h"
-#include "ragtime/v1/inference.grpc.pb.h"
+#include "base/files.h"
 
 namespace ragtime::client {
 namespace {
 
-absl::Status FromGrpc(const grpc::Status& status) {
-  return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
+constexpr const char* kPredict = "/ragtime.v1.Inference/Predict";
+
+// A call that reaches a server just as it closes its port is cancelled. None has side effects.
+constexpr const char* kBalancing = R"({
+  "loadBalancingConfig": [{"round_robin": {}}],
+  "healthCheckConfig": {"serviceName": "readiness"},
+  "methodConfig": [{
+    "name": [{"service": "ragtime.v1.Inference"}],
+    "retryPolicy": {
+      "maxAttempts": 5, "initialBackoff": "0.05s", "maxBackoff": "1s", "backoffMultiplier": 2,
+      "retryableStatusCodes": ["UNAVAILABLE", "CANCELLED"]}}]})";
+
+absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> Credentials(const Options& options) {
+  if (options.client_cert.empty() != options.client_key.empty()) {
+    return Invalid("a client certificate and its key must be given together");
+  }
+  if (!options.tls && options.ca_cert.empty() && options.client_cert.empty()) {
+    return grpc::InsecureChannelCredentials();
+  }
+  grpc::SslCredentialsOptions tls;
+  if (!options.ca_cert.empty()) {
+    RAGTIME_ASSIGN_OR_RETURN(tls.pem_root_certs, ReadCredential(options.ca_cert));
+  }
+  if (!options.client_cert.empty()) {
+    RAGTIME_ASSIGN_OR_RETURN(tls.pem_cert_chain, ReadCredential(options.client_cert));
+    RAGTIME_ASSIGN_OR_RETURN(tls.pem_private_key, ReadCredential(options.client_key));
+  }
+  return grpc::SslCredentials(tls);
 }
 
-absl::StatusOr<Prediction> Outcome(const grpc::Status& status, v1::PredictResponse reply) {
-  if (!status.ok()) return FromGrpc(status);
-  return Prediction(std::move(reply));
+absl::StatusOr<Prediction> ToPrediction(absl::StatusOr<v1::PredictResponse> reply) {
+  RAGTIME_RETURN_IF_ERROR(reply.status());
+  return Prediction(*std::move(reply));
 }
 
 }  // namespace
 
 // Replies arrive through a queue of our own. gRPC 1.51's callback API would hold some of them back
 // for 100 ms whenever it had been idle.
-struct Client::Connection {
-  struct Call {
-    Callback done;
-    grpc::ClientContext context;
-    v1::PredictResponse reply;
-    grpc::Status status;
-  };
+class Client::Connection {
+ public:
+  Connection(const std::string& address, const Options& options) : timeout_(options.timeout) {
+    status_ = Open(address, options);
+  }
+  ~Connection() { replies_.Shutdown(); }
 
-  Connection(const std::shared_ptr<grpc::Channel>& channel, std::chrono::milliseconds timeout)
-      : stub(channel), timeout(timeout) {}
-  ~Connection() { replies.Shutdown(); }
+  template <typename Reply, typename Message>
+  void Start(const std::string& method, const Message& message,
+             std::function<void(absl::StatusOr<Reply>)> done) {
+    if (!status_.ok()) return done(status_);
+    struct Call {
+      grpc::ClientContext context;
+      Reply reply;
+      grpc::Status status;
+    };
+    const auto call = std::make_shared<Call>();
+    if (timeout_.count() > 0)
+      call->context.set_deadline(std::chrono::system_clock::now() + timeout_);
+    if (!token_.empty()) call->context.AddMetadata("authorization", "Bearer " + token_);
+    auto* delivery = new Delivery([call, done = std::move(done)] {
+      if (call->status.ok()) return done(std::move(call->reply));
+      done(absl::Status(static_cast<absl::StatusCode>(call->status.error_code()),
+                        call->status.error_message()));
+    });
+    const auto reader = grpc::TemplatedGenericStub<Message, Reply>(channel_).PrepareUnaryCall(
+        &call->context, method, message, &replies_);
+    reader->StartCall();
+    reader->Finish(&call->reply, &call->status, delivery);
+  }
 
-  void SetDeadline(grpc::ClientContext& context) const {
-    if (timeout.count() > 0) context.set_deadline(std::chrono::system_clock::now() + timeout);
+  template <typename Reply, typename Message>
+  absl::StatusOr<Reply> Await(const std::string& method, const Message& message) {
+    if (std::this_thread::get_id() == deliverer_.get_id()) {
+      return absl::FailedPreconditionError("a callback cannot wait for its own client");
+    }
+    const auto answer = std::make_shared<std::promise<absl::StatusOr<Reply>>>();
+    Start<Reply>(method, message,
+                 [answer](absl::StatusOr<Reply> reply) { answer->set_value(std::move(reply)); });
+    return answer->get_future().get();
+  }
+
+  absl::StatusOr<bool> Serves(const std::string& service) {
+    // On the wire these are grpc.health.v1's messages, which a user's program may link as well.
+    constexpr int kServing = 1;
+    google::protobuf::StringValue request;
+    request.set_value(service);
+    RAGTIME_ASSIGN_OR_RETURN(const auto reply, Await<google::protobuf::Int32Value>(
+                                                   "/grpc.health.v1.Health/Check", request));
+    return reply.value() == kServing;
+  }
+
+ private:
+  using Delivery = std::function<void()>;
+
+  absl::Status Open(const std::string& address, const Options& options) {
+    if (!options.token_file.empty()) {
+      RAGTIME_ASSIGN_OR_RETURN(token_, ReadToken(options.token_file));
+    }
+    RAGTIME_ASSIGN_OR_RETURN(const auto credentials, Credentials(options));
+    grpc::ChannelArguments arguments;
+    arguments.SetMaxSendMessageSize(options.max_request_bytes);
+    arguments.SetMaxReceiveMessageSize(-1);  // The server keeps the limit, and explains a refusal.
+    if (options.balance) {
+      arguments.SetServiceConfigJSON(kBalancing);
+      arguments.SetInt(GRPC_ARG_PER_RPC_RETRY_BUFFER_SIZE, options.max_request_bytes);
+    }
+    channel_ = grpc::CreateCustomChannel(address, credentials, arguments);
+    return absl::OkStatus();
   }
 
   void DeliverReplies() {
     bool ok = false;
-    for (void* tag = nullptr; replies.Next(&tag, &ok);) {
-      const std::unique_ptr<Call> call(static_cast<Call*>(tag));
-      call->done(Outcome(call->status, std::move(call->reply)));
+    for (void* tag = nullptr; replies_.Next(&tag, &ok);) {
+      (*std::unique_ptr<Delivery>(static_cast<Delivery*>(tag)))();
     }
   }
 
-  v1::Inference::Stub stub;
-  const std::chrono::milliseconds timeout;
-  grpc::CompletionQueue replies;
-  std::jthread deliverer{[this] { DeliverReplies(); }};
+  const std::chrono::milliseconds timeout_;
+  absl::Status status_;
+  std::string token_;
+  std::shared_ptr<grpc::Channel> channel_;
+  grpc::CompletionQueue replies_;
+  std::jthread deliverer_{[this] { DeliverReplies(); }};
 };
 
-Client::Client(const std::string& address, std::chrono::milliseconds timeout) {
-  grpc::ChannelArguments arguments;
-  arguments.SetMaxSendMessageSize(kMaxMessageBytes);
-  arguments.SetMaxReceiveMessageSize(-1);  // The server keeps the limit, and explains a refusal.
-  const auto channel =
-      grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
-  connection_ = std::make_shared<Connection>(channel, timeout);
-}
+Client::Client(const std::string& address, const Options& options)
+    : connection_(std::make_shared<Connection>(address, options)) {}
 
 absl::StatusOr<Prediction> Client::Predict(const Request& request) const {
-  if (!request.status().ok()) return request.status();
-  grpc::ClientContext context;
-  connection_->SetDeadline(context);
-  v1::PredictResponse reply;
-  const grpc::Status status = connection_->stub.Predict(&context, request.message(), &reply);
-  return Outcome(status, std::move(reply));
+  RAGTIME_RETURN_IF_ERROR(request.status());
+  return ToPrediction(connection_->Await<v1::PredictResponse>(kPredict, request.message()));
 }
 
 void Client::Predict(const Request& request, Callback done) const {
   if (!request.status().ok()) return done(request.status());
-  auto* call = new Connection::Call{std::move(done)};
-  connection_->SetDeadline(call->context);
-  connection_->stub.AsyncPredict(&call->context, request.message(), &connection_->replies)
-      ->Finish(&call->reply, &call->status, call);
+  connection_->Start<v1::PredictResponse>(
+      kPredict, request.message(),
+      [done = std::move(done)](auto reply) { done(ToPrediction(std::move(reply))); });
 }
 
 absl::StatusOr<v1::DescribeResponse> Client::Describe(const std::string& model,
                                                       const std::string& version) const {
-  grpc::ClientContext context;
-  connection_->SetDeadline(context);
   v1::DescribeRequest request;
   request.set_model(model);
   request.set_version(version);
-  v1::DescribeResponse reply;
-  const grpc::Status status = connection_->stub.Describe(&context, request, &reply);
-  if (!status.ok()) return FromGrpc(status);
-  return reply;
+  return connection_->Await<v1::DescribeResponse>("/ragtime.v1.Inference/Describe", request);
 }
+
+absl::StatusOr<v1::ListModelsResponse> Client::ListModels() const {
+  return connection_->Await<v1::ListModelsResponse>("/ragtime.v1.Inference/ListModels",
+                                                    v1::ListModelsRequest());
+}
+
+absl::StatusOr<bool> Client::Live() const { return connection_->Serves("liveness"); }
+absl::StatusOr<bool> Client::Ready() const { return connection_->Serves("readiness"); }
 
 }  // namespace ragtime::client

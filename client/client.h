@@ -7,8 +7,8 @@
 //   absl::StatusOr<ragtime::client::Prediction> prediction = client.Predict(request);
 //   absl::Span<const float> values = *prediction->outputs()[0].Values<float>();  // [2, 5, 384]
 
-#ifndef CLIENT_CLIENT_H_
-#define CLIENT_CLIENT_H_
+#ifndef RAGTIME_CLIENT_CLIENT_H_
+#define RAGTIME_CLIENT_CLIENT_H_
 
 #include <chrono>
 #include <functional>
@@ -18,32 +18,52 @@
 #include "absl/status/statusor.h"
 #include "client/prediction.h"
 #include "client/request.h"
+#include "proto/limits.h"
 
 namespace ragtime::client {
+
+struct Options {
+  std::chrono::milliseconds timeout = {};  // For each call; zero means none.
+  int max_request_bytes = kMaxMessageBytes;
+  // Spreads calls over all the ready servers that the address resolves to, and retries a call
+  // whose server has gone.
+  bool balance = false;
+
+  // TLS is on if this is set or any of the three PEM files is named. Without a CA, the system's
+  // are trusted.
+  bool tls = false;
+  std::string ca_cert;
+  std::string client_cert;
+  std::string client_key;
+  std::string token_file;  // Holds a bearer token.
+};
 
 // Thread-safe. It connects at the first call, and again whenever it has to.
 class Client {
  public:
   using Callback = std::function<void(absl::StatusOr<Prediction>)>;
 
-  // `timeout` is for each call; zero means none.
-  explicit Client(const std::string& address, std::chrono::milliseconds timeout = {});
+  // If a file that the options name cannot be read, every call fails with the reason.
+  explicit Client(const std::string& address, const Options& options = {});
 
   absl::StatusOr<Prediction> Predict(const Request& request) const;
-
   // Returns at once. `done` runs on the client's own thread, and must not own the client, whose
   // destructor waits for all calls.
   void Predict(const Request& request, Callback done) const;
 
   absl::StatusOr<v1::DescribeResponse> Describe(const std::string& model,
                                                 const std::string& version = "") const;
+  absl::StatusOr<v1::ListModelsResponse> ListModels() const;
+
+  // These need no token. They fail if the server cannot be reached.
+  absl::StatusOr<bool> Live() const;
+  absl::StatusOr<bool> Ready() const;
 
  private:
-  struct Connection;
-
+  class Connection;
   std::shared_ptr<Connection> connection_;
 };
 
 }  // namespace ragtime::client
 
-#endif  // CLIENT_CLIENT_H_
+#endif  // RAGTIME_CLIENT_CLIENT_H_

@@ -31,11 +31,14 @@ class Request {
   Request& AddRaw(const std::string& input, const std::string& datatype, std::string bytes,
                   const Shape& shape);
 
+  Request& AddEncoded(const std::string& input, const std::string& datatype, v1::Sequence sequence);
   // Appends a sequence whose `integers` or `floats` the caller fills in, and the server converts.
   v1::Sequence& AddTyped(const std::string& input, const Shape& shape);
 
   // Without this, all outputs come back, padded with 0 and masked. An empty name means all.
   Request& Want(const std::string& output, double padding_value = 0, bool mask = true);
+  // Among the model's requests that wait, 1 goes first.
+  Request& SetPriority(uint64_t priority);
 
   // The first mistake made in building it, which Client::Predict returns.
   const absl::Status& status() const { return status_; }

@@ -3,9 +3,8 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
-#include "base/status.h"
+#include "base/files.h"
 
 namespace ragtime::cli {
 namespace {
@@ -31,8 +30,8 @@ absl::StatusOr<Json> Parse(absl::string_view text) {
     RAGTIME_RETURN_IF_ERROR(status);
     return json;
   } catch (const Json::exception& error) {
-    const std::string_view what =
-        error.what();  // "[json.exception.parse_error.101] parse error..."
+    // "[json.exception.parse_error.101] parse error..."
+    const std::string_view what = error.what();
     return Invalid("it is not JSON in UTF-8: {}", Quoted(what.substr(what.find("] ") + 2), 300));
   }
 }
@@ -121,13 +120,19 @@ absl::Status AddJson(const std::string& text, const std::string& input, client::
   return absl::OkStatus();
 }
 
+absl::Status AddJsonRecord(const std::string& text, const std::string& input,
+                           client::Request& request) {
+  RAGTIME_ASSIGN_OR_RETURN(const Json record, Parse(text));
+  return Records(input, request).Add(record);
+}
+
 absl::Status AddJsonLines(const std::string& text, const std::string& input,
                           client::Request& request) {
   Records records(input, request);
   int number = 0;
   for (const absl::string_view line : absl::StrSplit(text, absl::ByAnyChar("\n"))) {
     ++number;
-    if (absl::StripAsciiWhitespace(absl::StripPrefix(line, "\xEF\xBB\xBF")).empty()) continue;
+    if (Trimmed(line).empty()) continue;
     const absl::StatusOr<Json> record = Parse(line);
     RAGTIME_RETURN_IF_ERROR(Within(fmt::format("line {}", number),
                                    record.ok() ? records.Add(*record) : record.status()));

@@ -14,6 +14,9 @@ namespace ragtime::cli {
 // An array of records, or an object with an array of sequences for each input.
 absl::Status AddJson(const std::string& text, const std::string& input, client::Request& request);
 
+absl::Status AddJsonRecord(const std::string& text, const std::string& input,
+                           client::Request& request);
+
 // A record on each line that is not blank.
 absl::Status AddJsonLines(const std::string& text, const std::string& input,
                           client::Request& request);

@@ -1,59 +1,131 @@
-#include <CLI/CLI.hpp>
+#include <unistd.h>
 
+#include <cstdio>
+
+#include "base/flags.h"
 #include "base/status.h"
+#include "client/cli/bench.h"
+#include "client/cli/inspect.h"
 #include "client/cli/predict.h"
 
 namespace ragtime::cli {
 namespace {
 
-void AddPredictOptions(CLI::App& command, PredictOptions& options) {
-  command.add_option("model", options.model, "The model's name")->required();
+struct Arguments {
+  std::string server = "127.0.0.1:8001";
+  double timeout = 0;
+  client::Options connection;
+  Workload workload;
+  PredictOptions predict = {.progress = isatty(STDERR_FILENO) == 1 && isatty(STDOUT_FILENO) == 0};
+  BenchOptions bench = {.progress = isatty(STDERR_FILENO) == 1};
+  bool only_live = false;
+};
+
+CLI::App& AddCommand(CLI::App& app, const char* name, const char* purpose, Arguments& arguments) {
+  CLI::App& command = *app.add_subcommand(name, purpose);
+  client::Options& options = arguments.connection;
+  for (CLI::Option* option : {
+           command.add_option("--server", arguments.server, "HOST:PORT of the gRPC port"),
+           command
+               .add_option("--timeout", arguments.timeout, "Seconds for each call; 0 for no limit")
+               ->check(CLI::Range(0.0, 1e6).description("")),
+           command.add_flag("--balance", options.balance,
+                            "Spread calls over the server's addresses"),
+           command.add_flag("--tls", options.tls, "Use TLS, and trust the system's CAs"),
+           command.add_option("--ca-cert", options.ca_cert, "Use TLS, and trust these CAs"),
+           command.add_option("--client-cert", options.client_cert, "For mutual TLS"),
+           command.add_option("--client-key", options.client_key, "For mutual TLS"),
+           command.add_option("--token-file", options.token_file, "Holds a bearer token"),
+           TakeBytes(command.add_option("--max-request-bytes", options.max_request_bytes,
+                                        "Of one message"),
+                     int64_t{2000} << 20),
+       }) {
+    ReadFromEnvironment(option->group("Connection"));
+  }
+  return command;
+}
+
+// Returns the option for the files.
+CLI::Option* AddWorkload(CLI::App& command, Workload& workload) {
+  command.add_option("model", workload.model, "The model's name")->required();
+  command.add_option("--model-version", workload.version, "Default: the highest");
   command
-      .add_option("file", options.files,
-                  "Sequences in .json, .jsonl or .npy; - reads standard input")
-      ->required()
-      ->type_name("[INPUT=]FILE");
-  command.add_option("--model-version", options.version, "Default: the highest");
-  command.add_option("--input-format", options.input_format, "Default: by extension, or else json")
+      .add_option("--input-format", workload.input_format, "Default: by extension, or else json")
       ->check(CLI::IsMember({"json", "jsonl", "npy"}));
   command
-      .add_option("--output", options.outputs, "An output to return; may be repeated. Default: all")
-      ->allow_extra_args(false);
-  command.add_option("--padding-value", options.padding_value, "What pads the outputs")
-      ->capture_default_str();
-  command.add_option("--format", options.format, "How to give the outputs")
-      ->check(CLI::IsMember({"table", "json", "npy"}))
-      ->capture_default_str();
-  command.add_option("--folder", options.folder, "Where --format=npy writes")
-      ->capture_default_str();
+      .add_option("--output", workload.outputs,
+                  "An output to return; may be repeated. Default: all")
+      ->allow_extra_args(false)
+      ->default_str("");
+  command.add_option("--priority", workload.priority, "1 goes first; 0 for the model's default")
+      ->check(CLI::NonNegativeNumber.description(""));
+  return command
+      .add_option("file", workload.files,
+                  "Sequences in .json, .jsonl or .npy; - reads standard input")
+      ->type_name("[INPUT=]FILE")
+      ->default_str("");
+}
+
+void AddCommands(CLI::App& app, Arguments& arguments) {
+  CLI::App& predict =
+      AddCommand(app, "predict", "Send sequences, and get padded outputs with masks", arguments);
+  AddWorkload(predict, arguments.workload)->required();
+  predict.add_option("--padding-value", arguments.workload.padding_value, "What pads the outputs");
+  predict
+      .add_option("--format", arguments.predict.format,
+                  "Default: jsonl, which streams, for JSON Lines, and else table")
+      ->check(CLI::IsMember({"table", "json", "jsonl", "npy"}));
+  predict.add_option("--folder", arguments.predict.folder, "Where --format=npy writes");
+  predict.add_flag("--progress", arguments.predict.progress, "Show it even without a terminal");
+
+  AddCommand(app, "models", "List the models, or describe one", arguments)
+      .add_option("model", arguments.workload.model, "The model's name");
+  AddCommand(app, "health", "Exit with 0 if the server is ready", arguments)
+      .add_flag("--live", arguments.only_live, "Ask only whether it is live");
+
+  CLI::App& bench = AddCommand(app, "bench", "Measure throughput and latency", arguments);
+  BenchOptions& options = arguments.bench;
+  const CLI::Validator positive = CLI::Range(1e-3, 1e8).description("");
+  CLI::Option* files = AddWorkload(bench, arguments.workload);
+  bench.add_option("--length", options.length, "Without files, send this many steps of zeros")
+      ->check(positive)
+      ->excludes(files);
+  bench.add_option("--seconds", options.seconds, "How long to send")->check(positive);
+  CLI::Option* closed =
+      bench.add_option("--concurrency", options.concurrency, "Closed loop: requests in flight")
+          ->check(positive);
+  bench.add_option("--rate", options.rate, "Open loop: requests a second, at random times")
+      ->check(positive)
+      ->excludes(closed)
+      ->default_str("");
+  bench.add_flag("--json", options.json, "Print the result as JSON");
+  bench.add_flag("--progress", options.progress, "Show it even without a terminal");
+}
+
+absl::Status Run(const std::string& command, Arguments& arguments) {
+  arguments.connection.timeout = std::chrono::ceil<std::chrono::milliseconds>(
+      std::chrono::duration<double>(arguments.timeout));
+  const client::Client client(arguments.server, arguments.connection);
+  if (command == "predict") return Predict(client, arguments.workload, arguments.predict);
+  if (command == "bench") return Bench(client, arguments.workload, arguments.bench);
+  if (command == "models") return Models(client, arguments.workload.model);
+  return Health(client, arguments.only_live);
 }
 
 int Main(int argc, char** argv) {
   CLI::App app("A client for ragtime-server.", "ragtime");
   app.set_version_flag("--version", RAGTIME_VERSION);
   app.require_subcommand(1);
-  std::string server = "127.0.0.1:8001";
-  double seconds = 0;
-  PredictOptions options;
-  CLI::App& predict =
-      *app.add_subcommand("predict", "Send sequences, and get padded outputs with masks");
-  predict.add_option("--server", server, "HOST:PORT of the gRPC port")->capture_default_str();
-  predict.add_option("--timeout", seconds, "Seconds to wait. Default: no limit")
-      ->check(CLI::Range(0.0, 1e6));
-  AddPredictOptions(predict, options);
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
-  }
+  app.option_defaults()->always_capture_default();
+  Arguments arguments;
+  AddCommands(app, arguments);
+  if (const std::optional<int> exit_status = ParseFlags(app, argc, argv)) return *exit_status;
 
-  const client::Client client(
-      server, std::chrono::ceil<std::chrono::milliseconds>(std::chrono::duration<double>(seconds)));
-  absl::Status status = Predict(client, options);
+  absl::Status status = Run(app.get_subcommands()[0]->get_name(), arguments);
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
     status.Update(Invalid("cannot write the output"));
   if (status.ok()) return 0;
-  if (absl::IsUnavailable(status)) status = Within(server, status);
+  if (absl::IsUnavailable(status)) status = Within(arguments.server, status);
   fmt::print(stderr, "ragtime: {}: {}\n", absl::StatusCodeToString(status.code()),
              MessageOf(status));
   return 1;

@@ -1,5 +1,5 @@
-#ifndef CLIENT_CLI_PREDICT_H_
-#define CLIENT_CLI_PREDICT_H_
+#ifndef RAGTIME_CLIENT_CLI_PREDICT_H_
+#define RAGTIME_CLIENT_CLI_PREDICT_H_
 
 #include <string>
 #include <vector>
@@ -9,20 +9,30 @@
 
 namespace ragtime::cli {
 
-struct PredictOptions {
+// What `predict` and `bench` send.
+struct Workload {
+  client::Request NewRequest() const;
+
   std::string model;
   std::string version;
   std::vector<std::string> files;  // "[INPUT=]FILE"
   std::string input_format;        // Empty: by each file's extension.
   std::vector<std::string> outputs;
   double padding_value = 0;
-  std::string format = "table";
-  std::string folder = ".";
+  uint64_t priority = 0;
 };
 
-// `ragtime predict`: sends all the files' sequences as one request.
-absl::Status Predict(const client::Client& client, const PredictOptions& options);
+struct PredictOptions {
+  std::string format;  // Empty: "jsonl" for one file of JSON Lines, and else "table".
+  std::string folder = ".";
+  bool progress = false;
+};
+
+// `ragtime predict`. It sends all the files' sequences as one request or, for the format "jsonl",
+// each line as a request of its own.
+absl::Status Predict(const client::Client& client, const Workload& workload,
+                     const PredictOptions& options);
 
 }  // namespace ragtime::cli
 
-#endif  // CLIENT_CLI_PREDICT_H_
+#endif  // RAGTIME_CLIENT_CLI_PREDICT_H_

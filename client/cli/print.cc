@@ -18,6 +18,10 @@ using Sizes = absl::Span<const int64_t>;
 
 std::string ListOf(Sizes sizes) { return "[" + absl::StrJoin(sizes, ", ") + "]"; }
 
+std::string ToJson(const auto& value) {
+  return nlohmann::json(value).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
 int64_t Count(Sizes shape) {
   return std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
 }
@@ -89,24 +93,40 @@ absl::Status PrintTable(const client::Prediction& prediction, std::FILE* to) {
 }
 
 absl::Status PrintJson(const client::Prediction& prediction, std::FILE* to) {
-  const auto json = [](const auto& value) { return nlohmann::json(value).dump(); };
   fmt::print(to, R"({{"model":{},"version":{},"filled_inputs":{},"outputs":{{)",
-             json(prediction.model()), json(prediction.version()), json(prediction.FilledInputs()));
+             ToJson(prediction.model()), ToJson(prediction.version()),
+             ToJson(prediction.FilledInputs()));
   for (const char* comma = ""; const client::Output& output : prediction.outputs()) {
     RAGTIME_ASSIGN_OR_RETURN(const ElementType* type, TypeOf(output));
     std::vector<Sizes> shapes;
     for (const v1::Shape& shape : output.message().sequence_shapes())
       shapes.emplace_back(shape.sizes());
     fmt::print(to, R"({}{}:{{"datatype":"{}","shape":{},"sequence_shapes":{},"values":)",
-               std::exchange(comma, ","), json(output.name()), type->datatype, json(output.shape()),
-               json(shapes));
+               std::exchange(comma, ","), ToJson(output.name()), type->datatype,
+               ToJson(output.shape()), ToJson(shapes));
     PrintNested(*type, output.message().data().data(), output.shape(), to);
     if (output.message().sequence_axis() > 0) {
-      fmt::print(to, R"(,"lengths":{},"mask":)", json(output.Lengths()));
+      fmt::print(to, R"(,"lengths":{},"mask":)", ToJson(output.Lengths()));
       PrintNested(*ElementType::Named("BOOL"), output.message().mask().data(), MaskShape(output),
                   to);
     }
     std::fputc('}', to);
+  }
+  std::fputs("}}\n", to);
+  return absl::OkStatus();
+}
+
+absl::Status PrintJsonLine(int64_t line, const absl::StatusOr<client::Prediction>& prediction,
+                           std::FILE* to) {
+  if (!prediction.ok()) {
+    fmt::print(to, "{{\"line\":{},\"error\":{}}}\n", line, ToJson(MessageOf(prediction.status())));
+    return absl::OkStatus();
+  }
+  fmt::print(to, R"({{"line":{},"outputs":{{)", line);
+  for (const char* comma = ""; const client::Output& output : prediction->outputs()) {
+    RAGTIME_ASSIGN_OR_RETURN(const ElementType* type, TypeOf(output));
+    fmt::print(to, "{}{}:", std::exchange(comma, ","), ToJson(output.name()));
+    PrintNested(*type, output.message().data().data(), output.shape().subspan(1), to);
   }
   std::fputs("}}\n", to);
   return absl::OkStatus();

@@ -17,6 +17,10 @@ absl::Status PrintTable(const client::Prediction& prediction, std::FILE* to);
 // Whole and exact. NaN and infinity become null.
 absl::Status PrintJson(const client::Prediction& prediction, std::FILE* to);
 
+// {"line":N,"outputs":{NAME:VALUES}} for a request of one sequence, or {"line":N,"error":TEXT}.
+absl::Status PrintJsonLine(int64_t line, const absl::StatusOr<client::Prediction>& prediction,
+                           std::FILE* to);
+
 // Writes OUTPUT.npy, and OUTPUT.mask.npy where there is a mask, and prints their paths.
 absl::Status WriteNpyFiles(const client::Prediction& prediction,
                            const std::filesystem::path& folder, std::FILE* to);

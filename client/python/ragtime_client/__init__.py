@@ -7,7 +7,18 @@ output.values  # float32 [2, 3, 384]
 output.mask    # [[True, True, True], [True, True, False]]
 """
 
-from ragtime_client._client import Client, RagtimeError
-from ragtime_client._replies import ModelInfo, Output, Port, Prediction
+from ragtime_client._client import AsyncClient, Client, RagtimeError
+from ragtime_client._connection import Options
+from ragtime_client._replies import ModelInfo, ModelState, Output, Port, Prediction
 
-__all__ = ["Client", "ModelInfo", "Output", "Port", "Prediction", "RagtimeError"]
+__all__ = [
+    "AsyncClient",
+    "Client",
+    "ModelInfo",
+    "ModelState",
+    "Options",
+    "Output",
+    "Port",
+    "Prediction",
+    "RagtimeError",
+]

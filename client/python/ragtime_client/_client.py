@@ -1,18 +1,24 @@
-"""The connection to a server."""
+"""The blocking client, and its twin for asyncio."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import grpc
+from google.protobuf import wrappers_pb2
 
-from ragtime_client._proto import inference_pb2 as pb
-from ragtime_client._replies import ModelInfo, Prediction, decode_model_info
+from ragtime_client import _messages as pb
+from ragtime_client._connection import Options, call_metadata, open_channel
+from ragtime_client._replies import (
+    ModelInfo,
+    ModelState,
+    Prediction,
+    decode_model_info,
+    decode_model_states,
+)
 from ragtime_client._requests import Sequences, encode_request
 
-_OPTIONS = [
-    ("grpc.max_send_message_length", 512 << 20),
-    ("grpc.max_receive_message_length", -1),  # The server keeps the limit, and explains a refusal.
-]
+_SERVING = 1
 
 
 class RagtimeError(Exception):
@@ -27,11 +33,45 @@ class RagtimeError(Exception):
         return f"{self.code.name}: {self.message}"
 
 
-class Client:
-    """Thread-safe. Calls from many threads share the server's minibatches."""
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except grpc.RpcError as error:
+        raise RagtimeError(error.code(), error.details() or "") from None
 
-    def __init__(self, address: str = "127.0.0.1:8001") -> None:
-        self._channel = grpc.insecure_channel(address, options=_OPTIONS)
+
+class _Stub:
+    """Each method returns its reply or, on a channel of grpc.aio, something to await."""
+
+    def __init__(self, api: Any, address: str, options: Options) -> None:
+        self._metadata = call_metadata(options)
+        self.channel = open_channel(api, address, options)
+
+    def call(self, method: str, request: Any, timeout: float | None) -> Any:
+        reply_type = getattr(pb, f"{method}Response")
+        return self._invoke(f"/ragtime.v1.Inference/{method}", request, reply_type, timeout)
+
+    def check_readiness(self, timeout: float | None) -> Any:
+        # On the wire, these are grpc.health.v1's messages.
+        request, reply_type = wrappers_pb2.StringValue(value="readiness"), wrappers_pb2.Int32Value
+        return self._invoke("/grpc.health.v1.Health/Check", request, reply_type, timeout)
+
+    def _invoke(self, path: str, request: Any, reply_type: Any, timeout: float | None) -> Any:
+        method = self.channel.unary_unary(
+            path, type(request).SerializeToString, reply_type.FromString
+        )
+        return method(request, timeout=timeout, metadata=self._metadata)
+
+
+class Client:
+    """Thread-safe. Calls from many threads share the server's minibatches.
+
+    The keywords are the fields of `Options`. Timeouts are in seconds.
+    """
+
+    def __init__(self, address: str = "127.0.0.1:8001", **options: Any) -> None:
+        self._stub = _Stub(grpc, address, Options(**options))
 
     def predict(
         self,
@@ -42,6 +82,7 @@ class Client:
         padding_value: float | Mapping[str, float] = 0,
         mask: bool = True,
         version: str = "",
+        priority: int = 0,
         timeout: float | None = None,
     ) -> Prediction:
         """Runs a model on sequences of any lengths.
@@ -55,18 +96,30 @@ class Client:
             padding_value: One for all outputs, or one for each name in `outputs`.
             mask: Whether to return masks.
             version: By default, the highest.
-            timeout: In seconds.
+            priority: Among the model's requests that wait, 1 goes first.
         """
-        request = encode_request(model, version, inputs, outputs, padding_value, mask)
-        return Prediction(self._call("Predict", request, pb.PredictResponse, timeout))
+        request = encode_request(model, version, priority, inputs, outputs, padding_value, mask)
+        with _plain_errors():
+            return Prediction(self._stub.call("Predict", request, timeout))
 
     def describe(self, model: str, *, version: str = "", timeout: float | None = None) -> ModelInfo:
         """What a model takes and returns."""
         request = pb.DescribeRequest(model=model, version=version)
-        return decode_model_info(self._call("Describe", request, pb.DescribeResponse, timeout))
+        with _plain_errors():
+            return decode_model_info(self._stub.call("Describe", request, timeout))
+
+    def models(self, *, timeout: float | None = None) -> list[ModelState]:
+        with _plain_errors():
+            reply = self._stub.call("ListModels", pb.ListModelsRequest(), timeout)
+        return decode_model_states(reply)
+
+    def ready(self, *, timeout: float | None = None) -> bool:
+        """Raises if the server cannot be reached."""
+        with _plain_errors():
+            return bool(self._stub.check_readiness(timeout).value == _SERVING)
 
     def close(self) -> None:
-        self._channel.close()
+        self._stub.channel.close()
 
     def __enter__(self) -> "Client":
         return self
@@ -74,13 +127,50 @@ class Client:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _call(self, method: str, request: Any, reply_type: Any, timeout: float | None) -> Any:
-        call = self._channel.unary_unary(
-            f"/ragtime.v1.Inference/{method}",
-            request_serializer=type(request).SerializeToString,
-            response_deserializer=reply_type.FromString,
-        )
-        try:
-            return call(request, timeout=timeout)
-        except grpc.RpcError as error:
-            raise RagtimeError(error.code(), error.details() or "") from None
+
+class AsyncClient:
+    """As `Client`, for the event loop in which it is made. Cancelling a task cancels its call."""
+
+    def __init__(self, address: str = "127.0.0.1:8001", **options: Any) -> None:
+        self._stub = _Stub(grpc.aio, address, Options(**options))
+
+    async def predict(
+        self,
+        model: str,
+        inputs: Mapping[str, Sequences] | Sequences,
+        *,
+        outputs: Iterable[str] | None = None,
+        padding_value: float | Mapping[str, float] = 0,
+        mask: bool = True,
+        version: str = "",
+        priority: int = 0,
+        timeout: float | None = None,
+    ) -> Prediction:
+        request = encode_request(model, version, priority, inputs, outputs, padding_value, mask)
+        with _plain_errors():
+            return Prediction(await self._stub.call("Predict", request, timeout))
+
+    async def describe(
+        self, model: str, *, version: str = "", timeout: float | None = None
+    ) -> ModelInfo:
+        request = pb.DescribeRequest(model=model, version=version)
+        with _plain_errors():
+            return decode_model_info(await self._stub.call("Describe", request, timeout))
+
+    async def models(self, *, timeout: float | None = None) -> list[ModelState]:
+        with _plain_errors():
+            reply = await self._stub.call("ListModels", pb.ListModelsRequest(), timeout)
+        return decode_model_states(reply)
+
+    async def ready(self, *, timeout: float | None = None) -> bool:
+        with _plain_errors():
+            return bool((await self._stub.check_readiness(timeout)).value == _SERVING)
+
+    async def close(self) -> None:
+        await self._stub.channel.close()
+
+    async def __aenter__(self) -> "AsyncClient":
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()

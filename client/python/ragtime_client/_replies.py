@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ragtime_client._datatypes import dtype_of
-from ragtime_client._proto import inference_pb2 as pb
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +37,7 @@ class Output:
         return [self.values[cut] for cut in cuts]
 
 
-def _decode_output(message: pb.Output) -> Output:
+def _decode_output(message: Any) -> Output:
     values = np.frombuffer(bytearray(message.data), dtype_of(message.datatype))
     shape = tuple(message.shape)
     return Output(
@@ -54,7 +53,7 @@ def _decode_output(message: pb.Output) -> Output:
 class Prediction(Mapping[str, Output]):
     """The outputs, by name."""
 
-    def __init__(self, reply: pb.PredictResponse) -> None:
+    def __init__(self, reply: Any) -> None:
         self.model: str = reply.model
         self.version: str = reply.version
         self.filled_inputs: list[str] = list(reply.filled_inputs)
@@ -96,8 +95,8 @@ class ModelInfo:
     max_length: int | None
 
 
-def decode_model_info(reply: pb.DescribeResponse) -> ModelInfo:
-    def decode(port: pb.Port) -> Port:
+def decode_model_info(reply: Any) -> ModelInfo:
+    def decode(port: Any) -> Port:
         shape = tuple(port.shape.sizes) if port.HasField("shape") else None
         return Port(port.datatype, shape, port.sequence_axis or None, port.optional)
 
@@ -108,3 +107,18 @@ def decode_model_info(reply: pb.DescribeResponse) -> ModelInfo:
         outputs={port.name: decode(port) for port in reply.outputs},
         max_length=reply.max_length or None,
     )
+
+
+@dataclass(frozen=True)
+class ModelState:
+    name: str
+    version: str
+    """Empty if no version is served."""
+    state: str
+    """READY, LOADING or UNAVAILABLE."""
+    reason: str
+    """Why it is not ready or, if it is, why its last reload failed."""
+
+
+def decode_model_states(reply: Any) -> list[ModelState]:
+    return [ModelState(each.name, each.version, each.state, each.reason) for each in reply.models]

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ragtime_client import _messages as pb
 from ragtime_client._datatypes import datatype_of, dtype_of
-from ragtime_client._proto import inference_pb2 as pb
 
 Sequences = Iterable[ArrayLike]
 
@@ -34,12 +34,13 @@ def _add_sequence(message: Any, sequence: ArrayLike) -> None:
 def encode_request(
     model: str,
     version: str,
+    priority: int,
     inputs: Mapping[str, Sequences] | Sequences,
     outputs: Iterable[str] | None,
     padding_value: float | Mapping[str, float],
     mask: bool,
-) -> pb.PredictRequest:
-    request: Any = pb.PredictRequest(model=model, version=version)
+) -> Any:
+    request = pb.PredictRequest(model=model, version=version, priority=priority)
     for name, sequences in inputs.items() if isinstance(inputs, Mapping) else [("", inputs)]:
         message = request.inputs.add(name=name)
         for index, sequence in enumerate(sequences):
@@ -56,5 +57,4 @@ def encode_request(
         raise ValueError(f"padding_value names {sorted(unknown)}, which `outputs` does not list")
     for name in names:
         request.outputs.add(name=name, padding_value=padding_value.get(name, 0), omit_mask=not mask)
-    encoded: pb.PredictRequest = request
-    return encoded
+    return request

@@ -1,0 +1,186 @@
+#include "client/cli/bench.h"
+
+#include <algorithm>
+#include <cmath>
+#include <csignal>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <random>
+#include <thread>
+
+#include "absl/synchronization/mutex.h"
+#include "base/status.h"
+#include "client/cli/element_type.h"
+#include "client/cli/input_files.h"
+#include "client/cli/progress.h"
+
+namespace ragtime::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Seconds = std::chrono::duration<double>;
+using Json = nlohmann::ordered_json;
+
+volatile std::sig_atomic_t interrupted = 0;
+
+// The first signal ends the run early, with a result. The second ends the program.
+void CatchSignals() {
+  struct sigaction action = {};
+  action.sa_handler = [](int) { interrupted = 1; };
+  action.sa_flags = SA_RESETHAND | SA_RESTART;
+  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+}
+
+// Zeros are valid for nearly any input.
+absl::Status AddZeros(const v1::DescribeResponse& model, int64_t length, client::Request& request) {
+  for (const v1::Port& port : model.inputs()) {
+    const ElementType* type = ElementType::Named(port.datatype());
+    if (port.optional()) continue;
+    if (!port.has_shape() || type == nullptr)
+      return Invalid("input {:?} must come from a file", port.name());
+    std::vector<int64_t> shape(port.shape().sizes().begin(), port.shape().sizes().end());
+    std::ranges::replace(shape, -1, length);
+    auto bytes = static_cast<double>(type->bytes);
+    for (const int64_t size : shape) bytes *= static_cast<double>(size);
+    if (bytes > kMaxMessageBytes)
+      return Invalid("input {:?} would take {} bytes", port.name(), bytes);
+    request.AddRaw(port.name(), port.datatype(), std::string(static_cast<size_t>(bytes), '\0'),
+                   shape);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<client::Request>> MakeRequests(const client::Client& client,
+                                                          const Workload& workload,
+                                                          int64_t length) {
+  RAGTIME_ASSIGN_OR_RETURN(const v1::DescribeResponse model,
+                           client.Describe(workload.model, workload.version));
+  client::Request all = workload.NewRequest();
+  RAGTIME_RETURN_IF_ERROR(workload.files.empty()
+                              ? AddZeros(model, length, all)
+                              : AddFiles(workload.files, workload.input_format, model, all));
+  RAGTIME_RETURN_IF_ERROR(all.status());
+  std::vector<client::Request> requests;
+  for (const v1::Input& input : all.message().inputs()) {
+    while (std::ssize(requests) < input.sequences_size()) requests.push_back(workload.NewRequest());
+  }
+  for (int i = 0; i < std::ssize(requests); ++i) {
+    for (const v1::Input& input : all.message().inputs()) {
+      requests[i].AddEncoded(input.name(), input.datatype(),
+                             input.sequences(i % input.sequences_size()));
+    }
+  }
+  if (requests.empty()) return Invalid("there are no sequences to send");
+  return requests;
+}
+
+// Thread-safe.
+class Scoreboard {
+ public:
+  void Sent() {
+    const absl::MutexLock lock(&mutex_);
+    ++in_flight_;
+  }
+
+  void Answered(const absl::Status& status, Seconds latency) {
+    const absl::MutexLock lock(&mutex_);
+    --in_flight_;
+    if (status.ok()) return latencies_.push_back(latency.count());
+    ++failures_[absl::StatusCodeToString(status.code())];
+    if (!absl::IsResourceExhausted(status) && !absl::IsDeadlineExceeded(status))
+      trouble_.Update(status);
+  }
+
+  // Returns whether fewer than `limit` are in flight, and else gives up after a moment.
+  bool AwaitFewerThan(int limit) {
+    const absl::MutexLock lock(&mutex_);
+    const auto fewer = [&]() ABSL_NO_THREAD_SAFETY_ANALYSIS { return in_flight_ < limit; };
+    return mutex_.AwaitWithTimeout(absl::Condition(&fewer), absl::Milliseconds(100));
+  }
+
+  size_t successes() const {
+    const absl::MutexLock lock(&mutex_);
+    return latencies_.size();
+  }
+
+  // The first failure that too much load does not explain.
+  absl::Status trouble() const {
+    const absl::MutexLock lock(&mutex_);
+    return trouble_;
+  }
+
+  Json Summary(Seconds took) {
+    const absl::MutexLock lock(&mutex_);
+    std::ranges::sort(latencies_);
+    const auto count = static_cast<double>(latencies_.size());
+    Json percentiles = Json::object();
+    for (const auto& [name, share] :
+         {std::pair{"p50", .5}, {"p90", .9}, {"p99", .99}, {"max", 1.}}) {
+      if (count > 0)
+        percentiles[name] = 1e3 * latencies_[static_cast<size_t>(std::ceil(share * count)) - 1];
+    }
+    return {{"seconds", took.count()},
+            {"succeeded", latencies_.size()},
+            {"per_second", count / took.count()},
+            {"latency_ms", percentiles},
+            {"failed", failures_}};
+  }
+
+ private:
+  mutable absl::Mutex mutex_;
+  int in_flight_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::vector<double> latencies_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, int64_t> failures_ ABSL_GUARDED_BY(mutex_);
+  absl::Status trouble_ ABSL_GUARDED_BY(mutex_);
+};
+
+void PrintSummary(const Json& summary) {
+  fmt::print("{} requests succeeded in {:.1f} s: {:.1f} per second\n",
+             summary["succeeded"].get<int64_t>(), summary["seconds"].get<double>(),
+             summary["per_second"].get<double>());
+  for (const auto& [name, time] : summary["latency_ms"].items())
+    fmt::print("  {} {:9.2f} ms\n", name, time.get<double>());
+  for (const auto& [code, count] : summary["failed"].items())
+    fmt::print("{} failed with {}\n", count.get<int64_t>(), code);
+}
+
+}  // namespace
+
+absl::Status Bench(const client::Client& client, const Workload& workload,
+                   const BenchOptions& options) {
+  RAGTIME_ASSIGN_OR_RETURN(const auto requests, MakeRequests(client, workload, options.length));
+  RAGTIME_RETURN_IF_ERROR(client.Predict(requests[0]).status());
+
+  CatchSignals();
+  const auto board = std::make_shared<Scoreboard>();
+  Progress progress(options.progress);
+  std::mt19937 random(0);
+  const Clock::time_point start = Clock::now();
+  const auto elapsed = [start] { return Seconds(Clock::now() - start); };
+  // In an open loop, latency counts from when a request was due, so a stall cannot hide itself.
+  Seconds due = {};
+  for (size_t sent = 0; elapsed().count() < options.seconds && interrupted == 0;) {
+    progress.Show(elapsed().count() / options.seconds,
+                  fmt::format("{} answered", board->successes()));
+    if (options.rate > 0) {
+      std::this_thread::sleep_for(std::min(due - elapsed(), Seconds(0.1)));
+      if (elapsed() < due) continue;
+    } else {
+      if (!board->AwaitFewerThan(options.concurrency)) continue;
+      due = elapsed();
+    }
+    board->Sent();
+    client.Predict(requests[sent++ % requests.size()], [=](const auto& prediction) {
+      board->Answered(prediction.status(), elapsed() - due);
+    });
+    if (options.rate > 0) due += Seconds(std::exponential_distribution(options.rate)(random));
+  }
+  while (!board->AwaitFewerThan(1)) progress.Show(1, "waiting for the last answers");
+  progress.Clear();
+
+  const Json summary = board->Summary(elapsed());
+  options.json ? fmt::print("{}\n", summary.dump()) : PrintSummary(summary);
+  return board->trouble();
+}
+
+}  // namespace ragtime::cli

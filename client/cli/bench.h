@@ -1,0 +1,23 @@
+#ifndef RAGTIME_CLIENT_CLI_BENCH_H_
+#define RAGTIME_CLIENT_CLI_BENCH_H_
+
+#include "client/cli/predict.h"
+
+namespace ragtime::cli {
+
+struct BenchOptions {
+  double seconds = 10;
+  int concurrency = 64;  // For a closed loop, in which each answer starts the next request.
+  double rate = 0;       // Above 0, an open loop: requests start at random, this many a second.
+  int64_t length = 16;   // Of the made-up sequence that is sent if there are no files.
+  bool json = false;
+  bool progress = false;
+};
+
+// `ragtime bench`: sends each of the workload's sequences as a request, over and over.
+absl::Status Bench(const client::Client& client, const Workload& workload,
+                   const BenchOptions& options);
+
+}  // namespace ragtime::cli
+
+#endif  // RAGTIME_CLIENT_CLI_BENCH_H_

@@ -1,0 +1,30 @@
+// Sequences from the files that a command line names.
+
+#ifndef RAGTIME_CLIENT_CLI_INPUT_FILES_H_
+#define RAGTIME_CLIENT_CLI_INPUT_FILES_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "client/request.h"
+
+namespace ragtime::cli {
+
+struct InputFile {
+  // `argument` is "[INPUT=]FILE". An empty format is told by the extension.
+  InputFile(const std::string& argument, std::string given_format,
+            const v1::DescribeResponse& model);
+
+  std::string input;  // For sequences that come without a name. Empty if the model needs several.
+  std::string path;
+  std::string format;  // "jsonl", "npy", or anything else for JSON.
+};
+
+// Errors name the file.
+absl::Status AddFiles(const std::vector<std::string>& arguments, const std::string& format,
+                      const v1::DescribeResponse& model, client::Request& request);
+
+}  // namespace ragtime::cli
+
+#endif  // RAGTIME_CLIENT_CLI_INPUT_FILES_H_

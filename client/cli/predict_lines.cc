@@ -1,0 +1,114 @@
+#include "client/cli/predict_lines.h"
+
+#include <deque>
+#include <future>
+
+#include "base/files.h"
+#include "client/cli/json_input.h"
+#include "client/cli/print.h"
+#include "client/cli/progress.h"
+
+namespace ragtime::cli {
+namespace {
+
+// Enough to fill a server's minibatches.
+constexpr size_t kMostInFlight = 128;
+constexpr size_t kMostBytesInFlight = 64 << 20;
+
+// The lines that were sent, but whose answers have not been printed.
+class Window {
+ public:
+  Window(const client::Client& client, Progress& progress, uintmax_t file_bytes)
+      : client_(client), progress_(progress), file_bytes_(file_bytes) {}
+
+  void Add(int64_t number, size_t bytes, const absl::StatusOr<client::Request>& request) {
+    const auto answer = std::make_shared<std::promise<absl::StatusOr<client::Prediction>>>();
+    lines_.push_back({number, bytes, answer->get_future()});
+    bytes_in_flight_ += bytes;
+    if (!request.ok()) return answer->set_value(request.status());
+    client_.Predict(*request,
+                    [answer](auto prediction) { answer->set_value(std::move(prediction)); });
+  }
+
+  // Fails if the trouble is the server's, and so would fail every later line too.
+  absl::Status PrintUntil(size_t lines_left) {
+    while (lines_.size() > lines_left || bytes_in_flight_ > kMostBytesInFlight) {
+      Line line = std::move(lines_.front());
+      lines_.pop_front();
+      RAGTIME_RETURN_IF_ERROR(Within(fmt::format("line {}", line.number), Print(line)));
+      bytes_in_flight_ -= line.bytes;
+      bytes_done_ += line.bytes;
+      progress_.Show(file_bytes_ > 0 ? std::optional(static_cast<double>(bytes_done_) /
+                                                     static_cast<double>(file_bytes_))
+                                     : std::nullopt,
+                     fmt::format("{} lines, {} bad", ++printed_, bad_));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Verdict() const {
+    if (printed_ == 0) return Invalid("it is empty");
+    return bad_ == 0 ? absl::OkStatus() : Invalid("{} of {} lines failed", bad_, printed_);
+  }
+
+ private:
+  struct Line {
+    int64_t number;
+    size_t bytes;
+    std::future<absl::StatusOr<client::Prediction>> answer;
+  };
+
+  absl::Status Print(Line& line) {
+    const absl::StatusOr<client::Prediction> answer = line.answer.get();
+    const absl::Status& status = answer.status();
+    if (!answer.ok()) {
+      if (!IsInvalidArgument(status) && !IsResourceExhausted(status) && !IsDeadlineExceeded(status))
+        return status;
+      ++bad_;
+      progress_.Clear();
+      fmt::print(stderr, "ragtime: line {}: {}\n", line.number, MessageOf(status));
+    }
+    return PrintJsonLine(line.number, answer, stdout);
+  }
+
+  const client::Client& client_;
+  Progress& progress_;
+  const uintmax_t file_bytes_;  // 0 for a pipe.
+  std::deque<Line> lines_;
+  size_t bytes_in_flight_ = 0;
+  size_t bytes_done_ = 0;
+  int64_t printed_ = 0;
+  int64_t bad_ = 0;
+};
+
+}  // namespace
+
+absl::Status PredictLines(const client::Client& client, const Workload& workload,
+                          const InputFile& file, bool show_progress) {
+  std::ifstream stream(file.path, std::ios::binary);
+  if (!stream) return Invalid("{}", std::generic_category().message(errno));
+  std::error_code no_size;
+  const uintmax_t size = std::filesystem::file_size(file.path, no_size);
+  Progress progress(show_progress);
+  Window window(client, progress, no_size ? 0 : size);
+
+  int64_t number = 0;
+  for (std::string line; std::getline(stream, line);) {
+    ++number;
+    if (!Trimmed(line).empty()) {
+      client::Request request = workload.NewRequest();
+      const absl::Status status = AddJsonRecord(line, file.input, request);
+      window.Add(number, line.size() + 1,
+                 status.ok() ? absl::StatusOr<client::Request>(std::move(request)) : status);
+    }
+    // Whoever feeds a pipe may be waiting for the answers so far.
+    const bool would_block = stream.rdbuf()->in_avail() <= 0;
+    RAGTIME_RETURN_IF_ERROR(window.PrintUntil(would_block ? 0 : kMostInFlight));
+    if (would_block) std::fflush(stdout);
+  }
+  if (stream.bad()) return Invalid("{}", std::generic_category().message(errno));
+  RAGTIME_RETURN_IF_ERROR(window.PrintUntil(0));
+  return window.Verdict();
+}
+
+}  // namespace ragtime::cli

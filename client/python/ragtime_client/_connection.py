@@ -1,0 +1,75 @@
+"""How to reach a server."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import grpc
+
+File = str | os.PathLike[str]
+
+# A call that reaches a server just as it closes its port is cancelled. None has side effects.
+_BALANCING = {
+    "loadBalancingConfig": [{"round_robin": {}}],
+    "healthCheckConfig": {"serviceName": "readiness"},
+    "methodConfig": [
+        {
+            "name": [{"service": "ragtime.v1.Inference"}],
+            "retryPolicy": {
+                "maxAttempts": 5,
+                "initialBackoff": "0.05s",
+                "maxBackoff": "1s",
+                "backoffMultiplier": 2,
+                "retryableStatusCodes": ["UNAVAILABLE", "CANCELLED"],
+            },
+        }
+    ],
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    tls: bool = False
+    """Implied by any of the three PEM files. Without `ca_cert`, gRPC's own CAs are trusted."""
+    ca_cert: File | None = None
+    client_cert: File | None = None
+    client_key: File | None = None
+    token_file: File | None = None
+    """Holds a bearer token."""
+    balance: bool = False
+    """Spreads calls over all the ready servers that the address resolves to, and retries a call
+    whose server has gone."""
+    max_request_bytes: int = 512 << 20
+
+
+def open_channel(api: Any, address: str, options: Options) -> Any:
+    """`api` is grpc or grpc.aio."""
+    arguments: list[tuple[str, object]] = [
+        ("grpc.max_send_message_length", options.max_request_bytes),
+        ("grpc.max_receive_message_length", -1),  # The server keeps the limit, and says so.
+    ]
+    if options.balance:
+        arguments.append(("grpc.service_config", json.dumps(_BALANCING)))
+        arguments.append(("grpc.per_rpc_retry_buffer_size", options.max_request_bytes))
+    if (options.client_cert is None) != (options.client_key is None):
+        raise ValueError("client_cert and client_key must be given together")
+    files = (options.ca_cert, options.client_key, options.client_cert)
+    if not options.tls and not any(files):
+        return api.insecure_channel(address, options=arguments)
+    pems = (_read(file).encode() if file else None for file in files)
+    return api.secure_channel(address, grpc.ssl_channel_credentials(*pems), options=arguments)
+
+
+def call_metadata(options: Options) -> tuple[tuple[str, str], ...]:
+    if options.token_file is None:
+        return ()
+    token = _read(options.token_file)
+    if not token or not all("!" <= letter <= "~" for letter in token):
+        raise ValueError(f"{options.token_file} must hold one token, of ASCII without spaces")
+    return (("authorization", f"Bearer {token}"),)
+
+
+def _read(file: File) -> str:
+    return Path(file).read_text("utf-8-sig").strip()
