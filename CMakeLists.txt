@@ -13,6 +13,7 @@ add_subdirectory(engine)
 add_subdirectory(proto)
 add_subdirectory(server)
 add_subdirectory(client)
+include(cmake/Packaging.cmake)
 
 if(RAGTIME_BUILD_TESTS)
   enable_testing()

@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import median
 
 from bench import report
+from bench.overload import measure_overload
 from bench.race import run_race
 from bench.track import Track, measure_peak
 from bench.workloads import SCALING, WORKLOADS, Workload
@@ -24,6 +25,7 @@ def parse_arguments() -> argparse.Namespace:
     what.add_argument("--chart", type=Path, metavar="FILE.svg", help="also draw the results")
     what.add_argument("--profile", action="store_true", help="only show Ragtime's time by node")
     what.add_argument("--scaling", action="store_true", help="only try 10x the rows and requests")
+    what.add_argument("--overload", action="store_true", help="only offer 10x the capacity")
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - WORKLOADS.keys():
         parser.error(f"there is no workload {unknown.pop()!r}; try {', '.join(WORKLOADS)}")
@@ -48,6 +50,9 @@ def main(arguments: argparse.Namespace, folder: Path) -> None:
     def track_for(workload: Workload) -> Track:
         return Track(workload, model, folder, arguments.set)
 
+    if arguments.overload:
+        print(measure_overload(model, folder))
+        return
     if arguments.scaling:
         print(measure_scaling(track_for, arguments.rounds))
         return

@@ -1,6 +1,5 @@
 """Alternates the contenders on one workload, and pairs their times."""
 
-import re
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -61,10 +60,9 @@ class Race:
 
 
 def _take_high_water_mark(server: LocalServer) -> int:
-    process = Path("/proc", str(server.process.pid))
-    kilobytes = re.findall(r"VmHWM:\s*(\d+)", (process / "status").read_text())[0]
-    (process / "clear_refs").write_text("5")  # Resets the mark.
-    return int(kilobytes) * 1024
+    highest = server.memory("VmHWM")
+    Path(f"/proc/{server.process.pid}/clear_refs").write_text("5")  # Resets the mark.
+    return highest
 
 
 def run_race(track: Track, server: LocalServer, name: str, rounds: int) -> Race:

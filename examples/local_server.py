@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 import threading
 from pathlib import Path
@@ -13,24 +14,28 @@ class LocalServer:
     """A context manager. It is entered once the models have loaded, unless `wait` is false."""
 
     def __init__(
-        self, *args: str | Path, env: dict[str, str] | None = None, wait: bool = True
+        self,
+        *args: str | Path,
+        env: dict[str, str] | None = None,
+        wait: bool = True,
+        program: Path = BIN / "ragtime-server",
     ) -> None:
-        ports = ["--grpc-port=0", "--http-port=0", "--metrics-port=0"]
+        ports = {f"RAGTIME_{name}_PORT": "0" for name in ("GRPC", "HTTP", "METRICS")}
         self.process = subprocess.Popen(
-            [BIN / "ragtime-server", *args, *ports],
+            [program, *args],
             stderr=subprocess.PIPE,
             text=True,
-            env=os.environ | (env or {}),
+            env=os.environ | ports | (env or {}),
         )
         self.log = ""
         self._ended = False
         self._news = threading.Condition()
         threading.Thread(target=self._read_log, daemon=True).start()
         try:
-            found = self.wait_for(r"gRPC on (\S+), HTTP on (\S+), metrics on (\S+)")
+            found = self.wait_for(r"gRPC on (\S+), HTTP on (\S+), metrics on ([\d.:]+)")
             self.grpc, self.http, self.metrics = found.groups()
             if wait:
-                self.wait_for(r"info (ready|serving, but)")
+                self.wait_for(r'(info |"message":")(ready|serving, but)')
         except BaseException:
             self.process.kill()
             raise
@@ -43,11 +48,16 @@ class LocalServer:
             return found
         raise RuntimeError(f"the server never logged {pattern!r}:\n{self.log}")
 
+    def memory(self, field: str) -> int:
+        """In bytes: VmRSS for the resident size, or VmHWM for its highest."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) * 1024
+
     def __enter__(self) -> "LocalServer":
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.process.terminate()
+        self.process.send_signal(signal.SIGINT)
         try:
             status = self.process.wait(timeout=30)
         finally:

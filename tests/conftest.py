@@ -3,13 +3,13 @@ import pytest
 
 def pytest_addoption(parser):
     parser.addoption("--exports", action="store_true", help="also export models from PyTorch")
+    parser.addoption("--deploy", action="store_true", help="also check the files in deploy/")
     parser.addoption("--require-hub", action="store_true", help="fail if downloads do, not skip")
 
 
 def pytest_ignore_collect(collection_path, config):
-    if collection_path.name == "test_exports.py" and not config.getoption("exports"):
-        return True
-    return None
+    option = {"test_exports.py": "exports", "deploy": "deploy"}.get(collection_path.name)
+    return True if option and not config.getoption(option) else None
 
 
-pytest.register_assert_rewrite("tests.e2e.calls")
+pytest.register_assert_rewrite("tests.e2e.calls", "tests.e2e.load")

@@ -30,7 +30,7 @@ class ServerProcess {
     }
   }
   ~ServerProcess() {
-    if (pid_ > 0) kill(pid_, SIGTERM);
+    if (pid_ > 0) kill(pid_, SIGINT);
     for (char line[1000]; std::fgets(line, sizeof line, log_) != nullptr;) continue;
     pclose(log_);
   }
@@ -72,6 +72,14 @@ TEST_F(ClientTest, CallsBack) {
   client_.Predict(request,
                   [&](absl::StatusOr<Prediction> got) { answer.set_value(std::move(got)); });
   EXPECT_THAT(Must(answer.get_future().get()).outputs()[0].shape(), ElementsAre(1, 4));
+}
+
+TEST_F(ClientTest, AsksAboutTheServer) {
+  EXPECT_TRUE(Must(client_.Live()));
+  EXPECT_TRUE(Must(client_.Ready()));
+  EXPECT_EQ(Must(client_.ListModels()).models(0).name(), "spaces");
+  EXPECT_THAT(Client(server_.address(), {.token_file = "/absent"}).Ready(),
+              Fails(StatusCode::kInvalidArgument, "No such file"));
 }
 
 TEST_F(ClientTest, DescribesAndReportsErrors) {

@@ -66,10 +66,11 @@ def model_infer(client, model, feed):
     return [result.as_numpy(output.name) for output in result.get_response().outputs]
 
 
-def http_get(address, path):
+def http_get(address, path, headers=None):
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
-        with direct.open(f"http://{address}{path}", timeout=30) as reply:
+        request = urllib.request.Request(f"http://{address}{path}", headers=headers or {})
+        with direct.open(request, timeout=30) as reply:
             return reply.status, reply.read().decode()
     except urllib.error.HTTPError as error:
         return error.code, error.read().decode()

@@ -117,6 +117,16 @@ def expander():
     return g.output("y", g.Expand(1.0, g.Reshape(g.input("shape", "int64", TOKENS), [-1])))
 
 
+def slow():
+    """Takes about 0.1 ms of a core for each step."""
+    g = Graph()
+    x = g.Mul(g.Unsqueeze(g.input("x", "float32", TOKENS), [2]), g.weights(512))
+    weights = g.weights(512, 512)
+    for _ in range(16):
+        x = g.Tanh(g.MatMul(x, weights))
+    return g.output("y", g.ReduceMean(x, [2], keepdims=0))
+
+
 SERVED = {
     "bert": bert,
     "new_bert": lambda: bert(20),
@@ -128,4 +138,5 @@ SERVED = {
     "nonzero": nonzero,
     "reshaper": reshaper,
     "scaler": scaler,
+    "slow": slow,
 }

@@ -6,7 +6,7 @@ import grpc
 import numpy as np
 import pytest
 from ragtime_client import RagtimeError
-from ragtime_client._proto import inference_pb2 as pb
+from ragtime_client import _messages as pb
 
 from tests.e2e.calls import assert_same_bits, refusal
 

@@ -118,7 +118,7 @@ def test_json_and_npy_outputs_keep_every_bit(predict, client, tmp_path):
     ],
 )
 def test_bad_file(predict, name, content, words):
-    result = predict("double_bytes", name, files={name: content})
+    result = predict("double_bytes", name, "--format=json", files={name: content})
     assert (result.returncode, result.stdout) == (1, "")
     assert words in result.stderr
 

@@ -1,7 +1,6 @@
-"""The server as an operator sees it: flags, ports, probes, reflection and metrics."""
+"""The server as an operator sees it: flags, ports, probes and reflection."""
 
 import os
-import re
 import socket
 from contextlib import ExitStack
 
@@ -44,7 +43,9 @@ def test_ports_open_before_models_load(tmp_path):
         try:
             assert http_get(server.http, "/v2/health/live")[0] == 200
             assert http_get(server.http, "/v2/health/ready")[0] == 400
-            assert health(server) == "NOT_SERVING"
+            assert health(server) == health(server, "readiness") == "NOT_SERVING"
+            assert health(server, "liveness") == "SERVING"
+            assert http_get(server.http, "/v2/models/slow/ready")[0] == 400
             with refusal("UNAVAILABLE", "slow: ", "still loading"):
                 client.predict("slow", [[1]])
         finally:
@@ -62,22 +63,6 @@ def test_reflection_describes_every_service(server):
         listing, *files = stub.ServerReflectionInfo(iter(questions))
     assert {service.name for service in listing.list_services_response.service} >= set(SERVICES)
     assert all(reply.file_descriptor_response.file_descriptor_proto for reply in files)
-
-
-def test_requests_are_counted_by_outcome(model_folder):
-    with LocalServer(model_folder / "double.onnx") as server, Client(server.grpc) as client:
-        for _ in range(2):
-            client.predict("double", [[1]])
-        with refusal("INVALID_ARGUMENT"):
-            client.predict("double", {"z": [[1]]})
-        with refusal("NOT_FOUND"):
-            client.predict("made up", [[1]])
-        _, text = http_get(server.metrics, "/metrics")
-    assert dict(re.findall(r"^ragtime_requests_total\{(.*)\} (\d+)$", text, re.M)) == {
-        'model="double",outcome="OK",version="1"': "2",
-        'model="double",outcome="INVALID_ARGUMENT",version="1"': "1",
-        'model="",outcome="NOT_FOUND",version=""': "1",
-    }
 
 
 def test_clients_that_never_send_their_message_do_not_block_others(server, client):
@@ -105,6 +90,8 @@ def test_port_in_use_stops_a_second_server(server, model_folder, port):
     ("flag", "words"),
     [
         ("--threads=0", "--threads"),
+        ("--max-request-bytes=3GB", "--max-request-bytes"),
+        ("--max-queued-bytes=lots", "--max-queued-bytes"),
         ("--device=gpu", "--device"),
         ("--grpc-port=70000", "--grpc-port"),
         ("--set=double.rows=1", "the keys are"),

@@ -1,0 +1,33 @@
+apiVersion: serving.kserve.io/v1alpha1
+kind: ServingRuntime
+metadata:
+  name: ragtime
+spec:
+  annotations:
+    prometheus.kserve.io/path: /metrics
+    prometheus.kserve.io/port: "8002"
+  supportedModelFormats:
+    - {name: onnx, version: "1"}
+  protocolVersions: [grpc-v2]
+  containers:
+    - name: kserve-container
+      image: ragtime:0.1.0
+      # A Triton repository's models keep their names. For a lone model.onnx, give the
+      # InferenceService the variable RAGTIME_MODELS=NAME=/mnt/models.
+      env:
+        - {name: RAGTIME_MODELS, value: /mnt/models}
+      args: [--grpc-port=9000, --http-port=8080]
+      ports:
+        - {name: h2c, containerPort: 9000, protocol: TCP}
+      livenessProbe:
+        httpGet: {path: /v2/health/live, port: 8080}
+      readinessProbe:
+        httpGet: {path: /v2/health/ready, port: 8080}
+      resources:
+        requests: {cpu: "1", memory: 2Gi}
+        limits: {cpu: "1", memory: 2Gi}
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities: {drop: [ALL]}
+        readOnlyRootFilesystem: true
+        runAsNonRoot: true

@@ -1,0 +1,3 @@
+apiVersion: 1
+datasources:
+  - {name: Prometheus, type: prometheus, url: "http://prometheus:9090", access: proxy, isDefault: true}

@@ -1,0 +1,74 @@
+"""The alerts and the dashboard, against a real Prometheus that scrapes a real server."""
+
+import json
+import re
+import socket
+import subprocess
+import urllib.parse
+from pathlib import Path
+
+import pytest
+import yaml
+
+from examples.local_server import LocalServer
+from examples.spaces.demo import MODEL
+from tests.e2e.calls import http_get
+from tests.e2e.load import bench, eventually
+
+MONITORING = Path(__file__).resolve().parents[2] / "deploy/monitoring"
+DASHBOARD = json.loads((MONITORING / "dashboard.json").read_text())
+RULES = yaml.safe_load((MONITORING / "alerts.yaml").read_text())["groups"][0]["rules"]
+
+
+@pytest.fixture(scope="module")
+def ask(tmp_path_factory):
+    """The server is overloaded, and one of its models is damaged."""
+    folder = tmp_path_factory.mktemp("prometheus")
+    (folder / "damaged.onnx").write_text("text")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+
+    def call(path, **query):
+        try:
+            status, text = http_get(address, f"/api/v1/{path}?{urllib.parse.urlencode(query)}")
+        except OSError:
+            return {}
+        return json.loads(text)["data"] if status == 200 else {}
+
+    with LocalServer(MODEL, folder / "damaged.onnx", "--max-queued-requests=8") as server:
+        for name in ("prometheus.yaml", "alerts.yaml"):
+            text = (MONITORING / name).read_text().replace("ragtime:8002", server.metrics)
+            (folder / name).write_text(text.replace("15s", "1s"))
+        flags = ["--config.file=prometheus.yaml", f"--web.listen-address={address}"]
+        command = ["prometheus", *flags, f"--storage.tsdb.path={folder}/data"]
+        with subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) as prometheus:
+            try:
+                with bench("spaces", "--server", server.grpc):
+                    yield call
+            finally:
+                prometheus.terminate()
+
+
+def has_numbers(ask, query):
+    series = ask("query", query=query).get("result")
+    return series and all(each["value"][1] != "NaN" for each in series)
+
+
+@pytest.mark.parametrize("panel", DASHBOARD["panels"], ids=lambda panel: panel["title"])
+def test_panel_has_data(ask, panel):
+    for target in panel["targets"]:
+        query = target["expr"].replace("$model", ".+").replace("$__rate_interval", "1m")
+        assert eventually(lambda query=query: has_numbers(ask, query))
+
+
+@pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule["alert"])
+def test_alert_watches_something(ask, rule):
+    watched = re.sub(r" (==|>) [\d.]+$", "", rule["expr"])
+    assert eventually(lambda: has_numbers(ask, watched))
+
+
+def test_the_right_alerts_are_raised(ask):
+    expected = {"RagtimeNotReady", "RagtimeLoadFailed", "RagtimeOverloaded"}
+    assert eventually(
+        lambda: {a["labels"]["alertname"] for a in ask("alerts").get("alerts", [])} == expected
+    )
