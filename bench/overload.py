@@ -1,6 +1,7 @@
 """Offers the server ten times what it can take, and watches its throughput, memory and probes."""
 
 import json
+import os
 import subprocess
 import threading
 import time
@@ -12,6 +13,7 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper, save
 from ragtime_client import Client
 
+from bench.peers import CORES
 from bench.report import table
 from examples.local_server import BIN, LocalServer
 
@@ -32,7 +34,11 @@ def save_wide_model(path: Path) -> Path:
 
 def offer(server: LocalServer, *flags: str) -> dict[str, Any]:
     command = [str(BIN / "ragtime"), "bench", "model", "--json", "--server", server.grpc, *flags]
+    before = sum(os.times()[:4])
     result: dict[str, Any] = json.loads(subprocess.check_output(command))
+    # The load generator and the watcher run on the server's cores. Their time is set aside.
+    ours = sum(os.times()[:4]) - before
+    result["net_per_second"] = result["succeeded"] / (result["seconds"] - ours / CORES)
     return result
 
 
@@ -65,7 +71,7 @@ def flood(model: Path, length: int) -> list[str]:
             "--seconds=10",
             f"--concurrency={64 if length < 999 else 4}",
         )
-        before = offer(server, *closed)["per_second"]
+        before = offer(server, *closed)["net_per_second"]
         watcher = Watcher(server)
         watcher.start()
         flooded = offer(
@@ -73,14 +79,15 @@ def flood(model: Path, length: int) -> list[str]:
         )
         watcher.done.set()
         watcher.join()
-        capacity = (before + offer(server, *closed)["per_second"]) / 2
+        capacity = (before + offer(server, *closed)["net_per_second"]) / 2
     during = watcher.resident_bytes[
         : int(len(watcher.resident_bytes) * SECONDS / flooded["seconds"])
     ]
     return [
         f"{capacity:.1f}/s",
         f"{(flooded['succeeded'] + sum(flooded['failed'].values())) / SECONDS:.0f}/s",
-        f"{flooded['per_second']:.1f}/s ({flooded['per_second'] / capacity:.0%})",
+        f"{flooded['per_second']:.1f}/s",
+        f"{flooded['net_per_second']:.1f}/s ({flooded['net_per_second'] / capacity:.0%})",
         ", ".join(flooded["failed"]),
         ", ".join(f"{third.max() / 1e6:.0f}" for third in np.array_split(during, 3)) + " MB",
         f"{max(watcher.probe_seconds) * 1e3:.0f} ms",
@@ -92,6 +99,7 @@ def measure_overload(minilm: Path, folder: Path) -> str:
         "Capacity",
         "Offered",
         "Answered",
+        "With the client's CPU time set aside",
         "The rest got",
         "Memory, by thirds",
         "Slowest probe",

@@ -1,5 +1,6 @@
 #include "server/server.h"
 
+#include <malloc.h>
 #include <spdlog/spdlog.h>
 
 #include <future>
@@ -49,6 +50,10 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options, co
       polled.get_future().wait();
     });
   }
+  // After large messages, glibc would keep hundreds of free megabytes resident.
+  server->trimmer_ = Repeat(absl::Seconds(5), [server] {
+    if (server->backend_.admission.load().requests == 0) malloc_trim(0);
+  });
   return owned;
 }
 

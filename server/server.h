@@ -60,6 +60,7 @@ class Server {
   bool was_ready_ ABSL_GUARDED_BY(readiness_mutex_) = false;
   TaskQueue loading_{1};
   std::jthread poller_;
+  std::jthread trimmer_;
 };
 
 }  // namespace ragtime

@@ -26,7 +26,10 @@ class Stream : public grpc::ServerGenericBidiReactor {
     absl::Status status = backend.guard.Check(context);
     if (++open_streams > kMaxStreams)
       status.Update(Exhausted("the server has {} streams", kMaxStreams));
-    status.ok() ? stream->Update([] {}) : stream->Finish(ToGrpc(status));
+    stream->Update([&] {
+      stream->refusal_ = status;
+      stream->ended_ = !status.ok();
+    });
     return stream.get();
   }
 
@@ -116,7 +119,7 @@ class Stream : public grpc::ServerGenericBidiReactor {
     lock.Release();
     if (reply != nullptr) StartWrite(reply);
     if (read) StartRead(&incoming_);
-    if (finish) Finish(grpc::Status::OK);
+    if (finish) Finish(ToGrpc(refusal_));
   }
 
   Backend& backend_;
@@ -133,6 +136,7 @@ class Stream : public grpc::ServerGenericBidiReactor {
   bool ended_ = false;   // No more requests will come.
   bool broken_ = false;  // No more replies can leave.
   bool finished_ = false;
+  absl::Status refusal_;  // Of the whole stream.
 };
 
 }  // namespace
