@@ -69,8 +69,9 @@ class Client::Connection {
       grpc::Status status;
     };
     const auto call = std::make_shared<Call>();
-    if (timeout_.count() > 0)
+    if (timeout_.count() > 0) {
       call->context.set_deadline(std::chrono::system_clock::now() + timeout_);
+    }
     if (!token_.empty()) call->context.AddMetadata("authorization", "Bearer " + token_);
     auto* delivery = new Delivery([call, done = std::move(done)] {
       if (call->status.ok()) return done(std::move(call->reply));

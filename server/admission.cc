@@ -44,6 +44,19 @@ void Admission::Ticket::Hold(int64_t bytes) {
   admission_.StartReads();
 }
 
+absl::Status Admission::Ticket::Reserve(int64_t bytes) {
+  const absl::MutexLock lock(&admission_.mutex_);
+  if (bytes <= bytes_) return absl::OkStatus();
+  const int64_t limit = admission_.options_.limit.bytes;
+  const int64_t others = admission_.load_.bytes - bytes_;
+  if (others + std::min(bytes, limit / 2) > limit) {
+    return Exhausted("the server is too full for a reply of {} bytes: its requests hold {}", bytes,
+                     others);
+  }
+  admission_.load_.bytes += bytes - std::exchange(bytes_, bytes);
+  return absl::OkStatus();
+}
+
 Admission::Admission(Options options)
     : options_(options), timer_([this] { LapseStalledReads(); }) {}
 

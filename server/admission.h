@@ -41,6 +41,9 @@ class Admission {
     void AwaitTurn(std::function<void(absl::Status)> turn);
     // Counts what the request holds from now on: its message, or its reply. Ends its turn.
     void Hold(int64_t bytes);
+    // Makes room for a reply that will be larger than its message, or fails if there is none. Half
+    // of the limit is room for any one reply.
+    absl::Status Reserve(int64_t bytes);
 
    private:
     friend class Admission;

@@ -17,7 +17,7 @@ class UnaryCall : public grpc::ServerGenericBidiReactor {
             std::unique_ptr<Codec> codec)
       : context_(context),
         ticket_(backend.admission),
-        exchange_(std::make_shared<Exchange>(backend, std::move(codec),
+        exchange_(std::make_shared<Exchange>(backend, ticket_, std::move(codec),
                                              std::bind_front(&UnaryCall::Answer, this))) {
     const auto read = [this, exchange = exchange_](const absl::Status& admitted) {
       admitted.ok() ? StartRead(&buffer_) : exchange->Refuse(admitted);
@@ -27,7 +27,6 @@ class UnaryCall : public grpc::ServerGenericBidiReactor {
   }
 
   void OnReadDone(bool ok) override {
-    ticket_.Hold(static_cast<int64_t>(buffer_.Length()));
     if (!ok) return exchange_->Refuse(absl::CancelledError("the call had no message"));
     grpc::ByteBuffer message;
     message.Swap(&buffer_);
@@ -42,7 +41,6 @@ class UnaryCall : public grpc::ServerGenericBidiReactor {
   void Answer(const absl::Status& status, const grpc::ByteBuffer& reply) {
     if (!status.ok()) return Finish(ToGrpc(status));
     buffer_ = reply;
-    ticket_.Hold(static_cast<int64_t>(buffer_.Length()));
     StartWriteAndFinish(&buffer_, grpc::WriteOptions(), grpc::Status::OK);
   }
 

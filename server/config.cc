@@ -24,8 +24,9 @@ absl::StatusOr<inference::ModelConfig> Parse(const std::string& text) {
   pb::TextFormat::Parser parser;
   parser.RecordErrorsTo(&error);
   inference::ModelConfig config;
-  if (parser.ParseFromString(std::string(absl::StripPrefix(text, "\xEF\xBB\xBF")), &config))
+  if (parser.ParseFromString(std::string(absl::StripPrefix(text, "\xEF\xBB\xBF")), &config)) {
     return config;
+  }
   error.status.Update(Invalid("it cannot be parsed"));
   return error.status;
 }
@@ -99,10 +100,12 @@ void Config::SetAsideWhatDoesNotApply(const std::string& name) {
   keep_only(message_,
             {"backend", "default_model_filename", "dynamic_batching", "input", "max_batch_size",
              "name", "output", "parameters", "platform", "version_policy"});
-  for (auto& input : *message_.mutable_input())
+  for (auto& input : *message_.mutable_input()) {
     keep_only(input, {"data_type", "dims", "format", "name", "reshape"});
-  for (auto& output : *message_.mutable_output())
+  }
+  for (auto& output : *message_.mutable_output()) {
     keep_only(output, {"data_type", "dims", "name", "reshape"});
+  }
   if (message_.has_dynamic_batching()) {
     keep_only(*message_.mutable_dynamic_batching(),
               {"default_priority_level", "default_queue_policy", "priority_levels",

@@ -35,8 +35,9 @@ absl::StatusOr<Tensor> Reshape(const Tensor& tensor, const Shape& from, Shape to
   RAGTIME_RETURN_IF_ERROR((Port{.dtype = tensor.dtype()}.Check(tensor, from)));
   auto* next = to.begin();
   for (size_t axis = 0; axis < from.size(); ++axis) {
-    if (from[axis] == Port::kDynamic)
+    if (from[axis] == Port::kDynamic) {
       *(next = std::find(next, to.end(), Port::kDynamic)) = tensor.shape()[axis];
+    }
   }
   return tensor.Reshaped(std::move(to));
 }
@@ -85,10 +86,12 @@ absl::StatusOr<Contract> Contract::Make(const Signature& model,
                                         const inference::ModelConfig& config) {
   Contract contract;
   contract.max_batch_size_ = config.max_batch_size();
-  for (const auto& entry : config.input())
+  for (const auto& entry : config.input()) {
     RAGTIME_RETURN_IF_ERROR(model.FindInput(entry.name()).status());
-  for (const auto& entry : config.output())
+  }
+  for (const auto& entry : config.output()) {
     RAGTIME_RETURN_IF_ERROR(model.FindOutput(entry.name()).status());
+  }
 
   const auto show = [&]<typename Entry>(const std::vector<Port>& own,
                                         const google::protobuf::RepeatedPtrField<Entry>& entries,

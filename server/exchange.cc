@@ -5,16 +5,19 @@
 
 #include "base/status.h"
 #include "server/parsing.h"
+#include "server/wire.h"
 
 namespace ragtime {
 
 void Exchange::Start(grpc::ByteBuffer message, absl::Status refusal) {
   constexpr size_t kQuickBytes = 64 << 10;
   start_ = Clock::now();
+  ticket_.Hold(static_cast<int64_t>(message.Length()));
   const bool quick = message.Length() <= kQuickBytes;
   auto decode = [self = shared_from_this(), message, refusal = std::move(refusal)]() mutable {
-    if (const absl::Status status = self->Submit(message, refusal); !status.ok())
+    if (const absl::Status status = self->Submit(message, refusal); !status.ok()) {
       self->Refuse(status);
+    }
   };
   quick ? decode() : backend_.decoders.Add(std::move(decode));
 }
@@ -30,6 +33,9 @@ absl::Status Exchange::Submit(grpc::ByteBuffer& message, const absl::Status& ref
   tally_ = &backend_.metrics.For(served_->name, served_->version);
 
   RAGTIME_ASSIGN_OR_RETURN(Request request, codec_->Decode(*served_, backend_.limits));
+  const int64_t foreseen = request.model->ForeseeBytes(request.items, request.outputs);
+  RAGTIME_RETURN_IF_ERROR(CheckReplySize(foreseen, backend_.limits.reply_bytes));
+  RAGTIME_RETURN_IF_ERROR(ticket_.Reserve(foreseen));
   request.observer = [tally = tally_](const Minibatch& minibatch, StepTimes times) {
     tally->Add(minibatch, times);
   };
@@ -75,11 +81,13 @@ void Exchange::Answer(const absl::Status& status, std::unique_ptr<Codec::Message
   grpc::ByteBuffer bytes;
   bool owned = false;
   // It fails only past 2 GiB, and the limit on replies is lower.
-  if (reply != nullptr)
+  if (reply != nullptr) {
     grpc::SerializationTraits<Codec::Message>::Serialize(*reply, &bytes, &owned);
+  }
   reply.reset();
   codec_.reset();
   served_.reset();
+  ticket_.Hold(static_cast<int64_t>(bytes.Length()));
 
   // Counted first, so that whoever has the reply finds it in the statistics.
   report_.outcome = status.code();

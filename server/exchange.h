@@ -20,8 +20,9 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   // on any thread, and must not call this object.
   using Done = std::function<void(const absl::Status&, grpc::ByteBuffer reply)>;
 
-  Exchange(Backend& backend, std::unique_ptr<Codec> codec, Done done)
-      : backend_(backend), codec_(std::move(codec)), done_(std::move(done)) {}
+  // The ticket is kept up to date, and must live until `done` is called.
+  Exchange(Backend& backend, Admission::Ticket& ticket, std::unique_ptr<Codec> codec, Done done)
+      : backend_(backend), ticket_(ticket), codec_(std::move(codec)), done_(std::move(done)) {}
 
   // One of these two is called, once. With a `refusal`, the message is only parsed, so that the
   // reply can say which request was refused.
@@ -37,6 +38,7 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   void Answer(const absl::Status& status, std::unique_ptr<Codec::Message> reply);
 
   Backend& backend_;
+  Admission::Ticket& ticket_;
   std::unique_ptr<Codec> codec_;
   Done done_;
   std::shared_ptr<const Served> served_;

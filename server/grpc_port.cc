@@ -86,8 +86,9 @@ void GrpcPort::Close(absl::FunctionRef<void()> drain) {
   heartbeat_ = {};
   const std::future<void> closed = std::async(std::launch::async, [this] { server_->Shutdown(); });
   drain();
-  if (closed.wait_for(kLastWords) == std::future_status::timeout)
+  if (closed.wait_for(kLastWords) == std::future_status::timeout) {
     grpc_server_cancel_all_calls(server_->c_server());
+  }
 }
 
 }  // namespace ragtime

@@ -37,8 +37,9 @@ HttpPort::Reply ModelMetadata(Backend& backend, const Get& get) {
   request.set_name(get.groups[0]);
   request.set_version(get.groups[1]);
   inference::ModelMetadataResponse model;
-  if (const absl::Status status = Report(backend, request, model); !status.ok())
+  if (const absl::Status status = Report(backend, request, model); !status.ok()) {
     return Refuse(status);
+  }
   const auto list = [](const auto& tensors) {
     Json json = Json::array();
     for (const auto& tensor : tensors) {

@@ -15,7 +15,7 @@ struct Limits {
   int64_t request_memory = int64_t{1} << 30;  // For its decoded message, and for its tensors.
   // Of all requests, from when they are admitted until their replies have left.
   int64_t queued_requests = 4096;
-  int64_t queued_bytes = 512 << 20;
+  int64_t queued_bytes = int64_t{1} << 30;
 };
 
 }  // namespace ragtime

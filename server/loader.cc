@@ -44,8 +44,9 @@ absl::StatusOr<Repository::Versions> LoadVersions(const ModelSource& source, con
 
 absl::Status Loader::Announce() {
   RAGTIME_ASSIGN_OR_RETURN(announced_, shelves_.Discover());
-  for (const ModelSource& source : announced_)
+  for (const ModelSource& source : announced_) {
     repository_.MarkLoading(source.name, /*awaited=*/true);
+  }
   return absl::OkStatus();
 }
 
@@ -81,8 +82,9 @@ void Loader::Poll() {
   for (const ModelSource& source : *sources) {
     const std::string now = source.Fingerprint();
     Fingerprints& known = fingerprints_[source.name];
-    if (std::exchange(known.polled, now) == now && known.settled != now)
+    if (std::exchange(known.polled, now) == now && known.settled != now) {
       LoadFrom(source).IgnoreError();
+    }
   }
   // A model that is being replaced may be missing for a moment, so this too takes two polls.
   std::erase_if(fingerprints_, [&](auto& entry) {

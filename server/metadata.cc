@@ -56,8 +56,9 @@ absl::Status Report(Backend& backend, const v1::DescribeRequest& request,
   const Signature& signature = served->model->signature();
   reply.set_model(served->name);
   reply.set_version(served->version);
-  for (const Port& port : signature.inputs)
+  for (const Port& port : signature.inputs) {
     EncodePort(port, *reply.add_inputs()).set_optional(CanFillIn(port));
+  }
   for (const Port& port : signature.outputs) EncodePort(port, *reply.add_outputs());
   reply.set_max_length(signature.max_length.value_or(0));
   return absl::OkStatus();
@@ -79,10 +80,12 @@ absl::Status Report(Backend& backend, const inference::ModelMetadataRequest& req
     if (request.version().empty() || other == served) reply.add_versions(other->version);
   }
   reply.set_platform("onnx_onnxv1");
-  for (const Port& port : served->contract.signature().inputs)
+  for (const Port& port : served->contract.signature().inputs) {
     EncodePort(port, *reply.add_inputs());
-  for (const Port& port : served->contract.signature().outputs)
+  }
+  for (const Port& port : served->contract.signature().outputs) {
     EncodePort(port, *reply.add_outputs());
+  }
   return absl::OkStatus();
 }
 

@@ -167,8 +167,9 @@ absl::StatusOr<std::unique_ptr<Codec::Message>> StreamInferCodec::Encode(const S
 std::unique_ptr<Codec::Message> StreamInferCodec::EncodeFailure(const absl::Status& failure) const {
   auto reply = NewReply();
   // After a message that did not parse, the id may be no UTF-8, and the client would choke on it.
-  if (!google::protobuf::internal::IsStructurallyValidUTF8(message_.id()))
+  if (!google::protobuf::internal::IsStructurallyValidUTF8(message_.id())) {
     reply->mutable_infer_response()->clear_id();
+  }
   reply->set_error_message(failure.ToString());
   return reply;
 }

@@ -31,8 +31,9 @@ absl::StatusOr<Tensor> DecodeSequence(const Port& port, const std::string& datat
   if (raw ? integers || floats : integers && floats) {
     return Invalid("only one of data, integers and floats may be given");
   }
-  if (integers)
+  if (integers) {
     return TensorFromValues(dtype, shape_for(sequence.integers_size()), sequence.integers());
+  }
   if (floats) return TensorFromValues(dtype, shape_for(sequence.floats_size()), sequence.floats());
   if (raw && datatype.empty()) return Invalid("raw data needs a datatype");
   Shape shape = shape_for(std::ssize(sequence.data()) / ElementBytes(dtype));
@@ -82,8 +83,9 @@ absl::StatusOr<Request> PredictCodec::Decode(const Served& served, const Limits&
 
 absl::Status PredictCodec::ChooseOutputs(const Signature& signature,
                                          const v1::RequestedOutput& requested) {
-  if (!requested.name().empty())
+  if (!requested.name().empty()) {
     RAGTIME_RETURN_IF_ERROR(signature.FindOutput(requested.name()).status());
+  }
   for (int i = 0; i < std::ssize(signature.outputs); ++i) {
     const Port& port = signature.outputs[i];
     if (!requested.name().empty() && requested.name() != port.name) continue;

@@ -13,8 +13,9 @@ absl::StatusOr<Guard> Guard::Make(const SecurityFiles& files) {
     RAGTIME_ASSIGN_OR_RETURN(guard.token_, Within("--token-file", ReadToken(files.token)));
   }
   if (files.tls_cert.empty() && files.tls_key.empty() && files.tls_client_ca.empty()) return guard;
-  if (files.tls_cert.empty() || files.tls_key.empty())
+  if (files.tls_cert.empty() || files.tls_key.empty()) {
     return Invalid("TLS needs both --tls-cert and --tls-key");
+  }
 
   guard.mutual_ = !files.tls_client_ca.empty();
   grpc::SslServerCredentialsOptions tls(

@@ -3,8 +3,7 @@
 #include <malloc.h>
 #include <spdlog/spdlog.h>
 
-#include <future>
-
+#include "absl/synchronization/notification.h"
 #include "base/status.h"
 #include "server/http_routes.h"
 
@@ -21,40 +20,29 @@ Server::Server(const Options& options, const Target& target, Guard guard)
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options, const Target& target,
                                                       std::function<void()> give_up) {
   RAGTIME_ASSIGN_OR_RETURN(Guard guard, Guard::Make(options.security));
-  std::unique_ptr<Server> owned(new Server(options, target, std::move(guard)));
-  Server* server = owned.get();
+  std::unique_ptr<Server> server(new Server(options, target, std::move(guard)));
   RAGTIME_RETURN_IF_ERROR(server->loader_.Announce());
   RAGTIME_RETURN_IF_ERROR(server->OpenPorts());
   spdlog::info("computing on {}, with {} threads", target.ToString(), options.threads);
+  server->StartBackgroundWork(std::move(give_up));
+  return server;
+}
 
-  server->WithLoader([server, give_up = std::move(give_up)] {
-    const int loaded = server->loader_.LoadAnnounced(server->stopping_.get_token());
-    if (server->stopping_.stop_requested()) return absl::OkStatus();
-    if (loaded == 0 && !server->options_.shelves.may_change) {
-      give_up();
-    } else if (!server->backend_.repository.ready()) {
-      spdlog::info("serving, but not ready");
-    }
-    return absl::OkStatus();
+void Server::StartBackgroundWork(std::function<void()> give_up) {
+  loading_.Add([this, give_up = std::move(give_up)] {
+    const int loaded = loader_.LoadAnnounced(stopping_.get_token());
+    if (stopping_.stop_requested()) return;
+    if (loaded == 0 && !options_.shelves.may_change) return give_up();
+    PublishReadiness();
+    if (!backend_.repository.ready()) spdlog::info("serving, but not ready");
   });
-  if (options.poll_seconds > 0) {
-    server->poller_ = Repeat(absl::Seconds(options.poll_seconds), [server] {
-      // Waiting keeps two polls a whole interval apart, however long a load takes.
-      std::promise<void> polled;
-      server->WithLoader(
-          [server] {
-            server->loader_.Poll();
-            return absl::OkStatus();
-          },
-          [&](const absl::Status&) { polled.set_value(); });
-      polled.get_future().wait();
-    });
+  if (options_.poll_seconds > 0) {
+    poller_ = Repeat(absl::Seconds(options_.poll_seconds), [this] { Poll(); });
   }
   // After large messages, glibc would keep hundreds of free megabytes resident.
-  server->trimmer_ = Repeat(absl::Seconds(5), [server] {
-    if (server->backend_.admission.load().requests == 0) malloc_trim(0);
+  trimmer_ = Repeat(absl::Seconds(5), [this] {
+    if (backend_.admission.load().requests == 0) malloc_trim(0);
   });
-  return owned;
 }
 
 Server::~Server() {
@@ -110,21 +98,26 @@ void Server::Control(Change change, const std::string& name,
   if (!options_.allow_load) {
     return done(absl::PermissionDeniedError("loading and unloading need the flag --allow-load"));
   }
-  if (loading_.waiting() >= kMaxWaiting)
+  if (loading_.waiting() >= kMaxWaiting) {
     return done(Exhausted("{} loads are waiting", kMaxWaiting));
-  WithLoader(
-      [=, this] { return change == Change::kLoad ? loader_.Load(name) : loader_.Unload(name); },
-      done);
+  }
+  loading_.Add([=, this] {
+    if (stopping_.stop_requested()) return done(absl::UnavailableError("the server is stopping"));
+    const absl::Status status = change == Change::kLoad ? loader_.Load(name) : loader_.Unload(name);
+    PublishReadiness();
+    done(status);
+  });
 }
 
-void Server::WithLoader(std::function<absl::Status()> task,
-                        std::function<void(const absl::Status&)> done) {
-  loading_.Add([this, task = std::move(task), done = std::move(done)] {
-    const absl::Status status =
-        stopping_.stop_requested() ? absl::UnavailableError("the server is stopping") : task();
+// It waits for the result, so that two polls are a whole interval apart however long a load takes.
+void Server::Poll() {
+  absl::Notification polled;
+  loading_.Add([&] {
+    if (!stopping_.stop_requested()) loader_.Poll();
     PublishReadiness();
-    if (done) done(status);
+    polled.Notify();
   });
+  polled.WaitForNotification();
 }
 
 void Server::PublishReadiness() {

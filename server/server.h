@@ -34,11 +34,10 @@ class Server {
   Server(const Options& options, const Target& target, Guard guard);
 
   absl::Status OpenPorts();
+  void StartBackgroundWork(std::function<void()> give_up);
   void Control(Change change, const std::string& name,
                const std::function<void(const absl::Status&)>& done);
-  // Runs `task` on the loader's thread, unless the server is stopping by then.
-  void WithLoader(std::function<absl::Status()> task,
-                  std::function<void(const absl::Status&)> done = nullptr);
+  void Poll();
   // Tells grpc.health.v1 and the log. The other probes ask the repository themselves.
   void PublishReadiness();
 
@@ -58,7 +57,7 @@ class Server {
 
   absl::Mutex readiness_mutex_;
   bool was_ready_ ABSL_GUARDED_BY(readiness_mutex_) = false;
-  TaskQueue loading_{1};
+  TaskQueue loading_{1};  // The only thread that uses the loader.
   std::jthread poller_;
   std::jthread trimmer_;
 };

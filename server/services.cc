@@ -108,8 +108,9 @@ class OpenInferenceService : public OipBase {
 
   Reactor* RepositoryModelLoad(Context* context, const oip::RepositoryModelLoadRequest* request,
                                oip::RepositoryModelLoadResponse* /*reply*/) override {
-    if (request->parameters().empty())
+    if (request->parameters().empty()) {
       return Control(context, Change::kLoad, request->model_name());
+    }
     return Finish(
         context,
         Invalid(
@@ -122,8 +123,9 @@ class OpenInferenceService : public OipBase {
 
  private:
   Reactor* Control(Context* context, Change change, const std::string& name) {
-    if (const absl::Status status = backend_.guard.Check(*context); !status.ok())
+    if (const absl::Status status = backend_.guard.Check(*context); !status.ok()) {
       return Finish(context, status);
+    }
     Reactor* reactor = context->DefaultReactor();
     control_(change, name,
              [reactor](const absl::Status& status) { reactor->Finish(ToGrpc(status)); });

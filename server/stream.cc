@@ -24,8 +24,9 @@ class Stream : public grpc::ServerGenericBidiReactor {
     const std::shared_ptr<Stream> stream(new Stream(backend, context, open_streams));
     stream->self_ = stream;
     absl::Status status = backend.guard.Check(context);
-    if (++open_streams > kMaxStreams)
+    if (++open_streams > kMaxStreams) {
       status.Update(Exhausted("the server has {} streams", kMaxStreams));
+    }
     stream->Update([&] {
       stream->refusal_ = status;
       stream->ended_ = !status.ok();
@@ -46,7 +47,7 @@ class Stream : public grpc::ServerGenericBidiReactor {
       refusal = slot.ticket.Enter();
       Hold(slot, message);
       slot.exchange = exchange = std::make_shared<Exchange>(
-          backend_, std::make_unique<StreamInferCodec>(),
+          backend_, slot.ticket, std::make_unique<StreamInferCodec>(),
           [self = self_, &slot](const absl::Status&, const grpc::ByteBuffer& reply) {
             self->Update([&] { self->Hold(slot, slot.reply = reply); });
           });
@@ -93,7 +94,6 @@ class Stream : public grpc::ServerGenericBidiReactor {
   void Hold(Slot& slot, const grpc::ByteBuffer& buffer) {
     const auto bytes = static_cast<int64_t>(buffer.Length());
     held_bytes_ += bytes - std::exchange(slot.bytes, bytes);
-    slot.ticket.Hold(bytes);
   }
 
   void DropFirst() {

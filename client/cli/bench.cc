@@ -36,14 +36,16 @@ absl::Status AddZeros(const v1::DescribeResponse& model, int64_t length, client:
   for (const v1::Port& port : model.inputs()) {
     const ElementType* type = ElementType::Named(port.datatype());
     if (port.optional()) continue;
-    if (!port.has_shape() || type == nullptr)
+    if (!port.has_shape() || type == nullptr) {
       return Invalid("input {:?} must come from a file", port.name());
+    }
     std::vector<int64_t> shape(port.shape().sizes().begin(), port.shape().sizes().end());
     std::ranges::replace(shape, -1, length);
     auto bytes = static_cast<double>(type->bytes);
     for (const int64_t size : shape) bytes *= static_cast<double>(size);
-    if (bytes > kMaxMessageBytes)
+    if (bytes > kMaxMessageBytes) {
       return Invalid("input {:?} would take {} bytes", port.name(), bytes);
+    }
     request.AddRaw(port.name(), port.datatype(), std::string(static_cast<size_t>(bytes), '\0'),
                    shape);
   }
@@ -87,8 +89,9 @@ class Scoreboard {
     --in_flight_;
     if (status.ok()) return latencies_.push_back(latency.count());
     ++failures_[absl::StatusCodeToString(status.code())];
-    if (!absl::IsResourceExhausted(status) && !absl::IsDeadlineExceeded(status))
+    if (!absl::IsResourceExhausted(status) && !absl::IsDeadlineExceeded(status)) {
       trouble_.Update(status);
+    }
   }
 
   // Returns whether fewer than `limit` are in flight, and else gives up after a moment.
@@ -116,8 +119,9 @@ class Scoreboard {
     Json percentiles = Json::object();
     for (const auto& [name, share] :
          {std::pair{"p50", .5}, {"p90", .9}, {"p99", .99}, {"max", 1.}}) {
-      if (count > 0)
+      if (count > 0) {
         percentiles[name] = 1e3 * latencies_[static_cast<size_t>(std::ceil(share * count)) - 1];
+      }
     }
     return {{"seconds", took.count()},
             {"succeeded", latencies_.size()},
@@ -138,10 +142,12 @@ void PrintSummary(const Json& summary) {
   fmt::print("{} requests succeeded in {:.1f} s: {:.1f} per second\n",
              summary["succeeded"].get<int64_t>(), summary["seconds"].get<double>(),
              summary["per_second"].get<double>());
-  for (const auto& [name, time] : summary["latency_ms"].items())
+  for (const auto& [name, time] : summary["latency_ms"].items()) {
     fmt::print("  {} {:9.2f} ms\n", name, time.get<double>());
-  for (const auto& [code, count] : summary["failed"].items())
+  }
+  for (const auto& [code, count] : summary["failed"].items()) {
     fmt::print("{} failed with {}\n", count.get<int64_t>(), code);
+  }
 }
 
 }  // namespace

@@ -99,8 +99,9 @@ class Records {
 };
 
 absl::Status AddAll(const Json& list, const std::string& input, client::Request& request) {
-  if (!list.is_array())
+  if (!list.is_array()) {
     return Invalid("expected an array of sequences, but found {}", list.type_name());
+  }
   Records records(input, request);
   for (size_t i = 0; i < list.size(); ++i) {
     RAGTIME_RETURN_IF_ERROR(Within(fmt::format("sequence {}", i), records.Add(list[i])));

@@ -122,8 +122,9 @@ int Main(int argc, char** argv) {
   if (const std::optional<int> exit_status = ParseFlags(app, argc, argv)) return *exit_status;
 
   absl::Status status = Run(app.get_subcommands()[0]->get_name(), arguments);
-  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
     status.Update(Invalid("cannot write the output"));
+  }
   if (status.ok()) return 0;
   if (absl::IsUnavailable(status)) status = Within(arguments.server, status);
   fmt::print(stderr, "ragtime: {}: {}\n", absl::StatusCodeToString(status.code()),

@@ -30,8 +30,9 @@ absl::Status Predict(const client::Client& client, const Workload& workload,
   const InputFile first(workload.files[0], workload.input_format, model);
   const bool lone = workload.files.size() == 1;
   if (options.format == "jsonl" || (options.format.empty() && lone && first.format == "jsonl")) {
-    if (!lone || first.format == "json" || first.format == "npy")
+    if (!lone || first.format == "json" || first.format == "npy") {
       return Invalid("--format=jsonl takes one file, of JSON Lines");
+    }
     return Within(Quoted(workload.files[0], 300),
                   PredictLines(client, workload, first, options.progress));
   }

@@ -62,8 +62,10 @@ class Window {
     const absl::StatusOr<client::Prediction> answer = line.answer.get();
     const absl::Status& status = answer.status();
     if (!answer.ok()) {
-      if (!IsInvalidArgument(status) && !IsResourceExhausted(status) && !IsDeadlineExceeded(status))
+      if (!IsInvalidArgument(status) && !IsResourceExhausted(status) &&
+          !IsDeadlineExceeded(status)) {
         return status;
+      }
       ++bad_;
       progress_.Clear();
       fmt::print(stderr, "ragtime: line {}: {}\n", line.number, MessageOf(status));

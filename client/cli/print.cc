@@ -99,8 +99,9 @@ absl::Status PrintJson(const client::Prediction& prediction, std::FILE* to) {
   for (const char* comma = ""; const client::Output& output : prediction.outputs()) {
     RAGTIME_ASSIGN_OR_RETURN(const ElementType* type, TypeOf(output));
     std::vector<Sizes> shapes;
-    for (const v1::Shape& shape : output.message().sequence_shapes())
+    for (const v1::Shape& shape : output.message().sequence_shapes()) {
       shapes.emplace_back(shape.sizes());
+    }
     fmt::print(to, R"({}{}:{{"datatype":"{}","shape":{},"sequence_shapes":{},"values":)",
                std::exchange(comma, ","), ToJson(output.name()), type->datatype,
                ToJson(output.shape()), ToJson(shapes));

@@ -16,7 +16,7 @@ spec:
       # InferenceService the variable RAGTIME_MODELS=NAME=/mnt/models.
       env:
         - {name: RAGTIME_MODELS, value: /mnt/models}
-      args: [--grpc-port=9000, --http-port=8080]
+      args: [--grpc-port=9000, --http-port=8080, --max-queued-bytes=512MiB]
       ports:
         - {name: h2c, containerPort: 9000, protocol: TCP}
       livenessProbe:

@@ -142,8 +142,9 @@ void Run::ComputeItem(const Plan::Step& step, int item, Parallel& parallel) {
     Call call(inputs, absl::MakeSpan(outputs), arena_, layout_.item(item).owner, parallel);
     layout_.FailUnlessOk(item, step.kernel->Compute(call));
   }
-  for (size_t j = 0; j < outputs.size(); ++j)
+  for (size_t j = 0; j < outputs.size(); ++j) {
     values_[step.outputs[j]][item] = std::move(outputs[j]);
+  }
 }
 
 absl::Status Run::ComputeRows(const Plan::Step& step, Items items, Parallel& parallel) {

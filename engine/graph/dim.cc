@@ -99,8 +99,9 @@ absl::StatusOr<Dims> Broadcast(DimSpan a, DimSpan b) {
     if (*size == 1) {
       *size = other;
     } else if (other != 1 && other != *size) {
-      if (Clash(*size, other))
+      if (Clash(*size, other)) {
         return Invalid("cannot broadcast {} with {}", ToString(a), ToString(b));
+      }
       // Of two different symbols, either may turn out to be 1.
       if (!size->is_number()) *size = other.is_number() ? other : UnknownFrom(*size, other);
     }

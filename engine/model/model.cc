@@ -43,6 +43,28 @@ int64_t Model::Rows(const Item& item) const {
   return most;
 }
 
+int64_t Model::ForeseeBytes(absl::Span<const Item> items, absl::Span<const int> outputs) const {
+  constexpr int64_t kRowsWorthALook = 1024;
+  const Item& longest =
+      *std::ranges::max_element(items, {}, [&](const Item& item) { return Rows(item); });
+  if (Rows(longest) * std::ssize(items) < kRowsWorthALook) return 0;
+  const absl::StatusOr<std::vector<Fact>> facts = InferOutputs(longest);
+  Dim bytes = 0;  // It saturates.
+  for (const int output : facts.ok() ? outputs : absl::Span<const int>()) {
+    const Fact& fact = (*facts)[output];
+    if (!fact.StaticShape()) continue;
+    bytes = bytes + Product(fact.shape) * ElementBytes(fact.dtype) * std::ssize(items);
+  }
+  return bytes.number();
+}
+
+absl::StatusOr<std::vector<Fact>> Model::InferOutputs(const Item& item) const {
+  std::vector<Fact> facts;
+  std::ranges::transform(item, std::back_inserter(facts), Fact::Of);
+  Symbols symbols;
+  return plan_.Infer(facts, symbols);
+}
+
 absl::Status Model::CheckLength(const Item& item, std::string_view name) const {
   if (!signature_.max_length) return absl::OkStatus();
   for (size_t i = 0; i < item.size(); ++i) {
@@ -51,10 +73,7 @@ absl::Status Model::CheckLength(const Item& item, std::string_view name) const {
     const int64_t length = item[i].shape()[*port.sequence_axis];
     if (length <= *signature_.max_length) continue;
     // The limit was found with all inputs equally long, so only this item's own shapes can convict.
-    std::vector<Fact> facts;
-    std::ranges::transform(item, std::back_inserter(facts), Fact::Of);
-    Symbols symbols;
-    if (plan_.Infer(facts, symbols).ok()) break;
+    if (InferOutputs(item).ok()) break;
     return Invalid("input {:?}{}{}: {} steps are more than the {} that the model takes", port.name,
                    name.empty() ? "" : ", ", name, length, *signature_.max_length);
   }

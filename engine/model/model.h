@@ -37,10 +37,16 @@ class Model {
   // What an item counts for in a minibatch's budget: for a sequence, its length.
   int64_t Rows(const Item& item) const;
 
+  // The bytes that these outputs will take at least, once padded, going by the longest item's
+  // shapes. It is 0 where shapes cannot tell, and for requests too small to be worth the look.
+  int64_t ForeseeBytes(absl::Span<const Item> items, absl::Span<const int> outputs) const;
+
   // Refuses an item that is longer than the model allows. `name` is the item's, for the error.
   absl::Status CheckLength(const Item& item, std::string_view name) const;
 
  private:
+  absl::StatusOr<std::vector<Fact>> InferOutputs(const Item& item) const;
+
   const Plan plan_;
   const Signature signature_;
   const int64_t max_rows_;

@@ -12,8 +12,9 @@ absl::StatusOr<int> Find(const std::vector<Port>& ports, std::string_view kind,
   const auto found = std::ranges::find(ports, name, &Port::name);
   if (found != ports.end()) return static_cast<int>(found - ports.begin());
   std::string names;
-  for (const Port& port : ports)
+  for (const Port& port : ports) {
     names += fmt::format("{}{:?}", names.empty() ? "" : ", ", port.name);
+  }
   return Invalid("there is no {} {}; the {}s are {}", kind, Quoted(name), kind, names);
 }
 

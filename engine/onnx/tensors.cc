@@ -13,8 +13,9 @@ template <typename Field>
 std::string LowBytes(const Field& field, int64_t element_bytes) {
   std::string bytes;
   bytes.reserve(field.size() * element_bytes);
-  for (const auto& value : field)
+  for (const auto& value : field) {
     bytes.append(reinterpret_cast<const char*>(&value), element_bytes);
+  }
   return bytes;
 }
 

@@ -8,8 +8,9 @@
 namespace ragtime {
 
 absl::StatusOr<int> ResolveAxis(int64_t axis, int rank) {
-  if (axis < -rank || axis >= rank)
+  if (axis < -rank || axis >= rank) {
     return Invalid("a tensor of rank {} has no axis {}", rank, axis);
+  }
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
 

@@ -35,8 +35,9 @@ bool IsErfGate(const Matcher& match, ValueId gate, ValueId x) {
 
 bool IsTanhGate(const Matcher& match, ValueId gate, ValueId x) {
   const std::optional<Matcher::Factors> u = GateArgument(match, gate, "Tanh");
-  if (!u || u->values.size() != 1 || !IsAbout(u->scale, std::sqrt(2 / std::numbers::pi)))
+  if (!u || u->values.size() != 1 || !IsAbout(u->scale, std::sqrt(2 / std::numbers::pi))) {
     return false;
+  }
   const Node* sum = match.Producer(u->values[0], "Add");
   if (sum == nullptr) return false;
   const int side = sum->inputs[0] == x ? 0 : 1;
@@ -56,8 +57,9 @@ void FuseGelu(Graph& graph) {
       const ValueId x = factors.values[side];
       const ValueId gate = factors.values[1 - side];
       if (IsErfGate(match, gate, x)) Replace(node, "Gelu", {x});
-      if (IsTanhGate(match, gate, x))
+      if (IsTanhGate(match, gate, x)) {
         Replace(node, "Gelu", {x}, {{"approximate", std::string("tanh")}});
+      }
     }
   }
 }

@@ -93,8 +93,9 @@ void Team::Idle(uint64_t seen) {
 
     // Yielding leaves the core to threads that have requests to deliver.
     const auto bedtime = std::chrono::steady_clock::now() + kSpinTime;
-    while (events_ == event && std::chrono::steady_clock::now() < bedtime)
+    while (events_ == event && std::chrono::steady_clock::now() < bedtime) {
       std::this_thread::yield();
+    }
     if (events_ != event) continue;
     const absl::MutexLock lock(&mutex_);
     ++asleep_;

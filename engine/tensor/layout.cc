@@ -43,8 +43,9 @@ Ragged Pack(Layout& layout, DType dtype, absl::FunctionRef<const Tensor&(int ite
   Ragged value = AllocateRagged(
       layout, dtype, [&](int i) { return tensor_of(i).shape(); }, arena);
   for (int i = 0; i < layout.size(); ++i) {
-    if (layout.live(i))
+    if (layout.live(i)) {
       std::memcpy(value[i].mutable_data(), tensor_of(i).data(), value[i].byte_size());
+    }
   }
   return value;
 }

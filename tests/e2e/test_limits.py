@@ -50,6 +50,23 @@ def test_full_server_refuses_and_recovers(model_folder, flag, words):
         assert client.predict("slow", [[1]])["y"].values.shape == (1, 1)
 
 
+def test_large_replies_are_foreseen_and_small_requests_pass_them(model_folder):
+    flags = ["--max-reply-bytes=10MB", "--max-queued-bytes=22MB"]
+    with LocalServer(model_folder, *flags) as server, Client(server.grpc) as client:
+        with refusal("RESOURCE_EXHAUSTED", "the reply would take 16000000 bytes"):
+            client.predict("reshaper", [np.zeros((2000, 2), np.float32)], outputs=["square"])
+        assert metric(server, "ragtime_minibatch_items_count") == 0
+
+        padded = [[1] * 384, *[[1]] * 3000]  # 4.6 MB, from a message of 40 kB.
+        with grpc.insecure_channel(server.grpc) as channel, blocked(server):
+            waiting = start_predict(channel, "slow", padded)
+            eventually(lambda: metric(server, "ragtime_queued_bytes") > 19e6)  # The blocker has 15.
+            with refusal("RESOURCE_EXHAUSTED", "too full for a reply"):
+                client.predict("slow", padded)
+            assert client.predict("double", [[1]])["y"].values.item() == 2
+            waiting.cancel()
+
+
 def test_priority_lets_a_request_pass(server):
     inputs = triton_inputs({"x": np.float32([[1]])})
     with (
