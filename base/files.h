@@ -14,13 +14,21 @@
 
 namespace ragtime {
 
-// An error says only what went wrong, not with which file.
-inline absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path) {
-  errno = 0;
-  std::ifstream file(path, std::ios::binary);
-  std::ostringstream content;
-  if (file && (content << file.rdbuf() || errno == 0)) return std::move(content).str();
+// These errors say only what went wrong, not with which file.
+inline absl::Status LastSystemError() {
   return Invalid("{}", std::generic_category().message(errno));
+}
+
+inline absl::StatusOr<std::string> ReadAll(std::istream& stream) {
+  errno = 0;
+  std::ostringstream content;
+  if (content << stream.rdbuf() || errno == 0) return std::move(content).str();
+  return LastSystemError();
+}
+
+inline absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  return file ? ReadAll(file) : LastSystemError();
 }
 
 // Without the byte-order mark and the blank space that editors put around it.

@@ -1,6 +1,7 @@
 #include "client/cli/input_files.h"
 
 #include <algorithm>
+#include <iostream>
 
 #include "base/files.h"
 #include "client/cli/json_input.h"
@@ -36,7 +37,8 @@ std::string SoleInput(const v1::DescribeResponse& model) {
 
 absl::Status AddFile(const InputFile& file, const v1::DescribeResponse& model,
                      client::Request& request) {
-  RAGTIME_ASSIGN_OR_RETURN(const std::string content, ReadFile(file.path));
+  RAGTIME_ASSIGN_OR_RETURN(const auto stream, file.Open());
+  RAGTIME_ASSIGN_OR_RETURN(const std::string content, ReadAll(*stream));
   if (content.empty()) return Invalid("it is empty");
   if (file.format == "npy") return AddNpy(content, file.input, model, request);
   if (file.format == "jsonl") return AddJsonLines(content, file.input, request);
@@ -55,7 +57,14 @@ InputFile::InputFile(const std::string& argument, std::string given_format,
   path = argument.substr(equals + 1);
   if (format.empty()) format = absl::AsciiStrToLower(path.substr(path.rfind('.') + 1));
   if (format == "ndjson") format = "jsonl";
-  if (path == "-") path = "/dev/stdin";
+}
+
+absl::StatusOr<std::unique_ptr<std::istream>> InputFile::Open() const {
+  // /dev/stdin cannot be opened if it is a socket, or another user's pipe, as in a container.
+  if (path == "-") return std::make_unique<std::istream>(std::cin.rdbuf());
+  auto file = std::make_unique<std::ifstream>(path, std::ios::binary);
+  if (!*file) return LastSystemError();
+  return file;
 }
 
 absl::Status AddFiles(const std::vector<std::string>& arguments, const std::string& format,

@@ -3,10 +3,12 @@
 #ifndef RAGTIME_CLIENT_CLI_INPUT_FILES_H_
 #define RAGTIME_CLIENT_CLI_INPUT_FILES_H_
 
+#include <istream>
+#include <memory>
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "client/request.h"
 
 namespace ragtime::cli {
@@ -16,8 +18,10 @@ struct InputFile {
   InputFile(const std::string& argument, std::string given_format,
             const v1::DescribeResponse& model);
 
-  std::string input;  // For sequences that come without a name. Empty if the model needs several.
-  std::string path;
+  absl::StatusOr<std::unique_ptr<std::istream>> Open() const;
+
+  std::string input;   // For sequences that come without a name. Empty if the model needs several.
+  std::string path;    // "-" for standard input.
   std::string format;  // "jsonl", "npy", or anything else for JSON.
 };
 

@@ -113,6 +113,7 @@ absl::Status Run(const std::string& command, Arguments& arguments) {
 }
 
 int Main(int argc, char** argv) {
+  std::ios::sync_with_stdio(false);  // Gives std::cin a buffer, which can say what is waiting.
   CLI::App app("A client for ragtime-server.", "ragtime");
   app.set_version_flag("--version", RAGTIME_VERSION);
   app.require_subcommand(1);

@@ -87,15 +87,14 @@ class Window {
 
 absl::Status PredictLines(const client::Client& client, const Workload& workload,
                           const InputFile& file, bool show_progress) {
-  std::ifstream stream(file.path, std::ios::binary);
-  if (!stream) return Invalid("{}", std::generic_category().message(errno));
+  RAGTIME_ASSIGN_OR_RETURN(const auto stream, file.Open());
   std::error_code no_size;
   const uintmax_t size = std::filesystem::file_size(file.path, no_size);
   Progress progress(show_progress);
   Window window(client, progress, no_size ? 0 : size);
 
   int64_t number = 0;
-  for (std::string line; std::getline(stream, line);) {
+  for (std::string line; std::getline(*stream, line);) {
     ++number;
     if (!Trimmed(line).empty()) {
       client::Request request = workload.NewRequest();
@@ -104,11 +103,11 @@ absl::Status PredictLines(const client::Client& client, const Workload& workload
                  status.ok() ? absl::StatusOr<client::Request>(std::move(request)) : status);
     }
     // Whoever feeds a pipe may be waiting for the answers so far.
-    const bool would_block = stream.rdbuf()->in_avail() <= 0;
+    const bool would_block = stream->rdbuf()->in_avail() <= 0;
     RAGTIME_RETURN_IF_ERROR(window.PrintUntil(would_block ? 0 : kMostInFlight));
     if (would_block) std::fflush(stdout);
   }
-  if (stream.bad()) return Invalid("{}", std::generic_category().message(errno));
+  if (stream->bad()) return LastSystemError();
   RAGTIME_RETURN_IF_ERROR(window.PrintUntil(0));
   return window.Verdict();
 }

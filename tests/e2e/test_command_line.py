@@ -85,6 +85,15 @@ def test_table(predict):
     ]
 
 
+def test_standard_input_may_be_a_socket(predict):
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        ours.sendall(b"[[1]]")
+        ours.shutdown(socket.SHUT_WR)
+        result = predict("double", "-", "--format=json", stdin=theirs)
+    assert outputs(result)["y"]["values"] == [[2]]
+
+
 def test_json_and_npy_outputs_keep_every_bit(predict, client, tmp_path):
     sequences = [[1, 2, 3], [4]]
     expected = client.predict("bert", sequences)["hidden"]
