@@ -25,6 +25,7 @@ void EncodePort(const Port& port, inference::ModelMetadataResponse::TensorMetada
 // A row for each version, and for each model that has none.
 void ListModels(const Repository& repository, bool only_ready, auto& rows) {
   for (const auto& [name, entry] : repository.List()) {
+    const absl::string_view reason = entry.trouble.message();
     std::vector<std::string> versions;
     for (const auto& [number, served] : entry.versions) versions.push_back(served->version);
     if (versions.empty() && !only_ready) versions.emplace_back();
@@ -33,7 +34,7 @@ void ListModels(const Repository& repository, bool only_ready, auto& rows) {
       row.set_name(name);
       row.set_version(version);
       row.set_state(entry.state());
-      row.set_reason(std::string(entry.trouble.message()));
+      row.set_reason(reason.data(), reason.size());
     }
   }
 }

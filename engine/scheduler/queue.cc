@@ -43,7 +43,7 @@ Minibatch Queue::Take(bool within_budget) {
     for (auto& [priority, line] : lanes_.front().lines) {
       if (!Fill(minibatch, line, within_budget)) break;
     }
-    std::ranges::rotate(lanes_, lanes_.begin() + 1);
+    std::rotate(lanes_.begin(), lanes_.begin() + 1, lanes_.end());
   }
   Prune();
   return minibatch;

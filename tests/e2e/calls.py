@@ -17,6 +17,7 @@ from tritonclient.utils import np_to_triton_dtype
 from examples.local_server import BIN
 
 onnxruntime.set_default_logger_severity(4)
+WITHOUT_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def reference(model):
@@ -67,10 +68,9 @@ def model_infer(client, model, feed):
 
 
 def http_get(address, path, headers=None):
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
         request = urllib.request.Request(f"http://{address}{path}", headers=headers or {})
-        with direct.open(request, timeout=30) as reply:
+        with WITHOUT_PROXY.open(request, timeout=30) as reply:
             return reply.status, reply.read().decode()
     except urllib.error.HTTPError as error:
         return error.code, error.read().decode()
