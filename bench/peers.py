@@ -9,12 +9,12 @@ import json
 import os
 import statistics
 import sys
-import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
@@ -64,12 +64,15 @@ def load_openvino(model: str, mode: Mode) -> tuple[Infer, float]:
         "ENABLE_HYPER_THREADING": True,
     }
     compiled = openvino.Core().compile_model(model, "CPU", settings)
-    mine = threading.local()
+    idle: SimpleQueue[Any] = SimpleQueue()
+    for _ in range(mode.workers):
+        idle.put(compiled.create_infer_request())
 
     def infer(feed: Feed) -> Any:
-        if not hasattr(mine, "request"):
-            mine.request = compiled.create_infer_request()
-        return mine.request.infer(feed, share_inputs=True)[0]
+        request = idle.get()
+        output = request.infer(feed, share_inputs=True)[0]
+        idle.put(request)
+        return output
 
     return infer, time.perf_counter() - start
 

@@ -26,7 +26,7 @@ class Lap:
 
 
 def _output_of(*command: str | Path) -> str:
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return subprocess.check_output(command, text=True, timeout=600)
 
 
 def measure_peak() -> dict[str, Any]:
