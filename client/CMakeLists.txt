@@ -14,4 +14,4 @@ target_link_libraries(ragtime
   PRIVATE ragtime_client absl::synchronization CLI11::CLI11 nlohmann_json::nlohmann_json re2::re2)
 target_compile_definitions(ragtime PRIVATE RAGTIME_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(cli/bench.cc cli/inspect.cc cli/main.cc cli/predict.cc
-                            PROPERTIES COMPILE_OPTIONS -O0)
+                            PROPERTIES COMPILE_OPTIONS -O1)

@@ -12,7 +12,6 @@ function(ragtime_proto name type)
       list(APPEND outputs ${folder}/${stem}.grpc.pb.h ${folder}/${stem}.grpc.pb.cc)
       list(APPEND flags --grpc_out=${folder}
            --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>)
-      set_source_files_properties(${folder}/${stem}.grpc.pb.cc PROPERTIES COMPILE_OPTIONS -O0)
     endif()
     add_custom_command(
       OUTPUT ${outputs}

@@ -1,14 +1,15 @@
 add_compile_definitions(RAGTIME_VERSION="${PROJECT_VERSION}")
 
-# Every request passes through these.
-set(hot admission.cc compute_service.cc contract.cc exchange.cc metrics.cc model_infer.cc parsing.cc
-        predict.cc repository.cc stream.cc task_queue.cc wire.cc)
-# These are not worth the time that optimising them takes.
-set(cold config.cc discovery.cc grpc_port.cc http_port.cc http_routes.cc loader.cc logging.cc
-         metadata.cc options.cc security.cc server.cc services.cc)
-set_source_files_properties(${cold} main.cc PROPERTIES COMPILE_OPTIONS -O0)
+# No request passes through these, so they are built the quicker way. Not with -O0: the linker keeps
+# one copy of each inline function, and theirs would slow every other file, and gRPC too.
+set_source_files_properties(
+  config.cc discovery.cc grpc_port.cc http_port.cc http_routes.cc loader.cc logging.cc main.cc
+  metadata.cc options.cc server.cc services.cc
+  PROPERTIES COMPILE_OPTIONS -O1)
 
-add_library(ragtime_server STATIC ${hot} ${cold})
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+list(FILTER sources EXCLUDE REGEX /main.cc$)
+add_library(ragtime_server STATIC ${sources})
 target_link_libraries(ragtime_server
   PUBLIC ragtime_engine ragtime_proto open_inference_proto absl::time PkgConfig::prometheus
          spdlog::spdlog

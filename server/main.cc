@@ -1,3 +1,4 @@
+#include <absl/synchronization/mutex.h>
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
@@ -65,6 +66,8 @@ absl::Status Main(const Options& options) {
 }  // namespace ragtime
 
 int main(int argc, char** argv) {
+  // Debian builds Abseil with this debugging aid on, at a price for each of gRPC's locks.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   const auto parsed = ragtime::ParseOptions(argc, argv);
   const auto* options = std::get_if<ragtime::Options>(&parsed);
   if (options == nullptr) return *std::get_if<int>(&parsed);

@@ -1,3 +1,4 @@
+#include <absl/synchronization/mutex.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -137,6 +138,8 @@ int Main(int argc, char** argv) {
 }  // namespace ragtime::cli
 
 int main(int argc, char** argv) try {
+  // Debian builds Abseil with this debugging aid on, at a price for each of gRPC's locks.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   return ragtime::cli::Main(argc, argv);
 } catch (const std::exception& error) {  // Such as a full disk under fmt::print.
   std::fprintf(stderr, "ragtime: %s\n", error.what());
