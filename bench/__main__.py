@@ -38,20 +38,19 @@ def measure_scaling(track_for: Callable[[Workload], Track], rounds: int) -> str:
     laps = [[track_for(workload).engine().seconds for workload in SCALING] for _ in range(rounds)]
     rows = [["", "Time per token", "GFLOP/s"]]
     for workload, seconds in zip(SCALING, map(median, zip(*laps, strict=True)), strict=True):
-        each, rate = seconds / workload.tokens(), workload.operations() / seconds
+        each, rate = seconds / workload.steps(), workload.operations() / seconds
         rows.append([workload.name, f"{each * 1e6:.0f} us", f"{rate / 1e9:.0f}"])
     return report.table(rows)
 
 
 def main(arguments: argparse.Namespace, folder: Path) -> None:
-    model = fetch_model()
     workloads = [WORKLOADS[name] for name in arguments.workloads or WORKLOADS]
 
     def track_for(workload: Workload) -> Track:
-        return Track(workload, model, folder, arguments.set)
+        return Track(workload, folder, arguments.set)
 
     if arguments.overload:
-        print(measure_overload(model, folder))
+        print(measure_overload(fetch_model(), folder))
         return
     if arguments.scaling:
         print(measure_scaling(track_for, arguments.rounds))
@@ -61,9 +60,12 @@ def main(arguments: argparse.Namespace, folder: Path) -> None:
             print(f"{workload.name}\n{track_for(workload).profile()}")
         return
 
-    settings = [f"--set=minilm.{setting}" for setting in arguments.set]
-    with LocalServer(f"minilm={model}", *settings) as server:
-        races = [run_race(track_for(w), server, "minilm", arguments.rounds) for w in workloads]
+    races = []
+    for track in map(track_for, workloads):
+        name = track.workload.network.name
+        settings = [f"--set={name}.{setting}" for setting in arguments.set]
+        with LocalServer(f"{name}={track.model}", *settings) as server:
+            races.append(run_race(track, server, arguments.rounds))
     machine = measure_peak()
     peak = median(peak for race in races for peak in race.peaks)
     print(

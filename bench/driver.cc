@@ -4,12 +4,11 @@
 //   ragtime-bench engine|profile MODEL.onnx SEQUENCES IN_FLIGHT ANSWERS [KEY=VALUE]...
 //   ragtime-bench server HOST:PORT/MODEL SEQUENCES IN_FLIGHT ANSWERS
 //
-// SEQUENCES has a line of token ids for each request. ANSWERS gets the raw first output of the
-// first few. The threads are as many as the process may use.
+// SEQUENCES is one PredictRequest, with raw data, of which each sequence is sent by itself. ANSWERS
+// gets the raw first output of the first few. The threads are as many as the process may use.
 
 #include <fstream>
 #include <iterator>
-#include <sstream>
 
 #include "absl/strings/str_split.h"
 #include "base/status.h"
@@ -43,26 +42,23 @@ class Load {
  public:
   explicit Load(const std::vector<std::string>& args)
       : in_flight_(std::stoi(args[3])), answers_path_(args[4]) {
-    std::ifstream file(args[2]);
-    for (std::string line; std::getline(file, line);) {
-      std::istringstream ids(line);
-      sequences_.emplace_back(std::istream_iterator<int64_t>(ids),
-                              std::istream_iterator<int64_t>());
-    }
-    if (sequences_.empty()) Require(Invalid("{:?} has no sequences", args[2]));
+    std::ifstream file(args[2], std::ios::binary);
+    if (!all_.ParseFromIstream(&file) || all_.inputs().empty())
+      Require(Invalid("{:?} has no sequences", args[2]));
   }
 
-  const std::vector<std::vector<int64_t>>& sequences() const { return sequences_; }
+  int size() const { return all_.inputs(0).sequences_size(); }
+  const auto& inputs() const { return all_.inputs(); }
 
   void Keep(size_t index, const std::string& answer) {
     if (index < answers_.size()) answers_[index] = answer;
   }
 
-  void WarmUp(Send send) const { RunClosedLoop((sequences_.size() + 3) / 4, in_flight_, send); }
+  void WarmUp(Send send) const { RunClosedLoop((size() + 3) / 4, in_flight_, send); }
 
   // The members of a JSON object.
   std::string Measure(Send send) {
-    const Timing timing = RunClosedLoop(sequences_.size(), in_flight_, send);
+    const Timing timing = RunClosedLoop(size(), in_flight_, send);
     std::ofstream file(answers_path_, std::ios::binary);
     for (const std::string& answer : answers_) file << answer;
     return fmt::format(R"("seconds": {}, "cpu_seconds": {}, "median_latency": {})", timing.seconds,
@@ -72,7 +68,7 @@ class Load {
  private:
   const int in_flight_;
   const std::string answers_path_;
-  std::vector<std::vector<int64_t>> sequences_;
+  v1::PredictRequest all_;
   std::vector<std::string> answers_{kKeptAnswers};
 };
 
@@ -86,7 +82,6 @@ void MeasureEngine(const std::vector<std::string>& args) {
   const auto model =
       Require(Model::Load(args[1], Require(Settings::Parse(pairs)), Require(HostTarget())));
   const std::chrono::duration<double> load_time = std::chrono::steady_clock::now() - start;
-  const int input = Require(model->signature().FindInput("input_ids"));
   const Port& output = model->signature().outputs[0];
   const Tensor padding = Require(PaddingScalar(output.dtype, 0));
 
@@ -94,18 +89,21 @@ void MeasureEngine(const std::vector<std::string>& args) {
   Profile profile;
   Scheduler scheduler({.threads = UsableCores()});
   const auto send = [&](size_t index, const std::function<void()>& done) {
-    const std::vector<int64_t>& ids = load.sequences()[index];
     std::vector<std::vector<Tensor>> sequences(model->signature().inputs.size());
-    sequences[input] = {Tensor::Of<int64_t>({std::ssize(ids)}, ids)};
+    for (const v1::Input& input : load.inputs()) {
+      const v1::Sequence& sequence = input.sequences(static_cast<int>(index));
+      const Shape shape(sequence.shape().sizes().begin(), sequence.shape().sizes().end());
+      sequences[Require(model->signature().FindInput(input.name()))] = {
+          Require(Tensor::FromBytes(*DTypeNamed(input.datatype()), shape, sequence.data()))};
+    }
     scheduler.Submit(
         {.model = model,
          .items = Require(ItemsFromSequences(*model, std::move(sequences))).items,
-         .outputs = {0},
+         .outputs = {{0}},
          .observer = std::bind_front(&Profile::Add, &profile)},
         [&, index, done](absl::StatusOr<Results> results, Clock::duration) {
-          load.Keep(
-              index,
-              Require(PaddedOutput::Of(output, Require(std::move(results))[0])).Values(padding));
+          load.Keep(index, Require(PaddedOutput::Of(output, Require(std::move(results))[0], {}))
+                               .Values(padding));
           done();
         });
   };
@@ -121,8 +119,10 @@ void MeasureServer(const std::vector<std::string>& args) {
   const client::Client client(address_and_model.first);
   Load load(args);
   std::vector<client::Request> requests;
-  for (const std::vector<int64_t>& ids : load.sequences()) {
-    requests.emplace_back(address_and_model.second).Add("input_ids", ids);
+  for (int i = 0; i < load.size(); ++i) {
+    client::Request& request = requests.emplace_back(address_and_model.second);
+    for (const v1::Input& input : load.inputs())
+      request.AddEncoded(input.name(), input.datatype(), input.sequences(i));
   }
   const auto send = [&](size_t index, const std::function<void()>& done) {
     client.Predict(requests[index], [&, index, done](absl::StatusOr<client::Prediction> reply) {

@@ -1,8 +1,8 @@
 """The peers' side of a benchmark: one measurement in a process of its own, printed as JSON.
 
-    python -m bench.peers PEER MODE MODEL SEQUENCES ANSWERS
+    python -m bench.peers PEER MODE WORKLOAD MODEL ANSWERS
 
-The files are those of bench/driver.cc.
+ANSWERS is as for bench/driver.cc.
 """
 
 import json
@@ -20,7 +20,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Feed = dict[str, NDArray[np.int64]]
+from bench.networks import Feed
+from bench.workloads import WORKLOADS
+
 Infer = Callable[[Feed], NDArray[np.float32]]
 
 CORES = len(os.sched_getaffinity(0))
@@ -80,33 +82,24 @@ def load_openvino(model: str, mode: Mode) -> tuple[Infer, float]:
 PEERS = {"ONNX Runtime": load_onnx_runtime, "OpenVINO": load_openvino}
 
 
-def form_batches(sequences: list[list[int]], size: int) -> list[list[int]]:
+def form_batches(lengths: list[int], size: int) -> list[list[int]]:
     """Indices of sequences, sorted by length among those in flight together."""
     if size == 1:
-        return [[index] for index in range(len(sequences))]
+        return [[index] for index in range(len(lengths))]
     batches = []
-    for first in range(0, len(sequences), IN_FLIGHT):
-        window = range(first, min(first + IN_FLIGHT, len(sequences)))
-        order = sorted(window, key=lambda index: -len(sequences[index]))
+    for first in range(0, len(lengths), IN_FLIGHT):
+        window = range(first, min(first + IN_FLIGHT, len(lengths)))
+        order = sorted(window, key=lambda index: -lengths[index])
         batches += [order[at : at + size] for at in range(0, len(order), size)]
     return batches
 
 
-def pad(sequences: list[list[int]]) -> Feed:
-    ids = np.zeros((len(sequences), max(map(len, sequences))), np.int64)
-    for row, sequence in zip(ids, sequences, strict=True):
-        row[: len(sequence)] = sequence
-    mask = (ids != 0).astype(np.int64)
-    return {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
-
-
-def main(peer: str, mode_name: str, model: str, sequences_file: str, answers_file: str) -> None:
-    mode = MODES[mode_name]
-    lines = Path(sequences_file).read_text().splitlines()
-    sequences = [list(map(int, line.split())) for line in lines]
-    batches = form_batches(sequences, mode.batch)
+def main(peer: str, mode_name: str, workload_name: str, model: str, answers_file: str) -> None:
+    mode, workload = MODES[mode_name], WORKLOADS[workload_name]
+    lengths, requests = workload.lengths(), workload.feeds()
+    batches = form_batches(lengths, mode.batch)
     # Padding happens before the clock starts, in the peer's favour.
-    feeds = [pad([sequences[index] for index in batch]) for batch in batches]
+    feeds = [workload.network.batch([requests[index] for index in batch]) for batch in batches]
     infer, load_seconds = PEERS[peer](model, mode)
     answers = {}
 
@@ -116,7 +109,7 @@ def main(peer: str, mode_name: str, model: str, sequences_file: str, answers_fil
         latency = time.perf_counter() - start
         for index, steps in zip(batch, output, strict=True):
             if index < KEPT_ANSWERS:
-                answers[index] = steps[: len(sequences[index])].tobytes()
+                answers[index] = steps[: lengths[index]].tobytes()
         return latency
 
     with ThreadPoolExecutor(mode.workers) as workers:

@@ -28,6 +28,7 @@ class Race:
     resident_bytes: list[int] = field(default_factory=list)
     """The server's highest during each round."""
     worst_error: float = 0
+    changed_by_padding: list[str] = field(default_factory=list)
 
     def cost(self, lap: Lap) -> float:
         """Seconds for a request, of which less is better."""
@@ -65,7 +66,7 @@ def _take_high_water_mark(server: LocalServer) -> int:
     return highest
 
 
-def run_race(track: Track, server: LocalServer, name: str, rounds: int) -> Race:
+def run_race(track: Track, server: LocalServer, rounds: int) -> Race:
     race = Race(track.workload)
     modes = ["one at a time"] if track.workload.is_latency else list(MODES)
     entries = [(peer, mode) for peer in PEERS for mode in modes]
@@ -74,7 +75,7 @@ def run_race(track: Track, server: LocalServer, name: str, rounds: int) -> Race:
         race.peaks.append(measure_peak()["flops"])
         race.engine.append(track.engine())
         _take_high_water_mark(server)
-        race.server.append(track.server(server.grpc, name))
+        race.server.append(track.server(server.grpc))
         race.resident_bytes.append(_take_high_water_mark(server))
 
     def run_peers() -> None:
@@ -92,4 +93,5 @@ def run_race(track: Track, server: LocalServer, name: str, rounds: int) -> Race:
         if number == 0:
             entries = list(filter(has_a_chance, entries))
     race.worst_error = track.worst_error
+    race.changed_by_padding = sorted(track.changed_by_padding)
     return race

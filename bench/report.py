@@ -23,7 +23,8 @@ def _speed(race: Race, laps: list[Lap]) -> str:
     cost = race.median_cost(laps)
     if race.workload.is_latency:
         return f"{cost * 1e3:.2f} ms"
-    return f"{race.workload.tokens() / race.workload.requests / cost:,.0f} tokens/s"
+    workload = race.workload
+    return f"{workload.steps() / workload.requests / cost:,.0f} {workload.network.unit}/s"
 
 
 def _best_speed(peer: str) -> Callable[[Race], str]:
@@ -63,6 +64,7 @@ ROWS: dict[str, Callable[[Race], str]] = {
     "Share of peak: ours, the peer's": _peak_shares,
     "Over gRPC": _server,
     "Answers differ by, of their range": lambda race: f"{race.worst_error:.0e}",
+    "Padding changes the answers of": lambda race: ", ".join(race.changed_by_padding) or "neither",
     "Load time: ours, the quickest peer's": _load_times,
     "Server's memory: first round, last": _resident,
     "Bound: 1.3x the weights + 150 MB": _bound,

@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from ragtime_client._requests import encode_request
 
+from bench.peers import MODES
 from bench.workloads import Workload
 from examples.local_server import BIN
 
@@ -26,7 +28,7 @@ class Lap:
 
 
 def _output_of(*command: str | Path) -> str:
-    return subprocess.check_output(command, text=True, timeout=600)
+    return subprocess.check_output(command, text=True, timeout=180)
 
 
 def measure_peak() -> dict[str, Any]:
@@ -36,41 +38,52 @@ def measure_peak() -> dict[str, Any]:
 
 
 class Track:
-    def __init__(self, workload: Workload, model: Path, folder: Path, settings: list[str]) -> None:
+    def __init__(self, workload: Workload, folder: Path, settings: list[str]) -> None:
         self.workload = workload
         self.worst_error = 0.0
         """The largest difference from the first contender's answers, as a share of their range."""
-        self._model = model
+        self.changed_by_padding: set[str] = set()
+        """The peers whose padded batches give other answers. Their times count all the same."""
+        self.model = workload.network.file(folder)
         self._settings = settings
         self._sequences = folder / "sequences"
         self._answers = folder / "answers"
         self._first_answers: NDArray[np.float32] | None = None
-        lines = (" ".join(map(str, ids)) + "\n" for ids in workload.sequences())
-        self._sequences.write_text("".join(lines))
+        feeds = workload.feeds()
+        inputs = {name: [feed[name] for feed in feeds] for name in feeds[0]}
+        self._sequences.write_bytes(encode_request("", "", 0, inputs, []).SerializeToString())
 
     def engine(self) -> Lap:
-        return self._lap(self._drive("engine", self._model, *self._settings))
+        return self._lap(self._drive("engine", self.model, *self._settings))
 
-    def server(self, address: str, name: str) -> Lap:
-        return self._lap(self._drive("server", f"{address}/{name}"))
+    def server(self, address: str) -> Lap:
+        return self._lap(self._drive("server", f"{address}/{self.workload.network.name}"))
 
     def peer(self, peer: str, mode: str) -> Lap:
-        files = (self._model, self._sequences, self._answers)
-        return self._lap(_output_of(sys.executable, "-m", "bench.peers", peer, mode, *files))
+        task = (peer, mode, self.workload.name, self.model, self._answers)
+        report = _output_of(sys.executable, "-m", "bench.peers", *task)
+        if MODES[mode].batch == 1:
+            return self._lap(report)
+        if not self._error() <= TOLERANCE:
+            self.changed_by_padding.add(peer)
+        return Lap(**json.loads(report))
 
     def profile(self) -> str:
-        return self._drive("profile", self._model, *self._settings).partition("\n")[2]
+        return self._drive("profile", self.model, *self._settings).partition("\n")[2]
 
     def _drive(self, command: str, target: str | Path, *settings: str) -> str:
         load = (self._sequences, str(self.workload.in_flight), self._answers)
         return _output_of(BIN / "ragtime-bench", command, target, *load, *settings)
 
-    def _lap(self, report: str) -> Lap:
+    def _error(self) -> float:
         answers = np.fromfile(self._answers, np.float32)
         self._answers.unlink()
         if self._first_answers is None:
             self._first_answers = answers
-        error = float(np.abs(answers - self._first_answers).max() / np.ptp(self._first_answers))
+        return float(np.abs(answers - self._first_answers).max() / np.ptp(self._first_answers))
+
+    def _lap(self, report: str) -> Lap:
+        error = self._error()
         if not error <= TOLERANCE:
             raise SystemExit(f"{self.workload.name}: answers differ by {error:.1e} of their range")
         self.worst_error = max(self.worst_error, error)

@@ -11,6 +11,16 @@ v1::Sequence WithShape(const Request::Shape& shape) {
   return sequence;
 }
 
+template <typename Named>
+Named& FindOrAdd(google::protobuf::RepeatedPtrField<Named>& list, const std::string& name) {
+  for (Named& each : list) {
+    if (each.name() == name) return each;
+  }
+  Named& added = *list.Add();
+  added.set_name(name);
+  return added;
+}
+
 }  // namespace
 
 Request::Request(const std::string& model, const std::string& version) {
@@ -27,7 +37,7 @@ Request& Request::AddRaw(const std::string& input, const std::string& datatype, 
 
 Request& Request::AddEncoded(const std::string& input, const std::string& datatype,
                              v1::Sequence sequence) {
-  v1::Input& found = FindInput(input);
+  v1::Input& found = FindOrAdd(*message_.mutable_inputs(), input);
   if (!found.datatype().empty() && found.datatype() != datatype) {
     status_.Update(Invalid("input {:?}, sequence {}: it is {}, but those before it are {}", input,
                            found.sequences_size(), datatype, found.datatype()));
@@ -38,29 +48,26 @@ Request& Request::AddEncoded(const std::string& input, const std::string& dataty
 }
 
 v1::Sequence& Request::AddTyped(const std::string& input, const Shape& shape) {
-  return *FindInput(input).add_sequences() = WithShape(shape);
+  return *FindOrAdd(*message_.mutable_inputs(), input).add_sequences() = WithShape(shape);
 }
 
 Request& Request::Want(const std::string& output, double padding_value, bool mask) {
-  v1::RequestedOutput& requested = *message_.add_outputs();
-  requested.set_name(output);
+  v1::RequestedOutput& requested = FindOrAdd(*message_.mutable_outputs(), output);
   requested.set_padding_value(padding_value);
   requested.set_omit_mask(!mask);
+  return *this;
+}
+
+Request& Request::Reduce(const std::string& output, v1::Reduction reduction, bool normalize) {
+  v1::RequestedOutput& requested = FindOrAdd(*message_.mutable_outputs(), output);
+  requested.set_reduction(reduction);
+  requested.set_normalize(normalize);
   return *this;
 }
 
 Request& Request::SetPriority(uint64_t priority) {
   message_.set_priority(priority);
   return *this;
-}
-
-v1::Input& Request::FindInput(const std::string& name) {
-  for (v1::Input& input : *message_.mutable_inputs()) {
-    if (input.name() == name) return input;
-  }
-  v1::Input& input = *message_.add_inputs();
-  input.set_name(name);
-  return input;
 }
 
 }  // namespace ragtime::client

@@ -37,6 +37,9 @@ class Request {
 
   // Without this, all outputs come back, padded with 0 and masked. An empty name means all.
   Request& Want(const std::string& output, double padding_value = 0, bool mask = true);
+  // Has the server reduce each sequence's result for an output, which is wanted from then on.
+  Request& Reduce(const std::string& output, v1::Reduction reduction, bool normalize = false);
+
   // Among the model's requests that wait, 1 goes first.
   Request& SetPriority(uint64_t priority);
 
@@ -45,8 +48,6 @@ class Request {
   const v1::PredictRequest& message() const { return message_; }
 
  private:
-  v1::Input& FindInput(const std::string& name);
-
   v1::PredictRequest message_;
   absl::Status status_;
 };

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from huggingface_hub import hf_hub_download
+from numpy.typing import NDArray
 from ragtime_client import Client
 from tokenizers import Tokenizer
 
@@ -33,16 +34,21 @@ def tokenize(texts: list[str]) -> list[list[int]]:
     return [tokenizer.encode(text).ids for text in texts]
 
 
+def embed(client: Client, texts: list[str]) -> NDArray[np.float32]:
+    """A unit vector for each text. The server takes the mean over its real tokens."""
+    prediction = client.predict(
+        "minilm", {"input_ids": tokenize(texts)}, reduce="mean", normalize=True
+    )
+    return prediction["last_hidden_state"].values
+
+
 def main(query: str, sentences: list[str]) -> None:
     print(f"Fetching {REPOSITORY} (90 MB, once) and starting the server.\n")
-    ids = tokenize([query, *sentences])
     with LocalServer(f"minilm={fetch_model()}") as server, Client(server.grpc) as client:
-        output = client.predict("minilm", {"input_ids": ids})["last_hidden_state"]
+        embeddings = embed(client, [query, *sentences])
 
-    print(f"Sent {len(ids)} sequences of {[len(each) for each in ids]} tokens, without padding.")
-    print(f"Got one padded tensor of shape {list(output.values.shape)}, and a mask.\n")
-    embeddings = np.stack([steps.mean(axis=0) for steps in output.unpadded()])
-    embeddings /= np.linalg.norm(embeddings, axis=1, keepdims=True)
+    print(f"Sent {len(embeddings)} sequences of tokens, without padding.")
+    print(f"Got their means, as one tensor of shape {list(embeddings.shape)}.\n")
     print(f"Similarity to {query!r}:")
     for score, sentence in sorted(zip(embeddings[1:] @ embeddings[0], sentences, strict=True))[
         ::-1

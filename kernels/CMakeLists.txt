@@ -1,6 +1,6 @@
 # Each generator is compiled ahead of time, once for each instruction set, into a function
 # ragtime::kernels::<isa>::<generator>. The results need neither libHalide nor Halide's runtime.
-set(generators attention binary layer_norm product softmax unary)
+set(generators attention binary gates layer_norm lstm_gates product softmax thin_product unary)
 
 set(halide_target_baseline x86-64-linux)
 set(halide_target_avx2 ${halide_target_baseline}-sse41-avx-avx2-fma-f16c)
@@ -26,7 +26,7 @@ target_compile_options(kernel_generators PRIVATE -O0)
 set_target_properties(kernel_generators PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
 
 add_library(ragtime_kernels STATIC
-  attention.cc elementwise.cc isa.cc normalize.cc product.cc transpose.cc)
+  attention.cc elementwise.cc gates.cc isa.cc normalize.cc product.cc transpose.cc)
 target_link_libraries(ragtime_kernels PRIVATE Halide::Runtime)
 
 foreach(isa IN LISTS instruction_sets)

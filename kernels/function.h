@@ -9,6 +9,9 @@ enum class UnaryFunction { kRelu, kSigmoid, kTanh, kGelu, kGeluTanh, kErf, kExp 
 
 enum class BinaryFunction { kAdd, kSub, kMul, kDiv };
 
+// A GRU without linear_before_reset takes two calls, with a product between them.
+enum class GateFunction { kRnnTanh, kRnnRelu, kGruReset, kGruUpdate, kGruResetAndUpdate };
+
 }  // namespace ragtime::kernels
 
 #endif  // KERNELS_FUNCTION_H_

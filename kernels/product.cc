@@ -30,36 +30,54 @@ int64_t BlockRows(const Product& product) {
   return RoundUp(CeilDiv(rows, CeilDiv(rows, most)), kTileRows);
 }
 
-// Multiplies a block of rows by one panel, into a whole panel's width of `output`, and prefetches
-// the `next` panel meanwhile. `residual`, unless null, has the strides of `output`.
-void MultiplyPanel(const PackedWeights& weights, const float* input, int64_t panel, int64_t next,
-                   const float* residual, Matrix<float> output) {
-  const Tiling tiling = TilingFor(weights.isa);
-  const int width = tiling.panel;
-  const int64_t depth = weights.depth;
-  const int64_t stride = output.row_stride;
-
-  // A low tile cannot hide the latency of its sums, so 13 rows run as 5 + 4 + 4, not 6 + 6 + 1.
-  const int64_t tiles = CeilDiv(output.rows, kTileRows);
-  const int64_t low = output.rows / tiles;
-  const int64_t tall_tiles = output.rows % tiles;
-  const auto pace = static_cast<int32_t>(std::min<int64_t>(
-      CeilDiv(width * tiling.round, tiling.prefetches() * tiles), kCacheLineFloats));
-
-  const auto run = [&](int64_t first_tile, int64_t row, int64_t count, int64_t height) {
-    if (count == 0) return;
-    const Axis axes[] = {{width}, {height, stride}, {count, height * stride}};
-    const float* ahead = PanelData(weights, next) + depth * width * first_tile / tiles;
-    TableFor(weights.isa)
-        .product(View(input + row * depth, {{depth}, {height, depth}, {count, height * depth}}),
-                 View(PanelData(weights, panel), {{width}, {depth + 1, width}}),
-                 residual != nullptr,
-                 View((residual != nullptr ? residual : output.data) + row * stride, axes), ahead,
-                 pace, View(&output(row, 0), axes));
+// Tiles of one height, ready to be multiplied by one panel after another.
+class Strip {
+ public:
+  // `count` tiles from row `row` on, of a block that has `all` tiles and `first` before these.
+  struct Place {
+    int64_t row, height, first, count, all;
   };
-  run(0, 0, tall_tiles, low + 1);
-  run(tall_tiles, tall_tiles * (low + 1), tiles - tall_tiles, low);
-}
+
+  Strip(const PackedWeights& weights, Matrix<const float> input, int64_t output_stride, Place place)
+      : product_(TableFor(weights.isa).product),
+        tiling_(TilingFor(weights.isa)),
+        count_(place.count),
+        offset_(place.row * output_stride),
+        ahead_(weights.depth * tiling_.panel * place.first / place.all),
+        pace_(static_cast<int32_t>(std::min<int64_t>(
+            CeilDiv(tiling_.panel * tiling_.round, tiling_.prefetches() * place.all),
+            kCacheLineFloats))),
+        input_(&input(place.row, 0), {{weights.depth},
+                                      {place.height, input.row_stride},
+                                      {place.count, place.height * input.row_stride}}),
+        panel_(nullptr, {{tiling_.panel}, {weights.depth + 1, tiling_.panel}}),
+        residual_(nullptr, {{tiling_.panel},
+                            {place.height, output_stride},
+                            {place.count, place.height * output_stride}}),
+        output_(nullptr, {{tiling_.panel},
+                          {place.height, output_stride},
+                          {place.count, place.height * output_stride}}) {}
+
+  // Prefetches its share of the `next` panel meanwhile. `residual` may be null.
+  void Multiply(const float* panel, const float* next, const float* residual, float* output) {
+    if (count_ == 0) return;
+    product_(input_, panel_.At(panel), residual != nullptr,
+             residual_.At((residual != nullptr ? residual : output) + offset_), next + ahead_,
+             pace_, output_.At(output + offset_));
+  }
+
+ private:
+  const decltype(Table::product) product_;
+  const Tiling tiling_;
+  const int64_t count_;
+  const int64_t offset_;
+  const int64_t ahead_;
+  const int32_t pace_;
+  View<3> input_;
+  View<2> panel_;
+  View<3> residual_;
+  View<3> output_;
+};
 
 void Activate(const Product& product, Matrix<float> block) {
   if (!product.activation) return;
@@ -68,34 +86,77 @@ void Activate(const Product& product, Matrix<float> block) {
       .unary(static_cast<int>(*product.activation), View(block.data, axes), View(block.data, axes));
 }
 
-void RunTile(const Product& product, int64_t row, int64_t rows, int64_t panel, int64_t next) {
+// Multiplies rows by `output.columns` worth of whole panels from `panel` on, and prefetches panel
+// `after` at the end. `residual`, unless null, has the strides of `output`.
+void MultiplyPanels(const Product& product, Matrix<const float> input, int64_t panel, int64_t after,
+                    const float* residual, Matrix<float> output) {
   const PackedWeights& weights = product.weights;
-  const int width = TilingFor(weights.isa).panel;
-  const int64_t offset = row * weights.columns + panel * width;
-  const float* input = product.input + row * weights.depth;
-  const float* residual = product.residual != nullptr ? product.residual + offset : nullptr;
-  const Matrix<float> output = {product.output + offset, rows,
-                                std::min<int64_t>(width, weights.columns - panel * width),
-                                weights.columns};
-  if (output.columns == width) {
-    MultiplyPanel(weights, input, panel, next, residual, output);
-    Activate(product, output);
-    return;
+  const int64_t width = TilingFor(weights.isa).panel;
+  int64_t column = 0;
+  if (const int64_t pairs = output.columns / (2 * width);
+      input.rows <= kThinRows && residual == nullptr && pairs > 0) {
+    const int64_t size = (weights.depth + 1) * width;
+    TableFor(weights.isa)
+        .thin_product(
+            View(input.data, {{weights.depth}, {input.rows, input.row_stride}}),
+            View(PanelData(weights, panel),
+                 {{width}, {weights.depth + 1, width}, {2, size}, {pairs, 2 * size}}),
+            View(output.data,
+                 {{width}, {2, width}, {pairs, 2 * width}, {output.rows, output.row_stride}}));
+    column = 2 * pairs * width;
+    panel += 2 * pairs;
+    Activate(product, {output.data, output.rows, column, output.row_stride});
   }
 
+  // A low tile cannot hide the latency of its sums, so 13 rows run as 5 + 4 + 4, not 6 + 6 + 1.
+  const int64_t tiles = CeilDiv(input.rows, kTileRows);
+  const int64_t low = input.rows / tiles;
+  const int64_t tall = input.rows % tiles;
+  Strip strips[] = {
+      {weights, input, output.row_stride, {0, low + 1, 0, tall, tiles}},
+      {weights, input, output.row_stride, {tall * (low + 1), low, tall, tiles - tall, tiles}}};
+  for (; column < output.columns; column += width, ++panel) {
+    const float* next = PanelData(weights, column + width < output.columns ? panel + 1 : after);
+    for (Strip& strip : strips) {
+      strip.Multiply(PanelData(weights, panel), next,
+                     residual != nullptr ? residual + column : nullptr, output.data + column);
+    }
+    Activate(product, {output.data + column, output.rows, width, output.row_stride});
+  }
+}
+
+// Panels [first, last) of one block of rows.
+void RunBlock(const Product& product, int64_t row, int64_t rows, int64_t first, int64_t last,
+              int64_t after) {
+  const PackedWeights& weights = product.weights;
+  const int64_t width = TilingFor(weights.isa).panel;
+  const int64_t stride = weights.depth + product.input_gap;
+  const Matrix<const float> input = {product.input + row * stride, rows, weights.depth, stride};
+  const auto at = [&](auto* matrix, int64_t panel) {
+    return matrix != nullptr ? matrix + row * weights.columns + panel * width : nullptr;
+  };
+  const int64_t whole = std::min(last, weights.columns / width);
+  if (first < whole) {
+    MultiplyPanels(product, input, first, whole < last ? whole : after, at(product.residual, first),
+                   {at(product.output, first), rows, (whole - first) * width, weights.columns});
+  }
+  if (whole == last) return;
+
   // The last, partial panel runs the same code, by way of whole-width copies.
+  const int64_t columns = weights.columns % width;
+  const float* residual = at(product.residual, whole);
   float sums[kMaxBlockRows * kMaxPanel];
   float addends[kMaxBlockRows * kMaxPanel];
-  const Matrix<float> whole = {sums, rows, width};
   if (residual != nullptr) {
     std::fill_n(addends, rows * width, 0.0F);
-    for (int64_t i = 0; i < rows; ++i) {
-      std::copy_n(residual + i * weights.columns, output.columns, addends + i * width);
-    }
+    for (int64_t i = 0; i < rows; ++i)
+      std::copy_n(residual + i * weights.columns, columns, addends + i * width);
   }
-  MultiplyPanel(weights, input, panel, next, residual != nullptr ? addends : nullptr, whole);
-  Activate(product, whole);
-  for (int64_t i = 0; i < rows; ++i) std::copy_n(&whole(i, 0), output.columns, &output(i, 0));
+  MultiplyPanels(product, input, whole, after, residual != nullptr ? addends : nullptr,
+                 {sums, rows, width});
+  float* output = at(product.output, whole);
+  for (int64_t i = 0; i < rows; ++i)
+    std::copy_n(sums + i * width, columns, output + i * weights.columns);
 }
 
 }  // namespace
@@ -127,10 +188,12 @@ int64_t Product::tiles() const { return CeilDiv(rows, BlockRows(*this)) * PanelC
 void Product::Run(int64_t begin, int64_t end) const {
   const int64_t block_rows = BlockRows(*this);
   const int64_t panels = PanelCount(weights);
-  for (int64_t tile = begin; tile < end; ++tile) {
+  for (int64_t tile = begin; tile < end;) {
     const int64_t row = tile / panels * block_rows;
-    const int64_t next = std::min(tile + 1, end - 1);
-    RunTile(*this, row, std::min(block_rows, rows - row), tile % panels, next % panels);
+    const int64_t first = tile % panels;
+    const int64_t last = std::min(panels, first + end - tile);
+    tile += last - first;
+    RunBlock(*this, row, std::min(block_rows, rows - row), first, last, tile < end ? 0 : last - 1);
   }
 }
 

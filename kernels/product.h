@@ -30,14 +30,15 @@ int64_t PackedSize(Isa isa, int64_t depth, int64_t columns);
 // Packs `weights`, which are depth x columns, into `storage`. `bias` may be null.
 PackedWeights Pack(Isa isa, Matrix<const float> weights, const float* bias, float* storage);
 
-// All matrices are dense and row-major. The output overlaps nothing.
+// All matrices are row-major. The output overlaps nothing.
 struct Product {
   const float* input;  // rows x depth
   int64_t rows;
   PackedWeights weights;
   const float* residual = nullptr;  // rows x columns
   std::optional<UnaryFunction> activation;
-  float* output;  // rows x columns
+  float* output;          // rows x columns
+  int64_t input_gap = 0;  // Floats to skip after each row of the input.
 
   // A tile is one block of rows times one panel. Neighbouring tiles share their rows, and each
   // prefetches for the next, so long ranges run best.

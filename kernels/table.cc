@@ -4,13 +4,17 @@
 
 #include "halide/attention.h"
 #include "halide/binary.h"
+#include "halide/gates.h"
 #include "halide/layer_norm.h"
+#include "halide/lstm_gates.h"
 #include "halide/product.h"
 #include "halide/softmax.h"
+#include "halide/thin_product.h"
 #include "halide/unary.h"
 
 namespace ragtime::kernels::RAGTIME_TABLE_ISA {
 
-const Table kTable = {attention, binary, layer_norm, product, softmax, unary};
+const Table kTable = {attention, binary,  gates,        layer_norm, lstm_gates,
+                      product,   softmax, thin_product, unary};
 
 }  // namespace ragtime::kernels::RAGTIME_TABLE_ISA

@@ -18,10 +18,15 @@ struct Table {
   int (*attention)(Buffer queries, Buffer keys, Buffer values, Buffer mask, float scale,
                    Buffer scores, Buffer weights, Buffer output);
   int (*binary)(int32_t function, Buffer a, Buffer b, Buffer output);
+  int (*gates)(int32_t function, Buffer from_input, Buffer from_state, Buffer candidate,
+               Buffer hidden, bool plain, float clip, Buffer output);
   int (*layer_norm)(Buffer input, Buffer scale, Buffer bias, float epsilon, Buffer output);
+  int (*lstm_gates)(Buffer from_input, Buffer from_state, Buffer previous, bool plain,
+                    Buffer peepholes, float clip, bool coupled, Buffer cell, Buffer hidden);
   int (*product)(Buffer input, Buffer panel, bool add_residual, Buffer residual, const void* ahead,
                  int32_t pace, Buffer output);
   int (*softmax)(Buffer input, Buffer output);
+  int (*thin_product)(Buffer input, Buffer panels, Buffer output);
   int (*unary)(int32_t function, Buffer input, Buffer output);
 };
 

@@ -16,6 +16,10 @@ inline constexpr int kCacheLineFloats = 16;
 // of the panel and one broadcast input.
 inline constexpr int kTileRows = 6;
 inline constexpr int kMaxPanel = 64;
+inline constexpr int kThinRows = kTileRows / 2;  // These fit beside two panels.
+
+// The units that a recurrent cell's gates handle side by side.
+inline constexpr int kGateLanes = 16;
 
 struct Tiling {
   // In a round: one for every two cache lines of weights, so two tiles can fetch a whole panel.

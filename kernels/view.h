@@ -23,13 +23,19 @@ class View {
     for (int i = 0; i < kRank; ++i) {
       dims_[i] = {0, static_cast<int32_t>(axes[i].extent), static_cast<int32_t>(axes[i].stride)};
     }
-    buffer_.host = reinterpret_cast<uint8_t*>(const_cast<float*>(data));
+    At(data);
     buffer_.type = halide_type_of<float>();
     buffer_.dimensions = kRank;
     buffer_.dim = dims_;
   }
   View(const View&) = delete;
   View& operator=(const View&) = delete;
+
+  // The same axes somewhere else, which is cheaper than a new view.
+  View& At(const float* data) {
+    buffer_.host = reinterpret_cast<uint8_t*>(const_cast<float*>(data));
+    return *this;
+  }
 
   operator halide_buffer_t*() { return &buffer_; }  // NOLINT(google-explicit-constructor)
 

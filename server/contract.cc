@@ -30,16 +30,17 @@ std::optional<Shape> FixedRuns(Ints shape) {
   return runs;
 }
 
-// Gives a tensor that fits the pattern `from` the pattern `to`. Dynamic sizes carry over in order.
-absl::StatusOr<Tensor> Reshape(const Tensor& tensor, const Shape& from, Shape to) {
-  RAGTIME_RETURN_IF_ERROR((Port{.dtype = tensor.dtype()}.Check(tensor, from)));
+// Turns a shape that fits the pattern `from` into the pattern `to`. Dynamic sizes carry over in
+// order.
+absl::StatusOr<Shape> Reshape(const Shape& shape, const Shape& from, Shape to) {
+  RAGTIME_RETURN_IF_ERROR(CheckFits(shape, from));
   auto* next = to.begin();
   for (size_t axis = 0; axis < from.size(); ++axis) {
     if (from[axis] == Port::kDynamic) {
-      *(next = std::find(next, to.end(), Port::kDynamic)) = tensor.shape()[axis];
+      *(next = std::find(next, to.end(), Port::kDynamic)) = shape[axis];
     }
   }
-  return tensor.Reshaped(std::move(to));
+  return to;
 }
 
 }  // namespace
@@ -62,6 +63,10 @@ absl::Status Contract::Apply(const Entry& entry, Port& port, Link& link) const {
                      ToString(own));
     }
     port.shape[0] = Port::kDynamic;
+  }
+  if (max_batch_size_ > 0) {
+    port.batch_axis = 0;
+    if (port.sequence_axis == 0) port.sequence_axis.reset();
   }
   if (entry.dims().empty()) return absl::OkStatus();
 
@@ -115,15 +120,18 @@ absl::StatusOr<Contract> Contract::Make(const Signature& model,
   return contract;
 }
 
-absl::StatusOr<std::vector<Item>> Contract::ToItems(const Model& model, Item tensors,
-                                                    int64_t max_items) const {
+absl::StatusOr<Item> Contract::Admit(Item tensors, bool cut) const {
   for (size_t i = 0; i < tensors.size(); ++i) {
     const Port& port = signature_.inputs[i];
     const std::string context = fmt::format("input {:?}", port.name);
     if (!tensors[i].present()) return Invalid("{} is missing", context);
-    RAGTIME_RETURN_IF_ERROR(Within(context, port.Check(tensors[i], port.shape)));
+    Shape expected = port.shape;
+    if (cut && port.batch_axis && port.has_rank && !inputs_[i].reshape)
+      expected[*port.batch_axis] = Port::kDynamic;
+    RAGTIME_RETURN_IF_ERROR(Within(context, port.Check(tensors[i], expected)));
     if (const std::optional<Shape>& reshape = inputs_[i].reshape) {
-      RAGTIME_ASSIGN_OR_RETURN(tensors[i], Reshape(tensors[i], port.shape, *reshape));
+      RAGTIME_ASSIGN_OR_RETURN(Shape shape, Reshape(tensors[i].shape(), port.shape, *reshape));
+      tensors[i] = tensors[i].Reshaped(std::move(shape));
     }
     if (max_batch_size_ > 0 &&
         (tensors[i].rank() == 0 || tensors[i].shape()[0] != tensors[0].shape()[0])) {
@@ -131,38 +139,17 @@ absl::StatusOr<std::vector<Item>> Contract::ToItems(const Model& model, Item ten
     }
   }
 
-  std::vector<Item> items;
-  if (max_batch_size_ == 0 || tensors.empty()) {
-    items.push_back(std::move(tensors));
-  } else {
-    const int64_t rows = tensors[0].shape()[0];
-    if (rows < 1 || rows > max_batch_size_) {
-      return Invalid("the batch has {} rows, but max_batch_size allows 1 to {}", rows,
-                     max_batch_size_);
-    }
-    RAGTIME_RETURN_IF_ERROR(CheckSequenceCount(rows, max_items));
-    items.resize(rows);
-    for (int64_t row = 0; row < rows; ++row) {
-      for (const Tensor& tensor : tensors) items[row].push_back(tensor.Row(row));
-    }
+  const int64_t rows = max_batch_size_ > 0 && !tensors.empty() ? tensors[0].shape()[0] : 1;
+  if (max_batch_size_ > 0 && (rows < 1 || rows > max_batch_size_)) {
+    return Invalid("the batch has {} rows, but max_batch_size allows 1 to {}", rows,
+                   max_batch_size_);
   }
-  RAGTIME_RETURN_IF_ERROR(CheckItem(model, items[0]));  // All have the same shapes.
-  return items;
+  return tensors;
 }
 
-absl::StatusOr<Tensor> Contract::Join(int output, std::vector<Tensor> results,
-                                      int64_t max_bytes) const {
-  const Port& port = signature_.outputs[output];
-  Tensor whole = results[0];
-  if (results.size() > 1) {
-    RAGTIME_ASSIGN_OR_RETURN(const PaddedOutput padded,
-                             PaddedOutput::Of({.batch_axis = 0}, std::move(results)));
-    RAGTIME_RETURN_IF_ERROR(CheckReplySize(padded.byte_size(), max_bytes));
-    RAGTIME_ASSIGN_OR_RETURN(const Tensor zero, PaddingScalar(port.dtype, 0));
-    whole = Tensor(port.dtype, padded.shape(), Buffer::Adopt(padded.Values(zero)));
-  }
+absl::StatusOr<Shape> Contract::ShownShape(int output, const Shape& shape) const {
   const std::optional<Shape>& reshape = outputs_[output].reshape;
-  return reshape ? Reshape(whole, *reshape, port.shape) : whole;
+  return reshape ? Reshape(shape, *reshape, signature_.outputs[output].shape) : shape;
 }
 
 void Contract::Complete(inference::ModelConfig& config) const {

@@ -22,11 +22,14 @@ class Contract {
   // The model's number for one of the signature's outputs.
   int ModelOutput(int output) const { return outputs_[output].index; }
 
-  // Checks a request's tensors, one for each input, and turns them into items.
-  absl::StatusOr<std::vector<Item>> ToItems(const Model& model, Item tensors,
-                                            int64_t max_items) const;
-  // One output, from its items' results. Fails rather than take more than `max_bytes`.
-  absl::StatusOr<Tensor> Join(int output, std::vector<Tensor> results, int64_t max_bytes) const;
+  bool has_max_batch_size() const { return max_batch_size_ > 0; }
+
+  // Checks a request's tensors, one for each input, and gives them the shapes that the model sees.
+  // If they are to be `cut` into sequences, a model for a batch of one takes any number.
+  absl::StatusOr<Item> Admit(Item tensors, bool cut) const;
+
+  // The shape that clients see, for an output to which the model gave this one.
+  absl::StatusOr<Shape> ShownShape(int output, const Shape& shape) const;
 
   // Lists all the inputs and outputs in `config`.
   void Complete(inference::ModelConfig& config) const;

@@ -178,6 +178,9 @@ absl::StatusOr<std::vector<ModelSource>> Shelves::Discover() const {
       all.push_back(source);
     }
   }
+  for (ModelSource& source : all) {
+    if (as_written) source.settings["rewrite"] = "false";
+  }
   for (const std::string& setting : settings) {
     RAGTIME_RETURN_IF_ERROR(ApplySetting(setting, may_change, all));
   }

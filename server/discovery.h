@@ -35,6 +35,7 @@ struct Shelves {
   std::vector<std::string> settings;  // "NAME.KEY=VALUE"
   // Whether models may come later. Folders may then be empty, and settings name absent models.
   bool may_change = false;
+  bool as_written = false;  // Gives every model the setting rewrite=false.
 };
 
 }  // namespace ragtime

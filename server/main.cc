@@ -6,27 +6,12 @@
 #include <csignal>
 
 #include "base/status.h"
+#include "server/check.h"
 #include "server/logging.h"
 #include "server/server.h"
 
 namespace ragtime {
 namespace {
-
-absl::Status Check(const Options& options, const Target& target) {
-  Repository repository;
-  Loader loader(options.shelves, target, repository);
-  RAGTIME_RETURN_IF_ERROR(loader.Announce());
-  loader.LoadAnnounced();
-  for (const auto& [name, entry] : repository.List()) {
-    for (const auto& [version, served] : entry.versions) {
-      const Model& model = *served->model;
-      fmt::print("{}, version {}: {} steps on {}\n{}\n{}", name, version,
-                 model.plan().steps().size(), target.ToString(), model.signature().ToString(),
-                 model.plan().ToString());
-    }
-  }
-  return repository.ready() ? absl::OkStatus() : Invalid("not every model loads");
-}
 
 absl::Status Serve(const Options& options, const Target& target) {
   // Blocked before any thread starts, so that they reach only the waits below.
@@ -59,7 +44,7 @@ absl::Status Serve(const Options& options, const Target& target) {
 
 absl::Status Main(const Options& options) {
   RAGTIME_ASSIGN_OR_RETURN(const Target target, HostTarget());
-  return options.check ? Check(options, target) : Serve(options, target);
+  return options.check ? CheckModels(options, target) : Serve(options, target);
 }
 
 }  // namespace

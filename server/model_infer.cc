@@ -3,13 +3,17 @@
 #include <algorithm>
 #include <numeric>
 
+#include "absl/strings/numbers.h"
 #include "engine/model/items.h"
+#include "engine/tensor/padding.h"
 #include "server/wire.h"
 
 namespace ragtime {
 namespace {
 
 using InputMessage = inference::ModelInferRequest::InferInputTensor;
+
+constexpr const char* kMaskSuffix = ".mask";
 
 // Triton's extensions that change where data lies, or what it means. Ignoring one would mislead.
 absl::Status CheckParameters(const auto& parameters) {
@@ -28,6 +32,18 @@ absl::StatusOr<uint64_t> CountParameter(const inference::ModelInferRequest& mess
   if (value.has_uint64_param()) return value.uint64_param();
   if (value.has_int64_param() && value.int64_param() >= 0) return value.int64_param();
   return Invalid("parameter {:?} must be an integer, and not negative", name);
+}
+
+absl::StatusOr<double> PaddingParameter(const auto& parameters, double fallback) {
+  const auto found = parameters.find("padding_value");
+  if (found == parameters.end()) return fallback;
+  const inference::InferParameter& value = found->second;
+  if (value.has_double_param()) return value.double_param();
+  if (value.has_int64_param()) return static_cast<double>(value.int64_param());
+  if (value.has_uint64_param()) return static_cast<double>(value.uint64_param());
+  // tritonclient cannot send a float.
+  if (double number = 0; absl::SimpleAtod(value.string_param(), &number)) return number;
+  return Invalid("parameter \"padding_value\" must be a number");
 }
 
 absl::StatusOr<Tensor> DecodeContents(DType dtype, Shape shape,
@@ -71,49 +87,91 @@ absl::StatusOr<Request> ModelInferCodec::Decode(const Served& served, const Limi
   inference::ModelInferRequest message = std::move(message_);
   message_ = {};
   message_.set_id(message.id());
-  const Signature& signature = served.contract.signature();
+  RAGTIME_RETURN_IF_ERROR(DecodeInputs(served, limits, message));
+  RAGTIME_RETURN_IF_ERROR(ChooseOutputs(served.contract.signature(), message));
+  RAGTIME_ASSIGN_OR_RETURN(const uint64_t priority, CountParameter(message, "priority"));
+  RAGTIME_ASSIGN_OR_RETURN(const uint64_t timeout, CountParameter(message, "timeout"));
+
+  Request request = {.model = served.model,
+                     .items = std::move(division_.items),
+                     .queueing = served.config.QueueingFor(priority, timeout)};
+  request.of_sequences = request.items.size() > 1 || division_.kind == Division::kLengths;
+  for (const Chosen& chosen : chosen_)
+    request.outputs.push_back({served.contract.ModelOutput(chosen.output)});
+  return request;
+}
+
+absl::Status ModelInferCodec::DecodeInputs(const Served& served, const Limits& limits,
+                                           inference::ModelInferRequest& message) {
   const bool raw = !message.raw_input_contents().empty();
   if (raw && message.raw_input_contents_size() != message.inputs_size()) {
     return Invalid("there are {} inputs, but {} raw contents", message.inputs_size(),
                    message.raw_input_contents_size());
   }
-  Item item(signature.inputs.size());
+  const Contract& contract = served.contract;
+  Item tensors(contract.signature().inputs.size());
+  Tensor lengths;
   for (int i = 0; i < message.inputs_size(); ++i) {
     const InputMessage& input = message.inputs(i);
-    RAGTIME_ASSIGN_OR_RETURN(const int index, signature.FindInput(input.name()));
-    if (item[index].present()) return Invalid("input {:?} is given twice", input.name());
+    const absl::StatusOr<int> index = contract.signature().FindInput(input.name());
+    if (!index.ok() && input.name() != kLengthsInput) return index.status();
+    Tensor& place = index.ok() ? tensors[*index] : lengths;
+    if (place.present()) return Invalid("input {:?} is given twice", input.name());
     absl::StatusOr<Tensor> tensor =
         DecodeTensor(input, raw ? message.mutable_raw_input_contents(i) : nullptr);
     if (!tensor.ok()) return Within(fmt::format("input {:?}", input.name()), tensor.status());
-    item[index] = *std::move(tensor);
+    place = *std::move(tensor);
   }
-  RAGTIME_RETURN_IF_ERROR(ChooseOutputs(signature, message));
-  RAGTIME_ASSIGN_OR_RETURN(const uint64_t priority, CountParameter(message, "priority"));
-  RAGTIME_ASSIGN_OR_RETURN(const uint64_t timeout, CountParameter(message, "timeout"));
-
-  Request request = {.model = served.model,
-                     .queueing = served.config.QueueingFor(priority, timeout)};
-  RAGTIME_ASSIGN_OR_RETURN(
-      request.items, served.contract.ToItems(*served.model, std::move(item), limits.sequences));
-  request.of_sequences = request.items.size() > 1;
-  for (const int output : outputs_) request.outputs.push_back(served.contract.ModelOutput(output));
-  return request;
+  const bool cut = lengths.present() || served.model->signature().lengths_from;
+  RAGTIME_ASSIGN_OR_RETURN(tensors, contract.Admit(std::move(tensors), cut));
+  RAGTIME_ASSIGN_OR_RETURN(division_,
+                           Division::Make(*served.model, std::move(tensors), std::move(lengths),
+                                          contract.has_max_batch_size(), limits.sequences));
+  return absl::OkStatus();
 }
 
 absl::Status ModelInferCodec::ChooseOutputs(const Signature& signature,
                                             const inference::ModelInferRequest& message) {
+  RAGTIME_ASSIGN_OR_RETURN(const double for_all, PaddingParameter(message.parameters(), 0));
   for (const auto& requested : message.outputs()) {
-    RAGTIME_ASSIGN_OR_RETURN(const int index, signature.FindOutput(requested.name()));
     RAGTIME_RETURN_IF_ERROR(CheckParameters(requested.parameters()));
-    if (std::ranges::count(outputs_, index) > 0) {
-      return Invalid("output {:?} is asked for twice", requested.name());
-    }
-    outputs_.push_back(index);
+    RAGTIME_ASSIGN_OR_RETURN(const double own, PaddingParameter(requested.parameters(), for_all));
+    RAGTIME_RETURN_IF_ERROR(Choose(signature, requested.name(), own));
   }
-  if (outputs_.empty()) {
-    outputs_.resize(signature.outputs.size());
-    std::iota(outputs_.begin(), outputs_.end(), 0);
+  if (message.outputs().empty()) {
+    for (const Port& port : signature.outputs)
+      RAGTIME_RETURN_IF_ERROR(Choose(signature, port.name, for_all));
   }
+  for (Chosen& chosen : chosen_) {
+    const Port& port = signature.outputs[chosen.output];
+    chosen.mask |= division_.kind == Division::kLengths && port.sequence_axis &&
+                   !signature.FindOutput(port.name + kMaskSuffix).ok();
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ModelInferCodec::Choose(const Signature& signature, const std::string& name,
+                                     double padding_value) {
+  absl::StatusOr<int> index = signature.FindOutput(name);
+  const bool mask = !index.ok() && name.ends_with(kMaskSuffix);
+  if (mask) index = signature.FindOutput(name.substr(0, name.rfind(kMaskSuffix)));
+  RAGTIME_RETURN_IF_ERROR(index.status());
+  const Port& port = signature.outputs[*index];
+  if (mask && !port.sequence_axis)
+    return Invalid("output {:?} has no sequence axis, and so no mask", port.name);
+  if (mask && division_.kind == Division::kWhole) {
+    return Invalid("output {:?} needs the input {:?}, or the setting lengths_from", name,
+                   kLengthsInput);
+  }
+
+  const auto found = std::ranges::find(chosen_, *index, &Chosen::output);
+  Chosen& chosen = found != chosen_.end() ? *found : chosen_.emplace_back(Chosen{*index});
+  if (std::exchange(mask ? chosen.mask : chosen.values, true)) {
+    return Invalid("output {:?} is asked for twice", name);
+  }
+  if (mask || division_.kind == Division::kWhole) return absl::OkStatus();
+  RAGTIME_ASSIGN_OR_RETURN(chosen.padding, Within(fmt::format("output {:?}", name),
+                                                  PaddingScalar(port.dtype, padding_value)));
   return absl::OkStatus();
 }
 
@@ -122,19 +180,54 @@ absl::Status ModelInferCodec::Fill(const Served& served, const Limits& limits, R
   reply.set_model_name(served.name);
   reply.set_model_version(served.version);
   reply.set_id(message_.id());
-  int64_t bytes = 0;
-  for (size_t i = 0; i < outputs_.size(); ++i) {
-    const std::string& name = served.contract.signature().outputs[outputs_[i]].name;
-    RAGTIME_ASSIGN_OR_RETURN(
-        const Tensor tensor,
-        Within(fmt::format("output {:?}", name),
-               served.contract.Join(outputs_[i], std::move(results[i]), limits.reply_bytes)));
-    RAGTIME_RETURN_IF_ERROR(CheckReplySize(bytes += tensor.byte_size(), limits.reply_bytes));
+  for (size_t i = 0; i < chosen_.size(); ++i) {
+    const absl::Status status = AddOutput(served, limits, chosen_[i], std::move(results[i]), reply);
+    if (status.ok()) continue;
+    return Within(
+        fmt::format("output {:?}", served.contract.signature().outputs[chosen_[i].output].name),
+        status);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ModelInferCodec::AddOutput(const Served& served, const Limits& limits,
+                                        const Chosen& chosen, std::vector<Tensor> results,
+                                        inference::ModelInferResponse& reply) const {
+  const Port& port = served.contract.signature().outputs[chosen.output];
+  const auto check_room = [&](int64_t bytes) {
+    for (const std::string& earlier : reply.raw_output_contents()) bytes += std::ssize(earlier);
+    return CheckReplySize(bytes, limits.reply_bytes);
+  };
+  const auto add = [&](const std::string& name, DType dtype, const Shape& shape,
+                       std::string bytes) {
     auto& output = *reply.add_outputs();
     output.set_name(name);
-    output.set_datatype(std::string(DTypeName(tensor.dtype())));
-    output.mutable_shape()->Add(tensor.shape().begin(), tensor.shape().end());
-    reply.add_raw_output_contents(tensor.data(), tensor.byte_size());
+    output.set_datatype(std::string(DTypeName(dtype)));
+    output.mutable_shape()->Add(shape.begin(), shape.end());
+    reply.add_raw_output_contents(std::move(bytes));
+  };
+
+  if (division_.kind == Division::kWhole) {
+    const Tensor& whole = results[0];
+    RAGTIME_RETURN_IF_ERROR(check_room(whole.byte_size()));
+    RAGTIME_ASSIGN_OR_RETURN(const Shape shape,
+                             served.contract.ShownShape(chosen.output, whole.shape()));
+    add(port.name, port.dtype, shape, std::string(whole.data<char>(), whole.byte_size()));
+    return absl::OkStatus();
+  }
+  const PaddedOutput::Options options =
+      division_.Padding(served.contract.ModelOutput(chosen.output));
+  RAGTIME_ASSIGN_OR_RETURN(const PaddedOutput padded,
+                           PaddedOutput::Of(port, std::move(results), options));
+  if (chosen.values) {
+    RAGTIME_RETURN_IF_ERROR(check_room(padded.byte_size()));
+    RAGTIME_ASSIGN_OR_RETURN(const Shape shape,
+                             served.contract.ShownShape(chosen.output, padded.shape()));
+    add(port.name, port.dtype, shape, padded.Values(chosen.padding));
+  }
+  if (chosen.mask) {
+    RAGTIME_RETURN_IF_ERROR(check_room(CountElements(padded.mask_shape())));
+    add(port.name + kMaskSuffix, DType::kBool, padded.mask_shape(), padded.Mask());
   }
   return absl::OkStatus();
 }

@@ -6,6 +6,7 @@
 
 #include "inference/service.pb.h"
 #include "server/codec.h"
+#include "server/division.h"
 
 namespace ragtime {
 
@@ -27,10 +28,24 @@ class ModelInferCodec : public Codec {
   inference::ModelInferRequest message_;  // Once decoded, only its id.
 
  private:
+  // One of the contract's outputs.
+  struct Chosen {
+    int output;
+    bool values = false;
+    bool mask = false;
+    Tensor padding;
+  };
+
+  absl::Status DecodeInputs(const Served& served, const Limits& limits,
+                            inference::ModelInferRequest& message);
   absl::Status ChooseOutputs(const Signature& signature,
                              const inference::ModelInferRequest& message);
+  absl::Status Choose(const Signature& signature, const std::string& name, double padding_value);
+  absl::Status AddOutput(const Served& served, const Limits& limits, const Chosen& chosen,
+                         std::vector<Tensor> results, inference::ModelInferResponse& reply) const;
 
-  std::vector<int> outputs_;  // As the contract numbers them.
+  Division division_;
+  std::vector<Chosen> chosen_;
 };
 
 // One request of a ModelStreamInfer.

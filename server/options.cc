@@ -21,7 +21,12 @@ void AddModelFlags(CLI::App& app, Options& options) {
       ->delimiter(',')
       ->allow_extra_args(false)
       ->default_str("");
-  app.add_flag("--check", options.check, "Validate the models, print their plans, and exit");
+  CLI::Option* check =
+      app.add_flag("--check", options.check, "Validate the models, print their plans, and exit");
+  app.add_option("--graphviz", options.graphviz, "Also write the plans to this file, for dot")
+      ->type_name("FILE")
+      ->needs(check);
+  app.add_flag("--no-rewrites", options.shelves.as_written, "Take each graph as its file has it");
   app.add_flag("--allow-load", options.allow_load, "Let clients load and unload the paths' models");
   app.add_option("--poll-seconds", options.poll_seconds, "Follow changes on disk; 0 for never")
       ->check(Seconds());

@@ -15,6 +15,7 @@ namespace ragtime {
 struct Options {
   Shelves shelves;
   bool check = false;
+  std::string graphviz;
   bool allow_load = false;
   double poll_seconds = 0;
   int threads = 1;

@@ -54,6 +54,15 @@ absl::Status DecodeInput(const Port& port, v1::Input& input, std::vector<Tensor>
   return absl::OkStatus();
 }
 
+absl::StatusOr<Reduction> DecodeReduction(const v1::RequestedOutput& requested) {
+  static_assert(int{v1::MEAN} == Reduction::kMean && int{v1::ARGMAX} == Reduction::kArgmax);
+  if (!v1::Reduction_IsValid(requested.reduction())) {
+    return Invalid("there is no reduction {}", int{requested.reduction()});
+  }
+  return Reduction{static_cast<Reduction::Kind>(requested.reduction()), requested.normalize(),
+                   requested.padding_value()};
+}
+
 }  // namespace
 
 absl::StatusOr<Request> PredictCodec::Decode(const Served& served, const Limits& limits) {
@@ -77,7 +86,7 @@ absl::StatusOr<Request> PredictCodec::Decode(const Served& served, const Limits&
                      .items = std::move(items.items),
                      .of_sequences = true,
                      .queueing = served.config.QueueingFor(message.priority(), 0)};
-  for (const Wanted& wanted : wanted_) request.outputs.push_back(wanted.output);
+  for (const Chosen& chosen : chosen_) request.outputs.push_back(chosen.wanted);
   return request;
 }
 
@@ -86,16 +95,33 @@ absl::Status PredictCodec::ChooseOutputs(const Signature& signature,
   if (!requested.name().empty()) {
     RAGTIME_RETURN_IF_ERROR(signature.FindOutput(requested.name()).status());
   }
+  RAGTIME_ASSIGN_OR_RETURN(const Reduction reduction, DecodeReduction(requested));
+  const auto has_steps = [](const Port& port) { return port.sequence_axis.has_value(); };
+  const bool pools_some = requested.name().empty() && reduction.pools() &&
+                          std::ranges::any_of(signature.outputs, has_steps);
   for (int i = 0; i < std::ssize(signature.outputs); ++i) {
     const Port& port = signature.outputs[i];
     if (!requested.name().empty() && requested.name() != port.name) continue;
-    if (std::ranges::count(wanted_, i, &Wanted::output) > 0) {
-      return Invalid("output {:?} is asked for twice", port.name);
+    Wanted wanted = {i, reduction};
+    if (pools_some && !has_steps(port)) wanted.reduction.kind = Reduction::kNone;
+    absl::Status status = Choose(port, wanted, !requested.omit_mask());
+    if (status.ok() && reduction.kind == Reduction::kArgmax) {
+      wanted.reduction.kind = Reduction::kScore;
+      status = Choose(port, wanted, !requested.omit_mask());
     }
-    absl::StatusOr<Tensor> padding = PaddingScalar(port.dtype, requested.padding_value());
-    if (!padding.ok()) return Within(fmt::format("output {:?}", port.name), padding.status());
-    wanted_.push_back({i, *std::move(padding), !requested.omit_mask()});
+    if (!status.ok()) return Within(fmt::format("output {:?}", port.name), status);
   }
+  return absl::OkStatus();
+}
+
+absl::Status PredictCodec::Choose(const Port& port, const Wanted& wanted, bool mask) {
+  RAGTIME_ASSIGN_OR_RETURN(Port reduced, wanted.reduction.After(port));
+  if (wanted.reduction.kind == Reduction::kScore) reduced.name += ".score";
+  if (std::ranges::any_of(chosen_, [&](const Chosen& c) { return c.port.name == reduced.name; })) {
+    return Invalid("{:?} is asked for twice", reduced.name);
+  }
+  RAGTIME_ASSIGN_OR_RETURN(Tensor padding, PaddingScalar(reduced.dtype, wanted.reduction.if_empty));
+  chosen_.push_back({wanted, std::move(reduced), std::move(padding), mask});
   return absl::OkStatus();
 }
 
@@ -107,24 +133,24 @@ absl::StatusOr<std::unique_ptr<Codec::Message>> PredictCodec::Encode(const Serve
   reply->set_version(served.version);
   for (const std::string& name : filled_in_) reply->add_filled_inputs(name);
   int64_t bytes = 0;
-  for (size_t i = 0; i < wanted_.size(); ++i) {
-    const Port& port = served.model->signature().outputs[wanted_[i].output];
-    const absl::StatusOr<PaddedOutput> padded = PaddedOutput::Of(port, std::move(results[i]));
+  for (size_t i = 0; i < chosen_.size(); ++i) {
+    const Port& port = chosen_[i].port;
+    const absl::StatusOr<PaddedOutput> padded = PaddedOutput::Of(port, std::move(results[i]), {});
     if (!padded.ok()) return Within(fmt::format("output {:?}", port.name), padded.status());
-    const bool masked = wanted_[i].mask && padded->sequence_axis();
-    bytes += padded->byte_size() + (masked ? padded->mask_size() : 0);
+    const bool masked = chosen_[i].mask && padded->sequence_axis();
+    bytes += padded->byte_size() + (masked ? CountElements(padded->mask_shape()) : 0);
     RAGTIME_RETURN_IF_ERROR(CheckReplySize(bytes, limits.reply_bytes));
 
     v1::Output& output = *reply->add_outputs();
     output.set_name(port.name);
     output.set_datatype(std::string(DTypeName(port.dtype)));
     output.mutable_shape()->Add(padded->shape().begin(), padded->shape().end());
-    output.set_data(padded->Values(wanted_[i].padding));
+    output.set_data(padded->Values(chosen_[i].padding));
     for (const Tensor& sequence : padded->sequences()) {
       output.add_sequence_shapes()->mutable_sizes()->Add(sequence.shape().begin(),
                                                          sequence.shape().end());
     }
-    output.set_sequence_axis(padded->sequence_axis().value_or(0));
+    output.set_sequence_axis(padded->sequence_axis().value_or(-1) + 1);
     if (masked) output.set_mask(padded->Mask());
   }
   return reply;

@@ -21,16 +21,18 @@ class PredictCodec : public Codec {
                                                   Results results) const override;
 
  private:
-  struct Wanted {
-    int output;
+  struct Chosen {
+    Wanted wanted;
+    Port port;  // After the reduction.
     Tensor padding;
     bool mask;
   };
 
   absl::Status ChooseOutputs(const Signature& signature, const v1::RequestedOutput& requested);
+  absl::Status Choose(const Port& port, const Wanted& wanted, bool mask);
 
   v1::PredictRequest message_;
-  std::vector<Wanted> wanted_;
+  std::vector<Chosen> chosen_;
   std::vector<std::string> filled_in_;
 };
 

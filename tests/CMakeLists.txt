@@ -13,8 +13,8 @@ function(ragtime_test name)
 endfunction()
 
 ragtime_test(kernels_test
-  SOURCES kernels/attention_test.cc kernels/elementwise_test.cc kernels/normalize_test.cc
-          kernels/product_test.cc kernels/transpose_test.cc
+  SOURCES kernels/attention_test.cc kernels/elementwise_test.cc kernels/gates_test.cc
+          kernels/normalize_test.cc kernels/product_test.cc kernels/transpose_test.cc
   LIBRARIES ragtime_kernels)
 
 ragtime_test(engine_test

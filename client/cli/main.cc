@@ -58,6 +58,12 @@ CLI::Option* AddWorkload(CLI::App& command, Workload& workload) {
                   "An output to return; may be repeated. Default: all")
       ->allow_extra_args(false)
       ->default_str("");
+  command
+      .add_option("--reduce", workload.reduction,
+                  "Pool over the steps, or pick along the last axis")
+      ->check(CLI::IsMember({"none", "mean", "max", "first", "last", "argmax"}));
+  command.add_flag("--normalize", workload.normalize,
+                   "To an L2 norm of 1; for argmax, score by softmax");
   command.add_option("--priority", workload.priority, "1 goes first; 0 for the model's default")
       ->check(CLI::NonNegativeNumber.description(""));
   return command

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
 #include "base/status.h"
 #include "client/cli/input_files.h"
 #include "client/cli/predict_lines.h"
@@ -11,8 +12,11 @@ namespace ragtime::cli {
 
 client::Request Workload::NewRequest() const {
   client::Request request(model, version);
-  for (const std::string& output : outputs) request.Want(output, padding_value);
-  if (outputs.empty()) request.Want("", padding_value);
+  v1::Reduction kind = v1::NONE;
+  v1::Reduction_Parse(absl::AsciiStrToUpper(reduction), &kind);
+  for (const std::string& output : outputs.empty() ? std::vector<std::string>{""} : outputs) {
+    request.Want(output, padding_value).Reduce(output, kind, normalize);
+  }
   request.SetPriority(priority);
   return request;
 }

@@ -19,6 +19,8 @@ struct Workload {
   std::string input_format;        // Empty: by each file's extension.
   std::vector<std::string> outputs;
   double padding_value = 0;
+  std::string reduction = "none";
+  bool normalize = false;
   uint64_t priority = 0;
 };
 

@@ -5,6 +5,7 @@
 
 #include "base/status.h"
 #include "engine/operators/evaluate.h"
+#include "engine/operators/layout_aware.h"
 #include "engine/operators/registry.h"
 
 namespace ragtime {
@@ -45,6 +46,21 @@ std::vector<std::string> NameSources(const Graph& graph) {
   return names;
 }
 
+void ChooseWay(Facts in, Plan::Step& step) {
+  const Operator* op = step.kernel.get();
+  const auto* aware = dynamic_cast<const LayoutAware*>(op);
+  const bool has_rows =
+      std::ranges::any_of(in, [](const Fact& f) { return f.present() && !f.known(); });
+  if (dynamic_cast<const Crossing*>(op) != nullptr) {
+    step.way = Way::kCrossing;
+  } else if (const std::optional<int> rank = has_rows ? op->RowRank(in) : std::nullopt) {
+    step.way = Way::kRowWise;
+    step.row_rank = *rank;
+  } else if (aware != nullptr && aware->Joins(in)) {
+    step.way = Way::kLayoutAware;
+  }
+}
+
 }  // namespace
 
 std::string Plan::Step::Label() const { return Node{.op = op, .name = name}.Label(); }
@@ -55,7 +71,7 @@ absl::StatusOr<Plan> Plan::Build(Graph graph, const Target& target) {
   for (const Graph::Output& output : graph.outputs) plan.outputs_.push_back(output.value);
   RAGTIME_RETURN_IF_ERROR(plan.AddSteps(graph, target));
   plan.weight_bytes_ += ConstantBytes(graph);
-  for (Value& value : graph.values) plan.constants_.push_back(std::move(value.constant));
+  plan.values_ = std::move(graph.values);
   plan.FixLifetimes();
   return plan;
 }
@@ -78,19 +94,24 @@ absl::Status Plan::AddSteps(Graph& graph, const Target& target) {
                  .inputs = node.inputs,
                  .outputs = node.outputs,
                  .sources = std::move(sources[steps_.size()])};
-    for (const ValueId output : node.outputs) {
-      step.facts += (step.facts.empty() ? "" : ", ") + graph.fact(output).ToString();
+    step.layout = graph.fact(node.outputs[0]).layout;
+    for (const ValueId input : node.inputs) {
+      step.input_names.push_back(input == kNoValue ? "" : graph.values[input].name);
+      if (input != kNoValue) step.layout = std::max(step.layout, graph.fact(input).layout);
     }
     RAGTIME_ASSIGN_OR_RETURN(step.kernel, MakeOperator(graph, node, target));
     const FactList facts = graph.InputFacts(node);
-    if (std::ranges::any_of(facts, [](const Fact& f) { return f.present() && !f.known(); })) {
-      step.row_rank = step.kernel->RowRank(facts);
+    ChooseWay(facts, step);
+    if (step.way == Way::kLayoutAware) {
+      rows_to_fill_ = std::max(rows_to_fill_, static_cast<LayoutAware&>(*step.kernel).RowsToFill());
     }
     RAGTIME_ASSIGN_OR_RETURN(const std::vector<int> absorbed,
                              Within(node.Label(), step.kernel->Prepare(facts, store)));
     for (const int i : absorbed) {
-      const ValueId input = std::exchange(step.inputs[i], kNoValue);
-      if (input != kNoValue && --readers[input] == 0) graph.values[input] = {};
+      const ValueId input = node.input(i);
+      if (input == kNoValue) continue;
+      step.inputs[i] = kNoValue;
+      if (--readers[input] == 0) graph.values[input] = {};
     }
     steps_.push_back(std::move(step));
   }
@@ -99,7 +120,7 @@ absl::Status Plan::AddSteps(Graph& graph, const Target& target) {
 }
 
 void Plan::FixLifetimes() {
-  std::vector<bool> read_later(constants_.size());
+  std::vector<bool> read_later(values_.size());
   for (const ValueId output : outputs_) read_later[output] = true;
   for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
     for (const std::vector<ValueId>* ids : {&step->outputs, &step->inputs}) {
@@ -112,32 +133,31 @@ void Plan::FixLifetimes() {
   }
 }
 
-absl::StatusOr<std::vector<Fact>> Plan::Infer(absl::Span<const Fact> inputs,
-                                              Symbols& symbols) const {
-  std::vector<Fact> facts(constants_.size());
-  for (size_t i = 0; i < inputs.size(); ++i) facts[inputs_[i]] = inputs[i];
-  const auto fact_of = [&](ValueId id) {
-    return id == kNoValue ? Fact() : constant(id) != nullptr ? Fact::Of(*constant(id)) : facts[id];
-  };
+absl::StatusOr<std::vector<Fact>> Plan::InferValues(absl::Span<const Fact> inputs,
+                                                    Symbols& symbols) const {
+  std::vector<Fact> facts(values_.size());
+  for (ValueId id = 0; id < value_count(); ++id) {
+    if (constant(id) != nullptr) facts[id] = fact(id);
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    (facts[inputs_[i]] = inputs[i]).layout = kInputsLayout;
+  }
   for (const Step& step : steps_) {
     FactList in;
-    std::ranges::transform(step.inputs, std::back_inserter(in), fact_of);
+    for (const ValueId id : step.inputs) in.push_back(id == kNoValue ? Fact() : facts[id]);
     const auto out = InferFacts(*step.kernel, in, static_cast<int>(step.outputs.size()), symbols);
     if (!out.ok()) return Within(step.Label(), out.status());
     for (size_t i = 0; i < step.outputs.size(); ++i) facts[step.outputs[i]] = (*out)[i];
   }
-  std::vector<Fact> outputs;
-  std::ranges::transform(outputs_, std::back_inserter(outputs), fact_of);
-  return outputs;
+  return facts;
 }
 
-std::string Plan::ToString() const {
-  std::string text;
-  for (const Step& step : steps_) {
-    const char* way = step.kernel->Aliases() ? "alias" : step.row_rank ? "row-wise" : "per item";
-    text += fmt::format("  {:<20}{:<10}{:<28}{:?}\n", step.op, way, step.facts + " ", step.name);
-  }
-  return text;
+absl::StatusOr<std::vector<Fact>> Plan::Infer(absl::Span<const Fact> inputs,
+                                              Symbols& symbols) const {
+  RAGTIME_ASSIGN_OR_RETURN(const std::vector<Fact> facts, InferValues(inputs, symbols));
+  std::vector<Fact> outputs;
+  for (const ValueId id : outputs_) outputs.push_back(facts[id]);
+  return outputs;
 }
 
 }  // namespace ragtime

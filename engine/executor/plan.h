@@ -13,6 +13,14 @@
 
 namespace ragtime {
 
+// How a step serves the items of a minibatch.
+enum class Way {
+  kPerItem,      // A call for each.
+  kRowWise,      // One call over the rows of all whose rows are alike.
+  kLayoutAware,  // One call, to a LayoutAware operator.
+  kCrossing,     // To or from a nested layout.
+};
+
 // A graph made ready to run: its steps in order, with kernels chosen, weights prepared and
 // lifetimes fixed. Immutable, and shared by all threads.
 class Plan {
@@ -24,9 +32,11 @@ class Plan {
     std::vector<ValueId> inputs;
     std::vector<ValueId> outputs;
     std::vector<ValueId> expiring;  // Values that no later step reads.
-    std::optional<int> row_rank;    // If the step can run row-wise.
-    std::string sources;            // For errors, the model's inputs that reach it: input "ids"
-    std::string facts;              // For people, what was known at load about its outputs.
+    Way way = Way::kPerItem;
+    int row_rank = 0;
+    LayoutId layout = kNoLayout;  // The innermost that it touches.
+    std::string sources;          // For errors, the model's inputs that reach it: input "ids"
+    std::vector<std::string> input_names;  // For people, with the weights that it has absorbed.
 
     std::string Label() const;
   };
@@ -37,15 +47,22 @@ class Plan {
   const std::vector<Step>& steps() const { return steps_; }
   const std::vector<ValueId>& inputs() const { return inputs_; }
   const std::vector<ValueId>& outputs() const { return outputs_; }
-  int value_count() const { return static_cast<int>(constants_.size()); }
-  const Tensor* constant(ValueId id) const { return constants_[id].get(); }  // Null if ragged.
+  int value_count() const { return static_cast<int>(values_.size()); }
+  const Tensor* constant(ValueId id) const {
+    return values_[id].constant.get();
+  }  // Null if ragged.
+  // What validation found, for any request.
+  const Fact& fact(ValueId id) const { return values_[id].fact; }
+  const std::string& name(ValueId id) const { return values_[id].name; }
   int64_t weight_bytes() const { return weight_bytes_; }
+  // The most that any of its LayoutAware operators asks for.
+  int64_t rows_to_fill() const { return rows_to_fill_; }
 
-  // Follows the shape rules from what is known about the inputs to the outputs, without computing.
+  // Follows the shape rules from what is known about the inputs, without computing. The first gives
+  // a fact for every value, and the second for the outputs.
+  absl::StatusOr<std::vector<Fact>> InferValues(absl::Span<const Fact> inputs,
+                                                Symbols& symbols) const;
   absl::StatusOr<std::vector<Fact>> Infer(absl::Span<const Fact> inputs, Symbols& symbols) const;
-
-  // A line for each step.
-  std::string ToString() const;
 
  private:
   Plan() = default;
@@ -56,8 +73,9 @@ class Plan {
   std::vector<Step> steps_;
   std::vector<ValueId> inputs_;
   std::vector<ValueId> outputs_;
-  std::vector<std::shared_ptr<const Tensor>> constants_;  // By ValueId.
+  std::vector<Value> values_;
   int64_t weight_bytes_ = 0;
+  int64_t rows_to_fill_ = 0;
 };
 
 }  // namespace ragtime

@@ -1,11 +1,11 @@
-#ifndef ENGINE_EXECUTOR_RUN_H_
-#define ENGINE_EXECUTOR_RUN_H_
+#ifndef RAGTIME_ENGINE_EXECUTOR_RUN_H_
+#define RAGTIME_ENGINE_EXECUTOR_RUN_H_
 
+#include <deque>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "engine/executor/plan.h"
-#include "engine/tensor/layout.h"
+#include "engine/executor/nest.h"
 
 namespace ragtime {
 
@@ -21,29 +21,20 @@ class Run {
   void Step(Parallel& parallel);
 
   // For a live item of a run that is done. It lives in the arena.
-  const Tensor& output(int item, int index) const { return *Find(plan_.outputs()[index], item); }
+  const Tensor& output(int item, int index) const { return *Find(plan_.outputs()[index]).Of(item); }
 
  private:
-  using Items = absl::Span<const int>;
-  using Inputs = absl::InlinedVector<const Tensor*, 4>;
-
-  const Tensor* Find(ValueId id, int item) const;
-  Inputs InputsOf(const Plan::Step& step, int item) const;
-  std::vector<int> LiveItems() const;
-
-  // Returns whether every output's shape was known before running.
-  bool AllocateOutputs(const Plan::Step& step, Items items);
-  void Compute(const Plan::Step& step, Parallel& parallel);
-  void ComputeItem(const Plan::Step& step, int item, Parallel& parallel);
-  absl::Status ComputeRows(const Plan::Step& step, Items items, Parallel& parallel);
+  Operand Find(ValueId id) const;
+  Outputs Compute(const Plan::Step& step, Nest* nest, Parallel& parallel);
 
   const Plan& plan_;
   Layout& layout_;
   Arena& arena_;
   std::vector<Ragged> values_;  // By ValueId.
+  std::deque<Nest> nests_;      // By LayoutId, from the first that is nested.
   size_t next_ = 0;
 };
 
 }  // namespace ragtime
 
-#endif  // ENGINE_EXECUTOR_RUN_H_
+#endif  // RAGTIME_ENGINE_EXECUTOR_RUN_H_

@@ -90,6 +90,10 @@ Dim Product(DimSpan dims) {
   return product;
 }
 
+bool MayEqual(DimSpan a, DimSpan b) {
+  return std::ranges::equal(a, b, [](const Dim& x, const Dim& y) { return !Clash(x, y); });
+}
+
 absl::StatusOr<Dims> Broadcast(DimSpan a, DimSpan b) {
   const DimSpan longer = a.size() >= b.size() ? a : b;
   const DimSpan shorter = a.size() >= b.size() ? b : a;

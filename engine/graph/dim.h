@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
@@ -22,7 +23,7 @@ class Dim {
  public:
   // What a Dim varies with, as bits. They survive all arithmetic, and so tell which axes of an
   // output are its batch and its sequence.
-  enum Source : uint8_t { kBatch = 1, kSequence = 2, kData = 4 };
+  enum Source : uint8_t { kBatch = 1, kSequence = 2, kData = 4, kOtherAxis = 8 };
   using SymbolId = uint32_t;
 
   Dim(int64_t number = 0) : factor_(number) {}  // NOLINT(google-explicit-constructor)
@@ -61,16 +62,33 @@ class Dim {
 using Dims = absl::InlinedVector<Dim, 5>;
 using DimSpan = absl::Span<const Dim>;
 
-// Hands out symbols that differ from one another.
+// Values of one layout have the same items. Those of constants have none, and go with any.
+using LayoutId = int;
+inline constexpr LayoutId kNoLayout = 0;
+inline constexpr LayoutId kInputsLayout = 1;
+inline constexpr LayoutId kFirstNested = 2;
+
+// Hands out symbols, and nested layouts, that differ from one another.
 class Symbols {
  public:
   Dim Fresh(uint8_t sources) { return Dim::Symbol(++last_, sources); }
 
+  LayoutId Nest(const Dim& sequences) {
+    counts_.push_back(sequences);
+    return kFirstNested + static_cast<LayoutId>(counts_.size()) - 1;
+  }
+  // How many sequences each owner has.
+  const Dim& SequencesIn(LayoutId nested) const { return counts_[nested - kFirstNested]; }
+
  private:
   Dim::SymbolId last_ = 0;
+  std::vector<Dim> counts_;
 };
 
 Dim Product(DimSpan dims);
+
+// False if two shapes certainly differ.
+bool MayEqual(DimSpan a, DimSpan b);
 
 // Of two Dims that must be equal, the one that says more.
 inline Dim Surer(const Dim& a, const Dim& b) { return b.is_number() || a.is_unknown() ? b : a; }

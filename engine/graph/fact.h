@@ -39,6 +39,7 @@ struct Fact {
 
   DType dtype = DType::kUndefined;  // Undefined for an input or output that is left out.
   bool has_rank = true;
+  LayoutId layout = kNoLayout;  // Known only at load.
   Dims shape;
   // The value itself, if it is at hand. At load that means a constant, which has no layout.
   const Tensor* tensor = nullptr;

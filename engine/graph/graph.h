@@ -5,6 +5,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -47,7 +48,7 @@ struct Node {
   std::string Label() const;
 };
 
-// A value is either a constant, which all items share, or has the layout of the graph's inputs.
+// A value is either a constant, which all items share, or has a tensor for each item of its layout.
 struct Value {
   std::string name;
   Fact fact;
@@ -61,6 +62,9 @@ struct Graph {
     ValueId value;
     // What the file calls each dynamic axis. Equal names are a hint, not a promise.
     std::vector<std::string> axis_names;
+    // The axes that an operator takes for a sequence's steps, or for its state's batch.
+    std::optional<int> steps_axis;
+    std::optional<int> batch_axis;
   };
   struct Output {
     std::string name;

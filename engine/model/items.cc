@@ -67,15 +67,15 @@ absl::StatusOr<size_t> CountSequences(const std::vector<Port>& ports,
 
 std::string SequenceName(int64_t index) { return fmt::format("sequence {}", index); }
 
-absl::Status CheckItem(const Model& model, const Item& item) {
+absl::Status CheckItem(const Model& model, const Item& item, std::string_view name) {
   for (size_t i = 0; i < item.size(); ++i) {
     const Port& port = model.signature().inputs[i];
-    if (!item[i].present()) return Invalid("input {:?} is missing", port.name);
     if (const absl::Status status = port.Check(item[i], port.shape); !status.ok()) {
-      return Within(fmt::format("input {:?}", port.name), status);
+      return Within(fmt::format("input {:?}{}{}", port.name, name.empty() ? "" : ", ", name),
+                    status);
     }
   }
-  return model.CheckLength(item, "");
+  return model.CheckLength(item, name);
 }
 
 bool CanFillIn(const Port& input) {

@@ -14,8 +14,8 @@ namespace ragtime {
 // "sequence 2"
 std::string SequenceName(int64_t index);
 
-// Checks a request's tensors, as they came, to run as one item. Those not given are absent.
-absl::Status CheckItem(const Model& model, const Item& item);
+// Checks a tensor for each input, to run as one item. Its `name` is for errors, and may be empty.
+absl::Status CheckItem(const Model& model, const Item& item, std::string_view name);
 
 // Whether a request of sequences may leave this input out.
 bool CanFillIn(const Port& input);

@@ -8,6 +8,7 @@
 #include "engine/model/trace.h"
 #include "engine/onnx/import.h"
 #include "engine/passes/passes.h"
+#include "engine/passes/validate.h"
 
 namespace ragtime {
 
@@ -22,11 +23,15 @@ absl::StatusOr<std::shared_ptr<const Model>> Model::Load(const std::filesystem::
 
 absl::StatusOr<std::shared_ptr<const Model>> Model::FromGraph(Graph graph, const Settings& settings,
                                                               const Target& target) {
-  RAGTIME_RETURN_IF_ERROR(Rewrite(graph, target));
+  RAGTIME_RETURN_IF_ERROR(CheckOperators(graph));
+  RAGTIME_RETURN_IF_ERROR(Validate(graph, target));
+  if (settings.rewrite) RAGTIME_RETURN_IF_ERROR(Rewrite(graph, target));
   const Declarations declared(graph);
   RAGTIME_ASSIGN_OR_RETURN(Plan plan, Plan::Build(std::move(graph), target));
   RAGTIME_ASSIGN_OR_RETURN(Signature signature, TraceSignature(declared, plan, settings));
-  return std::make_shared<const Model>(std::move(plan), std::move(signature), settings.max_rows);
+  constexpr int64_t kUsualRows = 384;  // Enough to hide reading the weights from memory.
+  const int64_t max_rows = settings.max_rows.value_or(std::max(kUsualRows, plan.rows_to_fill()));
+  return std::make_shared<const Model>(std::move(plan), std::move(signature), max_rows);
 }
 
 int64_t Model::Rows(const Item& item) const {
@@ -43,16 +48,18 @@ int64_t Model::Rows(const Item& item) const {
   return most;
 }
 
-int64_t Model::ForeseeBytes(absl::Span<const Item> items, absl::Span<const int> outputs) const {
+int64_t Model::ForeseeBytes(absl::Span<const Item> items, absl::Span<const Wanted> outputs) const {
   constexpr int64_t kRowsWorthALook = 1024;
   const Item& longest =
       *std::ranges::max_element(items, {}, [&](const Item& item) { return Rows(item); });
   if (Rows(longest) * std::ssize(items) < kRowsWorthALook) return 0;
   const absl::StatusOr<std::vector<Fact>> facts = InferOutputs(longest);
   Dim bytes = 0;  // It saturates.
-  for (const int output : facts.ok() ? outputs : absl::Span<const int>()) {
-    const Fact& fact = (*facts)[output];
+  for (const auto& [output, reduction] : facts.ok() ? outputs : absl::Span<const Wanted>()) {
+    Fact fact = (*facts)[output];
     if (!fact.StaticShape()) continue;
+    const std::optional<int> axis = reduction.Axis(signature_.outputs[output], fact.rank());
+    if (axis && *axis >= 0 && *axis < fact.rank()) fact.shape[*axis] = 1;
     bytes = bytes + Product(fact.shape) * ElementBytes(fact.dtype) * std::ssize(items);
   }
   return bytes.number();

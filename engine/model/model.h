@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "engine/executor/plan.h"
+#include "engine/model/reduction.h"
 #include "engine/model/settings.h"
 #include "engine/model/signature.h"
 
@@ -39,7 +40,7 @@ class Model {
 
   // The bytes that these outputs will take at least, once padded, going by the longest item's
   // shapes. It is 0 where shapes cannot tell, and for requests too small to be worth the look.
-  int64_t ForeseeBytes(absl::Span<const Item> items, absl::Span<const int> outputs) const;
+  int64_t ForeseeBytes(absl::Span<const Item> items, absl::Span<const Wanted> outputs) const;
 
   // Refuses an item that is longer than the model allows. `name` is the item's, for the error.
   absl::Status CheckLength(const Item& item, std::string_view name) const;

@@ -1,11 +1,15 @@
 #include "engine/model/padded_output.h"
 
+#include <algorithm>
+
 #include "base/status.h"
 #include "engine/tensor/padding.h"
 
 namespace ragtime {
 
-absl::StatusOr<PaddedOutput> PaddedOutput::Of(const Port& port, std::vector<Tensor> results) {
+absl::StatusOr<PaddedOutput> PaddedOutput::Of(const Port& port, std::vector<Tensor> results,
+                                              const Options& options) {
+  Shape least = results[0].rank() == std::ssize(options.least) ? options.least : Shape();
   for (Tensor& result : results) {
     Shape shape = result.shape();
     if (port.sequence_axis >= result.rank() || port.batch_axis >= result.rank() ||
@@ -18,21 +22,29 @@ absl::StatusOr<PaddedOutput> PaddedOutput::Of(const Port& port, std::vector<Tens
   }
   PaddedOutput output;
   RAGTIME_ASSIGN_OR_RETURN(output.shape_, PaddedShape(results));
+  Shape& shape = output.shape_;
+  if (port.batch_axis && !least.empty()) least.erase(least.begin() + *port.batch_axis);
+  for (size_t i = 0; i < least.size(); ++i) shape[i + 1] = std::max(shape[i + 1], least[i]);
+  RAGTIME_RETURN_IF_ERROR(CheckShape(shape));
+
   output.sequences_ = std::move(results);
-  if (const auto axis = port.SequenceAxisWithinSequence()) output.sequence_axis_ = *axis + 1;
+  output.sequence_axis_ = port.SequenceAxisWithinSequence();
+  if (output.sequence_axis_) output.longest_ = shape[*output.sequence_axis_ + 1];
+  output.batch_axis_ = options.batch_first ? 0 : port.batch_axis.value_or(0);
+  std::rotate(shape.begin(), shape.begin() + 1, shape.begin() + 1 + output.batch_axis_);
   return output;
 }
 
 std::string PaddedOutput::Values(const Tensor& padding) const {
   std::string bytes(byte_size(), '\0');
-  WritePadded(sequences_, shape_, padding, reinterpret_cast<std::byte*>(bytes.data()));
+  WritePadded(sequences_, shape_, batch_axis_, padding, reinterpret_cast<std::byte*>(bytes.data()));
   return bytes;
 }
 
 std::string PaddedOutput::Mask() const {
-  const int64_t longest = shape_[*sequence_axis_];
-  std::string bytes(mask_size(), '\0');
-  WriteMask(sequences_, *sequence_axis_ - 1, longest, reinterpret_cast<std::byte*>(bytes.data()));
+  std::string bytes(CountElements(mask_shape()), '\0');
+  WriteMask(sequences_, *sequence_axis_, longest_, DType::kBool,
+            reinterpret_cast<std::byte*>(bytes.data()));
   return bytes;
 }
 

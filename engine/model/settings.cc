@@ -18,13 +18,20 @@ absl::Status ParseAxis(const std::string& text, Settings::Axis& axis) {
 
 absl::Status Apply(const std::string& key, const std::string& value, Settings& settings) {
   if (!Settings::IsKey(key)) {
-    return Invalid("the keys are batch_axis, batch_axis:TENSOR, sequence_axis:TENSOR and max_rows");
+    return Invalid(
+        "the keys are batch_axis, batch_axis:TENSOR, sequence_axis:TENSOR, lengths_from, max_rows "
+        "and rewrite");
   }
   const std::string tensor = key.substr(key.find(':') + 1);
-  if (key == "batch_axis") return ParseAxis(value, settings.batch_axis);
+  if (key == "batch_axis") return ParseAxis(value, settings.batch_axis.emplace());
   if (key.starts_with("batch_axis:")) return ParseAxis(value, settings.batch_axes[tensor]);
   if (key.starts_with("sequence_axis:")) return ParseAxis(value, settings.sequence_axes[tensor]);
-  if (!absl::SimpleAtoi(value, &settings.max_rows) || settings.max_rows < 1) {
+  if (key == "lengths_from") {
+    settings.lengths_from = value;
+  } else if (key == "rewrite") {
+    if (!absl::SimpleAtob(value, &settings.rewrite))
+      return Invalid("{:?} is not true or false", value);
+  } else if (!absl::SimpleAtoi(value, &settings.max_rows.emplace()) || *settings.max_rows < 1) {
     return Invalid("{:?} is not a positive number", value);
   }
   return absl::OkStatus();
@@ -33,8 +40,8 @@ absl::Status Apply(const std::string& key, const std::string& value, Settings& s
 }  // namespace
 
 bool Settings::IsKey(const std::string& key) {
-  return key == "batch_axis" || key == "max_rows" || key.starts_with("batch_axis:") ||
-         key.starts_with("sequence_axis:");
+  return key == "batch_axis" || key == "lengths_from" || key == "max_rows" || key == "rewrite" ||
+         key.starts_with("batch_axis:") || key.starts_with("sequence_axis:");
 }
 
 absl::StatusOr<Settings> Settings::Parse(const std::map<std::string, std::string>& pairs) {

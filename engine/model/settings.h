@@ -22,10 +22,12 @@ struct Settings {
   std::map<std::string, Axis> batch_axes;
   std::map<std::string, Axis> sequence_axes;
   // For the inputs that `batch_axes` does not name.
-  Axis batch_axis = 0;
-
-  // A minibatch stops growing at this many rows. Enough to hide reading the weights from memory.
-  int64_t max_rows = 384;
+  std::optional<Axis> batch_axis;
+  // The input whose trailing zeros mark a ModelInfer's padding, or empty.
+  std::string lengths_from;
+  // A minibatch stops growing at this many rows. By default, the model's operators decide.
+  std::optional<int64_t> max_rows;
+  bool rewrite = true;
 };
 
 }  // namespace ragtime

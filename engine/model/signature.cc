@@ -43,18 +43,19 @@ absl::Status Port::Check(const Tensor& tensor, Ints expected) const {
   if (tensor.dtype() != dtype) {
     return Invalid("got {}, but the model takes {}", DTypeName(tensor.dtype()), DTypeName(dtype));
   }
-  if (!has_rank) return absl::OkStatus();
-  if (tensor.rank() != std::ssize(expected)) {
-    return Invalid("got shape {}, of rank {}, but the model takes rank {}: {}",
-                   ragtime::ToString(tensor.shape()), tensor.rank(), expected.size(),
-                   ragtime::ToString(expected));
+  return has_rank ? CheckFits(tensor.shape(), expected) : absl::OkStatus();
+}
+
+absl::Status CheckFits(Ints shape, Ints expected) {
+  if (shape.size() != expected.size()) {
+    return Invalid("got shape {}, of rank {}, but the model takes rank {}: {}", ToString(shape),
+                   shape.size(), expected.size(), ToString(expected));
   }
   const auto fits = [](int64_t size, int64_t wanted) {
-    return wanted == kDynamic || size == wanted;
+    return wanted == Port::kDynamic || size == wanted;
   };
-  if (!std::ranges::equal(tensor.shape(), expected, fits)) {
-    return Invalid("got shape {}, but the model takes {}", ragtime::ToString(tensor.shape()),
-                   ragtime::ToString(expected));
+  if (!std::ranges::equal(shape, expected, fits)) {
+    return Invalid("got shape {}, but the model takes {}", ToString(shape), ToString(expected));
   }
   return absl::OkStatus();
 }

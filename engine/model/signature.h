@@ -31,8 +31,12 @@ struct Port {
   Shape shape;
   std::optional<int> batch_axis;
   std::optional<int> sequence_axis;
-  bool ambiguous = false;  // Several axes vary, and nothing says which is the sequence.
+  bool ambiguous = false;              // Several axes vary, and nothing says which is the sequence.
+  std::vector<int> input_length_axes;  // An output's axes that are as long as the input sequence.
 };
+
+// Fails unless `shape` is the `expected` one, as far as that is fixed.
+absl::Status CheckFits(Ints shape, Ints expected);
 
 struct Signature {
   absl::StatusOr<int> FindInput(std::string_view name) const;
@@ -45,6 +49,8 @@ struct Signature {
   std::vector<Port> outputs;
   // The most steps that the model's shapes allow, such as the rows of a table of positions.
   std::optional<int64_t> max_length;
+  // The input that the setting lengths_from names. It is a matrix, with both axes.
+  std::optional<int> lengths_from;
 };
 
 }  // namespace ragtime

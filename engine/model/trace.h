@@ -17,8 +17,8 @@ namespace ragtime {
 struct Declarations {
   explicit Declarations(const Graph& graph);
 
-  Signature signature;                               // Without axes.
-  std::vector<std::vector<std::string>> axis_names;  // For each input.
+  Signature signature;  // Without axes.
+  std::vector<Graph::Input> inputs;
 };
 
 absl::StatusOr<Signature> TraceSignature(const Declarations& declared, const Plan& plan,

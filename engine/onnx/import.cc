@@ -161,6 +161,9 @@ class Importer {
     } else if (domain.empty()) {
       return Invalid("the file does not say which opset it uses");
     }
+    if (domain == "ai.ragtime" && node.opset > 1) {
+      return Unsupported("it uses version {} of ai.ragtime, but the latest is 1", node.opset);
+    }
     RAGTIME_RETURN_IF_ERROR(Within(node.Label(), Connect(proto, node)));
     if (node.op == "Constant") {
       RAGTIME_ASSIGN_OR_RETURN(Tensor tensor, Within(node.Label(), ConstantOf(node)));

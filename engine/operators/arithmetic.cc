@@ -59,6 +59,10 @@ class Arithmetic : public Elementwise {
     });
   }
 
+  Work Describe(Facts in, Facts /*out*/) const override {
+    return {in[0].dtype == DType::kFloat32 ? "binary" : ""};
+  }
+
  private:
   const kernels::Isa isa_;
 };

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/status.h"
+#include "engine/operators/layout_aware.h"
 
 namespace ragtime {
 namespace {
@@ -21,6 +22,22 @@ FactList TypedOutputs(const Operator& op, Facts in, int output_count) {
   FactList out(output_count);
   for (int i = 0; i < output_count; ++i) out[i].dtype = op.OutputType(in, i);
   return out;
+}
+
+// Gives the outputs their layout, and after a nested one their number of sequences.
+void FollowLayout(const Operator& op, Facts in, absl::Span<Fact> out, Symbols& symbols) {
+  LayoutId layout = kNoLayout;
+  for (const Fact& input : in) layout = std::max(layout, input.layout);
+  const auto* crossing = dynamic_cast<const Crossing*>(&op);
+  if (crossing != nullptr && crossing->kind() == Crossing::Kind::kOpens) {
+    layout = symbols.Nest(in[0].has_rank ? in[0].shape[0] : symbols.Fresh(Dim::kData));
+  } else if (crossing != nullptr && crossing->kind() == Crossing::Kind::kLeaves) {
+    for (Fact& fact : out) {
+      if (fact.has_rank) fact.shape[0] = symbols.SequencesIn(layout);
+    }
+    layout = kInputsLayout;
+  }
+  for (Fact& fact : out) fact.layout = layout;
 }
 
 // Numbers the elements that `op` moves, runs it on those numbers, and sees where they land.
@@ -61,6 +78,7 @@ absl::StatusOr<FactList> InferFacts(const Operator& op, Facts in, int output_cou
   FactList out = TypedOutputs(op, in, output_count);
   if (!std::ranges::all_of(in, &Fact::has_rank)) {
     for (Fact& fact : out) fact.has_rank = false;
+    FollowLayout(op, in, absl::MakeSpan(out), symbols);
     return out;
   }
   RAGTIME_RETURN_IF_ERROR(op.Infer(in, absl::MakeSpan(out)));
@@ -70,6 +88,7 @@ absl::StatusOr<FactList> InferFacts(const Operator& op, Facts in, int output_cou
       if (!size.is_size()) size = symbols.Fresh(size.sources());
     }
   }
+  FollowLayout(op, in, absl::MakeSpan(out), symbols);
   if (std::ranges::all_of(out, IsSmallList)) {
     out[0].contents = op.Contents(in, *out[0].StaticShape());
     if (out[0].contents.empty()) FollowMovedContents(op, in, absl::MakeSpan(out));
@@ -98,7 +117,7 @@ absl::StatusOr<std::vector<Tensor>> Evaluate(const Operator& op, TensorRefs inpu
   Arena heap;
   Parallel serial;
   const auto budget = std::make_shared<MemoryBudget>(most_bytes);
-  Call call(inputs, absl::MakeSpan(outputs), heap, budget, serial);
+  Call call(inputs, absl::MakeSpan(outputs), {heap, budget, serial});
   for (int i = 0; i < output_count; ++i) {
     const std::optional<Shape> shape = facts[i].StaticShape();
     if (!shape) continue;

@@ -10,7 +10,8 @@
 
 namespace ragtime {
 
-// All that can be told about the outputs. Each size that is unknown gets a symbol of its own.
+// All that can be told about the outputs. Each size that is unknown gets a symbol of its own. The
+// inputs' layouts must not clash.
 absl::StatusOr<FactList> InferFacts(const Operator& op, Facts in, int output_count,
                                     Symbols& symbols);
 

@@ -97,6 +97,11 @@ class FusedAttention : public Operator {
     return absl::OkStatus();
   }
 
+  Work Describe(Facts in, Facts out) const override {
+    const Dims keys = Permuted(in[kK].shape, orders_[kK]);
+    return {"attention", (Product(in[kQ].shape) + Product(out[0].shape)) * keys.back()};
+  }
+
  private:
   enum Input { kQ, kK, kV, kMask };
 

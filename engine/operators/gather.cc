@@ -2,39 +2,17 @@
 
 #include <cstring>
 
-#include "engine/operators/define.h"
+#include "engine/operators/lookup.h"
 
 namespace ragtime::ops {
 namespace {
 
-class Lookup : public Operator {
+class Gathering : public Lookup {
  public:
-  explicit Lookup(NodeReader& node) : table_name_(node.input(0).name) {}
-
+  using Lookup::Lookup;
   bool Moves(int input) const override { return input == 0; }
 
  protected:
-  // Input 1 as INT64 indices that are in range and not negative. They take turns among the
-  // `axis_count` axes of input 0 from `first_axis` on.
-  absl::StatusOr<Tensor> CheckedIndices(Call& call, int first_axis, int64_t axis_count = 1) const {
-    const Tensor& given = call.input(1);
-    RAGTIME_ASSIGN_OR_RETURN(Tensor checked, call.Allocate(DType::kInt64, given.shape()));
-    RAGTIME_RETURN_IF_ERROR(Dispatch<kIndices>(given.dtype(), [&]<typename T>(T) {
-      for (int64_t i = 0, count = given.size(); i < count; ++i) {
-        const int64_t axis = first_axis + i % axis_count;
-        const int64_t size = call.input(0).shape()[axis];
-        const int64_t index = given.data<T>()[i];
-        if (index < -size || index >= size) {
-          return Invalid("index {} is outside the {} {} of {:?}", index, size,
-                         axis == 0 ? "rows" : fmt::format("entries on axis {}", axis), table_name_);
-        }
-        checked.mutable_data<int64_t>()[i] = index < 0 ? index + size : index;
-      }
-      return absl::OkStatus();
-    }));
-    return checked;
-  }
-
   // Copies `count` blocks of `elements` each to the output, from the blocks that `source` names.
   static void CopyBlocks(Call& call, int64_t count, int64_t elements, const auto& source) {
     const int64_t bytes = elements * ElementBytes(call.input(0).dtype());
@@ -46,16 +24,13 @@ class Lookup : public Operator {
       }
     });
   }
-
- private:
-  const std::string table_name_;
 };
 
 }  // namespace
 
-class Gather : public Lookup {
+class Gather : public Gathering {
  public:
-  explicit Gather(NodeReader& node) : Lookup(node), axis_(node.Int("axis", 0)) {}
+  explicit Gather(NodeReader& node) : Gathering(node), axis_(node.Int("axis", 0)) {}
 
   absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
     RAGTIME_ASSIGN_OR_RETURN(const int axis, ResolveAxis(axis_, in[0].rank()));
@@ -85,38 +60,18 @@ class Gather : public Lookup {
   const int64_t axis_;
 };
 
-class GatherElements : public Lookup {
+class GatherElements : public Gathering {
  public:
-  explicit GatherElements(NodeReader& node) : Lookup(node), axis_(node.Int("axis", 0)) {}
+  explicit GatherElements(NodeReader& node) : Gathering(node), axis_(node.Int("axis", 0)) {}
 
   absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
-    RAGTIME_ASSIGN_OR_RETURN(const int axis, ResolveAxis(axis_, in[0].rank()));
-    bool fits = in[0].rank() == in[1].rank();
-    for (int i = 0; fits && i < in[0].rank(); ++i) {
-      const Dim spare = in[0].shape[i] - in[1].shape[i];
-      fits = i == axis || !spare.is_number() || spare.number() >= 0;
-    }
-    if (!fits) {
-      return Invalid("indices of shape {} do not fit data of shape {}", ToString(in[1].shape),
-                     ToString(in[0].shape));
-    }
     out[0].shape = in[1].shape;
-    return absl::OkStatus();
+    return CheckElements(in, axis_);
   }
 
   absl::Status Compute(Call& call) const override {
-    const int axis = AxisIn(call.input(0), axis_);
-    RAGTIME_ASSIGN_OR_RETURN(Tensor checked, CheckedIndices(call, axis));
-    auto* offsets = checked.mutable_data<int64_t>();
-    Strides strides = DenseStrides(call.input(0).shape());
-    const int64_t axis_stride = std::exchange(strides[axis], 0);
-    Walk(checked.shape(), {strides}).Visit([&](const Walk::Run& run) {
-      for (int64_t i = 0; i < run.count; ++i) {
-        int64_t& offset = offsets[run.position + i];
-        offset = offset * axis_stride + run.offsets[0] + i * run.steps[0];
-      }
-    });
-    CopyBlocks(call, checked.size(), 1, [&](int64_t i) { return offsets[i]; });
+    RAGTIME_ASSIGN_OR_RETURN(const Tensor offsets, ElementOffsets(call, axis_));
+    CopyBlocks(call, offsets.size(), 1, [&](int64_t i) { return offsets.data<int64_t>()[i]; });
     return absl::OkStatus();
   }
 
@@ -124,9 +79,9 @@ class GatherElements : public Lookup {
   const int64_t axis_;
 };
 
-class GatherND : public Lookup {
+class GatherND : public Gathering {
  public:
-  explicit GatherND(NodeReader& node) : Lookup(node), batch_rank_(node.Int("batch_dims", 0)) {}
+  explicit GatherND(NodeReader& node) : Gathering(node), batch_rank_(node.Int("batch_dims", 0)) {}
 
   absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
     const Dims& data = in[0].shape;

@@ -25,6 +25,16 @@ class LayerNormalization : public Operator {
     return absl::OkStatus();
   }
 
+  void Demand(Facts in, Demands& demands) const override {
+    const Dim* size = in[0].shape.end() - in[1].rank();
+    for (const Dim& scales : in[1].shape) {
+      if (scales.is_number() && scales != 1) demands.Equal(*size, scales);
+      ++size;
+    }
+  }
+
+  Work Describe(Facts /*in*/, Facts /*out*/) const override { return {"layer_norm"}; }
+
   std::optional<int> RowRank(Facts in) const override {
     const std::optional<int> rank = AxesFrom(axis_, in[0]);
     const auto shared = [&](const Fact& f) {

@@ -23,6 +23,14 @@ class Linear : public Operator {
     return absl::OkStatus();
   }
 
+  void Demand(Facts in, Demands& demands) const override {
+    demands.Equal(in[kX].shape.back(), weights_.depth);
+  }
+
+  Work Describe(Facts in, Facts /*out*/) const override {
+    return {"product", Product(in[kX].shape) * weights_.columns};
+  }
+
   std::optional<int> RowRank(Facts /*in*/) const override { return 1; }
 
   absl::StatusOr<std::vector<int>> Prepare(Facts in, WeightStore& store) override {

@@ -8,9 +8,41 @@
 namespace ragtime::ops {
 namespace {
 
-absl::StatusOr<Tensor> AllocatePacked(Call& call, kernels::Isa isa, int64_t depth,
-                                      int64_t columns) {
-  return call.Allocate(DType::kFloat32, {kernels::PackedSize(isa, depth, columns)});
+using kernels::Matrix;
+
+// Multiplies matrices of one shape. FP32 packs the right side, unless it is the last one again.
+class Multiplier {
+ public:
+  Multiplier(Call& call, kernels::Isa isa) : call_(call), isa_(isa) {}
+
+  absl::Status Multiply(Matrix<const double> a, Matrix<const double> b, double* output) {
+    MultiplyInParallel(a, b, nullptr, output, call_.parallel());
+    return absl::OkStatus();
+  }
+
+  absl::Status Multiply(Matrix<const float> a, Matrix<const float> b, float* output) {
+    if (!packed_.present()) {
+      RAGTIME_ASSIGN_OR_RETURN(
+          packed_, call_.Allocate(DType::kFloat32, {kernels::PackedSize(isa_, b.rows, b.columns)}));
+    }
+    if (std::exchange(last_, b.data) != b.data) {
+      weights_ = kernels::Pack(isa_, b, nullptr, packed_.mutable_data<float>());
+    }
+    RunInParallel({.input = a.data, .rows = a.rows, .weights = weights_, .output = output},
+                  call_.parallel());
+    return absl::OkStatus();
+  }
+
+ private:
+  Call& call_;
+  const kernels::Isa isa_;
+  Tensor packed_;
+  std::optional<const float*> last_;
+  kernels::PackedWeights weights_ = {};
+};
+
+Work ProductWork(const Fact& result, const Dim& depth) {
+  return {result.dtype == DType::kFloat32 ? "product" : "", Product(result.shape) * depth};
 }
 
 }  // namespace
@@ -35,26 +67,30 @@ class MatMul : public Operator {
     };
     const size_t batch_rank = std::max(batch_of(a).size(), batch_of(b).size());
 
-    RAGTIME_ASSIGN_OR_RETURN(Tensor packed, AllocatePacked(call, isa_, depth, columns));
-    kernels::Product product = {.rows = rows};
-    int64_t packed_matrix = -1;
-    Walk(Ints(call.output().shape()).first(batch_rank),
-         {BroadcastStrides(batch_of(a), batch_rank), BroadcastStrides(batch_of(b), batch_rank)})
-        .Visit([&](const Walk::Run& run) {
-          for (int64_t i = 0; i < run.count; ++i) {
-            const int64_t matrix = run.offsets[1] + i * run.steps[1];
-            if (std::exchange(packed_matrix, matrix) != matrix) {
-              product.weights =
-                  kernels::Pack(isa_, {b.data<float>() + matrix * depth * columns, depth, columns},
-                                nullptr, packed.mutable_data<float>());
-            }
-            product.input = a.data<float>() + (run.offsets[0] + i * run.steps[0]) * rows * depth;
-            product.output =
-                call.output().mutable_data<float>() + (run.position + i) * rows * columns;
-            RunInParallel(product, call.parallel());
-          }
-        });
-    return absl::OkStatus();
+    const Walk walk(
+        Ints(call.output().shape()).first(batch_rank),
+        {BroadcastStrides(batch_of(a), batch_rank), BroadcastStrides(batch_of(b), batch_rank)});
+    Multiplier multiplier(call, isa_);
+    absl::Status status;
+    Dispatch<kFloats>(a.dtype(), [&]<typename T>(T) {
+      walk.Visit([&](const Walk::Run& run) {
+        for (int64_t i = 0; i < run.count && status.ok(); ++i) {
+          const T* left = a.data<T>() + (run.offsets[0] + i * run.steps[0]) * rows * depth;
+          const T* right = b.data<T>() + (run.offsets[1] + i * run.steps[1]) * depth * columns;
+          T* output = call.output().mutable_data<T>() + (run.position + i) * rows * columns;
+          status = multiplier.Multiply({left, rows, depth}, {right, depth, columns}, output);
+        }
+      });
+    });
+    return status;
+  }
+
+  void Demand(Facts in, Demands& demands) const override {
+    demands.Equal(in[0].shape.back(), in[1].shape[std::max(in[1].rank() - 2, 0)]);
+  }
+
+  Work Describe(Facts in, Facts out) const override {
+    return ProductWork(out[0], in[0].shape.back());
   }
 
  private:
@@ -83,36 +119,44 @@ class Gemm : public Operator {
   }
 
   absl::Status Compute(Call& call) const override {
+    return Dispatch<kFloats>(call.output().dtype(), [&]<typename T>(T) { return Run<T>(call); });
+  }
+
+  void Demand(Facts in, Demands& demands) const override {
+    demands.Equal(Depth(in), in[1].shape[transpose_b_ ? 1 : 0]);
+  }
+
+  Work Describe(Facts in, Facts out) const override { return ProductWork(out[0], Depth(in)); }
+
+ private:
+  const Dim& Depth(Facts in) const { return in[0].shape[transpose_a_ ? 0 : 1]; }
+
+  template <typename T>
+  absl::Status Run(Call& call) const {
     Tensor& y = call.output();
     const int64_t rows = y.shape()[0];
     Tensor a = call.input(0);
     if (transpose_a_) {
-      RAGTIME_ASSIGN_OR_RETURN(a, call.Allocate(DType::kFloat32, {rows, a.shape()[0]}));
-      CopyStrided(a.shape(), sizeof(float), call.input(0).data(), {1, rows}, a.mutable_data(),
+      RAGTIME_ASSIGN_OR_RETURN(a, call.Allocate(y.dtype(), {rows, a.shape()[0]}));
+      CopyStrided(a.shape(), sizeof(T), call.input(0).data(), {1, rows}, a.mutable_data(),
                   DenseStrides(a.shape()));
     }
     const Tensor& stored = call.input(1);
-    kernels::Matrix<const float> b = {stored.data<float>(), stored.shape()[0], stored.shape()[1]};
+    Matrix<const T> b = {stored.data<T>(), stored.shape()[0], stored.shape()[1]};
     if (transpose_b_) b = b.Transposed();
+    RAGTIME_RETURN_IF_ERROR(
+        Multiplier(call, isa_).Multiply({a.data<T>(), rows, b.rows}, b, y.mutable_data<T>()));
 
-    RAGTIME_ASSIGN_OR_RETURN(Tensor packed, AllocatePacked(call, isa_, b.rows, b.columns));
-    RunInParallel({.input = a.data<float>(),
-                   .rows = rows,
-                   .weights = kernels::Pack(isa_, b, nullptr, packed.mutable_data<float>()),
-                   .output = y.mutable_data<float>()},
-                  call.parallel());
-
-    const Tensor c = call.has_input(2) && beta_ != 0 ? call.input(2) : Tensor::Of<float>({}, {0});
+    const Tensor c = call.has_input(2) && beta_ != 0 ? call.input(2) : Tensor::Of<T>({}, {0});
     Walk(y.shape(), {BroadcastStrides(c.shape(), 2)}).Visit([&](const Walk::Run& run) {
-      float* to = y.mutable_data<float>() + run.position;
+      T* to = y.mutable_data<T>() + run.position;
       for (int64_t i = 0; i < run.count; ++i) {
-        to[i] = alpha_ * to[i] + beta_ * c.data<float>()[run.offsets[0] + i * run.steps[0]];
+        to[i] = alpha_ * to[i] + beta_ * c.data<T>()[run.offsets[0] + i * run.steps[0]];
       }
     });
     return absl::OkStatus();
   }
 
- private:
   const kernels::Isa isa_;
   const float alpha_;
   const float beta_;

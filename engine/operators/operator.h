@@ -5,6 +5,7 @@
 #define ENGINE_OPERATORS_OPERATOR_H_
 
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -13,6 +14,21 @@
 #include "engine/operators/weight_store.h"
 
 namespace ragtime {
+
+// What a node needs of its inputs' sizes, beyond what it can refuse while they are symbols.
+struct Demands {
+  void Equal(const Dim& a, const Dim& b) { equal.emplace_back(a, b); }
+
+  std::vector<std::pair<Dim, Dim>> equal;
+  std::vector<Dim> steps;    // Sizes that it takes for a sequence's length.
+  std::vector<Dim> batches;  // Sizes that it takes for a number of sequences' states.
+};
+
+// For people: how a node is computed.
+struct Work {
+  std::string_view kernel;  // Empty for plain C++.
+  Dim multiply_adds = 0;    // For a node that is mostly products.
+};
 
 // One node, with its attributes read and its types checked. After Prepare it is immutable, and
 // many threads use it at once. Most operators need only Infer and Compute.
@@ -33,6 +49,8 @@ class Operator {
 
   // True if the one output is input 0 under another shape. Compute is then never called.
   virtual bool Aliases() const { return false; }
+  // The same, for an input 0 of this shape. It saves the copy if it holds for all the items.
+  virtual bool AliasesFor(Ints /*shape*/) const { return Aliases(); }
 
   // Lets one call serve many items. Call the last `RowRank` axes of each input that is not a
   // constant a row. By returning a rank, an operator promises that each row of its outputs comes
@@ -44,6 +62,11 @@ class Operator {
   virtual absl::StatusOr<std::vector<int>> Prepare(Facts /*in*/, WeightStore& /*store*/) {
     return std::vector<int>();
   }
+
+  // Lets validation fix a size that the file leaves open. Called with inputs that Infer accepted.
+  virtual void Demand(Facts /*in*/, Demands& /*demands*/) const {}
+
+  virtual Work Describe(Facts /*in*/, Facts /*out*/) const { return {}; }
 
   // The last two let validation follow sizes through a model's shape arithmetic. An operator that
   // only copies elements of an input around says so; any other may work out its output's elements.

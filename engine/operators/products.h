@@ -15,6 +15,10 @@ absl::StatusOr<Dims> ProductShape(DimSpan a, DimSpan b);
 
 void RunInParallel(const kernels::Product& product, Parallel& parallel);
 
+// output = a * b + bias, in plain C++. The output is dense, and `bias` may be null.
+void MultiplyInParallel(kernels::Matrix<const double> a, kernels::Matrix<const double> b,
+                        const double* bias, double* output, Parallel& parallel);
+
 }  // namespace ragtime::ops
 
 #endif  // ENGINE_OPERATORS_PRODUCTS_H_

@@ -18,6 +18,15 @@ class Transpose : public Operator {
     return absl::OkStatus();
   }
 
+  // Axes of size 1 can go anywhere, as a batch of one does around a recurrent operator.
+  bool AliasesFor(Ints shape) const override {
+    int64_t last = -1;
+    for (const int64_t axis : TransposeOrder(order_, static_cast<int>(shape.size()))) {
+      if (shape[axis] != 1 && std::exchange(last, axis) > axis) return false;
+    }
+    return true;
+  }
+
   absl::Status Compute(Call& call) const override {
     const Tensor& from = call.input(0);
     Tensor& to = call.output();

@@ -42,6 +42,10 @@ class Vector : public Scalar<Op, kTypes> {
     return absl::OkStatus();
   }
 
+  Work Describe(Facts in, Facts /*out*/) const override {
+    return {in[0].dtype == DType::kFloat32 ? "unary" : ""};
+  }
+
  private:
   const kernels::Isa isa_;
 };
@@ -134,6 +138,8 @@ class Gelu : public Elementwise {
     RunKernel(call, isa_, function_);
     return absl::OkStatus();
   }
+
+  Work Describe(Facts /*in*/, Facts /*out*/) const override { return {"unary"}; }
 
  private:
   const kernels::Isa isa_;

@@ -12,6 +12,8 @@ constexpr int64_t kAlwaysAffordableBytes = 4 << 20;
 // The node's outputs, or none if they have to wait for a request.
 absl::StatusOr<std::vector<Tensor>> Fold(const Graph& graph, const Node& node, const Operator& op) {
   std::vector<Tensor> outputs;
+  // A constant has no layout, and UnpackSequence needs its input to keep one.
+  if (graph.fact(node.outputs[0]).layout >= kFirstNested) return outputs;
   if (node.outputs.size() == 1) {
     if (auto sizes = TensorFromContents(graph.fact(node.outputs[0]))) return std::vector{*sizes};
   }

@@ -75,7 +75,7 @@ void FuseProducts(const Graph& graph, const Matcher& match, Node& node) {
   const Node* softmax =
       guarded != nullptr ? guarded : match.SoleProducer(node.inputs[0], "Softmax");
   const Fact& result = graph.fact(node.outputs[0]);
-  if (softmax == nullptr || !result.has_rank) return;
+  if (softmax == nullptr || !result.has_rank || result.dtype != DType::kFloat32) return;
   const auto axis = softmax->Get<int64_t>("axis", softmax->opset < 13 ? 1 : -1);
   const std::optional<Scores> scores = MatchScores(match, softmax->inputs[0]);
   if (!scores || AxesFrom(axis, graph.fact(softmax->inputs[0])) != 1) return;

@@ -11,7 +11,8 @@ constexpr std::string_view kFused = "ragtime.Linear";
 enum Input { kX, kWeights, kBias, kResidual };
 
 bool IsWeights(const Fact& fact) {
-  return fact.known() && fact.rank() == 2 && fact.tensor->size() > 0;
+  return fact.known() && fact.dtype == DType::kFloat32 && fact.rank() == 2 &&
+         fact.tensor->size() > 0;
 }
 
 bool IsBias(const Fact& fact, const Fact& product) {

@@ -6,7 +6,6 @@
 namespace ragtime {
 
 absl::Status Rewrite(Graph& graph, const Target& target) {
-  RAGTIME_RETURN_IF_ERROR(CheckOperators(graph));
   RAGTIME_RETURN_IF_ERROR(FoldConstants(graph, target));
   for (const auto pass : {DropIdentities, MergeDuplicates, UnwrapTransposes, SimplifyReshapes,
                           FuseLayerNorm, FuseGelu, FuseAttention, FuseLinear, MergeDuplicates}) {

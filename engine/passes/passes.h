@@ -10,7 +10,7 @@
 
 namespace ragtime {
 
-// Validates the graph and runs all the passes. The facts are up to date afterwards.
+// Runs all the passes. The facts are up to date afterwards.
 absl::Status Rewrite(Graph& graph, const Target& target);
 
 // Computes what depends on no request, unless the result is much larger than its inputs.

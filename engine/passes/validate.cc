@@ -1,5 +1,6 @@
 #include "engine/passes/validate.h"
 
+#include <algorithm>
 #include <set>
 
 #include "absl/strings/escaping.h"
@@ -31,13 +32,17 @@ absl::Status CheckOperators(const Graph& graph) {
 }
 
 absl::Status Validate(Graph& graph, const Target& target) {
-  Validator validator(graph, target);
-  for (const Node& node : graph.nodes) RAGTIME_RETURN_IF_ERROR(validator.Visit(node).status());
-  return absl::OkStatus();
+  while (true) {
+    Validator validator(graph, target);
+    for (const Node& node : graph.nodes) RAGTIME_RETURN_IF_ERROR(validator.Visit(node).status());
+    if (!validator.fixed_a_size()) return validator.Finish();
+  }
 }
 
-Validator::Validator(Graph& graph, const Target& target) : graph_(graph), target_(target) {
+Validator::Validator(Graph& graph, const Target& target)
+    : graph_(graph), target_(target), layouts_(graph) {
   for (const Graph::Input& input : graph.inputs) {
+    graph.values[input.value].fact.layout = kInputsLayout;
     for (Dim& size : graph.values[input.value].fact.shape) {
       if (!size.is_number()) size = symbols_.Fresh(Dim::kData);
     }
@@ -47,13 +52,39 @@ Validator::Validator(Graph& graph, const Target& target) : graph_(graph), target
 absl::StatusOr<std::unique_ptr<Operator>> Validator::Visit(const Node& node) {
   absl::StatusOr<std::unique_ptr<Operator>> op = MakeOperator(graph_, node, target_);
   if (!op.ok()) return Within(node.Label(), op.status());
+  RAGTIME_RETURN_IF_ERROR(Within(node.Label(), layouts_.CheckInputs(node, **op)));
+  const FactList in = graph_.InputFacts(node);
   absl::StatusOr<FactList> facts =
-      InferFacts(**op, graph_.InputFacts(node), static_cast<int>(node.outputs.size()), symbols_);
+      InferFacts(**op, in, static_cast<int>(node.outputs.size()), symbols_);
   if (!facts.ok()) return Within(node.Label(), facts.status());
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     graph_.values[node.outputs[i]].fact = std::move((*facts)[i]);
   }
+  layouts_.NoteOutputs(node);
+
+  Demands demands;
+  if (std::ranges::all_of(in, &Fact::has_rank)) (*op)->Demand(in, demands);
+  Meet(demands);
   return op;
+}
+
+void Validator::Meet(const Demands& demands) {
+  for (Graph::Input& input : graph_.inputs) {
+    Dims& shape = graph_.values[input.value].fact.shape;
+    for (int axis = 0; axis < std::ssize(shape); ++axis) {
+      const Dim open = shape[axis];
+      if (open.is_number()) continue;
+      if (std::ranges::count(demands.steps, open) > 0) input.steps_axis = axis;
+      if (std::ranges::count(demands.batches, open) > 0) input.batch_axis = axis;
+      for (auto [size, needed] : demands.equal) {
+        if (size.is_number()) std::swap(size, needed);
+        const Dim factor = size / open;  // Above 1 after a Flatten, for one.
+        if (!needed.is_number() || !factor.is_number() || factor.number() < 1) continue;
+        shape[axis] = needed / factor;
+        fixed_a_size_ = true;
+      }
+    }
+  }
 }
 
 }  // namespace ragtime

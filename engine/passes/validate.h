@@ -9,6 +9,7 @@
 #include "engine/graph/graph.h"
 #include "engine/operators/operator.h"
 #include "engine/operators/target.h"
+#include "engine/passes/layouts.h"
 
 namespace ragtime {
 
@@ -16,7 +17,8 @@ namespace ragtime {
 absl::Status CheckOperators(const Graph& graph);
 
 // Checks every node, and sets the fact of every value. Each dynamic axis of each input gets a
-// symbol of its own, so the facts hold for any request.
+// symbol of its own, so the facts hold for any request. An axis for which a node allows only one
+// size gets that size.
 absl::Status Validate(Graph& graph, const Target& target);
 
 // The same, one node at a time and in order.
@@ -26,10 +28,19 @@ class Validator {
 
   absl::StatusOr<std::unique_ptr<Operator>> Visit(const Node& node);
 
+  // Once all nodes have been visited.
+  absl::Status Finish() const { return layouts_.CheckOutputs(); }
+  // Whether an input's axis got a size, which the facts of earlier nodes may not show.
+  bool fixed_a_size() const { return fixed_a_size_; }
+
  private:
+  void Meet(const Demands& demands);
+
   Graph& graph_;
   const Target target_;
   Symbols symbols_;
+  LayoutChecker layouts_;
+  bool fixed_a_size_ = false;
 };
 
 }  // namespace ragtime

@@ -34,8 +34,8 @@ struct Queueing {
 
 struct Request {
   std::shared_ptr<const Model> model;
-  std::vector<Item> items;    // At least one. They have passed the checks of model/items.h.
-  std::vector<int> outputs;   // Which of the model's outputs to return.
+  std::vector<Item> items;  // At least one. They have passed the checks of model/items.h.
+  std::vector<Wanted> outputs;
   bool of_sequences = false;  // Whether errors call the items "sequence 0" and so on.
   Queueing queueing;
   // Called on a worker after each minibatch that this request leads, before any of its answers.

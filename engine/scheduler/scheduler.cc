@@ -88,14 +88,12 @@ void Scheduler::ShareFailures(const Minibatch& minibatch, Layout& layout) {
 
 // Results leave the arena, which would otherwise be held by requests that wait for other items.
 void Scheduler::Deliver(const Minibatch::Member& member, const Run& run, int item) {
-  Arena heap;
+  const Request& request = member.job->request();
   std::vector<Tensor> results;
-  for (const int output : member.job->request().outputs) {
-    const Tensor& result = run.output(item, output);
-    absl::StatusOr<Tensor> copy =
-        Tensor::Allocate(result.dtype(), result.shape(), heap, member.job->budget());
+  for (const auto& [output, reduction] : request.outputs) {
+    absl::StatusOr<Tensor> copy = reduction.Apply(request.model->signature().outputs[output],
+                                                  run.output(item, output), member.job->budget());
     if (!copy.ok()) return Cancel(*member.job, copy.status());
-    std::copy_n(result.data(), result.byte_size(), copy->mutable_data());
     results.push_back(*std::move(copy));
   }
   member.job->Deliver(member.item, std::move(results));

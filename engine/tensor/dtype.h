@@ -57,9 +57,11 @@ inline constexpr TypeSet kBools = {DType::kBool};
 inline constexpr TypeSet kFloats = {DType::kFloat32, DType::kFloat64};
 inline constexpr TypeSet kIndices = {DType::kInt32, DType::kInt64};
 inline constexpr TypeSet kWideNumbers = kFloats | kIndices;
+inline constexpr TypeSet kIntegers =
+    kIndices | TypeSet{DType::kInt8,   DType::kInt16,  DType::kUint8,
+                       DType::kUint16, DType::kUint32, DType::kUint64};
 inline constexpr TypeSet kSigned = kWideNumbers | TypeSet{DType::kInt8, DType::kInt16};
-inline constexpr TypeSet kNumbers =
-    kSigned | TypeSet{DType::kUint8, DType::kUint16, DType::kUint32, DType::kUint64};
+inline constexpr TypeSet kNumbers = kFloats | kIntegers;
 inline constexpr TypeSet kComputable = kNumbers | kBools;
 inline constexpr TypeSet kAnyType = kComputable | TypeSet{DType::kFloat16, DType::kBfloat16};
 

@@ -6,6 +6,15 @@
 
 namespace ragtime {
 
+std::vector<int> Layout::LiveItems() const {
+  std::vector<int> items;
+  items.reserve(size());
+  for (int i = 0; i < size(); ++i) {
+    if (live(i)) items.push_back(i);
+  }
+  return items;
+}
+
 Ragged AllocateRagged(Layout& layout, DType dtype, absl::FunctionRef<Shape(int item)> shape_of,
                       Arena& arena) {
   std::vector<Shape> shapes(layout.size());
@@ -38,14 +47,14 @@ Ragged AllocateRagged(Layout& layout, DType dtype, absl::FunctionRef<Shape(int i
   return value;
 }
 
-Ragged Pack(Layout& layout, DType dtype, absl::FunctionRef<const Tensor&(int item)> tensor_of,
-            Arena& arena) {
-  Ragged value = AllocateRagged(
-      layout, dtype, [&](int i) { return tensor_of(i).shape(); }, arena);
-  for (int i = 0; i < layout.size(); ++i) {
-    if (layout.live(i)) {
-      std::memcpy(value[i].mutable_data(), tensor_of(i).data(), value[i].byte_size());
-    }
+Ragged Pack(Layout& layout, const Ragged& scattered, Arena& arena) {
+  const std::vector<int> items = layout.LiveItems();
+  if (items.empty()) return Ragged(layout.size());
+  const auto shape_of = [&](int i) { return scattered[i].shape(); };
+  Ragged value = AllocateRagged(layout, scattered[items[0]].dtype(), shape_of, arena);
+  for (const int i : items) {
+    if (layout.live(i))
+      std::memcpy(value[i].mutable_data(), scattered[i].data(), value[i].byte_size());
   }
   return value;
 }

@@ -21,7 +21,13 @@ class Layout {
     std::string name;                     // For errors, such as "sequence 2". May be empty.
   };
 
+  Layout() = default;
   explicit Layout(std::vector<Item> items) : items_(std::move(items)), statuses_(items_.size()) {}
+
+  void Add(Item item) {
+    items_.push_back(std::move(item));
+    statuses_.emplace_back();
+  }
 
   int size() const { return static_cast<int>(items_.size()); }
   const Item& item(int i) const { return items_[i]; }
@@ -31,6 +37,7 @@ class Layout {
   void FailUnlessOk(int i, const absl::Status& status) { statuses_[i].Update(status); }
   bool live(int i) const { return statuses_[i].ok(); }
   const absl::Status& status(int i) const { return statuses_[i]; }
+  std::vector<int> LiveItems() const;
 
  private:
   std::vector<Item> items_;
@@ -46,8 +53,7 @@ Ragged AllocateRagged(Layout& layout, DType dtype, absl::FunctionRef<Shape(int i
                       Arena& arena);
 
 // Copies the live items' tensors, from wherever they are, into one ragged value.
-Ragged Pack(Layout& layout, DType dtype, absl::FunctionRef<const Tensor&(int item)> tensor_of,
-            Arena& arena);
+Ragged Pack(Layout& layout, const Ragged& scattered, Arena& arena);
 
 }  // namespace ragtime
 

@@ -18,11 +18,18 @@ absl::StatusOr<Tensor> PaddingScalar(DType dtype, double value);
 // [N, the largest size of each axis...]. There must be at least one item.
 absl::StatusOr<Shape> PaddedShape(absl::Span<const Tensor> items);
 
-// Writes a tensor of the `padded` shape, with each item at the start of every axis.
-void WritePadded(absl::Span<const Tensor> items, Ints padded, const Tensor& padding, std::byte* to);
+// Writes a tensor of the `padded` shape, which has its N at `batch_axis`. Each item lies at the
+// start of every other axis.
+void WritePadded(absl::Span<const Tensor> items, Ints padded, int batch_axis, const Tensor& padding,
+                 std::byte* to);
 
-// Writes [N, longest] bools, which are true within each item's length along its `axis`.
-void WriteMask(absl::Span<const Tensor> items, int axis, int64_t longest, std::byte* to);
+// Writes [N, longest] elements: 1 within each item's length along its `axis`, and else 0.
+void WriteMask(absl::Span<const Tensor> items, int axis, int64_t longest, DType dtype,
+               std::byte* to);
+
+// These fail unless a length, or each of a list, is from 0 to `steps`.
+absl::Status CheckLength(int64_t length, int64_t steps);
+absl::Status CheckLengths(const Tensor& lengths, int64_t steps);
 
 }  // namespace ragtime
 

@@ -65,6 +65,14 @@ TEST_F(ClientTest, GetsValuesMaskAndLengths) {
   EXPECT_THAT(output.Values<double>(), Fails(StatusCode::kInvalidArgument, "FP32"));
 }
 
+TEST_F(ClientTest, AsksForAReduction) {
+  const Prediction prediction = Must(client_.Predict(
+      Request("spaces").Add("", Bytes("itis")).Add("", Bytes("thefile")).Reduce("", v1::ARGMAX)));
+  EXPECT_THAT(Must(prediction.Find("space_before")->Values<int64_t>()), ElementsAre(2, 3));
+  EXPECT_THAT(Must(prediction.Find("space_before.score")->Values<float>()),
+              testing::Each(testing::Gt(0.5)));
+}
+
 TEST_F(ClientTest, CallsBack) {
   Request request("spaces");
   request.Add("", Bytes("word"));

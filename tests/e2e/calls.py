@@ -12,7 +12,7 @@ import onnxruntime
 import pytest
 import tritonclient.grpc as triton
 from ragtime_client import RagtimeError
-from tritonclient.utils import np_to_triton_dtype
+from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 from examples.local_server import BIN
 
@@ -55,6 +55,15 @@ def refusal(code, *words):
         assert word in caught.value.message
 
 
+@contextmanager
+def triton_refusal(code, *words):
+    with pytest.raises(InferenceServerException) as caught:
+        yield
+    assert caught.value.status() == f"StatusCode.{code}", caught.value
+    for word in words:
+        assert word in caught.value.message()
+
+
 def triton_inputs(feed):
     return [
         triton.InferInput(name, x.shape, np_to_triton_dtype(x.dtype)).set_data_from_numpy(x)
@@ -81,11 +90,18 @@ def run(program, *arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
 
 
+def complaint(*arguments):
+    """Why a model does not load."""
+    result = run("ragtime-server", "--check", *arguments)
+    assert result.returncode == 1
+    return result.stderr
+
+
 def planned_operators(path):
     """How many steps of each kind a model's plan has."""
     result = run("ragtime-server", "--check", path)
     assert result.returncode == 0, result.stderr
-    return Counter(re.findall(r"^  (\S+) +(?:alias|row-wise|per item)", result.stdout, re.M))
+    return Counter(re.findall(r"^  \S.* = (\S+?)\(", result.stdout, re.M))
 
 
 def assert_fused_bert(path, layers):

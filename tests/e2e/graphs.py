@@ -4,6 +4,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+OURS = ("ToSequence", "ToSequenceLike", "UnpackSequence")
+
 
 class Graph:
     def __init__(self, opset=21, seed=0):
@@ -40,6 +42,8 @@ class Graph:
         ]
         name = f"{op}{len(self.proto.node)}"
         results = [f"{name}.{index}" for index in range(outputs)]
+        if op in OURS:
+            attributes["domain"] = "ai.ragtime"
         self.proto.node.append(helper.make_node(op, names, results, name, **attributes))
         return results[0] if outputs == 1 else results
 
@@ -47,7 +51,7 @@ class Graph:
         return lambda *inputs, **attributes: self.node(op, *inputs, **attributes)
 
     def model(self):
-        opsets = [helper.make_opsetid("", self.opset)]
+        opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid("ai.ragtime", 1)]
         return helper.make_model(self.proto, opset_imports=opsets, ir_version=10)
 
     def save(self, path, **options):

@@ -88,6 +88,21 @@ def reshaper():
     return g.output("mean", g.ReduceMean(x, [1], keepdims=0))
 
 
+def lstm(time_first=False):
+    """Returns [steps, batch, 8] and a state [2, batch, 4]. It may take them like that, too."""
+    g = Graph()
+    if time_first:
+        x, state = (
+            g.input("x", "float32", ["steps", "batch", 5]),
+            g.input("h0", "float32", [2, "batch", 4]),
+        )
+    else:
+        x, state = g.Transpose(g.input("x", "float32", [*TOKENS, 5]), perm=[1, 0, 2]), None
+    inputs = (x, g.weights(2, 16, 5), g.weights(2, 16, 4), None, None, state)
+    y, h = g.LSTM(*inputs, outputs=2, direction="bidirectional", hidden_size=4)
+    return g.output("y", g.Reshape(g.Transpose(y, perm=[0, 2, 1, 3]), [0, 0, 8])).output("h", h)
+
+
 def nonzero():
     g = Graph()
     places = g.Gather(g.NonZero(g.input("x", "int64", TOKENS)), [1])
@@ -135,8 +150,10 @@ SERVED = {
     "double_one": lambda: double(batch=1),
     "expander": expander,
     "late_lookup": late_lookup,
+    "lstm": lstm,
     "nonzero": nonzero,
     "reshaper": reshaper,
     "scaler": scaler,
     "slow": slow,
+    "time_first_lstm": lambda: lstm(time_first=True),
 }

@@ -193,6 +193,30 @@ def selecting():
         yield Case("NonZero", values(*shape, dtype="bool").astype(dtype))
 
 
+def ranking():
+    for dtype, axis in product(WIDE, [0, -1]):
+        x = values(3, 4, 6, dtype=dtype).round()  # With ties.
+        for op, last in product(["ArgMax", "ArgMin"], [0, 1]):
+            yield Case(op, x, axis=axis, keepdims=last, select_last_index=last)
+        for k, largest in [(1, 1), (3, 0), (0, 1)]:
+            yield Case("TopK", x, [k], axis=axis, largest=largest, outputs=2)
+    yield Case("TopK", values(2, 5), opset=9, k=2, outputs=2)
+    for reduction, dtype in product(["none", "add", "mul", "max", "min"], ["float32", "int64"]):
+        indices = [[0, -1, 2], [3, 3 if reduction != "none" else 0, 1]]
+        data, updates = values(2, 4, dtype=dtype), values(2, 3, dtype=dtype)
+        yield Case("ScatterElements", data, indices, updates, axis=1, reduction=reduction)
+
+
+def doubles():
+    for op, dtype, axis in product(["Softmax", "LogSoftmax"], FLOATS, [0, 1, -1]):
+        yield Case(op, values(2, 3, 5, dtype=dtype), axis=axis)
+        yield Case(op, values(2, 3, 5, dtype=dtype), axis=axis, opset=11)
+    for a, b in [((2, 3, 4), (4, 5)), ((4,), (2, 4, 5)), ((2, 0), (0, 3))]:
+        yield Case("MatMul", values(*a, dtype="float64"), values(*b, dtype="float64"))
+    operands = [values(*shape, dtype="float64") for shape in [(4, 3), (5, 4), (5,)]]
+    yield Case("Gemm", *operands, transA=1, transB=1, alpha=0.5, beta=2.0)
+
+
 def generating():
     for dtype, bounds in product(WIDE, [(0, 7, 1), (10, -3, -4), (5, 5, 1), (5, 0, 2)]):
         yield Case("Range", *np.array(bounds, dtype))
@@ -202,5 +226,15 @@ def generating():
         yield Case("ConstantOfShape", [2, 3], value=numpy_helper.from_array(value))
 
 
-FAMILIES = (elementwise, broadcasting, products, over_axes, reshaping, selecting, generating)
+FAMILIES = (
+    elementwise,
+    broadcasting,
+    products,
+    over_axes,
+    reshaping,
+    selecting,
+    ranking,
+    doubles,
+    generating,
+)
 CASES = [case for family in FAMILIES for case in family()]

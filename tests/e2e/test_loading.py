@@ -10,7 +10,7 @@ from ragtime_client import Client
 
 from examples.local_server import LocalServer
 from tests.e2e import models
-from tests.e2e.calls import assert_same_bits, http_get, refusal, run
+from tests.e2e.calls import assert_same_bits, complaint, http_get, refusal, run
 from tests.e2e.graphs import Graph
 
 EXTERNAL = {"save_as_external_data": True, "location": "weights.bin", "size_threshold": 0}
@@ -21,12 +21,6 @@ def check(*paths):
     result = run("ragtime-server", "--check", *paths)
     assert result.returncode == 0, result.stderr
     return dict(re.findall(r"^(\S+), version (\d+):", result.stdout, re.M))
-
-
-def complaint(*paths):
-    result = run("ragtime-server", "--check", *paths)
-    assert result.returncode == 1
-    return result.stderr
 
 
 @pytest.mark.parametrize(

@@ -21,13 +21,13 @@ class RandomNetwork {
     std::vector layers = {&Self::Dense,     &Self::Dense,           &Self::Residual,
                           &Self::Norm,      &Self::SoftmaxOverTime, &Self::CentreOverTime,
                           &Self::Attention, &Self::MixOverTime,     &Self::Elementwise,
-                          &Self::Stride,    &Self::KeepSomeSteps};
+                          &Self::Stride,    &Self::KeepSomeSteps,   &Self::Recur};
     for (int i = 0; i < 6; ++i) (this->*layers[random_.Int(0, std::ssize(layers) - 1)])();
   }
 
   std::shared_ptr<const Model> Load(kernels::Isa isa, int64_t max_rows) const {
     Settings settings = {.max_rows = max_rows};
-    if (!batched_) settings.batch_axis.reset();
+    if (!batched_) settings.batch_axis.emplace(std::nullopt);
     return g_.Load(x_, settings, {.isa = isa});
   }
 
@@ -89,6 +89,18 @@ class RandomNetwork {
     x_ = g_("Reshape", {mixed, g_.List(WithBatch({0, width_}, 0))});
   }
 
+  void Recur() {
+    constexpr std::pair<const char*, int> kCells[] = {{"LSTM", 4}, {"GRU", 3}, {"RNN", 1}};
+    const auto [op, gates] = kCells[random_.Int(0, 2)];
+    const int64_t units = random_.Int(1, 40);
+    const ValueId x = batched_ ? x_ : g_("Unsqueeze", {x_, g_.List({0})});
+    const ValueId y =
+        g_(op, {x, g_.Weights({2, gates * units, width_}), g_.Weights({2, gates * units, units})},
+           {{"direction", "bidirectional"}, {"layout", int64_t{1}}});
+    width_ = 2 * units;
+    x_ = g_("Reshape", {y, g_.List(WithBatch({-1, width_}, 0))});
+  }
+
   // How many depends on the data, but at least one.
   void KeepSomeSteps() {
     const ValueId sums =
@@ -111,7 +123,7 @@ std::future<std::vector<Tensor>> Submit(Scheduler& scheduler, std::shared_ptr<co
                                         std::vector<Item> items,
                                         std::atomic<int>& shared_minibatches) {
   const auto answer = std::make_shared<std::promise<absl::StatusOr<Results>>>();
-  Request request = {std::move(model), std::move(items), {0}};
+  Request request = {std::move(model), std::move(items), {{0}}};
   request.observer = [&](const Minibatch& minibatch, StepTimes) {
     shared_minibatches += int{minibatch.members.size() > 1};
   };

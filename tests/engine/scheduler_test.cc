@@ -33,7 +33,7 @@ class SchedulerTest : public testing::Test {
  protected:
   void Start(const Scheduler::Options& options = {}) {
     scheduler_.emplace(options);
-    scheduler_->Submit({model_, {Ids(1)}, {0}}, [this](const auto&...) {
+    scheduler_->Submit({model_, {Ids(1)}, {{0}}}, [this](const auto&...) {
       held_.count_down();
       released_.wait();
     });
@@ -43,7 +43,7 @@ class SchedulerTest : public testing::Test {
   std::shared_ptr<Job> Submit(const std::string& name, std::vector<Item> items,
                               const Queueing& queueing = {},
                               const std::shared_ptr<const Model>& model = nullptr) {
-    Request request = {model ? model : model_, std::move(items), {0}, true, queueing};
+    Request request = {model ? model : model_, std::move(items), {{0}}, true, queueing};
     request.observer = [this](const Minibatch& minibatch, StepTimes) {
       rows_.push_back(minibatch.rows);
     };
@@ -184,8 +184,8 @@ TEST(SchedulerRaceTest, EachRequestIsAnsweredOnceThoughCancellingRacesFinishing)
     Scheduler scheduler({.threads = 3});
     std::shared_ptr<Job> last;
     for (std::atomic<int>& count : answers) {
-      auto job =
-          scheduler.Submit({model, std::vector(3, Ids(5)), {0}}, [&](const auto&...) { ++count; });
+      auto job = scheduler.Submit({model, std::vector(3, Ids(5)), {{0}}},
+                                  [&](const auto&...) { ++count; });
       if (last != nullptr) scheduler.Cancel(*last, absl::CancelledError());
       last = std::move(job);
     }

@@ -79,7 +79,8 @@ TEST_P(ProductTest, MatchesReferenceOverSeveralBlocksOfRows) {
 
 TEST_P(ProductTest, RowHasTheSameBitsAtEveryPosition) {
   for (int rows = 1; rows <= 40; ++rows) {
-    const Problem problem(random_, rows == 40 ? 130 : rows, random_.Int(1, 50), random_.Int(1, 90));
+    const Problem problem(random_, rows == 40 ? 130 : rows, random_.Int(1, 50),
+                          random_.Int(1, 200));
     const std::vector<float> together = problem.Run(isa(), 0, problem.rows, random_.Int(1, 5));
     for (int64_t row = 0; row < problem.rows; ++row) {
       ASSERT_TRUE(SameBits(problem.Run(isa(), row, 1, 1000).data(),

@@ -16,7 +16,7 @@ from ragtime_client._replies import (
     decode_model_info,
     decode_model_states,
 )
-from ragtime_client._requests import Sequences, encode_request
+from ragtime_client._requests import Sequences, encode_outputs, encode_request
 
 _SERVING = 1
 
@@ -81,6 +81,8 @@ class Client:
         outputs: Iterable[str] | None = None,
         padding_value: float | Mapping[str, float] = 0,
         mask: bool = True,
+        reduce: str | Mapping[str, str] | None = None,
+        normalize: bool | Mapping[str, bool] = False,
         version: str = "",
         priority: int = 0,
         timeout: float | None = None,
@@ -93,12 +95,17 @@ class Client:
                 sequences, if the model needs one input. Arrays must have the model's type, while
                 plain lists are converted.
             outputs: Which outputs to return; by default, all.
-            padding_value: One for all outputs, or one for each name in `outputs`.
+            padding_value: One for all outputs, or one for each name in `outputs`. So are `reduce`
+                and `normalize`.
             mask: Whether to return masks.
+            reduce: "mean", "max", "first" or "last" pools each sequence's real steps. "argmax"
+                picks along the last axis, and adds the output "NAME.score".
+            normalize: Scales results to an L2 norm of 1, or makes a score its softmax probability.
             version: By default, the highest.
             priority: Among the model's requests that wait, 1 goes first.
         """
-        request = encode_request(model, version, priority, inputs, outputs, padding_value, mask)
+        wanted = encode_outputs(outputs, padding_value, mask, reduce, normalize)
+        request = encode_request(model, version, priority, inputs, wanted)
         with _plain_errors():
             return Prediction(self._stub.call("Predict", request, timeout))
 
@@ -142,11 +149,14 @@ class AsyncClient:
         outputs: Iterable[str] | None = None,
         padding_value: float | Mapping[str, float] = 0,
         mask: bool = True,
+        reduce: str | Mapping[str, str] | None = None,
+        normalize: bool | Mapping[str, bool] = False,
         version: str = "",
         priority: int = 0,
         timeout: float | None = None,
     ) -> Prediction:
-        request = encode_request(model, version, priority, inputs, outputs, padding_value, mask)
+        wanted = encode_outputs(outputs, padding_value, mask, reduce, normalize)
+        request = encode_request(model, version, priority, inputs, wanted)
         with _plain_errors():
             return Prediction(await self._stub.call("Predict", request, timeout))
 

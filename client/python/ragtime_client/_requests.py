@@ -11,6 +11,8 @@ from ragtime_client._datatypes import datatype_of, dtype_of
 
 Sequences = Iterable[ArrayLike]
 
+_REDUCTIONS = ("mean", "max", "first", "last", "argmax")
+
 
 def _add_sequence(message: Any, sequence: ArrayLike) -> None:
     """Arrays travel raw, in their own type. Plain numbers are left for the server to convert."""
@@ -36,11 +38,9 @@ def encode_request(
     version: str,
     priority: int,
     inputs: Mapping[str, Sequences] | Sequences,
-    outputs: Iterable[str] | None,
-    padding_value: float | Mapping[str, float],
-    mask: bool,
+    outputs: list[Any],
 ) -> Any:
-    request = pb.PredictRequest(model=model, version=version, priority=priority)
+    request = pb.PredictRequest(model=model, version=version, priority=priority, outputs=outputs)
     for name, sequences in inputs.items() if isinstance(inputs, Mapping) else [("", inputs)]:
         message = request.inputs.add(name=name)
         for index, sequence in enumerate(sequences):
@@ -49,12 +49,36 @@ def encode_request(
             except ValueError as error:
                 where = f"input {name!r}, sequence {index}" if name else f"sequence {index}"
                 raise ValueError(f"{where}: {error}") from None
-
-    names = [outputs] if isinstance(outputs, str) else list(outputs or [""])
-    if not isinstance(padding_value, Mapping):
-        padding_value = dict.fromkeys(names, padding_value)
-    if unknown := padding_value.keys() - names:
-        raise ValueError(f"padding_value names {sorted(unknown)}, which `outputs` does not list")
-    for name in names:
-        request.outputs.add(name=name, padding_value=padding_value.get(name, 0), omit_mask=not mask)
     return request
+
+
+def encode_outputs(
+    outputs: Iterable[str] | None,
+    padding_value: float | Mapping[str, float],
+    mask: bool,
+    reduce: str | Mapping[str, str] | None,
+    normalize: bool | Mapping[str, bool],
+) -> list[Any]:
+    names = [outputs] if isinstance(outputs, str) else list(outputs or [""])
+
+    def for_each(keyword: str, given: Any) -> list[Any]:
+        if not isinstance(given, Mapping):
+            return [given] * len(names)
+        if unknown := given.keys() - names:
+            raise ValueError(f"{keyword} names {sorted(unknown)}, which `outputs` does not list")
+        return [given.get(name) for name in names]
+
+    reductions = for_each("reduce", reduce)
+    if unknown := set(reductions) - {None, *_REDUCTIONS}:
+        raise ValueError(f"reduce is {unknown.pop()!r}, which is none of {', '.join(_REDUCTIONS)}")
+    paddings, norms = for_each("padding_value", padding_value), for_each("normalize", normalize)
+    return [
+        pb.RequestedOutput(
+            name=name,
+            padding_value=padding,
+            omit_mask=not mask,
+            reduction=reduction and reduction.upper(),
+            normalize=norm,
+        )
+        for name, padding, reduction, norm in zip(names, paddings, reductions, norms, strict=True)
+    ]

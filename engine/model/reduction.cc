@@ -1,0 +1,133 @@
+#include "engine/model/reduction.h"
+
+#include <algorithm>
+
+#include "base/status.h"
+#include "engine/tensor/lines.h"
+
+namespace ragtime {
+namespace {
+
+// The last axis of one sequence, which lacks the batch axis. Negative if it has none.
+int LastAxis(std::optional<int> batch_axis, int rank) {
+  return rank - (batch_axis == rank - 1 ? 2 : 1);
+}
+
+std::optional<int> Without(std::optional<int> axis, std::optional<int> gone) {
+  if (!axis || axis == gone) return std::nullopt;
+  return *axis - (gone && *gone < *axis ? 1 : 0);
+}
+
+template <typename T>
+void ReduceLine(const Reduction& reduction, absl::FunctionRef<T(int64_t)> at, int64_t length,
+                Tensor& to, int64_t place) {
+  const auto best = [&] {
+    int64_t found = length > 0 ? 0 : -1;
+    for (int64_t i = 1; i < length; ++i) found = Above(at(i), at(found)) ? i : found;
+    return found;
+  };
+  const auto sum = [&](const auto& term) {
+    double total = 0;
+    for (int64_t i = 0; i < length; ++i) total += term(static_cast<double>(at(i)));
+    return total;
+  };
+  if (reduction.kind == Reduction::kArgmax) {
+    to.mutable_data<int64_t>()[place] = best();
+    return;
+  }
+  T& result = to.mutable_data<T>()[place];
+  if (length == 0) {
+    result = Convert<T>(reduction.if_empty);
+  } else if (reduction.kind == Reduction::kMean) {
+    result = Convert<T>(sum(std::identity()) / static_cast<double>(length));
+  } else if (reduction.kind == Reduction::kScore && reduction.normalize) {
+    const auto highest = static_cast<double>(at(best()));
+    result = Convert<T>(1 / sum([&](double x) { return std::exp(x - highest); }));
+  } else {
+    result = at(reduction.kind == Reduction::kFirst  ? 0
+                : reduction.kind == Reduction::kLast ? length - 1
+                                                     : best());
+  }
+}
+
+// A line of zeros stays as it is.
+template <typename T>
+void Normalize(const Lines& lines, T* values) {
+  for (int64_t line = 0; line < lines.count; ++line) {
+    T* first = values + lines.At(line, 0);
+    const int64_t past = lines.length * lines.stride;
+    long double squares = 0;
+    for (int64_t i = 0; i < past; i += lines.stride)
+      squares += static_cast<long double>(first[i]) * first[i];
+    const long double length = std::sqrt(squares);
+    for (int64_t i = 0; length != 0 && i < past; i += lines.stride) first[i] /= length;
+  }
+}
+
+}  // namespace
+
+std::optional<int> Reduction::Axis(const Port& output, int rank) const {
+  if (kind == kNone) return std::nullopt;
+  return pools() ? output.sequence_axis : LastAxis(output.batch_axis, rank);
+}
+
+absl::StatusOr<Port> Reduction::After(Port output) const {
+  if (kind == kNone && !normalize) return output;
+  const TypeSet types = kind == kMean || normalize ? kFloats : kComputable;
+  if (!types.Has(output.dtype)) {
+    return Invalid("it is {}, but this reduction takes {}", DTypeName(output.dtype),
+                   types.ToString());
+  }
+  if (pools() && !output.sequence_axis) {
+    return Invalid("it has no sequence axis to reduce over{}",
+                   output.ambiguous ? ", until the setting sequence_axis:OUTPUT names one" : "");
+  }
+  if (!output.has_rank) return Invalid("its rank is unknown, so it cannot be reduced");
+
+  const std::optional<int> axis = Axis(output, static_cast<int>(output.shape.size()));
+  if (axis && *axis < 0) return Invalid("it is one value for each sequence, and has no last axis");
+  if (axis) output.shape.erase(output.shape.begin() + *axis);
+  output.batch_axis = Without(output.batch_axis, axis);
+  output.sequence_axis = Without(output.sequence_axis, axis);
+  if (kind == kArgmax) output.dtype = DType::kInt64;
+  if (normalize && kind <= kLast &&
+      LastAxis(output.batch_axis, static_cast<int>(output.shape.size())) < 0) {
+    return Invalid("it has no axis left to normalise along");
+  }
+  return output;
+}
+
+absl::StatusOr<Tensor> Reduction::Apply(const Port& output, const Tensor& result,
+                                        const std::shared_ptr<MemoryBudget>& budget) const {
+  if ((kind != kNone || normalize) && result.rank() != std::ssize(output.shape)) {
+    return Invalid("output {:?} has shape {}, but should have {}", output.name,
+                   ToString(result.shape()), ToString(output.shape));
+  }
+  const std::optional<int> axis = Axis(output, result.rank());
+  Shape shape = result.shape();
+  if (axis) shape.erase(shape.begin() + *axis);
+  Arena heap;
+  RAGTIME_ASSIGN_OR_RETURN(
+      Tensor reduced,
+      Tensor::Allocate(kind == kArgmax ? DType::kInt64 : result.dtype(), shape, heap, budget));
+  if (axis) {
+    const Lines lines(result.shape(), *axis);
+    Dispatch<kComputable>(result.dtype(), [&]<typename T>(T) {
+      for (int64_t line = 0; line < lines.count; ++line) {
+        const T* first = result.data<T>() + lines.At(line, 0);
+        ReduceLine<T>(
+            *this, [&](int64_t i) { return first[i * lines.stride]; }, lines.length, reduced, line);
+      }
+    });
+  } else {
+    std::copy_n(result.data(), result.byte_size(), reduced.mutable_data());
+  }
+  if (normalize && kind <= kLast && result.size() > 0) {
+    const Lines lines(shape, LastAxis(Without(output.batch_axis, axis), reduced.rank()));
+    Dispatch<kFloats>(reduced.dtype(),
+                      [&]<typename T>(T) { Normalize(lines, reduced.mutable_data<T>()); });
+  }
+  return reduced;
+}
+
+}  // namespace ragtime

@@ -1,0 +1,28 @@
+// The functions that a recurrent operator's `activations` attribute can name.
+
+#ifndef RAGTIME_ENGINE_OPERATORS_RECURRENT_ACTIVATION_H_
+#define RAGTIME_ENGINE_OPERATORS_RECURRENT_ACTIVATION_H_
+
+#include <string_view>
+#include <vector>
+
+#include "engine/operators/node_reader.h"
+
+namespace ragtime::ops {
+
+struct Activation {
+  double operator()(double x) const { return function(x, alpha, beta); }
+
+  std::string_view name;  // As ONNX spells it.
+  double (*function)(double x, double alpha, double beta);
+  double alpha = 0;
+  double beta = 0;
+};
+
+// The node's activations for each of its directions, or else the `defaults`.
+std::vector<std::vector<Activation>> ReadActivations(NodeReader& node, int directions,
+                                                     const std::vector<std::string>& defaults);
+
+}  // namespace ragtime::ops
+
+#endif  // RAGTIME_ENGINE_OPERATORS_RECURRENT_ACTIVATION_H_

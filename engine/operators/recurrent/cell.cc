@@ -1,0 +1,129 @@
+#include "engine/operators/recurrent/cell.h"
+
+#include <algorithm>
+
+#include "engine/operators/products.h"
+#include "engine/operators/recurrent/plain_gates.h"
+
+namespace ragtime::ops {
+
+using kernels::GateFunction;
+
+bool CellOptions::HasKernel() const {
+  if (kind == kRnn) return activations[0].name == "Tanh" || activations[0].name == "Relu";
+  return activations[0].name == "Sigmoid" && activations[1].name == "Tanh" &&
+         activations.back().name == "Tanh";
+}
+
+template <typename T>
+Cell<T>::Cell(const CellOptions& options, int64_t features, int64_t units)
+    : options_(options),
+      has_kernel_(options.HasKernel()),
+      input_{features, options.kind * units, 0},
+      recurrent_{units, (options.kind == CellOptions::kGru ? 2 : options.kind) * units,
+                 EndOf(input_)},
+      candidate_{units, input_.columns - recurrent_.columns, EndOf(recurrent_)},
+      peepholes_(EndOf(candidate_)) {}
+
+template <typename T>
+int64_t Cell<T>::EndOf(const Projection& projection) const {
+  const int64_t size = kernels::PackedSize(options_.isa, projection.depth, projection.columns);
+  return kernels::RoundUp(projection.offset + size, kernels::kCacheLineFloats);
+}
+
+template <typename T>
+void Cell<T>::Pack(const Weights& weights, T* packed) const {
+  std::fill_n(packed, packed_size(), 0);
+  const auto pack = [&](const Projection& projection, const T* stored, int64_t first_bias) {
+    const auto matrix =
+        kernels::Matrix<const T>{stored, projection.columns, projection.depth}.Transposed();
+    const T* bias = weights.biases != nullptr ? weights.biases + first_bias : nullptr;
+    T* to = packed + projection.offset;
+    if constexpr (std::is_same_v<T, float>) {
+      kernels::Pack(options_.isa, matrix, bias, to);
+    } else {  // One panel, as wide as the matrix.
+      if (bias != nullptr) std::copy_n(bias, matrix.columns, to);
+      for (int64_t k = 0; k < matrix.rows; ++k) {
+        for (int64_t j = 0; j < matrix.columns; ++j)
+          to[(k + 1) * matrix.columns + j] = matrix(k, j);
+      }
+    }
+  };
+  pack(input_, weights.input, 0);
+  pack(recurrent_, weights.recurrent, input_.columns);
+  pack(candidate_, weights.recurrent + recurrent_.columns * units(),
+       input_.columns + recurrent_.columns);
+  if (weights.peepholes != nullptr)
+    std::copy_n(weights.peepholes, 3 * units(), packed + peepholes_);
+}
+
+template <typename T>
+void Cell<T>::ProjectInputs(const T* packed, const T* inputs, int64_t rows, T* sums,
+                            Parallel& parallel) const {
+  Project(packed, input_, inputs, features(), rows, sums, parallel);
+}
+
+template <typename T>
+void Cell<T>::Step(const T* packed, const T* input_sums, int64_t rows, const State& state,
+                   Parallel& parallel) const {
+  T* candidate = state.sums + rows * recurrent_.columns;
+  const kernels::GateSums<T> sums = {rows,       units(),   input_sums,
+                                     state.sums, candidate, options_.clip};
+  Project(packed, recurrent_, state.hidden, state_stride(), rows, state.sums, parallel);
+  if (options_.kind == CellOptions::kLstm) {
+    LstmGates(sums, options_.peepholes ? packed + peepholes_ : nullptr, state);
+  } else if (options_.kind == CellOptions::kRnn) {
+    const bool relu = options_.activations[0].name == "Relu";
+    Gates(relu ? GateFunction::kRnnRelu : GateFunction::kRnnTanh, sums, state.hidden, state.hidden);
+  } else if (options_.linear_before_reset) {
+    Project(packed, candidate_, state.hidden, state_stride(), rows, candidate, parallel);
+    Gates(GateFunction::kGruResetAndUpdate, sums, state.hidden, state.hidden);
+  } else {
+    Gates(GateFunction::kGruReset, sums, state.hidden, state.cell);
+    Project(packed, candidate_, state.cell, state_stride(), rows, candidate, parallel);
+    Gates(GateFunction::kGruUpdate, sums, state.hidden, state.hidden);
+  }
+}
+
+template <typename T>
+void Cell<T>::Project(const T* packed, const Projection& projection, const T* from, int64_t stride,
+                      int64_t rows, T* to, Parallel& parallel) const {
+  const auto [depth, columns, offset] = projection;
+  if constexpr (std::is_same_v<T, float>) {
+    RunInParallel({.input = from,
+                   .rows = rows,
+                   .weights = {options_.isa, depth, columns, packed + offset},
+                   .output = to,
+                   .input_gap = stride - depth},
+                  parallel);
+  } else {
+    MultiplyInParallel({from, rows, depth, stride}, {packed + offset + columns, depth, columns},
+                       packed + offset, to, parallel);
+  }
+}
+
+template <typename T>
+void Cell<T>::LstmGates(const kernels::GateSums<T>& sums, const T* peepholes,
+                        const State& state) const {
+  if constexpr (std::is_same_v<T, float>) {
+    if (has_kernel_) {
+      return kernels::LstmGates(options_.isa, sums, peepholes, options_.coupled, state.cell,
+                                state.hidden);
+    }
+  }
+  PlainLstmGates(options_.activations, sums, peepholes, options_.coupled, state.cell, state.hidden);
+}
+
+template <typename T>
+void Cell<T>::Gates(GateFunction function, const kernels::GateSums<T>& sums, const T* hidden,
+                    T* output) const {
+  if constexpr (std::is_same_v<T, float>) {
+    if (has_kernel_) return kernels::Gates(options_.isa, function, sums, hidden, output);
+  }
+  PlainGates(options_.activations, function, sums, hidden, output);
+}
+
+template class Cell<float>;
+template class Cell<double>;
+
+}  // namespace ragtime::ops

@@ -1,0 +1,58 @@
+// Takes many sequences through one cell, by the steps view: the longest come first, so that those
+// still running at any step are a prefix, and a step is one product.
+
+#ifndef RAGTIME_ENGINE_OPERATORS_RECURRENT_RECURRENCE_H_
+#define RAGTIME_ENGINE_OPERATORS_RECURRENT_RECURRENCE_H_
+
+#include <vector>
+
+#include "engine/operators/call.h"
+#include "engine/operators/recurrent/cell.h"
+
+namespace ragtime::ops {
+
+// One sequence in one direction. In reverse, it starts at its last step and its strides are
+// negative.
+template <typename T>
+struct Sequence {
+  int64_t length;
+  const T* input;
+  int64_t input_stride;
+  T* output;
+  int64_t output_stride;
+  // The hidden state, and then the cell's. Any may be null.
+  const T* initial[2];
+  T* final[2];
+};
+
+// Holds the scratch space, whose size depends on the cell alone. For one thread.
+template <typename T>
+class Recurrence {
+ public:
+  // The most sequences that run side by side, and the most rows in one product with the inputs.
+  static constexpr int64_t kMostRows = 120;
+
+  // `rows` counts the steps of all the sequences to come.
+  static absl::StatusOr<Recurrence> Make(const Cell<T>& cell, const T* packed, int64_t rows,
+                                         Workspace& workspace);
+
+  // Up to kMostRows sequences, longest first. None is empty.
+  void Run(absl::Span<const Sequence<T>> sequences, Parallel& parallel);
+
+ private:
+  Recurrence(const Cell<T>& cell, const T* packed) : cell_(cell), packed_(packed) {}
+
+  // Projects the inputs of as many steps from `first` on as fit. Returns the step after them.
+  int64_t ProjectInputs(absl::Span<const Sequence<T>> running, int64_t first, Parallel& parallel);
+
+  const Cell<T> cell_;
+  const T* const packed_;
+  Tensor scratch_;
+  T* inputs_ = nullptr;
+  T* input_sums_ = nullptr;
+  typename Cell<T>::State state_ = {};
+};
+
+}  // namespace ragtime::ops
+
+#endif  // RAGTIME_ENGINE_OPERATORS_RECURRENT_RECURRENCE_H_

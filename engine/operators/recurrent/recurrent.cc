@@ -1,0 +1,302 @@
+// LSTM, GRU and RNN.
+
+#include <algorithm>
+
+#include "engine/operators/define.h"
+#include "engine/operators/layout_aware.h"
+#include "engine/operators/recurrent/recurrence.h"
+#include "engine/tensor/padding.h"
+
+namespace ragtime::ops {
+namespace {
+
+enum Input { kX, kW, kR, kB, kLengths, kInitialH, kInitialC, kP };
+constexpr const char* kNames[] = {"X",         "W",         "R", "B", "sequence_lens",
+                                  "initial_h", "initial_c", "P"};
+constexpr Input kWeights[] = {kW, kR, kB, kP};
+
+class Recurrent : public LayoutAware {
+ public:
+  Recurrent(NodeReader& node, CellOptions options, const std::vector<std::string>& activations)
+      : batch_first_(node.Flag("layout")), units_(node.Find<int64_t>("hidden_size")) {
+    node.Ignore("output_sequence");
+    const std::string direction = node.Find<std::string>("direction").value_or("forward");
+    if (direction != "forward") reversed_ = {true};
+    if (direction == "bidirectional") {
+      reversed_ = {false, true};
+    } else if (direction != "forward" && direction != "reverse") {
+      node.Fail(Invalid("direction {:?} is not forward, reverse or bidirectional", direction));
+    }
+    options.isa = node.isa();
+    options.clip = node.Find<float>("clip");
+    if (options.clip && !(*options.clip > 0)) node.Fail(Invalid("clip must be positive"));
+    for (std::vector<Activation>& own : ReadActivations(node, directions(), activations)) {
+      cells_.emplace_back(options).activations = std::move(own);
+    }
+  }
+
+  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+    for (const Input input : {kX, kW, kR}) {
+      if (!in[input].present() || in[input].rank() == 3) continue;
+      return Invalid("{} has shape {}, but must have three axes", kNames[input],
+                     ToString(in[input].shape));
+    }
+    const Sizes sizes = SizesOf(in);
+    if (sizes.units.is_number() && sizes.units.number() < 1) {
+      return Invalid("hidden_size must be positive");
+    }
+    for (const Input input : {kW, kR, kB, kP, kX, kLengths, kInitialH, kInitialC}) {
+      if (!in[input].present()) continue;
+      const Dims expected = ShapeFor(input, sizes);
+      if (!MayEqual(in[input].shape, expected)) {
+        return Invalid("{} has shape {}, but must have {}", kNames[input],
+                       ToString(in[input].shape), ToString(expected));
+      }
+    }
+    if (const Tensor* lengths = in[kLengths].tensor;
+        lengths != nullptr && sizes.steps.is_number()) {
+      // The executor names an item that is one sequence.
+      const int64_t steps = sizes.steps.number();
+      RAGTIME_RETURN_IF_ERROR(lengths->size() == 1 ? CheckLength(lengths->IntAt(0), steps)
+                                                   : CheckLengths(*lengths, steps));
+    }
+    for (Fact& state : out) state.shape = ShapeFor(kInitialH, sizes);
+    out[0].shape.insert(out[0].shape.begin() + (batch_first_ ? 1 : 0), sizes.steps);
+    return absl::OkStatus();
+  }
+
+  void Demand(Facts in, Demands& demands) const override {
+    const Sizes sizes = SizesOf(in);
+    demands.steps.push_back(sizes.steps);
+    for (const Input input : {kX, kLengths, kInitialH, kInitialC}) {
+      if (!in[input].present()) continue;
+      const Dims expected = ShapeFor(input, sizes);
+      for (size_t i = 0; i < expected.size(); ++i) demands.Equal(in[input].shape[i], expected[i]);
+      if (input >= kInitialH) demands.batches.push_back(in[input].shape[batch_first_ ? 0 : 1]);
+    }
+  }
+
+  bool Joins(Facts in) const override {
+    return std::ranges::all_of(kWeights,
+                               [&](Input i) { return !in[i].present() || in[i].known(); });
+  }
+
+  // A step reads all the weights for one row of each sequence, so it takes many sequences.
+  int64_t RowsToFill() const override { return 3072; }
+
+  absl::StatusOr<std::vector<int>> Prepare(Facts in, WeightStore& store) override {
+    if (!Joins(in)) return std::vector<int>();
+    features_ = in[kW].tensor->shape()[2];
+    units_ = in[kR].tensor->shape()[2];
+    const WeightStore::Key key = {{in[kW].tensor, in[kR].tensor, in[kB].tensor, in[kP].tensor},
+                                  "cells"};
+    RAGTIME_RETURN_IF_ERROR(Dispatch<kFloats>(in[kX].dtype, [&]<typename T>(T) {
+      const Cell<T> cell(cells_[0], *features_, *units_);
+      RAGTIME_ASSIGN_OR_RETURN(packed_, store.Prepare(key, kDTypeOf<T>, PackedShape(cell),
+                                                      [&](Tensor& to) { Pack(cell, in, to); }));
+      return absl::OkStatus();
+    }));
+    return std::vector<int>(std::begin(kWeights), std::end(kWeights));
+  }
+
+  absl::Status ComputeTogether(absl::Span<Call> items, Workspace& workspace) const override {
+    return Dispatch<kFloats>(items[0].input(kX).dtype(),
+                             [&]<typename T>(T) { return Run<T>(items, workspace); });
+  }
+
+  Work Describe(Facts in, Facts /*out*/) const override {
+    const Sizes n = SizesOf(in);
+    const CellOptions& cell = cells_[0];
+    const char* kernel = !std::ranges::all_of(cells_, &CellOptions::HasKernel) ? "product"
+                         : cell.kind == CellOptions::kLstm ? "product + lstm_gates"
+                                                           : "product + gates";
+    return {in[kX].dtype == DType::kFloat32 ? kernel : "",
+            n.steps * n.batch * directions() * cell.kind * n.units * (n.features + n.units)};
+  }
+
+ private:
+  struct Sizes {
+    Dim steps, batch, features, units;
+  };
+
+  // One sequence of one item's batch.
+  struct Member {
+    Call* call;
+    int32_t index;
+    int32_t length;
+  };
+
+  int directions() const { return static_cast<int>(reversed_.size()); }
+
+  Sizes SizesOf(Facts in) const {
+    const Dims& x = in[kX].shape;
+    return {x[batch_first_ ? 1 : 0], x[batch_first_ ? 0 : 1],
+            features_ ? *features_ : in[kW].shape[2], units_ ? *units_ : in[kR].shape[2]};
+  }
+
+  Dims ShapeFor(Input input, const Sizes& n) const {
+    const Dim gates = n.units * cells_[0].kind;
+    switch (input) {
+      case kX:
+        return batch_first_ ? Dims{n.batch, n.steps, n.features}
+                            : Dims{n.steps, n.batch, n.features};
+      case kW:
+        return {directions(), gates, n.features};
+      case kR:
+        return {directions(), gates, n.units};
+      case kB:
+        return {directions(), gates * 2};
+      case kP:
+        return {directions(), n.units * 3};
+      case kLengths:
+        return {n.batch};
+      default:
+        return batch_first_ ? Dims{n.batch, directions(), n.units}
+                            : Dims{directions(), n.batch, n.units};
+    }
+  }
+
+  template <typename T>
+  Shape PackedShape(const Cell<T>& cell) const {
+    return {directions(), kernels::RoundUp(cell.packed_size(), kernels::kCacheLineFloats)};
+  }
+
+  template <typename T>
+  void Pack(const Cell<T>& cell, Facts in, Tensor& packed) const {
+    for (int direction = 0; direction < directions(); ++direction) {
+      const auto part = [&](Input i) {
+        return in[i].present() ? in[i].tensor->Row(direction).data<T>() : nullptr;
+      };
+      cell.Pack({part(kW), part(kR), part(kB), part(kP)}, packed.Row(direction).mutable_data<T>());
+    }
+  }
+
+  // The sequences that have steps, longest first. Clears what they will not write.
+  std::vector<Member> Enlist(absl::Span<Call> items) const {
+    std::vector<Member> members;
+    for (Call& call : items) {
+      const Shape& x = call.input(kX).shape();
+      const int64_t steps = x[batch_first_ ? 1 : 0];
+      bool whole = true;
+      for (int32_t index = 0; index < x[batch_first_ ? 0 : 1]; ++index) {
+        const int64_t length = call.has_input(kLengths) ? call.input(kLengths).IntAt(index) : steps;
+        if (length > 0) members.push_back({&call, index, static_cast<int32_t>(length)});
+        whole &= length == steps;
+      }
+      for (int i = whole ? 1 : 0; i < call.output_count(); ++i) {
+        std::fill_n(call.output(i).mutable_data(), call.output(i).byte_size(), std::byte{0});
+      }
+    }
+    std::ranges::sort(members, std::greater(), &Member::length);
+    return members;
+  }
+
+  template <typename T>
+  Sequence<T> Locate(const Member& member, int direction) const {
+    Call& call = *member.call;
+    const Strides x = DenseStrides(call.input(kX).shape());
+    const Strides y = DenseStrides(call.output().shape());
+    const int time = batch_first_ ? 1 : 0;
+    const int64_t first = reversed_[direction] ? member.length - 1 : 0;
+    const int64_t sign = reversed_[direction] ? -1 : 1;
+    const int64_t y_start = batch_first_ ? member.index * y[0] + direction * y[2]
+                                         : member.index * y[2] + direction * y[1];
+    const int64_t state = batch_first_ ? (member.index * directions() + direction) * y[2] : y_start;
+    Sequence<T> sequence = {
+        member.length, call.input(kX).data<T>() + member.index * x[1 - time] + first * x[time],
+        sign * x[time], call.output().mutable_data<T>() + y_start + first * y[time],
+        sign * y[time]};
+    for (const int i : {0, 1}) {
+      if (call.has_input(kInitialH + i))
+        sequence.initial[i] = call.input(kInitialH + i).data<T>() + state;
+      if (call.output_count() > 1 + i)
+        sequence.final[i] = call.output(1 + i).mutable_data<T>() + state;
+    }
+    return sequence;
+  }
+
+  template <typename T>
+  absl::Status Run(absl::Span<Call> items, Workspace& workspace) const {
+    const FactList in = items[0].InputFacts();
+    const Sizes sizes = SizesOf(in);
+    const auto cell = [&](int direction) {
+      return Cell<T>(cells_[direction], sizes.features.number(), sizes.units.number());
+    };
+    Tensor packed = packed_;
+    if (!packed.present()) {
+      RAGTIME_ASSIGN_OR_RETURN(packed, workspace.Allocate(kDTypeOf<T>, PackedShape(cell(0))));
+      Pack(cell(0), in, packed);
+    }
+
+    const std::vector<Member> members = Enlist(items);
+    int64_t rows = 0;
+    for (const Member& member : members) rows += member.length;
+    std::vector<Recurrence<T>> recurrences;
+    for (int direction = 0; direction < directions(); ++direction) {
+      RAGTIME_ASSIGN_OR_RETURN(
+          Recurrence<T> recurrence,
+          Recurrence<T>::Make(cell(direction), packed.Row(direction).data<T>(), rows, workspace));
+      recurrences.push_back(std::move(recurrence));
+    }
+
+    const auto run = [&](int direction, Parallel& parallel) {
+      std::vector<Sequence<T>> wave;
+      for (const Member& member : members) {
+        wave.push_back(Locate<T>(member, direction));
+        if (wave.size() < Recurrence<T>::kMostRows && &member != &members.back()) continue;
+        recurrences[direction].Run(wave, parallel);
+        wave.clear();
+      }
+    };
+    // A thread for each direction needs no barriers. More threads than that share each product.
+    Parallel& parallel = workspace.parallel();
+    if (directions() == 2 && parallel.width() <= 2) {
+      parallel.ForParts(2, [&](int64_t direction) {
+        Parallel serial;
+        run(static_cast<int>(direction), serial);
+      });
+    } else {
+      for (int direction = 0; direction < directions(); ++direction) run(direction, parallel);
+    }
+    return absl::OkStatus();
+  }
+
+  const bool batch_first_;
+  std::vector<bool> reversed_ = {false};  // For each direction.
+  std::vector<CellOptions> cells_;        // Likewise.
+  std::optional<int64_t> units_;
+  std::optional<int64_t> features_;  // Once the weights are prepared.
+  Tensor packed_;
+};
+
+}  // namespace
+
+class RNN : public Recurrent {
+ public:
+  explicit RNN(NodeReader& node) : Recurrent(node, {.kind = CellOptions::kRnn}, {"Tanh"}) {}
+};
+
+class GRU : public Recurrent {
+ public:
+  explicit GRU(NodeReader& node)
+      : Recurrent(
+            node,
+            {.kind = CellOptions::kGru, .linear_before_reset = node.Flag("linear_before_reset")},
+            {"Sigmoid", "Tanh"}) {}
+};
+
+class LSTM : public Recurrent {
+ public:
+  explicit LSTM(NodeReader& node)
+      : Recurrent(node,
+                  {.kind = CellOptions::kLstm,
+                   .peepholes = node.has_input(kP),
+                   .coupled = node.Flag("input_forget")},
+                  {"Sigmoid", "Tanh", "Tanh"}) {}
+};
+
+template Factory Make<RNN>;
+template Factory Make<GRU>;
+template Factory Make<LSTM>;
+
+}  // namespace ragtime::ops

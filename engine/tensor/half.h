@@ -1,0 +1,20 @@
+// The two floats of 16 bits.
+
+#ifndef RAGTIME_ENGINE_TENSOR_HALF_H_
+#define RAGTIME_ENGINE_TENSOR_HALF_H_
+
+#include <cstdint>
+
+#include "engine/tensor/dtype.h"
+
+namespace ragtime {
+
+// The bits of the FP16 or BF16 that is nearest to `value`, with ties to even.
+uint16_t HalfBits(DType dtype, double value);
+
+// The largest finite one.
+double LargestHalf(DType dtype);
+
+}  // namespace ragtime
+
+#endif  // RAGTIME_ENGINE_TENSOR_HALF_H_

@@ -1,0 +1,35 @@
+#include "server/check.h"
+
+#include <fstream>
+
+#include "base/files.h"
+#include "base/status.h"
+#include "engine/inspect/formats.h"
+#include "server/loader.h"
+
+namespace ragtime {
+
+absl::Status CheckModels(const Options& options, const Target& target) {
+  Repository repository;
+  Loader loader(options.shelves, target, repository);
+  RAGTIME_RETURN_IF_ERROR(loader.Announce());
+  loader.LoadAnnounced();
+
+  std::string graphs;
+  for (const auto& [name, entry] : repository.List()) {
+    for (const auto& [version, served] : entry.versions) {
+      const Outline outline(*served->model);
+      const std::string title = fmt::format("{}, version {}", name, version);
+      fmt::print("{}: {} steps on {}\n{}\nFor one sequence of T steps:\n{}", title,
+                 outline.steps.size(), target.ToString(), served->model->signature().ToString(),
+                 Listing(outline));
+      graphs += Graphviz(outline, title);
+    }
+  }
+  if (!options.graphviz.empty() && !(std::ofstream(options.graphviz) << graphs << std::flush)) {
+    return Within(fmt::format("cannot write {:?}", options.graphviz), LastSystemError());
+  }
+  return repository.ready() ? absl::OkStatus() : Invalid("not every model loads");
+}
+
+}  // namespace ragtime
