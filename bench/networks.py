@@ -18,7 +18,7 @@ def pad(arrays: list[NDArray[Any]]) -> NDArray[Any]:
         (len(arrays), *np.max([each.shape for each in arrays], 0).astype(int)), arrays[0].dtype
     )
     for index, array in enumerate(arrays):
-        padded[(index, *map(slice, array.shape))] = array
+        padded[index][tuple(slice(size) for size in array.shape)] = array
     return padded
 
 
@@ -26,6 +26,8 @@ class Network(ABC):
     name: str
     unit: str
     """What a length counts."""
+    fixed_size = False
+    """Whether a peer may be compiled for one shape."""
 
     @abstractmethod
     def file(self, folder: Path) -> Path:
@@ -42,6 +44,10 @@ class Network(ABC):
     def batch(self, requests: list[Feed]) -> Feed:
         """What a peer needs, to give each request its own answer."""
         return {name: pad([request[name] for request in requests]) for name in requests[0]}
+
+    def answer(self, row: NDArray[np.float32], length: int) -> NDArray[np.float32]:
+        """One request's part of a padded output."""
+        return row[:length]
 
 
 class MiniLM(Network):

@@ -44,17 +44,19 @@ MODES = {
 }
 
 
-def load_onnx_runtime(model: str, mode: Mode) -> tuple[Infer, float]:
+def load_onnx_runtime(model: str, mode: Mode, fixed_size: bool) -> tuple[Infer, float]:
     import onnxruntime
 
     start = time.perf_counter()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = CORES // mode.workers
+    if fixed_size:
+        options.add_free_dimension_override_by_name("batch", mode.batch)
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     return lambda feed: session.run(None, feed)[0], time.perf_counter() - start
 
 
-def load_openvino(model: str, mode: Mode) -> tuple[Infer, float]:
+def load_openvino(model: str, mode: Mode, fixed_size: bool) -> tuple[Infer, float]:
     os.environ["CI"] = "true"  # Turns its telemetry off.
     import openvino
 
@@ -65,7 +67,11 @@ def load_openvino(model: str, mode: Mode) -> tuple[Infer, float]:
         "NUM_STREAMS": mode.workers,
         "ENABLE_HYPER_THREADING": True,
     }
-    compiled = openvino.Core().compile_model(model, "CPU", settings)
+    core = openvino.Core()
+    graph = core.read_model(model)
+    if fixed_size:
+        graph.reshape([mode.batch, *list(graph.input().partial_shape)[1:]])
+    compiled = core.compile_model(graph, "CPU", settings)
     idle: SimpleQueue[Any] = SimpleQueue()
     for _ in range(mode.workers):
         idle.put(compiled.create_infer_request())
@@ -100,7 +106,7 @@ def main(peer: str, mode_name: str, workload_name: str, model: str, answers_file
     batches = form_batches(lengths, mode.batch)
     # Padding happens before the clock starts, in the peer's favour.
     feeds = [workload.network.batch([requests[index] for index in batch]) for batch in batches]
-    infer, load_seconds = PEERS[peer](model, mode)
+    infer, load_seconds = PEERS[peer](model, mode, workload.network.fixed_size)
     answers = {}
 
     def run(batch: list[int], feed: Feed) -> float:
@@ -109,7 +115,7 @@ def main(peer: str, mode_name: str, workload_name: str, model: str, answers_file
         latency = time.perf_counter() - start
         for index, steps in zip(batch, output, strict=True):
             if index < KEPT_ANSWERS:
-                answers[index] = steps[: lengths[index]].tobytes()
+                answers[index] = workload.network.answer(steps, lengths[index]).tobytes()
         return latency
 
     with ThreadPoolExecutor(mode.workers) as workers:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bench.networks import Feed, Lstm, MiniLM, Network
+from bench.vision import MobileNetV2, Recogniser, ResNet18
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Workload:
     requests: int
     median_length: int
     sigma: float = 0.8
+    shortest: int = 3
     longest: int = 256
     in_flight: int = 64
 
@@ -27,7 +29,7 @@ class Workload:
         drawn = self.median_length * np.random.default_rng(0).lognormal(
             0, self.sigma, self.requests
         )
-        return [int(length) for length in np.clip(np.rint(drawn), 3, self.longest)]
+        return [int(length) for length in np.clip(np.rint(drawn), self.shortest, self.longest)]
 
     def feeds(self) -> list[Feed]:
         random = np.random.default_rng(1)
@@ -48,6 +50,9 @@ WORKLOADS = {
         Workload("text-long", MiniLM(), requests=256, median_length=48),
         Workload("latency", MiniLM(), requests=300, median_length=16, sigma=0, in_flight=1),
         Workload("lstm", Lstm(), requests=1024, median_length=60, longest=400),
+        Workload("ocr", Recogniser(), 128, median_length=240, shortest=16, longest=1280),
+        Workload("mobilenet", MobileNetV2(), 384, median_length=1, sigma=0, shortest=1),
+        Workload("resnet", ResNet18(), 96, median_length=1, sigma=0, shortest=1),
     )
 }
 

@@ -3,7 +3,7 @@ find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(Protobuf REQUIRED)
 find_package(gRPC REQUIRED)
-find_package(Halide REQUIRED COMPONENTS Halide)  # Not its image formats.
+find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)  # This machine's, in a cross-build too.
 find_package(nlohmann_json REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(OpenSSL REQUIRED)

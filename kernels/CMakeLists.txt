@@ -1,6 +1,7 @@
 # Each generator is compiled ahead of time, once for each instruction set, into a function
 # ragtime::kernels::<isa>::<generator>. The results need neither libHalide nor Halide's runtime.
-set(generators attention binary gates layer_norm lstm_gates product softmax thin_product unary)
+set(generators attention binary depthwise depthwise_3_1 depthwise_3_2 depthwise_5_1 depthwise_5_2 gates
+               layer_norm lstm_gates product softmax thin_product unary)
 
 set(halide_target_baseline x86-64-linux)
 set(halide_target_avx2 ${halide_target_baseline}-sse41-avx-avx2-fma-f16c)
@@ -19,14 +20,26 @@ else()
   set(instruction_sets baseline avx2 avx512)
 endif()
 
-list(TRANSFORM generators REPLACE "(.+)" "generators/\\1.cc" OUTPUT_VARIABLE generator_sources)
-add_executable(kernel_generators ${generator_sources})
-target_link_libraries(kernel_generators PRIVATE Halide::Generator)
-target_compile_options(kernel_generators PRIVATE -O0)
-set_target_properties(kernel_generators PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
+if(CMAKE_CROSSCOMPILING)
+  # The generators run here, and know every target.
+  add_executable(kernel_generators IMPORTED)
+  set_target_properties(kernel_generators PROPERTIES
+    IMPORTED_LOCATION ${RAGTIME_HOST_BUILD}/kernels/kernel_generators)
+  find_path(HALIDE_HEADERS HalideRuntime.h PATHS /usr/include/halide14 NO_CMAKE_FIND_ROOT_PATH REQUIRED)
+  add_library(Halide::Runtime INTERFACE IMPORTED)
+  target_include_directories(Halide::Runtime INTERFACE ${HALIDE_HEADERS})
+else()
+  find_package(Halide REQUIRED COMPONENTS Halide)  # Not its image formats.
+  file(GLOB generator_sources CONFIGURE_DEPENDS generators/*.cc)
+  add_executable(kernel_generators ${generator_sources})
+  target_link_libraries(kernel_generators PRIVATE Halide::Generator)
+  target_compile_options(kernel_generators PRIVATE -O0)
+  set_target_properties(kernel_generators PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
+endif()
 
 add_library(ragtime_kernels STATIC
-  attention.cc elementwise.cc gates.cc isa.cc normalize.cc product.cc transpose.cc)
+  activation.cc attention.cc depthwise.cc elementwise.cc gates.cc isa.cc normalize.cc patches.cc
+  product.cc transpose.cc)
 target_link_libraries(ragtime_kernels PRIVATE Halide::Runtime)
 
 foreach(isa IN LISTS instruction_sets)

@@ -1,4 +1,4 @@
-// Elementwise functions of floats. An element's result does not depend on its position.
+// Elementwise functions of two floats. An element's result does not depend on its position.
 
 #ifndef KERNELS_ELEMENTWISE_H_
 #define KERNELS_ELEMENTWISE_H_
@@ -9,9 +9,6 @@
 #include "kernels/isa.h"
 
 namespace ragtime::kernels {
-
-// `output` may be `input`.
-void Unary(Isa isa, UnaryFunction function, const float* input, float* output, int64_t count);
 
 // Strides of 0 and 1 are the fast ones.
 void Binary(Isa isa, BinaryFunction function, const float* a, int64_t a_stride, const float* b,

@@ -5,7 +5,21 @@
 
 namespace ragtime::kernels {
 
-enum class UnaryFunction { kRelu, kSigmoid, kTanh, kGelu, kGeluTanh, kErf, kExp };
+// Parameters are named as in ONNX. Clip's bounds are alpha and beta.
+enum class UnaryFunction {
+  kClip,
+  kSigmoid,
+  kTanh,
+  kGelu,
+  kGeluTanh,
+  kErf,
+  kExp,
+  kLeakyRelu,
+  kPRelu,
+  kHardSigmoid,
+  kHardSwish,
+  kSwish
+};
 
 enum class BinaryFunction { kAdd, kSub, kMul, kDiv };
 

@@ -9,7 +9,6 @@
 namespace ragtime::kernels {
 namespace {
 
-// A block of input rows stays in L2 while all the panels stream past it.
 constexpr int64_t kBlockBytes = 192 << 10;
 constexpr int64_t kMinBlockRows = 4 * kTileRows;
 constexpr int64_t kMaxBlockRows = 20 * kTileRows;
@@ -20,14 +19,6 @@ int64_t PanelCount(const PackedWeights& weights) {
 
 const float* PanelData(const PackedWeights& weights, int64_t panel) {
   return weights.data + panel * (weights.depth + 1) * TilingFor(weights.isa).panel;
-}
-
-// Rows in each block but the last. Blocks are about equal, and whole tiles high.
-int64_t BlockRows(const Product& product) {
-  const int64_t row_bytes = std::max<int64_t>(product.weights.depth, 1) * int64_t{sizeof(float)};
-  const int64_t most = std::clamp(kBlockBytes / row_bytes, kMinBlockRows, kMaxBlockRows);
-  const int64_t rows = std::max<int64_t>(product.rows, 1);
-  return RoundUp(CeilDiv(rows, CeilDiv(rows, most)), kTileRows);
 }
 
 // Tiles of one height, ready to be multiplied by one panel after another.
@@ -59,11 +50,12 @@ class Strip {
                           {place.count, place.height * output_stride}}) {}
 
   // Prefetches its share of the `next` panel meanwhile. `residual` may be null.
-  void Multiply(const float* panel, const float* next, const float* residual, float* output) {
+  void Multiply(const float* panel, const float* next, const float* residual,
+                std::pair<float, float> bounds, float* output) {
     if (count_ == 0) return;
     product_(input_, panel_.At(panel), residual != nullptr,
-             residual_.At((residual != nullptr ? residual : output) + offset_), next + ahead_,
-             pace_, output_.At(output + offset_));
+             residual_.At((residual != nullptr ? residual : output) + offset_), bounds.first,
+             bounds.second, next + ahead_, pace_, output_.At(output + offset_));
   }
 
  private:
@@ -79,18 +71,11 @@ class Strip {
   View<3> output_;
 };
 
-void Activate(const Product& product, Matrix<float> block) {
-  if (!product.activation) return;
-  const Axis axes[] = {{block.columns}, {block.rows, block.row_stride}};
-  TableFor(product.weights.isa)
-      .unary(static_cast<int>(*product.activation), View(block.data, axes), View(block.data, axes));
-}
-
 // Multiplies rows by `output.columns` worth of whole panels from `panel` on, and prefetches panel
 // `after` at the end. `residual`, unless null, has the strides of `output`.
-void MultiplyPanels(const Product& product, Matrix<const float> input, int64_t panel, int64_t after,
-                    const float* residual, Matrix<float> output) {
-  const PackedWeights& weights = product.weights;
+void MultiplyPanels(const PackedWeights& weights, const Activation& activation,
+                    Matrix<const float> input, int64_t panel, int64_t after, const float* residual,
+                    Matrix<float> output) {
   const int64_t width = TilingFor(weights.isa).panel;
   int64_t column = 0;
   if (const int64_t pairs = output.columns / (2 * width);
@@ -105,7 +90,8 @@ void MultiplyPanels(const Product& product, Matrix<const float> input, int64_t p
                  {{width}, {2, width}, {pairs, 2 * width}, {output.rows, output.row_stride}}));
     column = 2 * pairs * width;
     panel += 2 * pairs;
-    Activate(product, {output.data, output.rows, column, output.row_stride});
+    if (!activation.changes_nothing())
+      Activate(weights.isa, activation, {output.data, output.rows, column, output.row_stride});
   }
 
   // A low tile cannot hide the latency of its sums, so 13 rows run as 5 + 4 + 4, not 6 + 6 + 1.
@@ -119,9 +105,12 @@ void MultiplyPanels(const Product& product, Matrix<const float> input, int64_t p
     const float* next = PanelData(weights, column + width < output.columns ? panel + 1 : after);
     for (Strip& strip : strips) {
       strip.Multiply(PanelData(weights, panel), next,
-                     residual != nullptr ? residual + column : nullptr, output.data + column);
+                     residual != nullptr ? residual + column : nullptr, activation.Bounds(),
+                     output.data + column);
     }
-    Activate(product, {output.data + column, output.rows, width, output.row_stride});
+    if (activation.only_bounds()) continue;
+    Activate(weights.isa, activation.From(column),
+             {output.data + column, output.rows, width, output.row_stride});
   }
 }
 
@@ -132,13 +121,15 @@ void RunBlock(const Product& product, int64_t row, int64_t rows, int64_t first, 
   const int64_t width = TilingFor(weights.isa).panel;
   const int64_t stride = weights.depth + product.input_gap;
   const Matrix<const float> input = {product.input + row * stride, rows, weights.depth, stride};
+  const int64_t output_stride = weights.columns + product.output_gap;
   const auto at = [&](auto* matrix, int64_t panel) {
-    return matrix != nullptr ? matrix + row * weights.columns + panel * width : nullptr;
+    return matrix != nullptr ? matrix + row * output_stride + panel * width : nullptr;
   };
   const int64_t whole = std::min(last, weights.columns / width);
   if (first < whole) {
-    MultiplyPanels(product, input, first, whole < last ? whole : after, at(product.residual, first),
-                   {at(product.output, first), rows, (whole - first) * width, weights.columns});
+    MultiplyPanels(weights, product.activation.From(first * width), input, first,
+                   whole < last ? whole : after, at(product.residual, first),
+                   {at(product.output, first), rows, (whole - first) * width, output_stride});
   }
   if (whole == last) return;
 
@@ -150,16 +141,29 @@ void RunBlock(const Product& product, int64_t row, int64_t rows, int64_t first, 
   if (residual != nullptr) {
     std::fill_n(addends, rows * width, 0.0F);
     for (int64_t i = 0; i < rows; ++i)
-      std::copy_n(residual + i * weights.columns, columns, addends + i * width);
+      std::copy_n(residual + i * output_stride, columns, addends + i * width);
   }
-  MultiplyPanels(product, input, whole, after, residual != nullptr ? addends : nullptr,
+  float slopes[kMaxPanel] = {};
+  Activation activation = product.activation.From(whole * width);
+  if (activation.slopes != nullptr)
+    std::copy_n(std::exchange(activation.slopes, slopes), columns, slopes);
+  MultiplyPanels(weights, activation, input, whole, after, residual != nullptr ? addends : nullptr,
                  {sums, rows, width});
   float* output = at(product.output, whole);
   for (int64_t i = 0; i < rows; ++i)
-    std::copy_n(sums + i * width, columns, output + i * weights.columns);
+    std::copy_n(sums + i * width, columns, output + i * output_stride);
 }
 
 }  // namespace
+
+// Blocks are about equal, and whole tiles high.
+int64_t BlockRows(int64_t rows, int64_t depth) {
+  const int64_t row_bytes = std::max<int64_t>(depth, 1) * int64_t{sizeof(float)};
+  const int64_t most =
+      std::clamp(kBlockBytes / row_bytes / kTileRows * kTileRows, kMinBlockRows, kMaxBlockRows);
+  rows = std::max<int64_t>(rows, 1);
+  return RoundUp(CeilDiv(rows, CeilDiv(rows, most)), kTileRows);
+}
 
 int64_t PackedSize(Isa isa, int64_t depth, int64_t columns) {
   return (depth + 1) * RoundUp(columns, TilingFor(isa).panel);
@@ -183,10 +187,12 @@ PackedWeights Pack(Isa isa, Matrix<const float> weights, const float* bias, floa
   return {isa, weights.rows, weights.columns, storage};
 }
 
-int64_t Product::tiles() const { return CeilDiv(rows, BlockRows(*this)) * PanelCount(weights); }
+int64_t Product::tiles() const {
+  return CeilDiv(rows, BlockRows(rows, weights.depth)) * PanelCount(weights);
+}
 
 void Product::Run(int64_t begin, int64_t end) const {
-  const int64_t block_rows = BlockRows(*this);
+  const int64_t block_rows = BlockRows(rows, weights.depth);
   const int64_t panels = PanelCount(weights);
   for (int64_t tile = begin; tile < end;) {
     const int64_t row = tile / panels * block_rows;

@@ -7,9 +7,8 @@
 #define KERNELS_PRODUCT_H_
 
 #include <cstdint>
-#include <optional>
 
-#include "kernels/function.h"
+#include "kernels/activation.h"
 #include "kernels/isa.h"
 #include "kernels/matrix.h"
 
@@ -30,15 +29,19 @@ int64_t PackedSize(Isa isa, int64_t depth, int64_t columns);
 // Packs `weights`, which are depth x columns, into `storage`. `bias` may be null.
 PackedWeights Pack(Isa isa, Matrix<const float> weights, const float* bias, float* storage);
 
+// The rows in each block of a product but the last. A block stays in L2 while the panels go by.
+int64_t BlockRows(int64_t rows, int64_t depth);
+
 // All matrices are row-major. The output overlaps nothing.
 struct Product {
   const float* input;  // rows x depth
   int64_t rows;
   PackedWeights weights;
   const float* residual = nullptr;  // rows x columns
-  std::optional<UnaryFunction> activation;
-  float* output;          // rows x columns
-  int64_t input_gap = 0;  // Floats to skip after each row of the input.
+  Activation activation = {};
+  float* output;           // rows x columns
+  int64_t input_gap = 0;   // Floats to skip after each row of the input.
+  int64_t output_gap = 0;  // The same for the output and the residual.
 
   // A tile is one block of rows times one panel. Neighbouring tiles share their rows, and each
   // prefetches for the next, so long ranges run best.

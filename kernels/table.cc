@@ -4,6 +4,11 @@
 
 #include "halide/attention.h"
 #include "halide/binary.h"
+#include "halide/depthwise.h"
+#include "halide/depthwise_3_1.h"
+#include "halide/depthwise_3_2.h"
+#include "halide/depthwise_5_1.h"
+#include "halide/depthwise_5_2.h"
 #include "halide/gates.h"
 #include "halide/layer_norm.h"
 #include "halide/lstm_gates.h"
@@ -14,7 +19,8 @@
 
 namespace ragtime::kernels::RAGTIME_TABLE_ISA {
 
-const Table kTable = {attention, binary,  gates,        layer_norm, lstm_gates,
-                      product,   softmax, thin_product, unary};
+const Table kTable = {attention,     binary,        depthwise,    depthwise_3_1, depthwise_3_2,
+                      depthwise_5_1, depthwise_5_2, gates,        layer_norm,    lstm_gates,
+                      product,       softmax,       thin_product, unary};
 
 }  // namespace ragtime::kernels::RAGTIME_TABLE_ISA

@@ -14,20 +14,26 @@ namespace ragtime::kernels {
 
 struct Table {
   using Buffer = halide_buffer_t*;
+  using DepthwiseKernel = int (*)(Buffer input, Buffer weights, Buffer bias, int32_t stride,
+                                  int32_t dilation, bool add_residual, Buffer residual, float low,
+                                  float high, const void* ahead, Buffer output);
 
   int (*attention)(Buffer queries, Buffer keys, Buffer values, Buffer mask, float scale,
                    Buffer scores, Buffer weights, Buffer output);
   int (*binary)(int32_t function, Buffer a, Buffer b, Buffer output);
+  // For any window, and for these widths and strides.
+  DepthwiseKernel depthwise, depthwise_3_1, depthwise_3_2, depthwise_5_1, depthwise_5_2;
   int (*gates)(int32_t function, Buffer from_input, Buffer from_state, Buffer candidate,
                Buffer hidden, bool plain, float clip, Buffer output);
   int (*layer_norm)(Buffer input, Buffer scale, Buffer bias, float epsilon, Buffer output);
   int (*lstm_gates)(Buffer from_input, Buffer from_state, Buffer previous, bool plain,
                     Buffer peepholes, float clip, bool coupled, Buffer cell, Buffer hidden);
-  int (*product)(Buffer input, Buffer panel, bool add_residual, Buffer residual, const void* ahead,
-                 int32_t pace, Buffer output);
-  int (*softmax)(Buffer input, Buffer output);
+  int (*product)(Buffer input, Buffer panel, bool add_residual, Buffer residual, float low,
+                 float high, const void* ahead, int32_t pace, Buffer output);
+  int (*softmax)(Buffer input, Buffer weights, Buffer output);
   int (*thin_product)(Buffer input, Buffer panels, Buffer output);
-  int (*unary)(int32_t function, Buffer input, Buffer output);
+  int (*unary)(int32_t function, float alpha, float beta, Buffer slopes, Buffer input,
+               Buffer output);
 };
 
 // clang-format off

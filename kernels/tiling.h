@@ -30,22 +30,44 @@ struct Tiling {
   // few issue slots left to count and prefetch after every row. Without fused multiply-adds it
   // must be 1, or LLVM would reorder the sums.
   int round;
-  int queries;         // Queries that attention handles side by side, one in each lane.
-  int attention_rows;  // Keys, or value features, in one of attention's tiles.
+  int queries;             // Queries that attention handles side by side, one in each lane.
+  int attention_rows;      // Keys, or value features, in one of attention's tiles.
+  int depthwise_channels;  // The sums in a tile of a depthwise convolution.
+  int depthwise_pixels;
 };
 
 constexpr Tiling TilingFor(Isa isa) {
   switch (isa) {
     case Isa::kAvx2:
-      return {.panel = 16, .round = 8, .queries = 16, .attention_rows = 4};
+      return {.panel = 16,
+              .round = 8,
+              .queries = 16,
+              .attention_rows = 4,
+              .depthwise_channels = 16,
+              .depthwise_pixels = 4};
     case Isa::kNeon:
-      return {.panel = 16, .round = 1, .queries = 16, .attention_rows = 4};
+      return {.panel = 16,
+              .round = 1,
+              .queries = 16,
+              .attention_rows = 4,
+              .depthwise_channels = 8,
+              .depthwise_pixels = 5};
     case Isa::kAvx512:
-      return {.panel = 64, .round = 2, .queries = 16, .attention_rows = 8};
+      return {.panel = 64,
+              .round = 2,
+              .queries = 16,
+              .attention_rows = 8,
+              .depthwise_channels = 32,
+              .depthwise_pixels = 4};
     case Isa::kBaseline:
       break;
   }
-  return {.panel = 8, .round = 1, .queries = 8, .attention_rows = 4};
+  return {.panel = 8,
+          .round = 1,
+          .queries = 8,
+          .attention_rows = 4,
+          .depthwise_channels = 8,
+          .depthwise_pixels = 4};
 }
 
 constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }

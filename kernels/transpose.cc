@@ -20,11 +20,12 @@ void Store(Quad quad, float* to) { std::memcpy(to, &quad, sizeof quad); }
 Quad ZipLow(Quad a, Quad b) { return __builtin_shufflevector(a, b, 0, 4, 1, 5); }
 Quad ZipHigh(Quad a, Quad b) { return __builtin_shufflevector(a, b, 2, 6, 3, 7); }
 
-void TransposeSquare(const float* from, int64_t from_stride, float* to, int64_t to_stride) {
+void TransposeSquare(const float* from, int64_t from_stride, float* to, int64_t to_stride,
+                     int last_row = 3) {
   const Quad a = Load(from);
   const Quad b = Load(from + from_stride);
   const Quad c = Load(from + 2 * from_stride);
-  const Quad d = Load(from + 3 * from_stride);
+  const Quad d = Load(from + last_row * from_stride);
   Store(ZipLow(ZipLow(a, c), ZipLow(b, d)), to);
   Store(ZipHigh(ZipLow(a, c), ZipLow(b, d)), to + to_stride);
   Store(ZipLow(ZipHigh(a, c), ZipHigh(b, d)), to + 2 * to_stride);
@@ -34,6 +35,12 @@ void TransposeSquare(const float* from, int64_t from_stride, float* to, int64_t 
 }  // namespace
 
 void CopyTransposed(Matrix<const float> from, Matrix<float> to) {
+  if (from.rows == 3 && from.column_stride == 1 && to.column_stride == 1 && to.row_stride == 3) {
+    // An image's colours. Each pixel's fourth float is overwritten by the next pixel.
+    for (; from.columns > 4; from.columns -= 4, from.data += 4, to.data += 12) {
+      TransposeSquare(from.data, from.row_stride, to.data, 3, 2);
+    }
+  }
   if (from.column_stride != 1 || to.column_stride != 1 || from.rows < 4 || from.columns < 4) {
     for (int64_t i = 0; i < from.rows; ++i) {
       for (int64_t j = 0; j < from.columns; ++j) to(j, i) = from(i, j);

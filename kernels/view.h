@@ -15,7 +15,7 @@ struct Axis {
 };
 
 // Axes are listed innermost first. Meant as a temporary in the call itself:
-//   table.softmax(View(in, {{n}, {rows, n}}), View(out, {{n}, {rows, n}}));
+//   table.thin_product(View(input, {{depth}, {rows, depth}}), ...);
 template <int kRank>
 class View {
  public:

@@ -11,7 +11,7 @@ function(ragtime_proto name type)
     if(stem IN_LIST arg_SERVICES)
       list(APPEND outputs ${folder}/${stem}.grpc.pb.h ${folder}/${stem}.grpc.pb.cc)
       list(APPEND flags --grpc_out=${folder}
-           --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>)
+           --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN})
     endif()
     add_custom_command(
       OUTPUT ${outputs}

@@ -12,10 +12,8 @@ function(ragtime_test name)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 120)
 endfunction()
 
-ragtime_test(kernels_test
-  SOURCES kernels/attention_test.cc kernels/elementwise_test.cc kernels/gates_test.cc
-          kernels/normalize_test.cc kernels/product_test.cc kernels/transpose_test.cc
-  LIBRARIES ragtime_kernels)
+file(GLOB kernel_tests CONFIGURE_DEPENDS kernels/*.cc)
+ragtime_test(kernels_test SOURCES ${kernel_tests} LIBRARIES ragtime_kernels)
 
 ragtime_test(engine_test
   SOURCES engine/cores_test.cc engine/dim_test.cc engine/same_bits_test.cc

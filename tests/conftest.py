@@ -8,7 +8,11 @@ def pytest_addoption(parser):
 
 
 def pytest_ignore_collect(collection_path, config):
-    option = {"test_exports.py": "exports", "deploy": "deploy"}.get(collection_path.name)
+    option = (
+        "exports"
+        if collection_path.name.startswith("test_exports")
+        else {"deploy": "deploy"}.get(collection_path.name)
+    )
     return True if option and not config.getoption(option) else None
 
 

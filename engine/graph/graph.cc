@@ -2,7 +2,14 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace ragtime {
+
+bool Node::HasOnly(std::string_view attribute, int64_t value) const {
+  const Shape values = Get(attribute, Shape());
+  return std::ranges::count(values, value) == std::ssize(values);
+}
 
 std::string Node::Label() const { return fmt::format("{} node {:?}", op, name); }
 

@@ -44,6 +44,9 @@ struct Node {
     return value != nullptr ? *value : fallback;
   }
 
+  // Whether a list of integers is absent, or has no other `value`.
+  bool HasOnly(std::string_view attribute, int64_t value) const;
+
   // For errors: Gather node "embeddings/Gather"
   std::string Label() const;
 };

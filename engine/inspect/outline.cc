@@ -10,8 +10,6 @@
 namespace ragtime {
 namespace {
 
-constexpr int64_t kSampleLength = 128;
-
 // In quotes, if it could be taken for anything but a name.
 std::string Printable(const std::string& name) {
   const auto plain = [](unsigned char c) {
@@ -21,9 +19,9 @@ std::string Printable(const std::string& name) {
   return std::ranges::all_of(name, plain) ? name : fmt::format("{:?}", name);
 }
 
-// Every value's fact for one sequence, or else for any request. Other open axes get the `others`.
-std::vector<Fact> FactsFor(const Model& model, const Dim& length, const Dim& others,
-                           Symbols symbols) {
+// Every value's fact for one sequence. Other open axes get the `others`.
+absl::StatusOr<std::vector<Fact>> Follow(const Model& model, const Dim& length, const Dim& others,
+                                         Symbols symbols) {
   std::vector<Fact> inputs;
   for (const Port& port : model.signature().inputs) {
     Fact& fact = inputs.emplace_back(Fact{.dtype = port.dtype, .has_rank = port.has_rank});
@@ -35,12 +33,24 @@ std::vector<Fact> FactsFor(const Model& model, const Dim& length, const Dim& oth
                                                               : symbols.Fresh(Dim::kOtherAxis));
     }
   }
+  return model.plan().InferValues(inputs, symbols);
+}
+
+// The same or, if the model takes no such sequence, for any request.
+std::vector<Fact> FactsFor(const Model& model, const Dim& length, const Dim& others,
+                           const Symbols& symbols) {
   const Plan& plan = model.plan();
-  absl::StatusOr<std::vector<Fact>> facts = plan.InferValues(inputs, symbols);
+  absl::StatusOr<std::vector<Fact>> facts = Follow(model, length, others, symbols);
   if (facts.ok()) return *std::move(facts);
   std::vector<Fact> general;
   for (ValueId id = 0; id < plan.value_count(); ++id) general.push_back(plan.fact(id));
   return general;
+}
+
+// That of a paragraph or, if that is too short for the model, of a second of sound.
+int64_t SampleLength(const Model& model) {
+  const int64_t text = std::min<int64_t>(model.signature().max_length.value_or(128), 128);
+  return Follow(model, text, text, {}).ok() || !Follow(model, 16000, text, {}).ok() ? text : 16000;
 }
 
 // Symbols soon lose track of a length, as when it cuts a table of positions. So a size is called T
@@ -97,8 +107,7 @@ FactList Select(const std::vector<Fact>& facts, const std::vector<ValueId>& ids)
 
 }  // namespace
 
-Outline::Outline(const Model& model)
-    : sample_length(std::min(model.signature().max_length.value_or(kSampleLength), kSampleLength)) {
+Outline::Outline(const Model& model) : sample_length(SampleLength(model)) {
   const Plan& plan = model.plan();
   const Types types(model, sample_length);
   std::vector<Fact> sample = FactsFor(model, sample_length, sample_length, {});

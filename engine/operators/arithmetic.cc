@@ -1,4 +1,4 @@
-// Add, Sub, Mul, Div, Pow, Min and Max.
+// Add, Sub, Mul, Div, Pow, Min, Max and PRelu.
 
 #include <algorithm>
 #include <cmath>
@@ -134,6 +134,22 @@ class Pow : public Elementwise {
   }
 };
 
+class PRelu : public Elementwise {
+  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+    RAGTIME_RETURN_IF_ERROR(CheckBroadcastsTo(in[1].shape, in[0].shape));
+    return Elementwise::Infer(in, out);
+  }
+
+  absl::Status Compute(Call& call) const override {
+    Dispatch<kFloats>(call.input(0).dtype(), [&]<typename T>(T) {
+      Zip<T, T>(call, call.input(0), call.input(1),
+                [](T x, T slope) { return x < 0 ? x * slope : x; });
+    });
+    return absl::OkStatus();
+  }
+};
+
+template Factory Make<PRelu>;
 template Factory Make<Add>;
 template Factory Make<Sub>;
 template Factory Make<Mul>;

@@ -1,4 +1,4 @@
-// MatMul and Gemm in general. Where the right side is a constant, FuseLinear replaces them.
+// MatMul and Gemm in general. Where the right side is a constant, FuseProducts replaces them.
 
 #include <algorithm>
 

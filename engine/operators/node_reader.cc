@@ -1,5 +1,7 @@
 #include "engine/operators/node_reader.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 namespace ragtime {
@@ -7,6 +9,14 @@ namespace ragtime {
 const Attribute* NodeReader::Read(std::string_view name) {
   const auto found = node_.attributes.find(name);
   return found == node_.attributes.end() ? nullptr : read_.emplace_back(&found->second);
+}
+
+int NodeReader::Choose(std::string_view name, std::initializer_list<std::string_view> names) {
+  const std::optional<std::string> given = Find<std::string>(name);
+  const auto* found = given ? std::ranges::find(names, *given) : names.begin();
+  if (found != names.end()) return static_cast<int>(found - names.begin());
+  Fail(Unsupported("{} {:?} is not one of {}", name, *given, fmt::join(names, ", ")));
+  return 0;
 }
 
 absl::Status NodeReader::Finish() const {

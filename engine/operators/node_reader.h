@@ -8,6 +8,7 @@
 
 #include "base/status.h"
 #include "engine/graph/graph.h"
+#include "engine/operators/activations.h"
 #include "kernels/isa.h"
 
 namespace ragtime {
@@ -20,6 +21,9 @@ class NodeReader {
       : graph_(graph), node_(node), isa_(isa) {}
 
   kernels::Isa isa() const { return isa_; }
+  // Whether a pass made the node. It may then have attributes that no file can give it.
+  bool internal() const { return node_.op.starts_with("ragtime."); }
+  std::optional<kernels::Activation> activation() const { return ActivationOf(graph_, node_); }
   int64_t opset() const { return node_.opset; }
   int output_count() const { return static_cast<int>(node_.outputs.size()); }
   bool has_input(int i) const { return node_.input(i) != kNoValue; }
@@ -51,6 +55,12 @@ class NodeReader {
     return Find<float>(name).value_or(fallback);
   }
 
+  // A string, as its place among the `names`. The first is the default.
+  template <typename Enum>
+  Enum Choice(std::string_view name, std::initializer_list<std::string_view> names) {
+    return static_cast<Enum>(Choose(name, names));
+  }
+
   // For attributes that cannot change a result.
   void Ignore(std::string_view name) { Read(name); }
 
@@ -59,6 +69,7 @@ class NodeReader {
 
  private:
   const Attribute* Read(std::string_view name);
+  int Choose(std::string_view name, std::initializer_list<std::string_view> names);
 
   const Graph& graph_;
   const Node& node_;

@@ -1,4 +1,4 @@
-// The Reduce family.
+// The Reduce family, and the global pools.
 
 #include <algorithm>
 #include <cmath>
@@ -39,11 +39,12 @@ class Reduction : public Operator {
   absl::StatusOr<Shape> Axes(Facts in) const {
     Shape axes = axes_.Numbers(in).value_or(Shape());
     if (axes.empty() && !none_means_none_) {
-      axes.resize(in[0].rank());
-      std::iota(axes.begin(), axes.end(), 0);
+      for (int axis = first_axis_; axis < in[0].rank(); ++axis) axes.push_back(axis);
     }
     return ResolveAxes(axes, in[0].rank());
   }
+
+  int first_axis_ = 0;  // Where the node names none.
 
  private:
   const IntList axes_;
@@ -75,9 +76,14 @@ class Reduce : public Reduction {
       Walk(x.shape(), {BroadcastStrides(kept, x.rank())}).Visit([&](const Walk::Run& run) {
         const T* from = x.data<T>() + run.position;
         Total* to = totals + run.offsets[0];
-        for (int64_t i = 0, count = run.count, step = run.steps[0]; i < count; ++i) {
-          to[i * step] = Op::Add(to[i * step], static_cast<Total>(from[i]));
+        const int64_t count = run.count;
+        if (run.steps[0] == 0) {
+          *to = std::accumulate(from, from + count, *to,
+                                [](Total total, Total x) { return Op::Add(total, x); });
+          return;
         }
+#pragma omp simd
+        for (int64_t i = 0; i < count; ++i) to[i] = Op::Add(to[i], static_cast<Total>(from[i]));
       });
       std::transform(totals, totals + results, call.output().mutable_data<T>(),
                      [count = x.size() / results](Total total) {
@@ -159,6 +165,14 @@ class ReduceMin : public Reduce<ReduceMin> {
   static auto Add(auto best, auto x) { return x < best || std::isnan(x) ? x : best; }
 };
 
+template <typename Op>
+class Global : public Op {
+ public:
+  explicit Global(NodeReader& node) : Op(node) { this->first_axis_ = 2; }
+};
+
+template Factory Make<Global<ReduceMean>>;
+template Factory Make<Global<ReduceMax>>;
 template Factory Make<ReduceSum>;
 template Factory Make<ReduceMean>;
 template Factory Make<ReduceL2>;

@@ -13,6 +13,11 @@ namespace ops {
 template <typename Op>
 std::unique_ptr<Operator> Make(NodeReader& node);
 
+template <typename Op>
+class ChannelsFirst;
+template <typename Op>
+class Global;
+
 namespace {
 
 struct Kernel {
@@ -27,6 +32,7 @@ struct Kernel {
 };
 
 constexpr TypeSet kFp32 = {DType::kFloat32};
+constexpr TypeSet kPoolable = kFloats | TypeSet{DType::kFloat16, DType::kInt8, DType::kUint8};
 constexpr int kMany = Fact::kMaxList;
 
 }  // namespace
@@ -37,11 +43,15 @@ constexpr Kernel kKernels[] = {
     {"And", Make<class And>, kBools, "TT"},
     {"ArgMax", Make<class ArgMax>, kNumbers, "T"},
     {"ArgMin", Make<class ArgMin>, kNumbers, "T"},
+    {"AveragePool", Make<ChannelsFirst<class AveragePool>>, kFloats, "T"},
+    {"BatchNormalization", Make<ChannelsFirst<class BatchNormalization>>, kFloats, "TWWWW"},
     {"Cast", Make<class Cast>, kComputable, "T"},
     {"CastLike", Make<class Cast>, kComputable, "TA"},
     {"Clip", Make<class Clip>, kNumbers, "Ttt"},
     {"Concat", Make<class Concat>, kAnyType, "T*"},
     {"ConstantOfShape", Make<class ConstantOfShape>, kIndices, "T"},
+    {"Conv", Make<ChannelsFirst<class Conv>>, kFp32, "TTt"},
+    {"ConvTranspose", Make<ChannelsFirst<class ConvTranspose>>, kFp32, "TTt"},
     {"CumSum", Make<class CumSum>, kWideNumbers, "TI"},
     {"Div", Make<class Div>, kNumbers, "TT"},
     {"Dropout", Make<class Dropout>, kAnyType, "Tab", 2},
@@ -56,24 +66,34 @@ constexpr Kernel kKernels[] = {
     {"GatherND", Make<class GatherND>, kAnyType, "TI"},
     {"Gelu", Make<class Gelu>, kFp32, "T"},
     {"Gemm", Make<class Gemm>, kFloats, "TTt"},
+    {"GlobalAveragePool", Make<Global<class ReduceMean>>, kFloats, "T"},
+    {"GlobalMaxPool", Make<Global<class ReduceMax>>, kFloats, "T"},
     {"Greater", Make<class Greater>, kNumbers, "TT"},
     {"GreaterOrEqual", Make<class GreaterOrEqual>, kNumbers, "TT"},
+    {"GroupNormalization", Make<ChannelsFirst<class GroupNormalization>>, kFloats, "TTT"},
+    {"HardSigmoid", Make<class HardSigmoid>, kFp32, "T"},
+    {"HardSwish", Make<class HardSwish>, kFp32, "T"},
     {"Identity", Make<class Identity>, kAnyType, "T"},
+    {"InstanceNormalization", Make<ChannelsFirst<class InstanceNormalization>>, kFloats, "TTT"},
     {"IsNaN", Make<class IsNaN>, kFloats, "T"},
     {"LSTM", Make<class LSTM>, kFloats, "TTTtittt", 3},
     {"LayerNormalization", Make<class LayerNormalization>, kFp32, "TTt", 3},
+    {"LeakyRelu", Make<class LeakyRelu>, kFp32, "T"},
     {"Less", Make<class Less>, kNumbers, "TT"},
     {"LessOrEqual", Make<class LessOrEqual>, kNumbers, "TT"},
     {"Log", Make<class Log>, kFloats, "T"},
     {"LogSoftmax", Make<class LogSoftmax>, kFloats, "T"},
     {"MatMul", Make<class MatMul>, kFloats, "TT"},
     {"Max", Make<class Max>, kNumbers, "T*"},
+    {"MaxPool", Make<ChannelsFirst<class MaxPool>>, kPoolable, "T", 2},
     {"Min", Make<class Min>, kNumbers, "T*"},
     {"Mul", Make<class Mul>, kNumbers, "TT"},
     {"Neg", Make<class Neg>, kSigned, "T"},
     {"NonZero", Make<class NonZero>, kComputable, "T"},
     {"Not", Make<class Not>, kBools, "T"},
     {"Or", Make<class Or>, kBools, "TT"},
+    {"PRelu", Make<class PRelu>, kFloats, "TT"},
+    {"Pad", Make<class Pad>, kAnyType, "Titi"},
     {"Pow", Make<class Pow>, kWideNumbers, "TW"},
     {"RNN", Make<class RNN>, kFloats, "TTTtit", 2},
     {"Range", Make<class Range>, kWideNumbers, "TTT"},
@@ -86,6 +106,7 @@ constexpr Kernel kKernels[] = {
     {"ReduceSum", Make<class ReduceSum>, kWideNumbers, "Ti"},
     {"Relu", Make<class Relu>, kSigned, "T"},
     {"Reshape", Make<class Reshape>, kAnyType, "TI"},
+    {"Resize", Make<class Resize>, kAnyType, "Twwi"},
     {"ScatterElements", Make<class ScatterElements>, kComputable, "TIT"},
     {"Shape", Make<class ShapeOf>, kAnyType, "T"},
     {"Sigmoid", Make<class Sigmoid>, kFloats, "T"},
@@ -96,6 +117,7 @@ constexpr Kernel kKernels[] = {
     {"Sqrt", Make<class Sqrt>, kFloats, "T"},
     {"Squeeze", Make<class Squeeze>, kAnyType, "Ti"},
     {"Sub", Make<class Sub>, kNumbers, "TT"},
+    {"Swish", Make<class Swish>, kFp32, "T"},
     {"Tanh", Make<class Tanh>, kFloats, "T"},
     {"TopK", Make<class TopK>, kWideNumbers, "Ti", 2},
     {"Transpose", Make<class Transpose>, kAnyType, "T"},
@@ -106,7 +128,14 @@ constexpr Kernel kKernels[] = {
     {"ai.ragtime.ToSequenceLike", Make<class ToSequenceLike>, kAnyType, "TA"},
     {"ai.ragtime.UnpackSequence", Make<class UnpackSequence>, kAnyType, "T", 2},
     {"ragtime.Attention", Make<class FusedAttention>, kFp32, "TTTt"},
-    {"ragtime.Linear", Make<class Linear>, kFp32, "TTtt"},
+    {"ragtime.AveragePool", Make<class AveragePool>, kFloats, "T"},
+    {"ragtime.BatchNormalization", Make<class BatchNormalization>, kFloats, "TWWWW"},
+    {"ragtime.Conv", Make<class Conv>, kFp32, "TTttt"},
+    {"ragtime.ConvTranspose", Make<class ConvTranspose>, kFp32, "TTttt"},
+    {"ragtime.GroupNormalization", Make<class GroupNormalization>, kFloats, "TTT"},
+    {"ragtime.InstanceNormalization", Make<class InstanceNormalization>, kFloats, "TTT"},
+    {"ragtime.Linear", Make<class Linear>, kFp32, "TTttt"},
+    {"ragtime.MaxPool", Make<class MaxPool>, kPoolable, "T", 2},
 };
 
 }  // namespace ops

@@ -6,12 +6,10 @@ namespace ragtime::ops {
 
 class ScatterElements : public Lookup {
  public:
-  explicit ScatterElements(NodeReader& node) : Lookup(node), axis_(node.Int("axis", 0)) {
-    const std::string name = node.Find<std::string>("reduction").value_or("none");
-    const std::array names = {"none", "add", "mul", "max", "min"};
-    reduction_ = static_cast<Reduction>(std::ranges::find(names, name) - names.begin());
-    if (reduction_ == kUnknown) node.Fail(Unsupported("reduction {:?} is not supported", name));
-  }
+  explicit ScatterElements(NodeReader& node)
+      : Lookup(node),
+        axis_(node.Int("axis", 0)),
+        reduction_(node.Choice<Reduction>("reduction", {"none", "add", "mul", "max", "min"})) {}
 
   absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
     out[0].shape = in[0].shape;
@@ -35,7 +33,7 @@ class ScatterElements : public Lookup {
   }
 
  private:
-  enum Reduction { kNone, kAdd, kMul, kMax, kMin, kUnknown };
+  enum Reduction { kNone, kAdd, kMul, kMax, kMin };
 
   template <typename T>
   T Combine(T old, T update) const {
@@ -54,7 +52,7 @@ class ScatterElements : public Lookup {
   }
 
   const int64_t axis_;
-  Reduction reduction_;
+  const Reduction reduction_;
 };
 
 template Factory Make<ScatterElements>;

@@ -1,4 +1,5 @@
 #include "engine/operators/define.h"
+#include "engine/operators/transposing.h"
 
 namespace ragtime::ops {
 
@@ -29,10 +30,7 @@ class Transpose : public Operator {
 
   absl::Status Compute(Call& call) const override {
     const Tensor& from = call.input(0);
-    Tensor& to = call.output();
-    CopyStrided(to.shape(), ElementBytes(to.dtype()), from.data(),
-                Permuted(DenseStrides(from.shape()), TransposeOrder(order_, from.rank())),
-                to.mutable_data(), DenseStrides(to.shape()));
+    TransposeInto(from, TransposeOrder(order_, from.rank()), call.output());
     return absl::OkStatus();
   }
 

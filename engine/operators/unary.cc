@@ -4,12 +4,9 @@
 #include <cmath>
 
 #include "engine/operators/elementwise.h"
-#include "kernels/elementwise.h"
 
 namespace ragtime::ops {
 namespace {
-
-using kernels::UnaryFunction;
 
 // Runs Op::Apply on each element.
 template <typename Op, TypeSet kTypes>
@@ -22,32 +19,41 @@ class Scalar : public Elementwise {
   }
 };
 
-void RunKernel(Call& call, kernels::Isa isa, UnaryFunction function) {
-  const auto* from = call.input(0).data<float>();
-  auto* to = call.output().mutable_data<float>();
-  call.parallel().For(call.output().size(), 2, [&](int64_t begin, int64_t end) {
-    kernels::Unary(isa, function, from + begin, to + begin, end - begin);
-  });
-}
-
-// The same, but FP32 has a vector kernel.
-template <typename Op, TypeSet kTypes, UnaryFunction kKernel>
-class Vector : public Scalar<Op, kTypes> {
+// An FP32 function that has a vector kernel. The constructor checks the attributes.
+class Activated : public Elementwise {
  public:
-  explicit Vector(NodeReader& node) : isa_(node.isa()) {}
+  explicit Activated(NodeReader& node, std::initializer_list<const char*> parameters = {})
+      : isa_(node.isa()), activation_(node.activation()) {
+    for (const char* name : parameters) node.Find<float>(name);
+  }
 
   absl::Status Compute(Call& call) const override {
-    if (call.input(0).dtype() != DType::kFloat32) return Scalar<Op, kTypes>::Compute(call);
-    RunKernel(call, isa_, kKernel);
+    const auto* from = call.input(0).data<float>();
+    auto* to = call.output().mutable_data<float>();
+    call.parallel().For(call.output().size(), 2, [&](int64_t begin, int64_t end) {
+      kernels::Activate(isa_, *activation_, {from + begin, 1, end - begin},
+                        {to + begin, 1, end - begin});
+    });
     return absl::OkStatus();
   }
 
-  Work Describe(Facts in, Facts /*out*/) const override {
-    return {in[0].dtype == DType::kFloat32 ? "unary" : ""};
-  }
+  Work Describe(Facts /*in*/, Facts /*out*/) const override { return {activation_ ? "unary" : ""}; }
 
  private:
   const kernels::Isa isa_;
+  const std::optional<kernels::Activation> activation_;
+};
+
+// Other types run Op::Apply.
+template <typename Op, TypeSet kTypes>
+class Vector : public Activated {
+ public:
+  using Activated::Activated;
+
+  absl::Status Compute(Call& call) const override {
+    if (call.input(0).dtype() == DType::kFloat32) return Activated::Compute(call);
+    return Scalar<Op, kTypes>().Compute(call);
+  }
 };
 
 template <typename T>
@@ -93,57 +99,60 @@ class IsNaN : public Scalar<IsNaN, kFloats> {
   static bool Apply(auto x) { return std::isnan(x); }
 };
 
-class Relu : public Vector<Relu, kSigned, UnaryFunction::kRelu> {
+class Relu : public Vector<Relu, kSigned> {
  public:
   using Vector::Vector;
   static auto Apply(auto x) { return std::max<decltype(x)>(x, 0); }
 };
 
-class Sigmoid : public Vector<Sigmoid, kFloats, UnaryFunction::kSigmoid> {
+class Sigmoid : public Vector<Sigmoid, kFloats> {
  public:
   using Vector::Vector;
   static auto Apply(auto x) { return 1 / (1 + std::exp(-x)); }
 };
 
-class Tanh : public Vector<Tanh, kFloats, UnaryFunction::kTanh> {
+class Tanh : public Vector<Tanh, kFloats> {
  public:
   using Vector::Vector;
   static auto Apply(auto x) { return std::tanh(x); }
 };
 
-class Erf : public Vector<Erf, kFloats, UnaryFunction::kErf> {
+class Erf : public Vector<Erf, kFloats> {
  public:
   using Vector::Vector;
   static auto Apply(auto x) { return std::erf(x); }
 };
 
-class Exp : public Vector<Exp, kFloats, UnaryFunction::kExp> {
+class Exp : public Vector<Exp, kFloats> {
  public:
   using Vector::Vector;
   static auto Apply(auto x) { return std::exp(x); }
 };
 
-class Gelu : public Elementwise {
+class Gelu : public Activated {
  public:
-  explicit Gelu(NodeReader& node) : isa_(node.isa()) {
-    const std::string approximate = node.Find<std::string>("approximate").value_or("none");
-    if (approximate == "tanh") {
-      function_ = UnaryFunction::kGeluTanh;
-    } else if (approximate != "none") {
-      node.Fail(Invalid(R"(approximate is {:?}, not "none" or "tanh")", approximate));
-    }
+  explicit Gelu(NodeReader& node) : Activated(node) {
+    node.Choice<int>("approximate", {"none", "tanh"});
   }
+};
 
-  absl::Status Compute(Call& call) const override {
-    RunKernel(call, isa_, function_);
-    return absl::OkStatus();
-  }
+class LeakyRelu : public Activated {
+ public:
+  explicit LeakyRelu(NodeReader& node) : Activated(node, {"alpha"}) {}
+};
 
-  Work Describe(Facts /*in*/, Facts /*out*/) const override { return {"unary"}; }
+class Swish : public Activated {
+ public:
+  explicit Swish(NodeReader& node) : Activated(node, {"alpha"}) {}
+};
 
- private:
-  const kernels::Isa isa_;
-  UnaryFunction function_ = UnaryFunction::kGelu;
+class HardSigmoid : public Activated {
+ public:
+  explicit HardSigmoid(NodeReader& node) : Activated(node, {"alpha", "beta"}) {}
+};
+
+class HardSwish : public Activated {
+  using Activated::Activated;
 };
 
 template Factory Make<Neg>;
@@ -159,5 +168,9 @@ template Factory Make<Tanh>;
 template Factory Make<Erf>;
 template Factory Make<Exp>;
 template Factory Make<Gelu>;
+template Factory Make<LeakyRelu>;
+template Factory Make<Swish>;
+template Factory Make<HardSigmoid>;
+template Factory Make<HardSwish>;
 
 }  // namespace ragtime::ops

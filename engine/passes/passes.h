@@ -16,7 +16,7 @@ absl::Status Rewrite(Graph& graph, const Target& target);
 // Computes what depends on no request, unless the result is much larger than its inputs.
 absl::Status FoldConstants(Graph& graph, const Target& target);
 
-// Bypasses Identity, Dropout, and casts to the same type.
+// Bypasses Identity and Dropout, and the casts, reshapes, transposes and pools that change nothing.
 void DropIdentities(Graph& graph);
 
 // Keeps one of each set of equal small constants, and of equal nodes with equal inputs.
@@ -31,15 +31,22 @@ void SimplifyReshapes(Graph& graph);
 // Turns Reshape, Transpose, Reshape into one Transpose where only the last two axes swap.
 void UnwrapTransposes(Graph& graph);
 
+// Makes one Transpose of two in a row.
+void MergeTransposes(Graph& graph);
+
+// Gives convolutions and pools their channels last, and the nodes between them too.
+void MoveChannelsLast(Graph& graph);
+
 void FuseLayerNorm(Graph& graph);
 void FuseGelu(Graph& graph);
+void FuseSwish(Graph& graph);
 
 // Turns scaled, masked softmax attention, with the transposes around it, into ragtime.Attention.
 void FuseAttention(Graph& graph);
 
-// Turns a product with constant weights, and the bias, residual and activation after it, into
-// ragtime.Linear.
-void FuseLinear(Graph& graph);
+// Turns a product with constant weights, or a 1x1 convolution, into ragtime.Linear. Fuses the
+// scale, bias, batch norm, residual and activation that follow it, or any other convolution.
+void FuseProducts(Graph& graph);
 
 }  // namespace ragtime
 

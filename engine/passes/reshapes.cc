@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "engine/operators/axes.h"
 #include "engine/passes/matcher.h"
 #include "engine/passes/passes.h"
 
@@ -33,6 +34,20 @@ void SimplifyReshapes(Graph& graph) {
       const Tensor shape = Tensor::Of<int64_t>({std::ssize(*constant)}, *constant);
       Replace(node, "Reshape", {node.inputs[0], graph.AddConstant(node.name + "/shape", shape)});
     }
+  }
+}
+
+void MergeTransposes(Graph& graph) {
+  const Matcher match(graph);
+  for (Node& node : graph.nodes) {
+    const Node* first =
+        node.op == "Transpose" ? match.Producer(node.inputs[0], "Transpose") : nullptr;
+    const Fact& result = graph.fact(node.outputs[0]);
+    if (first == nullptr || !result.has_rank) continue;
+    const auto order = [&](const Node& each) {
+      return TransposeOrder(each.Get("perm", Shape()), result.rank());
+    };
+    Replace(node, "Transpose", first->inputs, {{"perm", Permuted(order(*first), order(node))}});
   }
 }
 

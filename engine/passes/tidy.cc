@@ -44,16 +44,27 @@ void MergeSmallConstants(const Graph& graph, Redirects& redirects) {
   }
 }
 
+bool IsIdentity(const Graph& graph, const Node& node) {
+  const Fact& from = graph.fact(node.inputs[0]);
+  const Fact& to = graph.fact(node.outputs[0]);
+  if (node.op == "Cast" || node.op == "CastLike") return from.dtype == to.dtype;
+  if (node.op == "Reshape") return to.has_rank && from.shape == to.shape;
+  if (node.op == "Transpose") {
+    return to.has_rank && std::ranges::is_sorted(node.Get("perm", Shape())) &&
+           std::ssize(node.Get("perm", Shape())) == to.rank();
+  }
+  if (node.op == "MaxPool" || node.op == "AveragePool")
+    return to.has_rank && node.HasOnly("kernel_shape", 1) && node.HasOnly("strides", 1) &&
+           node.HasOnly("pads", 0);
+  return node.op == "Identity" || node.op == "Dropout";
+}
+
 }  // namespace
 
 void DropIdentities(Graph& graph) {
   Redirects redirects(graph);
   redirects.Sweep(graph, [&](const Node& node) {
-    const bool idle_cast = (node.op == "Cast" || node.op == "CastLike") &&
-                           graph.fact(node.inputs[0]).dtype == graph.fact(node.outputs[0]).dtype;
-    if (node.op == "Identity" || node.op == "Dropout" || idle_cast) {
-      redirects.Add(node.outputs[0], node.inputs[0]);
-    }
+    if (IsIdentity(graph, node)) redirects.Add(node.outputs[0], node.inputs[0]);
   });
 }
 

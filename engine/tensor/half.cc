@@ -25,6 +25,17 @@ uint16_t HalfBits(DType dtype, double value) {
   return sign | std::min(((exponent + bias - 1) << fraction_bits) + digits, infinity);
 }
 
+double HalfValue(DType dtype, uint16_t bits) {
+  const int one = 1 << FractionBits(dtype);
+  const int exponent = (bits & 0x7fff) / one;
+  const int fraction = bits % one;
+  const double size = exponent > 2 * Bias(dtype)
+                          ? (fraction == 0 ? INFINITY : NAN)
+                          : std::ldexp(fraction + (exponent > 0 ? one : 0),
+                                       std::max(exponent, 1) - Bias(dtype) - FractionBits(dtype));
+  return (bits & 0x8000) != 0 ? -size : size;
+}
+
 double LargestHalf(DType dtype) {
   return std::ldexp(2 - std::ldexp(1, -FractionBits(dtype)), Bias(dtype));
 }

@@ -12,6 +12,8 @@ namespace ragtime {
 // The bits of the FP16 or BF16 that is nearest to `value`, with ties to even.
 uint16_t HalfBits(DType dtype, double value);
 
+double HalfValue(DType dtype, uint16_t bits);
+
 // The largest finite one.
 double LargestHalf(DType dtype);
 

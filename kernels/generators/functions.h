@@ -75,7 +75,19 @@ inline Expr Tanh(const Expr& x) {
 
 inline Expr Sigmoid(const Expr& x) { return 1.0F / (1.0F + Exp(-x)); }
 
-inline Expr Relu(const Expr& x) { return KeepNan(x, max(x, 0.0F)); }
+// In this form, x86's max and min let a NaN through by themselves.
+inline Expr Bounded(const Expr& x, const Expr& low, const Expr& high) {
+  const Expr raised = select(x < low, low, x);
+  return strict_float(select(raised > high, high, raised));
+}
+
+inline Expr Leaky(const Expr& x, const Expr& slope) {
+  return strict_float(select(x < 0, x * slope, x));
+}
+
+inline Expr HardSigmoid(const Expr& x, const Expr& alpha, const Expr& beta) {
+  return KeepNan(x, clamp(alpha * x + beta, 0.0F, 1.0F));
+}
 
 // The last product carries a NaN through. Far to the left, x would magnify erf's last bit.
 inline Expr Gelu(const Expr& x) {

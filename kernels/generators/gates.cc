@@ -32,7 +32,7 @@ class Gates : public Halide::Generator<Gates> {
       return (1 - keep) * Tanh(sum(2, recurrent)) + keep * hidden(unit, row);
     };
     const std::vector<std::pair<GateFunction, Expr>> cases = {
-        {kRnnRelu, Relu(first)},
+        {kRnnRelu, KeepNan(first, max(first, 0.0F))},
         {kGruReset, reset * hidden(unit, row)},
         {kGruUpdate, updated(candidate(unit, row))},
         {kGruResetAndUpdate, updated(reset * candidate(unit, row))}};

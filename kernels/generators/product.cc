@@ -1,12 +1,11 @@
 // Multiplies tiles of rows by one panel of packed weights.
 
 #include "Halide.h"
+#include "kernels/generators/functions.h"
 #include "kernels/generators/schedule.h"
 
 namespace ragtime::kernels {
 namespace {
-
-using Halide::Internal::Call;
 
 class Product : public Halide::Generator<Product> {
  public:
@@ -14,6 +13,8 @@ class Product : public Halide::Generator<Product> {
   Input<Buffer<float>> panel{"panel", 2};  // (column, 1 + k): the bias, then the weights
   Input<bool> add_residual{"add_residual"};
   Input<Buffer<float>> residual{"residual", 3};
+  Input<float> low{"low"};  // The results' bounds.
+  Input<float> high{"high"};
   // While it works, the kernel prefetches from `ahead` on, at intervals of `pace` floats.
   Input<const void*> ahead{"ahead"};
   Input<int32_t> pace{"pace"};
@@ -32,14 +33,15 @@ class Product : public Halide::Generator<Product> {
     // One accumulator for each output, filled in order of k whatever the tile's height: this is
     // why a row has the same bits wherever it lies.
     Func sum("sum"), prefetched("prefetched");
-    prefetched(round, tile) = Prefetch(tile * rounds + round, tiling.prefetches());
+    prefetched(round, tile) = PrefetchShare(tile * rounds + round, tiling.prefetches());
     sum(column, row, tile) = panel(column, 0);
     sum(column, row, tile) +=
         After(prefetched(body.y, tile), input(k, row, tile)) * panel(column, k + 1);
     sum(column, row, tile) += input(tail, row, tile) * panel(column, tail + 1);
+    const Expr total = sum(column, row, tile);
     output(column, row, tile) =
-        select(add_residual, strict_float(sum(column, row, tile) + residual(column, row, tile)),
-               sum(column, row, tile));
+        select(add_residual, Bounded(total + residual(column, row, tile), low, high),
+               Bounded(total, low, high));
 
     StartAtZero(input, panel, residual, output);
     ArePanels(tiling.panel, panel);
@@ -65,19 +67,11 @@ class Product : public Halide::Generator<Product> {
   }
 
  private:
-  // Func::prefetch can only run ahead at the speed of the loop, which asks for the whole next
-  // panel during the first tile and stalls on memory. The intrinsic spreads it over all tiles.
-  Expr Prefetch(const Expr& rounds_done, int count) {
+  // The next panel is spread over all the tiles. To ask for it during the first would stall.
+  Expr PrefetchShare(const Expr& rounds_done, int count) {
     Expr all = 0;
-    for (int i = 0; i < count; ++i) {
-      const Expr offset = (rounds_done * count + i) * pace;
-      all = all | Call::make(Int(32), Call::prefetch, {ahead, offset, 1, 0}, Call::Intrinsic);
-    }
+    for (int i = 0; i < count; ++i) all = all | Prefetch(ahead, (rounds_done * count + i) * pace);
     return all;
-  }
-
-  static Expr After(const Expr& effect, const Expr& value) {
-    return Call::make(value.type(), Call::return_second, {effect, value}, Call::PureIntrinsic);
   }
 };
 

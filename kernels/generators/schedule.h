@@ -29,6 +29,19 @@ void ArePanels(int width, Buffers&... buffers) {
   (buffers.dim(0).set_extent(width).dim(1).set_stride(width), ...);
 }
 
+// Asks for the cache line at `floats` past `base`. Unlike Func::prefetch, it may run ahead at any
+// pace, and beyond a buffer.
+inline Halide::Expr Prefetch(const Halide::Expr& base, const Halide::Expr& floats) {
+  using Halide::Internal::Call;
+  return Call::make(Halide::Int(32), Call::prefetch, {base, floats, 1, 0}, Call::Intrinsic);
+}
+
+// `value`, but it keeps `effect` from being optimised away.
+inline Halide::Expr After(const Halide::Expr& effect, const Halide::Expr& value) {
+  using Halide::Internal::Call;
+  return Call::make(value.type(), Call::return_second, {effect, value}, Call::PureIntrinsic);
+}
+
 }  // namespace ragtime::kernels
 
 #endif  // KERNELS_GENERATORS_SCHEDULE_H_

@@ -1,4 +1,4 @@
-// Softmax along each row.
+// Softmax along each row, by way of `weights`, which may be the output.
 
 #include "Halide.h"
 #include "kernels/generators/functions.h"
@@ -10,23 +10,29 @@ namespace {
 
 class Softmax : public Halide::Generator<Softmax> {
  public:
-  Input<Buffer<float>> input{"input", 2};     // (column, row)
-  Output<Buffer<float>> output{"output", 2};  // (column, row)
+  Input<Buffer<float>> input{"input", 2};  // (column, row)
+  Output<Buffer<float>> weights{"weights", 2};
+  Output<Buffer<float>> output{"output", 2};
 
   void generate() {
     const int lanes = natural_vector_size<float>();
+    const Expr length = input.dim(0).extent();
     Var column("column"), row("row");
-    Func result("result");
-    const RowReduction rows(result, row, input.dim(0).extent(), lanes);
+    Func exponential("exponential"), share("share");
+    const Expr highest = RowReduction(exponential, row, length, lanes).Max([&](const Expr& x) {
+      return input(x, row);
+    });
+    exponential(column, row) = Exp(strict_float(input(column, row) - highest));
+    const Expr total = RowReduction(share, row, length, lanes).Sum([&](const Expr& x) {
+      return exponential(x, row);
+    });
+    share(column, row) = strict_float(exponential(column, row) * (1.0F / total));
+    weights = exponential;
+    output = share;
 
-    // The exponential is computed twice, since keeping a row of them would need an allocation.
-    const Expr highest = rows.Max([&](const Expr& x) { return input(x, row); });
-    const auto weight = [&](const Expr& x) { return Exp(strict_float(input(x, row) - highest)); };
-    result(column, row) = weight(column) / rows.Sum(weight);
-    output = result;
-
-    StartAtZero(input, output);
-    result.vectorize(column, lanes, TailStrategy::GuardWithIf);
+    StartAtZero(input, weights, output);
+    exponential.vectorize(column, lanes, TailStrategy::GuardWithIf);
+    share.vectorize(column, lanes, TailStrategy::GuardWithIf);
   }
 };
 

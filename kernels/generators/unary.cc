@@ -15,6 +15,9 @@ namespace {
 class Unary : public Halide::Generator<Unary> {
  public:
   Input<int32_t> function{"function"};
+  Input<float> alpha{"alpha"};
+  Input<float> beta{"beta"};
+  Input<Buffer<float>> slopes{"slopes", 1};
   Input<Buffer<float>> input{"input", 2};     // (column, row)
   Output<Buffer<float>> output{"output", 2};  // (column, row)
 
@@ -23,15 +26,24 @@ class Unary : public Halide::Generator<Unary> {
     Var column("column"), row("row");
     const Expr x = input(column, row);
     const std::vector<std::pair<UnaryFunction, Expr>> cases = {
-        {kSigmoid, Sigmoid(x)},   {kTanh, Tanh(x)}, {kGelu, Gelu(x)},
-        {kGeluTanh, GeluTanh(x)}, {kErf, Erf(x)},   {kExp, Exp(x)}};
-    Expr result = Relu(x);
+        {kSigmoid, Sigmoid(x)},
+        {kTanh, Tanh(x)},
+        {kGelu, Gelu(x)},
+        {kGeluTanh, GeluTanh(x)},
+        {kErf, Erf(x)},
+        {kExp, Exp(x)},
+        {kLeakyRelu, Leaky(x, alpha)},
+        {kPRelu, Leaky(x, slopes(column))},
+        {kHardSigmoid, HardSigmoid(x, alpha, beta)},
+        {kHardSwish, x * HardSigmoid(x, 1.0F / 6, 0.5F)},
+        {kSwish, x * Sigmoid(alpha * x)}};
+    Expr result = Bounded(x, alpha, beta);
     for (const auto& [name, value] : cases) {
       result = select(function == static_cast<int>(name), value, result);
     }
     output(column, row) = result;
 
-    StartAtZero(input, output);
+    StartAtZero(slopes, input, output);
     output.vectorize(column, TilingFor(get_target()).panel, TailStrategy::RoundUp);
     for (const auto& [name, value] : cases) output.specialize(function == static_cast<int>(name));
   }

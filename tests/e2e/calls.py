@@ -11,10 +11,10 @@ import numpy as np
 import onnxruntime
 import pytest
 import tritonclient.grpc as triton
-from ragtime_client import RagtimeError
+from ragtime_client import Client, RagtimeError
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
-from examples.local_server import BIN
+from examples.local_server import BIN, LocalServer
 
 onnxruntime.set_default_logger_severity(4)
 WITHOUT_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -44,6 +44,25 @@ def assert_near(actual, expected, share=1e-4):
 def assert_same_bits(actual, expected):
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
     assert actual.tobytes() == expected.tobytes()
+
+
+def assert_right_in_company(path, sequences, max_rows):
+    """For a model of one input and one output, which it returns for all the sequences together."""
+    with (
+        LocalServer(f"m={path}", f"--set=m.max_rows={max_rows}") as server,
+        Client(server.grpc) as client,
+    ):
+        (together,) = client.predict("m", sequences).values()
+    with (
+        LocalServer(f"m={path}", "--set=m.max_rows=1", "--threads=1") as server,
+        Client(server.grpc) as client,
+    ):
+        (alone,) = client.predict("m", sequences).values()
+    assert_same_bits(together.values, alone.values)
+    session = reference(path)
+    for sequence, ours in zip(sequences, together.unpadded(), strict=True):
+        assert_near(ours, session.run(None, {session.get_inputs()[0].name: sequence[None]})[0][0])
+    return together
 
 
 @contextmanager

@@ -7,10 +7,11 @@ from onnxruntime.capi import onnxruntime_pybind11_state as errors
 from ragtime_client import Client
 
 from examples.local_server import LocalServer
+from tests.e2e import operator_cases, window_cases
 from tests.e2e.calls import assert_same_bits, model_infer, reference
 from tests.e2e.graphs import Graph
-from tests.e2e.operator_cases import CASES
 
+CASES = operator_cases.CASES + window_cases.CASES
 NAMED = {f"{case.op}-{index}": case for index, case in enumerate(CASES)}
 # Which of a node's inputs come with the request. The others are weights.
 FORMS = {"all": lambda i: True, "first": lambda i: i == 0, "rest": lambda i: i > 0}
@@ -25,7 +26,7 @@ def graph_of(case, form):
     g = Graph(case.opset)
     feed = feed_of(case, form)
     for name, x in feed.items():
-        g.input(name, x.dtype, [None] * x.ndim)
+        g.input(name, x.dtype, x.shape if case.op == "Resize" and x.ndim == 1 else [None] * x.ndim)
     inputs = [f"x{i}" if f"x{i}" in feed else x for i, x in enumerate(case.inputs)]
     results = g.node(case.op, *inputs, outputs=case.outputs, **case.attributes)
     for index, result in enumerate(np.atleast_1d(results)):

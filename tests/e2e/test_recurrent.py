@@ -84,7 +84,7 @@ def test_a_bad_length_names_the_input_and_the_sequence(clients, length):
 @pytest.mark.parametrize(
     ("attributes", "features", "message"),
     [
-        ({"direction": "both"}, 3, 'direction "both" is not'),
+        ({"direction": "both"}, 3, 'direction "both" is not one of'),
         ({"direction": "bidirectional"}, 3, "W has shape [1, 8, 3], but must have [2, 8, 3]"),
         ({"hidden_size": 3}, 3, "W has shape [1, 8, 3], but must have [1, 12, 3]"),
         ({"hidden_size": 0}, 3, "hidden_size must be positive"),

@@ -21,7 +21,8 @@ class RandomNetwork {
     std::vector layers = {&Self::Dense,     &Self::Dense,           &Self::Residual,
                           &Self::Norm,      &Self::SoftmaxOverTime, &Self::CentreOverTime,
                           &Self::Attention, &Self::MixOverTime,     &Self::Elementwise,
-                          &Self::Stride,    &Self::KeepSomeSteps,   &Self::Recur};
+                          &Self::Stride,    &Self::KeepSomeSteps,   &Self::Recur,
+                          &Self::Convolve,  &Self::Convolve};
     for (int i = 0; i < 6; ++i) (this->*layers[random_.Int(0, std::ssize(layers) - 1)])();
   }
 
@@ -87,6 +88,26 @@ class RandomNetwork {
     const ValueId mixed = Swap(g_("MatMul", {weights, split({1, 0, 2})}), {1, 0, 2});
     width_ = heads * features;
     x_ = g_("Reshape", {mixed, g_.List(WithBatch({0, width_}, 0))});
+  }
+
+  // Along the steps: dense, depthwise, transposed or pooling, and then perhaps with a residual.
+  void Convolve() {
+    const int64_t kind = random_.Int(0, 3);
+    const int64_t kernel = 2 * random_.Int(0, 2) + 1;
+    const int64_t stride = kind == 2 ? 1 : random_.Int(1, 2);
+    const ValueId x = g_("Transpose", {batched_ ? x_ : g_("Unsqueeze", {x_, g_.List({0})})},
+                         {{"perm", Shape{0, 2, 1}}});
+    Attributes attributes = {{"kernel_shape", Shape{kernel}},
+                             {"strides", Shape{stride}},
+                             {"pads", Shape{kernel / 2, kernel / 2}}};
+    if (kind == 1) attributes["group"] = width_;
+    ValueId y = kind == 3
+                    ? g_(random_.Coin() ? "MaxPool" : "AveragePool", {x}, attributes)
+                    : g_(kind == 2 ? "ConvTranspose" : "Conv",
+                         {x, g_.Weights({width_, kind == 1 ? 1 : width_, kernel})}, attributes);
+    if (random_.Coin()) y = g_("Add", {y, stride == 1 ? x : g_("GlobalAveragePool", {x})});
+    x_ = g_("Transpose", {Activate(y)}, {{"perm", Shape{0, 2, 1}}});
+    if (!batched_) x_ = g_("Squeeze", {x_, g_.List({0})});
   }
 
   void Recur() {

@@ -7,35 +7,42 @@ namespace {
 
 using enum UnaryFunction;
 using enum BinaryFunction;
-constexpr UnaryFunction kUnaryFunctions[] = {kRelu, kSigmoid, kTanh, kGelu, kGeluTanh, kErf, kExp};
-
 ON_EACH_ISA(ElementwiseTest);
 
-TEST_P(ElementwiseTest, UnaryMatchesReference) {
-  for (const UnaryFunction function : kUnaryFunctions) {
+TEST_P(ElementwiseTest, ActivationMatchesReference) {
+  constexpr int64_t kRows = 50, kColumns = 83;
+  const std::vector<float> slopes = random_.Floats(kColumns);
+  for (int function = 0; function < kUnaryFunctions; ++function) {
+    const Activation activation = RandomActivation(random_, function, slopes);
     for (const float bound : {1e-6F, 1.0F, 10.0F, 85.0F}) {
-      const std::vector<float> input = random_.Floats(4001, bound);
+      const std::vector<float> input = random_.Floats(kRows * kColumns, bound);
       std::vector<float> output(input.size());
-      Unary(isa(), function, input.data(), output.data(), std::ssize(input));
+      Activate(isa(), activation, {input.data(), kRows, kColumns},
+               {output.data(), kRows, kColumns});
       for (size_t i = 0; i < input.size(); ++i) {
-        const double expected = Reference(function, input[i]);
-        // GELU is x times a probability whose error is absolute.
-        const double scale = function == kGelu || function == kGeluTanh ? input[i] : expected;
+        const double expected = Reference(activation, input[i], i % kColumns);
+        // These are x, or 1, times a probability whose error is absolute.
+        const UnaryFunction kind = activation.function;
+        const double scale = kind == kGelu || kind == kGeluTanh || kind == kHardSwish ? input[i]
+                             : kind == kHardSigmoid                                   ? 1
+                                                                                      : expected;
         ASSERT_NEAR(output[i], expected, 5 * kEpsilon * std::abs(scale))
-            << "function " << static_cast<int>(function) << " of " << input[i];
+            << "function " << function << " of " << input[i];
       }
     }
   }
 }
 
-TEST_P(ElementwiseTest, UnaryHandlesExtremes) {
-  for (const UnaryFunction function : kUnaryFunctions) {
+TEST_P(ElementwiseTest, ActivationHandlesExtremes) {
+  const std::vector<float> slopes = {0.5F};
+  for (int function = 0; function < kUnaryFunctions; ++function) {
+    const Activation activation = RandomActivation(random_, function, slopes);
     for (const float x :
          {NAN, kInfinity, -kInfinity, 0.0F, 1e30F, -1e30F, 88.7F, 200.0F, -200.0F}) {
-      SCOPED_TRACE(testing::Message() << "function " << static_cast<int>(function) << " of " << x);
-      float y = 0;
-      Unary(isa(), function, &x, &y, 1);
-      const auto expected = static_cast<float>(Reference(function, x));
+      SCOPED_TRACE(testing::Message() << "function " << function << " of " << x);
+      float y = x;
+      Activate(isa(), activation, {&y, 1, 1});
+      const auto expected = static_cast<float>(Reference(activation, x));
       if (std::isnan(expected)) {
         EXPECT_TRUE(std::isnan(y)) << y;
       } else {
@@ -45,16 +52,15 @@ TEST_P(ElementwiseTest, UnaryHandlesExtremes) {
   }
 }
 
-TEST_P(ElementwiseTest, UnaryHasTheSameBitsAtEveryPosition) {
-  for (const UnaryFunction function : kUnaryFunctions) {
-    const std::vector<float> input = random_.Floats(1003, 5);
-    std::vector<float> together = input;
-    Unary(isa(), function, together.data(), together.data(), std::ssize(together));
-    for (size_t i = 0; i < input.size(); ++i) {
-      float alone = 0;
-      Unary(isa(), function, &input[i], &alone, 1);
-      ASSERT_TRUE(SameBits(&alone, &together[i], 1)) << static_cast<int>(function) << " at " << i;
-    }
+TEST_P(ElementwiseTest, ActivationHasTheSameBitsAtEveryPosition) {
+  const std::vector<float> slopes = random_.Floats(1003);
+  for (int function = 0; function < kUnaryFunctions; ++function) {
+    const Activation activation = RandomActivation(random_, function, slopes);
+    std::vector<float> alone = random_.Floats(1003, 5);
+    std::vector<float> together = alone;
+    Activate(isa(), activation, {together.data(), 1, 1003});
+    for (int64_t i = 0; i < 1003; ++i) Activate(isa(), activation.From(i), {&alone[i], 1, 1});
+    ASSERT_TRUE(SameBits(alone.data(), together.data(), 1003)) << function;
   }
 }
 

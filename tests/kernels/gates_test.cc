@@ -7,7 +7,7 @@
 namespace ragtime::kernels {
 namespace {
 
-double Sigmoid(double x) { return Reference(UnaryFunction::kSigmoid, x); }
+double Sigmoid(double x) { return Reference({UnaryFunction::kSigmoid}, x); }
 
 struct Problem {
   Problem(Random& random, int input_gates, int state_gates)

@@ -13,7 +13,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/function.h"
+#include "kernels/activation.h"
 #include "kernels/isa.h"
 #include "tests/random.h"
 
@@ -40,11 +40,38 @@ inline bool SameBits(const float* a, const float* b, int64_t count) {
   return count == 0 || std::memcmp(a, b, count * sizeof(float)) == 0;
 }
 
-inline double Reference(UnaryFunction function, double x) {
+inline constexpr int kUnaryFunctions = static_cast<int>(UnaryFunction::kSwish) + 1;
+
+// `slopes` has one for each column.
+inline Activation RandomActivation(Random& random, int function, const std::vector<float>& slopes) {
+  const auto kind = static_cast<UnaryFunction>(function);
+  return {kind, kind == UnaryFunction::kClip ? -0.5F : 0.25F, random.Coin() ? 0.5F : 0.75F,
+          kind == UnaryFunction::kPRelu ? slopes.data() : nullptr};
+}
+
+// Any but Exp, which would magnify the errors of its input.
+inline Activation GentleActivation(Random& random, const std::vector<float>& slopes) {
+  const auto function = static_cast<int>(random.Int(0, kUnaryFunctions - 1));
+  return RandomActivation(random, function == static_cast<int>(UnaryFunction::kExp) ? 0 : function,
+                          slopes);
+}
+
+inline double Reference(const Activation& activation, double x, int64_t column = 0) {
   using std::numbers::pi;
+  const auto [function, alpha, beta, slopes] = activation;
   switch (function) {
-    case UnaryFunction::kRelu:
-      return x < 0 ? 0 : x;
+    case UnaryFunction::kClip:
+      return std::clamp<double>(x, alpha, beta);
+    case UnaryFunction::kLeakyRelu:
+      return x < 0 ? alpha * x : x;
+    case UnaryFunction::kPRelu:
+      return x < 0 ? slopes[column] * x : x;
+    case UnaryFunction::kHardSigmoid:
+      return std::clamp(alpha * x + beta, 0.0, 1.0);
+    case UnaryFunction::kHardSwish:
+      return x * std::clamp(x / 6 + 0.5, 0.0, 1.0);
+    case UnaryFunction::kSwish:
+      return x / (1 + std::exp(-alpha * x));
     case UnaryFunction::kSigmoid:
       return 1 / (1 + std::exp(-x));
     case UnaryFunction::kTanh:

@@ -14,8 +14,9 @@ struct Problem {
         input(random.Floats(rows * depth)),
         weights(random.Floats(depth * columns)),
         bias(random.Floats(random.Coin() ? columns : 0)),
-        residual(random.Floats(random.Coin() ? rows * columns : 0)) {
-    if (random.Coin()) activation = static_cast<UnaryFunction>(random.Int(0, 4));
+        residual(random.Floats(random.Coin() ? rows * columns : 0)),
+        slopes(random.Floats(columns)) {
+    if (random.Coin()) activation = GentleActivation(random, slopes);
   }
 
   Matrix<const float> WeightMatrix() const {
@@ -51,16 +52,15 @@ struct Problem {
         sum += term;
         magnitude += std::abs(term);
       }
-      ASSERT_NEAR(output[i], activation ? Reference(*activation, sum) : sum,
-                  4 * kEpsilon * magnitude)
+      ASSERT_NEAR(output[i], Reference(activation, sum, i % columns), 4 * kEpsilon * magnitude)
           << rows << " x " << depth << " x " << columns << ", element " << i;
     }
   }
 
   int64_t rows, depth, columns;
   bool transposed;
-  std::vector<float> input, weights, bias, residual;
-  std::optional<UnaryFunction> activation;
+  std::vector<float> input, weights, bias, residual, slopes;
+  Activation activation;
 };
 
 ON_EACH_ISA(ProductTest);

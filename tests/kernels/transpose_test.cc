@@ -17,7 +17,9 @@ TEST(TransposeTest, MatchesReferenceAndWritesNothingElse) {
                                       random.Int(1, 2)};
     std::vector<float> actual = random.Floats(1000);
     std::vector<float> expected = actual;
-    const Matrix<float> to = {actual.data(), columns, rows, random.Int(26, 30), random.Int(1, 2)};
+    const bool dense = random.Coin();
+    const Matrix<float> to = {actual.data(), columns, rows, dense ? rows : random.Int(26, 30),
+                              dense ? 1 : random.Int(1, 2)};
     for (int64_t i = 0; i < rows; ++i) {
       for (int64_t j = 0; j < columns; ++j) expected[&to(j, i) - actual.data()] = from(i, j);
     }

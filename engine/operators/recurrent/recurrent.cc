@@ -20,13 +20,8 @@ class Recurrent : public LayoutAware {
   Recurrent(NodeReader& node, CellOptions options, const std::vector<std::string>& activations)
       : batch_first_(node.Flag("layout")), units_(node.Find<int64_t>("hidden_size")) {
     node.Ignore("output_sequence");
-    const std::string direction = node.Find<std::string>("direction").value_or("forward");
-    if (direction != "forward") reversed_ = {true};
-    if (direction == "bidirectional") {
-      reversed_ = {false, true};
-    } else if (direction != "forward" && direction != "reverse") {
-      node.Fail(Invalid("direction {:?} is not forward, reverse or bidirectional", direction));
-    }
+    const int direction = node.Choice<int>("direction", {"forward", "reverse", "bidirectional"});
+    reversed_ = direction == 2 ? std::vector{false, true} : std::vector{direction == 1};
     options.isa = node.isa();
     options.clip = node.Find<float>("clip");
     if (options.clip && !(*options.clip > 0)) node.Fail(Invalid("clip must be positive"));
@@ -262,8 +257,8 @@ class Recurrent : public LayoutAware {
   }
 
   const bool batch_first_;
-  std::vector<bool> reversed_ = {false};  // For each direction.
-  std::vector<CellOptions> cells_;        // Likewise.
+  std::vector<bool> reversed_;      // For each direction.
+  std::vector<CellOptions> cells_;  // Likewise.
   std::optional<int64_t> units_;
   std::optional<int64_t> features_;  // Once the weights are prepared.
   Tensor packed_;

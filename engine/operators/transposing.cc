@@ -1,0 +1,41 @@
+#include "engine/operators/transposing.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "engine/operators/axes.h"
+#include "engine/tensor/strides.h"
+#include "kernels/transpose.h"
+
+namespace ragtime {
+
+void TransposeInto(const Tensor& from, Ints order, Tensor& to) {
+  // If the last axes only rotate, as when channels move, it is a stack of matrices to transpose.
+  int64_t kept = 0;
+  while (kept < from.rank() && order[kept] == kept) ++kept;
+  Shape rotated(from.rank());
+  std::iota(rotated.begin(), rotated.end(), 0);
+  if (kept < from.rank())
+    std::rotate(rotated.begin() + kept, rotated.begin() + order[kept], rotated.end());
+  if (kept == from.rank() || rotated != order || from.dtype() != DType::kFloat32) {
+    CopyStrided(to.shape(), ElementBytes(to.dtype()), from.data(),
+                Permuted(DenseStrides(from.shape()), order), to.mutable_data(),
+                DenseStrides(to.shape()));
+    return;
+  }
+  const int64_t rows = CountElements(from.shape(), kept, order[kept]);
+  const int64_t columns = CountElements(from.shape(), order[kept]);
+  for (int64_t at = 0, size = from.size(); at < size; at += rows * columns) {
+    kernels::CopyTransposed({from.data<float>() + at, rows, columns},
+                            {to.mutable_data<float>() + at, columns, rows});
+  }
+}
+
+Shape ChannelsLastOrder(int rank) {
+  Shape order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return order;
+}
+
+}  // namespace ragtime

@@ -1,0 +1,193 @@
+// A value that an image operator makes gets a twin with its channels last, and a Transpose then
+// defines the value itself. Nodes that can read the twin instead do, and make twins of their own.
+// So the Transposes die wherever no node needs them.
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <set>
+
+#include "absl/strings/str_split.h"
+#include "engine/operators/axes.h"
+#include "engine/operators/transposing.h"
+#include "engine/passes/passes.h"
+
+namespace ragtime {
+namespace {
+
+bool IsOneOf(const std::string& op, const char* names) {
+  return std::ranges::count(std::vector<std::string>(absl::StrSplit(names, ' ')), op) > 0;
+}
+
+constexpr const char* kWindows = "Conv ConvTranspose MaxPool AveragePool";
+constexpr const char* kNorms = "BatchNormalization InstanceNormalization GroupNormalization";
+constexpr const char* kOfFirstInput =
+    "Abs Cast Clip Erf Exp Gelu HardSigmoid HardSwish LeakyRelu Log Neg Reciprocal Relu Sigmoid "
+    "Sqrt Swish Tanh";
+constexpr const char* kBroadcasting = "Add Div Greater Less Max Min Mul PRelu Pow Sub Where";
+constexpr const char* kReductions = "ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum";
+
+class Mover {
+ public:
+  explicit Mover(Graph& graph) : graph_(graph) {}
+
+  void Visit(Node node) {
+    const bool follows = made_.contains(node.inputs[0]);
+    if (!graph_.fact(node.outputs[0]).has_rank) return graph_.nodes.push_back(std::move(node));
+    if (IsOneOf(node.op, kWindows) || (follows && IsOneOf(node.op, kNorms))) {
+      node.op = "ragtime." + node.op;
+      return Convert(std::move(node), 1);
+    }
+    const bool any_follows =
+        std::ranges::any_of(node.inputs, [&](ValueId id) { return made_.contains(id); });
+    if ((any_follows && Broadcasts(node)) ||
+        (follows && Follow(node, graph_.fact(node.inputs[0]).rank())))
+      return;
+    graph_.nodes.push_back(std::move(node));
+  }
+
+ private:
+  // Each of these takes the node over, and returns true, if it can.
+
+  bool Broadcasts(Node& node) {
+    const Fact& result = graph_.fact(node.outputs[0]);
+    const auto fits = [&](ValueId id) {
+      const Fact& fact = graph_.fact(id);
+      return fact.rank() == result.rank() ||
+             (!made_.contains(id) && (fact.known() || fact.rank() == 0));
+    };
+    if (!(IsOneOf(node.op, kBroadcasting) || node.op == "Concat") ||
+        !std::ranges::all_of(node.inputs, fits)) {
+      return false;
+    }
+    if (node.op == "Concat")
+      node.attributes["axis"] = Moved({node.Get<int64_t>("axis", 0)}, result.rank())[0];
+    Convert(node, node.inputs.size());
+    return true;
+  }
+
+  bool Follow(Node& node, int rank) {
+    Shape all(rank);
+    std::iota(all.begin(), all.end(), 0);
+    if (node.op == "Shape") return ReorderSizes(node, rank);
+    if (node.op == "GlobalAveragePool" || node.op == "GlobalMaxPool") {
+      node.op = node.op == "GlobalMaxPool" ? "ReduceMax" : "ReduceMean";
+      node.attributes["axes"] = Shape(all.begin() + 2, all.end());
+    }
+    if (IsOneOf(node.op, kReductions)) return Reduce(node, rank);
+    if (node.op == "Split" || (node.op == "Softmax" && node.opset >= 13)) {
+      node.attributes["axis"] =
+          Moved({node.Get<int64_t>("axis", node.op == "Split" ? 0 : -1)}, rank)[0];
+    } else if (IsOneOf(node.op, "Pad Resize Slice")) {
+      const int input = node.op == "Resize" ? 4 : 3;
+      const std::optional<Shape> axes = AxesOf(node, input);
+      if (!axes || (axes->empty() && node.op == "Slice")) return false;
+      SetAxes(node, input, Moved(axes->empty() ? all : *axes, rank));
+    } else if (!IsOneOf(node.op, kOfFirstInput)) {
+      return false;
+    }
+    Convert(node, 1);
+    return true;
+  }
+
+  bool Reduce(Node& node, int rank) {
+    const std::optional<Shape> axes = AxesOf(node, 1);
+    const bool keeps = node.Get<int64_t>("keepdims", 1) != 0;
+    if (!axes || axes->empty()) return false;
+    // Without all the axes of the image, what is left is in the same order either way.
+    const Shape moved = Moved(*axes, rank);
+    const auto of_image = [&](int64_t axis) { return axis > 0 && axis < rank - 1; };
+    if (!keeps && std::ranges::count_if(moved, of_image) != rank - 2) return false;
+    SetAxes(node, 1, moved);
+    if (keeps) {
+      Convert(node, 1);
+    } else {
+      node.inputs[0] = twins_.at(node.inputs[0]);
+      graph_.nodes.push_back(node);
+    }
+    return true;
+  }
+
+  bool ReorderSizes(const Node& node, int rank) {
+    const auto bound = [&](const char* name, int64_t fallback) {
+      const int64_t axis = node.Get(name, fallback);
+      return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
+    };
+    Shape axes;
+    for (int64_t axis = bound("start", 0); axis < bound("end", rank); ++axis) axes.push_back(axis);
+    const ValueId sizes = graph_.AddValue(node.name + "/channels_last");
+    const ValueId places = graph_.AddConstant(
+        node.name + "/order", Tensor::Of<int64_t>({std::ssize(axes)}, Moved(axes, rank)));
+    graph_.nodes.push_back({"Shape", node.opset, node.name, {twins_.at(node.inputs[0])}, {sizes}});
+    graph_.nodes.push_back({"Gather", node.opset, node.name, {sizes, places}, node.outputs});
+    return true;
+  }
+
+  // Has the node read the twins of its first `count` inputs, and make those of its outputs.
+  void Convert(Node node, size_t count) {
+    int rank = 0;
+    for (size_t i = 0; i < count; ++i) rank = std::max(rank, graph_.fact(node.inputs[i]).rank());
+    for (size_t i = 0; i < count; ++i) node.inputs[i] = TwinOf(node.inputs[i], rank, node);
+    const std::vector<ValueId> originals = node.outputs;
+    for (ValueId& output : node.outputs) {
+      made_.insert(output);
+      output = twins_[output] = graph_.AddValue(graph_.values[output].name + "/channels_last");
+    }
+    graph_.nodes.push_back(node);
+    for (const ValueId original : originals)
+      Transpose(twins_[original], InverseOrder(ChannelsLastOrder(rank)), original, node);
+  }
+
+  ValueId TwinOf(ValueId id, int rank, const Node& reader) {
+    const Value value = graph_.values[id];
+    if (value.fact.rank() == 0) return id;
+    if (value.fact.rank() == rank && twins_.contains(id)) return twins_[id];
+    ValueId source = id;
+    if (value.fact.rank() < rank) {  // A constant, which the next folding transposes.
+      Shape shape = value.constant->shape();
+      shape.insert(shape.begin(), rank - shape.size(), 1);
+      source = graph_.AddConstant(value.name, value.constant->Reshaped(shape));
+    }
+    const ValueId twin = twins_[source] = graph_.AddValue(value.name + "/channels_last");
+    Transpose(source, ChannelsLastOrder(rank), twin, reader);
+    return twin;
+  }
+
+  void Transpose(ValueId from, const Shape& order, ValueId to, const Node& near) {
+    graph_.nodes.push_back({"Transpose", near.opset, near.name, {from}, {to}, {{"perm", order}}});
+  }
+
+  static Shape Moved(Shape axes, int rank) {
+    const Shape places = InverseOrder(ChannelsLastOrder(rank));
+    for (int64_t& axis : axes) axis = places[axis < 0 ? axis + rank : axis];
+    return axes;
+  }
+
+  // Empty if the node names none. Nothing if they are unknown, or are not all axes of input 0.
+  std::optional<Shape> AxesOf(const Node& node, int input) const {
+    const std::optional<Shape> axes = node.input(input) == kNoValue
+                                          ? node.Get("axes", Shape())
+                                          : graph_.fact(node.inputs[input]).StaticElements();
+    return axes && ResolveAxes(*axes, graph_.fact(node.inputs[0]).rank()).ok() ? axes
+                                                                               : std::nullopt;
+  }
+
+  // Our operators take axes as an attribute at any opset.
+  static void SetAxes(Node& node, int input, const Shape& axes) {
+    if (node.input(input) != kNoValue) node.inputs[input] = kNoValue;
+    node.attributes["axes"] = axes;
+  }
+
+  Graph& graph_;
+  std::map<ValueId, ValueId> twins_;
+  std::set<ValueId> made_;  // The values whose twins come first.
+};
+
+}  // namespace
+
+void MoveChannelsLast(Graph& graph) {
+  Mover mover(graph);
+  for (Node& node : std::exchange(graph.nodes, {})) mover.Visit(std::move(node));
+}
+
+}  // namespace ragtime

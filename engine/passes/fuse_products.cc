@@ -1,0 +1,224 @@
+// A product with constant weights becomes a ragtime.Linear. It, or a convolution, then absorbs the
+// nodes after it, one at a time.
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/operators/activations.h"
+#include "engine/operators/epilogue.h"
+#include "engine/passes/matcher.h"
+#include "engine/passes/passes.h"
+
+namespace ragtime {
+namespace {
+
+using enum ops::FusedInput;
+
+constexpr const char* kLinear = "ragtime.Linear";
+constexpr const char* kConv = "ragtime.Conv";
+constexpr const char* kConvTranspose = "ragtime.ConvTranspose";
+
+bool IsWeights(const Fact& fact) {
+  return fact.known() && fact.dtype == DType::kFloat32 && fact.tensor->size() > 0;
+}
+
+// Whether `fact` is a constant with an element for each column of `sums`, or with `one_will_do` for
+// all, and does not widen them.
+bool IsPerColumn(const Fact& fact, const Fact& sums, bool one_will_do) {
+  if (!fact.known() || sums.rank() == 0 || fact.rank() > sums.rank()) return false;
+  const int64_t size = fact.tensor->size();
+  return size == 1 ? one_will_do || sums.shape.back() == 1
+                   : fact.shape.back() == size && sums.shape.back() == size;
+}
+
+void StartLinear(const Graph& graph, Node& node) {
+  const ValueId bias = node.input(2);
+  const Fact& weights = graph.fact(node.inputs[1]);
+  if (!IsWeights(weights) || weights.rank() != 2 || node.Get<int64_t>("transA", 0) != 0 ||
+      node.Get("alpha", 1.0F) != 1)
+    return;
+  if (bias != kNoValue && (node.Get("beta", 1.0F) != 1 ||
+                           !IsPerColumn(graph.fact(bias), graph.fact(node.outputs[0]), false))) {
+    return;
+  }
+  Replace(node, kLinear, {node.inputs[0], node.inputs[1], bias},
+          {{"transposed", int64_t{node.Get<int64_t>("transB", 0) != 0}}});
+}
+
+// sums * scales + shifts, with one of each for every column.
+struct Affine {
+  explicit Affine(int64_t columns) : scales(columns, 1), shifts(columns, 0) {}
+
+  std::vector<double> scales;
+  std::vector<double> shifts;
+};
+
+// What a node does to its input `side`, if it is of that form.
+std::optional<Affine> AffineOf(const Graph& graph, const Node& node, int side) {
+  const Fact& sums = graph.fact(node.inputs[side]);
+  if (sums.rank() == 0 || !sums.shape.back().is_number()) return std::nullopt;
+  const bool norm = node.op == "ragtime.BatchNormalization" ||
+                    (node.op == "BatchNormalization" && sums.rank() == 2);
+  const bool arithmetic =
+      node.op == "Add" || node.op == "Mul" || (side == 0 && (node.op == "Sub" || node.op == "Div"));
+  if (!norm && !arithmetic) return std::nullopt;
+  for (int i = 0; i < std::ssize(node.inputs); ++i) {
+    if (i != side && !IsPerColumn(graph.fact(node.inputs[i]), sums, true)) return std::nullopt;
+  }
+
+  Affine affine(sums.shape.back().number());
+  for (int64_t column = 0; column < std::ssize(affine.scales); ++column) {
+    const auto at = [&](int input) {
+      const Tensor& values = *graph.fact(node.inputs[input]).tensor;
+      return values.DoubleAt(column % values.size());
+    };
+    double& scale = affine.scales[column];
+    double& shift = affine.shifts[column];
+    if (norm) {
+      scale = at(1) / std::sqrt(at(4) + node.Get("epsilon", 1e-5F));
+      shift = at(2) - at(3) * scale;
+    } else if (node.op == "Add" || node.op == "Sub") {
+      shift = node.op == "Add" ? at(1 - side) : -at(1);
+    } else {
+      scale = node.op == "Mul" ? at(1 - side) : 1 / at(1);
+    }
+    constexpr double kMostScale = 1e9;  // A mask's would make the weights infinite.
+    if (!(std::abs(scale) <= kMostScale)) return std::nullopt;
+  }
+  return affine;
+}
+
+class Fuser {
+ public:
+  explicit Fuser(Graph& graph) : graph_(graph), match_(graph) {}
+
+  void Absorb(Node& node) {
+    for (int side = 0; side < (node.op == "Add" || node.op == "Mul" ? 2 : 1); ++side) {
+      const Node* product = OpenProduct(node.inputs[side]);
+      if (product == nullptr) continue;
+      Node fused = *product;
+      fused.inputs.resize(kSlopes + 1, kNoValue);
+      if (!AbsorbAffine(node, side, fused) && !AbsorbResidual(node, side, fused) &&
+          !AbsorbActivation(node, fused))
+        continue;
+      fused.outputs = node.outputs;
+      node = std::move(fused);
+      return;
+    }
+  }
+
+ private:
+  // One that nothing else reads, and that has no activation yet.
+  const Node* OpenProduct(ValueId value) const {
+    for (const char* op : {kLinear, kConv, kConvTranspose}) {
+      const Node* node = match_.SoleProducer(value, op);
+      if (node != nullptr && !node->attributes.contains("activation")) return node;
+    }
+    return nullptr;
+  }
+
+  bool AbsorbAffine(const Node& node, int side, Node& fused) {
+    const ValueId bias = fused.inputs[kBias];
+    const std::optional<Affine> affine = AffineOf(graph_, node, side);
+    if (!affine || fused.inputs[kResidual] != kNoValue ||
+        !IsWeights(graph_.fact(fused.inputs[kWeights])) ||
+        (bias != kNoValue && !graph_.fact(bias).known())) {
+      return false;
+    }
+    const bool scales =
+        std::ranges::any_of(affine->scales, [](double scale) { return scale != 1; });
+    if (scales) fused.inputs[kWeights] = ScaledWeights(fused, affine->scales);
+    std::vector<float> biases;
+    for (size_t i = 0; i < affine->shifts.size(); ++i) {
+      const double before = bias != kNoValue ? graph_.fact(bias).tensor->DoubleAt(i) : 0;
+      biases.push_back(static_cast<float>(before * affine->scales[i] + affine->shifts[i]));
+    }
+    // A bias that is taken as it is stays shared with the layers that share it.
+    const ValueId other = node.inputs[1 - side];
+    const bool as_it_is = node.op == "Add" && bias == kNoValue &&
+                          graph_.fact(other).shape == Dims{std::ssize(biases)};
+    fused.inputs[kBias] = as_it_is
+                              ? other
+                              : graph_.AddConstant(fused.name + "/bias",
+                                                   Tensor::Of<float>({std::ssize(biases)}, biases));
+    return true;
+  }
+
+  ValueId ScaledWeights(const Node& fused, const std::vector<double>& scales) {
+    const Value stored = graph_.values[fused.inputs[kWeights]];
+    const Shape& shape = stored.constant->shape();
+    // A filter is a row of the weights, or else a column within one of the groups of rows.
+    const bool in_rows = fused.op == kConv || fused.Get<int64_t>("transposed", 0) != 0;
+    const int64_t group_rows = shape[0] / fused.Get<int64_t>("group", 1);
+    const int64_t taps = CountElements(shape, 2);
+    std::vector<float> weights(stored.constant->data<float>(),
+                               stored.constant->data<float>() + stored.constant->size());
+    for (int64_t pair = 0; pair < shape[0] * shape[1]; ++pair) {
+      const int64_t row = pair / shape[1];
+      const double scale = scales[in_rows ? row : row / group_rows * shape[1] + pair % shape[1]];
+      for (float& weight : absl::MakeSpan(&weights[pair * taps], taps))
+        weight = static_cast<float>(weight * scale);
+    }
+    return graph_.AddConstant(stored.name, Tensor::Of<float>(shape, weights));
+  }
+
+  bool AbsorbResidual(const Node& node, int side, Node& fused) const {
+    if (node.op != "Add" || fused.inputs[kResidual] != kNoValue ||
+        graph_.fact(node.inputs[1 - side]).known())
+      return false;
+    fused.inputs[kResidual] = node.inputs[1 - side];
+    return true;
+  }
+
+  bool AbsorbActivation(const Node& node, Node& fused) const {
+    const std::optional<kernels::Activation> activation = ActivationOf(graph_, node);
+    if (!activation) return false;
+    if (activation->function == kernels::UnaryFunction::kPRelu) {
+      // A residual could be what gave the sums their columns.
+      const Dims& weights = graph_.fact(fused.inputs[kWeights]).shape;
+      const auto may_be_one = [](const Dim& size) { return !Clash(size, 1); };
+      const bool widened =
+          fused.inputs[kResidual] != kNoValue &&
+          std::any_of(weights.begin(), weights.begin() + (fused.op == kConv ? 1 : 2), may_be_one);
+      if (widened || !IsPerColumn(graph_.fact(node.inputs[1]), graph_.fact(node.inputs[0]), false))
+        return false;
+      fused.inputs[kSlopes] = node.inputs[1];
+    }
+    fused.attributes["activation"] = static_cast<int64_t>(activation->function);
+    fused.attributes["alpha"] = activation->alpha;
+    fused.attributes["beta"] = activation->beta;
+    return true;
+  }
+
+  Graph& graph_;
+  const Matcher match_;
+};
+
+// A convolution of single pixels is a product over the rows of all the items.
+void StartPointwise(Graph& graph, Node& node) {
+  const Value weights = graph.values[node.inputs[kWeights]];
+  if (!IsWeights(weights.fact) || CountElements(weights.constant->shape(), 2) != 1 ||
+      !node.HasOnly("strides", 1) || !node.HasOnly("pads", 0) ||
+      node.Get<int64_t>("group", 1) != 1 ||
+      (node.input(kBias) != kNoValue && !graph.fact(node.inputs[kBias]).known())) {
+    return;
+  }
+  const Shape& shape = weights.constant->shape();
+  const ValueId matrix =
+      graph.AddConstant(weights.name, weights.constant->Reshaped({shape[0], shape[1]}));
+  Replace(node, kLinear, {node.inputs[kX], matrix, node.input(kBias)},
+          {{"transposed", int64_t{1}}});
+}
+
+}  // namespace
+
+void FuseProducts(Graph& graph) {
+  Fuser fuser(graph);
+  for (Node& node : graph.nodes) {
+    if (node.op == "MatMul" || node.op == "Gemm") StartLinear(graph, node);
+    if (node.op == kConv) StartPointwise(graph, node);
+    fuser.Absorb(node);
+  }
+}
+
+}  // namespace ragtime

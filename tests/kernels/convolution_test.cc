@@ -1,0 +1,143 @@
+// Depthwise convolution, and dense convolution by patches and a product, on random geometry.
+
+#include "kernels/depthwise.h"
+#include "kernels/patches.h"
+#include "kernels/product.h"
+#include "tests/kernels/kernel_test.h"
+
+namespace ragtime::kernels {
+namespace {
+
+// Half of the kernels are the tuned ones. Pads may be wider than the kernel, or the input.
+WindowAxis RandomAxis(Random& random, int64_t longest) {
+  const bool tuned = random.Coin();
+  WindowAxis axis = {.input = random.Int(1, longest),
+                     .kernel = tuned ? 3 + 2 * random.Int(0, 1) : random.Int(1, 7),
+                     .stride = random.Int(1, tuned ? 2 : 4),
+                     .dilation = tuned ? 1 : random.Int(1, 3),
+                     .pad_begin = random.Int(0, 4),
+                     .pad_end = random.Int(0, 4)};
+  const int64_t room =
+      axis.input + axis.pad_begin + axis.pad_end - (axis.kernel - 1) * axis.dilation - 1;
+  axis.output = room / axis.stride + 1;
+  return room < 0 ? RandomAxis(random, longest) : axis;
+}
+
+// The pixel of one image that a tap of a window reads, or -1 in the padding.
+int64_t Source(const Windows& windows, int64_t pixel, int64_t tap) {
+  int64_t source = 0;
+  int64_t stride = 1;
+  for (const WindowAxis& axis : {windows.x, windows.y, windows.z}) {
+    const int64_t at =
+        pixel % axis.output * axis.stride + tap % axis.kernel * axis.dilation - axis.pad_begin;
+    if (at < 0 || at >= axis.input) return -1;
+    source += at * stride;
+    stride *= axis.input;
+    pixel /= axis.output;
+    tap /= axis.kernel;
+  }
+  return source;
+}
+
+ON_EACH_ISA(ConvolutionTest);
+
+TEST_P(ConvolutionTest, DepthwiseMatchesReferenceWithTheSameBitsInAnyBands) {
+  for (int i = 0; i < 150; ++i) {
+    SCOPED_TRACE(i);
+    const Windows windows = {.y = RandomAxis(random_, 5), .x = RandomAxis(random_, 24)};
+    const int64_t channels = random_.Int(1, i % 3 == 0 ? 80 : 35);
+    const int64_t size = windows.output_pixels() * channels;
+    const std::vector<float> input = random_.Floats(windows.input_pixels() * channels);
+    const std::vector<float> weights = random_.Floats((1 + windows.taps()) * channels);
+    const std::vector<float> residual = random_.Floats(random_.Coin() ? size : 0);
+    const std::vector<float> slopes = random_.Floats(channels);
+    std::vector<float> output(size, NAN);
+    Depthwise problem = {isa(),
+                         windows,
+                         channels,
+                         input.data(),
+                         weights.data(),
+                         residual.empty() ? nullptr : residual.data(),
+                         random_.Coin() ? GentleActivation(random_, slopes) : Activation(),
+                         output.data()};
+    problem.Run(0, windows.y.output);
+
+    for (int64_t pixel = 0; pixel < windows.output_pixels(); ++pixel) {
+      std::vector<double> sums(weights.begin(), weights.begin() + channels);
+      for (int64_t tap = 0; tap < windows.taps(); ++tap) {
+        const int64_t source = Source(windows, pixel, tap);
+        for (int64_t c = 0; source >= 0 && c < channels; ++c) {
+          sums[c] += double{input[source * channels + c]} * weights[(1 + tap) * channels + c];
+        }
+      }
+      for (int64_t c = 0, at = pixel * channels; c < channels; ++c, ++at) {
+        const double expected =
+            Reference(problem.activation, sums[c] + (residual.empty() ? 0 : residual[at]), c);
+        ASSERT_NEAR(output[at], expected, 2 * kEpsilon * static_cast<double>(4 + windows.taps()))
+            << at;
+      }
+    }
+
+    std::vector<float> by_lines(size, NAN);
+    problem.output = by_lines.data();
+    for (int64_t line = 0; line < windows.y.output; ++line) problem.Run(line, line + 1);
+    ASSERT_TRUE(SameBits(by_lines.data(), output.data(), size));
+  }
+}
+
+TEST_P(ConvolutionTest, OneGroupOfADenseConvolutionMatchesReference) {
+  for (int i = 0; i < 100; ++i) {
+    SCOPED_TRACE(i);
+    const Windows windows = {i % 4 == 0 ? RandomAxis(random_, 3) : WindowAxis(),
+                             i % 2 == 0 ? RandomAxis(random_, 5) : WindowAxis(),
+                             RandomAxis(random_, 9)};
+    const int64_t channels = random_.Int(1, 9), filters = random_.Int(1, 20),
+                  gap = random_.Int(0, 1) * 3;
+    const int64_t depth = windows.taps() * channels;
+    const int64_t first = random_.Int(0, 2 * windows.output_pixels() - 1);
+    const int64_t rows = random_.Int(1, std::min<int64_t>(2 * windows.output_pixels() - first, 20));
+    const std::vector<float> input = random_.Floats(2 * windows.input_pixels() * (channels + gap));
+    const std::vector<float> weights = random_.Floats(depth * filters);
+    const Matrix<const float> images = {input.data(), 0, channels, channels + gap};
+
+    std::vector<float> patches(rows * (depth + gap), NAN),
+        packed(PackedSize(isa(), depth, filters));
+    const std::vector<float> padding(channels);
+    constexpr int64_t kBytes = sizeof(float);
+    GatherPatches(windows,
+                  {reinterpret_cast<const std::byte*>(input.data()), 0, channels * kBytes,
+                   images.row_stride * kBytes},
+                  reinterpret_cast<const std::byte*>(padding.data()), first,
+                  {reinterpret_cast<std::byte*>(patches.data()), rows, depth * kBytes,
+                   (depth + gap) * kBytes});
+    std::vector<float> output(rows * (filters + gap), -7);
+    const Product product = {
+        .input = patches.data(),
+        .rows = rows,
+        .weights = Pack(isa(), {weights.data(), depth, filters}, nullptr, packed.data()),
+        .output = output.data(),
+        .input_gap = gap,
+        .output_gap = gap};
+    product.Run(0, product.tiles());
+
+    for (int64_t row = 0; row < rows; ++row) {
+      const auto [image, pixel] = std::div(first + row, windows.output_pixels());
+      std::vector<double> sums(filters);
+      sums.resize(filters + gap, -7);
+      for (int64_t k = 0; k < depth; ++k) {
+        const int64_t source = Source(windows, pixel, k / channels);
+        for (int64_t j = 0; source >= 0 && j < filters; ++j) {
+          sums[j] += double{images(image * windows.input_pixels() + source, k % channels)} *
+                     weights[k * filters + j];
+        }
+      }
+      for (int64_t j = 0; j < filters + gap; ++j) {
+        ASSERT_NEAR(output[row * (filters + gap) + j], sums[j],
+                    kEpsilon * static_cast<double>(depth));
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace ragtime::kernels
