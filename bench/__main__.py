@@ -44,7 +44,11 @@ def measure_scaling(track_for: Callable[[Workload], Track], rounds: int) -> str:
 
 
 def main(arguments: argparse.Namespace, folder: Path) -> None:
-    workloads = [WORKLOADS[name] for name in arguments.workloads or WORKLOADS]
+    machine = measure_peak()
+    possible = [name for name, each in WORKLOADS.items() if machine["bf16"] or not each.bfloats]
+    if lacking := set(arguments.workloads) - set(possible):
+        raise SystemExit(f"{lacking.pop()} needs BF16 instructions, which this CPU lacks")
+    workloads = [WORKLOADS[name] for name in arguments.workloads or possible]
 
     def track_for(workload: Workload) -> Track:
         return Track(workload, folder, arguments.set)
@@ -63,10 +67,9 @@ def main(arguments: argparse.Namespace, folder: Path) -> None:
     races = []
     for track in map(track_for, workloads):
         name = track.workload.network.name
-        settings = [f"--set={name}.{setting}" for setting in arguments.set]
+        settings = [f"--set={name}.{setting}" for setting in track.settings]
         with LocalServer(f"{name}={track.model}", *settings) as server:
             races.append(run_race(track, server, arguments.rounds))
-    machine = measure_peak()
     peak = median(peak for race in races for peak in race.peaks)
     print(
         f"{machine['threads']} threads, {machine['isa']}, peak {peak / 1e9:.0f} GFLOP/s; "

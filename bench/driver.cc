@@ -138,8 +138,9 @@ void Main(const std::vector<std::string>& args) {
   const std::string command = args.empty() ? "" : args[0];
   if (command == "peak") {
     const Target target = Require(HostTarget());
-    fmt::print("{{\"flops\": {}, \"threads\": {}, \"isa\": \"{}\"}}\n",
-               MeasurePeak(target.isa, UsableCores()), UsableCores(), kernels::IsaName(target.isa));
+    fmt::print("{{\"flops\": {}, \"threads\": {}, \"isa\": \"{}\", \"bf16\": {}}}\n",
+               MeasurePeak(target.isa, UsableCores()), UsableCores(), kernels::IsaName(target.isa),
+               target.HasBfloats());
   } else if ((command == "engine" || command == "profile") && args.size() >= 5) {
     MeasureEngine(args);
   } else if (command == "server" && args.size() == 5) {

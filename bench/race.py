@@ -22,6 +22,8 @@ class Race:
 
     workload: Workload
     engine: list[Lap] = field(default_factory=list)
+    engine_in_fp32: list[Lap] = field(default_factory=list)
+    """Only where the workload is in BF16."""
     server: list[Lap] = field(default_factory=list)
     peers: dict[Entry, list[Lap]] = field(default_factory=dict)
     peaks: list[float] = field(default_factory=list)
@@ -46,7 +48,7 @@ class Race:
         return min(entries, key=lambda entry: self.median_cost(self.peers[entry]))
 
     def ratios(self) -> list[float]:
-        pairs = zip(self.peers[self.best()], self.engine, strict=True)
+        pairs = zip(self.engine_in_fp32 or self.peers[self.best()], self.engine, strict=True)
         return [self.cost(theirs) / self.cost(ours) for theirs, ours in pairs]
 
     def server_shares(self) -> list[float]:
@@ -81,6 +83,8 @@ def run_race(track: Track, server: LocalServer, rounds: int) -> Race:
     def run_peers() -> None:
         for entry in entries:
             race.peers.setdefault(entry, []).append(track.peer(*entry))
+        if track.workload.bfloats:
+            race.engine_in_fp32.append(track.engine_in_fp32())
 
     def has_a_chance(entry: Entry) -> bool:
         best = race.peers[race.best(entry[0])]

@@ -8,6 +8,8 @@ from bench.peers import PEERS
 from bench.race import Race
 from bench.track import Lap
 
+COLUMNS = 4
+
 
 def table(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -29,6 +31,10 @@ def _speed(race: Race, laps: list[Lap]) -> str:
 
 def _best_speed(peer: str) -> Callable[[Race], str]:
     return lambda race: _speed(race, race.peers[race.best(peer)])
+
+
+def _ratio(race: Race) -> str:
+    return _spread(race.ratios(), "{:.2f}x") + (" over our own FP32" if race.engine_in_fp32 else "")
 
 
 def _server(race: Race) -> str:
@@ -59,9 +65,9 @@ def _bound(race: Race) -> str:
 ROWS: dict[str, Callable[[Race], str]] = {
     "Ragtime": lambda race: _speed(race, race.engine),
     **{f"{peer}, at its best": _best_speed(peer) for peer in PEERS},
-    "Ratio to the faster peer": lambda race: _spread(race.ratios(), "{:.2f}x"),
+    "Ratio to the faster peer": _ratio,
     "That peer's mode": lambda race: race.best()[1],
-    "Share of peak: ours, the peer's": _peak_shares,
+    "Share of FP32 peak: ours, the peer's": _peak_shares,
     "Over gRPC": _server,
     "Answers differ by, of their range": lambda race: f"{race.worst_error:.0e}",
     "Padding changes the answers of": lambda race: ", ".join(race.changed_by_padding) or "neither",
@@ -72,6 +78,8 @@ ROWS: dict[str, Callable[[Race], str]] = {
 
 
 def summarise(races: list[Race]) -> str:
+    if len(races) > COLUMNS:
+        return summarise(races[:COLUMNS]) + "\n" + summarise(races[COLUMNS:])
     header = ["", *(race.workload.name for race in races)]
     return table([header, *([label, *map(cell, races)] for label, cell in ROWS.items())])
 

@@ -15,7 +15,7 @@ from bench.peers import MODES
 from bench.workloads import Workload
 from examples.local_server import BIN
 
-TOLERANCE = 1e-4  # Of the output's range.
+BFLOAT_TOLERANCE = 0.05  # Of the output's range.
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ def _output_of(*command: str | Path) -> str:
 
 
 def measure_peak() -> dict[str, Any]:
-    """The "flops" of a register-only loop on all "threads", and its "isa"."""
+    """The "flops" of a register-only loop on all "threads", its "isa", and if that has "bf16"."""
     peak: dict[str, Any] = json.loads(_output_of(BIN / "ragtime-bench", "peak"))
     return peak
 
@@ -45,7 +45,9 @@ class Track:
         self.changed_by_padding: set[str] = set()
         """The peers whose padded batches give other answers. Their times count all the same."""
         self.model = workload.network.file(folder)
-        self._settings = settings
+        self.settings = [*settings, "precision=bf16"] if workload.bfloats else settings
+        self._tolerance = BFLOAT_TOLERANCE if workload.bfloats else workload.network.tolerance
+        self._fp32_settings = settings
         self._sequences = folder / "sequences"
         self._answers = folder / "answers"
         self._first_answers: NDArray[np.float32] | None = None
@@ -54,7 +56,10 @@ class Track:
         self._sequences.write_bytes(encode_request("", "", 0, inputs, []).SerializeToString())
 
     def engine(self) -> Lap:
-        return self._lap(self._drive("engine", self.model, *self._settings))
+        return self._lap(self._drive("engine", self.model, *self.settings))
+
+    def engine_in_fp32(self) -> Lap:
+        return self._lap(self._drive("engine", self.model, *self._fp32_settings))
 
     def server(self, address: str) -> Lap:
         return self._lap(self._drive("server", f"{address}/{self.workload.network.name}"))
@@ -64,12 +69,12 @@ class Track:
         report = _output_of(sys.executable, "-m", "bench.peers", *task)
         if MODES[mode].batch == 1:
             return self._lap(report)
-        if not self._error() <= TOLERANCE:
+        if not self._error() <= self._tolerance:
             self.changed_by_padding.add(peer)
         return Lap(**json.loads(report))
 
     def profile(self) -> str:
-        return self._drive("profile", self.model, *self._settings).partition("\n")[2]
+        return self._drive("profile", self.model, *self.settings).partition("\n")[2]
 
     def _drive(self, command: str, target: str | Path, *settings: str) -> str:
         load = (self._sequences, str(self.workload.in_flight), self._answers)
@@ -84,7 +89,7 @@ class Track:
 
     def _lap(self, report: str) -> Lap:
         error = self._error()
-        if not error <= TOLERANCE:
+        if not error <= self._tolerance:
             raise SystemExit(f"{self.workload.name}: answers differ by {error:.1e} of their range")
         self.worst_error = max(self.worst_error, error)
         return Lap(**json.loads(report))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bench.narrow import BinaryStack, QuantizedMiniLM, QuantizedMobileNetV2
 from bench.networks import Feed, Lstm, MiniLM, Network
 from bench.vision import MobileNetV2, Recogniser, ResNet18
 
@@ -20,6 +21,8 @@ class Workload:
     shortest: int = 3
     longest: int = 256
     in_flight: int = 64
+    bfloats: bool = False
+    """Ragtime then runs in BF16, and the ratio is to itself in FP32."""
 
     @property
     def is_latency(self) -> bool:
@@ -53,6 +56,10 @@ WORKLOADS = {
         Workload("ocr", Recogniser(), 128, median_length=240, shortest=16, longest=1280),
         Workload("mobilenet", MobileNetV2(), 384, median_length=1, sigma=0, shortest=1),
         Workload("resnet", ResNet18(), 96, median_length=1, sigma=0, shortest=1),
+        Workload("text-int8", QuantizedMiniLM(), requests=1024, median_length=12),
+        Workload("text-bf16", MiniLM(), requests=1024, median_length=12, bfloats=True),
+        Workload("mobilenet-int8", QuantizedMobileNetV2(), 384, 1, sigma=0, shortest=1),
+        Workload("binary", BinaryStack(), 192, median_length=1, sigma=0, shortest=1),
     )
 }
 

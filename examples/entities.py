@@ -33,7 +33,8 @@ def find_entities(client: Client, texts: list[str]) -> list[list[Entity]]:
 
     found: list[list[Entity]] = []
     for index in range(len(texts)):
-        found.append(entities := [])
+        entities: list[Entity] = []
+        found.append(entities)
         previous = "O"
         for word, tokens in groupby(enumerate(encoding.word_ids(index)), lambda pair: pair[1]):
             if word is None:

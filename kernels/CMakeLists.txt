@@ -1,7 +1,9 @@
 # Each generator is compiled ahead of time, once for each instruction set, into a function
 # ragtime::kernels::<isa>::<generator>. The results need neither libHalide nor Halide's runtime.
-set(generators attention binary depthwise depthwise_3_1 depthwise_3_2 depthwise_5_1 depthwise_5_2 gates
-               layer_norm lstm_gates product softmax thin_product unary)
+set(generators
+  attention binary depthwise depthwise_3_1 depthwise_3_2 depthwise_5_1 depthwise_5_2 dequantize
+  gates layer_norm lstm_gates product quantize signs softmax sums_to_bytes sums_to_floats
+  thin_product to_bfloats unary)
 
 set(halide_target_baseline x86-64-linux)
 set(halide_target_avx2 ${halide_target_baseline}-sse41-avx-avx2-fma-f16c)
@@ -16,8 +18,10 @@ endif()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   set(instruction_sets neon)
+  set(tiles neon neon_dot neon_bf16)
 else()
   set(instruction_sets baseline avx2 avx512)
+  set(tiles sse2 avx2 avx_vnni avx512 avx512_vnni avx512_bf16 avx512_popcount)
 endif()
 
 if(CMAKE_CROSSCOMPILING)
@@ -37,10 +41,25 @@ else()
   set_target_properties(kernel_generators PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
 endif()
 
-add_library(ragtime_kernels STATIC
-  activation.cc attention.cc depthwise.cc elementwise.cc gates.cc isa.cc normalize.cc patches.cc
-  product.cc transpose.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc words/*.cc)
+list(FILTER sources EXCLUDE REGEX "/table.cc$")
+add_library(ragtime_kernels STATIC ${sources})
 target_link_libraries(ragtime_kernels PRIVATE Halide::Runtime)
+target_compile_options(ragtime_kernels PRIVATE -fopenmp-simd)
+
+# Halide has none of the dot products of narrow numbers, so their tiles use intrinsics.
+set(flags_avx2 -mavx2)
+set(flags_avx_vnni -mavx2 -mavxvnni)
+set(flags_avx512 -mavx512bw)
+set(flags_avx512_vnni -mavx512bw -mavx512vnni)
+set(flags_avx512_bf16 -mavx512bw -mavx512bf16)
+set(flags_avx512_popcount -mavx512bw -mavx512vpopcntdq)
+set(flags_neon_dot -march=armv8.2-a+dotprod)
+set(flags_neon_bf16 -march=armv8.2-a+bf16)
+foreach(tile IN LISTS tiles)
+  target_sources(ragtime_kernels PRIVATE words/tiles/${tile}.cc)
+  set_source_files_properties(words/tiles/${tile}.cc PROPERTIES COMPILE_OPTIONS "${flags_${tile}}")
+endforeach()
 
 foreach(isa IN LISTS instruction_sets)
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/${isa})

@@ -21,6 +21,9 @@ enum class UnaryFunction {
   kSwish
 };
 
+// What the 32 bits of a sum of narrow numbers hold. Only integers, however held, take an offset.
+enum class SumKind { kIntegers, kWholeFloats, kFloats };
+
 enum class BinaryFunction { kAdd, kSub, kMul, kDiv };
 
 // A GRU without linear_before_reset takes two calls, with a product between them.

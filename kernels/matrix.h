@@ -17,6 +17,12 @@ struct Matrix {
   T& operator()(int64_t row, int64_t column) const {
     return data[row * row_stride + column * column_stride];
   }
+  // A matrix of bytes, with dense rows, as one of wider elements.
+  template <typename Wide>
+  Matrix<Wide> As() const {
+    constexpr int64_t kBytes = sizeof(Wide);
+    return {reinterpret_cast<Wide*>(data), rows, columns / kBytes, row_stride / kBytes};
+  }
   Matrix Transposed() const { return {data, columns, rows, column_stride, row_stride}; }
 };
 

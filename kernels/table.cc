@@ -9,18 +9,25 @@
 #include "halide/depthwise_3_2.h"
 #include "halide/depthwise_5_1.h"
 #include "halide/depthwise_5_2.h"
+#include "halide/dequantize.h"
 #include "halide/gates.h"
 #include "halide/layer_norm.h"
 #include "halide/lstm_gates.h"
 #include "halide/product.h"
+#include "halide/quantize.h"
+#include "halide/signs.h"
 #include "halide/softmax.h"
+#include "halide/sums_to_bytes.h"
+#include "halide/sums_to_floats.h"
 #include "halide/thin_product.h"
+#include "halide/to_bfloats.h"
 #include "halide/unary.h"
 
 namespace ragtime::kernels::RAGTIME_TABLE_ISA {
 
-const Table kTable = {attention,     binary,        depthwise,    depthwise_3_1, depthwise_3_2,
-                      depthwise_5_1, depthwise_5_2, gates,        layer_norm,    lstm_gates,
-                      product,       softmax,       thin_product, unary};
+const Table kTable = {attention,     binary,         depthwise,    depthwise_3_1, depthwise_3_2,
+                      depthwise_5_1, depthwise_5_2,  dequantize,   gates,         layer_norm,
+                      lstm_gates,    product,        quantize,     signs,         softmax,
+                      sums_to_bytes, sums_to_floats, thin_product, to_bfloats,    unary};
 
 }  // namespace ragtime::kernels::RAGTIME_TABLE_ISA

@@ -23,6 +23,7 @@ struct Table {
   int (*binary)(int32_t function, Buffer a, Buffer b, Buffer output);
   // For any window, and for these widths and strides.
   DepthwiseKernel depthwise, depthwise_3_1, depthwise_3_2, depthwise_5_1, depthwise_5_2;
+  int (*dequantize)(Buffer input, uint8_t flip, int32_t zero, float scale, Buffer output);
   int (*gates)(int32_t function, Buffer from_input, Buffer from_state, Buffer candidate,
                Buffer hidden, bool plain, float clip, Buffer output);
   int (*layer_norm)(Buffer input, Buffer scale, Buffer bias, float epsilon, Buffer output);
@@ -30,8 +31,16 @@ struct Table {
                     Buffer peepholes, float clip, bool coupled, Buffer cell, Buffer hidden);
   int (*product)(Buffer input, Buffer panel, bool add_residual, Buffer residual, float low,
                  float high, const void* ahead, int32_t pace, Buffer output);
+  int (*quantize)(Buffer input, float scale, float low, float high, int32_t zero, Buffer output);
+  int (*signs)(Buffer nonzero, Buffer input, Buffer panel, Buffer sums);
   int (*softmax)(Buffer input, Buffer weights, Buffer output);
+  int (*sums_to_bytes)(Buffer sums, int32_t kind, Buffer offsets, Buffer scales, Buffer biases,
+                       float low, float high, int32_t zero, Buffer output);
+  int (*sums_to_floats)(Buffer sums, int32_t kind, Buffer offsets, Buffer scales, Buffer biases,
+                        float low, float high, float common, bool add_residual, Buffer residual,
+                        Buffer output);
   int (*thin_product)(Buffer input, Buffer panels, Buffer output);
+  int (*to_bfloats)(Buffer input, Buffer output);
   int (*unary)(int32_t function, float alpha, float beta, Buffer slopes, Buffer input,
                Buffer output);
 };

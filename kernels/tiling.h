@@ -34,6 +34,7 @@ struct Tiling {
   int attention_rows;      // Keys, or value features, in one of attention's tiles.
   int depthwise_channels;  // The sums in a tile of a depthwise convolution.
   int depthwise_pixels;
+  int sign_panel;  // Columns in a tile of signs: a byte of each is in a vector.
 };
 
 constexpr Tiling TilingFor(Isa isa) {
@@ -44,21 +45,24 @@ constexpr Tiling TilingFor(Isa isa) {
               .queries = 16,
               .attention_rows = 4,
               .depthwise_channels = 16,
-              .depthwise_pixels = 4};
+              .depthwise_pixels = 4,
+              .sign_panel = 32};
     case Isa::kNeon:
       return {.panel = 16,
               .round = 1,
               .queries = 16,
               .attention_rows = 4,
               .depthwise_channels = 8,
-              .depthwise_pixels = 5};
+              .depthwise_pixels = 5,
+              .sign_panel = 64};
     case Isa::kAvx512:
       return {.panel = 64,
               .round = 2,
               .queries = 16,
               .attention_rows = 8,
               .depthwise_channels = 32,
-              .depthwise_pixels = 4};
+              .depthwise_pixels = 4,
+              .sign_panel = 64};
     case Isa::kBaseline:
       break;
   }
@@ -67,7 +71,8 @@ constexpr Tiling TilingFor(Isa isa) {
           .queries = 8,
           .attention_rows = 4,
           .depthwise_channels = 8,
-          .depthwise_pixels = 4};
+          .depthwise_pixels = 4,
+          .sign_panel = 32};
 }
 
 constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }

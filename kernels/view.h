@@ -1,4 +1,4 @@
-// Describes floats in memory to a generated function, at the cost of a few stores.
+// Describes numbers in memory to a generated function, at the cost of a few stores.
 
 #ifndef KERNELS_VIEW_H_
 #define KERNELS_VIEW_H_
@@ -19,12 +19,15 @@ struct Axis {
 template <int kRank>
 class View {
  public:
-  View(const float* data, const Axis (&axes)[kRank]) {
+  View(std::nullptr_t, const Axis (&axes)[kRank])
+      : View(static_cast<const float*>(nullptr), axes) {}
+  template <typename T>
+  View(const T* data, const Axis (&axes)[kRank]) {
     for (int i = 0; i < kRank; ++i) {
       dims_[i] = {0, static_cast<int32_t>(axes[i].extent), static_cast<int32_t>(axes[i].stride)};
     }
     At(data);
-    buffer_.type = halide_type_of<float>();
+    buffer_.type = halide_type_of<T>();
     buffer_.dimensions = kRank;
     buffer_.dim = dims_;
   }
@@ -32,8 +35,8 @@ class View {
   View& operator=(const View&) = delete;
 
   // The same axes somewhere else, which is cheaper than a new view.
-  View& At(const float* data) {
-    buffer_.host = reinterpret_cast<uint8_t*>(const_cast<float*>(data));
+  View& At(const void* data) {
+    buffer_.host = static_cast<uint8_t*>(const_cast<void*>(data));
     return *this;
   }
 

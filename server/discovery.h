@@ -22,6 +22,7 @@ struct ModelSource {
   std::map<int64_t, std::filesystem::path> versions;
   std::filesystem::path config;                 // Empty if there is no config.pbtxt.
   std::map<std::string, std::string> settings;  // From the command line.
+  std::string precision = "fp32";               // Unless a setting gives another.
 };
 
 // What the command line says about models.
@@ -36,6 +37,7 @@ struct Shelves {
   // Whether models may come later. Folders may then be empty, and settings name absent models.
   bool may_change = false;
   bool as_written = false;  // Gives every model the setting rewrite=false.
+  std::string precision = "fp32";
 };
 
 }  // namespace ragtime

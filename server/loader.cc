@@ -17,6 +17,10 @@ absl::StatusOr<Repository::Versions> LoadVersions(const ModelSource& source, con
     spdlog::warn("{}: config.pbtxt: these do not apply, and are ignored: {}", source.name,
                  absl::StrJoin(config.ignored(), ", "));
   }
+  if (config.settings().bfloats && !target.HasBfloats()) {
+    spdlog::warn("{}: runs in fp32, since {} has no bf16 instructions here", source.name,
+                 target.ToString());
+  }
   Repository::Versions versions;
   for (const auto& [version, file] : files) {
     const Clock::time_point start = Clock::now();

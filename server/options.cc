@@ -32,6 +32,8 @@ void AddModelFlags(CLI::App& app, Options& options) {
       ->check(Seconds());
   app.add_option("--threads", options.threads, "Threads that compute, for all models together")
       ->check(CLI::Range(1, 1024));
+  app.add_option("--precision", options.shelves.precision, "What products round their factors to")
+      ->check(CLI::IsMember({"fp32", "bf16"}));
   app.add_option("--device", "Where models run")->check(CLI::IsMember({"cpu"}))->default_str("cpu");
 }
 

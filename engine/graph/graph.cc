@@ -4,7 +4,17 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_split.h"
+
 namespace ragtime {
+
+bool Node::IsOneOf(std::string_view ops) const {
+  for (const absl::string_view name :
+       absl::StrSplit(absl::string_view(ops.data(), ops.size()), ' ')) {
+    if (name == op) return true;
+  }
+  return false;
+}
 
 bool Node::HasOnly(std::string_view attribute, int64_t value) const {
   const Shape values = Get(attribute, Shape());

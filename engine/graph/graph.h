@@ -44,6 +44,8 @@ struct Node {
     return value != nullptr ? *value : fallback;
   }
 
+  // Whether the operator is among these, which have spaces between them.
+  bool IsOneOf(std::string_view ops) const;
   // Whether a list of integers is absent, or has no other `value`.
   bool HasOnly(std::string_view attribute, int64_t value) const;
 

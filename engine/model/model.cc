@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/status.h"
+#include "engine/lowering/lower.h"
 #include "engine/model/trace.h"
 #include "engine/onnx/import.h"
 #include "engine/passes/passes.h"
@@ -23,9 +24,10 @@ absl::StatusOr<std::shared_ptr<const Model>> Model::Load(const std::filesystem::
 
 absl::StatusOr<std::shared_ptr<const Model>> Model::FromGraph(Graph graph, const Settings& settings,
                                                               const Target& target) {
-  RAGTIME_RETURN_IF_ERROR(CheckOperators(graph));
+  RAGTIME_RETURN_IF_ERROR(Lower(graph, target));
   RAGTIME_RETURN_IF_ERROR(Validate(graph, target));
   if (settings.rewrite) RAGTIME_RETURN_IF_ERROR(Rewrite(graph, target));
+  if (settings.bfloats && target.HasBfloats()) UseBfloats(graph);
   const Declarations declared(graph);
   RAGTIME_ASSIGN_OR_RETURN(Plan plan, Plan::Build(std::move(graph), target));
   RAGTIME_ASSIGN_OR_RETURN(Signature signature, TraceSignature(declared, plan, settings));

@@ -19,8 +19,8 @@ absl::Status ParseAxis(const std::string& text, Settings::Axis& axis) {
 absl::Status Apply(const std::string& key, const std::string& value, Settings& settings) {
   if (!Settings::IsKey(key)) {
     return Invalid(
-        "the keys are batch_axis, batch_axis:TENSOR, sequence_axis:TENSOR, lengths_from, max_rows "
-        "and rewrite");
+        "the keys are batch_axis, batch_axis:TENSOR, sequence_axis:TENSOR, lengths_from, max_rows, "
+        "precision and rewrite");
   }
   const std::string tensor = key.substr(key.find(':') + 1);
   if (key == "batch_axis") return ParseAxis(value, settings.batch_axis.emplace());
@@ -28,6 +28,9 @@ absl::Status Apply(const std::string& key, const std::string& value, Settings& s
   if (key.starts_with("sequence_axis:")) return ParseAxis(value, settings.sequence_axes[tensor]);
   if (key == "lengths_from") {
     settings.lengths_from = value;
+  } else if (key == "precision") {
+    if (value != "fp32" && value != "bf16") return Invalid("{:?} is not fp32 or bf16", value);
+    settings.bfloats = value == "bf16";
   } else if (key == "rewrite") {
     if (!absl::SimpleAtob(value, &settings.rewrite))
       return Invalid("{:?} is not true or false", value);
@@ -40,8 +43,8 @@ absl::Status Apply(const std::string& key, const std::string& value, Settings& s
 }  // namespace
 
 bool Settings::IsKey(const std::string& key) {
-  return key == "batch_axis" || key == "lengths_from" || key == "max_rows" || key == "rewrite" ||
-         key.starts_with("batch_axis:") || key.starts_with("sequence_axis:");
+  return key == "batch_axis" || key == "lengths_from" || key == "max_rows" || key == "precision" ||
+         key == "rewrite" || key.starts_with("batch_axis:") || key.starts_with("sequence_axis:");
 }
 
 absl::StatusOr<Settings> Settings::Parse(const std::map<std::string, std::string>& pairs) {

@@ -28,6 +28,7 @@ struct Settings {
   // A minibatch stops growing at this many rows. By default, the model's operators decide.
   std::optional<int64_t> max_rows;
   bool rewrite = true;
+  bool bfloats = false;  // The setting precision=bf16.
 };
 
 }  // namespace ragtime

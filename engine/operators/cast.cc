@@ -1,6 +1,7 @@
 // Cast and CastLike.
 
 #include "engine/operators/elementwise.h"
+#include "engine/tensor/half.h"
 
 namespace ragtime::ops {
 
@@ -12,7 +13,7 @@ class Cast : public Elementwise {
     const int64_t number = node.has_input(1) ? static_cast<int64_t>(node.input(1).fact.dtype)
                                              : node.Require<int64_t>("to");
     to_ = DTypeNumbered(number).value_or(DType::kUndefined);
-    if (!kComputable.Has(to_)) {
+    if (to_ == DType::kUndefined) {
       node.Fail(Unsupported("casts to ONNX's element type {} are not supported", number));
     }
   }
@@ -25,10 +26,12 @@ class Cast : public Elementwise {
   }
 
   absl::Status Compute(Call& call) const override {
-    Dispatch<kComputable>(call.input(0).dtype(), [&]<typename From>(From) {
-      Dispatch<kComputable>(
-          to_, [&]<typename To>(To) { Map<From>(call, [](From x) { return Convert<To>(x); }); });
-    });
+    const DType from = call.input(0).dtype();
+    if (kHalves.Has(from)) {
+      Write<uint16_t>(call, [from](uint16_t bits) { return HalfValue(from, bits); });
+    } else {
+      Dispatch<kComputable>(from, [&]<typename From>(From) { Write<From>(call, std::identity()); });
+    }
     return absl::OkStatus();
   }
 
@@ -43,6 +46,15 @@ class Cast : public Elementwise {
   }
 
  private:
+  template <typename From, typename Read>
+  void Write(Call& call, const Read& read) const {
+    if (kHalves.Has(to_))
+      return Map<From>(call, [&](From x) { return HalfBits(to_, static_cast<double>(read(x))); });
+    Dispatch<kComputable>(to_, [&]<typename To>(To) {
+      Map<From>(call, [&](From x) { return Convert<To>(read(x)); });
+    });
+  }
+
   DType to_;
 };
 

@@ -4,12 +4,10 @@
 #define RAGTIME_ENGINE_OPERATORS_EPILOGUE_H_
 
 #include "engine/operators/define.h"
+#include "engine/operators/fused.h"
 #include "kernels/activation.h"
 
 namespace ragtime::ops {
-
-// The inputs of all the operators that have one. The slopes are a PRelu's, one for each column.
-enum FusedInput { kX, kWeights, kBias, kResidual, kSlopes };
 
 class Epilogue {
  public:

@@ -19,6 +19,12 @@ int NodeReader::Choose(std::string_view name, std::initializer_list<std::string_
   return 0;
 }
 
+void NodeReader::RequireSameType(int a, int b) {
+  if (!has_input(a) || !has_input(b) || input(a).fact.dtype == input(b).fact.dtype) return;
+  Fail(Invalid("{:?} is {}, but {:?} is {}", input(a).name, DTypeName(input(a).fact.dtype),
+               input(b).name, DTypeName(input(b).fact.dtype)));
+}
+
 absl::Status NodeReader::Finish() const {
   RAGTIME_RETURN_IF_ERROR(status_);
   for (const auto& [name, attribute] : node_.attributes) {

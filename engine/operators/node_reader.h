@@ -61,6 +61,9 @@ class NodeReader {
     return static_cast<Enum>(Choose(name, names));
   }
 
+  // Unless one of the two inputs is left out.
+  void RequireSameType(int a, int b);
+
   // For attributes that cannot change a result.
   void Ignore(std::string_view name) { Read(name); }
 

@@ -24,15 +24,16 @@ struct Kernel {
   std::string_view op;
   std::unique_ptr<Operator> (*make)(NodeReader&);
   TypeSet types;  // What T may be.
-  // A letter for each input: T, Index, Bool, Wide number or Any. Those in lower case may be left
-  // out, and a final * repeats the last.
+  // A letter for each input: T, Index, Bool, Wide number, Float, Octet, Sum (INT32) or Any. Those
+  // in lower case may be left out, and a final * repeats the last.
   std::string_view inputs;
   int most_outputs = 1;
   Device device = Device::kCpu;
 };
 
 constexpr TypeSet kFp32 = {DType::kFloat32};
-constexpr TypeSet kPoolable = kFloats | TypeSet{DType::kFloat16, DType::kInt8, DType::kUint8};
+constexpr TypeSet kPoolable = kFloats | kBytes;
+constexpr TypeSet kCodes = kBytes | TypeSet{DType::kInt16, DType::kUint16, DType::kInt32};
 constexpr int kMany = Fact::kMaxList;
 
 }  // namespace
@@ -45,16 +46,18 @@ constexpr Kernel kKernels[] = {
     {"ArgMin", Make<class ArgMin>, kNumbers, "T"},
     {"AveragePool", Make<ChannelsFirst<class AveragePool>>, kFloats, "T"},
     {"BatchNormalization", Make<ChannelsFirst<class BatchNormalization>>, kFloats, "TWWWW"},
-    {"Cast", Make<class Cast>, kComputable, "T"},
-    {"CastLike", Make<class Cast>, kComputable, "TA"},
+    {"Cast", Make<class Cast>, kAnyType, "T"},
+    {"CastLike", Make<class Cast>, kAnyType, "TA"},
     {"Clip", Make<class Clip>, kNumbers, "Ttt"},
     {"Concat", Make<class Concat>, kAnyType, "T*"},
     {"ConstantOfShape", Make<class ConstantOfShape>, kIndices, "T"},
     {"Conv", Make<ChannelsFirst<class Conv>>, kFp32, "TTt"},
     {"ConvTranspose", Make<ChannelsFirst<class ConvTranspose>>, kFp32, "TTt"},
     {"CumSum", Make<class CumSum>, kWideNumbers, "TI"},
+    {"DequantizeLinear", Make<class DequantizeLinear>, kCodes, "TFa"},
     {"Div", Make<class Div>, kNumbers, "TT"},
     {"Dropout", Make<class Dropout>, kAnyType, "Tab", 2},
+    {"DynamicQuantizeLinear", Make<class DynamicQuantizeLinear>, kFp32, "T", 3},
     {"Equal", Make<class Equal>, kComputable, "TT"},
     {"Erf", Make<class Erf>, kFloats, "T"},
     {"Exp", Make<class Exp>, kFloats, "T"},
@@ -84,6 +87,7 @@ constexpr Kernel kKernels[] = {
     {"Log", Make<class Log>, kFloats, "T"},
     {"LogSoftmax", Make<class LogSoftmax>, kFloats, "T"},
     {"MatMul", Make<class MatMul>, kFloats, "TT"},
+    {"MatMulInteger", Make<class MatMulInteger>, kBytes, "TOoo"},
     {"Max", Make<class Max>, kNumbers, "T*"},
     {"MaxPool", Make<ChannelsFirst<class MaxPool>>, kPoolable, "T", 2},
     {"Min", Make<class Min>, kNumbers, "T*"},
@@ -95,6 +99,7 @@ constexpr Kernel kKernels[] = {
     {"PRelu", Make<class PRelu>, kFloats, "TT"},
     {"Pad", Make<class Pad>, kAnyType, "Titi"},
     {"Pow", Make<class Pow>, kWideNumbers, "TW"},
+    {"QuantizeLinear", Make<class QuantizeLinear>, kFp32, "TTa"},
     {"RNN", Make<class RNN>, kFloats, "TTTtit", 2},
     {"Range", Make<class Range>, kWideNumbers, "TTT"},
     {"Reciprocal", Make<class Reciprocal>, kFloats, "T"},
@@ -110,6 +115,7 @@ constexpr Kernel kKernels[] = {
     {"ScatterElements", Make<class ScatterElements>, kComputable, "TIT"},
     {"Shape", Make<class ShapeOf>, kAnyType, "T"},
     {"Sigmoid", Make<class Sigmoid>, kFloats, "T"},
+    {"Sign", Make<class Sign>, kNumbers, "T"},
     {"Size", Make<class SizeOf>, kAnyType, "T"},
     {"Slice", Make<class Slice>, kAnyType, "Tiiii"},
     {"Softmax", Make<class Softmax>, kFloats, "T"},
@@ -130,12 +136,22 @@ constexpr Kernel kKernels[] = {
     {"ragtime.Attention", Make<class FusedAttention>, kFp32, "TTTt"},
     {"ragtime.AveragePool", Make<class AveragePool>, kFloats, "T"},
     {"ragtime.BatchNormalization", Make<class BatchNormalization>, kFloats, "TWWWW"},
+    {"ragtime.BfloatConv", Make<class BfloatConv>, kFp32, "TTttt"},
+    {"ragtime.BfloatLinear", Make<class BfloatConv>, kFp32, "TTttt"},
+    {"ragtime.BinaryConv",
+     Make<class BinaryConv>,
+     {DType::kFloat32, DType::kUint64},
+     "TFffffaaaas"},
+    {"ragtime.ByteArithmetic", Make<class ByteArithmetic>, kBytes, "TO"},
     {"ragtime.Conv", Make<class Conv>, kFp32, "TTttt"},
     {"ragtime.ConvTranspose", Make<class ConvTranspose>, kFp32, "TTttt"},
     {"ragtime.GroupNormalization", Make<class GroupNormalization>, kFloats, "TTT"},
     {"ragtime.InstanceNormalization", Make<class InstanceNormalization>, kFloats, "TTT"},
+    {"ragtime.IntegerConv", Make<class IntegerConv>, kBytes, "TOffffsfooa"},
+    {"ragtime.IntegerLinear", Make<class IntegerConv>, kBytes, "TOffffsfooa"},
     {"ragtime.Linear", Make<class Linear>, kFp32, "TTttt"},
     {"ragtime.MaxPool", Make<class MaxPool>, kPoolable, "T", 2},
+    {"ragtime.Recode", Make<class Recode>, kBytes, "T"},
 };
 
 }  // namespace ops
@@ -150,6 +166,12 @@ TypeSet TypesFor(char letter, DType t) {
       return kIndices;
     case 'B':
       return kBools;
+    case 'F':
+      return {DType::kFloat32};
+    case 'O':
+      return kBytes;
+    case 'S':
+      return {DType::kInt32};
     case 'W':
       return kWideNumbers;
     default:

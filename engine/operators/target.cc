@@ -3,8 +3,13 @@
 #include <cstdlib>
 
 #include "base/status.h"
+#include "kernels/words/tile.h"
 
 namespace ragtime {
+
+bool Target::HasBfloats() const {
+  return !kernels::WordTiles(isa, kernels::Element::kBfloats).empty();
+}
 
 std::string Target::ToString() const { return fmt::format("cpu ({})", kernels::IsaName(isa)); }
 

@@ -15,6 +15,8 @@ struct Target {
   Device device = Device::kCpu;
   kernels::Isa isa = kernels::HostIsas().back();
 
+  // Whether it has instructions that multiply BF16.
+  bool HasBfloats() const;
   // "cpu (avx2)"
   std::string ToString() const;
 };

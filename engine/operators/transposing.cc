@@ -9,6 +9,21 @@
 
 namespace ragtime {
 
+namespace {
+
+// In the order of the output, unless that would make short runs, as of an image's three colours.
+void CopyInRuns(const Tensor& from, Ints order, Tensor& to) {
+  constexpr int64_t kShortRun = 8;
+  const bool scatters =
+      to.rank() > 0 && to.shape().back() < std::min(kShortRun, from.shape().back());
+  const Strides reads = DenseStrides(from.shape()), writes = DenseStrides(to.shape());
+  CopyStrided(scatters ? from.shape() : to.shape(), ElementBytes(to.dtype()), from.data(),
+              scatters ? reads : Permuted(reads, order), to.mutable_data(),
+              scatters ? Permuted(writes, InverseOrder(order)) : writes);
+}
+
+}  // namespace
+
 void TransposeInto(const Tensor& from, Ints order, Tensor& to) {
   // If the last axes only rotate, as when channels move, it is a stack of matrices to transpose.
   int64_t kept = 0;
@@ -18,10 +33,7 @@ void TransposeInto(const Tensor& from, Ints order, Tensor& to) {
   if (kept < from.rank())
     std::rotate(rotated.begin() + kept, rotated.begin() + order[kept], rotated.end());
   if (kept == from.rank() || rotated != order || from.dtype() != DType::kFloat32) {
-    CopyStrided(to.shape(), ElementBytes(to.dtype()), from.data(),
-                Permuted(DenseStrides(from.shape()), order), to.mutable_data(),
-                DenseStrides(to.shape()));
-    return;
+    return CopyInRuns(from, order, to);
   }
   const int64_t rows = CountElements(from.shape(), kept, order[kept]);
   const int64_t columns = CountElements(from.shape(), order[kept]);

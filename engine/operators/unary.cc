@@ -73,6 +73,15 @@ class Abs : public Scalar<Abs, kSigned> {
   static auto Apply(auto x) { return std::signbit(x) ? Negate(x) : x; }
 };
 
+// A NaN has none.
+class Sign : public Scalar<Sign, kNumbers> {
+ public:
+  template <typename T>
+  static T Apply(T x) {
+    return static_cast<T>(int{x > T{0}} - int{x < T{0}});
+  }
+};
+
 class Not : public Scalar<Not, kBools> {
  public:
   static bool Apply(bool x) { return !x; }
@@ -157,6 +166,7 @@ class HardSwish : public Activated {
 
 template Factory Make<Neg>;
 template Factory Make<Abs>;
+template Factory Make<Sign>;
 template Factory Make<Not>;
 template Factory Make<Sqrt>;
 template Factory Make<Log>;

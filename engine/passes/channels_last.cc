@@ -7,24 +7,17 @@
 #include <numeric>
 #include <set>
 
-#include "absl/strings/str_split.h"
 #include "engine/operators/axes.h"
+#include "engine/operators/fused.h"
 #include "engine/operators/transposing.h"
+#include "engine/passes/matcher.h"
 #include "engine/passes/passes.h"
 
 namespace ragtime {
 namespace {
 
-bool IsOneOf(const std::string& op, const char* names) {
-  return std::ranges::count(std::vector<std::string>(absl::StrSplit(names, ' ')), op) > 0;
-}
-
 constexpr const char* kWindows = "Conv ConvTranspose MaxPool AveragePool";
 constexpr const char* kNorms = "BatchNormalization InstanceNormalization GroupNormalization";
-constexpr const char* kOfFirstInput =
-    "Abs Cast Clip Erf Exp Gelu HardSigmoid HardSwish LeakyRelu Log Neg Reciprocal Relu Sigmoid "
-    "Sqrt Swish Tanh";
-constexpr const char* kBroadcasting = "Add Div Greater Less Max Min Mul PRelu Pow Sub Where";
 constexpr const char* kReductions = "ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum";
 
 class Mover {
@@ -34,7 +27,13 @@ class Mover {
   void Visit(Node node) {
     const bool follows = made_.contains(node.inputs[0]);
     if (!graph_.fact(node.outputs[0]).has_rank) return graph_.nodes.push_back(std::move(node));
-    if (IsOneOf(node.op, kWindows) || (follows && IsOneOf(node.op, kNorms))) {
+    if (node.op == ops::kIntegerConv || node.op == ops::kBinaryConv)
+      already_last_.insert(node.outputs[0]);
+    if (node.op == "Transpose" && already_last_.contains(node.inputs[0])) {
+      made_.insert(node.outputs[0]);
+      twins_[node.outputs[0]] = node.inputs[0];
+    }
+    if (node.IsOneOf(kWindows) || (follows && node.IsOneOf(kNorms))) {
       node.op = "ragtime." + node.op;
       return Convert(std::move(node), 1);
     }
@@ -56,7 +55,7 @@ class Mover {
       return fact.rank() == result.rank() ||
              (!made_.contains(id) && (fact.known() || fact.rank() == 0));
     };
-    if (!(IsOneOf(node.op, kBroadcasting) || node.op == "Concat") ||
+    if (!(node.IsOneOf(kBroadcasting) || node.op == "Concat") ||
         !std::ranges::all_of(node.inputs, fits)) {
       return false;
     }
@@ -74,16 +73,18 @@ class Mover {
       node.op = node.op == "GlobalMaxPool" ? "ReduceMax" : "ReduceMean";
       node.attributes["axes"] = Shape(all.begin() + 2, all.end());
     }
-    if (IsOneOf(node.op, kReductions)) return Reduce(node, rank);
+    if (node.IsOneOf(kReductions)) return Reduce(node, rank);
     if (node.op == "Split" || (node.op == "Softmax" && node.opset >= 13)) {
       node.attributes["axis"] =
           Moved({node.Get<int64_t>("axis", node.op == "Split" ? 0 : -1)}, rank)[0];
-    } else if (IsOneOf(node.op, "Pad Resize Slice")) {
+    } else if (node.IsOneOf("Pad Resize Slice")) {
       const int input = node.op == "Resize" ? 4 : 3;
       const std::optional<Shape> axes = AxesOf(node, input);
       if (!axes || (axes->empty() && node.op == "Slice")) return false;
       SetAxes(node, input, Moved(axes->empty() ? all : *axes, rank));
-    } else if (!IsOneOf(node.op, kOfFirstInput)) {
+    } else if (node.IsOneOf("QuantizeLinear DequantizeLinear")) {
+      if (Product(graph_.fact(node.inputs[1]).shape) != 1) return false;
+    } else if (!node.IsOneOf(kOfFirstInput) && node.op != "DynamicQuantizeLinear") {
       return false;
     }
     Convert(node, 1);
@@ -128,8 +129,10 @@ class Mover {
     int rank = 0;
     for (size_t i = 0; i < count; ++i) rank = std::max(rank, graph_.fact(node.inputs[i]).rank());
     for (size_t i = 0; i < count; ++i) node.inputs[i] = TwinOf(node.inputs[i], rank, node);
-    const std::vector<ValueId> originals = node.outputs;
+    std::vector<ValueId> originals;
     for (ValueId& output : node.outputs) {
+      if (graph_.fact(output).rank() == 0) continue;
+      originals.push_back(output);
       made_.insert(output);
       output = twins_[output] = graph_.AddValue(graph_.values[output].name + "/channels_last");
     }
@@ -180,7 +183,8 @@ class Mover {
 
   Graph& graph_;
   std::map<ValueId, ValueId> twins_;
-  std::set<ValueId> made_;  // The values whose twins come first.
+  std::set<ValueId> already_last_;  // The outputs of convolutions that came with their Transposes.
+  std::set<ValueId> made_;          // The values whose twins come first.
 };
 
 }  // namespace

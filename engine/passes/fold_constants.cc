@@ -31,11 +31,15 @@ absl::StatusOr<std::vector<Tensor>> Fold(const Graph& graph, const Node& node, c
 }  // namespace
 
 // Validates as it goes, since each new constant tells more about the shapes after it.
-absl::Status FoldConstants(Graph& graph, const Target& target) {
+absl::Status FoldConstants(Graph& graph, const Target& target, Folding folding) {
   Validator validator(graph, target);
   std::vector<Node> kept;
   for (Node& node : graph.nodes) {
     RAGTIME_ASSIGN_OR_RETURN(const std::unique_ptr<Operator> op, validator.Visit(node));
+    if (folding == Folding::kKeepQuantized && node.op == "DequantizeLinear") {
+      kept.push_back(std::move(node));
+      continue;
+    }
     // Layers that share a weight go on sharing one tensor, and so its prepared form.
     if (node.op == "Identity" && graph.fact(node.inputs[0]).known()) {
       graph.values[node.outputs[0]].constant = graph.values[node.inputs[0]].constant;

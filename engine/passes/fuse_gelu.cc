@@ -6,12 +6,22 @@
 
 #include "engine/passes/matcher.h"
 #include "engine/passes/passes.h"
+#include "engine/tensor/half.h"
 
 namespace ragtime {
 namespace {
 
+// A file of halves has only the nearest FP16 to a factor, or to a divisor.
+bool IsConstant(double value, double expected) {
+  const auto rounded = [](double x) {
+    return HalfValue(DType::kFloat16, HalfBits(DType::kFloat16, x));
+  };
+  return IsAbout(value, expected) || IsAbout(value, rounded(expected)) ||
+         IsAbout(1 / value, rounded(1 / expected));
+}
+
 bool IsProduct(const Matcher::Factors& factors, double scale, const std::vector<ValueId>& values) {
-  return IsAbout(factors.scale, scale) && factors.values == values;
+  return IsConstant(factors.scale, scale) && factors.values == values;
 }
 
 // The u of 1 + op(u).
@@ -35,7 +45,7 @@ bool IsErfGate(const Matcher& match, ValueId gate, ValueId x) {
 
 bool IsTanhGate(const Matcher& match, ValueId gate, ValueId x) {
   const std::optional<Matcher::Factors> u = GateArgument(match, gate, "Tanh");
-  if (!u || u->values.size() != 1 || !IsAbout(u->scale, std::sqrt(2 / std::numbers::pi))) {
+  if (!u || u->values.size() != 1 || !IsConstant(u->scale, std::sqrt(2 / std::numbers::pi))) {
     return false;
   }
   const Node* sum = match.Producer(u->values[0], "Add");

@@ -14,21 +14,17 @@ namespace {
 
 using enum ops::FusedInput;
 
-constexpr const char* kLinear = "ragtime.Linear";
-constexpr const char* kConv = "ragtime.Conv";
-constexpr const char* kConvTranspose = "ragtime.ConvTranspose";
+using ops::kConv;
+using ops::kConvTranspose;
+using ops::kLinear;
 
 bool IsWeights(const Fact& fact) {
   return fact.known() && fact.dtype == DType::kFloat32 && fact.tensor->size() > 0;
 }
 
-// Whether `fact` is a constant with an element for each column of `sums`, or with `one_will_do` for
-// all, and does not widen them.
-bool IsPerColumn(const Fact& fact, const Fact& sums, bool one_will_do) {
-  if (!fact.known() || sums.rank() == 0 || fact.rank() > sums.rank()) return false;
-  const int64_t size = fact.tensor->size();
-  return size == 1 ? one_will_do || sums.shape.back() == 1
-                   : fact.shape.back() == size && sums.shape.back() == size;
+// Such a node scales its sums, and so keeps its weights as they are.
+bool IsNarrow(const Node& node) {
+  return node.op != kLinear && node.op != kConv && node.op != kConvTranspose;
 }
 
 void StartLinear(const Graph& graph, Node& node) {
@@ -97,7 +93,7 @@ class Fuser {
       const Node* product = OpenProduct(node.inputs[side]);
       if (product == nullptr) continue;
       Node fused = *product;
-      fused.inputs.resize(kSlopes + 1, kNoValue);
+      fused.inputs.resize(IsNarrow(fused) ? kFusedInputs : kSlopes + 1, kNoValue);
       if (!AbsorbAffine(node, side, fused) && !AbsorbResidual(node, side, fused) &&
           !AbsorbActivation(node, fused))
         continue;
@@ -110,7 +106,9 @@ class Fuser {
  private:
   // One that nothing else reads, and that has no activation yet.
   const Node* OpenProduct(ValueId value) const {
-    for (const char* op : {kLinear, kConv, kConvTranspose}) {
+    if (graph_.fact(value).dtype != DType::kFloat32) return nullptr;
+    for (const char* op : {kLinear, kConv, kConvTranspose, ops::kIntegerLinear, ops::kIntegerConv,
+                           ops::kBinaryConv}) {
       const Node* node = match_.SoleProducer(value, op);
       if (node != nullptr && !node->attributes.contains("activation")) return node;
     }
@@ -120,14 +118,16 @@ class Fuser {
   bool AbsorbAffine(const Node& node, int side, Node& fused) {
     const ValueId bias = fused.inputs[kBias];
     const std::optional<Affine> affine = AffineOf(graph_, node, side);
-    if (!affine || fused.inputs[kResidual] != kNoValue ||
-        !IsWeights(graph_.fact(fused.inputs[kWeights])) ||
-        (bias != kNoValue && !graph_.fact(bias).known())) {
+    const ops::FusedInput scaled = IsNarrow(fused) ? kScales : kWeights;
+    const auto is_fixed = [&](ValueId id) { return id == kNoValue || IsWeights(graph_.fact(id)); };
+    if (!affine || fused.inputs[kResidual] != kNoValue || !is_fixed(fused.inputs[scaled]) ||
+        !is_fixed(bias))
       return false;
+    if (std::ranges::any_of(affine->scales, [](double scale) { return scale != 1; })) {
+      fused.inputs[scaled] = scaled == kScales ? ScaledScales(fused, affine->scales)
+                                               : ScaledWeights(fused, affine->scales);
     }
-    const bool scales =
-        std::ranges::any_of(affine->scales, [](double scale) { return scale != 1; });
-    if (scales) fused.inputs[kWeights] = ScaledWeights(fused, affine->scales);
+
     std::vector<float> biases;
     for (size_t i = 0; i < affine->shifts.size(); ++i) {
       const double before = bias != kNoValue ? graph_.fact(bias).tensor->DoubleAt(i) : 0;
@@ -142,6 +142,19 @@ class Fuser {
                               : graph_.AddConstant(fused.name + "/bias",
                                                    Tensor::Of<float>({std::ssize(biases)}, biases));
     return true;
+  }
+
+  ValueId ScaledScales(const Node& fused, const std::vector<double>& factors) {
+    const Tensor* before =
+        fused.inputs[kScales] != kNoValue ? graph_.fact(fused.inputs[kScales]).tensor : nullptr;
+    std::vector<float> scales;
+    for (const double factor : factors) {
+      scales.push_back(static_cast<float>(
+          before != nullptr ? factor * before->DoubleAt(std::ssize(scales) % before->size())
+                            : factor));
+    }
+    return graph_.AddConstant(fused.name + "/scales",
+                              Tensor::Of<float>({std::ssize(scales)}, scales));
   }
 
   ValueId ScaledWeights(const Node& fused, const std::vector<double>& scales) {
@@ -179,7 +192,8 @@ class Fuser {
       const auto may_be_one = [](const Dim& size) { return !Clash(size, 1); };
       const bool widened =
           fused.inputs[kResidual] != kNoValue &&
-          std::any_of(weights.begin(), weights.begin() + (fused.op == kConv ? 1 : 2), may_be_one);
+          std::any_of(weights.begin(), weights.begin() + (fused.op.ends_with("Conv") ? 1 : 2),
+                      may_be_one);
       if (widened || !IsPerColumn(graph_.fact(node.inputs[1]), graph_.fact(node.inputs[0]), false))
         return false;
       fused.inputs[kSlopes] = node.inputs[1];

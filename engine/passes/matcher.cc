@@ -2,6 +2,9 @@
 
 #include <cmath>
 
+#include "engine/operators/axes.h"
+#include "engine/operators/transposing.h"
+
 namespace ragtime {
 namespace {
 
@@ -24,8 +27,12 @@ Matcher::Matcher(const Graph& graph)
   for (const Graph::Output& output : graph.outputs) ++readers_[output.value];
 }
 
+const Node* Matcher::Producer(ValueId value) const {
+  return value >= 0 && value < std::ssize(producers_) ? producers_[value] : nullptr;
+}
+
 const Node* Matcher::Producer(ValueId value, std::string_view op) const {
-  const Node* node = value >= 0 && value < std::ssize(producers_) ? producers_[value] : nullptr;
+  const Node* node = Producer(value);
   return node != nullptr && node->op == op ? node : nullptr;
 }
 
@@ -104,6 +111,13 @@ Matcher::Factors Matcher::FactorsOf(ValueId value) const {
   return {{value}};
 }
 
+bool IsPerColumn(const Fact& fact, const Fact& sums, bool one_will_do) {
+  if (!fact.known() || sums.rank() == 0 || fact.rank() > sums.rank()) return false;
+  const int64_t size = fact.tensor->size();
+  return size == 1 ? one_will_do || sums.shape.back() == 1
+                   : fact.shape.back() == size && sums.shape.back() == size;
+}
+
 bool IsAbout(double value, double expected) {
   return std::abs(value - expected) <= 1e-6 * std::abs(expected);
 }
@@ -112,6 +126,24 @@ void Replace(Node& node, std::string op, std::vector<ValueId> inputs, Attributes
   node.op = std::move(op);
   node.inputs = std::move(inputs);
   node.attributes = std::move(attributes);
+}
+
+void WrapInTransposes(Graph& graph, const std::vector<size_t>& places) {
+  for (auto place = places.rbegin(); place != places.rend(); ++place) {
+    const auto at = graph.nodes.begin() + static_cast<ptrdiff_t>(*place);
+    const Shape order = ChannelsLastOrder(graph.fact(at->outputs[0]).rank());
+    const auto twin = [&](ValueId id) {
+      return graph.AddValue(graph.values[id].name + "/channels_last");
+    };
+    const Node before = {"Transpose",           at->opset,        at->name, {at->inputs[0]},
+                         {twin(at->inputs[0])}, {{"perm", order}}};
+    const Node after = {"Transpose", at->opset,
+                        at->name,    {twin(at->outputs[0])},
+                        at->outputs, {{"perm", InverseOrder(order)}}};
+    at->inputs[0] = before.outputs[0];
+    at->outputs = after.inputs;
+    graph.nodes.insert(graph.nodes.insert(at + 1, after) - 1, before);
+  }
 }
 
 }  // namespace ragtime

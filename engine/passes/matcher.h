@@ -15,6 +15,9 @@ class Matcher {
  public:
   explicit Matcher(const Graph& graph);
 
+  // The node whose first output is `value`, or null.
+  const Node* Producer(ValueId value) const;
+  bool IsReadOnce(ValueId value) const { return readers_[value] == 1; }
   // The node of kind `op` whose first output is `value`, or null.
   const Node* Producer(ValueId value, std::string_view op) const;
   // The same, if the value is read only once, so that absorbing the node removes it.
@@ -48,11 +51,27 @@ class Matcher {
   std::vector<int> readers_;
 };
 
+// Elementwise operators. The first kind's other inputs are scalars.
+inline constexpr std::string_view kOfFirstInput =
+    "Abs Cast Clip Erf Exp Gelu HardSigmoid HardSwish LeakyRelu Log Neg Not Reciprocal Relu "
+    "Sigmoid "
+    "Sign Sqrt Swish Tanh";
+inline constexpr std::string_view kBroadcasting =
+    "Add Div Greater GreaterOrEqual Less LessOrEqual Max Min Mul PRelu Pow Sub Where";
+
+// Whether `fact` is a constant with an element for each column of `sums`, or with `one_will_do` for
+// all, and does not widen them.
+bool IsPerColumn(const Fact& fact, const Fact& sums, bool one_will_do = false);
+
 // Equal as far as exporters' rounding of constants allows.
 bool IsAbout(double value, double expected);
 
 // Makes `node` another operator, with the same output.
 void Replace(Node& node, std::string op, std::vector<ValueId> inputs, Attributes attributes = {});
+
+// Puts Transposes around the nodes at these places, which have become convolutions that take their
+// channels last. The places are in order.
+void WrapInTransposes(Graph& graph, const std::vector<size_t>& places);
 
 }  // namespace ragtime
 

@@ -13,8 +13,10 @@ namespace ragtime {
 // Runs all the passes. The facts are up to date afterwards.
 absl::Status Rewrite(Graph& graph, const Target& target);
 
+enum class Folding { kAll, kKeepQuantized };
+
 // Computes what depends on no request, unless the result is much larger than its inputs.
-absl::Status FoldConstants(Graph& graph, const Target& target);
+absl::Status FoldConstants(Graph& graph, const Target& target, Folding folding);
 
 // Bypasses Identity and Dropout, and the casts, reshapes, transposes and pools that change nothing.
 void DropIdentities(Graph& graph);
@@ -47,6 +49,24 @@ void FuseAttention(Graph& graph);
 // Turns a product with constant weights, or a 1x1 convolution, into ragtime.Linear. Fuses the
 // scale, bias, batch norm, residual and activation that follow it, or any other convolution.
 void FuseProducts(Graph& graph);
+
+// Moves a DequantizeLinear past the nodes that only pick elements, so that they work on bytes.
+void SinkDequantize(Graph& graph);
+// Has a product of a dequantised input and dequantised weights read their bytes.
+void FuseQdqProducts(Graph& graph);
+// Fuses what makes floats of the sums of a MatMulInteger with constant weights, or a ConvInteger.
+void FuseIntegerProducts(Graph& graph);
+// Fuses a QuantizeLinear with the integer product before it, or with the arithmetic that leads to
+// it from other bytes.
+void FuseQuantize(Graph& graph, const Target& target);
+
+// Makes a ragtime.BinaryConv of a Conv that multiplies signs.
+void FuseBinary(Graph& graph);
+// Keeps the values between two binary convolutions packed.
+void FoldThresholds(Graph& graph, const Target& target);
+
+// Has fused products round their factors to BF16. Unlike the others, this changes results.
+void UseBfloats(Graph& graph);
 
 }  // namespace ragtime
 

@@ -1,35 +1,12 @@
 #include "engine/passes/validate.h"
 
 #include <algorithm>
-#include <set>
 
-#include "absl/strings/escaping.h"
-#include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "engine/operators/evaluate.h"
 #include "engine/operators/registry.h"
 
 namespace ragtime {
-namespace {
-
-void CollectMissing(const Graph& graph, std::set<std::string>& missing) {
-  for (const Node& node : graph.nodes) {
-    if (!IsSupported(node.op)) missing.insert(absl::CEscape(node.op));
-    for (const auto& [name, attribute] : node.attributes) {
-      const auto* subgraph = std::get_if<std::shared_ptr<const Graph>>(&attribute);
-      if (subgraph != nullptr) CollectMissing(**subgraph, missing);
-    }
-  }
-}
-
-}  // namespace
-
-absl::Status CheckOperators(const Graph& graph) {
-  std::set<std::string> missing;
-  CollectMissing(graph, missing);
-  if (missing.empty()) return absl::OkStatus();
-  return Unsupported("it uses operators that Ragtime lacks: {}", absl::StrJoin(missing, ", "));
-}
 
 absl::Status Validate(Graph& graph, const Target& target) {
   while (true) {

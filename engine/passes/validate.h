@@ -13,9 +13,6 @@
 
 namespace ragtime {
 
-// Fails with UNIMPLEMENTED, naming every operator that Ragtime lacks.
-absl::Status CheckOperators(const Graph& graph);
-
 // Checks every node, and sets the fact of every value. Each dynamic axis of each input gets a
 // symbol of its own, so the facts hold for any request. An axis for which a node allows only one
 // size gets that size.

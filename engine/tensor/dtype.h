@@ -15,7 +15,7 @@
 
 namespace ragtime {
 
-// Numbered as in ONNX. A bool is one byte, 0 or 1. The halves can be moved but not computed with.
+// Numbered as in ONNX. A bool is one byte, 0 or 1. The halves can only be moved and cast.
 enum class DType : uint8_t {
   kUndefined = 0,
   kFloat32 = 1,
@@ -55,6 +55,8 @@ struct TypeSet {
 
 inline constexpr TypeSet kBools = {DType::kBool};
 inline constexpr TypeSet kFloats = {DType::kFloat32, DType::kFloat64};
+inline constexpr TypeSet kHalves = {DType::kFloat16, DType::kBfloat16};
+inline constexpr TypeSet kBytes = {DType::kInt8, DType::kUint8};
 inline constexpr TypeSet kIndices = {DType::kInt32, DType::kInt64};
 inline constexpr TypeSet kWideNumbers = kFloats | kIndices;
 inline constexpr TypeSet kIntegers =
@@ -63,7 +65,7 @@ inline constexpr TypeSet kIntegers =
 inline constexpr TypeSet kSigned = kWideNumbers | TypeSet{DType::kInt8, DType::kInt16};
 inline constexpr TypeSet kNumbers = kFloats | kIntegers;
 inline constexpr TypeSet kComputable = kNumbers | kBools;
-inline constexpr TypeSet kAnyType = kComputable | TypeSet{DType::kFloat16, DType::kBfloat16};
+inline constexpr TypeSet kAnyType = kComputable | kHalves;
 
 // clang-format off
 #define RAGTIME_FOR_EACH_COMPUTABLE_TYPE(X)                                       \

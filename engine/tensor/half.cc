@@ -1,6 +1,7 @@
 #include "engine/tensor/half.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 namespace ragtime {
@@ -8,6 +9,9 @@ namespace {
 
 int FractionBits(DType dtype) { return dtype == DType::kFloat16 ? 10 : 7; }
 int Bias(DType dtype) { return (1 << (14 - FractionBits(dtype))) - 1; }
+
+// 2^n, without a call of libm for every element.
+double Power(int n) { return std::bit_cast<double>(static_cast<uint64_t>(n + 1023) << 52); }
 
 }  // namespace
 
@@ -17,22 +21,24 @@ uint16_t HalfBits(DType dtype, double value) {
   const int sign = std::signbit(value) ? 0x8000 : 0;
   const int infinity = (2 * bias + 1) << fraction_bits;
   if (std::isnan(value)) return sign | infinity | 1 << (fraction_bits - 1);
-  if (std::isinf(value)) return sign | infinity;
+  const double size = std::abs(value);
+  if (size >= Power(bias + 1)) return sign | infinity;
   // The leading 1 of a normal number carries into the exponent, and so does a rounding up.
-  const int exponent = std::max(std::ilogb(value), 1 - bias);
+  const int exponent =
+      std::max(static_cast<int>(std::bit_cast<uint64_t>(size) >> 52) - 1023, 1 - bias);
   const auto digits =
-      static_cast<int>(std::nearbyint(std::ldexp(std::abs(value), fraction_bits - exponent)));
+      static_cast<int>(size * Power(fraction_bits - exponent) + Power(52) - Power(52));
   return sign | std::min(((exponent + bias - 1) << fraction_bits) + digits, infinity);
 }
 
 double HalfValue(DType dtype, uint16_t bits) {
   const int one = 1 << FractionBits(dtype);
-  const int exponent = (bits & 0x7fff) / one;
-  const int fraction = bits % one;
+  const int exponent = (bits & 0x7fff) >> FractionBits(dtype);
+  const int fraction = bits & (one - 1);
   const double size = exponent > 2 * Bias(dtype)
                           ? (fraction == 0 ? INFINITY : NAN)
-                          : std::ldexp(fraction + (exponent > 0 ? one : 0),
-                                       std::max(exponent, 1) - Bias(dtype) - FractionBits(dtype));
+                          : (fraction + (exponent > 0 ? one : 0)) *
+                                Power(std::max(exponent, 1) - Bias(dtype) - FractionBits(dtype));
   return (bits & 0x8000) != 0 ? -size : size;
 }
 

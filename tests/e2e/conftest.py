@@ -1,6 +1,7 @@
 import pytest
 from ragtime_client import Client
 
+from examples import minilm
 from examples.local_server import LocalServer
 from tests.e2e import models
 
@@ -24,3 +25,13 @@ def server(model_folder):
 def client(server):
     with Client(server.grpc) as connected:
         yield connected
+
+
+@pytest.fixture(scope="session")
+def minilm_path(pytestconfig):
+    try:
+        return minilm.fetch_model()
+    except OSError as error:
+        if pytestconfig.getoption("require_hub"):
+            raise
+        pytest.skip(f"cannot download {minilm.REPOSITORY}: {error}")

@@ -4,7 +4,11 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-OURS = ("ToSequence", "ToSequenceLike", "UnpackSequence")
+DOMAINS = dict.fromkeys(
+    ["BinaryConvolve", "ToSequence", "ToSequenceLike", "UnpackSequence"], "ai.ragtime"
+)
+DOMAINS["BipolarQuant"] = "qonnx.custom_op.general"
+DOMAINS["QLinearWhere"] = "com.microsoft"
 
 
 class Graph:
@@ -42,8 +46,8 @@ class Graph:
         ]
         name = f"{op}{len(self.proto.node)}"
         results = [f"{name}.{index}" for index in range(outputs)]
-        if op in OURS:
-            attributes["domain"] = "ai.ragtime"
+        if op in DOMAINS:
+            attributes["domain"] = DOMAINS[op]
         self.proto.node.append(helper.make_node(op, names, results, name, **attributes))
         return results[0] if outputs == 1 else results
 
@@ -51,7 +55,11 @@ class Graph:
         return lambda *inputs, **attributes: self.node(op, *inputs, **attributes)
 
     def model(self):
-        opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid("ai.ragtime", 1)]
+        used = sorted({node.domain for node in self.proto.node} - {""})
+        opsets = [
+            helper.make_opsetid("", self.opset),
+            *(helper.make_opsetid(domain, 1) for domain in used),
+        ]
         return helper.make_model(self.proto, opset_imports=opsets, ir_version=10)
 
     def save(self, path, **options):

@@ -209,6 +209,30 @@ def generating():
         yield Case("ConstantOfShape", [2, 3], value=numpy_helper.from_array(value))
 
 
+def quantizing():
+    x = values(2, 6, 19) * 9
+    for dtype in ("uint8", "int8", "int16", "uint16"):
+        codes = positive(2, 6, 19, dtype=dtype)
+        for shape, options in [
+            ((), {}),
+            ((6,), {}),
+            ((19,), {"axis": -1}),
+            ((2, 2, 19), {"block_size": 4}),
+        ]:
+            scale, zero = positive(*shape) / 16, positive(*shape, dtype=dtype)
+            yield Case("QuantizeLinear", x, scale, zero, **options)
+            yield Case("DequantizeLinear", codes, scale, zero, **options)
+    yield Case("QuantizeLinear", np.float32([0.5, 1.5, 2.5, -3, 300]), np.float32(1))
+    yield Case("DequantizeLinear", values(3, 4, dtype="int32"), np.float32(0.5))
+    for each in (x, abs(x), -abs(x), x * 0):
+        yield Case("DynamicQuantizeLinear", each, outputs=3)
+    a, b = positive(2, 6, 19, dtype="uint8"), positive(6, 1, dtype="uint8")
+    codings = [(np.float32(scale), np.uint8(zero)) for scale, zero in [(0.5, 3), (2, 0), (0.25, 9)]]
+    yield Case("QLinearWhere", x > 0, a, *codings[0], b, *codings[1], *codings[2])
+    for dtype in ("float32", "float64", "int32"):
+        yield Case("Sign", values(3, 19, dtype=dtype).round())
+
+
 FAMILIES = (
     elementwise,
     broadcasting,
@@ -219,5 +243,6 @@ FAMILIES = (
     ranking,
     doubles,
     generating,
+    quantizing,
 )
 CASES = [case for family in FAMILIES for case in family()]

@@ -18,25 +18,15 @@ from tests.e2e.calls import (
 
 
 @pytest.fixture(scope="module")
-def path(pytestconfig):
-    try:
-        return minilm.fetch_model()
-    except OSError as error:
-        if pytestconfig.getoption("require_hub"):
-            raise
-        pytest.skip(f"cannot download {minilm.REPOSITORY}: {error}")
-
-
-@pytest.fixture(scope="module")
-def sequences(path):
+def sequences(minilm_path):
     texts = ["", "Ça va? 你好!", *minilm.SENTENCES, " ".join(minilm.SENTENCES * 2)]
     longest = minilm.tokenize([" ".join(minilm.SENTENCES * 10)])[0][:512]
     return [*minilm.tokenize(texts), longest]
 
 
 @pytest.fixture(scope="module")
-def client(path):
-    with LocalServer(path) as server, Client(server.grpc) as connected:
+def client(minilm_path):
+    with LocalServer(minilm_path) as server, Client(server.grpc) as connected:
         yield connected
 
 
@@ -44,15 +34,15 @@ def embed(client, sequences):
     return client.predict("all-MiniLM-L6-v2", sequences)["last_hidden_state"].unpadded()
 
 
-def test_agrees_with_onnx_runtime_on_each_sequence_alone(path, client, sequences):
-    session = reference(path)
+def test_agrees_with_onnx_runtime_on_each_sequence_alone(minilm_path, client, sequences):
+    session = reference(minilm_path)
     for ids, ours in zip(sequences, embed(client, sequences), strict=True):
         assert_near(ours, session.run(None, bert_feed(ids))[0][0])
 
 
-def test_many_clients_get_the_bits_of_a_lone_thread(path, client, sequences):
+def test_many_clients_get_the_bits_of_a_lone_thread(minilm_path, client, sequences):
     setting = "--set=all-MiniLM-L6-v2.max_rows=1"
-    with LocalServer(path, "--threads=1", setting) as server, Client(server.grpc) as lone:
+    with LocalServer(minilm_path, "--threads=1", setting) as server, Client(server.grpc) as lone:
         alone = embed(lone, sequences)
     with ThreadPoolExecutor(16) as pool:
         crowd = list(pool.map(lambda ids: embed(client, [ids])[0], sequences * 3))
@@ -67,11 +57,11 @@ def test_limits_are_the_models_own(client):
         embed(client, [[101], [101, 40000]])
 
 
-def test_every_layer_is_fused(path):
-    assert_fused_bert(path, layers=6)
+def test_every_layer_is_fused(minilm_path):
+    assert_fused_bert(minilm_path, layers=6)
 
 
-@pytest.mark.usefixtures("path")
+@pytest.mark.usefixtures("minilm_path")
 def test_example_ranks_by_meaning(capsys):
     minilm.main("a cat", ["Stock prices fell.", "A kitten is asleep."])
     best, worst = capsys.readouterr().out.splitlines()[-2:]

@@ -1,8 +1,11 @@
 // Depthwise convolution, and dense convolution by patches and a product, on random geometry.
 
+#include <bit>
+
 #include "kernels/depthwise.h"
 #include "kernels/patches.h"
 #include "kernels/product.h"
+#include "kernels/words/integer_depthwise.h"
 #include "tests/kernels/kernel_test.h"
 
 namespace ragtime::kernels {
@@ -82,6 +85,44 @@ TEST_P(ConvolutionTest, DepthwiseMatchesReferenceWithTheSameBitsInAnyBands) {
     problem.output = by_lines.data();
     for (int64_t line = 0; line < windows.y.output; ++line) problem.Run(line, line + 1);
     ASSERT_TRUE(SameBits(by_lines.data(), output.data(), size));
+  }
+}
+
+TEST_P(ConvolutionTest, DepthwiseOfBytesIsExact) {
+  for (int i = 0; i < 60; ++i) {
+    SCOPED_TRACE(i);
+    // The first has the most taps, all at the end of their range.
+    Windows windows = {.y = RandomAxis(random_, 9), .x = RandomAxis(random_, 16)};
+    if (i == 0)
+      windows = {
+          .x = {.input = IntegerDepthwise::kMostTaps, .kernel = IntegerDepthwise::kMostTaps}};
+    const int64_t channels = random_.Int(1, 40);
+    const ByteCode code = i == 0 ? ByteCode{false, 0}
+                                 : ByteCode{random_.Coin(), static_cast<int>(random_.Int(0, 127))};
+    std::vector<uint8_t> input(windows.input_pixels() * channels);
+    for (uint8_t& byte : input) byte = i == 0 ? 255 : random_.Int(0, 255);
+    std::vector<float> weights(channels);
+    while (std::ssize(weights) < (1 + windows.taps()) * channels)
+      weights.push_back(static_cast<float>(i == 0 ? -255 : random_.Int(-255, 255)));
+    const IntegerDepthwise problem = {isa(), windows, channels, input.data(), code, weights.data()};
+    std::vector<float> scratch(problem.ScratchSize(), NAN);
+
+    for (int64_t line = 0, end = 0; line < windows.y.output; line = end) {
+      end = std::min(line + random_.Int(1, problem.BandLines()), windows.y.output);
+      const Matrix<const int32_t> sums = problem.Run(line, end, scratch.data());
+      ASSERT_EQ(sums.rows, (end - line) * windows.x.output);
+      for (int64_t at = 0; at < sums.rows * channels; ++at) {
+        const auto [pixel, c] = std::div(at, channels);
+        int64_t expected = 0;
+        for (int64_t tap = 0; tap < windows.taps(); ++tap) {
+          const int64_t source = Source(windows, line * windows.x.output + pixel, tap);
+          if (source < 0) continue;
+          expected += (code.Value(input[source * channels + c]) - code.zero) *
+                      static_cast<int64_t>(weights[(1 + tap) * channels + c]);
+        }
+        ASSERT_EQ(double{std::bit_cast<float>(sums(pixel, c))}, expected);
+      }
+    }
   }
 }
 

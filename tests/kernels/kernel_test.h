@@ -40,6 +40,13 @@ inline bool SameBits(const float* a, const float* b, int64_t count) {
   return count == 0 || std::memcmp(a, b, count * sizeof(float)) == 0;
 }
 
+// For a number that is not tiny.
+inline double NearestBfloat(double x) {
+  int exponent = 0;
+  const double fraction = std::frexp(x, &exponent);
+  return std::ldexp(std::nearbyint(fraction * 256), exponent - 8);
+}
+
 inline constexpr int kUnaryFunctions = static_cast<int>(UnaryFunction::kSwish) + 1;
 
 // `slopes` has one for each column.

@@ -5,7 +5,6 @@
 #include "engine/operators/layout_aware.h"
 #include "engine/operators/spatial/channels_first.h"
 #include "engine/operators/spatial/geometry.h"
-#include "engine/tensor/half.h"
 #include "engine/tensor/lines.h"
 
 namespace ragtime::ops {
@@ -73,7 +72,7 @@ class Pool : public LayoutAware {
   const Geometry geometry_;
 };
 
-constexpr TypeSet kComparable = kFloats | TypeSet{DType::kInt8, DType::kUint8};
+constexpr TypeSet kComparable = kFloats | kBytes;
 constexpr double kLowest = -std::numeric_limits<double>::infinity();
 
 }  // namespace
@@ -90,22 +89,17 @@ class MaxPool : public Pool {
  private:
   void Run(Call& call, const Windows& windows, int64_t begin, int64_t end) const override {
     const DType dtype = call.input(0).dtype();
-    if (dtype == DType::kFloat16) {
-      const auto value = [](uint16_t bits) { return HalfValue(DType::kFloat16, bits); };
-      return FindWinners(call, windows, begin, end, HalfBits(dtype, kLowest), value);
-    }
     Dispatch<kComparable>(dtype, [&]<typename T>(T) {
       if (call.output_count() > 1)
-        return FindWinners(call, windows, begin, end, Convert<T>(kLowest), std::identity());
+        return FindWinners(call, windows, begin, end, Convert<T>(kLowest));
       // NOLINTNEXTLINE(misc-redundant-expression): unlike isnan and ||, this is vectorised.
       FoldWindows(call, windows, begin, end, Convert<T>(kLowest),
                   [](T best, T x) { return (x > best) | (x != x) ? x : best; });
     });
   }
 
-  template <typename T, typename Value>
-  void FindWinners(Call& call, const Windows& windows, int64_t begin, int64_t end, T lowest,
-                   const Value& value) const {
+  template <typename T>
+  void FindWinners(Call& call, const Windows& windows, int64_t begin, int64_t end, T lowest) const {
     const int64_t channels = call.output().shape().back();
     const int64_t pixels = windows.input_pixels();
     for (int64_t at = begin * channels; at < end * channels; ++at) {
@@ -114,8 +108,7 @@ class MaxPool : public Pool {
       const T* plane = call.input(0).data<T>() + place.quot * pixels * channels + channel;
       int64_t best = -1;
       windows.ForEachTap(place.rem, [&](int64_t /*tap*/, int64_t source) {
-        if (best < 0 || Above(value(plane[source * channels]), value(plane[best * channels])))
-          best = source;
+        if (best < 0 || Above(plane[source * channels], plane[best * channels])) best = source;
       });
       call.output().mutable_data<T>()[at] = best < 0 ? lowest : plane[best * channels];
       if (call.output_count() == 1) continue;

@@ -1,0 +1,32 @@
+#include "engine/operators/define.h"
+#include "engine/operators/narrow/narrow_convolution.h"
+#include "kernels/words/bfloats.h"
+
+namespace ragtime::ops {
+
+// ragtime.Conv or ragtime.Linear, with both factors rounded to BF16. All else is FP32.
+class BfloatConv : public NarrowConvolution {
+ public:
+  explicit BfloatConv(NodeReader& node)
+      : NarrowConvolution(node, kernels::Element::kBfloats, "bfloats", {kWeights, kBias}) {}
+
+ private:
+  kernels::WordProduct ProductOf(const Filters& filters) const override {
+    return kernels::BfloatProduct(tile_, filters.depth(), filters.filters);
+  }
+
+  void PackFilter(const Filters& filters, Facts in, int64_t filter,
+                  uint32_t* weights) const override {
+    const auto [bank, packed] = GroupOf<float>(filters, in, filter, weights);
+    kernels::PackBfloats(ProductOf(filters), bank, filter % filters.filters, packed);
+  }
+
+  void Encode(const kernels::WordProduct& product, const Call& /*call*/,
+              kernels::Matrix<const std::byte> patches, uint32_t* words) const override {
+    kernels::EncodeBfloats(isa_, product, patches.As<const float>(), words);
+  }
+};
+
+template Factory Make<BfloatConv>;
+
+}  // namespace ragtime::ops

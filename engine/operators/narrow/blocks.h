@@ -1,0 +1,37 @@
+// Deals a product of words out to threads.
+
+#ifndef RAGTIME_ENGINE_OPERATORS_NARROW_BLOCKS_H_
+#define RAGTIME_ENGINE_OPERATORS_NARROW_BLOCKS_H_
+
+#include "absl/functional/function_ref.h"
+#include "engine/operators/call.h"
+#include "kernels/words/product.h"
+
+namespace ragtime::ops {
+
+// Rows of one group, and a thread's scratch space for them.
+struct Block {
+  int64_t group;
+  int64_t first;
+  int64_t rows;
+  uint32_t* words;
+  std::byte* patches;
+};
+
+struct BlockedProduct {
+  // `encode` fills a block's words, and `finish` takes its sums from a column on.
+  absl::Status Run(
+      Workspace& workspace, absl::FunctionRef<void(const Block&)> encode,
+      absl::FunctionRef<void(const Block&, int64_t column, kernels::Matrix<const int32_t>)> finish)
+      const;
+
+  kernels::WordProduct product;
+  const uint32_t* packed;  // One group's after another.
+  int64_t rows;
+  int64_t groups = 1;
+  int64_t patch_bytes = 0;  // Of scratch space for each row.
+};
+
+}  // namespace ragtime::ops
+
+#endif  // RAGTIME_ENGINE_OPERATORS_NARROW_BLOCKS_H_

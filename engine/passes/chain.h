@@ -1,0 +1,38 @@
+// Elementwise nodes in a row, as a function that can be tabulated at load.
+
+#ifndef RAGTIME_ENGINE_PASSES_CHAIN_H_
+#define RAGTIME_ENGINE_PASSES_CHAIN_H_
+
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "engine/operators/target.h"
+#include "engine/passes/matcher.h"
+
+namespace ragtime {
+
+// Each node has one input that is not a constant.
+class Chain {
+ public:
+  // Goes back from `end` until `is_start` holds. Constants may vary along the last axis if
+  // `per_column`, and else not at all.
+  static std::optional<Chain> Find(const Graph& graph, const Matcher& match, ValueId end,
+                                   bool per_column, absl::FunctionRef<bool(ValueId)> is_start);
+
+  ValueId start() const { return start_; }
+  // Whether nothing else reads the start, or any value on the way.
+  bool alone() const { return alone_; }
+
+  // Runs the nodes' own kernels, so the results have the bits that a request would get. `rows` is a
+  // matrix of values for the start.
+  absl::StatusOr<Tensor> Apply(const Graph& graph, const Target& target, const Tensor& rows) const;
+
+ private:
+  ValueId start_ = kNoValue;
+  bool alone_ = true;
+  std::vector<const Node*> nodes_;
+};
+
+}  // namespace ragtime
+
+#endif  // RAGTIME_ENGINE_PASSES_CHAIN_H_

@@ -1,0 +1,108 @@
+// A binary convolution has only so many sums. Where the next one takes just the signs of what
+// becomes of them, those are worked out for each sum at load. If they are in order, two thresholds
+// for each filter say the same.
+
+#include <algorithm>
+
+#include "engine/operators/fused.h"
+#include "engine/passes/chain.h"
+#include "engine/passes/passes.h"
+
+namespace ragtime {
+namespace {
+
+using enum ops::FusedInput;
+
+constexpr int64_t kMostSums = 32 << 20;
+
+bool IsUngrouped(const Node* node) {
+  return node != nullptr && node->op == ops::kBinaryConv && node->Get<int64_t>("group", 1) == 1;
+}
+
+// A row of the node's results for each sum from -depth to depth.
+Tensor AllResults(Facts in, int64_t depth, int64_t filters) {
+  std::vector<float> scales(filters, 1), biases(filters, 0), results;
+  if (in[kScales].present())
+    std::copy_n(in[kScales].tensor->data<float>(), filters, scales.begin());
+  if (in[kBias].present()) std::copy_n(in[kBias].tensor->data<float>(), filters, biases.begin());
+  results.reserve((2 * depth + 1) * filters);
+  for (int64_t sum = -depth; sum <= depth; ++sum) {
+    for (int64_t i = 0; i < filters; ++i)
+      results.push_back(static_cast<float>(sum) * scales[i] + biases[i]);
+  }
+  return Tensor::Of<float>({2 * depth + 1, filters}, results);
+}
+
+struct Thresholds {
+  std::vector<int32_t> values;  // The lows, and then the highs.
+  std::vector<bool> negated;    // The filters whose signs fall as their sums rise.
+};
+
+std::optional<Thresholds> FindThresholds(const float* table, int64_t depth, int64_t filters,
+                                         int64_t zero_sign) {
+  const auto sign = [&](int64_t row, int64_t filter) {
+    const float x = table[row * filters + filter];
+    return x > 0                     ? 1
+           : x < 0 || zero_sign == 0 ? -static_cast<int>(x < 0)
+           : x == 0                  ? static_cast<int>(zero_sign)
+                                     : -1;
+  };
+  Thresholds found = {std::vector<int32_t>(filters, static_cast<int32_t>(-depth))};
+  found.values.resize(2 * filters, static_cast<int32_t>(depth));
+  for (int64_t i = 0; i < filters; ++i) found.negated.push_back(sign(0, i) > sign(2 * depth, i));
+  for (int64_t row = 0; row <= 2 * depth; ++row) {
+    for (int64_t i = 0; i < filters; ++i) {
+      const int here = sign(row, i), rise = row > 0 ? here - sign(row - 1, i) : 0;
+      if (found.negated[i] ? rise > 0 : rise < 0) return std::nullopt;
+      if (here != 0) found.values[here < 0 ? i : filters + i] -= here;
+    }
+  }
+  return found;
+}
+
+void Fold(Graph& graph, const Target& target, const Chain& chain, Node& first, Node& second) {
+  const FactList list = graph.InputFacts(first);
+  const Facts in = list;
+  if (!std::all_of(in.begin() + kWeights, in.end(),
+                   [](const Fact& fact) { return fact.known() || !fact.present(); }))
+    return;
+  const Tensor stored = *in[kWeights].tensor;
+  const int64_t filters = stored.shape()[0], depth = stored.size() / filters;
+  if (2 * stored.size() > kMostSums) return;
+  const absl::StatusOr<Tensor> table = chain.Apply(graph, target, AllResults(in, depth, filters));
+  const auto thresholds = table.ok() ? FindThresholds(table->data<float>(), depth, filters,
+                                                      second.Get<int64_t>("zero_sign", 0))
+                                     : std::nullopt;
+  if (!thresholds) return;
+
+  const bool zero_is_positive = first.Get<int64_t>("zero_sign", 0) > 0;
+  std::vector<float> weights(stored.size());
+  for (int64_t i = 0; i < std::ssize(weights); ++i) {
+    const float weight = stored.data<float>()[i];
+    weights[i] =
+        (zero_is_positive ? weight >= 0 : weight > 0) != thresholds->negated[i / depth] ? 1 : -1;
+  }
+  first.inputs = {first.inputs[kX], graph.AddConstant(graph.values[first.inputs[kWeights]].name,
+                                                      Tensor::Of<float>(stored.shape(), weights))};
+  first.inputs.resize(kFusedInputs, kNoValue);
+  first.inputs[kThresholds] = graph.AddConstant(
+      first.name + "/thresholds", Tensor::Of<int32_t>({2, filters}, thresholds->values));
+  second.inputs[kX] = first.outputs[0];
+}
+
+}  // namespace
+
+void FoldThresholds(Graph& graph, const Target& target) {
+  const Matcher match(graph);
+  for (Node& node : graph.nodes) {
+    if (!IsUngrouped(&node) || !graph.fact(node.inputs[kWeights]).known()) continue;
+    const std::optional<Chain> chain =
+        Chain::Find(graph, match, node.inputs[kX], /*per_column=*/true,
+                    [&](ValueId id) { return IsUngrouped(match.Producer(id)); });
+    if (!chain || !chain->alone() || !graph.fact(chain->start()).has_rank) continue;
+    Fold(graph, target, *chain, graph.nodes[match.Producer(chain->start()) - graph.nodes.data()],
+         node);
+  }
+}
+
+}  // namespace ragtime

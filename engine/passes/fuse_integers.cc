@@ -1,0 +1,165 @@
+// What comes after a product of bytes, and what lies between two such products.
+
+#include <algorithm>
+#include <numeric>
+
+#include "engine/operators/fused.h"
+#include "engine/passes/chain.h"
+#include "engine/passes/coding.h"
+#include "engine/passes/passes.h"
+#include "kernels/activation.h"
+
+namespace ragtime {
+namespace {
+
+using enum ops::FusedInput;
+
+bool IsOneNumber(const Fact& fact) { return fact.has_rank && Product(fact.shape) == 1; }
+
+const Node* IntegerProduct(const Matcher& match, ValueId value) {
+  const Node* linear = match.SoleProducer(value, ops::kIntegerLinear);
+  return linear != nullptr ? linear : match.SoleProducer(value, ops::kIntegerConv);
+}
+
+void StartLinear(const Graph& graph, Node& node) {
+  const FactList list = graph.InputFacts(node);
+  const Facts in = list;
+  if (!in[1].known() || in[1].rank() != 2 || in[1].tensor->size() == 0 || !IsOneNumber(in[2]) ||
+      (in[3].present() && !in[3].known()))
+    return;
+  std::vector<ValueId> inputs = {node.inputs[0], node.inputs[1]};
+  inputs.resize(kFusedInputs, kNoValue);
+  inputs[kXZero] = node.input(2);
+  inputs[kWeightZero] = node.input(3);
+  Replace(node, ops::kIntegerLinear, inputs,
+          {{"transposed", int64_t{0}}, {"to", static_cast<int64_t>(DType::kInt32)}});
+}
+
+// Has `fused` do what `node` does to its input `side`, if it can.
+bool Absorb(const Graph& graph, const Matcher& match, const Node& node, int side, Node& fused) {
+  const Fact& sums = graph.fact(node.inputs[side]);
+  if (node.op == "Cast") {
+    fused.attributes["to"] = static_cast<int64_t>(DType::kFloat32);
+    return sums.dtype == DType::kInt32 && graph.fact(node.outputs[0]).dtype == DType::kFloat32;
+  }
+  const ValueId other = node.inputs[1 - side];
+  const auto fits = [&](ValueId id) {
+    return IsPerColumn(graph.fact(id), sums, /*one_will_do=*/true);
+  };
+  if (sums.dtype == DType::kInt32) {
+    return node.op == "Add" && fits(other) &&
+           std::exchange(fused.inputs[kOffsets], other) == kNoValue;
+  }
+
+  // A scale that comes with the item, perhaps times that of the weights.
+  if (node.op != "Mul" || fused.inputs[kBias] != kNoValue || fused.inputs[kScales] != kNoValue ||
+      fused.inputs[kXScale] != kNoValue)
+    return false;
+  fused.inputs[kXScale] = other;
+  if (const Node* both = match.Producer(other, "Mul")) {
+    const int weights = fits(both->inputs[0]) ? 0 : 1;
+    if (fits(both->inputs[weights])) {
+      fused.inputs[kScales] = both->inputs[weights];
+      fused.inputs[kXScale] = both->inputs[1 - weights];
+    }
+  }
+  const Fact& scale = graph.fact(fused.inputs[kXScale]);
+  return !scale.known() && IsOneNumber(scale) && scale.rank() <= sums.rank();
+}
+
+void AbsorbQuantize(Graph& graph, const Node& product, const Coding& coding, Node& node) {
+  constexpr auto kClip = static_cast<int64_t>(kernels::UnaryFunction::kClip);
+  const FactList in = graph.InputFacts(product);
+  const Fact& sums = graph.fact(product.outputs[0]);
+  if (in[kResidual].present() || in[kXScale].present() ||
+      product.Get("activation", kClip) != kClip || in[kScales].present() != in[kScales].known() ||
+      in[kBias].present() != in[kBias].known() || sums.rank() == 0 ||
+      !sums.shape.back().is_number()) {
+    return;
+  }
+  Node fused = product;
+  const int64_t columns = sums.shape.back().number();
+  for (const auto& [input, fallback] : {std::pair(kScales, 1.0F), {kBias, 0.0F}}) {
+    std::vector<float> values(columns, fallback);
+    for (int64_t i = 0; i < columns; ++i) {
+      if (const Tensor* given = in[input].tensor)
+        values[i] = given->data<float>()[i % given->size()];
+      values[i] /= coding.scale;
+    }
+    fused.inputs[input] = graph.AddConstant(fused.name + (input == kBias ? "/bias" : "/scales"),
+                                            Tensor::Of<float>({columns}, values));
+  }
+  for (const char* bound : {"alpha", "beta"}) {
+    if (product.attributes.contains(bound))
+      fused.attributes[bound] = product.Get(bound, 0.0F) / coding.scale;
+  }
+  fused.attributes["to"] = static_cast<int64_t>(coding.dtype);
+  fused.attributes["zero"] = coding.zero;
+  fused.outputs = node.outputs;
+  node = std::move(fused);
+}
+
+void FuseTwoOperands(const Graph& graph, const Matcher& match, const Coding& result, Node& node) {
+  using enum kernels::BinaryFunction;
+  for (const auto& [op, function] : {std::pair("Add", kAdd), {"Sub", kSub}, {"Mul", kMul}}) {
+    const Node* arithmetic = match.SoleProducer(node.inputs[0], op);
+    if (arithmetic == nullptr) continue;
+    const Node* left = match.Producer(arithmetic->inputs[0], "DequantizeLinear");
+    const Node* right = match.Producer(arithmetic->inputs[1], "DequantizeLinear");
+    const std::optional<Coding> a = Coding::Of(graph, left), b = Coding::Of(graph, right);
+    if (!a || !b) return;
+    return Replace(node, "ragtime.ByteArithmetic", {left->inputs[0], right->inputs[0]},
+                   {{"function", static_cast<int64_t>(function)},
+                    {"to", static_cast<int64_t>(result.dtype)},
+                    {"scales", std::vector{a->scale, b->scale, result.scale}},
+                    {"zeros", Shape{a->zero, b->zero, result.zero}}});
+  }
+}
+
+void FuseTable(const Graph& graph, const Matcher& match, const Target& target, Node& node) {
+  const std::optional<Chain> chain = Chain::Find(
+      graph, match, node.outputs[0], /*per_column=*/false,
+      [&](ValueId id) { return id != node.outputs[0] && kBytes.Has(graph.fact(id).dtype); });
+  if (!chain) return;
+  std::string bytes(256, 0);
+  std::iota(bytes.begin(), bytes.end(), 0);
+  const Tensor all = *Tensor::FromBytes(graph.fact(chain->start()).dtype, {1, 256}, bytes);
+  const absl::StatusOr<Tensor> table = chain->Apply(graph, target, all);
+  if (!table.ok()) return;
+  if (table->Reshaped(all.shape()) == all) return Replace(node, "Identity", {chain->start()});
+  Replace(node, "ragtime.Recode", {chain->start()}, {{"table", *table}});
+}
+
+}  // namespace
+
+void FuseIntegerProducts(Graph& graph) {
+  const Matcher match(graph);
+  for (Node& node : graph.nodes) {
+    if (node.op == "MatMulInteger") StartLinear(graph, node);
+    if (!node.IsOneOf("Add Cast Mul")) continue;
+    for (int side = 0; side < std::ssize(node.inputs); ++side) {
+      const Node* product = IntegerProduct(match, node.inputs[side]);
+      if (product == nullptr) continue;
+      Node fused = *product;
+      if (!Absorb(graph, match, node, side, fused)) continue;
+      fused.outputs = node.outputs;
+      node = std::move(fused);
+      break;
+    }
+  }
+}
+
+void FuseQuantize(Graph& graph, const Target& target) {
+  const Matcher match(graph);
+  for (Node& node : graph.nodes) {
+    const std::optional<Coding> coding =
+        node.op == "QuantizeLinear" ? Coding::Of(graph, &node) : std::nullopt;
+    if (!coding) continue;
+    if (const Node* product = IntegerProduct(match, node.inputs[0]))
+      AbsorbQuantize(graph, *product, *coding, node);
+    if (node.op == "QuantizeLinear") FuseTwoOperands(graph, match, *coding, node);
+    if (node.op == "QuantizeLinear") FuseTable(graph, match, target, node);
+  }
+}
+
+}  // namespace ragtime

@@ -1,0 +1,127 @@
+// Graphs that say what is quantised by a DequantizeLinear before each float operator.
+
+#include <algorithm>
+#include <utility>
+
+#include "engine/operators/fused.h"
+#include "engine/passes/coding.h"
+#include "engine/passes/matcher.h"
+#include "engine/passes/passes.h"
+
+namespace ragtime {
+namespace {
+
+using enum ops::FusedInput;
+
+constexpr const char* kDequantize = "DequantizeLinear";
+
+// Whether the node only picks elements of its first input, by place or by order.
+bool OnlyPicks(const Node& node) {
+  if (node.op == "Resize") {
+    return node.Get<std::string>("mode", "nearest") == "nearest" &&
+           node.Get<std::string>("coordinate_transformation_mode", "") != "tf_crop_and_resize";
+  }
+  return node.op == "MaxPool"
+             ? node.outputs.size() == 1
+             : node.IsOneOf("Flatten Gather Reshape Slice Split Squeeze Transpose Unsqueeze");
+}
+
+// The scales of a DequantizeLinear of constants, for each index of `axis`, if it has no others.
+std::optional<std::vector<float>> ScalesAlong(const Graph& graph, const Node* node, int axis) {
+  const FactList in = node != nullptr ? graph.InputFacts(*node) : FactList();
+  if (in.empty() ||
+      !std::ranges::all_of(in, [](const Fact& fact) { return fact.known() || !fact.present(); }) ||
+      axis >= in[0].rank()) {
+    return std::nullopt;
+  }
+  const Tensor& given = *in[1].tensor;
+  const auto own_axis = node->Get<int64_t>("axis", 1);
+  if (given.size() != 1 && (node->Get<int64_t>("block_size", 0) != 0 ||
+                            (own_axis != axis && own_axis != axis - in[0].rank()))) {
+    return std::nullopt;
+  }
+  std::vector<float> scales(in[0].shape[axis].number());
+  for (int64_t i = 0; i < std::ssize(scales); ++i)
+    scales[i] = given.data<float>()[i % given.size()];
+  return scales;
+}
+
+// Whether a bias is made of integers that can be added to sums of these scales.
+bool IsInSteps(const Graph& graph, const Node* bias, const std::vector<float>& scales) {
+  const std::optional<std::vector<float>> own = ScalesAlong(graph, bias, 0);
+  if (!own || graph.fact(bias->inputs[0]).dtype != DType::kInt32 ||
+      !std::ranges::equal(*own, scales, IsAbout))
+    return false;
+  const Tensor* zeros = bias->input(2) != kNoValue ? graph.fact(bias->inputs[2]).tensor : nullptr;
+  return zeros == nullptr || std::count(zeros->data<int32_t>(),
+                                        zeros->data<int32_t>() + zeros->size(), 0) == zeros->size();
+}
+
+void FuseProduct(Graph& graph, const Matcher& match, Node& node) {
+  const bool convolves = node.op == "Conv";
+  const bool transposed = node.Get<int64_t>("transB", 0) != 0;
+  const Node* x = match.Producer(node.inputs[0], kDequantize);
+  const Node* weights = match.Producer(node.inputs[1], kDequantize);
+  const std::optional<Coding> coding = Coding::Of(graph, x);
+  std::optional<std::vector<float>> scales =
+      ScalesAlong(graph, weights, convolves || transposed ? 0 : 1);
+  if (!coding || !scales || !graph.fact(node.outputs[0]).has_rank) return;
+  const Fact stored = graph.fact(weights->inputs[0]);
+  const ValueId bias = node.input(2);
+  if (!kBytes.Has(stored.dtype) || stored.tensor->size() == 0 ||
+      (!convolves && stored.rank() != 2) || node.Get<int64_t>("transA", 0) != 0 ||
+      node.Get("alpha", 1.0F) != 1 || node.Get("beta", 1.0F) != 1 ||
+      (bias != kNoValue && graph.fact(bias).shape != Dims{std::ssize(*scales)})) {
+    return;
+  }
+
+  for (float& scale : *scales) scale *= coding->scale;
+  std::vector<ValueId> inputs = {x->inputs[0], weights->inputs[0], bias};
+  inputs.resize(kFusedInputs, kNoValue);
+  inputs[kXZero] = x->input(2);
+  inputs[kWeightZero] = weights->input(2);
+  if (const Node* steps = match.Producer(bias, kDequantize); IsInSteps(graph, steps, *scales)) {
+    inputs[kBias] = kNoValue;
+    inputs[kOffsets] = steps->inputs[0];
+  }
+  inputs[kScales] =
+      graph.AddConstant(node.name + "/scales", Tensor::Of<float>({std::ssize(*scales)}, *scales));
+  Attributes attributes =
+      convolves ? node.attributes : Attributes{{"transposed", int64_t{transposed}}};
+  attributes["to"] = static_cast<int64_t>(DType::kFloat32);
+  Replace(node, convolves ? ops::kIntegerConv : ops::kIntegerLinear, inputs, attributes);
+}
+
+}  // namespace
+
+void SinkDequantize(Graph& graph) {
+  std::map<ValueId, Node> dequantizers;  // By their outputs.
+  for (Node& node : std::exchange(graph.nodes, {})) {
+    const auto found = OnlyPicks(node) ? dequantizers.find(node.inputs[0]) : dequantizers.end();
+    if (node.op == kDequantize && Coding::Of(graph, &node)) dequantizers[node.outputs[0]] = node;
+    graph.nodes.push_back(node);
+    if (found == dequantizers.end()) continue;
+    const size_t picker = graph.nodes.size() - 1;
+    graph.nodes[picker].inputs[0] = found->second.inputs[0];
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      Node after = found->second;
+      after.inputs[0] = graph.nodes[picker].outputs[i] =
+          graph.AddValue(graph.values[node.outputs[i]].name + "/bytes");
+      after.outputs[0] = node.outputs[i];
+      graph.nodes.push_back(dequantizers[node.outputs[i]] = after);
+    }
+  }
+}
+
+void FuseQdqProducts(Graph& graph) {
+  const Matcher match(graph);
+  std::vector<size_t> convolutions;
+  for (Node& node : graph.nodes) {
+    if (!node.IsOneOf("Conv Gemm MatMul")) continue;
+    FuseProduct(graph, match, node);
+    if (node.op == ops::kIntegerConv) convolutions.push_back(&node - graph.nodes.data());
+  }
+  WrapInTransposes(graph, convolutions);
+}
+
+}  // namespace ragtime

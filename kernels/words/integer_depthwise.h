@@ -1,0 +1,36 @@
+// Exact sums of a depthwise convolution of bytes, on one channels-last image.
+//
+// A dot product of words has nothing to add up here, and floats multiply and add as quickly as
+// anything else that is wide enough. So a band of the input is widened in the cache, and goes
+// through the kernels for floats.
+
+#ifndef RAGTIME_KERNELS_WORDS_INTEGER_DEPTHWISE_H_
+#define RAGTIME_KERNELS_WORDS_INTEGER_DEPTHWISE_H_
+
+#include "kernels/window.h"
+#include "kernels/words/integers.h"
+
+namespace ragtime::kernels {
+
+struct IntegerDepthwise {
+  // With more, a sum could pass 2^24 and be rounded.
+  static constexpr int64_t kMostTaps = (1 << 24) / (255 * 255);
+
+  // How many lines of the output to compute at a time, and the floats of scratch space for that.
+  int64_t BandLines() const;
+  int64_t ScratchSize() const;
+
+  // The sums of up to BandLines lines, as SumKind::kWholeFloats, somewhere in `scratch`.
+  Matrix<const int32_t> Run(int64_t begin, int64_t end, float* scratch) const;
+
+  Isa isa;
+  Windows windows;  // They have no z axis.
+  int64_t channels;
+  const uint8_t* input;
+  ByteCode code;
+  const float* weights;  // A row of zeros, and then one for each tap, less the zero points.
+};
+
+}  // namespace ragtime::kernels
+
+#endif  // RAGTIME_KERNELS_WORDS_INTEGER_DEPTHWISE_H_

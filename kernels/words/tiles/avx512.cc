@@ -1,0 +1,19 @@
+#include <immintrin.h>
+
+#include "kernels/words/tiles/loop.h"
+
+namespace ragtime::kernels {
+namespace {
+
+struct Shorts : TileLoop<Shorts, 16, 8, 2> {
+  static Sum Add(Sum sum, const uint32_t* x, Vector w) {
+    return sum + Vector(_mm512_madd_epi16(__m512i(Broadcast(*x)), __m512i(w)));
+  }
+};
+
+}  // namespace
+
+const WordTile kAvx512Shorts = {"int8 (avx512)", Encoding::kShorts, Shorts::kPanel,
+                                Shorts::Multiply};
+
+}  // namespace ragtime::kernels

@@ -1,0 +1,19 @@
+#include <immintrin.h>
+
+#include "kernels/words/tiles/loop.h"
+
+namespace ragtime::kernels {
+namespace {
+
+struct Bytes : TileLoop<Bytes, 8, 6, 2> {
+  static Sum Add(Sum sum, const uint32_t* x, Vector w) {
+    return Sum(_mm256_dpbusd_avx_epi32(__m256i(sum), __m256i(Broadcast(*x)), __m256i(w)));
+  }
+};
+
+}  // namespace
+
+const WordTile kAvxVnni = {"int8 (avx-vnni)", Encoding::kUnsignedBytes, Bytes::kPanel,
+                           Bytes::Multiply};
+
+}  // namespace ragtime::kernels

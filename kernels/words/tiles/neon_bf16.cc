@@ -1,0 +1,19 @@
+#include <arm_neon.h>
+
+#include "kernels/words/tiles/loop.h"
+
+namespace ragtime::kernels {
+namespace {
+
+struct Bfloats : TileLoop<Bfloats, 4, 4, 4> {
+  static Sum Add(Sum sum, const uint32_t* x, Vector w) {
+    return Sum(vbfdotq_f32(float32x4_t(sum), bfloat16x8_t(Broadcast(*x)), bfloat16x8_t(w)));
+  }
+};
+
+}  // namespace
+
+const WordTile kNeonBfloats = {"bf16 (neon)", Encoding::kBfloats, Bfloats::kPanel,
+                               Bfloats::Multiply};
+
+}  // namespace ragtime::kernels

@@ -1,0 +1,19 @@
+#include <arm_neon.h>
+
+#include "kernels/words/tiles/loop.h"
+
+namespace ragtime::kernels {
+namespace {
+
+struct Bytes : TileLoop<Bytes, 4, 4, 4> {
+  static Sum Add(Sum sum, const uint32_t* x, Vector w) {
+    return Sum(vdotq_s32(int32x4_t(sum), int8x16_t(Broadcast(*x)), int8x16_t(w)));
+  }
+};
+
+}  // namespace
+
+const WordTile kNeonDot = {"int8 (neon dot)", Encoding::kSignedBytes, Bytes::kPanel,
+                           Bytes::Multiply};
+
+}  // namespace ragtime::kernels

@@ -1,0 +1,18 @@
+#include <emmintrin.h>
+
+#include "kernels/words/tiles/loop.h"
+
+namespace ragtime::kernels {
+namespace {
+
+struct Shorts : TileLoop<Shorts, 4, 4, 2> {
+  static Sum Add(Sum sum, const uint32_t* x, Vector w) {
+    return sum + Vector(_mm_madd_epi16(__m128i(Broadcast(*x)), __m128i(w)));
+  }
+};
+
+}  // namespace
+
+const WordTile kSse2Shorts = {"int8 (sse2)", Encoding::kShorts, Shorts::kPanel, Shorts::Multiply};
+
+}  // namespace ragtime::kernels
