@@ -11,7 +11,7 @@ from bench import report
 from bench.overload import measure_overload
 from bench.race import run_race
 from bench.track import Track, measure_peak
-from bench.workloads import SCALING, WORKLOADS, Workload
+from bench.workloads import OPTIONAL, SCALING, WORKLOADS, Workload
 from examples.local_server import LocalServer
 from examples.minilm import fetch_model
 
@@ -48,7 +48,8 @@ def main(arguments: argparse.Namespace, folder: Path) -> None:
     possible = [name for name, each in WORKLOADS.items() if machine["bf16"] or not each.bfloats]
     if lacking := set(arguments.workloads) - set(possible):
         raise SystemExit(f"{lacking.pop()} needs BF16 instructions, which this CPU lacks")
-    workloads = [WORKLOADS[name] for name in arguments.workloads or possible]
+    usual = [name for name in possible if name not in OPTIONAL]
+    workloads = [WORKLOADS[name] for name in arguments.workloads or usual]
 
     def track_for(workload: Workload) -> Track:
         return Track(workload, folder, arguments.set)

@@ -68,7 +68,8 @@ class BinaryStack(Network):
 
     def file(self, folder: Path) -> Path:
         random, size = np.random.default_rng(0), self.CHANNELS
-        nodes, constants = [], {}
+        nodes = []
+        constants: Feed = {}
         for i in range(self.LAYERS):
             # No sum equals a mean, so a peer's rounding cannot change a sign.
             layer = {

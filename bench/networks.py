@@ -18,7 +18,7 @@ def pad(arrays: list[NDArray[Any]]) -> NDArray[Any]:
         (len(arrays), *np.max([each.shape for each in arrays], 0).astype(int)), arrays[0].dtype
     )
     for index, array in enumerate(arrays):
-        padded[index][tuple(slice(size) for size in array.shape)] = array
+        padded[(slice(index, index + 1), *(slice(size) for size in array.shape))] = array
     return padded
 
 

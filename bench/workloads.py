@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bench.exported import EXPORTED
 from bench.narrow import BinaryStack, QuantizedMiniLM, QuantizedMobileNetV2
 from bench.networks import Feed, Lstm, MiniLM, Network
 from bench.vision import MobileNetV2, Recogniser, ResNet18
@@ -62,6 +63,15 @@ WORKLOADS = {
         Workload("binary", BinaryStack(), 192, median_length=1, sigma=0, shortest=1),
     )
 }
+
+# These run only if they are named.
+OPTIONAL = {
+    network.name: Workload(network.name, network, 16, median_length=1, sigma=0, shortest=1)
+    if network.fixed_size
+    else Workload(network.name, network, 192, median_length=12)
+    for network in EXPORTED
+}
+WORKLOADS |= OPTIONAL
 
 SCALING = (
     Workload("48 tokens, 64 in flight", MiniLM(), 1280, 48, sigma=0),

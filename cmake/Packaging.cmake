@@ -13,6 +13,7 @@ set_target_properties(ragtime_client PROPERTIES EXPORT_NAME client)
 install(TARGETS ragtime_base ragtime_client ragtime_proto EXPORT Ragtime COMPONENT dev)
 install(FILES client/client.h client/datatype.h client/prediction.h client/request.h
         DESTINATION include/ragtime/client COMPONENT dev)
+install(FILES plugin/ragtime_plugin.h DESTINATION include/ragtime COMPONENT dev)
 install(FILES proto/limits.h DESTINATION include/ragtime/proto COMPONENT dev)
 install(FILES proto/ragtime/v1/inference.proto
               ${PROJECT_BINARY_DIR}/generated/ragtime/v1/inference.pb.h

@@ -11,14 +11,18 @@ FOLDER = Path(__file__).resolve().parent.parent / "build" / "models"
 
 
 def export_once(
-    name: str, make: Callable[[], tuple[torch.nn.Module, dict[str, torch.Tensor]]]
+    name: str,
+    make: Callable[[], tuple[torch.nn.Module, dict[str, torch.Tensor]]],
+    has_sequences: bool = True,
 ) -> Path:
-    """`make` returns the model, and its inputs for a batch of sequences. The output is "logits"."""
+    """`make` returns the model, and its inputs for a batch. The first output is "logits"."""
     path = FOLDER / f"{name.partition('/')[2]}.onnx"
     if not path.exists():
         print(f"Fetching and exporting {name}, once.")
         model, example = make()
-        axes = {key: {0: "batch", 1: "sequence"} for key in example}
+        axes = {
+            key: {0: "batch", 1: "sequence"} if has_sequences else {0: "batch"} for key in example
+        }
         program = torch.onnx.export(
             model.eval(),
             kwargs=example,

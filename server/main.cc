@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "base/status.h"
+#include "engine/operators/plugins.h"
 #include "server/check.h"
 #include "server/logging.h"
 #include "server/server.h"
@@ -43,7 +44,12 @@ absl::Status Serve(const Options& options, const Target& target) {
 }
 
 absl::Status Main(const Options& options) {
-  RAGTIME_ASSIGN_OR_RETURN(const Target target, HostTarget());
+  RAGTIME_ASSIGN_OR_RETURN(Target target, HostTarget());
+  const auto plugins = std::make_shared<Plugins>();
+  for (const std::string& path : options.plugins) {
+    RAGTIME_RETURN_IF_ERROR(Within(fmt::format("plugin {:?}", path), plugins->Load(path)));
+  }
+  target.plugins = plugins;
   return options.check ? CheckModels(options, target) : Serve(options, target);
 }
 

@@ -1,6 +1,7 @@
 #include "server/options.h"
 
 #include "base/flags.h"
+#include "engine/inspect/operator_list.h"
 #include "engine/scheduler/cores.h"
 
 namespace ragtime {
@@ -27,6 +28,11 @@ void AddModelFlags(CLI::App& app, Options& options) {
       ->type_name("FILE")
       ->needs(check);
   app.add_flag("--no-rewrites", options.shelves.as_written, "Take each graph as its file has it");
+  app.add_option("--plugin", options.plugins, "A library of operators; repeated, or with commas")
+      ->type_name("FILE")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->default_str("");
   app.add_flag("--allow-load", options.allow_load, "Let clients load and unload the paths' models");
   app.add_option("--poll-seconds", options.poll_seconds, "Follow changes on disk; 0 for never")
       ->check(Seconds());
@@ -103,6 +109,8 @@ std::variant<Options, int> ParseOptions(int argc, char** argv) {
     if (option != app.get_help_ptr()) ReadFromEnvironment(option);
   }
   app.set_version_flag("--version", RAGTIME_VERSION);
+  const auto list_operators = [] { throw CLI::CallForVersion(ListOperators(), 0); };
+  app.add_flag_callback("--operators", list_operators, "List the operators, and exit");
   if (const std::optional<int> exit_status = ParseFlags(app, argc, argv)) return *exit_status;
   options.shelves.may_change = options.allow_load || options.poll_seconds > 0;
   return options;

@@ -14,6 +14,7 @@ namespace ragtime {
 // The command line, and the RAGTIME_* variables.
 struct Options {
   Shelves shelves;
+  std::vector<std::string> plugins;
   bool check = false;
   std::string graphviz;
   bool allow_load = false;

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/status.h"
+#include "engine/executor/subplan.h"
 #include "engine/operators/evaluate.h"
 #include "engine/operators/layout_aware.h"
 #include "engine/operators/registry.h"
@@ -53,6 +54,8 @@ void ChooseWay(Facts in, Plan::Step& step) {
       std::ranges::any_of(in, [](const Fact& f) { return f.present() && !f.known(); });
   if (dynamic_cast<const Crossing*>(op) != nullptr) {
     step.way = Way::kCrossing;
+  } else if (dynamic_cast<const ControlFlow*>(op) != nullptr) {
+    step.way = Way::kControlFlow;
   } else if (const std::optional<int> rank = has_rows ? op->RowRank(in) : std::nullopt) {
     step.way = Way::kRowWise;
     step.row_rank = *rank;
@@ -113,9 +116,13 @@ absl::Status Plan::AddSteps(Graph& graph, const Target& target) {
       step.inputs[i] = kNoValue;
       if (--readers[input] == 0) graph.values[input] = {};
     }
+    for (const auto& [name, attribute] : node.attributes) {
+      const auto* inner = std::get_if<std::shared_ptr<const Subplan>>(&attribute);
+      if (inner != nullptr && (*inner)->plan.ok()) weight_bytes_ += (*inner)->plan->weight_bytes();
+    }
     steps_.push_back(std::move(step));
   }
-  weight_bytes_ = store.bytes();
+  weight_bytes_ += store.bytes();
   return absl::OkStatus();
 }
 

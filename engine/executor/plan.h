@@ -19,6 +19,7 @@ enum class Way {
   kRowWise,      // One call over the rows of all whose rows are alike.
   kLayoutAware,  // One call, to a LayoutAware operator.
   kCrossing,     // To or from a nested layout.
+  kControlFlow,  // Plans of its own, for the items that go the same way.
 };
 
 // A graph made ready to run: its steps in order, with kernels chosen, weights prepared and

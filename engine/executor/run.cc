@@ -20,12 +20,12 @@ absl::Status Explain(const absl::Status& status, const Plan::Step& step, const L
 }  // namespace
 
 Run::Run(const Plan& plan, Layout& layout, Arena& arena,
-         absl::FunctionRef<const Tensor&(int item, int input)> input_of)
+         absl::FunctionRef<const Tensor&(int item, int input)> input_of, bool packs)
     : plan_(plan), layout_(layout), arena_(arena), values_(plan.value_count()) {
   for (int input = 0; input < std::ssize(plan.inputs()); ++input) {
     Ragged scattered(layout.size());
     for (int item = 0; item < layout.size(); ++item) scattered[item] = input_of(item, input);
-    values_[plan.inputs()[input]] = Pack(layout, scattered, arena);
+    values_[plan.inputs()[input]] = packs ? Pack(layout, scattered, arena) : std::move(scattered);
   }
 }
 

@@ -13,9 +13,10 @@ namespace ragtime {
 // others go on; the caller, too, may fail items between steps. For one thread.
 class Run {
  public:
-  // Packs the inputs, which must have the types and ranks that the plan's graph declared.
+  // Packs the inputs, unless told not to. They must have the types and ranks that the plan's graph
+  // declared.
   Run(const Plan& plan, Layout& layout, Arena& arena,
-      absl::FunctionRef<const Tensor&(int item, int input)> input_of);
+      absl::FunctionRef<const Tensor&(int item, int input)> input_of, bool packs = true);
 
   bool done() const;
   void Step(Parallel& parallel);

@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "engine/executor/rows.h"
+#include "engine/executor/subplan.h"
 #include "engine/operators/evaluate.h"
 #include "engine/operators/layout_aware.h"
 
@@ -176,6 +177,10 @@ TensorList TensorsOf(const Operands& operands, int item) {
 
 Outputs RunStage(const Plan::Step& step, Layout& layout, const Operands& inputs, Arena& arena,
                  Parallel& parallel) {
+  if (step.way == Way::kControlFlow) {
+    return static_cast<const ControlFlow&>(*step.kernel)
+        .Run(layout, inputs, step.outputs.size(), arena, parallel);
+  }
   return Stage(step, layout, inputs, arena).Run(parallel);
 }
 

@@ -16,12 +16,14 @@
 namespace ragtime {
 
 struct Graph;
+struct Subplan;
 
 using ValueId = int;                     // An index into Graph::values.
 inline constexpr ValueId kNoValue = -1;  // An optional input that is left out.
 
-using Attribute = std::variant<int64_t, float, std::string, Shape, std::vector<float>,
-                               std::vector<std::string>, Tensor, std::shared_ptr<const Graph>>;
+using Attribute =
+    std::variant<int64_t, float, std::string, Shape, std::vector<float>, std::vector<std::string>,
+                 Tensor, std::shared_ptr<const Graph>, std::shared_ptr<const Subplan>>;
 using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 struct Node {
@@ -85,6 +87,7 @@ struct Graph {
   std::vector<Node> nodes;  // Each comes after those that it reads from.
   std::vector<Input> inputs;
   std::vector<Output> outputs;
+  int64_t captures = 0;  // How many of the inputs a subgraph takes from the graphs around it.
 };
 
 }  // namespace ragtime

@@ -10,7 +10,7 @@ namespace {
 
 // In FP32.
 ValueId SignsOf(Expansion& e, ValueId x, int64_t zero_sign) {
-  const ValueId zero = e.Cast(e.Scalar(0), e.fact(x).dtype);
+  const ValueId zero = e.Like(0, x);
   return e("Where",
            {e(zero_sign > 0 ? "GreaterOrEqual" : "Greater", {x, zero}), e.Scalar(1), e.Scalar(-1)});
 }
@@ -53,7 +53,7 @@ void BinaryConvolve(Expansion& e) {
   e.Output(bias.present() ? e("Add", {y, spread(e.input(2))}) : y);
 }
 
-constexpr Lowering kLowerings[] = {
+constexpr Lowering kTable[] = {
     {"ai.ragtime.BinaryConvolve", BinaryConvolve, 2, 3},
     {"finn.custom_op.general.BipolarQuant", BipolarQuant, 2, 2},
     {"onnx.brevitas.BipolarQuant", BipolarQuant, 2, 2},
@@ -62,6 +62,6 @@ constexpr Lowering kLowerings[] = {
 
 }  // namespace
 
-absl::Span<const Lowering> BinaryLowerings() { return kLowerings; }
+constexpr Lowerings kBinaryLowerings = kTable;
 
 }  // namespace ragtime

@@ -1,6 +1,7 @@
 #include "engine/lowering/expansion.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "engine/operators/axes.h"
 #include "engine/operators/fused.h"
@@ -12,6 +13,12 @@ int Expansion::RankOf(ValueId id) {
   if (!fact(id).has_rank)
     status_.Update(Unsupported("the rank of {:?} must be known at load", graph_.values[id].name));
   return fact(id).rank();
+}
+
+int Expansion::AxisOf(ValueId id, int64_t axis) {
+  const absl::StatusOr<int> resolved = ResolveAxis(axis, RankOf(id));
+  Fail(resolved.status());
+  return resolved.value_or(0);
 }
 
 Attributes Expansion::AttributesBut(std::initializer_list<std::string_view> names) {
@@ -36,6 +43,39 @@ std::vector<ValueId> Expansion::Add(Node node, size_t outputs) {
   return status_.ok() ? results : std::vector(outputs, kNoValue);
 }
 
+ValueId Expansion::Like(double value, ValueId like) {
+  if (!kComputable.Has(fact(like).dtype)) return kNoValue;
+  return Constant(Dispatch<kComputable>(
+      fact(like).dtype, [&]<typename T>(T) { return Tensor::Of<T>({}, {Convert<T>(value)}); }));
+}
+
+ValueId Expansion::Transpose(ValueId value, const Shape& order) {
+  const ValueId transposed = (*this)("Transpose", {value}, {{"perm", order}});
+  transposes_[transposed] = {value, order};
+  return transposed;
+}
+
+ValueId Expansion::Slice(ValueId value, int64_t axis, int64_t begin, int64_t end, int64_t step) {
+  return (*this)("Slice", {value, List({begin}), List({end}), List({axis}), List({step})});
+}
+
+// It looks through a Transpose, which a fused kernel could otherwise not make needless.
+ValueId Expansion::Size(ValueId value, int64_t axis) {
+  if (const auto found = transposes_.find(value); found != transposes_.end() && status_.ok()) {
+    const auto& [source, order] = found->second;
+    const int own = AxisOf(value, axis);
+    return Size(source, status_.ok() ? order[own] : 0);
+  }
+  return (*this)("Gather", {(*this)("Shape", {value}), List({axis})});
+}
+
+ValueId Expansion::Iota(ValueId count, int trailing) {
+  Shape axes(trailing);
+  std::iota(axes.begin(), axes.end(), 1);
+  return Unsqueeze((*this)("Range", {Int(0), Reshape(Cast(count, DType::kInt64), {}), Int(1)}),
+                   axes);
+}
+
 ValueId Expansion::Convolve(std::string op, std::vector<ValueId> inputs, Attributes attributes) {
   // A fused operator would take a file's word for the attributes that only passes may give.
   for (const char* name : {"auto_pad", "dilations", "group", "kernel_shape", "pads", "strides"}) {
@@ -57,6 +97,7 @@ ValueId Expansion::Convolve(std::string op, std::vector<ValueId> inputs, Attribu
 }
 
 void Expansion::Output(ValueId value, size_t output) {
+  if (output >= node_.outputs.size()) return;
   Append({.op = "Identity", .inputs = {value}, .outputs = {node_.outputs[output]}});
 }
 
@@ -64,8 +105,13 @@ void Expansion::Append(Node node) {
   if (!status_.ok()) return;
   node.name = node_.name;
   if (node.opset == 0) node.opset = kOpset;
-  status_ = validator_.Visit(node).status();
-  graph_.nodes.push_back(std::move(node));
+  status_ = emit_(std::move(node));
+}
+
+// A wrong attribute is the cause of whatever fails after it.
+absl::Status Expansion::Finish() const {
+  if (!reader_.status().ok() || status_.ok()) return reader_.Finish();
+  return status_;
 }
 
 }  // namespace ragtime

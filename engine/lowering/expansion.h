@@ -4,71 +4,103 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "engine/graph/graph.h"
 #include "engine/operators/node_reader.h"
-#include "engine/passes/validate.h"
 
 namespace ragtime {
 
 // Writes the nodes that stand for one node of a file, as an expression:
 //   e.Output(e("Mul", {e.input(0), e("Sigmoid", {e.input(0)})}));
-// Each is validated at once, so its facts can guide the rest. After an error, which is kept, values
-// are kNoValue.
+// Each is lowered and validated at once, so its facts can guide the rest. After an error, which is
+// kept, values are kNoValue.
 class Expansion {
  public:
   static constexpr int64_t kOpset = 21;
 
-  // Appends to the graph's nodes.
-  Expansion(Graph& graph, Validator& validator, const Node& node, kernels::Isa isa)
-      : graph_(graph), validator_(validator), node_(node), reader_(graph, node, isa) {}
+  Expansion(Graph& graph, const Node& node, kernels::Isa isa,
+            absl::FunctionRef<absl::Status(Node)> emit)
+      : graph_(graph), node_(node), reader_(graph, node, isa), emit_(emit) {}
 
   const Node& node() const { return node_; }
   NodeReader& reader() { return reader_; }
   ValueId input(size_t i) const { return node_.input(i); }
+  bool has_input(size_t i) const { return input(i) != kNoValue; }
   Fact fact(ValueId id) const { return id == kNoValue ? Fact() : graph_.fact(id); }
-  // Fails if it is unknown.
+  // These two fail if they cannot tell, and then return 0.
   int RankOf(ValueId id);
+  int AxisOf(ValueId id, int64_t axis);
   // The node's attributes but these, for another node to check.
   Attributes AttributesBut(std::initializer_list<std::string_view> names);
+  void Fail(const absl::Status& status) { status_.Update(status); }
 
   ValueId operator()(std::string op, std::vector<ValueId> inputs, Attributes attributes = {});
   // `node` gets its name, its outputs, and unless it has one, its opset.
   std::vector<ValueId> Add(Node node, size_t outputs);
+
   ValueId Constant(Tensor tensor) { return graph_.AddConstant(node_.name, std::move(tensor)); }
   ValueId Scalar(float value) { return Constant(Tensor::Of<float>({}, {value})); }
+  ValueId Int(int64_t value) { return Constant(Tensor::Of<int64_t>({}, {value})); }
   ValueId List(const Shape& values) {
     return Constant(Tensor::Of<int64_t>({std::ssize(values)}, values));
   }
+  // A scalar of the type of `like`.
+  ValueId Like(double value, ValueId like);
+
   ValueId Cast(ValueId value, DType to) {
     return (*this)("Cast", {value}, {{"to", static_cast<int64_t>(to)}});
   }
+  ValueId Transpose(ValueId value, const Shape& order);
+  ValueId Unsqueeze(ValueId value, const Shape& axes) {
+    return axes.empty() ? value : (*this)("Unsqueeze", {value, List(axes)});
+  }
+  ValueId Reshape(ValueId value, const Shape& shape) {
+    return (*this)("Reshape", {value, List(shape)});
+  }
+  ValueId Slice(ValueId value, int64_t axis, int64_t begin, int64_t end = kMaxElements,
+                int64_t step = 1);
+  ValueId Concat(std::vector<ValueId> values, int64_t axis = 0) {
+    return (*this)("Concat", std::move(values), {{"axis", axis}});
+  }
+  // The same as Add, but `addend` may be left out.
+  ValueId Plus(ValueId value, ValueId addend) {
+    return addend == kNoValue ? value : (*this)("Add", {value, addend});
+  }
+  // The size of an axis, as a list of one.
+  ValueId Size(ValueId value, int64_t axis);
+  // 0, 1, and so on below a `count` of one element, followed by `trailing` axes of size 1.
+  ValueId Iota(ValueId count, int trailing = 0);
   // A fused convolution, between the Transposes that give it its channels last.
   ValueId Convolve(std::string op, std::vector<ValueId> inputs, Attributes attributes);
 
+  // Does nothing if the node lacks that output.
   void Output(ValueId value, size_t output = 0);
-  absl::Status Finish() const { return status_.ok() ? reader_.Finish() : status_; }
+  absl::Status Finish() const;
 
  private:
   void Append(Node node);
 
   Graph& graph_;
-  Validator& validator_;
   const Node& node_;
   NodeReader reader_;
+  const absl::FunctionRef<absl::Status(Node)> emit_;
   absl::Status status_;
+  std::map<ValueId, std::pair<ValueId, Shape>> transposes_;
 };
 
-// An operator that has no kernel of its own.
+// An operator that has no kernel of its own. Each file here has a table of them.
 struct Lowering {
   std::string_view op;
   void (*expand)(Expansion&);
   size_t least_inputs;  // That must be present.
-  size_t most_inputs;
+  size_t most_inputs = least_inputs;
   size_t most_outputs = 1;
 };
 
-absl::Span<const Lowering> QuantizedLowerings();
-absl::Span<const Lowering> BinaryLowerings();
+using Lowerings = absl::Span<const Lowering>;
+extern const Lowerings kAttentionLowerings, kBinaryLowerings, kEinsumLowerings, kImageLowerings,
+    kIndexingLowerings, kQuantizedLowerings, kScanLowerings, kSignalLowerings, kStatisticLowerings,
+    kTransformerLowerings;
 
 }  // namespace ragtime
 

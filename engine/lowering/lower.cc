@@ -7,36 +7,46 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
+#include "engine/executor/plan.h"
 #include "engine/lowering/expansion.h"
+#include "engine/lowering/subgraphs.h"
+#include "engine/operators/plugins.h"
 #include "engine/operators/registry.h"
 #include "engine/passes/passes.h"
+#include "engine/passes/validate.h"
 
 namespace ragtime {
 namespace {
 
-const Lowering* FindLowering(std::string_view op) {
-  for (const absl::Span<const Lowering> table : {QuantizedLowerings(), BinaryLowerings()}) {
-    const auto* found = std::ranges::find(table, op, &Lowering::op);
-    if (found != table.end()) return found;
-  }
-  return nullptr;
+const std::map<std::string_view, Lowering>& AllLowerings() {
+  static const auto& all = *[] {
+    auto* by_name = new std::map<std::string_view, Lowering>;
+    for (const Lowerings table :
+         {kAttentionLowerings, kBinaryLowerings, kEinsumLowerings, kImageLowerings,
+          kIndexingLowerings, kQuantizedLowerings, kScanLowerings, kSignalLowerings,
+          kStatisticLowerings, kTransformerLowerings}) {
+      for (const Lowering& lowering : table) by_name->emplace(lowering.op, lowering);
+    }
+    return by_name;
+  }();
+  return all;
 }
 
-void CollectMissing(const Graph& graph, std::set<std::string>& missing) {
+void CollectMissing(const Graph& graph, const Target& target, std::set<std::string>& missing) {
   for (const Node& node : graph.nodes) {
-    if (!IsSupported(node.op) && FindLowering(node.op) == nullptr)
+    if (!IsSupported(node.op) && !AllLowerings().contains(node.op) && !target.HasPlugin(node.op))
       missing.insert(absl::CEscape(node.op));
     for (const auto& [name, attribute] : node.attributes) {
       const auto* subgraph = std::get_if<std::shared_ptr<const Graph>>(&attribute);
-      if (subgraph != nullptr) CollectMissing(**subgraph, missing);
+      if (subgraph != nullptr) CollectMissing(**subgraph, target, missing);
     }
   }
 }
 
 class Lowerer {
  public:
-  Lowerer(Graph& graph, const Target& target)
-      : graph_(graph), isa_(target.isa), validator_(graph, target) {}
+  Lowerer(Graph& graph, const Target& target, bool rewrite)
+      : graph_(graph), target_(target), rewrite_(rewrite), validator_(graph, target) {}
 
   // A half has a twin in FP32. Nodes read and make twins, so results are rounded only where the
   // file casts them, or returns them.
@@ -47,7 +57,8 @@ class Lowerer {
     const auto leader = std::ranges::find_if(
         node.inputs, [&](ValueId id) { return (kFloats | kHalves).Has(type_of(id)); });
     const DType type = leader != node.inputs.end() ? type_of(*leader) : DType::kUndefined;
-    if (node.op == "Cast" || node.op == "CastLike") return Expand(std::move(node));
+    if (node.IsOneOf("BitCast Cast CastLike If Loop Scan") || target_.HasPlugin(node.op))
+      return Expand(std::move(node));
     for (ValueId& input : node.inputs) {
       if (!kHalves.Has(type_of(input))) continue;
       if (!twins_.contains(input))
@@ -69,7 +80,8 @@ class Lowerer {
     return absl::OkStatus();
   }
 
-  bool made_twins() const { return !twins_.empty(); }
+  // Whether it has made nodes that nothing may read.
+  bool left_spares() const { return expanded_ || !twins_.empty(); }
 
  private:
   ValueId NewTwin(ValueId half) {
@@ -88,9 +100,10 @@ class Lowerer {
   }
 
   absl::Status Expand(Node node) {
-    const Lowering* lowering = FindLowering(node.op);
-    if (lowering == nullptr)
-      return validator_.Visit(graph_.nodes.emplace_back(std::move(node))).status();
+    if (node.IsOneOf("If Loop")) return Within(node.Label(), Nest(node));
+    const auto found = AllLowerings().find(node.op);
+    if (found == AllLowerings().end() || target_.HasPlugin(node.op)) return Keep(std::move(node));
+    const Lowering* lowering = &found->second;
     for (size_t i = 0; i < lowering->least_inputs; ++i) {
       if (node.input(i) == kNoValue) return Invalid("{}: input {} is missing", node.Label(), i);
     }
@@ -99,30 +112,59 @@ class Lowerer {
       return Invalid("{}: it cannot have {} inputs and {} outputs", node.Label(),
                      node.inputs.size(), node.outputs.size());
     }
-    Expansion expansion(graph_, validator_, node, isa_);
+    const auto emit = [this](Node part) { return Expand(std::move(part)); };
+    Expansion expansion(graph_, node, target_.isa, emit);
+    expanded_ = true;
     lowering->expand(expansion);
     return Within(node.Label(), expansion.Finish());
   }
 
+  absl::Status Nest(Node node) {
+    RAGTIME_RETURN_IF_ERROR(CheckSubgraphs(graph_, node));
+    expanded_ = true;
+    if (std::optional<std::vector<Node>> branch = InlineTakenBranch(graph_, node)) {
+      for (Node& inner : *branch) RAGTIME_RETURN_IF_ERROR(Visit(std::move(inner)));
+      return absl::OkStatus();
+    }
+    RAGTIME_RETURN_IF_ERROR(PlanSubgraphs(graph_, node, [&](Graph inner) -> absl::StatusOr<Plan> {
+      RAGTIME_RETURN_IF_ERROR(Lower(inner, target_, rewrite_));
+      if (rewrite_) RAGTIME_RETURN_IF_ERROR(Rewrite(inner, target_));
+      return Plan::Build(std::move(inner), target_);
+    }));
+    return Keep(std::move(node));
+  }
+
+  absl::Status Keep(Node node) {
+    return validator_.Visit(graph_.nodes.emplace_back(std::move(node))).status();
+  }
+
   Graph& graph_;
-  const kernels::Isa isa_;
+  const Target& target_;
+  const bool rewrite_;
+  bool expanded_ = false;
   Validator validator_;
   std::map<ValueId, ValueId> twins_;
 };
 
 }  // namespace
 
-absl::Status Lower(Graph& graph, const Target& target) {
+absl::Status Lower(Graph& graph, const Target& target, bool rewrite) {
   std::set<std::string> missing;
-  CollectMissing(graph, missing);
+  CollectMissing(graph, target, missing);
   if (!missing.empty())
     return Unsupported("it uses operators that Ragtime lacks: {}", absl::StrJoin(missing, ", "));
 
-  Lowerer lowerer(graph, target);
+  Lowerer lowerer(graph, target, rewrite);
   for (Node& node : std::exchange(graph.nodes, {}))
     RAGTIME_RETURN_IF_ERROR(lowerer.Visit(std::move(node)));
-  if (lowerer.made_twins()) DropDead(graph);
-  return absl::OkStatus();
+  if (lowerer.left_spares()) DropDead(graph);
+  return Validate(graph, target);
+}
+
+std::vector<std::string_view> LoweredOperators() {
+  std::vector<std::string_view> ops;
+  for (const auto& [op, lowering] : AllLowerings()) ops.push_back(op);
+  return ops;
 }
 
 }  // namespace ragtime

@@ -3,15 +3,22 @@
 #ifndef RAGTIME_ENGINE_LOWERING_LOWER_H_
 #define RAGTIME_ENGINE_LOWERING_LOWER_H_
 
+#include <string_view>
+#include <vector>
+
 #include "absl/status/status.h"
 #include "engine/graph/graph.h"
 #include "engine/operators/target.h"
 
 namespace ragtime {
 
-// Expands the operators that are defined by others, and has nodes compute on halves in FP32. Fails
-// with UNIMPLEMENTED, naming every operator that Ragtime lacks.
-absl::Status Lower(Graph& graph, const Target& target);
+// Expands the operators that are defined by others, has nodes compute on halves in FP32, and plans
+// the subgraphs, with or without rewriting them. Fails with UNIMPLEMENTED, naming every operator
+// that Ragtime lacks. The graph is valid afterwards.
+absl::Status Lower(Graph& graph, const Target& target, bool rewrite);
+
+// The operators that it expands.
+std::vector<std::string_view> LoweredOperators();
 
 }  // namespace ragtime
 

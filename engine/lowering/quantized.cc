@@ -142,7 +142,7 @@ void DynamicQuantizeLSTM(Expansion& e) {
   for (size_t i = 0; i < outputs.size(); ++i) e.Output(outputs[i], i);
 }
 
-constexpr Lowering kLowerings[] = {
+constexpr Lowering kTable[] = {
     {"ConvInteger", ConvInteger, 2, 4},
     {"QLinearConv", QLinearConv, 8, 9},
     {"QLinearMatMul", QLinearMatMul, 8, 8},
@@ -161,6 +161,6 @@ constexpr Lowering kLowerings[] = {
 
 }  // namespace
 
-absl::Span<const Lowering> QuantizedLowerings() { return kLowerings; }
+constexpr Lowerings kQuantizedLowerings = kTable;
 
 }  // namespace ragtime

@@ -9,7 +9,6 @@
 #include "engine/model/trace.h"
 #include "engine/onnx/import.h"
 #include "engine/passes/passes.h"
-#include "engine/passes/validate.h"
 
 namespace ragtime {
 
@@ -24,8 +23,7 @@ absl::StatusOr<std::shared_ptr<const Model>> Model::Load(const std::filesystem::
 
 absl::StatusOr<std::shared_ptr<const Model>> Model::FromGraph(Graph graph, const Settings& settings,
                                                               const Target& target) {
-  RAGTIME_RETURN_IF_ERROR(Lower(graph, target));
-  RAGTIME_RETURN_IF_ERROR(Validate(graph, target));
+  RAGTIME_RETURN_IF_ERROR(Lower(graph, target, settings.rewrite));
   if (settings.rewrite) RAGTIME_RETURN_IF_ERROR(Rewrite(graph, target));
   if (settings.bfloats && target.HasBfloats()) UseBfloats(graph);
   const Declarations declared(graph);

@@ -9,6 +9,7 @@
 #include <unordered_map>
 
 #include "base/status.h"
+#include "engine/onnx/functions.h"
 #include "engine/onnx/tensors.h"
 #include "onnx/onnx_pb.h"
 
@@ -119,6 +120,7 @@ class Importer {
     RAGTIME_ASSIGN_OR_RETURN(const ValueId captured, outer_->Find(name));
     RAGTIME_ASSIGN_OR_RETURN(const ValueId id, Define(name));
     captured_.push_back(captured);
+    ++graph_.captures;
     graph_.inputs.push_back({id});
     return id;
   }
@@ -251,6 +253,11 @@ absl::StatusOr<Graph> ImportOnnx(const std::filesystem::path& path) {
   for (const onnx::OperatorSetIdProto& opset : model.opset_import()) {
     file.opsets[Domain(opset.domain())] = opset.version();
   }
+  for (const onnx::FunctionProto& function : model.functions()) {
+    for (const onnx::OperatorSetIdProto& opset : function.opset_import())
+      file.opsets.try_emplace(Domain(opset.domain()), opset.version());
+  }
+  RAGTIME_RETURN_IF_ERROR(InlineFunctions(model));
   return Importer(file).Import(*model.mutable_graph());
 }
 

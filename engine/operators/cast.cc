@@ -1,5 +1,3 @@
-// Cast and CastLike.
-
 #include "engine/operators/elementwise.h"
 #include "engine/tensor/half.h"
 
@@ -10,8 +8,7 @@ class Cast : public Elementwise {
   explicit Cast(NodeReader& node) {
     node.Ignore("saturate");  // Both concern only 8-bit floats.
     node.Ignore("round_mode");
-    const int64_t number = node.has_input(1) ? static_cast<int64_t>(node.input(1).fact.dtype)
-                                             : node.Require<int64_t>("to");
+    const auto number = node.Require<int64_t>("to");
     to_ = DTypeNumbered(number).value_or(DType::kUndefined);
     if (to_ == DType::kUndefined) {
       node.Fail(Unsupported("casts to ONNX's element type {} are not supported", number));

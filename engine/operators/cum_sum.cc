@@ -2,10 +2,13 @@
 
 namespace ragtime::ops {
 
+// And CumProd.
 class CumSum : public Operator {
  public:
   explicit CumSum(NodeReader& node)
-      : exclusive_(node.Flag("exclusive")), reverse_(node.Flag("reverse")) {}
+      : multiplies_(node.op() == "CumProd"),
+        exclusive_(node.Flag("exclusive")),
+        reverse_(node.Flag("reverse")) {}
 
   absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
     out[0].shape = in[0].shape;
@@ -22,10 +25,11 @@ class CumSum : public Operator {
       T* to = call.output().mutable_data<T>();
       for (int64_t line = 0, lines = x.size() / length; line < lines; ++line) {
         const int64_t first = line / inner * length * inner + line % inner;
-        Wrapping<T> total = 0;
+        Wrapping<T> total = multiplies_ ? 1 : 0;
         for (int64_t i = 0; i < length; ++i) {
           const int64_t at = first + (reverse_ ? length - 1 - i : i) * inner;
-          const Wrapping<T> before = std::exchange(total, total + from[at]);
+          const Wrapping<T> before =
+              std::exchange(total, multiplies_ ? total * from[at] : total + from[at]);
           to[at] = static_cast<T>(exclusive_ ? before : total);
         }
       }
@@ -34,6 +38,7 @@ class CumSum : public Operator {
   }
 
  private:
+  const bool multiplies_;
   const bool exclusive_;
   const bool reverse_;
 };

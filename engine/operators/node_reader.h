@@ -24,10 +24,15 @@ class NodeReader {
   // Whether a pass made the node. It may then have attributes that no file can give it.
   bool internal() const { return node_.op.starts_with("ragtime."); }
   std::optional<kernels::Activation> activation() const { return ActivationOf(graph_, node_); }
+  std::string_view op() const { return node_.op; }
+  int input_count() const { return static_cast<int>(node_.inputs.size()); }
   int64_t opset() const { return node_.opset; }
   int output_count() const { return static_cast<int>(node_.outputs.size()); }
   bool has_input(int i) const { return node_.input(i) != kNoValue; }
   const Value& input(int i) const { return graph_.values[node_.inputs[i]]; }
+
+  // Of any type, or null.
+  const Attribute* Read(std::string_view name);
 
   template <typename T>
   std::optional<T> Find(std::string_view name) {
@@ -68,10 +73,10 @@ class NodeReader {
   void Ignore(std::string_view name) { Read(name); }
 
   void Fail(const absl::Status& status) { status_.Update(status); }
+  const absl::Status& status() const { return status_; }
   absl::Status Finish() const;
 
  private:
-  const Attribute* Read(std::string_view name);
   int Choose(std::string_view name, std::initializer_list<std::string_view> names);
 
   const Graph& graph_;

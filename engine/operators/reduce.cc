@@ -59,6 +59,7 @@ class Reduce : public Reduction {
  public:
   using Reduction::Reduction;
 
+  static constexpr TypeSet kTypes = kWideNumbers;
   static auto Finish(auto total, int64_t /*count*/) { return total; }
 
   absl::Status Compute(Call& call) const override {
@@ -68,7 +69,7 @@ class Reduce : public Reduction {
     for (const int64_t axis : axes) kept[axis] = 1;
     const int64_t results = call.output().size();
 
-    return Dispatch<kWideNumbers>(x.dtype(), [&]<typename T>(T) -> absl::Status {
+    return Dispatch<Op::kTypes>(x.dtype(), [&]<typename T>(T) -> absl::Status {
       using Total = std::conditional_t<std::is_integral_v<T>, int64_t, double>;
       RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, call.Allocate(kDTypeOf<Total>, kept));
       auto* totals = scratch.mutable_data<Total>();
@@ -148,9 +149,10 @@ class ReduceProd : public Reduce<ReduceProd> {
 class ReduceMax : public Reduce<ReduceMax> {
  public:
   using Reduce::Reduce;
+  static constexpr TypeSet kTypes = kWideNumbers | kBytes | kBools;
   template <typename T>
   static T Start() {
-    return Convert<T>(-kInfinity);
+    return std::is_same_v<T, bool> ? T{} : Convert<T>(-kInfinity);
   }
   static auto Add(auto best, auto x) { return x > best || std::isnan(x) ? x : best; }
 };
@@ -158,6 +160,7 @@ class ReduceMax : public Reduce<ReduceMax> {
 class ReduceMin : public Reduce<ReduceMin> {
  public:
   using Reduce::Reduce;
+  static constexpr TypeSet kTypes = kWideNumbers | kBytes | kBools;
   template <typename T>
   static T Start() {
     return Convert<T>(kInfinity);

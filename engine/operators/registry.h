@@ -3,6 +3,7 @@
 #ifndef ENGINE_OPERATORS_REGISTRY_H_
 #define ENGINE_OPERATORS_REGISTRY_H_
 
+#include <map>
 #include <memory>
 #include <string_view>
 
@@ -15,6 +16,8 @@ namespace ragtime {
 
 // Whether a model's file may use `op`. The fused operators are only for passes to make.
 bool IsSupported(std::string_view op);
+// All of those, with the types that their main input may have.
+std::map<std::string_view, TypeSet> SupportedOperators();
 
 // Picks the kernel for the node's operator, device and element type, and checks the node's inputs,
 // outputs and attributes. The inputs' types must be known.

@@ -80,6 +80,7 @@ class Resize : public Operator {
     float scale = 1;
     float start = 0;
     float end = 1;
+    bool by_scale = false;
   };
 
   absl::StatusOr<std::vector<Axis>> AxesFor(Facts in) const {
@@ -117,6 +118,7 @@ class Resize : public Operator {
         axis.size = Dim::Unknown(axis.size.sources());
       } else {
         axis.scale = static_cast<float>(scales.tensor->DoubleAt(i));
+        axis.by_scale = true;
         if (!(axis.scale > 0)) return Invalid("scale {} is not positive", axis.scale);
         if (axis.scale != 1) axis.size = Scaled(axis.size, axis.scale, 0);
       }
@@ -158,8 +160,8 @@ class Resize : public Operator {
         return from / 2 * (1 - to / (axis.scale * from)) + centred;
       case kPytorch:
         return to > 1 ? centred : 0;
-      case kCorners:
-        return to > 1 ? x * (from - 1) / (to - 1) : 0;
+      case kCorners:  // ONNX's test data takes the size that a scale gives before it is rounded.
+        return to > 1 ? x * (from - 1) / ((axis.by_scale ? from * axis.scale : to) - 1) : 0;
       case kAsymmetric:
         return x / axis.scale;
       case kHalfPixelForNearest:

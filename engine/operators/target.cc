@@ -3,9 +3,12 @@
 #include <cstdlib>
 
 #include "base/status.h"
+#include "engine/operators/plugins.h"
 #include "kernels/words/tile.h"
 
 namespace ragtime {
+
+bool Target::HasPlugin(std::string_view op) const { return plugins != nullptr && plugins->Has(op); }
 
 bool Target::HasBfloats() const {
   return !kernels::WordTiles(isa, kernels::Element::kBfloats).empty();

@@ -16,7 +16,7 @@
 namespace ragtime {
 namespace {
 
-constexpr const char* kWindows = "Conv ConvTranspose MaxPool AveragePool";
+constexpr const char* kWindows = "Conv ConvTranspose MaxPool AveragePool LpPool";
 constexpr const char* kNorms = "BatchNormalization InstanceNormalization GroupNormalization";
 constexpr const char* kReductions = "ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum";
 
@@ -25,7 +25,7 @@ class Mover {
   explicit Mover(Graph& graph) : graph_(graph) {}
 
   void Visit(Node node) {
-    const bool follows = made_.contains(node.inputs[0]);
+    const bool follows = made_.contains(node.input(0));
     if (!graph_.fact(node.outputs[0]).has_rank) return graph_.nodes.push_back(std::move(node));
     if (node.op == ops::kIntegerConv || node.op == ops::kBinaryConv)
       already_last_.insert(node.outputs[0]);

@@ -53,7 +53,8 @@ class Matcher {
 
 // Elementwise operators. The first kind's other inputs are scalars.
 inline constexpr std::string_view kOfFirstInput =
-    "Abs Cast Clip Erf Exp Gelu HardSigmoid HardSwish LeakyRelu Log Neg Not Reciprocal Relu "
+    "Abs Cast Ceil Celu Clip Elu Erf Exp Floor Mish Round Selu Softplus Softsign "
+    "Gelu HardSigmoid HardSwish LeakyRelu Log Neg Not Reciprocal Relu "
     "Sigmoid "
     "Sign Sqrt Swish Tanh";
 inline constexpr std::string_view kBroadcasting =

@@ -45,9 +45,10 @@ void MergeSmallConstants(const Graph& graph, Redirects& redirects) {
 }
 
 bool IsIdentity(const Graph& graph, const Node& node) {
+  if (node.input(0) == kNoValue) return false;
   const Fact& from = graph.fact(node.inputs[0]);
   const Fact& to = graph.fact(node.outputs[0]);
-  if (node.op == "Cast" || node.op == "CastLike") return from.dtype == to.dtype;
+  if (node.op == "Cast") return from.dtype == to.dtype;
   if (node.op == "Reshape") return to.has_rank && from.shape == to.shape;
   if (node.op == "Transpose") {
     return to.has_rank && std::ranges::is_sorted(node.Get("perm", Shape())) &&

@@ -61,7 +61,10 @@ class Job {
   void MarkStarted() { started_ = Clock::now(); }
   // Takes one item's results, one for each requested output.
   void Deliver(int item, std::vector<Tensor> results);
-  void Fail(absl::Status status) { Answer(std::move(status)); }
+  void Fail(absl::Status status) {
+    Answer(std::move(status));
+    budget_->Abandon();
+  }
 
  private:
   void Answer(absl::StatusOr<Results> answer);

@@ -18,11 +18,16 @@ class MemoryBudget {
 
   int64_t used() const { return used_; }
 
+  // Tells a computation that could go on for long that nobody waits for it.
+  void Abandon() { abandoned_ = true; }
+  bool abandoned() const { return abandoned_; }
+
  private:
   friend class Charge;
 
   const int64_t limit_;
   std::atomic<int64_t> used_ = 0;
+  std::atomic<bool> abandoned_ = false;
 };
 
 // Holds bytes of a budget until it is destroyed.

@@ -8,12 +8,12 @@ DOMAINS = dict.fromkeys(
     ["BinaryConvolve", "ToSequence", "ToSequenceLike", "UnpackSequence"], "ai.ragtime"
 )
 DOMAINS["BipolarQuant"] = "qonnx.custom_op.general"
-DOMAINS["QLinearWhere"] = "com.microsoft"
+DOMAINS["Delta"] = "com.example"
 
 
 class Graph:
-    def __init__(self, opset=21, seed=0):
-        self.opset = opset
+    def __init__(self, opset=21, seed=0, prefix=""):
+        self.opset, self.prefix, self.subgraphs = opset, prefix, 0
         self.random = np.random.default_rng(seed)
         self.proto = helper.make_graph([], "graph", [], [])
 
@@ -31,7 +31,7 @@ class Graph:
     def constant(self, value, name=None):
         """Python's floats become FP32."""
         array = np.asarray(value, np.float32 if type(value) is float else None)
-        name = name or f"constant{len(self.proto.initializer)}"
+        name = name or f"{self.prefix}constant{len(self.proto.initializer)}"
         self.proto.initializer.append(numpy_helper.from_array(array, name))
         return name
 
@@ -44,12 +44,21 @@ class Graph:
             each if isinstance(each, str) else "" if each is None else self.constant(each)
             for each in inputs
         ]
-        name = f"{op}{len(self.proto.node)}"
+        domain, _, op = op.rpartition(".")
+        name = f"{self.prefix}{op}{len(self.proto.node)}"
         results = [f"{name}.{index}" for index in range(outputs)]
-        if op in DOMAINS:
-            attributes["domain"] = DOMAINS[op]
+        attributes.setdefault("domain", DOMAINS.get(op, domain))
         self.proto.node.append(helper.make_node(op, names, results, name, **attributes))
         return results[0] if outputs == 1 else results
+
+    def subgraph(self, inputs, build):
+        """An input has a type and a shape. `build` takes the subgraph and them to its outputs."""
+        self.subgraphs += 1
+        inner = Graph(self.opset, self.subgraphs, f"{self.prefix}{self.subgraphs}/")
+        names = [inner.input(inner.prefix + name, *kind) for name, kind in inputs.items()]
+        for index, value in enumerate(build(inner, *names)):
+            inner.output(f"{inner.prefix}y{index}", value)
+        return inner.proto
 
     def __getattr__(self, op):
         return lambda *inputs, **attributes: self.node(op, *inputs, **attributes)

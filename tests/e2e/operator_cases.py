@@ -228,7 +228,7 @@ def quantizing():
         yield Case("DynamicQuantizeLinear", each, outputs=3)
     a, b = positive(2, 6, 19, dtype="uint8"), positive(6, 1, dtype="uint8")
     codings = [(np.float32(scale), np.uint8(zero)) for scale, zero in [(0.5, 3), (2, 0), (0.25, 9)]]
-    yield Case("QLinearWhere", x > 0, a, *codings[0], b, *codings[1], *codings[2])
+    yield Case("com.microsoft.QLinearWhere", x > 0, a, *codings[0], b, *codings[1], *codings[2])
     for dtype in ("float32", "float64", "int32"):
         yield Case("Sign", values(3, 19, dtype=dtype).round())
 

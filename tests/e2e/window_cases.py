@@ -124,7 +124,9 @@ def resampling():
     ]
     for mode, mapping in product(["nearest", "linear", "cubic"], mappings):
         options = {"mode": mode, "coordinate_transformation_mode": mapping}
-        yield Case("Resize", x, None, np.float32([1, 1, 2, 0.7]), **options)
+        # Between corners, ONNX Runtime and ONNX's test data agree only if the size is whole.
+        scale = 0.6 if mapping == "align_corners" else 0.7
+        yield Case("Resize", x, None, np.float32([1, 1, 2, scale]), **options)
         yield Case(
             "Resize",
             x,

@@ -1,6 +1,7 @@
-// MaxPool and AveragePool.
+// MaxPool, AveragePool and LpPool.
 
 #include <algorithm>
+#include <cmath>
 
 #include "engine/operators/layout_aware.h"
 #include "engine/operators/spatial/channels_first.h"
@@ -164,6 +165,30 @@ class AveragePool : public Pool {
   const bool counts_padding_;
 };
 
+class LpPool : public Pool {
+ public:
+  explicit LpPool(NodeReader& node) : Pool(node), p_(node.Int("p", 2)) {
+    if (p_ < 1) node.Fail(Invalid("p must be positive"));
+  }
+
+ private:
+  void Run(Call& call, const Windows& windows, int64_t begin, int64_t end) const override {
+    const int64_t channels = call.output().shape().back();
+    Dispatch<kFloats>(call.input(0).dtype(), [&]<typename T>(T zero) {
+      const auto p = static_cast<T>(p_);
+      FoldWindows(call, windows, begin, end, zero,
+                  [p](T sum, T x) { return sum + std::pow(std::abs(x), p); });
+      T* sums = call.output().mutable_data<T>();
+      for (int64_t i = begin * channels; i < end * channels; ++i)
+        sums[i] = std::pow(sums[i], 1 / p);
+    });
+  }
+
+  const int64_t p_;
+};
+
+template Factory Make<LpPool>;
+template Factory Make<ChannelsFirst<LpPool>>;
 template Factory Make<MaxPool>;
 template Factory Make<AveragePool>;
 template Factory Make<ChannelsFirst<MaxPool>>;

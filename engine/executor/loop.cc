@@ -1,0 +1,216 @@
+#include <algorithm>
+#include <cstring>
+
+#include "engine/executor/subplan.h"
+#include "engine/operators/axes.h"
+#include "engine/operators/define.h"
+
+namespace ragtime::ops {
+namespace {
+
+// For one item, with the turns of the loops inside.
+constexpr int64_t kMostTurns = 1'000'000;
+
+// What one item's turns have added to an output.
+class Pile {
+ public:
+  absl::Status Add(const Tensor& layer, Arena& arena, const std::shared_ptr<MemoryBudget>& budget) {
+    if (count_ > 0 && layer.shape() != shape_) {
+      return Invalid("a turn adds shape {} to an output that has had {}", ToString(layer.shape()),
+                     ToString(shape_));
+    }
+    shape_ = layer.shape();
+    if (!room_.present() || count_ == room_.shape()[0]) {
+      RAGTIME_ASSIGN_OR_RETURN(
+          Tensor larger,
+          Tensor::Allocate(layer.dtype(), {2 * count_ + 1, layer.size()}, arena, budget));
+      if (count_ > 0) std::memcpy(larger.mutable_data(), room_.data(), room_.byte_size());
+      room_ = std::move(larger);
+    }
+    std::memcpy(room_.mutable_data() + count_++ * layer.byte_size(), layer.data(),
+                layer.byte_size());
+    return absl::OkStatus();
+  }
+
+  // If there is no layer, `foresee` tells what one would have been.
+  Tensor Whole(absl::FunctionRef<Fact()> foresee) const {
+    Shape shape = {count_};
+    shape.insert(shape.end(), shape_.begin(), shape_.end());
+    if (count_ > 0) return room_.Reshaped(shape);
+    const Fact layer = foresee();
+    for (const Dim& size : layer.shape) shape.push_back(size.is_number() ? size.number() : 0);
+    return {layer.dtype, shape, Buffer::Adopt("")};
+  }
+
+ private:
+  Shape shape_;
+  int64_t count_ = 0;
+  Tensor room_;
+};
+
+}  // namespace
+
+// The items that are still going take each turn together.
+class Loop : public ControlFlow {
+ public:
+  explicit Loop(NodeReader& node)
+      : body_(node.Require<std::shared_ptr<const Subplan>>("body")),
+        carried_(static_cast<int>(body_->carried)) {
+    for (int i = kGoing; i < kCarried + carried_; ++i) {
+      const DType taken = BodyInput(i).dtype, returned = BodyOutput(i - kCarried).dtype;
+      if (taken != returned)
+        node.Fail(Invalid("its body takes input {} as {}, but returns it as {}", i,
+                          DTypeName(taken), DTypeName(returned)));
+    }
+  }
+
+  DType OutputType(Facts /*in*/, int output) const override { return BodyOutput(output).dtype; }
+
+  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+    FactList state = FirstTurn(in);
+    const std::optional<std::vector<Fact>> results = Settle(state);
+    for (int i = 0; i < std::ssize(out); ++i) {
+      const Fact& fact = i < carried_ ? state[kCarried + i]
+                         : results    ? (*results)[1 + i]
+                                      : BodyOutput(i);
+      out[i].has_rank = fact.has_rank && (i >= carried_ || BodyInput(kCarried + i).has_rank);
+      if (!out[i].has_rank) continue;
+      if (i >= carried_) out[i].shape = {Turns(in)};
+      for (const Dim& size : fact.shape)
+        out[i].shape.push_back(results || (i >= carried_ && size.is_number()) ? size
+                                                                              : Dim::Unknown());
+    }
+    return absl::OkStatus();
+  }
+
+  Outputs Run(Layout& layout, const Operands& inputs, size_t count, Arena& arena,
+              Parallel& parallel) const override {
+    std::vector<int> going = layout.LiveItems();
+    std::vector<State> states(layout.size());
+    Layout counted = layout;
+    for (const int item : going) {
+      counted.CountTurns(item);
+      counted.FailUnlessOk(item, Start(inputs, item, count, states[item]));
+    }
+
+    for (int64_t turn = 0;; ++turn) {
+      std::erase_if(going, [&](int item) {
+        return !counted.live(item) || !states[item].going || turn >= states[item].turns;
+      });
+      if (going.empty()) break;
+      const Tensor number = Tensor::Of<int64_t>({}, {turn}), yes = Tensor::Of<bool>({}, {true});
+      const std::vector<Ragged> results =
+          body_->Run(counted, going, arena, parallel, [&](int item, int input) -> const Tensor& {
+            if (input < kCarried) return input == kTurn ? number : yes;
+            return input < kCarried + carried_ ? states[item].carried[input - kCarried]
+                                               : *inputs[input].Of(item);
+          });
+      for (size_t i = 0; i < going.size(); ++i) {
+        if (counted.live(going[i]))
+          counted.FailUnlessOk(
+              going[i], Advance(results, i, counted.item(going[i]), arena, states[going[i]]));
+      }
+    }
+
+    Outputs outputs(count, Ragged(layout.size()));
+    for (const int item : layout.LiveItems()) {
+      layout.FailUnlessOk(item, counted.status(item));
+      for (int j = 0; layout.live(item) && j < std::ssize(outputs); ++j) {
+        const auto layer = [&] {
+          return body_->Infer(FirstTurn(FactsOf(TensorsOf(inputs, item))))[1 + j];
+        };
+        outputs[j][item] =
+            j < carried_ ? states[item].carried[j] : states[item].piles[j - carried_].Whole(layer);
+      }
+    }
+    for (Ragged& output : outputs) output = Pack(layout, output, arena);
+    return outputs;
+  }
+
+ private:
+  enum Input { kTurn, kGoing, kCarried };
+
+  struct State {
+    int64_t turns = std::numeric_limits<int64_t>::max();
+    bool going = true;
+    std::vector<Tensor> carried;
+    std::vector<Pile> piles;
+  };
+
+  const Fact& BodyInput(int i) const { return body_->plan->fact(body_->plan->inputs()[i]); }
+  // Counted as the node's, so that the condition is -1.
+  const Fact& BodyOutput(int i) const { return body_->plan->fact(body_->plan->outputs()[1 + i]); }
+
+  FactList FirstTurn(Facts in) const {
+    FactList first(in.begin(), in.end());
+    for (const int i : {kTurn, kGoing}) first[i] = BodyInput(i);
+    return first;
+  }
+
+  // Forgets the carried sizes that a turn changes, until one changes no more, and returns the
+  // body's results then. Loops within would multiply the tries.
+  std::optional<std::vector<Fact>> Settle(FactList& state) const {
+    for (int tries = body_->depth <= 2 ? 3 : 1; tries > 0; --tries) {
+      std::vector<Fact> results = body_->Infer(state);
+      bool steady = true;
+      for (int i = 0; i < carried_; ++i) {
+        Dims& shape = state[kCarried + i].shape;
+        const Fact& next = results[1 + i];
+        if (!next.has_rank || next.shape.size() != shape.size()) return std::nullopt;
+        for (int axis = 0; axis < next.rank(); ++axis) {
+          if (shape[axis].is_unknown() || shape[axis] == next.shape[axis]) continue;
+          shape[axis] = Dim::Unknown(shape[axis].sources() | Dim::kData);
+          steady = false;
+        }
+      }
+      if (steady) return results;
+    }
+    return std::nullopt;
+  }
+
+  Dim Turns(Facts in) const {
+    const bool never_stops_early =
+        !in[kGoing].present() && body_->plan->outputs()[0] == body_->plan->inputs()[kGoing];
+    const Dims turns = in[kTurn].Elements().value_or(Dims());
+    return never_stops_early && turns.size() == 1 && turns[0].is_size() ? turns[0] : Dim::Unknown();
+  }
+
+  absl::Status Start(const Operands& inputs, int item, size_t outputs, State& state) const {
+    for (const int i : {kTurn, kGoing}) {
+      const Tensor* given = inputs[i].Of(item);
+      if (given == nullptr) continue;
+      RAGTIME_RETURN_IF_ERROR(
+          CheckScalar(Fact::Of(*given), i == kTurn ? "the count of turns" : "the condition"));
+      i == kTurn ? void(state.turns = given->IntAt(0)) : void(state.going = given->IntAt(0) != 0);
+    }
+    for (int i = 0; i < carried_; ++i) state.carried.push_back(*inputs[kCarried + i].Of(item));
+    state.piles.resize(std::max<int64_t>(static_cast<int64_t>(outputs) - carried_, 0));
+    return absl::OkStatus();
+  }
+
+  absl::Status Advance(const std::vector<Ragged>& results, size_t place, const Layout::Item& item,
+                       Arena& arena, State& state) const {
+    if (item.owner != nullptr && item.owner->abandoned()) return absl::CancelledError();
+    if (++*item.turns > kMostTurns) return Exhausted("it has not ended after {} turns", kMostTurns);
+    RAGTIME_RETURN_IF_ERROR(CheckScalar(Fact::Of(results[0][place]), "the condition"));
+    state.going = results[0][place].IntAt(0) != 0;
+    for (int i = 0; i < carried_; ++i) {
+      const Tensor& next = state.carried[i] = results[1 + i][place];
+      const Fact& taken = BodyInput(kCarried + i);
+      if (taken.has_rank && taken.rank() != next.rank())
+        return Invalid("what it carries goes from {} axes to {}", taken.rank(), next.rank());
+    }
+    for (size_t i = 0; i < state.piles.size(); ++i) {
+      RAGTIME_RETURN_IF_ERROR(
+          state.piles[i].Add(results[1 + carried_ + i][place], arena, item.owner));
+    }
+    return absl::OkStatus();
+  }
+
+  const std::shared_ptr<const Subplan> body_;
+  const int carried_;
+};
+
+template Factory Make<Loop>;
+
+}  // namespace ragtime::ops

@@ -1,0 +1,44 @@
+// Operators that run plans of their own.
+
+#ifndef RAGTIME_ENGINE_EXECUTOR_SUBPLAN_H_
+#define RAGTIME_ENGINE_EXECUTOR_SUBPLAN_H_
+
+#include <vector>
+
+#include "engine/executor/plan.h"
+#include "engine/executor/stage.h"
+
+namespace ragtime {
+
+// A subgraph, made ready to run.
+struct Subplan {
+  // The outputs' facts for the node's, in the node's own symbols. The plan must be there.
+  std::vector<Fact> Infer(Facts in) const;
+
+  // Runs some of a layout's items together, and fails those that fail. `input_of` counts the node's
+  // inputs. Returns each of the plan's outputs, with a tensor for each of `items`, in no one
+  // buffer.
+  std::vector<Ragged> Run(Layout& layout, absl::Span<const int> items, Arena& arena,
+                          Parallel& parallel,
+                          absl::FunctionRef<const Tensor&(int item, int input)> input_of) const;
+
+  absl::StatusOr<Plan> plan;  // A branch that makes no sense fails the items that take it.
+  std::vector<int> inputs;    // Which of the node's inputs each of the plan's stands for.
+  int64_t carried = 0;        // The values that go from one turn of a loop to the next.
+  int depth = 0;              // Of the subgraphs within it.
+};
+
+// The executor hands these a whole step.
+class ControlFlow : public Operator {
+ public:
+  virtual Outputs Run(Layout& layout, const Operands& inputs, size_t outputs, Arena& arena,
+                      Parallel& parallel) const = 0;
+
+  absl::Status Compute(Call& /*call*/) const final {
+    return absl::InternalError("control flow needs the executor");
+  }
+};
+
+}  // namespace ragtime
+
+#endif  // RAGTIME_ENGINE_EXECUTOR_SUBPLAN_H_

@@ -1,0 +1,67 @@
+// Windows, STFT, and a convolution that carries its past.
+
+#include <numbers>
+
+#include "engine/lowering/expansion.h"
+
+namespace ragtime {
+namespace {
+
+// The sum of terms[k] * cos(k * angle), as the angle goes once around.
+void CosineWindow(Expansion& e, std::initializer_list<double> terms) {
+  const ValueId steps = e.Cast(e.Iota(e.input(0)), DType::kFloat64);
+  const ValueId period = e("Sub", {e.Cast(e.input(0), DType::kFloat64),
+                                   e.Like(e.reader().Flag("periodic", true) ? 0 : 1, steps)});
+  ValueId sum = kNoValue;
+  for (double turns = 0; const double term : terms) {
+    const ValueId angles =
+        e("Div", {e("Mul", {steps, e.Like(2 * std::numbers::pi * turns++, steps)}), period});
+    sum = e.Plus(e("Mul", {e("Cos", {angles}), e.Like(term, steps)}), sum);
+  }
+  e.Output(e("Cast", {sum}, {{"to", e.reader().Int("output_datatype", 1)}}));
+}
+
+void BlackmanWindow(Expansion& e) { CosineWindow(e, {0.42, -0.5, 0.08}); }
+void HammingWindow(Expansion& e) { CosineWindow(e, {25.0 / 46, -21.0 / 46}); }
+void HannWindow(Expansion& e) { CosineWindow(e, {0.5, -0.5}); }
+
+void STFT(Expansion& e) {
+  const ValueId signal = e.RankOf(e.input(0)) == 2 ? e.Unsqueeze(e.input(0), {2}) : e.input(0);
+  if (!e.has_input(2) && !e.has_input(3))
+    return e.Fail(Invalid("it needs a window or a frame_length"));
+  const ValueId hop = e.Cast(e.input(1), DType::kInt64);
+  const ValueId length = e.has_input(3) ? e.Cast(e.input(3), DType::kInt64) : e.Size(e.input(2), 0);
+  const ValueId count = e("Div", {e("Add", {e("Sub", {e.Size(signal, 1), length}), hop}), hop});
+  const ValueId places = e("Add", {e("Mul", {e.Iota(count, 1), hop}), e.Iota(length)});
+  ValueId frames = e("Gather", {signal, places}, {{"axis", int64_t{1}}});
+  if (e.has_input(2)) frames = e("Mul", {frames, e.Unsqueeze(e.input(2), {1})});
+  e.Output(e("DFT", {frames}, {{"onesided", e.reader().Int("onesided", 1)}}));
+}
+
+void CausalConvWithState(Expansion& e) {
+  const Fact weights = e.fact(e.input(1));
+  if (weights.rank() != 3 || !weights.StaticShape())
+    return e.Fail(Invalid("its weights need three axes, with sizes that are known at load"));
+  const int64_t past = weights.shape[2].number() - 1;
+  const ValueId all = e.has_input(3) ? e.Concat({e.input(3), e.input(0)}, 2)
+                                     : e("Pad", {e.input(0), e.List({0, 0, past, 0, 0, 0})});
+  const ValueId y =
+      e("Conv", {all, e.input(1), e.input(2)}, {{"group", weights.shape[0].number()}});
+  e.Output(e.reader().Choice<int>("activation", {"none", "silu", "swish"}) > 0 ? e("Swish", {y})
+                                                                               : y);
+  e.Output(e.Slice(all, 2, past > 0 ? -past : kMaxElements), 1);
+}
+
+constexpr Lowering kTable[] = {
+    {"BlackmanWindow", BlackmanWindow, 1},
+    {"CausalConvWithState", CausalConvWithState, 2, 4, 2},
+    {"HammingWindow", HammingWindow, 1},
+    {"HannWindow", HannWindow, 1},
+    {"STFT", STFT, 2, 4},
+};
+
+}  // namespace
+
+constexpr Lowerings kSignalLowerings = kTable;
+
+}  // namespace ragtime

@@ -1,0 +1,150 @@
+#include "engine/lowering/subgraphs.h"
+
+#include <algorithm>
+
+#include "base/status.h"
+#include "engine/executor/subplan.h"
+#include "engine/operators/evaluate.h"
+
+namespace ragtime {
+namespace {
+
+using Subgraph = std::shared_ptr<const Graph>;
+
+Subgraph SubgraphOf(const Node& node, const char* name) { return node.Get(name, Subgraph()); }
+
+int DepthWithin(const Graph& graph) {
+  int depth = 0;
+  for (const Node& node : graph.nodes) {
+    for (const auto& [name, attribute] : node.attributes) {
+      if (const auto* inner = std::get_if<Subgraph>(&attribute))
+        depth = std::max(depth, 1 + DepthWithin(**inner));
+    }
+  }
+  return depth;
+}
+
+// An If's captures come after its condition, those of the else branch first.
+size_t FirstInputOf(const Node& node, bool then) {
+  return 1 + (then ? SubgraphOf(node, "else_branch")->captures : 0);
+}
+
+// Has the inputs of `inner` stand for those of `node`, from `first` on.
+Subplan Bind(const Graph& graph, const Node& node, size_t first, Graph& inner) {
+  Subplan subplan;
+  const size_t own = inner.inputs.size() - inner.captures;
+  subplan.carried = static_cast<int64_t>(own) - 2;
+  subplan.depth = DepthWithin(inner);
+  for (size_t i = 0; const Graph::Input& input : std::exchange(inner.inputs, {})) {
+    const size_t place = i++;
+    Value& value = inner.values[input.value];
+    if (place < 2 && place < own) {  // A loop's turn, and whether it goes on.
+      value.fact = {.dtype = place == 0 ? DType::kInt64 : DType::kBool};
+    } else if (const Value& outer = graph.values[node.inputs[first + place]];
+               place >= own && outer.constant) {
+      value = outer;
+      continue;
+    } else if (std::optional<Tensor> sizes =
+                   place >= own ? TensorFromContents(outer.fact) : std::nullopt) {
+      value.SetConstant(*std::move(sizes));
+      continue;
+    } else {
+      value.fact = {
+          .dtype = outer.fact.dtype, .has_rank = outer.fact.has_rank, .shape = outer.fact.shape};
+      // What a loop carries may change its sizes.
+      if (place < own) std::ranges::fill(value.fact.shape, Dim::Unknown());
+    }
+    inner.inputs.push_back(input);
+    subplan.inputs.push_back(static_cast<int>(first + place));
+  }
+  inner.captures = 0;
+  return subplan;
+}
+
+}  // namespace
+
+absl::Status CheckSubgraphs(const Graph& graph, const Node& node) {
+  const auto own_inputs = [](const Subgraph& inner) {
+    return std::ssize(inner->inputs) - inner->captures;
+  };
+  bool fits = false;
+  size_t optional = 0;
+  if (node.op == "If") {
+    const Subgraph then = SubgraphOf(node, "then_branch"),
+                   otherwise = SubgraphOf(node, "else_branch");
+    const auto is_branch = [&](const Subgraph& inner) {
+      return inner != nullptr && own_inputs(inner) == 0 &&
+             inner->outputs.size() >= node.outputs.size();
+    };
+    fits = node.attributes.size() == 2 && is_branch(then) && is_branch(otherwise) &&
+           node.inputs.size() == FirstInputOf(node, true) + then->captures;
+  } else if (const Subgraph body = SubgraphOf(node, "body")) {
+    optional = 2;
+    fits = node.attributes.size() == 1 && own_inputs(body) >= 2 &&
+           node.inputs.size() == body->inputs.size() &&
+           std::ssize(body->outputs) >= own_inputs(body) - 1 &&
+           body->outputs.size() > node.outputs.size();
+  }
+  if (!fits || node.outputs.empty() ||
+      std::count(node.inputs.begin() + static_cast<ptrdiff_t>(optional), node.inputs.end(),
+                 kNoValue) > 0) {
+    return Invalid("its inputs, outputs and attributes do not match its subgraphs");
+  }
+  const auto is = [&](size_t i, DType dtype) {
+    return node.inputs[i] == kNoValue || graph.fact(node.inputs[i]).dtype == dtype;
+  };
+  if (node.op == "If" ? is(0, DType::kBool) : is(0, DType::kInt64) && is(1, DType::kBool))
+    return absl::OkStatus();
+  return Invalid("a condition must be BOOL, and a count of turns INT64");
+}
+
+std::optional<std::vector<Node>> InlineTakenBranch(Graph& graph, const Node& node) {
+  const std::optional<Shape> condition =
+      node.op == "If" ? graph.fact(node.inputs[0]).StaticElements() : std::nullopt;
+  if (!condition || condition->size() != 1) return std::nullopt;
+  const bool then = (*condition)[0] != 0;
+  const Subgraph branch = SubgraphOf(node, then ? "then_branch" : "else_branch");
+
+  std::vector<ValueId> ids;
+  for (const Value& value : branch->values) {
+    ids.push_back(static_cast<ValueId>(graph.values.size()));
+    graph.values.push_back(value);
+  }
+  for (size_t i = 0; i < branch->inputs.size(); ++i)
+    ids[branch->inputs[i].value] = node.inputs[FirstInputOf(node, then) + i];
+  std::vector<Node> nodes = branch->nodes;
+  for (Node& inner : nodes) {
+    for (std::vector<ValueId>* list : {&inner.inputs, &inner.outputs}) {
+      for (ValueId& id : *list) id = id == kNoValue ? id : ids[id];
+    }
+  }
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    nodes.push_back(
+        {"Identity", node.opset, node.name, {ids[branch->outputs[i].value]}, {node.outputs[i]}});
+  }
+  return nodes;
+}
+
+absl::Status PlanSubgraphs(const Graph& graph, Node& node,
+                           absl::FunctionRef<absl::StatusOr<Plan>(Graph)> compile) {
+  Attributes planned;
+  std::vector<bool> needed(node.inputs.size());
+  for (const auto& [name, attribute] : node.attributes) {
+    Graph inner = *std::get<Subgraph>(attribute);
+    Subplan subplan =
+        Bind(graph, node, name == "body" ? 0 : FirstInputOf(node, name == "then_branch"), inner);
+    subplan.plan = Within(name, compile(std::move(inner)));
+    // Exporters write branches for shapes that cannot come, and those may make no sense.
+    if (name == "body" || !absl::IsInvalidArgument(subplan.plan.status()))
+      RAGTIME_RETURN_IF_ERROR(subplan.plan.status());
+    for (const int input : subplan.inputs) needed[input] = true;
+    planned[name] = std::make_shared<const Subplan>(std::move(subplan));
+  }
+  for (size_t i = 1; i < needed.size(); ++i) {
+    if (!needed[i]) node.inputs[i] = kNoValue;
+  }
+  node.attributes = std::move(planned);
+  return absl::OkStatus();
+}
+
+}  // namespace ragtime
