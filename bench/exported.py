@@ -24,7 +24,9 @@ class Exported(Network):
         def make() -> tuple[Any, dict[str, Any]]:
             random = np.random.default_rng(0)
             example = self.batch([self.request(random, length) for length in (5, 7)])
-            model = getattr(transformers, self._kind).from_pretrained(self._source)
+            # PyTorch cannot export T5's other form of attention.
+            options = {"attn_implementation": "eager"} if self.name == "t5" else {}
+            model = getattr(transformers, self._kind).from_pretrained(self._source, **options)
             return model, {key: torch.from_numpy(array) for key, array in example.items()}
 
         return export_once(self._source, make, has_sequences=not self.fixed_size)

@@ -1,6 +1,7 @@
 // MatMul(Softmax(scale * MatMul(q, k) [+ mask]), v). The scale may sit on the product or on either
 // operand, and PyTorch puts Where(IsNaN(p), 0, p) after the softmax.
 
+#include <algorithm>
 #include <numeric>
 
 #include "engine/operators/axes.h"
@@ -111,6 +112,30 @@ void AbsorbTranspose(const Matcher& match, Node& node) {
 }
 
 }  // namespace
+
+void SumMasks(Graph& graph) {
+  const Matcher match(graph);
+  std::vector<std::pair<ptrdiff_t, Node>> sums;  // Each goes before the node at that place.
+  for (const Node& node : graph.nodes) {
+    const Node* outer = node.op == "Softmax" ? match.SoleProducer(node.inputs[0], "Add") : nullptr;
+    for (int side = 0; outer != nullptr && side < 2; ++side) {
+      const bool is_sum = match.SoleProducer(outer->inputs[side], "Add") != nullptr;
+      const std::optional<Scores> scores =
+          is_sum ? MatchScores(match, outer->inputs[side]) : std::nullopt;
+      if (!scores) continue;
+      const std::vector<ValueId>& inner = match.Producer(outer->inputs[side])->inputs;
+      const ValueId both = graph.AddValue(outer->name + "/masks");
+      const ptrdiff_t place = outer - graph.nodes.data();
+      sums.emplace_back(
+          place,
+          Node{"Add", outer->opset, outer->name, {scores->mask, outer->inputs[1 - side]}, {both}});
+      graph.nodes[place].inputs = {inner[inner[0] == scores->mask ? 1 : 0], both};
+      break;
+    }
+  }
+  std::ranges::sort(sums, std::greater(), &std::pair<ptrdiff_t, Node>::first);
+  for (const auto& [place, sum] : sums) graph.nodes.insert(graph.nodes.begin() + place, sum);
+}
 
 void FuseAttention(Graph& graph) {
   const Matcher match(graph);

@@ -27,9 +27,10 @@ absl::Status Rewrite(Graph& graph, const Target& target) {
     RAGTIME_RETURN_IF_ERROR(run(Folding::kKeepQuantized, {DropIdentities, SinkDequantize}));
     RAGTIME_RETURN_IF_ERROR(run(Folding::kKeepQuantized, {FuseQdqProducts}));
   }
-  RAGTIME_RETURN_IF_ERROR(run(Folding::kAll, {DropIdentities, MergeDuplicates, UnwrapTransposes,
-                                              SimplifyReshapes, FuseLayerNorm, FuseGelu, FuseSwish,
-                                              FuseAttention, FuseBinary, MoveChannelsLast}));
+  RAGTIME_RETURN_IF_ERROR(
+      run(Folding::kAll,
+          {DropIdentities, MergeDuplicates, UnwrapTransposes, SimplifyReshapes, FuseLayerNorm,
+           FuseGelu, FuseSwish, SumMasks, FuseAttention, FuseBinary, MoveChannelsLast}));
   return run(Folding::kAll,
              {MergeTransposes, DropIdentities, FuseIntegerProducts, on_target(FoldThresholds),
               FuseProducts, on_target(FuseQuantize), DropIdentities, MergeDuplicates});

@@ -43,6 +43,8 @@ void FuseLayerNorm(Graph& graph);
 void FuseGelu(Graph& graph);
 void FuseSwish(Graph& graph);
 
+// Adds two masks to each other, and not to attention's scores in turn.
+void SumMasks(Graph& graph);
 // Turns scaled, masked softmax attention, with the transposes around it, into ragtime.Attention.
 void FuseAttention(Graph& graph);
 
