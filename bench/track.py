@@ -16,6 +16,7 @@ from bench.workloads import Workload
 from examples.local_server import BIN
 
 BFLOAT_TOLERANCE = 0.05  # Of the output's range.
+PEER_SECONDS = 40
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,8 @@ class Lap:
     weight_bytes: int = 0
 
 
-def _output_of(*command: str | Path) -> str:
-    return subprocess.check_output(command, text=True, timeout=180)
+def _output_of(*command: str | Path, seconds: float = 180) -> str:
+    return subprocess.check_output(command, text=True, timeout=seconds)
 
 
 def measure_peak() -> dict[str, Any]:
@@ -66,7 +67,11 @@ class Track:
 
     def peer(self, peer: str, mode: str) -> Lap:
         task = (peer, mode, self.workload.name, self.model, self._answers)
-        report = _output_of(sys.executable, "-m", "bench.peers", *task)
+        command = (sys.executable, "-m", "bench.peers", *task)
+        try:
+            report = _output_of(*command, seconds=PEER_SECONDS)
+        except subprocess.TimeoutExpired:  # OpenVINO hangs now and then.
+            report = _output_of(*command)
         if MODES[mode].batch == 1:
             return self._lap(report)
         if not self._error() <= self._tolerance:

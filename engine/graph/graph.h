@@ -48,6 +48,8 @@ struct Node {
 
   // Whether the operator is among these, which have spaces between them.
   bool IsOneOf(std::string_view ops) const;
+  // Whether its outputs depend on nothing but its inputs. A subgraph may draw random numbers.
+  bool IsPure() const { return !IsOneOf("If Loop RandomNormalLike RandomUniformLike"); }
   // Whether a list of integers is absent, or has no other `value`.
   bool HasOnly(std::string_view attribute, int64_t value) const;
 

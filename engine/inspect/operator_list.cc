@@ -30,7 +30,7 @@ std::string ListOperators() {
   for (const auto& [types, ops] : by_types)
     page += fmt::format("| {} | {} |\n", types, absl::StrJoin(ops, ", "));
   page +=
-      "\n## Made of others\n\nThey take the types that their parts do.\n\n| Domain | Operators "
+      "\n## Made of others\n\nThese take the types that their parts do.\n\n| Domain | Operators "
       "|\n|---|---|\n";
   for (const auto& [domain, ops] : by_domain)
     page += fmt::format("| `{}` | {} |\n", domain, absl::StrJoin(ops, ", "));

@@ -99,8 +99,8 @@ struct Lowering {
 
 using Lowerings = absl::Span<const Lowering>;
 extern const Lowerings kAttentionLowerings, kBinaryLowerings, kEinsumLowerings, kImageLowerings,
-    kIndexingLowerings, kQuantizedLowerings, kScanLowerings, kSignalLowerings, kStatisticLowerings,
-    kTransformerLowerings;
+    kIndexingLowerings, kQuantizedLowerings, kRandomLowerings, kScanLowerings, kSignalLowerings,
+    kStatisticLowerings, kTransformerLowerings;
 
 }  // namespace ragtime
 

@@ -134,14 +134,59 @@ void AffineGrid(Expansion& e) {
   e.Output(grid);
 }
 
+// Each tap samples the image where its offsets say. Those samples are the channels of a 1x1 Conv.
+void DeformConv(Expansion& e) {
+  enum Input { kX, kWeights, kOffsets, kBias, kMask };
+  NodeReader& node = e.reader();
+  const ValueId x = e.input(kX), offsets = e.input(kOffsets);
+  const std::optional<Shape> weights = e.fact(e.input(kWeights)).StaticShape();
+  const Shape strides = node.Find<Shape>("strides").value_or(Shape{1, 1}),
+              dilations = node.Find<Shape>("dilations").value_or(Shape{1, 1});
+  const Shape pads = node.Find<Shape>("pads").value_or(Shape(4, 0));
+  if (!weights || weights->size() != 4 || strides.size() != 2 || dilations.size() != 2 ||
+      pads.size() != 4) {
+    return e.Fail(
+        Unsupported("it is supported for two axes, and weights whose sizes are known at load"));
+  }
+  const Shape kernel = {(*weights)[2], (*weights)[3]};
+  if (node.Find<Shape>("kernel_shape").value_or(kernel) != kernel)
+    return e.Fail(Invalid("kernel_shape does not fit its weights"));
+  const ValueId n = e.Size(x, 0), h = e.Size(offsets, 2), w = e.Size(offsets, 3),
+                rest = e.List({-1});
+  const ValueId groups = e.List({node.Int("offset_group", 1)}), planes = e("Mul", {n, groups}),
+                taps = e.List(kernel);
+
+  // [planes, kernel height, kernel width, height, width], from -1 to 1.
+  const auto places = [&](int axis) {
+    const ValueId windows = e("Mul", {e.Iota(axis == 0 ? h : w, 1 - axis), e.Int(strides[axis])});
+    const ValueId within =
+        e("Mul", {e.Iota(e.Int(kernel[axis]), 3 - axis), e.Int(dilations[axis])});
+    const ValueId usual =
+        e.Cast(e("Sub", {e("Add", {windows, within}), e.Int(pads[axis])}), e.fact(x).dtype);
+    const ValueId moves =
+        e("Gather", {Reshaped(e, offsets, {planes, taps, e.List({2}), h, w}), e.Int(axis)},
+          {{"axis", int64_t{3}}});
+    const ValueId half = e("Mul", {e.Cast(e.Size(x, 2 + axis), e.fact(x).dtype), e.Like(0.5, x)});
+    const ValueId centred = e("Add", {e("Add", {usual, moves}), e("Sub", {e.Like(0.5, x), half})});
+    return e.Unsqueeze(e("Div", {centred, half}), {5});
+  };
+  const ValueId grid =
+      Reshaped(e, e.Concat({places(1), places(0)}, 5), {planes, rest, w, e.List({2})});
+  ValueId samples =
+      e("GridSample", {Reshaped(e, x, {planes, rest, e.Size(x, 2), e.Size(x, 3)}), grid});
+  if (e.has_input(kMask))
+    samples = e("Mul", {samples, Reshaped(e, e.input(kMask), {planes, e.List({1}), rest, w})});
+  e.Output(e("Conv",
+             {Reshaped(e, samples, {n, rest, h, w}), e.Reshape(e.input(kWeights), {0, -1, 1, 1}),
+              e.input(kBias)},
+             {{"group", node.Int("group", 1)}}));
+}
+
 constexpr Lowering kTable[] = {
-    {"AffineGrid", AffineGrid, 2},
-    {"CenterCropPad", CenterCropPad, 2},
-    {"DepthToSpace", DepthToSpace, 1},
-    {"GlobalLpPool", GlobalLpPool, 1},
-    {"LRN", LRN, 1},
-    {"MaxUnpool", MaxUnpool, 2, 3},
-    {"SpaceToDepth", SpaceToDepth, 1},
+    {"AffineGrid", AffineGrid, 2},     {"CenterCropPad", CenterCropPad, 2},
+    {"DeformConv", DeformConv, 3, 5},  {"DepthToSpace", DepthToSpace, 1},
+    {"GlobalLpPool", GlobalLpPool, 1}, {"LRN", LRN, 1},
+    {"MaxUnpool", MaxUnpool, 2, 3},    {"SpaceToDepth", SpaceToDepth, 1},
     {"Upsample", Upsample, 1, 2},
 };
 

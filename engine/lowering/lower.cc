@@ -23,8 +23,8 @@ const std::map<std::string_view, Lowering>& AllLowerings() {
     auto* by_name = new std::map<std::string_view, Lowering>;
     for (const Lowerings table :
          {kAttentionLowerings, kBinaryLowerings, kEinsumLowerings, kImageLowerings,
-          kIndexingLowerings, kQuantizedLowerings, kScanLowerings, kSignalLowerings,
-          kStatisticLowerings, kTransformerLowerings}) {
+          kIndexingLowerings, kQuantizedLowerings, kRandomLowerings, kScanLowerings,
+          kSignalLowerings, kStatisticLowerings, kTransformerLowerings}) {
       for (const Lowering& lowering : table) by_name->emplace(lowering.op, lowering);
     }
     return by_name;

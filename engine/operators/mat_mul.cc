@@ -15,7 +15,8 @@ class Multiplier {
  public:
   Multiplier(Call& call, kernels::Isa isa) : call_(call), isa_(isa) {}
 
-  absl::Status Multiply(Matrix<const double> a, Matrix<const double> b, double* output) {
+  template <typename T>
+  absl::Status Multiply(Matrix<const T> a, Matrix<const T> b, T* output) {
     MultiplyInParallel(a, b, nullptr, output, call_.parallel());
     return absl::OkStatus();
   }
@@ -72,13 +73,14 @@ class MatMul : public Operator {
         {BroadcastStrides(batch_of(a), batch_rank), BroadcastStrides(batch_of(b), batch_rank)});
     Multiplier multiplier(call, isa_);
     absl::Status status;
-    Dispatch<kFloats>(a.dtype(), [&]<typename T>(T) {
+    Dispatch<kWideNumbers>(a.dtype(), [&]<typename T>(T) {
       walk.Visit([&](const Walk::Run& run) {
         for (int64_t i = 0; i < run.count && status.ok(); ++i) {
           const T* left = a.data<T>() + (run.offsets[0] + i * run.steps[0]) * rows * depth;
           const T* right = b.data<T>() + (run.offsets[1] + i * run.steps[1]) * depth * columns;
           T* output = call.output().mutable_data<T>() + (run.position + i) * rows * columns;
-          status = multiplier.Multiply({left, rows, depth}, {right, depth, columns}, output);
+          status = multiplier.Multiply(Matrix<const T>{left, rows, depth},
+                                       Matrix<const T>{right, depth, columns}, output);
         }
       });
     });
@@ -145,7 +147,8 @@ class Gemm : public Operator {
     Matrix<const T> b = {stored.data<T>(), stored.shape()[0], stored.shape()[1]};
     if (transpose_b_) b = b.Transposed();
     RAGTIME_RETURN_IF_ERROR(
-        Multiplier(call, isa_).Multiply({a.data<T>(), rows, b.rows}, b, y.mutable_data<T>()));
+        Multiplier(call, isa_)
+            .Multiply(Matrix<const T>{a.data<T>(), rows, b.rows}, b, y.mutable_data<T>()));
 
     const Tensor c = call.has_input(2) && beta_ != 0 ? call.input(2) : Tensor::Of<T>({}, {0});
     Walk(y.shape(), {BroadcastStrides(c.shape(), 2)}).Visit([&](const Walk::Run& run) {

@@ -23,18 +23,4 @@ void RunInParallel(const kernels::Product& product, Parallel& parallel) {
   parallel.For(tiles, cost / tiles, [&](int64_t begin, int64_t end) { product.Run(begin, end); });
 }
 
-void MultiplyInParallel(kernels::Matrix<const double> a, kernels::Matrix<const double> b,
-                        const double* bias, double* output, Parallel& parallel) {
-  parallel.For(a.rows, b.rows * b.columns, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      double* sums = output + i * b.columns;
-      for (int64_t j = 0; j < b.columns; ++j) sums[j] = bias != nullptr ? bias[j] : 0;
-      for (int64_t k = 0; k < b.rows; ++k) {
-        const double factor = a(i, k);
-        for (int64_t j = 0; j < b.columns; ++j) sums[j] += factor * b(k, j);
-      }
-    }
-  });
-}
-
 }  // namespace ragtime::ops

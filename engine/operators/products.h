@@ -6,6 +6,7 @@
 #include "absl/status/statusor.h"
 #include "engine/graph/dim.h"
 #include "engine/operators/parallel.h"
+#include "engine/tensor/dtype.h"
 #include "kernels/product.h"
 
 namespace ragtime::ops {
@@ -15,9 +16,22 @@ absl::StatusOr<Dims> ProductShape(DimSpan a, DimSpan b);
 
 void RunInParallel(const kernels::Product& product, Parallel& parallel);
 
-// output = a * b + bias, in plain C++. The output is dense, and `bias` may be null.
-void MultiplyInParallel(kernels::Matrix<const double> a, kernels::Matrix<const double> b,
-                        const double* bias, double* output, Parallel& parallel);
+// output = a * b + bias, in plain C++. The output is dense, and `bias` may be null. Integers wrap.
+template <typename T>
+void MultiplyInParallel(kernels::Matrix<const T> a, kernels::Matrix<const T> b,
+                        const std::type_identity_t<T>* bias, T* output, Parallel& parallel) {
+  parallel.For(a.rows, b.rows * b.columns, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      T* sums = output + i * b.columns;
+      for (int64_t j = 0; j < b.columns; ++j) sums[j] = bias != nullptr ? bias[j] : 0;
+      for (int64_t k = 0; k < b.rows; ++k) {
+        const Wrapping<T> factor = a(i, k);
+        for (int64_t j = 0; j < b.columns; ++j)
+          sums[j] = static_cast<T>(sums[j] + factor * b(k, j));
+      }
+    }
+  });
+}
 
 }  // namespace ragtime::ops
 

@@ -13,7 +13,7 @@ constexpr int64_t kAlwaysAffordableBytes = 4 << 20;
 absl::StatusOr<std::vector<Tensor>> Fold(const Graph& graph, const Node& node, const Operator& op) {
   std::vector<Tensor> outputs;
   // A constant has no layout, and UnpackSequence needs its input to keep one.
-  if (graph.fact(node.outputs[0]).layout >= kFirstNested || node.IsOneOf("If Loop")) return outputs;
+  if (graph.fact(node.outputs[0]).layout >= kFirstNested || !node.IsPure()) return outputs;
   if (node.outputs.size() == 1) {
     if (auto sizes = TensorFromContents(graph.fact(node.outputs[0]))) return std::vector{*sizes};
   }

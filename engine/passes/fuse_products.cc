@@ -106,7 +106,7 @@ class Fuser {
  private:
   // One that nothing else reads, and that has no activation yet.
   const Node* OpenProduct(ValueId value) const {
-    if (graph_.fact(value).dtype != DType::kFloat32) return nullptr;
+    if (value == kNoValue || graph_.fact(value).dtype != DType::kFloat32) return nullptr;
     for (const char* op : {kLinear, kConv, kConvTranspose, ops::kIntegerLinear, ops::kIntegerConv,
                            ops::kBinaryConv}) {
       const Node* node = match_.SoleProducer(value, op);

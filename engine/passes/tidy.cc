@@ -74,6 +74,7 @@ void MergeDuplicates(Graph& graph) {
   MergeSmallConstants(graph, redirects);
   std::map<std::pair<std::string_view, std::vector<ValueId>>, std::vector<const Node*>> seen;
   redirects.Sweep(graph, [&](const Node& node) {
+    if (!node.IsPure()) return;
     std::vector<const Node*>& alike = seen[{node.op, node.inputs}];
     const auto twin = std::ranges::find_if(alike, [&](const Node* other) {
       return other->attributes == node.attributes && other->outputs.size() == node.outputs.size();

@@ -1,4 +1,5 @@
-/* com.example.Delta: how much each frame of [N, T, C] differs from the one `lag` steps before it. */
+/* com.example.Delta: how much each frame of [N, T, C] differs from the one `lag` steps before it.
+ */
 
 #include <ragtime_plugin.h>
 
@@ -6,7 +7,8 @@ static int64_t Lag(const RagtimeAttribute* attributes) {
   return attributes[0].ints != NULL && attributes[0].count == 1 ? attributes[0].ints[0] : 1;
 }
 
-static const char* Infer(const RagtimeAttribute* attributes, const RagtimeTensor* inputs, RagtimeTensor* outputs) {
+static const char* Infer(const RagtimeAttribute* attributes, const RagtimeTensor* inputs,
+                         RagtimeTensor* outputs) {
   const int64_t steps = inputs[0].shape[1], lag = Lag(attributes);
   if (inputs[0].rank != 3 || lag < 1) return "it needs frames of three axes, and a positive lag";
   if (steps >= 0 && steps < lag) return "there are fewer frames than the lag";
@@ -15,7 +17,8 @@ static const char* Infer(const RagtimeAttribute* attributes, const RagtimeTensor
   return NULL;
 }
 
-static const char* Compute(const RagtimeAttribute* attributes, const RagtimeTensor* inputs, RagtimeTensor* outputs) {
+static const char* Compute(const RagtimeAttribute* attributes, const RagtimeTensor* inputs,
+                           RagtimeTensor* outputs) {
   const int64_t* shape = outputs[0].shape;
   const int64_t size = shape[1] * shape[2], ahead = Lag(attributes) * shape[2];
   const float* from = inputs[0].data;
@@ -28,6 +31,7 @@ static const char* Compute(const RagtimeAttribute* attributes, const RagtimeTens
 
 static const int32_t kOneFloat[] = {1, 0};
 static const char* const kAttributes[] = {"lag", NULL};
-static const RagtimeOperator kDelta = {"com.example", "Delta", kOneFloat, kOneFloat, kAttributes, Infer, Compute};
+static const RagtimeOperator kDelta = {"com.example", "Delta", kOneFloat, kOneFloat,
+                                       kAttributes,   Infer,   Compute};
 
 const RagtimePlugin ragtime_plugin = {RAGTIME_PLUGIN_VERSION, &kDelta, 1};

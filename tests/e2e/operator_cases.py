@@ -196,6 +196,8 @@ def doubles():
         yield Case(op, values(2, 3, 5, dtype=dtype), axis=axis, opset=11)
     for a, b in [((2, 3, 4), (4, 5)), ((4,), (2, 4, 5)), ((2, 0), (0, 3))]:
         yield Case("MatMul", values(*a, dtype="float64"), values(*b, dtype="float64"))
+    for dtype in ("int32", "int64"):
+        yield Case("MatMul", values(2, 3, 4, dtype=dtype), values(4, 5, dtype=dtype))
     operands = [values(*shape, dtype="float64") for shape in [(4, 3), (5, 4), (5,)]]
     yield Case("Gemm", *operands, transA=1, transB=1, alpha=0.5, beta=2.0)
 

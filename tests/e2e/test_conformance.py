@@ -23,7 +23,9 @@ NUMERIC = {*range(TensorProto.FLOAT, TensorProto.UINT64 + 1), TensorProto.BFLOAT
 }
 
 
-def has_plain_tensors(folder):
+def is_deterministic_and_numeric(folder):
+    if "bernoulli" in folder.name or "training_dropout" in folder.name:
+        return False
     graph = onnx.load(folder / "model.onnx").graph
     return all(
         value.type.tensor_type.elem_type in NUMERIC for value in [*graph.input, *graph.output]
@@ -33,7 +35,7 @@ def has_plain_tensors(folder):
 CASES = {
     folder.name.removeprefix("test_"): folder
     for folder in sorted(DATA.iterdir())
-    if has_plain_tensors(folder)
+    if is_deterministic_and_numeric(folder)
 }
 
 

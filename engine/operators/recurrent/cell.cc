@@ -97,8 +97,9 @@ void Cell<T>::Project(const T* packed, const Projection& projection, const T* fr
                    .input_gap = stride - depth},
                   parallel);
   } else {
-    MultiplyInParallel({from, rows, depth, stride}, {packed + offset + columns, depth, columns},
-                       packed + offset, to, parallel);
+    MultiplyInParallel<double>({from, rows, depth, stride},
+                               {packed + offset + columns, depth, columns}, packed + offset, to,
+                               parallel);
   }
 }
 

@@ -1,0 +1,34 @@
+"""Random operators, which are neither folded nor merged."""
+
+import numpy as np
+import pytest
+from ragtime_client import Client
+
+from examples.local_server import LocalServer
+from tests.e2e.graphs import Graph
+
+COUNT = 20_000
+ODDS = np.log(np.float32([[1, 1e-30, 3]]))
+# Each with its mean and its standard deviation.
+DRAWS = {
+    "normal": (lambda g: g.RandomNormal(shape=[COUNT], mean=3.0, scale=2.0), 3, 2),
+    "uniform": (lambda g: g.RandomUniformLike(np.zeros(COUNT), low=1.0, high=7.0), 4, 3**0.5),
+    "two": (lambda g: g.Sub(*(g.RandomUniform(shape=[COUNT]) for _ in range(2))), 0, 6**-0.5),
+    "bernoulli": (lambda g: g.Bernoulli(np.full(COUNT, 0.2, "f"), dtype=7), 0.2, 0.4),
+    "multinomial": (lambda g: g.Multinomial(ODDS, sample_size=COUNT), 1.5, 0.75**0.5),
+    "seeded": (lambda g: g.RandomNormal(shape=[COUNT], seed=1.0), 0, 1),
+}
+
+
+@pytest.mark.parametrize("name", DRAWS)
+def test_each_item_gets_draws_of_its_own(tmp_path, name):
+    build, mean, deviation = DRAWS[name]
+    g = Graph()
+    g.input("unused", "float32", ["n"])
+    with (
+        LocalServer(g.output("y", build(g)).save(tmp_path / "m.onnx")) as server,
+        Client(server.grpc) as client,
+    ):
+        first, second = client.predict("m", [0.0, 0.0])["y"].unpadded()
+    assert np.array_equal(first, second) == (name == "seeded")
+    np.testing.assert_allclose([first.mean(), first.std()], [mean, deviation], atol=deviation / 15)
