@@ -17,7 +17,7 @@ namespace ragtime {
 class Loader {
  public:
   Loader(Shelves shelves, Target target, Repository& repository)
-      : shelves_(std::move(shelves)), target_(target), repository_(repository) {}
+      : shelves_(std::move(shelves)), target_(std::move(target)), repository_(repository) {}
 
   // Finds the start-up set, and makes its names known.
   absl::Status Announce();

@@ -43,6 +43,7 @@ std::vector<Fact> FactsFor(const Model& model, const Dim& length, const Dim& oth
   absl::StatusOr<std::vector<Fact>> facts = Follow(model, length, others, symbols);
   if (facts.ok()) return *std::move(facts);
   std::vector<Fact> general;
+  general.reserve(plan.value_count());
   for (ValueId id = 0; id < plan.value_count(); ++id) general.push_back(plan.fact(id));
   return general;
 }

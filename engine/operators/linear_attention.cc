@@ -26,8 +26,7 @@ class LinearAttention : public Operator {
   }
 
   absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
-    const absl::Status refusal =
-        Invalid("the shapes of its inputs do not fit each other, or its heads");
+    absl::Status refusal = Invalid("the shapes of its inputs do not fit each other, or its heads");
     if (in[kQ].rank() != 3 || in[kV].rank() != 3) return refusal;
     const Dim batch = in[kQ].shape[0], steps = in[kQ].shape[1],
               keys = in[kQ].shape[2] / query_heads_, values = in[kV].shape[2] / heads_;

@@ -148,6 +148,7 @@ class Fuser {
     const Tensor* before =
         fused.inputs[kScales] != kNoValue ? graph_.fact(fused.inputs[kScales]).tensor : nullptr;
     std::vector<float> scales;
+    scales.reserve(factors.size());
     for (const double factor : factors) {
       scales.push_back(static_cast<float>(
           before != nullptr ? factor * before->DoubleAt(std::ssize(scales) % before->size())

@@ -50,7 +50,7 @@ class Quantize : public Halide::Generator<Quantize> {
     Var i("i");
     output(i) = ToByte(strict_float(input(i) / scale), low, high, zero);
     StartAtZero(input, output);
-    Vectorize(Func(output), i, output.dim(0).extent());
+    Vectorize(static_cast<Func>(output), i, output.dim(0).extent());
   }
 };
 
@@ -70,7 +70,7 @@ class Dequantize : public Halide::Generator<Dequantize> {
         select(plain, cast<float>(cast<int32_t>(input(i)) - zero), strict_float(code * scale));
     StartAtZero(input, output);
     Vectorize(output.specialize(plain), i, output.dim(0).extent());
-    Vectorize(Func(output), i, output.dim(0).extent());
+    Vectorize(static_cast<Func>(output), i, output.dim(0).extent());
   }
 };
 
@@ -86,7 +86,7 @@ class ToBfloats : public Halide::Generator<ToBfloats> {
         select((bits & 0x7fffffff) > 0x7f800000, bits | 0x400000, bits + 0x7fff + (bits >> 16 & 1));
     output(column, row) = cast<uint16_t>(rounded >> 16);
     StartAtZero(input, output);
-    Vectorize(Func(output), column, output.dim(0).extent());
+    Vectorize(static_cast<Func>(output), column, output.dim(0).extent());
   }
 };
 

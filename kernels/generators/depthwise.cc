@@ -33,7 +33,7 @@ class Depthwise : public Halide::Generator<Depthwise<kWidth, kStride>> {
     using Halide::TailStrategy;
     constexpr bool kTuned = kWidth > 0;
     Halide::Var c("c"), x("x"), y("y");
-    Halide::RDom tap(0, kTuned ? Expr(kWidth) : weights.dim(1).extent(), 0, weights.dim(2).extent(),
+    Halide::RDom tap(0, kTuned ? Expr{kWidth} : weights.dim(1).extent(), 0, weights.dim(2).extent(),
                      "tap");
     const Expr from = kTuned ? x * kStride + tap.x : x * stride + tap.x * dilation;
 
@@ -59,7 +59,7 @@ class Depthwise : public Halide::Generator<Depthwise<kWidth, kStride>> {
           .specialize(add_residual);
     };
     if (kTuned) {
-      tile(Halide::Func(output), tiling.depthwise_channels, PixelsInTile(tiling));
+      tile(static_cast<Halide::Func>(output), tiling.depthwise_channels, PixelsInTile(tiling));
       prefetched.compute_at(output, pixels);
       sum.compute_at(output, channels).vectorize(c, lanes).unroll(c).unroll(x);
       sum.update()
@@ -73,7 +73,7 @@ class Depthwise : public Halide::Generator<Depthwise<kWidth, kStride>> {
     const Expr all = output.dim(0).extent();
     sum.compute_at(output, channels).update().reorder(c, x, tap.x, tap.y);
     for (const int width : {4 * lanes, lanes}) tile(output.specialize(all >= width), width, 1);
-    tile(Halide::Func(output), 1, 1);
+    tile(static_cast<Halide::Func>(output), 1, 1);
     sum.specialize(all >= lanes).vectorize(c, lanes).unroll(c);
     sum.update().specialize(all >= lanes).vectorize(c, lanes).unroll(c);
   }

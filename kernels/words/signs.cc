@@ -27,7 +27,7 @@ uint32_t BitsWhere(const T* a, const T* b, int64_t count, const Test& test) {
   Quad lanes = {};
 #pragma GCC unroll 8
   for (int i = 0; i < 32; i += 4)
-    lanes |= Quad(test(LoadFour(a + i), LoadFour(b + i))) & Quad{1, 2, 4, 8} << i;
+    lanes |= reinterpret_cast<Quad>(test(LoadFour(a + i), LoadFour(b + i))) & Quad{1, 2, 4, 8} << i;
   lanes |= __builtin_shufflevector(lanes, lanes, 2, 3, 0, 1);
   return lanes[0] | lanes[1];
 }

@@ -66,8 +66,8 @@ class BinaryConv : public NarrowConvolution {
                          words);
   }
 
-  absl::Status Compute(const Filters& filters, Pixels& pixels,
-                       Workspace& workspace) const override {
+  absl::Status Convolve(const Filters& filters, Pixels& pixels,
+                        Workspace& workspace) const override {
     const int64_t channels = filters.channels, words = kernels::SignWords(channels);
     for (Pixels::Part& part : pixels.parts) {
       if (part.x.dtype() == DType::kUint64) continue;
@@ -81,7 +81,7 @@ class BinaryConv : public NarrowConvolution {
                            part.x.mutable_data<kernels::Signs>() + begin * words);
       });
     }
-    return NarrowConvolution::Compute(filters, pixels, workspace);
+    return NarrowConvolution::Convolve(filters, pixels, workspace);
   }
 
   const int zero_sign_;  // 0 keeps the input's zeros.

@@ -102,9 +102,9 @@ class IntegerConv : public NarrowConvolution {
                    place(static_cast<uint8_t*>(pixels.output)));
   }
 
-  absl::Status Compute(const Filters& filters, Pixels& pixels,
-                       Workspace& workspace) const override {
-    if (!IsDepthwise(filters)) return NarrowConvolution::Compute(filters, pixels, workspace);
+  absl::Status Convolve(const Filters& filters, Pixels& pixels,
+                        Workspace& workspace) const override {
+    if (!IsDepthwise(filters)) return NarrowConvolution::Convolve(filters, pixels, workspace);
     RAGTIME_RETURN_IF_ERROR(pixels.RepeatChannels(filters.filters));
     const int64_t channels = filters.columns();
     const auto problem_of = [&](const Pixels::Part& part, int64_t pixel) {

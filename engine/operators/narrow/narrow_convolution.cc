@@ -62,8 +62,8 @@ void NarrowConvolution::Finish(const Filters& filters, const Pixels& pixels,
                  filters.columns()});
 }
 
-absl::Status NarrowConvolution::Compute(const Filters& filters, Pixels& pixels,
-                                        Workspace& workspace) const {
+absl::Status NarrowConvolution::Convolve(const Filters& filters, Pixels& pixels,
+                                         Workspace& workspace) const {
   const Tensor& first = pixels.parts[0].x;
   const int64_t pixel_bytes = first.shape().back() * ElementBytes(first.dtype());
   const int64_t group_bytes = pixel_bytes / filters.groups;
@@ -139,7 +139,7 @@ void NarrowConvolution::Pack(const Filters& filters, Facts in, Tensor& packed) c
 absl::Status NarrowConvolution::Run(const Filters& filters, absl::Span<Call> items,
                                     Workspace& workspace) const {
   return ForEachPixels(filters, items,
-                       [&](Pixels& pixels) { return Compute(filters, pixels, workspace); });
+                       [&](Pixels& pixels) { return Convolve(filters, pixels, workspace); });
 }
 
 }  // namespace ragtime::ops

@@ -43,7 +43,7 @@ class NarrowConvolution : public Convolution {
                       kernels::Matrix<const std::byte> patches, uint32_t* words) const = 0;
   // As it comes, into floats.
   virtual void Finish(const Filters& filters, const Pixels& pixels, const Sums& sums) const;
-  virtual absl::Status Compute(const Filters& filters, Pixels& pixels, Workspace& workspace) const;
+  virtual absl::Status Convolve(const Filters& filters, Pixels& pixels, Workspace& workspace) const;
 
   // The filters of one group, and where their packed form starts.
   template <typename T>

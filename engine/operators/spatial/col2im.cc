@@ -16,9 +16,8 @@ class Col2Im : public Operator {
     const auto is_wrong = [](const Dim& size) {
       return size.is_number() && (size.number() < 1 || size.number() > kMaxElements / 2);
     };
-    const absl::Status refusal =
-        Invalid("columns of shape {} do not fit windows of {} in an image of {}",
-                ToString(in[0].shape), ToString(*kernel), ToString(*image));
+    absl::Status refusal = Invalid("columns of shape {} do not fit windows of {} in an image of {}",
+                                   ToString(in[0].shape), ToString(*kernel), ToString(*image));
     if (in[0].rank() != 3 || std::ranges::any_of(*image, is_wrong) ||
         std::ranges::any_of(*kernel, is_wrong))
       return refusal;

@@ -16,7 +16,7 @@ int64_t FloorDiv(int64_t a, int64_t b) { return (a - (a < 0 ? b - 1 : 0)) / b; }
 Geometry::Geometry(NodeReader& node, Kind kind) : kind_(kind) {
   // The bound keeps every sum and product here within 64 bits.
   const auto read = [&](std::string_view name, int64_t least) {
-    const Shape values = node.Find<Shape>(name).value_or(Shape());
+    Shape values = node.Find<Shape>(name).value_or(Shape());
     if (std::ranges::any_of(values, [&](int64_t v) { return v < least || v > kMaxElements / 2; })) {
       node.Fail(Invalid("{} is {}, but each must be from {} to {}", name, ToString(values), least,
                         kMaxElements / 2));

@@ -95,7 +95,7 @@ class MaxPool : public Pool {
         return FindWinners(call, windows, begin, end, Convert<T>(kLowest));
       // NOLINTNEXTLINE(misc-redundant-expression): unlike isnan and ||, this is vectorised.
       FoldWindows(call, windows, begin, end, Convert<T>(kLowest),
-                  [](T best, T x) { return (x > best) | (x != x) ? x : best; });
+                  [](T best, T x) { return ((x > best) | (x != x)) ? x : best; });
     });
   }
 

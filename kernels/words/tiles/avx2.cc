@@ -8,7 +8,8 @@ namespace {
 // AVX2's product of bytes saturates, so they are widened.
 struct Shorts : TileLoop<Shorts, 8, 6, 2> {
   static Sum Add(Sum sum, const uint32_t* x, Vector w) {
-    sum += Vector(_mm256_madd_epi16(__m256i(Broadcast(*x)), __m256i(w)));
+    sum += reinterpret_cast<Vector>(
+        _mm256_madd_epi16(reinterpret_cast<__m256i>(Broadcast(*x)), reinterpret_cast<__m256i>(w)));
     asm(""
         : "+x"(
             sum));  // Or the compiler would add products to each other, and run out of registers.
@@ -42,14 +43,14 @@ void CountOpposites(const uint16_t* offsets, const int64_t* starts, const __m256
           reinterpret_cast<const __m128i*>(kSignTables.entries + offsets[starts[i / 2]]);
       const __m256i found = _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(*table),
                                                 _mm256_loadu_si256(columns + i % 2));
-      counts[i] += Counts(found);
+      counts[i] += reinterpret_cast<Counts>(found);
       asm("" : "+x"(counts[i]));
     }
   }
   alignas(32) uint64_t bytes[8 * kSpareRows];
 #pragma GCC unroll 8
   for (int i = 0; i < 2 * kSpareRows; ++i)
-    reinterpret_cast<__m256i*>(bytes)[i] = __m256i(counts[i]);
+    reinterpret_cast<__m256i*>(bytes)[i] = reinterpret_cast<__m256i>(counts[i]);
 #pragma GCC unroll 8
   for (int i = 0; i < 8 * kSpareRows; ++i) {
     opposite[i] = _mm256_add_epi32(
@@ -73,8 +74,9 @@ void MultiplySigns(const WordBlock& block) {
     }
     auto* sums = reinterpret_cast<__m256i*>(block.sums + row * kSumsWidth);
     for (int i = 0; i < 8 * kSpareRows; ++i) {
-      _mm256_storeu_si256(sums + i,
-                          __m256i(rows[i / 8 * block.stride] - 2 * Shorts::Vector(opposite[i])));
+      _mm256_storeu_si256(
+          sums + i, reinterpret_cast<__m256i>(rows[i / 8 * block.stride] -
+                                              2 * reinterpret_cast<Shorts::Vector>(opposite[i])));
     }
   }
 }

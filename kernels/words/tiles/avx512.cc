@@ -7,7 +7,8 @@ namespace {
 
 struct Shorts : TileLoop<Shorts, 16, 8, 2> {
   static Sum Add(Sum sum, const uint32_t* x, Vector w) {
-    return sum + Vector(_mm512_madd_epi16(__m512i(Broadcast(*x)), __m512i(w)));
+    return sum + reinterpret_cast<Vector>(_mm512_madd_epi16(
+                     reinterpret_cast<__m512i>(Broadcast(*x)), reinterpret_cast<__m512i>(w)));
   }
 };
 

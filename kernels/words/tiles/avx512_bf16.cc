@@ -7,7 +7,9 @@ namespace {
 
 struct Bfloats : TileLoop<Bfloats, 16, 6, 4> {
   static Sum Add(Sum sum, const uint32_t* x, Vector w) {
-    return Sum(_mm512_dpbf16_ps(__m512(sum), __m512bh(Broadcast(*x)), __m512bh(w)));
+    return reinterpret_cast<Sum>(_mm512_dpbf16_ps(reinterpret_cast<__m512>(sum),
+                                                  reinterpret_cast<__m512bh>(Broadcast(*x)),
+                                                  reinterpret_cast<__m512bh>(w)));
   }
 };
 

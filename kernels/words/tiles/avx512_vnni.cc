@@ -7,7 +7,9 @@ namespace {
 
 struct Bytes : TileLoop<Bytes, 16, 8, 2> {
   static Sum Add(Sum sum, const uint32_t* x, Vector w) {
-    return Sum(_mm512_dpbusd_epi32(__m512i(sum), __m512i(Broadcast(*x)), __m512i(w)));
+    return reinterpret_cast<Sum>(_mm512_dpbusd_epi32(reinterpret_cast<__m512i>(sum),
+                                                     reinterpret_cast<__m512i>(Broadcast(*x)),
+                                                     reinterpret_cast<__m512i>(w)));
   }
 };
 

@@ -7,7 +7,9 @@ namespace {
 
 struct Bytes : TileLoop<Bytes, 8, 6, 2> {
   static Sum Add(Sum sum, const uint32_t* x, Vector w) {
-    return Sum(_mm256_dpbusd_avx_epi32(__m256i(sum), __m256i(Broadcast(*x)), __m256i(w)));
+    return reinterpret_cast<Sum>(_mm256_dpbusd_avx_epi32(reinterpret_cast<__m256i>(sum),
+                                                         reinterpret_cast<__m256i>(Broadcast(*x)),
+                                                         reinterpret_cast<__m256i>(w)));
   }
 };
 

@@ -7,7 +7,9 @@ namespace {
 
 struct Bfloats : TileLoop<Bfloats, 4, 4, 4> {
   static Sum Add(Sum sum, const uint32_t* x, Vector w) {
-    return Sum(vbfdotq_f32(float32x4_t(sum), bfloat16x8_t(Broadcast(*x)), bfloat16x8_t(w)));
+    return reinterpret_cast<Sum>(vbfdotq_f32(reinterpret_cast<float32x4_t>(sum),
+                                             reinterpret_cast<bfloat16x8_t>(Broadcast(*x)),
+                                             reinterpret_cast<bfloat16x8_t>(w)));
   }
 };
 

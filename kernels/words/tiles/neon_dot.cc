@@ -7,7 +7,9 @@ namespace {
 
 struct Bytes : TileLoop<Bytes, 4, 4, 4> {
   static Sum Add(Sum sum, const uint32_t* x, Vector w) {
-    return Sum(vdotq_s32(int32x4_t(sum), int8x16_t(Broadcast(*x)), int8x16_t(w)));
+    return reinterpret_cast<Sum>(vdotq_s32(reinterpret_cast<int32x4_t>(sum),
+                                           reinterpret_cast<int8x16_t>(Broadcast(*x)),
+                                           reinterpret_cast<int8x16_t>(w)));
   }
 };
 

@@ -7,7 +7,8 @@ namespace {
 
 struct Shorts : TileLoop<Shorts, 4, 4, 2> {
   static Sum Add(Sum sum, const uint32_t* x, Vector w) {
-    return sum + Vector(_mm_madd_epi16(__m128i(Broadcast(*x)), __m128i(w)));
+    return sum + reinterpret_cast<Vector>(_mm_madd_epi16(reinterpret_cast<__m128i>(Broadcast(*x)),
+                                                         reinterpret_cast<__m128i>(w)));
   }
 };
 
