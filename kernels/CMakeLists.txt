@@ -1,9 +1,10 @@
 # Each generator is compiled ahead of time, once for each instruction set, into a function
 # ragtime::kernels::<isa>::<generator>. The results need neither libHalide nor Halide's runtime.
 set(generators
-  attention binary depthwise depthwise_3_1 depthwise_3_2 depthwise_5_1 depthwise_5_2 dequantize
-  gates layer_norm lstm_gates product quantize signs softmax sums_to_bytes sums_to_floats
-  thin_product to_bfloats unary)
+  attention binary byte_depthwise byte_depthwise_3_1 byte_depthwise_3_2 depthwise depthwise_3_1
+  depthwise_3_2 depthwise_5_1 depthwise_5_2 dequantize gates layer_norm lstm_gates max_pool product
+  quantize reach signs softmax sums_to_bytes sums_to_floats thin_product to_bfloats unary)
+set(generators_avx512 product_16 product_32 product_48)  # Only its panels have several steps.
 
 set(halide_target_baseline x86-64-linux)
 set(halide_target_avx2 ${halide_target_baseline}-sse41-avx-avx2-fma-f16c)
@@ -69,7 +70,7 @@ foreach(isa IN LISTS instruction_sets)
   target_include_directories(kernel_table_${isa} SYSTEM PRIVATE ${folder})
   target_sources(ragtime_kernels PRIVATE $<TARGET_OBJECTS:kernel_table_${isa}>)
 
-  foreach(generator IN LISTS generators)
+  foreach(generator IN LISTS generators generators_${isa})
     set(stem ${folder}/halide/${generator})
     add_custom_command(
       OUTPUT ${stem}.h ${stem}.o

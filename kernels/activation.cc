@@ -22,16 +22,16 @@ void Activate(Isa isa, const Activation& activation, Matrix<const float> input,
                         View(from, {{columns}, {rows, input.row_stride}}),
                         View(to, {{columns}, {rows, output.row_stride}}));
   };
-  const int width = TilingFor(isa).panel;
+  const int width = TilingFor(isa).column_step();
   const int64_t tail = input.columns % width;
   const int64_t body = input.columns - tail;
   if (body > 0) apply(activation.slopes, input.data, output.data, input.rows, body);
   if (tail == 0) return;
 
-  float slopes[kMaxPanel] = {};
+  float slopes[kCacheLineFloats] = {};
   if (activation.slopes != nullptr) std::copy_n(activation.slopes + body, tail, slopes);
   for (int64_t row = 0; row < input.rows; ++row) {
-    float whole[kMaxPanel] = {};
+    float whole[kCacheLineFloats] = {};
     std::copy_n(&input(row, body), tail, whole);
     apply(slopes, whole, whole, 1, width);
     std::copy_n(whole, tail, &output(row, body));

@@ -21,8 +21,8 @@ enum class UnaryFunction {
   kSwish
 };
 
-// What the 32 bits of a sum of narrow numbers hold. Only integers, however held, take an offset.
-enum class SumKind { kIntegers, kWholeFloats, kFloats };
+// What the 32 bits of a sum of narrow numbers hold. Only integers take an offset.
+enum class SumKind { kIntegers, kFloats };
 
 enum class BinaryFunction { kAdd, kSub, kMul, kDiv };
 

@@ -1,28 +1,11 @@
 #include "kernels/patches.h"
 
 #include <cstdlib>
-#include <cstring>
+
+#include "kernels/copy.h"
 
 namespace ragtime::kernels {
 namespace {
-
-template <int kChunk>
-void CopyInChunks(Matrix<const std::byte> from, std::byte* to, int64_t to_stride) {
-  const int64_t last = from.columns - kChunk;
-  for (int64_t row = 0; row < from.rows; ++row, from.data += from.row_stride, to += to_stride) {
-    for (int64_t at = 0; at < last; at += kChunk) std::memcpy(to + at, from.data + at, kChunk);
-    std::memcpy(to + last, from.data + last, kChunk);
-  }
-}
-
-// The rows of a first layer are a few bytes long, and a call of memcpy would cost more than they.
-void CopyRows(Matrix<const std::byte> from, std::byte* to, int64_t to_stride) {
-  if (from.columns < 8) return CopyInChunks<1>(from, to, to_stride);
-  if (from.columns < 16) return CopyInChunks<8>(from, to, to_stride);
-  if (from.columns <= 128) return CopyInChunks<16>(from, to, to_stride);
-  for (int64_t row = 0; row < from.rows; ++row)
-    std::memcpy(to + row * to_stride, &from(row, 0), from.columns);
-}
 
 // A stretch of one line of the output, of one image.
 void GatherStretch(const Windows& windows, Matrix<const std::byte> image, const std::byte* padding,
@@ -39,8 +22,8 @@ void GatherStretch(const Windows& windows, Matrix<const std::byte> image, const 
         taps = reads && adjacent ? xs.taps.count() : 1;
         const std::byte* from =
             reads ? &image((iz * y.input + iy) * x.input + x.At(xs.first, kx), 0) : padding;
-        CopyRows({from, xs.count, taps * bytes, reads ? x.stride * image.row_stride : 0}, to,
-                 to_stride);
+        CopyRows<std::byte>({from, xs.count, taps * bytes, reads ? x.stride * image.row_stride : 0},
+                            to, to_stride);
       }
     }
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/copy.h"
 #include "kernels/table.h"
 #include "kernels/tiling.h"
 #include "kernels/view.h"
@@ -21,7 +22,7 @@ const float* PanelData(const PackedWeights& weights, int64_t panel) {
   return weights.data + panel * (weights.depth + 1) * TilingFor(weights.isa).panel;
 }
 
-// Tiles of one height, ready to be multiplied by one panel after another.
+// Tiles of one height and width, ready to be multiplied by one panel after another.
 class Strip {
  public:
   // `count` tiles from row `row` on, of a block that has `all` tiles and `first` before these.
@@ -29,9 +30,10 @@ class Strip {
     int64_t row, height, first, count, all;
   };
 
-  Strip(const PackedWeights& weights, Matrix<const float> input, int64_t output_stride, Place place)
-      : product_(TableFor(weights.isa).product),
-        tiling_(TilingFor(weights.isa)),
+  Strip(const PackedWeights& weights, Matrix<const float> input, int64_t width,
+        int64_t output_stride, Place place)
+      : tiling_(TilingFor(weights.isa)),
+        product_(TableFor(weights.isa).products[width / tiling_.column_step() - 1]),
         count_(place.count),
         offset_(place.row * output_stride),
         ahead_(weights.depth * tiling_.panel * place.first / place.all),
@@ -42,12 +44,13 @@ class Strip {
                                       {place.height, input.row_stride},
                                       {place.count, place.height * input.row_stride}}),
         panel_(nullptr, {{tiling_.panel}, {weights.depth + 1, tiling_.panel}}),
-        residual_(nullptr, {{tiling_.panel},
-                            {place.height, output_stride},
-                            {place.count, place.height * output_stride}}),
-        output_(nullptr, {{tiling_.panel},
-                          {place.height, output_stride},
-                          {place.count, place.height * output_stride}}) {}
+        residual_(
+            nullptr,
+            {{width}, {place.height, output_stride}, {place.count, place.height * output_stride}}),
+        output_(
+            nullptr,
+            {{width}, {place.height, output_stride}, {place.count, place.height * output_stride}}) {
+  }
 
   // Prefetches its share of the `next` panel meanwhile. `residual` may be null.
   void Multiply(const float* panel, const float* next, const float* residual,
@@ -59,8 +62,8 @@ class Strip {
   }
 
  private:
-  const decltype(Table::product) product_;
   const Tiling tiling_;
+  const Table::ProductKernel product_;
   const int64_t count_;
   const int64_t offset_;
   const int64_t ahead_;
@@ -71,12 +74,13 @@ class Strip {
   View<3> output_;
 };
 
-// Multiplies rows by `output.columns` worth of whole panels from `panel` on, and prefetches panel
-// `after` at the end. `residual`, unless null, has the strides of `output`.
+// Multiplies rows by `output.columns` worth of whole panels from `panel` on, or of column steps of
+// one, and prefetches panel `after` at the end. `residual`, unless null, has the strides of
+// `output`.
 void MultiplyPanels(const PackedWeights& weights, const Activation& activation,
                     Matrix<const float> input, int64_t panel, int64_t after, const float* residual,
                     Matrix<float> output) {
-  const int64_t width = TilingFor(weights.isa).panel;
+  const int64_t width = std::min<int64_t>(TilingFor(weights.isa).panel, output.columns);
   int64_t column = 0;
   if (const int64_t pairs = output.columns / (2 * width);
       input.rows <= kThinRows && residual == nullptr && pairs > 0) {
@@ -98,9 +102,12 @@ void MultiplyPanels(const PackedWeights& weights, const Activation& activation,
   const int64_t tiles = CeilDiv(input.rows, kTileRows);
   const int64_t low = input.rows / tiles;
   const int64_t tall = input.rows % tiles;
-  Strip strips[] = {
-      {weights, input, output.row_stride, {0, low + 1, 0, tall, tiles}},
-      {weights, input, output.row_stride, {tall * (low + 1), low, tall, tiles - tall, tiles}}};
+  Strip strips[] = {{weights, input, width, output.row_stride, {0, low + 1, 0, tall, tiles}},
+                    {weights,
+                     input,
+                     width,
+                     output.row_stride,
+                     {tall * (low + 1), low, tall, tiles - tall, tiles}}};
   for (; column < output.columns; column += width, ++panel) {
     const float* next = PanelData(weights, column + width < output.columns ? panel + 1 : after);
     for (Strip& strip : strips) {
@@ -112,6 +119,26 @@ void MultiplyPanels(const PackedWeights& weights, const Activation& activation,
     Activate(weights.isa, activation.From(column),
              {output.data + column, output.rows, width, output.row_stride});
   }
+}
+
+// The same for a last panel that ends within a column step, by way of wider copies.
+void MultiplyRagged(const PackedWeights& weights, const Activation& activation,
+                    Matrix<const float> input, int64_t panel, int64_t after, const float* residual,
+                    Matrix<float> output) {
+  const int64_t width = RoundUp(output.columns, TilingFor(weights.isa).column_step());
+  float sums[kMaxBlockRows * kMaxPanel];
+  float addends[kMaxBlockRows * kMaxPanel];
+  if (residual != nullptr) {
+    std::fill_n(addends, output.rows * width, 0.0F);
+    CopyRows<float>({residual, output.rows, output.columns, output.row_stride}, addends, width);
+  }
+  float slopes[kMaxPanel] = {};
+  Activation wider = activation;
+  if (wider.slopes != nullptr)
+    std::copy_n(std::exchange(wider.slopes, slopes), output.columns, slopes);
+  MultiplyPanels(weights, wider, input, panel, after, residual != nullptr ? addends : nullptr,
+                 {sums, output.rows, width});
+  CopyRows<float>({sums, output.rows, output.columns, width}, output.data, output.row_stride);
 }
 
 // Panels [first, last) of one block of rows.
@@ -133,25 +160,11 @@ void RunBlock(const Product& product, int64_t row, int64_t rows, int64_t first, 
   }
   if (whole == last) return;
 
-  // The last, partial panel runs the same code, by way of whole-width copies.
   const int64_t columns = weights.columns % width;
-  const float* residual = at(product.residual, whole);
-  float sums[kMaxBlockRows * kMaxPanel];
-  float addends[kMaxBlockRows * kMaxPanel];
-  if (residual != nullptr) {
-    std::fill_n(addends, rows * width, 0.0F);
-    for (int64_t i = 0; i < rows; ++i)
-      std::copy_n(residual + i * output_stride, columns, addends + i * width);
-  }
-  float slopes[kMaxPanel] = {};
-  Activation activation = product.activation.From(whole * width);
-  if (activation.slopes != nullptr)
-    std::copy_n(std::exchange(activation.slopes, slopes), columns, slopes);
-  MultiplyPanels(weights, activation, input, whole, after, residual != nullptr ? addends : nullptr,
-                 {sums, rows, width});
-  float* output = at(product.output, whole);
-  for (int64_t i = 0; i < rows; ++i)
-    std::copy_n(sums + i * width, columns, output + i * output_stride);
+  const auto multiply =
+      columns % TilingFor(weights.isa).column_step() == 0 ? MultiplyPanels : MultiplyRagged;
+  multiply(weights, product.activation.From(whole * width), input, whole, after,
+           at(product.residual, whole), {at(product.output, whole), rows, columns, output_stride});
 }
 
 }  // namespace

@@ -4,6 +4,9 @@
 
 #include "halide/attention.h"
 #include "halide/binary.h"
+#include "halide/byte_depthwise.h"
+#include "halide/byte_depthwise_3_1.h"
+#include "halide/byte_depthwise_3_2.h"
 #include "halide/depthwise.h"
 #include "halide/depthwise_3_1.h"
 #include "halide/depthwise_3_2.h"
@@ -13,8 +16,10 @@
 #include "halide/gates.h"
 #include "halide/layer_norm.h"
 #include "halide/lstm_gates.h"
+#include "halide/max_pool.h"
 #include "halide/product.h"
 #include "halide/quantize.h"
+#include "halide/reach.h"
 #include "halide/signs.h"
 #include "halide/softmax.h"
 #include "halide/sums_to_bytes.h"
@@ -23,11 +28,41 @@
 #include "halide/to_bfloats.h"
 #include "halide/unary.h"
 
+#if __has_include("halide/product_16.h")
+#include "halide/product_16.h"
+#include "halide/product_32.h"
+#include "halide/product_48.h"
+#define RAGTIME_PRODUCTS product_16, product_32, product_48, product
+#else
+#define RAGTIME_PRODUCTS product
+#endif
+
 namespace ragtime::kernels::RAGTIME_TABLE_ISA {
 
-const Table kTable = {attention,     binary,         depthwise,    depthwise_3_1, depthwise_3_2,
-                      depthwise_5_1, depthwise_5_2,  dequantize,   gates,         layer_norm,
-                      lstm_gates,    product,        quantize,     signs,         softmax,
-                      sums_to_bytes, sums_to_floats, thin_product, to_bfloats,    unary};
+const Table kTable = {attention,
+                      binary,
+                      byte_depthwise,
+                      byte_depthwise_3_1,
+                      byte_depthwise_3_2,
+                      depthwise,
+                      depthwise_3_1,
+                      depthwise_3_2,
+                      depthwise_5_1,
+                      depthwise_5_2,
+                      dequantize,
+                      gates,
+                      layer_norm,
+                      lstm_gates,
+                      max_pool,
+                      {RAGTIME_PRODUCTS},
+                      quantize,
+                      reach,
+                      signs,
+                      softmax,
+                      sums_to_bytes,
+                      sums_to_floats,
+                      thin_product,
+                      to_bfloats,
+                      unary};
 
 }  // namespace ragtime::kernels::RAGTIME_TABLE_ISA

@@ -18,12 +18,17 @@ inline constexpr int kTileRows = 6;
 inline constexpr int kMaxPanel = 64;
 inline constexpr int kThinRows = kTileRows / 2;  // These fit beside two panels.
 
+inline constexpr int kByteDepthwisePixels = 4;
+
 // The units that a recurrent cell's gates handle side by side.
 inline constexpr int kGateLanes = 16;
 
 struct Tiling {
   // In a round: one for every two cache lines of weights, so two tiles can fetch a whole panel.
   constexpr int prefetches() const { return std::max(panel * round / kCacheLineFloats / 2, 1); }
+
+  // The last panel is computed only up to the next multiple of this.
+  constexpr int column_step() const { return std::min(panel, kCacheLineFloats); }
 
   int panel;  // Columns in a panel of packed weights.
   // Rows of a panel in one round of the inner loop. A core that runs two hardware threads has too
@@ -34,6 +39,7 @@ struct Tiling {
   int attention_rows;      // Keys, or value features, in one of attention's tiles.
   int depthwise_channels;  // The sums in a tile of a depthwise convolution.
   int depthwise_pixels;
+  int byte_depthwise_channels;
   int sign_panel;  // Columns in a tile of signs: a byte of each is in a vector.
 };
 
@@ -46,6 +52,7 @@ constexpr Tiling TilingFor(Isa isa) {
               .attention_rows = 4,
               .depthwise_channels = 16,
               .depthwise_pixels = 4,
+              .byte_depthwise_channels = 8,
               .sign_panel = 32};
     case Isa::kNeon:
       return {.panel = 16,
@@ -54,6 +61,7 @@ constexpr Tiling TilingFor(Isa isa) {
               .attention_rows = 4,
               .depthwise_channels = 8,
               .depthwise_pixels = 5,
+              .byte_depthwise_channels = 8,
               .sign_panel = 64};
     case Isa::kAvx512:
       return {.panel = 64,
@@ -62,6 +70,7 @@ constexpr Tiling TilingFor(Isa isa) {
               .attention_rows = 8,
               .depthwise_channels = 32,
               .depthwise_pixels = 4,
+              .byte_depthwise_channels = 16,
               .sign_panel = 64};
     case Isa::kBaseline:
       break;
@@ -72,6 +81,7 @@ constexpr Tiling TilingFor(Isa isa) {
           .attention_rows = 4,
           .depthwise_channels = 8,
           .depthwise_pixels = 4,
+          .byte_depthwise_channels = 8,
           .sign_panel = 32};
 }
 

@@ -13,7 +13,7 @@ using Halide::reinterpret;
 
 // The widest vectors that a row can fill. The last of them steps back.
 void Vectorize(Halide::Stage stage, const Halide::Var& column, const Expr& columns) {
-  for (const int width : {32, 8}) {
+  for (const int width : {32, 16, 8}) {
     stage.specialize(columns >= width).vectorize(column, width, Halide::TailStrategy::ShiftInwards);
   }
 }
@@ -26,15 +26,9 @@ Expr ToByte(const Expr& x, const Expr& low, const Expr& high, const Expr& zero) 
   return cast<uint8_t>(reinterpret<int32_t>(rounded)) + cast<uint8_t>(zero);
 }
 
-// (sums + offsets) * scales + biases
-Expr Scaled(const Expr& sum, const Expr& kind, const Expr& offset, const Expr& scale,
-            const Expr& bias) {
-  const auto is = [&](SumKind wanted) { return kind == static_cast<int>(wanted); };
-  const Expr whole = select(is(SumKind::kWholeFloats), cast<int32_t>(reinterpret<float>(sum)), sum);
-  const Expr moved =
-      reinterpret<int32_t>(reinterpret<uint32_t>(whole) + reinterpret<uint32_t>(offset));
-  return strict_float(
-      select(is(SumKind::kFloats), reinterpret<float>(sum), cast<float>(moved)) * scale + bias);
+Expr Moved(const Expr& sum, const Expr& offset) {
+  return cast<float>(
+      reinterpret<int32_t>(reinterpret<uint32_t>(sum) + reinterpret<uint32_t>(offset)));
 }
 
 class Quantize : public Halide::Generator<Quantize> {
@@ -65,11 +59,8 @@ class Dequantize : public Halide::Generator<Dequantize> {
   void generate() {
     Var i("i");
     const Expr code = cast<float>((cast<int32_t>(input(i)) ^ cast<int32_t>(flip)) - zero);
-    const Expr plain = flip == 0 && scale == 1;
-    output(i) =
-        select(plain, cast<float>(cast<int32_t>(input(i)) - zero), strict_float(code * scale));
+    output(i) = strict_float(code * scale);
     StartAtZero(input, output);
-    Vectorize(output.specialize(plain), i, output.dim(0).extent());
     Vectorize(static_cast<Func>(output), i, output.dim(0).extent());
   }
 };
@@ -106,12 +97,14 @@ class SumsToFloats : public Halide::Generator<SumsToFloats> {
 
   void generate() {
     Var column("column"), row("row");
-    const Expr value =
-        Scaled(sums(column, row), kind, offsets(column), common * scales(column), biases(column));
+    const Expr sum =
+        select(kind == static_cast<int>(SumKind::kFloats), reinterpret<float>(sums(column, row)),
+               Moved(sums(column, row), offsets(column)));
+    const Expr value = strict_float(sum * (common * scales(column)) + biases(column));
     output(column, row) = select(add_residual, Bounded(value + residual(column, row), low, high),
                                  Bounded(value, low, high));
     StartAtZero(sums, offsets, scales, biases, residual, output);
-    for (const SumKind each : {SumKind::kIntegers, SumKind::kWholeFloats, SumKind::kFloats}) {
+    for (const SumKind each : {SumKind::kIntegers, SumKind::kFloats}) {
       Halide::Stage stage = output.specialize(kind == static_cast<int>(each));
       Vectorize(stage.specialize(add_residual), column, output.dim(0).extent());
       Vectorize(stage, column, output.dim(0).extent());
@@ -122,7 +115,6 @@ class SumsToFloats : public Halide::Generator<SumsToFloats> {
 class SumsToBytes : public Halide::Generator<SumsToBytes> {
  public:
   Input<Buffer<int32_t>> sums{"sums", 2};  // (column, row)
-  Input<int32_t> kind{"kind"};
   Input<Buffer<int32_t>> offsets{"offsets", 1};
   Input<Buffer<float>> scales{"scales", 1};
   Input<Buffer<float>> biases{"biases", 1};
@@ -133,13 +125,11 @@ class SumsToBytes : public Halide::Generator<SumsToBytes> {
 
   void generate() {
     Var column("column"), row("row");
+    const Expr sum = Moved(sums(column, row), offsets(column));
     output(column, row) =
-        ToByte(Scaled(sums(column, row), kind, offsets(column), scales(column), biases(column)),
-               low, high, zero);
+        ToByte(strict_float(sum * scales(column) + biases(column)), low, high, zero);
     StartAtZero(sums, offsets, scales, biases, output);
-    for (const SumKind each : {SumKind::kIntegers, SumKind::kWholeFloats}) {
-      Vectorize(output.specialize(kind == static_cast<int>(each)), column, output.dim(0).extent());
-    }
+    Vectorize(static_cast<Func>(output), column, output.dim(0).extent());
   }
 };
 

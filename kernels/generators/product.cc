@@ -9,6 +9,8 @@ namespace {
 
 class Product : public Halide::Generator<Product> {
  public:
+  GeneratorParam<int> columns{"columns", kMaxPanel};  // It computes no more of the panel.
+
   Input<Buffer<float>> input{"input", 3};  // (k, row, tile), with 1 to kTileRows rows in a tile
   Input<Buffer<float>> panel{"panel", 2};  // (column, 1 + k): the bias, then the weights
   Input<bool> add_residual{"add_residual"};
@@ -45,7 +47,7 @@ class Product : public Halide::Generator<Product> {
 
     StartAtZero(input, panel, residual, output);
     ArePanels(tiling.panel, panel);
-    output.dim(0).set_extent(tiling.panel);
+    output.dim(0).set_extent(std::min<int>(columns, tiling.panel));
 
     // Each height gets straight-line code of its own, with the whole tile in registers.
     Var block("block");
@@ -79,3 +81,6 @@ class Product : public Halide::Generator<Product> {
 }  // namespace ragtime::kernels
 
 HALIDE_REGISTER_GENERATOR(ragtime::kernels::Product, product)
+HALIDE_REGISTER_GENERATOR_ALIAS(product_16, product, {{"columns", "16"}})
+HALIDE_REGISTER_GENERATOR_ALIAS(product_32, product, {{"columns", "32"}})
+HALIDE_REGISTER_GENERATOR_ALIAS(product_48, product, {{"columns", "48"}})

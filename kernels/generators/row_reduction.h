@@ -29,7 +29,6 @@ class RowReduction {
     return Reduce(term(0), term, [](const Expr& a, const Expr& b) { return max(a, b); });
   }
 
- private:
   Expr Reduce(const Expr& start, const Term& term,
               const std::function<Expr(const Expr&, const Expr&)>& combine) const {
     // Four vectors at a time hide the latency of the chain; then they fold to one, and to a scalar.
@@ -56,6 +55,7 @@ class RowReduction {
     return result(row_);
   }
 
+ private:
   Halide::Func output_;
   Halide::Var row_;
   Expr length_;

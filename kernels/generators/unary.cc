@@ -1,4 +1,4 @@
-// Applies a UnaryFunction to rows that are a whole number of panels wide. With no tail, every
+// Applies a UnaryFunction to rows that are a whole number of column steps wide. With no tail, every
 // element goes through the same instructions. It may work in place.
 
 #include <utility>
@@ -44,7 +44,7 @@ class Unary : public Halide::Generator<Unary> {
     output(column, row) = result;
 
     StartAtZero(slopes, input, output);
-    output.vectorize(column, TilingFor(get_target()).panel, TailStrategy::RoundUp);
+    output.vectorize(column, TilingFor(get_target()).column_step(), TailStrategy::RoundUp);
     for (const auto& [name, value] : cases) output.specialize(function == static_cast<int>(name));
   }
 };

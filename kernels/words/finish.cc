@@ -1,7 +1,6 @@
 #include "kernels/words/finish.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "kernels/table.h"
 #include "kernels/view.h"
@@ -11,10 +10,7 @@ namespace ragtime::kernels {
 void Finish::ToIntegers(Matrix<const int32_t> sums, Matrix<int32_t> output) const {
   for (int64_t row = 0; row < sums.rows; ++row) {
     for (int64_t column = 0; column < sums.columns; ++column) {
-      const int32_t bits = sums(row, column);
-      const int64_t sum =
-          kind == SumKind::kIntegers ? bits : static_cast<int64_t>(std::bit_cast<float>(bits));
-      output(row, column) = static_cast<int32_t>(sum + offsets[column]);
+      output(row, column) = static_cast<int32_t>(int64_t{sums(row, column)} + offsets[column]);
     }
   }
 }
@@ -37,8 +33,8 @@ void Finish::ToBytes(Matrix<const int32_t> sums, std::pair<float, float> bounds,
   const Axis columns[] = {{sums.columns}};
   const auto least = static_cast<float>(code.middle() - 128 - code.zero);
   TableFor(isa).sums_to_bytes(View(sums.data, {{sums.columns}, {sums.rows, sums.row_stride}}),
-                              static_cast<int>(kind), View(offsets, columns), View(scales, columns),
-                              View(biases, columns), std::clamp(bounds.first, least, least + 255),
+                              View(offsets, columns), View(scales, columns), View(biases, columns),
+                              std::clamp(bounds.first, least, least + 255),
                               std::clamp(bounds.second, least, least + 255), code.zero,
                               View(output.data, {{sums.columns}, {sums.rows, output.row_stride}}));
 }

@@ -15,12 +15,13 @@ namespace ragtime::kernels {
 
 // (sum + offset) * (common * scale) + bias, with an offset, a scale and a bias for each column.
 struct Finish {
-  // Only sum + offset.
+  // Only sum + offset, of integers.
   void ToIntegers(Matrix<const int32_t> sums, Matrix<int32_t> output) const;
   // activation(that + residual). `residual`, unless null, has the strides of `output`.
   void ToFloats(Matrix<const int32_t> sums, float common, const float* residual,
                 const Activation& activation, Matrix<float> output) const;
-  // Bounds it, rounds it half to even, and adds the zero point, with saturation. `common` is 1.
+  // Bounds it, rounds it half to even, and adds the zero point, with saturation. The sums are
+  // integers, and `common` is 1.
   void ToBytes(Matrix<const int32_t> sums, std::pair<float, float> bounds, ByteCode code,
                Matrix<uint8_t> output) const;
 

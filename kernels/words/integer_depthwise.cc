@@ -2,51 +2,89 @@
 
 #include <algorithm>
 
-#include "kernels/depthwise.h"
-#include "kernels/words/quantize.h"
+#include "kernels/table.h"
+#include "kernels/tiling.h"
+#include "kernels/view.h"
 
 namespace ragtime::kernels {
 namespace {
+
+// The positions, padding included, from the first tap of some windows to their last.
+int64_t Span(const WindowAxis& axis, int64_t windows) {
+  return axis.At(windows - 1, axis.kernel - 1) - axis.At(0, 0) + 1;
+}
 
 int64_t SumsSize(const IntegerDepthwise& problem) {
   return RoundUp(problem.BandLines() * problem.windows.x.output * problem.channels,
                  kCacheLineFloats);
 }
 
+// Copies one line of the input, or of the padding above or below it, as unsigned bytes.
+void PadLine(const IntegerDepthwise& problem, int64_t line, uint8_t flip, uint8_t* to) {
+  const auto& [z, y, x] = problem.windows;
+  const int64_t size = Span(x, x.output) * problem.channels;
+  const int64_t line_size = x.input * problem.channels;
+  const bool inside = line >= 0 && line < y.input;
+  const int64_t before = inside ? std::min(x.pad_begin * problem.channels, size) : size;
+  const int64_t count = std::min(line_size, size - before);
+  const uint8_t* from = problem.input + (inside ? line * line_size : 0);
+  const auto zero = static_cast<uint8_t>(problem.code.zero ^ flip);
+  to = std::fill_n(to, before, zero);
+  if (flip == 0) {
+    std::copy_n(from, count, to);
+  } else {
+#pragma omp simd
+    for (int64_t i = 0; i < count; ++i) to[i] = from[i] ^ flip;
+  }
+  std::fill_n(to + count, size - before - count, zero);
+}
+
+Table::ByteDepthwiseKernel ChooseKernel(const IntegerDepthwise& problem) {
+  const Table& table = TableFor(problem.isa);
+  const auto& [z, y, x] = problem.windows;
+  if (x.kernel != 3 || y.kernel != 3 || x.dilation > 1 || x.stride > 2 ||
+      x.output < kByteDepthwisePixels ||
+      problem.channels < TilingFor(problem.isa).byte_depthwise_channels) {
+    return table.byte_depthwise;
+  }
+  return x.stride == 1 ? table.byte_depthwise_3_1 : table.byte_depthwise_3_2;
+}
+
 }  // namespace
 
-// Neighbouring bands both widen the lines that they share.
+// Neighbouring bands both copy the lines that they share.
 int64_t IntegerDepthwise::BandLines() const {
-  constexpr int64_t kBandFloats = 32 << 10;
-  const int64_t line = std::max(windows.x.input * windows.y.stride, windows.x.output) * channels;
-  return std::min(std::max<int64_t>(kBandFloats / line, 2), windows.y.output);
+  constexpr int64_t kBandSums = 16 << 10;
+  const auto& [z, y, x] = windows;
+  return std::clamp<int64_t>(kBandSums / channels / x.output / x.stride / y.stride, 1, y.output);
 }
 
 int64_t IntegerDepthwise::ScratchSize() const {
-  const WindowAxis& y = windows.y;
-  const int64_t lines = std::min(y.At(BandLines() - 1, y.kernel - 1) - y.At(0, 0) + 1, y.input);
-  return SumsSize(*this) + RoundUp(lines * windows.x.input * channels, kCacheLineFloats);
+  // Pads and dilations can ask for more than 64 bits can count.
+  const double bytes = static_cast<double>(Span(windows.y, BandLines())) *
+                       static_cast<double>(Span(windows.x, windows.x.output)) *
+                       static_cast<double>(channels);
+  const int64_t words = CeilDiv(static_cast<int64_t>(std::min(bytes, 0x1p60)), sizeof(int32_t));
+  return SumsSize(*this) + RoundUp(words, kCacheLineFloats);
 }
 
-Matrix<const int32_t> IntegerDepthwise::Run(int64_t begin, int64_t end, float* scratch) const {
-  const WindowAxis& y = windows.y;
-  const int64_t first = std::clamp<int64_t>(y.At(begin, 0), 0, y.input);
-  Windows band = windows;
-  band.y.input = std::clamp(y.At(end - 1, y.kernel - 1) + 1, first, y.input) - first;
-  band.y.output = end - begin;
-  band.y.pad_begin = first - y.At(begin, 0);
-
-  const int64_t line = windows.x.input * channels;
-  float* widened = scratch + SumsSize(*this);
-  Dequantize(isa, input + first * line, band.y.input * line, 1, code, widened);
-  Depthwise{.isa = isa,
-            .windows = band,
-            .channels = channels,
-            .input = widened,
-            .weights = weights,
-            .output = scratch}
-      .Run(0, band.y.output);
-  return {reinterpret_cast<const int32_t*>(scratch), band.output_pixels(), channels};
+Matrix<const int32_t> IntegerDepthwise::Run(int64_t begin, int64_t end, int32_t* scratch) const {
+  const auto& [z, y, x] = windows;
+  const int64_t width = Span(x, x.output), line = width * channels, lines = end - begin;
+  const uint8_t flip = code.is_signed ? 0x80 : 0;
+  auto* padded = reinterpret_cast<uint8_t*>(scratch + SumsSize(*this));
+  for (int64_t i = 0; i < Span(y, lines); ++i)
+    PadLine(*this, y.At(begin, 0) + i, flip, padded + i * line);
+  const Table::ByteDepthwiseKernel kernel = ChooseKernel(*this);
+  kernel(
+      View(
+          padded,
+          {{channels}, {width, channels}, {y.kernel, y.dilation * line}, {lines, y.stride * line}}),
+      View(weights + channels, {{channels}, {x.kernel, channels}, {y.kernel, x.kernel * channels}}),
+      View(weights, {{channels}}), static_cast<float>(code.zero + flip),
+      static_cast<int32_t>(x.stride), static_cast<int32_t>(x.dilation),
+      View(scratch, {{channels}, {x.output, channels}, {lines, x.output * channels}}));
+  return {scratch, lines * x.output, channels};
 }
 
 }  // namespace ragtime::kernels

@@ -1,7 +1,6 @@
 #include "kernels/words/quantize.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "kernels/table.h"
 #include "kernels/view.h"
@@ -22,28 +21,14 @@ void Dequantize(Isa isa, const uint8_t* input, int64_t count, float scale, ByteC
                            View(output, {{count}}));
 }
 
-std::pair<float, float> RangeAroundZero(const float* input, int64_t count) {
-  using Quad [[gnu::vector_size(16)]] = float;
-  constexpr int kChains = 4;
-  Quad lows[kChains] = {}, highs[kChains] = {};
-  int64_t at = 0;
-  for (; at + 4 * kChains <= count; at += 4 * kChains) {
-#pragma GCC unroll 4
-    for (int i = 0; i < kChains; ++i) {
-      Quad x;
-      std::memcpy(&x, input + at + 4 * i, sizeof x);
-      lows[i] = x < lows[i] ? x : lows[i];
-      highs[i] = x > highs[i] ? x : highs[i];
-    }
-  }
+std::pair<float, float> RangeAroundZero(Isa isa, const float* input, int64_t count) {
+  constexpr int64_t kChunk = 6 << 10;  // It is read twice, and should stay in L1.
   float low = 0, high = 0;
-  for (int i = 0; i < 4 * kChains; ++i) {
-    low = std::min<float>(low, lows[i / 4][i % 4]);
-    high = std::max<float>(high, highs[i / 4][i % 4]);
-  }
-  for (; at < count; ++at) {
-    low = std::min(low, input[at]);
-    high = std::max(high, input[at]);
+  for (int64_t at = 0; at < count; at += kChunk) {
+    float reach[2] = {};
+    TableFor(isa).reach(View(input + at, {{std::min(kChunk, count - at)}}), View(reach, {{2}}));
+    high = std::max(high, reach[0]);
+    low = std::min(low, -reach[1]);
   }
   return {low, high};
 }

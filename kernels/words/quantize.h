@@ -18,7 +18,7 @@ void Dequantize(Isa isa, const uint8_t* input, int64_t count, float scale, ByteC
                 float* output);
 
 // The lowest and the highest of the numbers and 0, passing over NaNs.
-std::pair<float, float> RangeAroundZero(const float* input, int64_t count);
+std::pair<float, float> RangeAroundZero(Isa isa, const float* input, int64_t count);
 
 }  // namespace ragtime::kernels
 

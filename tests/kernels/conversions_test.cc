@@ -47,7 +47,7 @@ TEST_P(ConversionsTest, QuantizeRoundsHalfToEvenAndDequantizeIsExact) {
 TEST_P(ConversionsTest, FinishHasTheBitsOfSeparateSteps) {
   for (int round = 0; round < 200; ++round) {
     const int64_t rows = random_.Int(1, 4), columns = random_.Int(1, 70), stride = columns + 3;
-    const auto kind = static_cast<SumKind>(round % 3);
+    const auto kind = static_cast<SumKind>(round % 2);
     std::vector<int32_t> whole(rows * columns), sums(rows * columns), offsets(columns);
     for (int64_t i = 0; i < rows * columns; ++i) {
       whole[i] = static_cast<int32_t>(random_.Int(-300, 300));
@@ -55,8 +55,8 @@ TEST_P(ConversionsTest, FinishHasTheBitsOfSeparateSteps) {
                                            : std::bit_cast<int32_t>(static_cast<float>(whole[i]));
     }
     std::vector<float> scales = random_.Floats(columns), biases = random_.Floats(columns);
-    for (int64_t c = 0; c < columns;
-         c += 2) {  // Ties, scales above 1, and offsets that a float cannot hold.
+    // Ties, scales above 1, and offsets that a float cannot hold.
+    for (int64_t c = 0; c < columns; c += 2) {
       scales[c] = c % 4 == 0 ? 1.5F : 1e-7F;
       biases[c] = 0;
       offsets[c] = kind == SumKind::kFloats ? 0 : c % 4 == 0 ? 7 : 1'000'000'007;
@@ -82,6 +82,7 @@ TEST_P(ConversionsTest, FinishHasTheBitsOfSeparateSteps) {
       const auto sum = static_cast<float>(whole[row * columns + c] + offsets[c]);
       ASSERT_EQ(floats[i],
                 std::max(sum * (0.3F * scales[c]) + biases[c] + (adds ? residual[i] : 0), low));
+      if (kind == SumKind::kFloats) continue;
       ASSERT_EQ(code.Value(bytes[i]),
                 ReferenceByte(std::max(sum * scales[c] + biases[c], low), code));
     }
@@ -107,15 +108,14 @@ TEST_P(ConversionsTest, BfloatsRoundHalfToEvenInRowsAndWeights) {
   }
 }
 
-TEST(RangeTest, MatchesReference) {
-  Random random(0);
-  for (int64_t count = 0; count < 70; ++count) {
-    std::vector<float> x = random.Floats(count);
-    if (count > 0) x[random.Int(0, count - 1)] = NAN;
+TEST_P(ConversionsTest, RangeMatchesReference) {
+  for (int64_t count = 0; count < 30'000; count += count < 150 ? 1 : count) {
+    std::vector<float> x = random_.Floats(count);
+    if (count > 0) x[random_.Int(0, count - 1)] = NAN;
     std::pair<float, float> expected;
     for (const float each : x)
       expected = {std::fmin(expected.first, each), std::fmax(expected.second, each)};
-    ASSERT_EQ(RangeAroundZero(x.data(), count), expected);
+    ASSERT_EQ(RangeAroundZero(isa(), x.data(), count), expected);
   }
 }
 

@@ -1,8 +1,8 @@
-// Depthwise convolution, and dense convolution by patches and a product, on random geometry.
-
-#include <bit>
+// Depthwise convolution, dense convolution by patches and a product, and MaxPool, on random
+// geometry.
 
 #include "kernels/depthwise.h"
+#include "kernels/max_pool.h"
 #include "kernels/patches.h"
 #include "kernels/product.h"
 #include "kernels/words/integer_depthwise.h"
@@ -89,10 +89,12 @@ TEST_P(ConvolutionTest, DepthwiseMatchesReferenceWithTheSameBitsInAnyBands) {
 }
 
 TEST_P(ConvolutionTest, DepthwiseOfBytesIsExact) {
-  for (int i = 0; i < 60; ++i) {
+  for (int i = 0; i < 300; ++i) {
     SCOPED_TRACE(i);
     // The first has the most taps, all at the end of their range.
     Windows windows = {.y = RandomAxis(random_, 9), .x = RandomAxis(random_, 16)};
+    while (i % 2 == 1 && (windows.y.kernel != 3 || windows.x.kernel != 3))
+      windows = {.y = RandomAxis(random_, 9), .x = RandomAxis(random_, 16)};
     if (i == 0)
       windows = {
           .x = {.input = IntegerDepthwise::kMostTaps, .kernel = IntegerDepthwise::kMostTaps}};
@@ -104,8 +106,10 @@ TEST_P(ConvolutionTest, DepthwiseOfBytesIsExact) {
     std::vector<float> weights(channels);
     while (std::ssize(weights) < (1 + windows.taps()) * channels)
       weights.push_back(static_cast<float>(i == 0 ? -255 : random_.Int(-255, 255)));
+    for (int64_t at = channels; at < std::ssize(weights); ++at)
+      weights[at % channels] += weights[at];
     const IntegerDepthwise problem = {isa(), windows, channels, input.data(), code, weights.data()};
-    std::vector<float> scratch(problem.ScratchSize(), NAN);
+    std::vector<int32_t> scratch(problem.ScratchSize(), -1);
 
     for (int64_t line = 0, end = 0; line < windows.y.output; line = end) {
       end = std::min(line + random_.Int(1, problem.BandLines()), windows.y.output);
@@ -120,9 +124,40 @@ TEST_P(ConvolutionTest, DepthwiseOfBytesIsExact) {
           expected += (code.Value(input[source * channels + c]) - code.zero) *
                       static_cast<int64_t>(weights[(1 + tap) * channels + c]);
         }
-        ASSERT_EQ(double{std::bit_cast<float>(sums(pixel, c))}, expected);
+        ASSERT_EQ(sums(pixel, c), expected);
       }
     }
+  }
+}
+
+TEST_P(ConvolutionTest, MaxPoolHasTheBitsOfItsReference) {
+  for (int i = 0; i < 100; ++i) {
+    SCOPED_TRACE(i);
+    const Windows windows = {.y = RandomAxis(random_, 5), .x = RandomAxis(random_, 12)};
+    const int64_t channels = random_.Int(16, 70), pixels = 2 * windows.output_pixels();
+    std::vector<float> input = random_.Floats(2 * windows.input_pixels() * channels);
+    for (float& x : input) {
+      if (i % 2 == 0) x = std::copysign(0.0F, x);
+      if (random_.Int(0, 50) == 0) x = NAN;
+    }
+    std::vector<float> expected(pixels * channels, -kInfinity), output(expected.size());
+    for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+      const auto [image, place] = std::div(pixel, windows.output_pixels());
+      for (int64_t tap = 0; tap < windows.taps(); ++tap) {
+        const int64_t source = Source(windows, place, tap);
+        for (int64_t c = 0; source >= 0 && c < channels; ++c) {
+          const float x = input[(image * windows.input_pixels() + source) * channels + c];
+          float& best = expected[pixel * channels + c];
+          if (std::isnan(x) || x > best) best = x;
+        }
+      }
+    }
+    ASSERT_TRUE(MaxPool::Fits(isa(), windows, channels));
+    const MaxPool pool = {isa(), windows, channels, input.data(), output.data()};
+    const int64_t split = random_.Int(0, pixels);
+    pool.Run(split, pixels);
+    pool.Run(0, split);
+    ASSERT_TRUE(SameBits(output.data(), expected.data(), std::ssize(output)));
   }
 }
 

@@ -72,10 +72,13 @@ class IntegerConv : public NarrowConvolution {
     if (!IsDepthwise(filters))
       return kernels::PackIntegers(ProductOf(filters), bank, filter % filters.filters, code,
                                    packed);
+    float total = 0;
     bank.ForEachWeight(filter % filters.filters, 1, [&](int64_t tap, uint8_t byte) {
-      weights[(1 + tap) * filters.columns() + filter] =
-          std::bit_cast<uint32_t>(static_cast<float>(code.Value(byte) - code.zero));
+      const auto weight = static_cast<float>(code.Value(byte) - code.zero);
+      weights[(1 + tap) * filters.columns() + filter] = std::bit_cast<uint32_t>(weight);
+      total += weight;
     });
+    weights[filter] = std::bit_cast<uint32_t>(total);
   }
 
   void FillPadding(const Filters& /*filters*/, const Call& call,
@@ -120,7 +123,7 @@ class IntegerConv : public NarrowConvolution {
       room = std::max(room, problem_of(part, 0).ScratchSize());
     const int64_t lines = pixels.lines();
     const int64_t parts = workspace.parallel().Parts(lines, pixels.rows() * channels / lines);
-    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, workspace.Allocate(DType::kFloat32, {parts, room}));
+    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, workspace.Allocate(DType::kInt32, {parts, room}));
 
     workspace.parallel().ForParts(parts, [&](int64_t part) {
       pixels.ForEachBand(
@@ -130,8 +133,7 @@ class IntegerConv : public NarrowConvolution {
               Finish(filters, pixels,
                      {band.part, band.output_pixel + line * problem.windows.x.output, 0,
                       problem.Run(line, std::min(line + problem.BandLines(), band.end),
-                                  scratch.mutable_data<float>() + part * room),
-                      kernels::SumKind::kWholeFloats});
+                                  scratch.mutable_data<int32_t>() + part * room)});
             }
           });
     });

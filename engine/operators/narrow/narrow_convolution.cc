@@ -113,7 +113,8 @@ const uint32_t* NarrowConvolution::WeightsOf(const Filters& filters) {
 kernels::Finish NarrowConvolution::FinishOf(const Filters& filters, const Sums& sums) const {
   const float* floats = filters.packed.data<float>() + sums.column;
   return {isa_,
-          tile_.encoding == kernels::Encoding::kBfloats ? kernels::SumKind::kFloats : sums.kind,
+          tile_.encoding == kernels::Encoding::kBfloats ? kernels::SumKind::kFloats
+                                                        : kernels::SumKind::kIntegers,
           filters.packed.data<int32_t>() + sums.column, floats + filters.columns(),
           floats + 2 * filters.columns()};
 }

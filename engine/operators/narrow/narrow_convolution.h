@@ -26,7 +26,6 @@ class NarrowConvolution : public Convolution {
     int64_t row;
     int64_t column;
     kernels::Matrix<const int32_t> values;
-    kernels::SumKind kind = kernels::SumKind::kIntegers;
   };
 
   // For one group.

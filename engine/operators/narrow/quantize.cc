@@ -179,7 +179,7 @@ class DynamicQuantizeLinear : public Operator {
 
   absl::Status Compute(Call& call) const override {
     const auto [low, high] =
-        kernels::RangeAroundZero(call.input(0).data<float>(), call.input(0).size());
+        kernels::RangeAroundZero(isa_, call.input(0).data<float>(), call.input(0).size());
     const float scale = high == low ? 1 : (high - low) / 255;
     const auto zero = Convert<uint8_t>(std::nearbyint(-low / scale));
     if (call.output_count() > 1) *call.output(1).mutable_data<float>() = scale;

@@ -7,6 +7,7 @@
 #include "engine/operators/spatial/channels_first.h"
 #include "engine/operators/spatial/geometry.h"
 #include "engine/tensor/lines.h"
+#include "kernels/max_pool.h"
 
 namespace ragtime::ops {
 namespace {
@@ -81,7 +82,8 @@ constexpr double kLowest = -std::numeric_limits<double>::infinity();
 // The padding never wins, a NaN always does, and else the first of the highest.
 class MaxPool : public Pool {
  public:
-  explicit MaxPool(NodeReader& node) : Pool(node), column_major_(node.Flag("storage_order")) {}
+  explicit MaxPool(NodeReader& node)
+      : Pool(node), isa_(node.isa()), column_major_(node.Flag("storage_order")) {}
 
   DType OutputType(Facts in, int output) const override {
     return output == 0 ? in[0].dtype : DType::kInt64;
@@ -90,6 +92,13 @@ class MaxPool : public Pool {
  private:
   void Run(Call& call, const Windows& windows, int64_t begin, int64_t end) const override {
     const DType dtype = call.input(0).dtype();
+    const int64_t channels = call.output().shape().back();
+    if (dtype == DType::kFloat32 && call.output_count() == 1 &&
+        kernels::MaxPool::Fits(isa_, windows, channels)) {
+      return kernels::MaxPool{isa_, windows, channels, call.input(0).data<float>(),
+                              call.output().mutable_data<float>()}
+          .Run(begin, end);
+    }
     Dispatch<kComparable>(dtype, [&]<typename T>(T) {
       if (call.output_count() > 1)
         return FindWinners(call, windows, begin, end, Convert<T>(kLowest));
@@ -127,6 +136,7 @@ class MaxPool : public Pool {
            line / windows.y.input;
   }
 
+  const kernels::Isa isa_;
   const bool column_major_;
 };
 

@@ -1,0 +1,37 @@
+#ifndef RAGTIME_KERNELS_COPY_H_
+#define RAGTIME_KERNELS_COPY_H_
+
+#include <cstddef>
+#include <cstring>
+
+#include "kernels/matrix.h"
+
+namespace ragtime::kernels {
+
+template <int kChunk>
+void CopyInChunks(Matrix<const std::byte> from, std::byte* to, int64_t to_stride) {
+  const int64_t last = from.columns - kChunk;
+  for (int64_t row = 0; row < from.rows; ++row, from.data += from.row_stride, to += to_stride) {
+    for (int64_t at = 0; at < last; at += kChunk) std::memcpy(to + at, from.data + at, kChunk);
+    std::memcpy(to + last, from.data + last, kChunk);
+  }
+}
+
+// For rows that are dense and not empty. Many are so short that a call of memcpy would cost more.
+template <typename T>
+void CopyRows(Matrix<const T> rows, T* target, int64_t target_stride) {
+  constexpr int64_t kBytes = sizeof(T);
+  const Matrix<const std::byte> from = {reinterpret_cast<const std::byte*>(rows.data), rows.rows,
+                                        rows.columns * kBytes, rows.row_stride * kBytes};
+  auto* to = reinterpret_cast<std::byte*>(target);
+  const int64_t to_stride = target_stride * kBytes;
+  if (from.columns < 8) return CopyInChunks<kBytes>(from, to, to_stride);
+  if (from.columns < 16) return CopyInChunks<8>(from, to, to_stride);
+  if (from.columns <= 128) return CopyInChunks<16>(from, to, to_stride);
+  for (int64_t row = 0; row < from.rows; ++row)
+    std::memcpy(to + row * to_stride, &from(row, 0), from.columns);
+}
+
+}  // namespace ragtime::kernels
+
+#endif  // RAGTIME_KERNELS_COPY_H_

@@ -1,0 +1,69 @@
+// Sums of (input - zero) * weights over the windows of a depthwise convolution, which all lie
+// inside the input. They are added up as floats, and are exact while they stay below 2^24.
+
+#include "Halide.h"
+#include "kernels/generators/schedule.h"
+
+namespace ragtime::kernels {
+namespace {
+
+// With a stride, the window is 3x3 and neighbouring pixels share their loads. With 0, it is any.
+template <int kStride>
+class ByteDepthwise : public Halide::Generator<ByteDepthwise<kStride>> {
+ public:
+  template <typename T>
+  using Input = Halide::GeneratorInput<T>;
+
+  Input<Halide::Buffer<uint8_t>> input{"input", 4};    // (channel, x, line of the window, y)
+  Input<Halide::Buffer<float>> weights{"weights", 3};  // (channel, column, line of the window)
+  Input<Halide::Buffer<float>> totals{"totals", 1};    // Of each channel's weights.
+  Input<float> zero{"zero"};
+  Input<int32_t> stride{"stride"};
+  Input<int32_t> dilation{"dilation"};
+  Halide::GeneratorOutput<Halide::Buffer<int32_t>> output{"output", 3};  // (channel, x, y)
+
+  void generate() {
+    using Halide::cast, Halide::Expr, Halide::TailStrategy;
+    constexpr bool kTuned = kStride > 0;
+    Halide::Var c("c"), x("x"), y("y"), channels("channels"), pixels("pixels");
+    Halide::RDom tap(0, kTuned ? Expr{3} : weights.dim(1).extent(), 0,
+                     kTuned ? Expr{3} : weights.dim(2).extent(), "tap");
+    const Expr from = kTuned ? x * kStride + tap.x : x * stride + tap.x * dilation;
+
+    Halide::Func sum("sum");
+    sum(c, x, y) = -zero * totals(c);
+    sum(c, x, y) += cast<float>(cast<int32_t>(input(c, from, tap.y, y))) * weights(c, tap.x, tap.y);
+    output(c, x, y) = cast<int32_t>(sum(c, x, y));
+
+    StartAtZero(input, weights, totals, output);
+    const int lanes = TilingFor(this->get_target()).byte_depthwise_channels;
+    const auto tile = [&](Halide::Stage stage, int width, int count) {
+      stage.tile(c, x, channels, pixels, c, x, width, count, TailStrategy::ShiftInwards)
+          .vectorize(c)
+          .unroll(x);
+    };
+    sum.compute_at(output, channels);
+    if (kTuned) {
+      tile(static_cast<Halide::Func>(output), lanes, kByteDepthwisePixels);
+      sum.vectorize(c).unroll(x);
+      sum.update().reorder(c, x, tap.x, tap.y).vectorize(c).unroll(x).unroll(tap.x).unroll(tap.y);
+      return;
+    }
+    const Expr is_wide = output.dim(0).extent() >= lanes;
+    tile(output.specialize(is_wide), lanes, 1);
+    tile(static_cast<Halide::Func>(output), 1, 1);
+    sum.specialize(is_wide).vectorize(c, lanes);
+    sum.update().reorder(c, x, tap.x, tap.y).specialize(is_wide).vectorize(c, lanes);
+  }
+};
+
+using AnyByteDepthwise = ByteDepthwise<0>;
+using ByteDepthwise1 = ByteDepthwise<1>;
+using ByteDepthwise2 = ByteDepthwise<2>;
+
+}  // namespace
+}  // namespace ragtime::kernels
+
+HALIDE_REGISTER_GENERATOR(ragtime::kernels::AnyByteDepthwise, byte_depthwise)
+HALIDE_REGISTER_GENERATOR(ragtime::kernels::ByteDepthwise1, byte_depthwise_3_1)
+HALIDE_REGISTER_GENERATOR(ragtime::kernels::ByteDepthwise2, byte_depthwise_3_2)
