@@ -13,6 +13,7 @@ namespace {
 constexpr int64_t kBlockBytes = 192 << 10;
 constexpr int64_t kMinBlockRows = 4 * kTileRows;
 constexpr int64_t kMaxBlockRows = 20 * kTileRows;
+constexpr int64_t kCachedWeights = 32 << 10;  // In floats.
 
 int64_t PanelCount(const PackedWeights& weights) {
   return CeilDiv(weights.columns, TilingFor(weights.isa).panel);
@@ -21,6 +22,39 @@ int64_t PanelCount(const PackedWeights& weights) {
 const float* PanelData(const PackedWeights& weights, int64_t panel) {
   return weights.data + panel * (weights.depth + 1) * TilingFor(weights.isa).panel;
 }
+
+// What to prefetch while each of a block's panels is multiplied. As a rule it is the next panel.
+// Weights that stay in the cache anyway leave that to the next block's input, or to its output if
+// that is larger: the hardware does not follow a tile through short rows.
+class Lookahead {
+ public:
+  // The block has `rows` from `row` on, and ends with panel `last - 1`. Panel `after` comes next.
+  Lookahead(const Product& product, int64_t row, int64_t rows, int64_t last, int64_t after)
+      : last_(last), after_(after) {
+    const PackedWeights& weights = product.weights;
+    start_ = weights.data;
+    share_ = PanelData(weights, 1) - weights.data;
+    const int64_t next = row + rows, panels = PanelCount(weights);
+    if (share_ * panels > kCachedWeights || next == product.rows) return;
+    const bool reads_more = weights.depth >= weights.columns;
+    const int64_t stride =
+        reads_more ? weights.depth + product.input_gap : weights.columns + product.output_gap;
+    start_ = (reads_more ? product.input : product.output) + next * stride;
+    share_ = std::min(rows, product.rows - next) * stride / panels;
+    after_ = 0;
+  }
+
+  int64_t floats() const { return share_; }
+  const float* During(int64_t panel) const {
+    return start_ + (panel + 1 < last_ ? panel + 1 : after_) * share_;
+  }
+
+ private:
+  const float* start_;
+  int64_t share_;
+  int64_t last_;
+  int64_t after_;
+};
 
 // Tiles of one height and width, ready to be multiplied by one panel after another.
 class Strip {
@@ -31,15 +65,16 @@ class Strip {
   };
 
   Strip(const PackedWeights& weights, Matrix<const float> input, int64_t width,
-        int64_t output_stride, Place place)
+        int64_t output_stride, int64_t prefetched, Place place)
       : tiling_(TilingFor(weights.isa)),
         product_(TableFor(weights.isa).products[width / tiling_.column_step() - 1]),
         count_(place.count),
         offset_(place.row * output_stride),
-        ahead_(weights.depth * tiling_.panel * place.first / place.all),
-        pace_(static_cast<int32_t>(std::min<int64_t>(
-            CeilDiv(tiling_.panel * tiling_.round, tiling_.prefetches() * place.all),
-            kCacheLineFloats))),
+        ahead_(prefetched * place.first / place.all),
+        pace_(static_cast<int32_t>(
+            std::min<int64_t>(CeilDiv(prefetched * tiling_.round,
+                                      (weights.depth + 1) * tiling_.prefetches() * place.all),
+                              kCacheLineFloats))),
         input_(&input(place.row, 0), {{weights.depth},
                                       {place.height, input.row_stride},
                                       {place.count, place.height * input.row_stride}}),
@@ -52,7 +87,7 @@ class Strip {
             {{width}, {place.height, output_stride}, {place.count, place.height * output_stride}}) {
   }
 
-  // Prefetches its share of the `next` panel meanwhile. `residual` may be null.
+  // Prefetches its share of the floats at `next` meanwhile. `residual` may be null.
   void Multiply(const float* panel, const float* next, const float* residual,
                 std::pair<float, float> bounds, float* output) {
     if (count_ == 0) return;
@@ -75,11 +110,11 @@ class Strip {
 };
 
 // Multiplies rows by `output.columns` worth of whole panels from `panel` on, or of column steps of
-// one, and prefetches panel `after` at the end. `residual`, unless null, has the strides of
+// one. `residual`, unless null, has the strides of
 // `output`.
 void MultiplyPanels(const PackedWeights& weights, const Activation& activation,
-                    Matrix<const float> input, int64_t panel, int64_t after, const float* residual,
-                    Matrix<float> output) {
+                    Matrix<const float> input, int64_t panel, const Lookahead& ahead,
+                    const float* residual, Matrix<float> output) {
   const int64_t width = std::min<int64_t>(TilingFor(weights.isa).panel, output.columns);
   int64_t column = 0;
   if (const int64_t pairs = output.columns / (2 * width);
@@ -102,16 +137,17 @@ void MultiplyPanels(const PackedWeights& weights, const Activation& activation,
   const int64_t tiles = CeilDiv(input.rows, kTileRows);
   const int64_t low = input.rows / tiles;
   const int64_t tall = input.rows % tiles;
-  Strip strips[] = {{weights, input, width, output.row_stride, {0, low + 1, 0, tall, tiles}},
-                    {weights,
-                     input,
-                     width,
-                     output.row_stride,
-                     {tall * (low + 1), low, tall, tiles - tall, tiles}}};
+  Strip strips[] = {
+      {weights, input, width, output.row_stride, ahead.floats(), {0, low + 1, 0, tall, tiles}},
+      {weights,
+       input,
+       width,
+       output.row_stride,
+       ahead.floats(),
+       {tall * (low + 1), low, tall, tiles - tall, tiles}}};
   for (; column < output.columns; column += width, ++panel) {
-    const float* next = PanelData(weights, column + width < output.columns ? panel + 1 : after);
     for (Strip& strip : strips) {
-      strip.Multiply(PanelData(weights, panel), next,
+      strip.Multiply(PanelData(weights, panel), ahead.During(panel),
                      residual != nullptr ? residual + column : nullptr, activation.Bounds(),
                      output.data + column);
     }
@@ -123,8 +159,8 @@ void MultiplyPanels(const PackedWeights& weights, const Activation& activation,
 
 // The same for a last panel that ends within a column step, by way of wider copies.
 void MultiplyRagged(const PackedWeights& weights, const Activation& activation,
-                    Matrix<const float> input, int64_t panel, int64_t after, const float* residual,
-                    Matrix<float> output) {
+                    Matrix<const float> input, int64_t panel, const Lookahead& ahead,
+                    const float* residual, Matrix<float> output) {
   const int64_t width = RoundUp(output.columns, TilingFor(weights.isa).column_step());
   float sums[kMaxBlockRows * kMaxPanel];
   float addends[kMaxBlockRows * kMaxPanel];
@@ -136,7 +172,7 @@ void MultiplyRagged(const PackedWeights& weights, const Activation& activation,
   Activation wider = activation;
   if (wider.slopes != nullptr)
     std::copy_n(std::exchange(wider.slopes, slopes), output.columns, slopes);
-  MultiplyPanels(weights, wider, input, panel, after, residual != nullptr ? addends : nullptr,
+  MultiplyPanels(weights, wider, input, panel, ahead, residual != nullptr ? addends : nullptr,
                  {sums, output.rows, width});
   CopyRows<float>({sums, output.rows, output.columns, width}, output.data, output.row_stride);
 }
@@ -152,10 +188,11 @@ void RunBlock(const Product& product, int64_t row, int64_t rows, int64_t first, 
   const auto at = [&](auto* matrix, int64_t panel) {
     return matrix != nullptr ? matrix + row * output_stride + panel * width : nullptr;
   };
+  const Lookahead ahead(product, row, rows, last, after);
   const int64_t whole = std::min(last, weights.columns / width);
   if (first < whole) {
-    MultiplyPanels(weights, product.activation.From(first * width), input, first,
-                   whole < last ? whole : after, at(product.residual, first),
+    MultiplyPanels(weights, product.activation.From(first * width), input, first, ahead,
+                   at(product.residual, first),
                    {at(product.output, first), rows, (whole - first) * width, output_stride});
   }
   if (whole == last) return;
@@ -163,7 +200,7 @@ void RunBlock(const Product& product, int64_t row, int64_t rows, int64_t first, 
   const int64_t columns = weights.columns % width;
   const auto multiply =
       columns % TilingFor(weights.isa).column_step() == 0 ? MultiplyPanels : MultiplyRagged;
-  multiply(weights, product.activation.From(whole * width), input, whole, after,
+  multiply(weights, product.activation.From(whole * width), input, whole, ahead,
            at(product.residual, whole), {at(product.output, whole), rows, columns, output_stride});
 }
 
