@@ -11,6 +11,7 @@
 #include <iterator>
 
 #include "absl/strings/str_split.h"
+#include "absl/synchronization/mutex.h"
 #include "base/status.h"
 #include "bench/closed_loop.h"
 #include "bench/peak.h"
@@ -153,4 +154,7 @@ void Main(const std::vector<std::string>& args) {
 }  // namespace
 }  // namespace ragtime::bench
 
-int main(int argc, char** argv) { ragtime::bench::Main({argv + 1, argv + argc}); }
+int main(int argc, char** argv) {
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);  // As in the server.
+  ragtime::bench::Main({argv + 1, argv + argc});
+}

@@ -28,6 +28,8 @@ class Network(ABC):
     """What a length counts."""
     fixed_size = False
     """Whether a peer may be compiled for one shape."""
+    settings: tuple[str, ...] = ()
+    """What Ragtime cannot tell from the file."""
     tolerance = 1e-4
     """How far the contenders' answers may differ, as a share of their range."""
 

@@ -46,6 +46,7 @@ class Track:
         self.changed_by_padding: set[str] = set()
         """The peers whose padded batches give other answers. Their times count all the same."""
         self.model = workload.network.file(folder)
+        settings = [*workload.network.settings, *settings]
         self.settings = [*settings, "precision=bf16"] if workload.bfloats else settings
         self._tolerance = BFLOAT_TOLERANCE if workload.bfloats else workload.network.tolerance
         self._fp32_settings = settings

@@ -8,6 +8,7 @@ from bench.exported import EXPORTED
 from bench.narrow import BinaryStack, QuantizedMiniLM, QuantizedMobileNetV2
 from bench.networks import Feed, Lstm, MiniLM, Network
 from bench.vision import MobileNetV2, Recogniser, ResNet18
+from bench.voice import SileroVad
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ OPTIONAL = {
     if network.fixed_size
     else Workload(network.name, network, 192, median_length=12)
     for network in EXPORTED
-}
+} | {"vad": Workload("vad", SileroVad(), 16384, median_length=1, sigma=0, shortest=1)}
 WORKLOADS |= OPTIONAL
 
 SCALING = (

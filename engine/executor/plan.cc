@@ -106,7 +106,8 @@ absl::Status Plan::AddSteps(Graph& graph, const Target& target) {
     const FactList facts = graph.InputFacts(node);
     ChooseWay(facts, step);
     if (step.way == Way::kLayoutAware) {
-      rows_to_fill_ = std::max(rows_to_fill_, static_cast<LayoutAware&>(*step.kernel).RowsToFill());
+      rows_to_fill_ =
+          std::max(rows_to_fill_, static_cast<LayoutAware&>(*step.kernel).RowsToFill(facts));
     }
     RAGTIME_ASSIGN_OR_RETURN(const std::vector<int> absorbed,
                              Within(node.Label(), step.kernel->Prepare(facts, store)));
@@ -118,7 +119,9 @@ absl::Status Plan::AddSteps(Graph& graph, const Target& target) {
     }
     for (const auto& [name, attribute] : node.attributes) {
       const auto* inner = std::get_if<std::shared_ptr<const Subplan>>(&attribute);
-      if (inner != nullptr && (*inner)->plan.ok()) weight_bytes_ += (*inner)->plan->weight_bytes();
+      if (inner == nullptr || !(*inner)->plan.ok()) continue;
+      weight_bytes_ += (*inner)->plan->weight_bytes();
+      rows_to_fill_ = std::max(rows_to_fill_, (*inner)->plan->rows_to_fill());
     }
     steps_.push_back(std::move(step));
   }

@@ -56,7 +56,7 @@ class Plan {
   const Fact& fact(ValueId id) const { return values_[id].fact; }
   const std::string& name(ValueId id) const { return values_[id].name; }
   int64_t weight_bytes() const { return weight_bytes_; }
-  // The most that any of its LayoutAware operators asks for.
+  // The most that any of its LayoutAware operators asks for, in subgraphs too.
   int64_t rows_to_fill() const { return rows_to_fill_; }
 
   // Follows the shape rules from what is known about the inputs, without computing. The first gives

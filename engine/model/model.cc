@@ -8,6 +8,7 @@
 #include "engine/lowering/lower.h"
 #include "engine/model/trace.h"
 #include "engine/onnx/import.h"
+#include "engine/operators/layout_aware.h"
 #include "engine/passes/passes.h"
 
 namespace ragtime {
@@ -29,7 +30,6 @@ absl::StatusOr<std::shared_ptr<const Model>> Model::FromGraph(Graph graph, const
   const Declarations declared(graph);
   RAGTIME_ASSIGN_OR_RETURN(Plan plan, Plan::Build(std::move(graph), target));
   RAGTIME_ASSIGN_OR_RETURN(Signature signature, TraceSignature(declared, plan, settings));
-  constexpr int64_t kUsualRows = 384;  // Enough to hide reading the weights from memory.
   const int64_t max_rows = settings.max_rows.value_or(std::max(kUsualRows, plan.rows_to_fill()));
   return std::make_shared<const Model>(std::move(plan), std::move(signature), max_rows);
 }

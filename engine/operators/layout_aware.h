@@ -9,6 +9,9 @@
 
 namespace ragtime {
 
+// A minibatch of this many rows hides the reading of its weights from memory.
+inline constexpr int64_t kUsualRows = 384;
+
 // Computes all the items of a minibatch in one call, to share more than whole rows.
 class LayoutAware : public Operator {
  public:
@@ -22,7 +25,7 @@ class LayoutAware : public Operator {
   absl::Status Compute(Call& call) const final { return ComputeTogether({&call, 1}, call); }
 
   // How many rows a minibatch needs to keep this operator's kernel busy, if more than usual.
-  virtual int64_t RowsToFill() const { return 0; }
+  virtual int64_t RowsToFill(Facts /*in*/) const { return 0; }
 };
 
 // Moves values between the layout of a model's inputs and one that is nested in it, in which each

@@ -40,15 +40,18 @@ void PickAlong(int axis, const Tensor& from, Tensor& to, absl::FunctionRef<int64
   const int64_t outer = CountElements(to.shape(), 0, axis);
   const int64_t inner = CountElements(to.shape(), axis + 1);
   const int64_t length = to.shape()[axis];
-  // Indices whose sources follow one another, or are all the filler, are copied at once.
+  // Indices whose sources are evenly spaced, or are all the filler, are copied at once.
   for (int64_t i = 0, count = 0; i < length; i += count) {
     const int64_t first = source(i);
-    for (count = 1; i + count < length && source(i + count) == (first < 0 ? -1 : first + count);)
-      ++count;
-    CopyStrided({outer, count * inner}, bytes,
+    const int64_t step = first >= 0 && i + 1 < length ? source(i + 1) - first : 0;
+    const auto follows = [&](int64_t next) {
+      return next == first + count * step && (next < 0) == (first < 0);
+    };
+    for (count = 1; i + count < length && follows(source(i + count));) ++count;
+    CopyStrided({outer, count, inner}, bytes,
                 first < 0 ? filler.data() : from.data() + first * inner * bytes,
-                first < 0 ? Strides{0, 0} : Strides{from.shape()[axis] * inner, 1},
-                to.mutable_data() + i * inner * bytes, {length * inner, 1});
+                first < 0 ? Strides{0, 0, 0} : Strides{from.shape()[axis] * inner, step * inner, 1},
+                to.mutable_data() + i * inner * bytes, {length * inner, inner, 1});
   }
 }
 

@@ -212,5 +212,15 @@ TEST(TeamTest, IdleThreadsHelpWithALoop) {
   EXPECT_THAT(visits, ElementsAre(1, 1, 1, 1));
 }
 
+TEST(BudgetTest, CountsTheFramesOfRawSamples) {
+  const auto budget = [](int64_t channels) {
+    GraphBuilder g;
+    const ValueId x = g.Input("x", DType::kFloat32, {1, channels, GraphBuilder::kAny});
+    return g.Load(g("Conv", {x, g.Weights({4, channels, 20})}, {{"strides", Shape{10}}}))
+        ->max_rows();
+  };
+  EXPECT_EQ(budget(1), 10 * budget(2));
+}
+
 }  // namespace
 }  // namespace ragtime

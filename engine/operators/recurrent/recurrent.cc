@@ -77,7 +77,7 @@ class Recurrent : public LayoutAware {
   }
 
   // A step reads all the weights for one row of each sequence, so it takes many sequences.
-  int64_t RowsToFill() const override { return 3072; }
+  int64_t RowsToFill(Facts /*in*/) const override { return 3072; }
 
   absl::StatusOr<std::vector<int>> Prepare(Facts in, WeightStore& store) override {
     if (!Joins(in)) return std::vector<int>();

@@ -56,6 +56,13 @@ bool Convolution::Joins(Facts in) const {
   return std::ranges::all_of(packs_, [&](int i) { return !in[i].present() || in[i].known(); });
 }
 
+// Where it cuts raw samples into frames, a whole stride of them makes one row.
+int64_t Convolution::RowsToFill(Facts in) const {
+  const Dims weights = WeightShape(in);
+  const bool frames = !spreads_ && weights.size() == 3 && weights[1] * groups_ == 1;
+  return frames ? kUsualRows * geometry_.first_stride() : 0;
+}
+
 absl::StatusOr<std::vector<int>> Convolution::Prepare(Facts in, WeightStore& store) {
   // Infer has checked the weights, unless the input's rank is unknown.
   if (!Joins(in) || !in[kX].has_rank) return std::vector<int>();

@@ -24,6 +24,7 @@ class Convolution : public LayoutAware {
   absl::Status Infer(Facts in, absl::Span<Fact> out) const override;
   void Demand(Facts in, Demands& demands) const final;
   bool Joins(Facts in) const final;
+  int64_t RowsToFill(Facts in) const final;
   absl::StatusOr<std::vector<int>> Prepare(Facts in, WeightStore& store) final;
   absl::Status ComputeTogether(absl::Span<Call> items, Workspace& workspace) const final;
 

@@ -17,6 +17,7 @@ class Geometry {
 
   // The attribute kernel_shape, which is empty if it is absent.
   const Shape& kernel() const { return kernel_; }
+  int64_t first_stride() const { return strides_.empty() ? 1 : strides_[0]; }
 
   // The shape of the output, with the channels of the input.
   absl::StatusOr<Dims> OutputShape(DimSpan input, DimSpan kernel) const;
