@@ -33,6 +33,16 @@ class Stage {
   }
 
  private:
+  // Whether no shape rule can tell two items apart.
+  bool LookAlike(int a, int b) const {
+    return std::ranges::all_of(inputs_, [&](const Operand& input) {
+      if (input.ragged == nullptr) return true;
+      const Tensor& tensor = (*input.ragged)[a];
+      return kFloats.Has(tensor.dtype()) && tensor.size() > Operator::kMostFloatsInRule &&
+             tensor.shape() == (*input.ragged)[b].shape();
+    });
+  }
+
   // Returns whether every output's shape was known before running.
   bool AllocateOutputs() {
     const std::vector<int> items = layout_.LiveItems();
@@ -40,6 +50,10 @@ class Stage {
     absl::InlinedVector<DType, 2> dtypes(count, DType::kUint8);
     std::vector<std::optional<Shape>> shapes(static_cast<size_t>(layout_.size()) * count);
     for (const int i : items) {
+      if (i > 0 && layout_.live(i - 1) && LookAlike(i - 1, i)) {
+        std::copy_n(&shapes[(i - 1) * outputs_.size()], count, &shapes[i * outputs_.size()]);
+        continue;
+      }
       const absl::StatusOr<FactList> facts =
           InferShapes(*step_.kernel, TensorsOf(inputs_, i), count);
       layout_.FailUnlessOk(i, facts.status());

@@ -41,6 +41,8 @@ class Operator {
   // The shape rule: fills in the outputs' shapes, and refuses inputs that cannot be right. It runs
   // at load, on symbols, and then for each item, on numbers. Every input has a rank. A size that
   // is still unknown at run time means "known after running": Compute allocates that output.
+  // It must not read the values of more than kMostFloatsInRule floats in one input.
+  static constexpr int64_t kMostFloatsInRule = 2 * int64_t{kMaxRank};
   virtual absl::Status Infer(Facts in, absl::Span<Fact> out) const = 0;
 
   // Fills the outputs, given inputs that Infer accepted. Not called if all outputs are empty. The
