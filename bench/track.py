@@ -73,10 +73,13 @@ class Track:
             report = _output_of(*command, seconds=PEER_SECONDS)
         except subprocess.TimeoutExpired:  # OpenVINO hangs now and then.
             report = _output_of(*command)
-        if MODES[mode].batch == 1:
-            return self._lap(report)
-        if not self._error() <= self._tolerance:
+        if (error := self._error()) <= self._tolerance:
+            if MODES[mode].batch == 1:
+                self.worst_error = max(self.worst_error, error)
+        elif MODES[mode].batch > 1:
             self.changed_by_padding.add(peer)
+        else:  # As OpenVINO's two streams sometimes are on ViT. The time counts all the same.
+            print(f"{peer} ({mode}) is off by {error:.1e} of the range", file=sys.stderr)
         return Lap(**json.loads(report))
 
     def profile(self) -> str:

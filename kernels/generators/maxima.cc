@@ -7,8 +7,6 @@
 namespace ragtime::kernels {
 namespace {
 
-using Halide::Expr;
-
 // The first of the highest in each window, unless it holds a NaN.
 class MaxPool : public Halide::Generator<MaxPool> {
  public:
