@@ -110,8 +110,7 @@ class Strip {
 };
 
 // Multiplies rows by `output.columns` worth of whole panels from `panel` on, or of column steps of
-// one. `residual`, unless null, has the strides of
-// `output`.
+// one. `residual`, unless null, has the strides of `output`.
 void MultiplyPanels(const PackedWeights& weights, const Activation& activation,
                     Matrix<const float> input, int64_t panel, const Lookahead& ahead,
                     const float* residual, Matrix<float> output) {
@@ -137,14 +136,11 @@ void MultiplyPanels(const PackedWeights& weights, const Activation& activation,
   const int64_t tiles = CeilDiv(input.rows, kTileRows);
   const int64_t low = input.rows / tiles;
   const int64_t tall = input.rows % tiles;
-  Strip strips[] = {
-      {weights, input, width, output.row_stride, ahead.floats(), {0, low + 1, 0, tall, tiles}},
-      {weights,
-       input,
-       width,
-       output.row_stride,
-       ahead.floats(),
-       {tall * (low + 1), low, tall, tiles - tall, tiles}}};
+  const auto strip_at = [&](Strip::Place place) {
+    return Strip(weights, input, width, output.row_stride, ahead.floats(), place);
+  };
+  Strip strips[] = {strip_at({0, low + 1, 0, tall, tiles}),
+                    strip_at({tall * (low + 1), low, tall, tiles - tall, tiles})};
   for (; column < output.columns; column += width, ++panel) {
     for (Strip& strip : strips) {
       strip.Multiply(PanelData(weights, panel), ahead.During(panel),
@@ -157,10 +153,10 @@ void MultiplyPanels(const PackedWeights& weights, const Activation& activation,
   }
 }
 
-// The same for a last panel that ends within a column step, by way of wider copies.
-void MultiplyRagged(const PackedWeights& weights, const Activation& activation,
-                    Matrix<const float> input, int64_t panel, const Lookahead& ahead,
-                    const float* residual, Matrix<float> output) {
+// The same for a last panel that ends within a column step.
+void MultiplyThroughCopies(const PackedWeights& weights, const Activation& activation,
+                           Matrix<const float> input, int64_t panel, const Lookahead& ahead,
+                           const float* residual, Matrix<float> output) {
   const int64_t width = RoundUp(output.columns, TilingFor(weights.isa).column_step());
   float sums[kMaxBlockRows * kMaxPanel];
   float addends[kMaxBlockRows * kMaxPanel];
@@ -199,7 +195,7 @@ void RunBlock(const Product& product, int64_t row, int64_t rows, int64_t first, 
 
   const int64_t columns = weights.columns % width;
   const auto multiply =
-      columns % TilingFor(weights.isa).column_step() == 0 ? MultiplyPanels : MultiplyRagged;
+      columns % TilingFor(weights.isa).column_step() == 0 ? MultiplyPanels : MultiplyThroughCopies;
   multiply(weights, product.activation.From(whole * width), input, whole, ahead,
            at(product.residual, whole), {at(product.output, whole), rows, columns, output_stride});
 }

@@ -34,6 +34,8 @@ struct Work {
 // many threads use it at once. Most operators need only Infer and Compute.
 class Operator {
  public:
+  static constexpr int64_t kMostFloatsInRule = 2 * int64_t{kMaxRank};  // As in Resize's roi.
+
   virtual ~Operator() = default;
 
   virtual DType OutputType(Facts in, int /*output*/) const { return in[0].dtype; }
@@ -42,7 +44,6 @@ class Operator {
   // at load, on symbols, and then for each item, on numbers. Every input has a rank. A size that
   // is still unknown at run time means "known after running": Compute allocates that output.
   // It must not read the values of more than kMostFloatsInRule floats in one input.
-  static constexpr int64_t kMostFloatsInRule = 2 * int64_t{kMaxRank};
   virtual absl::Status Infer(Facts in, absl::Span<Fact> out) const = 0;
 
   // Fills the outputs, given inputs that Infer accepted. Not called if all outputs are empty. The
