@@ -9,6 +9,7 @@ include(cmake/Dependencies.cmake)
 
 add_subdirectory(base)
 add_subdirectory(kernels)
+add_subdirectory(kernels/opencl)
 add_subdirectory(engine)
 add_subdirectory(proto)
 add_subdirectory(server)

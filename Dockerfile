@@ -17,12 +17,14 @@ FROM ${BASE}
 COPY --from=build /build/ragtime_*.deb /tmp/
 # Models that are mounted at /models hide the example.
 RUN apt-get update \
- && apt-get install -y --no-install-recommends /tmp/ragtime_*.deb \
+ && apt-get install -y --no-install-recommends /tmp/ragtime_*.deb ocl-icd-libopencl1 \
+ && mkdir -p /etc/OpenCL/vendors && echo libnvidia-opencl.so.1 >/etc/OpenCL/vendors/nvidia.icd \
  && apt-get clean && rm -rf /var/lib/apt/lists/* /tmp/*.deb \
  && cp -r /usr/share/ragtime/models /models
 
 USER 10001:10001
 ENV RAGTIME_MODELS=/models RAGTIME_HOST=0.0.0.0 RAGTIME_PROBE_PORT=8003 RAGTIME_LOG_FORMAT=json
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 EXPOSE 8000 8001 8002 8003
 HEALTHCHECK --interval=10s --timeout=3s --start-period=2m \
   CMD ragtime health --server=127.0.0.1:$RAGTIME_PROBE_PORT --timeout=2

@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import median
 
 from bench import report
+from bench.device import measure_device
 from bench.overload import measure_overload
 from bench.race import run_race
 from bench.track import Track, measure_peak
@@ -26,6 +27,7 @@ def parse_arguments() -> argparse.Namespace:
     what.add_argument("--profile", action="store_true", help="only show Ragtime's time by node")
     what.add_argument("--scaling", action="store_true", help="only try 10x the rows and requests")
     what.add_argument("--overload", action="store_true", help="only offer 10x the capacity")
+    what.add_argument("--device", metavar="opencl[:N]", help="only race on this device")
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - WORKLOADS.keys():
         parser.error(f"there is no workload {unknown.pop()!r}; try {', '.join(WORKLOADS)}")
@@ -59,6 +61,10 @@ def main(arguments: argparse.Namespace, folder: Path) -> None:
         return
     if arguments.scaling:
         print(measure_scaling(track_for, arguments.rounds))
+        return
+    if arguments.device:
+        for name in arguments.workloads or ("mobilenet", "resnet"):
+            print(measure_device(track_for(WORKLOADS[name]), arguments.device, arguments.rounds))
         return
     if arguments.profile:
         for workload in workloads:

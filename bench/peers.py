@@ -13,6 +13,8 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
+from itertools import compress
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
@@ -28,6 +30,9 @@ Infer = Callable[[Feed], NDArray[np.float32]]
 CORES = len(os.sched_getaffinity(0))
 IN_FLIGHT = 64
 KEPT_ANSWERS = 32
+CUDA = "CUDAExecutionProvider"
+
+os.environ["CI"] = "true"  # Turns OpenVINO's telemetry off.
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,9 @@ MODES = {
 }
 
 
-def load_onnx_runtime(model: str, mode: Mode, fixed_size: bool) -> tuple[Infer, float]:
+def load_onnx_runtime(
+    model: str, mode: Mode, fixed_size: bool, gpu: bool = False
+) -> tuple[Infer, float]:
     import onnxruntime
 
     start = time.perf_counter()
@@ -52,26 +59,27 @@ def load_onnx_runtime(model: str, mode: Mode, fixed_size: bool) -> tuple[Infer, 
     options.intra_op_num_threads = CORES // mode.workers
     if fixed_size:
         options.add_free_dimension_override_by_name("batch", mode.batch)
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    provider = (CUDA, {"use_tf32": 0}) if gpu else ("CPUExecutionProvider", {})
+    session = onnxruntime.InferenceSession(model, options, providers=[provider])
+    if session.get_providers()[0] != provider[0]:
+        raise SystemExit(f"ONNX Runtime could not start its {provider[0]}")
     return lambda feed: session.run(None, feed)[0], time.perf_counter() - start
 
 
-def load_openvino(model: str, mode: Mode, fixed_size: bool) -> tuple[Infer, float]:
-    os.environ["CI"] = "true"  # Turns its telemetry off.
+def load_openvino(
+    model: str, mode: Mode, fixed_size: bool, gpu: bool = False
+) -> tuple[Infer, float]:
     import openvino
 
     start = time.perf_counter()
-    settings = {
-        "INFERENCE_PRECISION_HINT": "f32",
-        "INFERENCE_NUM_THREADS": CORES,
-        "NUM_STREAMS": mode.workers,
-        "ENABLE_HYPER_THREADING": True,
-    }
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "NUM_STREAMS": mode.workers}
+    if not gpu:
+        settings |= {"INFERENCE_NUM_THREADS": CORES, "ENABLE_HYPER_THREADING": True}
     core = openvino.Core()
     graph = core.read_model(model)
     if fixed_size:
         graph.reshape([mode.batch, *list(graph.input().partial_shape)[1:]])
-    compiled = core.compile_model(graph, "CPU", settings)
+    compiled = core.compile_model(graph, "GPU" if gpu else "CPU", settings)
     idle: SimpleQueue[Any] = SimpleQueue()
     for _ in range(mode.workers):
         idle.put(compiled.create_infer_request())
@@ -86,6 +94,18 @@ def load_openvino(model: str, mode: Mode, fixed_size: bool) -> tuple[Infer, floa
 
 
 PEERS = {"ONNX Runtime": load_onnx_runtime, "OpenVINO": load_openvino}
+GPU_PEERS = {f"{name} on the GPU": partial(load, gpu=True) for name, load in PEERS.items()}
+
+
+def usable_gpu_peers() -> list[str]:
+    import onnxruntime
+    import openvino
+
+    usable = (
+        CUDA in onnxruntime.get_available_providers(),
+        any(device.startswith("GPU") for device in openvino.Core().available_devices),
+    )
+    return list(compress(GPU_PEERS, usable))
 
 
 def form_batches(lengths: list[int], size: int) -> list[list[int]]:
@@ -106,7 +126,8 @@ def main(peer: str, mode_name: str, workload_name: str, model: str, answers_file
     batches = form_batches(lengths, mode.batch)
     # Padding happens before the clock starts, in the peer's favour.
     feeds = [workload.network.batch([requests[index] for index in batch]) for batch in batches]
-    infer, load_seconds = PEERS[peer](model, mode, workload.network.fixed_size)
+    load = GPU_PEERS[peer] if peer in GPU_PEERS else PEERS[peer]
+    infer, load_seconds = load(model, mode, workload.network.fixed_size)
     answers = {}
 
     def run(batch: list[int], feed: Feed) -> float:

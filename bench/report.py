@@ -17,7 +17,7 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     return "".join("| " + " | ".join(map(str.ljust, line, widths)) + " |\n" for line in lines)
 
 
-def _spread(values: list[float], form: str) -> str:
+def spread(values: list[float], form: str) -> str:
     return f"{form} ({form} to {form})".format(median(values), min(values), max(values))
 
 
@@ -34,13 +34,13 @@ def _best_speed(peer: str) -> Callable[[Race], str]:
 
 
 def _ratio(race: Race) -> str:
-    return _spread(race.ratios(), "{:.2f}x") + (" over our own FP32" if race.engine_in_fp32 else "")
+    return spread(race.ratios(), "{:.2f}x") + (" over our own FP32" if race.engine_in_fp32 else "")
 
 
 def _server(race: Race) -> str:
     if race.workload.is_latency:
         return _speed(race, race.server)
-    return _spread(race.server_shares(), "{:.0%}") + " of the engine"
+    return spread(race.server_shares(), "{:.0%}") + " of the engine"
 
 
 def _peak_shares(race: Race) -> str:

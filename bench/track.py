@@ -15,7 +15,7 @@ from bench.peers import MODES
 from bench.workloads import Workload
 from examples.local_server import BIN
 
-BFLOAT_TOLERANCE = 0.05  # Of the output's range.
+HALF_TOLERANCE = 0.05  # Of the output's range, for BF16 and FP16.
 PEER_SECONDS = 40
 
 
@@ -28,7 +28,7 @@ class Lap:
     weight_bytes: int = 0
 
 
-def _output_of(*command: str | Path, seconds: float = 180) -> str:
+def _output_of(*command: str | Path, seconds: float = 900) -> str:
     return subprocess.check_output(command, text=True, timeout=seconds)
 
 
@@ -48,7 +48,7 @@ class Track:
         self.model = workload.network.file(folder)
         settings = [*workload.network.settings, *settings]
         self.settings = [*settings, "precision=bf16"] if workload.bfloats else settings
-        self._tolerance = BFLOAT_TOLERANCE if workload.bfloats else workload.network.tolerance
+        self._tolerance = HALF_TOLERANCE if workload.bfloats else workload.network.tolerance
         self._fp32_settings = settings
         self._sequences = folder / "sequences"
         self._answers = folder / "answers"
@@ -62,6 +62,11 @@ class Track:
 
     def engine_in_fp32(self) -> Lap:
         return self._lap(self._drive("engine", self.model, *self._fp32_settings))
+
+    def engine_on(self, device: str, precision: str) -> Lap:
+        settings = *self._fp32_settings, f"device={device}", f"precision={precision}"
+        tolerance = HALF_TOLERANCE if precision == "fp16" else None
+        return self._lap(self._drive("engine", self.model, *settings), tolerance)
 
     def server(self, address: str) -> Lap:
         return self._lap(self._drive("server", f"{address}/{self.workload.network.name}"))
@@ -96,9 +101,9 @@ class Track:
             self._first_answers = answers
         return float(np.abs(answers - self._first_answers).max() / np.ptp(self._first_answers))
 
-    def _lap(self, report: str) -> Lap:
+    def _lap(self, report: str, tolerance: float | None = None) -> Lap:
         error = self._error()
-        if not error <= self._tolerance:
+        if not error <= (tolerance or self._tolerance):
             raise SystemExit(f"{self.workload.name}: answers differ by {error:.1e} of their range")
         self.worst_error = max(self.worst_error, error)
         return Lap(**json.loads(report))

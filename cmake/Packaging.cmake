@@ -36,6 +36,7 @@ set(CPACK_COMPONENT_DEV_DESCRIPTION "The C++ client library, and its CMake packa
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PROGRAMS_PACKAGE_NAME ragtime)
 set(CPACK_DEBIAN_PROGRAMS_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PROGRAMS_PACKAGE_SUGGESTS "ocl-icd-libopencl1, opencl-icd")
 set(CPACK_DEBIAN_DEV_PACKAGE_DEPENDS
   "libabsl-dev, libfmt-dev, libgrpc++-dev, libprotobuf-dev, pkg-config, protobuf-compiler-grpc")
 include(CPack)

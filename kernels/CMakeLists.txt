@@ -1,21 +1,12 @@
 # Each generator is compiled ahead of time, once for each instruction set, into a function
 # ragtime::kernels::<isa>::<generator>. The results need neither libHalide nor Halide's runtime.
+include(${CMAKE_CURRENT_LIST_DIR}/../cmake/Halide.cmake)
+
 set(generators
   attention binary byte_depthwise byte_depthwise_3_1 byte_depthwise_3_2 depthwise depthwise_3_1
   depthwise_3_2 depthwise_5_1 depthwise_5_2 dequantize gates layer_norm lstm_gates max_pool product
   quantize reach signs softmax sums_to_bytes sums_to_floats thin_product to_bfloats unary)
 set(generators_avx512 product_16 product_32 product_48)  # Only its panels have several steps.
-
-set(halide_target_baseline x86-64-linux)
-set(halide_target_avx2 ${halide_target_baseline}-sse41-avx-avx2-fma-f16c)
-set(halide_target_avx512 ${halide_target_avx2}-avx512-avx512_skylake)
-set(halide_target_neon arm-64-linux)
-
-set(halide_features no_runtime-no_asserts-no_bounds_query-c_plus_plus_name_mangling)
-if(Halide_VERSION VERSION_LESS 15)
-  # LLVM may reorder the sums of a loop that it unrolls. Later Halides leave loops alone.
-  string(APPEND halide_features -disable_llvm_loop_opt)
-endif()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   set(instruction_sets neon)
@@ -25,22 +16,7 @@ else()
   set(tiles sse2 avx2 avx_vnni avx512 avx512_vnni avx512_bf16 avx512_popcount)
 endif()
 
-if(CMAKE_CROSSCOMPILING)
-  # The generators run here, and know every target.
-  add_executable(kernel_generators IMPORTED)
-  set_target_properties(kernel_generators PROPERTIES
-    IMPORTED_LOCATION ${RAGTIME_HOST_BUILD}/kernels/kernel_generators)
-  find_path(HALIDE_HEADERS HalideRuntime.h PATHS /usr/include/halide14 NO_CMAKE_FIND_ROOT_PATH REQUIRED)
-  add_library(Halide::Runtime INTERFACE IMPORTED)
-  target_include_directories(Halide::Runtime INTERFACE ${HALIDE_HEADERS})
-else()
-  find_package(Halide REQUIRED COMPONENTS Halide)  # Not its image formats.
-  file(GLOB generator_sources CONFIGURE_DEPENDS generators/*.cc)
-  add_executable(kernel_generators ${generator_sources})
-  target_link_libraries(kernel_generators PRIVATE Halide::Generator)
-  target_compile_options(kernel_generators PRIVATE -O0)
-  set_target_properties(kernel_generators PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
-endif()
+ragtime_add_generators(kernel_generators)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc words/*.cc)
 list(FILTER sources EXCLUDE REGEX "/table.cc$")

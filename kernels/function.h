@@ -20,6 +20,7 @@ enum class UnaryFunction {
   kHardSwish,
   kSwish
 };
+inline constexpr int kUnaryFunctions = static_cast<int>(UnaryFunction::kSwish) + 1;
 
 // What the 32 bits of a sum of narrow numbers hold. Only integers take an offset.
 enum class SumKind { kIntegers, kFloats };

@@ -21,8 +21,8 @@ absl::Status CheckModels(const Options& options, const Target& target) {
       const Outline outline(*served->model);
       const std::string title = fmt::format("{}, version {}", name, version);
       fmt::print("{}: {} steps on {}\n{}\nFor one sequence of T steps:\n{}", title,
-                 outline.steps.size(), target.ToString(), served->model->signature().ToString(),
-                 Listing(outline));
+                 outline.steps.size(), served->model->plan().target().ToString(),
+                 served->model->signature().ToString(), Listing(outline));
       graphs += Graphviz(outline, title);
     }
   }

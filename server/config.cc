@@ -82,7 +82,7 @@ absl::StatusOr<Config> Config::Read(const ModelSource& source) {
 
   auto& parameters = *config.message_.mutable_parameters();
   for (const auto& [key, value] : source.settings) parameters[key].set_string_value(value);
-  std::map<std::string, std::string> pairs = {{"precision", source.precision}};
+  std::map<std::string, std::string> pairs = source.defaults;
   for (const auto& [key, value] : parameters) pairs[key] = value.string_value();
   RAGTIME_ASSIGN_OR_RETURN(config.settings_, Within("config.pbtxt", Settings::Parse(pairs)));
   return config;

@@ -179,7 +179,7 @@ absl::StatusOr<std::vector<ModelSource>> Shelves::Discover() const {
     }
   }
   for (ModelSource& source : all) {
-    source.precision = precision;
+    source.defaults = {{"device", device}, {"precision", precision}};
     if (as_written) source.settings["rewrite"] = "false";
   }
   for (const std::string& setting : settings) {

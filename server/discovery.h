@@ -22,7 +22,7 @@ struct ModelSource {
   std::map<int64_t, std::filesystem::path> versions;
   std::filesystem::path config;                 // Empty if there is no config.pbtxt.
   std::map<std::string, std::string> settings;  // From the command line.
-  std::string precision = "fp32";               // Unless a setting gives another.
+  std::map<std::string, std::string> defaults;  // For the keys that no setting gives.
 };
 
 // What the command line says about models.
@@ -38,6 +38,7 @@ struct Shelves {
   bool may_change = false;
   bool as_written = false;  // Gives every model the setting rewrite=false.
   std::string precision = "fp32";
+  std::string device = "cpu";
 };
 
 }  // namespace ragtime

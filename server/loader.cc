@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 
@@ -17,10 +18,6 @@ absl::StatusOr<Repository::Versions> LoadVersions(const ModelSource& source, con
     spdlog::warn("{}: config.pbtxt: these do not apply, and are ignored: {}", source.name,
                  absl::StrJoin(config.ignored(), ", "));
   }
-  if (config.settings().bfloats && !target.HasBfloats()) {
-    spdlog::warn("{}: runs in fp32, since {} has no bf16 instructions here", source.name,
-                 target.ToString());
-  }
   Repository::Versions versions;
   for (const auto& [version, file] : files) {
     const Clock::time_point start = Clock::now();
@@ -31,9 +28,16 @@ absl::StatusOr<Repository::Versions> LoadVersions(const ModelSource& source, con
         Within("config.pbtxt", Contract::Make(model->signature(), config.message())));
     versions[version] = std::make_shared<const Served>(
         Served{source.name, std::to_string(version), model, config, std::move(contract)});
-    spdlog::info("{}: loaded in {:.2f} s: version {}, with {:.1f} MB of weights", source.name,
-                 std::chrono::duration<double>(Clock::now() - start).count(), version,
-                 static_cast<double>(model->plan().weight_bytes()) / 1e6);
+    spdlog::info("{}: loaded in {:.2f} s: version {}, with {:.1f} MB of weights, on {}",
+                 source.name, std::chrono::duration<double>(Clock::now() - start).count(), version,
+                 static_cast<double>(model->plan().weight_bytes()) / 1e6,
+                 model->plan().target().ToString());
+    const Target& chosen = model->plan().target();
+    if (chosen.precision != config.settings().precision) {
+      spdlog::warn("{}: runs in fp32, since {} has no {} kernels here", source.name,
+                   chosen.ToString(),
+                   absl::AsciiStrToLower(std::string(DTypeName(config.settings().precision))));
+    }
     for (const Port& port : model->signature().outputs) {
       if (!port.ambiguous) continue;
       spdlog::warn(

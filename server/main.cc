@@ -44,7 +44,7 @@ absl::Status Serve(const Options& options, const Target& target) {
 }
 
 absl::Status Main(const Options& options) {
-  RAGTIME_ASSIGN_OR_RETURN(Target target, HostTarget());
+  RAGTIME_ASSIGN_OR_RETURN(Target target, HostTarget(options.device_bytes));
   const auto plugins = std::make_shared<Plugins>();
   for (const std::string& path : options.plugins) {
     RAGTIME_RETURN_IF_ERROR(Within(fmt::format("plugin {:?}", path), plugins->Load(path)));

@@ -1,11 +1,16 @@
 #include "server/options.h"
 
 #include "base/flags.h"
+#include "base/status.h"
 #include "engine/inspect/operator_list.h"
+#include "engine/model/settings.h"
+#include "engine/operators/target.h"
 #include "engine/scheduler/cores.h"
 
 namespace ragtime {
 namespace {
+
+constexpr int64_t kMostBytes = int64_t{1} << 50;
 
 CLI::Validator Seconds() { return CLI::Range(0.0, 1e6).description(""); }
 
@@ -38,9 +43,16 @@ void AddModelFlags(CLI::App& app, Options& options) {
       ->check(Seconds());
   app.add_option("--threads", options.threads, "Threads that compute, for all models together")
       ->check(CLI::Range(1, 1024));
-  app.add_option("--precision", options.shelves.precision, "What products round their factors to")
-      ->check(CLI::IsMember({"fp32", "bf16"}));
-  app.add_option("--device", "Where models run")->check(CLI::IsMember({"cpu"}))->default_str("cpu");
+  app.add_option("--precision", options.shelves.precision,
+                 "bf16 for products on the CPU, fp16 for storage on a device")
+      ->check(CLI::IsMember({"fp32", "bf16", "fp16"}));
+  app.add_option("--device", options.shelves.device, "Where models run: cpu, opencl or opencl:N")
+      ->check([](const std::string& device) {
+        return std::string(MessageOf(Settings::Parse({{"device", device}}).status()));
+      });
+  TakeBytes(app.add_option("--max-device-memory", options.device_bytes,
+                           "Of each device; by default, all"),
+            kMostBytes);
 }
 
 void AddNetworkFlags(CLI::App& app, Options& options) {
@@ -65,7 +77,6 @@ void AddNetworkFlags(CLI::App& app, Options& options) {
 void AddLimitFlags(CLI::App& app, Limits& limits) {
   app.option_defaults()->group("Limits");
   constexpr int64_t kMostInAMessage = int64_t{2000} << 20;  // Protobuf stops at 2 GiB.
-  constexpr int64_t kMost = int64_t{1} << 50;
   const CLI::Validator counts = CLI::Range(1, 1 << 24).description("");
   TakeBytes(app.add_option("--max-request-bytes", limits.request_bytes, "Of one message"),
             kMostInAMessage);
@@ -73,10 +84,10 @@ void AddLimitFlags(CLI::App& app, Limits& limits) {
             kMostInAMessage);
   TakeBytes(
       app.add_option("--max-request-memory", limits.request_memory, "For one request's tensors"),
-      kMost);
+      kMostBytes);
   TakeBytes(
       app.add_option("--max-queued-bytes", limits.queued_bytes, "Of all messages and replies"),
-      kMost);
+      kMostBytes);
   app.add_option("--max-queued-requests", limits.queued_requests, "Not yet answered")
       ->check(counts);
   app.add_option("--max-sequences", limits.sequences, "In one request")->check(counts);
@@ -111,6 +122,8 @@ std::variant<Options, int> ParseOptions(int argc, char** argv) {
   app.set_version_flag("--version", RAGTIME_VERSION);
   const auto list_operators = [] { throw CLI::CallForVersion(ListOperators(), 0); };
   app.add_flag_callback("--operators", list_operators, "List the operators, and exit");
+  const auto list_devices = [] { throw CLI::CallForVersion(ListDevices(), 0); };
+  app.add_flag_callback("--list-devices", list_devices, "List the devices, and exit");
   if (const std::optional<int> exit_status = ParseFlags(app, argc, argv)) return *exit_status;
   options.shelves.may_change = options.allow_load || options.poll_seconds > 0;
   return options;

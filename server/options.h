@@ -20,6 +20,7 @@ struct Options {
   bool allow_load = false;
   double poll_seconds = 0;
   int threads = 1;
+  std::optional<int64_t> device_bytes;
 
   std::string host = "127.0.0.1";
   int grpc_port = 8001;

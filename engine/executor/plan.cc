@@ -49,6 +49,7 @@ std::vector<std::string> NameSources(const Graph& graph) {
 
 void ChooseWay(Facts in, Plan::Step& step) {
   const Operator* op = step.kernel.get();
+  step.on_device = dynamic_cast<const OnDevice*>(op);
   const auto* aware = dynamic_cast<const LayoutAware*>(op);
   const bool has_rows =
       std::ranges::any_of(in, [](const Fact& f) { return f.present() && !f.known(); });
@@ -69,17 +70,17 @@ void ChooseWay(Facts in, Plan::Step& step) {
 std::string Plan::Step::Label() const { return Node{.op = op, .name = name}.Label(); }
 
 absl::StatusOr<Plan> Plan::Build(Graph graph, const Target& target) {
-  Plan plan;
+  Plan plan(target);
   for (const Graph::Input& input : graph.inputs) plan.inputs_.push_back(input.value);
   for (const Graph::Output& output : graph.outputs) plan.outputs_.push_back(output.value);
-  RAGTIME_RETURN_IF_ERROR(plan.AddSteps(graph, target));
+  RAGTIME_RETURN_IF_ERROR(plan.AddSteps(graph));
   plan.weight_bytes_ += ConstantBytes(graph);
   plan.values_ = std::move(graph.values);
   plan.FixLifetimes();
   return plan;
 }
 
-absl::Status Plan::AddSteps(Graph& graph, const Target& target) {
+absl::Status Plan::AddSteps(Graph& graph) {
   std::vector<int> readers(graph.values.size());
   for (const ValueId output : outputs_) ++readers[output];
   for (const Node& node : graph.nodes) {
@@ -96,13 +97,14 @@ absl::Status Plan::AddSteps(Graph& graph, const Target& target) {
                  .name = node.name,
                  .inputs = node.inputs,
                  .outputs = node.outputs,
+                 .device = node.device,
                  .sources = std::move(sources[steps_.size()])};
     step.layout = graph.fact(node.outputs[0]).layout;
     for (const ValueId input : node.inputs) {
       step.input_names.push_back(input == kNoValue ? "" : graph.values[input].name);
       if (input != kNoValue) step.layout = std::max(step.layout, graph.fact(input).layout);
     }
-    RAGTIME_ASSIGN_OR_RETURN(step.kernel, MakeOperator(graph, node, target));
+    RAGTIME_ASSIGN_OR_RETURN(step.kernel, MakeOperator(graph, node, target_));
     const FactList facts = graph.InputFacts(node);
     ChooseWay(facts, step);
     if (step.way == Way::kLayoutAware) {

@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "engine/graph/graph.h"
-#include "engine/operators/operator.h"
+#include "engine/operators/layout_aware.h"
 #include "engine/operators/target.h"
 
 namespace ragtime {
@@ -35,8 +35,10 @@ class Plan {
     std::vector<ValueId> expiring;  // Values that no later step reads.
     Way way = Way::kPerItem;
     int row_rank = 0;
-    LayoutId layout = kNoLayout;  // The innermost that it touches.
-    std::string sources;          // For errors, the model's inputs that reach it: input "ids"
+    Device device = Device::kCpu;
+    const OnDevice* on_device = nullptr;  // The kernel, if it is one.
+    LayoutId layout = kNoLayout;          // The innermost that it touches.
+    std::string sources;  // For errors, the model's inputs that reach it: input "ids"
     std::vector<std::string> input_names;  // For people, with the weights that it has absorbed.
 
     std::string Label() const;
@@ -55,6 +57,7 @@ class Plan {
   // What validation found, for any request.
   const Fact& fact(ValueId id) const { return values_[id].fact; }
   const std::string& name(ValueId id) const { return values_[id].name; }
+  const Target& target() const { return target_; }
   int64_t weight_bytes() const { return weight_bytes_; }
   // The most that any of its LayoutAware operators asks for, in subgraphs too.
   int64_t rows_to_fill() const { return rows_to_fill_; }
@@ -66,11 +69,12 @@ class Plan {
   absl::StatusOr<std::vector<Fact>> Infer(absl::Span<const Fact> inputs, Symbols& symbols) const;
 
  private:
-  Plan() = default;
+  explicit Plan(Target target) : target_(std::move(target)) {}
 
-  absl::Status AddSteps(Graph& graph, const Target& target);
+  absl::Status AddSteps(Graph& graph);
   void FixLifetimes();
 
+  Target target_;
   std::vector<Step> steps_;
   std::vector<ValueId> inputs_;
   std::vector<ValueId> outputs_;

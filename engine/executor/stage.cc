@@ -66,11 +66,13 @@ class Stage {
     aliases_ = std::ranges::all_of(items, [&](int i) {
       return !layout_.live(i) || step_.kernel->AliasesFor(inputs_[0].Of(i)->shape());
     });
+    Allocator* elsewhere = step_.on_device != nullptr ? step_.on_device->memory() : nullptr;
+    Allocator& memory = elsewhere != nullptr ? *elsewhere : arena_;
     bool all_known = true;
     for (int j = 0; j < count; ++j) {
       const auto shape_of = [&](int i) { return shapes[i * count + j].value_or(Shape{0}); };
       Ragged& value = outputs_[j] =
-          aliases_ ? Ragged(layout_.size()) : AllocateRagged(layout_, dtypes[j], shape_of, arena_);
+          aliases_ ? Ragged(layout_.size()) : AllocateRagged(layout_, dtypes[j], shape_of, memory);
       for (const int i : items) {
         if (!layout_.live(i)) continue;
         if (aliases_) {
@@ -86,8 +88,14 @@ class Stage {
   }
 
   void Compute(Parallel& parallel) {
-    // Items that one call can serve form a group.
     const std::vector<int> items = layout_.LiveItems();
+    if (step_.on_device != nullptr) {
+      const absl::Status status = ComputeTogether(items, parallel);
+      for (const int item : items) layout_.FailUnlessOk(item, status);
+      return;
+    }
+
+    // Items that one call can serve form a group.
     absl::InlinedVector<const Ragged*, 4> ragged;
     for (const Operand& input : inputs_) {
       if (input.ragged != nullptr) ragged.push_back(input.ragged);

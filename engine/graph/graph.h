@@ -26,6 +26,8 @@ using Attribute =
                  Tensor, std::shared_ptr<const Graph>, std::shared_ptr<const Subplan>>;
 using Attributes = std::map<std::string, Attribute, std::less<>>;
 
+enum class Device { kCpu, kOpenCl };
+
 struct Node {
   std::string op;  // "Add", or with its domain, "com.microsoft.Attention".
   int64_t opset = 0;
@@ -35,6 +37,7 @@ struct Node {
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
   Attributes attributes;
+  Device device = Device::kCpu;
 
   ValueId input(size_t i) const { return i < inputs.size() ? inputs[i] : kNoValue; }
 

@@ -47,10 +47,10 @@ std::string Listing(const Outline& outline) {
   for (const Outline::Step& step : outline.steps) {
     std::vector<std::string> inputs = step.inputs;
     std::ranges::replace(inputs, std::string(), "_");
-    text += fmt::format("  {} = {}({})\n      {}; layout {}; kernel {}; {}\n",
+    text += fmt::format("  {} = {}({})\n      {}; layout {}; kernel {}; {}; on {}\n",
                         Join(step.outputs, &Outline::Value::name), step.op,
                         absl::StrJoin(inputs, ", "), Join(step.outputs, &Outline::Value::type),
-                        step.layout, step.kernel, WayName(step.way));
+                        step.layout, step.kernel, WayName(step.way), step.device);
   }
   return text + "\n" + Summary(outline);
 }
@@ -82,8 +82,9 @@ std::string Graphviz(const Outline& outline, const std::string& title) {
     sources[input.name] = {nodes, input.type};
   }
   for (const Outline::Step& step : outline.steps) {
-    add(fmt::format("{} = {}\nlayout {}; kernel {}; {}", Join(step.outputs, &Outline::Value::name),
-                    step.op, step.layout, step.kernel, WayName(step.way)),
+    add(fmt::format("{} = {}\nlayout {}; kernel {}; {}; on {}",
+                    Join(step.outputs, &Outline::Value::name), step.op, step.layout, step.kernel,
+                    WayName(step.way), step.device),
         step.way == Way::kPerItem   ? "fillcolor=gainsboro"
         : step.way == Way::kRowWise ? "fillcolor=lightblue"
                                     : "fillcolor=palegreen",

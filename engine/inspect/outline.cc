@@ -132,7 +132,10 @@ Outline::Outline(const Model& model) : sample_length(SampleLength(model)) {
 
   std::map<LayoutId, std::string> layouts = {{kNoLayout, "none"}, {kInputsLayout, "inputs"}};
   for (const Plan::Step& planned : plan.steps()) {
-    Step& step = steps.emplace_back(Step{.op = planned.op, .way = planned.way});
+    Step& step =
+        steps.emplace_back(Step{.op = planned.op,
+                                .device = planned.device == Device::kCpu ? "cpu" : "opencl",
+                                .way = planned.way});
     // Such rows join only those of equally long sequences.
     const auto varies = [&](ValueId id) {
       return id != kNoValue && types.RowsVary(id, planned.row_rank);
@@ -150,7 +153,7 @@ Outline::Outline(const Model& model) : sample_length(SampleLength(model)) {
     const Operator& op = *planned.kernel;
     const Work work = std::ranges::all_of(in, &Fact::has_rank) ? op.Describe(in, out) : Work();
     step.kernel = op.Aliases() ? "none" : work.kernel.empty() ? "C++" : work.kernel;
-    const bool only_moves = op.Moves(0) || planned.way == Way::kCrossing;
+    const bool only_moves = op.Moves(0) || step.kernel == "copy" || planned.way == Way::kCrossing;
     const Dim operations = work.multiply_adds != 0 ? work.multiply_adds * 2
                            : only_moves            ? 0
                                                    : Product(out[0].shape);

@@ -21,7 +21,8 @@ struct Outline {
     std::string op;
     std::vector<std::string> inputs;  // Empty where one is left out.
     std::vector<Value> outputs;
-    std::string layout;  // "inputs", "none", or the name of the value that opened it.
+    std::string layout;       // "inputs", "none", or the name of the value that opened it.
+    std::string_view device;  // "cpu" or "opencl".
     std::string kernel;
     Way way;
     double operations;  // At the sample length.

@@ -10,8 +10,24 @@
 #include "engine/onnx/import.h"
 #include "engine/operators/layout_aware.h"
 #include "engine/passes/passes.h"
+#include "kernels/opencl/catalog.h"
 
 namespace ragtime {
+namespace {
+
+// A precision that the device lacks leaves FP32.
+absl::StatusOr<Target> ChooseDevice(Target target, const Settings& settings) {
+  if (settings.device == Device::kOpenCl) {
+    RAGTIME_ASSIGN_OR_RETURN(target.device, target.catalog->Open(settings.device_index));
+  }
+  const bool offered = target.device != nullptr
+                           ? settings.precision == DType::kFloat16
+                           : settings.precision == DType::kBfloat16 && target.HasBfloats();
+  if (offered) target.precision = settings.precision;
+  return target;
+}
+
+}  // namespace
 
 absl::StatusOr<std::shared_ptr<const Model>> Model::Load(const std::filesystem::path& path,
                                                          const Settings& settings,
@@ -23,10 +39,12 @@ absl::StatusOr<std::shared_ptr<const Model>> Model::Load(const std::filesystem::
 }
 
 absl::StatusOr<std::shared_ptr<const Model>> Model::FromGraph(Graph graph, const Settings& settings,
-                                                              const Target& target) {
-  RAGTIME_RETURN_IF_ERROR(Lower(graph, target, settings.rewrite));
-  if (settings.rewrite) RAGTIME_RETURN_IF_ERROR(Rewrite(graph, target));
-  if (settings.bfloats && target.HasBfloats()) UseBfloats(graph);
+                                                              const Target& host) {
+  RAGTIME_ASSIGN_OR_RETURN(const Target target, ChooseDevice(host, settings));
+  RAGTIME_RETURN_IF_ERROR(Lower(graph, host, settings.rewrite));
+  if (settings.rewrite) RAGTIME_RETURN_IF_ERROR(Rewrite(graph, host));
+  if (target.precision == DType::kBfloat16) UseBfloats(graph);
+  if (target.device != nullptr) RAGTIME_RETURN_IF_ERROR(Place(graph, target));
   const Declarations declared(graph);
   RAGTIME_ASSIGN_OR_RETURN(Plan plan, Plan::Build(std::move(graph), target));
   RAGTIME_ASSIGN_OR_RETURN(Signature signature, TraceSignature(declared, plan, settings));

@@ -20,13 +20,13 @@ using Item = std::vector<Tensor>;
 // A loaded model. Immutable, and shared by all threads.
 class Model {
  public:
-  // Import, validate, rewrite, lower, prepare, plan.
+  // Import, validate, rewrite, lower, place, prepare, plan.
   static absl::StatusOr<std::shared_ptr<const Model>> Load(const std::filesystem::path& path,
                                                            const Settings& settings,
                                                            const Target& target);
   static absl::StatusOr<std::shared_ptr<const Model>> FromGraph(Graph graph,
                                                                 const Settings& settings,
-                                                                const Target& target);
+                                                                const Target& host);
 
   Model(Plan plan, Signature signature, int64_t max_rows)
       : plan_(std::move(plan)), signature_(std::move(signature)), max_rows_(max_rows) {}

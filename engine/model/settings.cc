@@ -1,6 +1,8 @@
 #include "engine/model/settings.h"
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
 #include "base/status.h"
 #include "engine/tensor/shape.h"
 
@@ -16,21 +18,35 @@ absl::Status ParseAxis(const std::string& text, Settings::Axis& axis) {
   return absl::OkStatus();
 }
 
+absl::Status ParseDevice(const std::string& text, Settings& settings) {
+  if (text == "cpu") return absl::OkStatus();
+  settings.device = Device::kOpenCl;
+  absl::string_view index = text;
+  if (text == "opencl" ||
+      (absl::ConsumePrefix(&index, "opencl:") &&
+       absl::SimpleAtoi(index, &settings.device_index.emplace()) && *settings.device_index >= 0)) {
+    return absl::OkStatus();
+  }
+  return Invalid("{:?} is not cpu, opencl, or opencl:N with a number from --list-devices", text);
+}
+
 absl::Status Apply(const std::string& key, const std::string& value, Settings& settings) {
   if (!Settings::IsKey(key)) {
     return Invalid(
-        "the keys are batch_axis, batch_axis:TENSOR, sequence_axis:TENSOR, lengths_from, max_rows, "
-        "precision and rewrite");
+        "the keys are batch_axis, batch_axis:TENSOR, sequence_axis:TENSOR, device, lengths_from, "
+        "max_rows, precision and rewrite");
   }
   const std::string tensor = key.substr(key.find(':') + 1);
   if (key == "batch_axis") return ParseAxis(value, settings.batch_axis.emplace());
   if (key.starts_with("batch_axis:")) return ParseAxis(value, settings.batch_axes[tensor]);
   if (key.starts_with("sequence_axis:")) return ParseAxis(value, settings.sequence_axes[tensor]);
+  if (key == "device") return ParseDevice(value, settings);
   if (key == "lengths_from") {
     settings.lengths_from = value;
   } else if (key == "precision") {
-    if (value != "fp32" && value != "bf16") return Invalid("{:?} is not fp32 or bf16", value);
-    settings.bfloats = value == "bf16";
+    if (value != "fp32" && value != "bf16" && value != "fp16")
+      return Invalid("{:?} is not fp32, bf16 or fp16", value);
+    settings.precision = *DTypeNamed(absl::AsciiStrToUpper(value));
   } else if (key == "rewrite") {
     if (!absl::SimpleAtob(value, &settings.rewrite))
       return Invalid("{:?} is not true or false", value);
@@ -43,8 +59,9 @@ absl::Status Apply(const std::string& key, const std::string& value, Settings& s
 }  // namespace
 
 bool Settings::IsKey(const std::string& key) {
-  return key == "batch_axis" || key == "lengths_from" || key == "max_rows" || key == "precision" ||
-         key == "rewrite" || key.starts_with("batch_axis:") || key.starts_with("sequence_axis:");
+  return key == "batch_axis" || key == "device" || key == "lengths_from" || key == "max_rows" ||
+         key == "precision" || key == "rewrite" || key.starts_with("batch_axis:") ||
+         key.starts_with("sequence_axis:");
 }
 
 absl::StatusOr<Settings> Settings::Parse(const std::map<std::string, std::string>& pairs) {

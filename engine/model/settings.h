@@ -8,6 +8,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "engine/graph/graph.h"
 
 namespace ragtime {
 
@@ -28,7 +29,9 @@ struct Settings {
   // A minibatch stops growing at this many rows. By default, the model's operators decide.
   std::optional<int64_t> max_rows;
   bool rewrite = true;
-  bool bfloats = false;  // The setting precision=bf16.
+  DType precision = DType::kFloat32;
+  Device device = Device::kCpu;
+  std::optional<int> device_index;  // Among OpenCL's.
 };
 
 }  // namespace ragtime

@@ -17,7 +17,8 @@ std::optional<kernels::Activation> ActivationOf(const Graph& graph, const Node& 
     return static_cast<float>(tensor->DoubleAt(0));
   };
 
-  if (graph.fact(node.inputs[0]).dtype != DType::kFloat32) return std::nullopt;
+  if (graph.fact(node.inputs[0]).dtype != DType::kFloat32 && node.device == Device::kCpu)
+    return std::nullopt;
   if (node.op == "Clip") {
     const float most = node.opset < 11 ? std::numeric_limits<float>::max() : Activation::kInfinity;
     const std::optional<float> low = scalar(1, "min", -most), high = scalar(2, "max", most);

@@ -25,6 +25,7 @@ class Epilogue {
     return call.has_input(kResidual) ? call.input(kResidual).data<float>() : nullptr;
   }
   kernels::Activation Activation(const Call& call) const;
+  const kernels::Activation& activation() const { return activation_; }  // Without its slopes.
 
   // The same operations one after another, with the same bits. `sums` may be the output.
   void Apply(Call& call, const Tensor& sums) const;

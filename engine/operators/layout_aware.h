@@ -1,4 +1,4 @@
-// The two kinds of operator that see more than one item.
+// The kinds of operator that see more than one item.
 
 #ifndef RAGTIME_ENGINE_OPERATORS_LAYOUT_AWARE_H_
 #define RAGTIME_ENGINE_OPERATORS_LAYOUT_AWARE_H_
@@ -26,6 +26,18 @@ class LayoutAware : public Operator {
 
   // How many rows a minibatch needs to keep this operator's kernel busy, if more than usual.
   virtual int64_t RowsToFill(Facts /*in*/) const { return 0; }
+};
+
+// Runs on a device, or copies to or from one. It gets all the items whose outputs have elements,
+// and those outputs fill one buffer from its start. So if it fails, all its items do.
+class OnDevice : public LayoutAware {
+ public:
+  // Where its outputs go, or null for the host.
+  virtual Allocator* memory() const = 0;
+
+  bool Joins(Facts /*in*/) const final { return true; }
+  // A GPU has thousands of threads to keep busy.
+  int64_t RowsToFill(Facts /*in*/) const final { return 8 * kUsualRows; }
 };
 
 // Moves values between the layout of a model's inputs and one that is nested in it, in which each

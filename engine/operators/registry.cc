@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "base/status.h"
+#include "engine/operators/device_registry.h"
 #include "engine/operators/node_reader.h"
 #include "engine/operators/plugins.h"
 
@@ -29,7 +30,6 @@ struct Kernel {
   // in lower case may be left out, and a final * repeats the last.
   std::string_view inputs;
   int most_outputs = 1;
-  Device device = Device::kCpu;
 };
 
 constexpr TypeSet kFp32 = {DType::kFloat32};
@@ -197,6 +197,7 @@ constexpr Kernel kKernels[] = {
     {"ragtime.ByteArithmetic", Make<class ByteArithmetic>, kBytes, "TO"},
     {"ragtime.Conv", Make<class Conv>, kFp32, "TTttt"},
     {"ragtime.ConvTranspose", Make<class ConvTranspose>, kFp32, "TTttt"},
+    {"ragtime.Download", Make<class Identity>, kFp32, "T"},
     {"ragtime.GroupNormalization", Make<class GroupNormalization>, kFloats, "TTT"},
     {"ragtime.InstanceNormalization", Make<class InstanceNormalization>, kFloats, "TTT"},
     {"ragtime.IntegerConv", Make<class IntegerConv>, kBytes, "TOffffsfooa"},
@@ -205,6 +206,7 @@ constexpr Kernel kKernels[] = {
     {"ragtime.LpPool", Make<class LpPool>, kFloats, "T"},
     {"ragtime.MaxPool", Make<class MaxPool>, kPoolable, "T", 2},
     {"ragtime.Recode", Make<class Recode>, kBytes, "T"},
+    {"ragtime.Upload", Make<class Identity>, kFp32, "T"},
 };
 
 }  // namespace ops
@@ -275,11 +277,14 @@ absl::StatusOr<std::unique_ptr<Operator>> MakeOperator(const Graph& graph, const
   };
   if (target.HasPlugin(node.op)) return checked(target.plugins->Make(reader));
 
-  const FactList facts = graph.InputFacts(node);
+  FactList facts = graph.InputFacts(node);
+  for (Fact& fact : facts) {
+    if (node.device != Device::kCpu && fact.dtype == target.precision) fact.dtype = DType::kFloat32;
+  }
   DType t = DType::kUndefined;
   TypeSet offered = {};
   for (const ops::Kernel& kernel : ops::kKernels) {
-    if (kernel.op != node.op || kernel.device != target.device) continue;
+    if (kernel.op != node.op) continue;
     t = Facts(facts)[kernel.inputs.find_first_of("Tt")].dtype;
     RAGTIME_RETURN_IF_ERROR(CheckInputs(kernel.inputs, facts, t));
     offered = offered | kernel.types;
@@ -287,7 +292,9 @@ absl::StatusOr<std::unique_ptr<Operator>> MakeOperator(const Graph& graph, const
     if (node.outputs.empty() || std::ssize(node.outputs) > kernel.most_outputs) {
       return Invalid("it cannot have {} outputs", node.outputs.size());
     }
-    return checked(kernel.make(reader));
+    RAGTIME_ASSIGN_OR_RETURN(std::unique_ptr<Operator> op, checked(kernel.make(reader)));
+    if (node.device == Device::kCpu) return op;
+    return checked(MoveToDevice(std::move(op), node.device, t, reader, target));
   }
   return Unsupported("it is supported for {}, but not for {}", offered.ToString(), DTypeName(t));
 }

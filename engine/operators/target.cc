@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "engine/operators/plugins.h"
+#include "kernels/opencl/device.h"
 #include "kernels/words/tile.h"
 
 namespace ragtime {
@@ -14,17 +15,33 @@ bool Target::HasBfloats() const {
   return !kernels::WordTiles(isa, kernels::Element::kBfloats).empty();
 }
 
-std::string Target::ToString() const { return fmt::format("cpu ({})", kernels::IsaName(isa)); }
+std::string Target::ToString() const {
+  return fmt::format("{}cpu ({})", device != nullptr ? device->info().ToString() + " and " : "",
+                     kernels::IsaName(isa));
+}
 
-absl::StatusOr<Target> HostTarget() {
+absl::StatusOr<Target> HostTarget(std::optional<int64_t> device_bytes) {
+  Target target = {.catalog = std::make_shared<opencl::Catalog>(device_bytes)};
   const char* wanted = std::getenv("RAGTIME_ISA");
-  if (wanted == nullptr || *wanted == '\0') return Target();
+  if (wanted == nullptr || *wanted == '\0') return target;
   std::string offered;
   for (const kernels::Isa isa : kernels::HostIsas()) {
-    if (kernels::IsaName(isa) == wanted) return Target{.isa = isa};
+    target.isa = isa;
+    if (kernels::IsaName(isa) == wanted) return target;
     offered.append(offered.empty() ? "" : ", ").append(kernels::IsaName(isa));
   }
   return Invalid("RAGTIME_ISA is {:?}, but this CPU offers {}", wanted, offered);
+}
+
+std::string ListDevices() {
+  std::string text = Target().ToString();
+  const absl::StatusOr<std::vector<opencl::DeviceInfo>> devices = opencl::ListDevices();
+  if (!devices.ok()) return fmt::format("{}\n{}", text, MessageOf(devices.status()));
+  const int usual = opencl::Choose(*devices, std::nullopt)->index;
+  for (const opencl::DeviceInfo& each : *devices) {
+    text += "\n" + each.ToString() + (each.index == usual ? ", which --device=opencl takes" : "");
+  }
+  return text;
 }
 
 }  // namespace ragtime

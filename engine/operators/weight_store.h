@@ -24,6 +24,9 @@ class WeightStore {
   absl::StatusOr<Tensor> Prepare(const Key& key, DType dtype, Shape shape,
                                  absl::FunctionRef<void(Tensor&)> fill);
 
+  // The same, for a tensor that lives elsewhere.
+  absl::StatusOr<Tensor> Share(const Key& key, absl::FunctionRef<absl::StatusOr<Tensor>()> make);
+
   int64_t bytes() const { return bytes_; }
 
  private:

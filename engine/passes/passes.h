@@ -70,6 +70,10 @@ void FoldThresholds(Graph& graph, const Target& target);
 // Has fused products round their factors to BF16. Unlike the others, this changes results.
 void UseBfloats(Graph& graph);
 
+// Moves the nodes that suit the target's device there, with the copies that they need. It comes
+// last.
+absl::Status Place(Graph& graph, const Target& target);
+
 }  // namespace ragtime
 
 #endif  // ENGINE_PASSES_PASSES_H_

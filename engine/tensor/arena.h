@@ -15,12 +15,12 @@ namespace ragtime {
 // more than its capacity.
 //
 // Thread-safe. Buffers may outlive the arena.
-class Arena {
+class Arena final : public Allocator {
  public:
   // With no capacity, every buffer comes from the heap.
   explicit Arena(int64_t capacity = 0);
 
-  absl::StatusOr<std::shared_ptr<Buffer>> Allocate(int64_t bytes);
+  absl::StatusOr<std::shared_ptr<Buffer>> Allocate(int64_t bytes) override;
 
  private:
   class Region;

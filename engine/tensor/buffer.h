@@ -25,6 +25,7 @@ class Buffer {
   Buffer& operator=(const Buffer&) = delete;
   virtual ~Buffer() = default;
 
+  // Null if the memory is a device's.
   std::byte* data() const { return data_; }
   void Hold(std::vector<Charge> charges) { charges_ = std::move(charges); }
 
@@ -35,6 +36,13 @@ class Buffer {
 
  private:
   std::vector<Charge> charges_;
+};
+
+// Where buffers come from. Thread-safe.
+class Allocator {
+ public:
+  virtual ~Allocator() = default;
+  virtual absl::StatusOr<std::shared_ptr<Buffer>> Allocate(int64_t bytes) = 0;
 };
 
 }  // namespace ragtime

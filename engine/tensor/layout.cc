@@ -16,7 +16,7 @@ std::vector<int> Layout::LiveItems() const {
 }
 
 Ragged AllocateRagged(Layout& layout, DType dtype, absl::FunctionRef<Shape(int item)> shape_of,
-                      Arena& arena) {
+                      Allocator& memory) {
   std::vector<Shape> shapes(layout.size());
   std::vector<Charge> charges;
   charges.reserve(layout.size());
@@ -34,7 +34,7 @@ Ragged AllocateRagged(Layout& layout, DType dtype, absl::FunctionRef<Shape(int i
     if (layout.live(i)) layout.FailUnlessOk(i, reserve(i));
   }
 
-  const absl::StatusOr<std::shared_ptr<Buffer>> buffer = arena.Allocate(total);
+  const absl::StatusOr<std::shared_ptr<Buffer>> buffer = memory.Allocate(total);
   if (buffer.ok()) (*buffer)->Hold(std::move(charges));
   Ragged value(layout.size());
   int64_t offset = 0;

@@ -55,7 +55,7 @@ using Ragged = std::vector<Tensor>;
 
 // Allocates a value for the live items. Each pays for its part first, and fails if it cannot.
 Ragged AllocateRagged(Layout& layout, DType dtype, absl::FunctionRef<Shape(int item)> shape_of,
-                      Arena& arena);
+                      Allocator& memory);
 
 // Copies the live items' tensors, from wherever they are, into one ragged value.
 Ragged Pack(Layout& layout, const Ragged& scattered, Arena& arena);

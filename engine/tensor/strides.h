@@ -35,18 +35,19 @@ class Walk {
   };
   using Visitor = absl::FunctionRef<void(const Run&)>;
 
-  Walk(Ints shape, std::initializer_list<Ints> operand_strides);
-
-  int64_t size() const { return size_; }
-  void Visit(Visitor visit) const { Visit(0, size_, visit); }
-  void Visit(int64_t begin, int64_t end, Visitor visit) const;
-
- private:
   struct Axis {
     int64_t size;
     Offsets strides;
   };
 
+  Walk(Ints shape, std::initializer_list<Ints> operand_strides);
+
+  int64_t size() const { return size_; }
+  absl::Span<const Axis> axes() const { return axes_; }
+  void Visit(Visitor visit) const { Visit(0, size_, visit); }
+  void Visit(int64_t begin, int64_t end, Visitor visit) const;
+
+ private:
   absl::InlinedVector<Axis, 4> axes_;  // Innermost first; never empty.
   int64_t size_;
 };

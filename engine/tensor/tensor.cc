@@ -6,12 +6,12 @@
 
 namespace ragtime {
 
-absl::StatusOr<Tensor> Tensor::Allocate(DType dtype, Shape shape, Arena& arena,
+absl::StatusOr<Tensor> Tensor::Allocate(DType dtype, Shape shape, Allocator& memory,
                                         const std::shared_ptr<MemoryBudget>& budget) {
   RAGTIME_RETURN_IF_ERROR(CheckShape(shape));
   const int64_t bytes = CountElements(shape) * ElementBytes(dtype);
   RAGTIME_ASSIGN_OR_RETURN(Charge charge, Charge::Make(budget, bytes));
-  RAGTIME_ASSIGN_OR_RETURN(std::shared_ptr<Buffer> buffer, arena.Allocate(bytes));
+  RAGTIME_ASSIGN_OR_RETURN(std::shared_ptr<Buffer> buffer, memory.Allocate(bytes));
   std::vector<Charge> charges;
   charges.push_back(std::move(charge));
   buffer->Hold(std::move(charges));

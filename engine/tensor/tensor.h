@@ -22,7 +22,7 @@ class Tensor {
       : dtype_(dtype), shape_(std::move(shape)), buffer_(std::move(buffer)), offset_(offset) {}
 
   // Checks the shape, charges the budget, and then allocates, without initialising.
-  static absl::StatusOr<Tensor> Allocate(DType dtype, Shape shape, Arena& arena,
+  static absl::StatusOr<Tensor> Allocate(DType dtype, Shape shape, Allocator& memory,
                                          const std::shared_ptr<MemoryBudget>& budget = nullptr);
 
   // Adopts little-endian bytes from outside, after checking that they fill the shape exactly.
@@ -41,6 +41,9 @@ class Tensor {
   int rank() const { return static_cast<int>(shape_.size()); }
   int64_t size() const { return CountElements(shape_); }
   int64_t byte_size() const { return size() * ElementBytes(dtype_); }
+
+  const std::shared_ptr<Buffer>& buffer() const { return buffer_; }
+  int64_t offset() const { return offset_; }  // In bytes.
 
   template <typename T = std::byte>
   const T* data() const {

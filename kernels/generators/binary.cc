@@ -1,7 +1,7 @@
 // Applies a BinaryFunction. Either operand may repeat one element, through a stride of 0.
 
 #include "Halide.h"
-#include "kernels/function.h"
+#include "kernels/generators/functions.h"
 #include "kernels/generators/schedule.h"
 
 namespace ragtime::kernels {
@@ -16,17 +16,14 @@ class Binary : public Halide::Generator<Binary> {
 
   void generate() {
     using enum BinaryFunction;
-    const auto is = [&](BinaryFunction name) { return function == static_cast<int>(name); };
     Var x("x");
-    // Each result is one correctly rounded operation, so vectors and scalars agree.
-    output(x) = strict_float(
-        select(is(kAdd), a(x) + b(x), is(kSub), a(x) - b(x), is(kMul), a(x) * b(x), a(x) / b(x)));
+    output(x) = Combined(function, a(x), b(x));
 
     StartAtZero(a, b, output);
     a.dim(0).set_stride(Expr());
     b.dim(0).set_stride(Expr());
     for (const BinaryFunction name : {kAdd, kSub, kMul, kDiv}) {
-      Halide::Stage one_function = output.specialize(is(name));
+      Halide::Stage one_function = output.specialize(function == static_cast<int>(name));
       for (const auto& [a_stride, b_stride] : {std::pair{1, 1}, {1, 0}, {0, 1}}) {
         one_function.specialize(a.dim(0).stride() == a_stride && b.dim(0).stride() == b_stride)
             .vectorize(x, natural_vector_size<float>(), TailStrategy::GuardWithIf);

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "Halide.h"
+#include "kernels/function.h"
 
 namespace ragtime::kernels {
 
@@ -99,6 +100,34 @@ inline Expr Gelu(const Expr& x) {
 inline Expr GeluTanh(const Expr& x) {
   const auto scale = static_cast<float>(2 * std::sqrt(2 / std::numbers::pi));
   return x * Sigmoid(x * (scale + scale * 0.044715F * x * x));
+}
+
+// Any UnaryFunction. A schedule specialises it, so as not to compute them all.
+inline Expr Activated(const Expr& function, const Expr& x, const Expr& alpha, const Expr& beta,
+                      const Expr& slope) {
+  using enum UnaryFunction;
+  const std::pair<UnaryFunction, Expr> cases[] = {{kSigmoid, Sigmoid(x)},
+                                                  {kTanh, Tanh(x)},
+                                                  {kGelu, Gelu(x)},
+                                                  {kGeluTanh, GeluTanh(x)},
+                                                  {kErf, Erf(x)},
+                                                  {kExp, Exp(x)},
+                                                  {kLeakyRelu, Leaky(x, alpha)},
+                                                  {kPRelu, Leaky(x, slope)},
+                                                  {kHardSigmoid, HardSigmoid(x, alpha, beta)},
+                                                  {kHardSwish, x * HardSigmoid(x, 1.0F / 6, 0.5F)},
+                                                  {kSwish, x * Sigmoid(alpha * x)}};
+  Expr result = Bounded(x, alpha, beta);
+  for (const auto& [name, value] : cases)
+    result = select(function == static_cast<int>(name), value, result);
+  return result;
+}
+
+// Any BinaryFunction. Each is one rounded operation, so vectors and scalars agree.
+inline Expr Combined(const Expr& function, const Expr& a, const Expr& b) {
+  using enum BinaryFunction;
+  const auto is = [&](BinaryFunction name) { return function == static_cast<int>(name); };
+  return strict_float(select(is(kAdd), a + b, is(kSub), a - b, is(kMul), a * b, a / b));
 }
 
 }  // namespace ragtime::kernels

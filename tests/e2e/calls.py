@@ -123,6 +123,32 @@ def planned_operators(path):
     return Counter(re.findall(r"^  \S.* = (\S+?)\(", result.stdout, re.M))
 
 
+def placed_operators(path, *flags):
+    """The operator and the device of each step."""
+    result = run("ragtime-server", "--check", "--device=opencl", *flags, path)
+    assert result.returncode == 0, result.stderr
+    return re.findall(r"^  \S.* = (\S+?)\(.*\n.*; on (\w+)$", result.stdout, re.M)
+
+
+def assert_device_agrees_with_cpu(path, sequences, precision, share):
+    """For a classifier, all of which but its first Transpose must be on the device."""
+    steps = placed_operators(path, f"--precision={precision}")
+    assert [step for step in steps if step[1] == "cpu"] == [("Transpose", "cpu")]
+    copies = [op for op, _ in steps if op.endswith("load")]
+    assert copies == ["ragtime.Upload", "ragtime.Download"]
+    flags = "--set=device.device=opencl", f"--set=device.precision={precision}"
+    with (
+        LocalServer(f"cpu={path}", f"device={path}", *flags) as server,
+        Client(server.grpc) as client,
+    ):
+        (expected,), (together,) = (
+            client.predict(name, sequences).values() for name in ("cpu", "device")
+        )
+        (alone,) = client.predict("device", sequences[-1:]).values()
+    assert_near(together.values, expected.values, share)
+    assert_same_bits(alone.values[0], together.values[-1])
+
+
 def assert_fused_bert(path, layers):
     steps = planned_operators(path)
     assert steps["ragtime.Attention"] == layers

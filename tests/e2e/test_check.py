@@ -30,15 +30,15 @@ def mixed(tmp_path, name="x"):
 def test_each_node_has_its_shape_layout_kernel_and_way(tmp_path):
     assert listing(mixed(tmp_path)).splitlines()[:10] == [
         "  ToSequence0.0 = ai.ragtime.ToSequence(x)",
-        "      FP32 [1, T, 4]; layout ToSequence0.0; kernel C++; layout-aware",
+        "      FP32 [1, T, 4]; layout ToSequence0.0; kernel C++; layout-aware; on cpu",
         "  Relu3.0 = ragtime.Linear(ToSequence0.0, w, b)",
-        "      FP32 [1, T, 8]; layout ToSequence0.0; kernel product; row-wise",
+        "      FP32 [1, T, 8]; layout ToSequence0.0; kernel product; row-wise; on cpu",
         "  Transpose4.0 = Transpose(Relu3.0)",
-        "      FP32 [1, 8, T]; layout ToSequence0.0; kernel C++; per item",
+        "      FP32 [1, 8, T]; layout ToSequence0.0; kernel C++; per item; on cpu",
         "  Softmax5.0 = Softmax(Transpose4.0)",
-        "      FP32 [1, 8, T]; layout ToSequence0.0; kernel softmax; per item",
+        "      FP32 [1, 8, T]; layout ToSequence0.0; kernel softmax; per item; on cpu",
         "  y = ai.ragtime.UnpackSequence(Softmax5.0)",
-        "      FP32 [1, 8, T]; layout inputs; kernel C++; layout-aware",
+        "      FP32 [1, 8, T]; layout inputs; kernel C++; layout-aware; on cpu",
     ]
 
 

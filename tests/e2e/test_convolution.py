@@ -19,62 +19,15 @@ from tests.e2e.calls import (
     refusal,
 )
 from tests.e2e.graphs import Graph
-
-C = 20
-SAME = {"pads": [1, 1, 1, 1]}
-KINDS = {
-    "Conv": lambda g, x: g.Conv(x, g.weights(C, C, 3, 3), g.weights(C), **SAME),
-    "Conv-depthwise": lambda g, x: g.Conv(x, g.weights(C, 1, 3, 3), group=C, **SAME),
-    "Conv-grouped": lambda g, x: g.Conv(x, g.weights(C, C // 2, 3, 3), group=2, **SAME),
-    "Linear": lambda g, x: g.Conv(x, g.weights(C, C, 1, 1)),
-    "ConvTranspose": lambda g, x: g.ConvTranspose(
-        x, g.weights(C, C // 2, 3, 3), g.weights(C), group=2, **SAME
-    ),
-}
-
-
-def batch_norm(g, y):
-    return g.BatchNormalization(y, g.weights(C), g.weights(C), g.weights(C), np.full(C, 2, "f"))
-
-
-# Of a convolution's result y, and its input x. All of each is fused.
-ENDINGS = {
-    "relu": lambda g, y, x: g.Relu(g.Add(batch_norm(g, y), x)),
-    "clip": lambda g, y, x: g.Clip(g.Add(y, g.weights(1, C, 1, 1)), 0.0, 1.5),
-    "leaky": lambda g, y, x: g.LeakyRelu(g.Add(g.Mul(2.0, y), 0.5), alpha=0.2),
-    "prelu": lambda g, y, x: g.PRelu(g.Add(x, y), g.weights(C, 1, 1)),
-    "sigmoid": lambda g, y, x: g.Sigmoid(g.Div(g.Sub(y, g.weights(C, 1, 1)), 3.0)),
-    "tanh": lambda g, y, x: g.Tanh(g.Add(y, g.input("bias", "float32", ["n", C, 1, 1]))),
-    "hard_sigmoid": lambda g, y, x: g.HardSigmoid(y, alpha=0.3),
-    "hard_swish": lambda g, y, x: g.Div(g.Mul(y, g.Clip(g.Add(y, 3.0), 0.0, 6.0)), 6.0),
-    "hard_swish_gated": lambda g, y, x: g.Mul(y, g.HardSigmoid(y, alpha=1 / 6)),
-    "swish": lambda g, y, x: g.Mul(g.Sigmoid(y), y),
-}
-
-# Between two convolutions. None makes the channels move.
-MIDDLES = {
-    "excite": lambda g, y: g.Mul(y, g.Sigmoid(KINDS["Linear"](g, g.GlobalAveragePool(y)))),
-    "split": lambda g, y: g.Concat(*g.Split(y, [5, 15], axis=1, outputs=2)[::-1], axis=-3),
-    "slice": lambda g, y: g.Slice(y, [1], [99], [-1]),
-    "pad": lambda g, y: g.Pad(y, [0, 0, 1, 0, 0, 0, 2, 1], mode="edge"),
-    "resize": lambda g, y: g.Resize(y, None, np.float32([1, 1, 2, 1.5]), mode="linear"),
-    "resize_back": lambda g, y: g.Resize(
-        g.MaxPool(y, kernel_shape=[2, 2], strides=[2, 2]), None, None, g.Shape(y)
-    ),
-    "norm": lambda g, y: g.InstanceNormalization(
-        batch_norm(g, g.Abs(y)), g.weights(C), g.weights(C)
-    ),
-    "softmax": lambda g, y: g.Softmax(g.Sub(y, g.ReduceMax(y, [3])), axis=1),
-    "round_trip": lambda g, y: g.Transpose(
-        g.LayerNormalization(g.Transpose(y, perm=[0, 2, 3, 1]), g.weights(C)), perm=[0, 3, 1, 2]
-    ),
-    "idle_pool": lambda g, y: g.MaxPool(y, kernel_shape=[1, 1]),
-}
-
-
-def image_graph(build):
-    g = Graph()
-    return g.output("y", build(g, g.input("x", "float32", ["n", C, "height", "width"])))
+from tests.e2e.image_networks import (
+    ENDINGS,
+    KINDS,
+    MIDDLES,
+    C,
+    all_networks,
+    image_graph,
+    ragged_inputs,
+)
 
 
 def clips():
@@ -96,15 +49,8 @@ def shapeless():
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("convolutions")
-    for (kind, convolve), (name, end) in product(KINDS.items(), ENDINGS.items()):
-        image_graph(lambda g, x, c=convolve, e=end: e(g, c(g, x), x)).save(
-            folder / f"{kind}-{name}.onnx"
-        )
-    for name, middle in MIDDLES.items():
-        convolve = KINDS["Conv"]
-        image_graph(lambda g, x, c=convolve, m=middle: c(g, m(g, c(g, x)))).save(
-            folder / f"{name}.onnx"
-        )
+    for name, graph in all_networks().items():
+        graph.save(folder / f"{name}.onnx")
     clips().save(folder / "clips.onnx")
     shapeless().save(folder / "shapeless.onnx")
     return folder
@@ -122,14 +68,8 @@ def clients(folder):
 
 def check_alone_and_in_company(clients, path):
     client, triton_client = clients
-    random, session = np.random.default_rng(0), reference(path)
-    inputs = {
-        "x": [
-            random.normal(size=(C, *size)).astype("f") for size in [(2, 2), (5, 9), (3, 4), (2, 31)]
-        ]
-    }
-    if len(session.get_inputs()) > 1:
-        inputs["bias"] = random.normal(size=(4, C, 1, 1)).astype("f")
+    session = reference(path)
+    inputs = ragged_inputs(session)
     for index, ours in enumerate(client.predict(path.stem, inputs)["y"].unpadded()):
         feed = {name: each[index][None] for name, each in inputs.items()}
         assert_near(ours, session.run(None, feed)[0][0], 1e-5)

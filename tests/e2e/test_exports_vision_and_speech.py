@@ -10,7 +10,12 @@ from ragtime_client import Client
 
 from examples import transcribe
 from examples.local_server import LocalServer
-from tests.e2e.calls import assert_right_in_company, planned_operators, refusal
+from tests.e2e.calls import (
+    assert_device_agrees_with_cpu,
+    assert_right_in_company,
+    planned_operators,
+    refusal,
+)
 
 SAID = [
     "good morning",
@@ -40,6 +45,8 @@ def test_classifier_takes_images_of_different_sizes(tmp_path, name, trained):
         random.standard_normal((3, *size), np.float32) for size in [(224, 224), (97, 160), (64, 33)]
     ]
     assert_right_in_company(path, images, max_rows=100_000)
+    assert_device_agrees_with_cpu(path, images, "fp32", 1e-4)
+    assert_device_agrees_with_cpu(path, images, "fp16", 2e-2)
 
 
 @pytest.fixture(scope="module")

@@ -77,7 +77,7 @@ def test_bf16_minilm(has_bfloats, minilm_path, exact_embeddings):
 
 def test_another_precision_is_refused(tmp_path):
     path = network().save(tmp_path / "m.onnx")
-    assert '"int8" is not fp32 or bf16' in complaint(path, "--set=m.precision=int8")
+    assert '"int8" is not fp32, bf16 or fp16' in complaint(path, "--set=m.precision=int8")
 
 
 def test_fp16_minilm(tmp_path, minilm_path, exact_embeddings):

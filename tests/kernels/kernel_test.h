@@ -47,8 +47,6 @@ inline double NearestBfloat(double x) {
   return std::ldexp(std::nearbyint(fraction * 256), exponent - 8);
 }
 
-inline constexpr int kUnaryFunctions = static_cast<int>(UnaryFunction::kSwish) + 1;
-
 // `slopes` has one for each column.
 inline Activation RandomActivation(Random& random, int function, const std::vector<float>& slopes) {
   const auto kind = static_cast<UnaryFunction>(function);

@@ -1,0 +1,115 @@
+// ragtime.Conv, and ragtime.Linear as a convolution of one tap.
+
+#include "engine/operators/epilogue.h"
+#include "engine/operators/opencl/define.h"
+#include "engine/operators/opencl/map.h"
+#include "engine/operators/spatial/geometry.h"
+#include "kernels/opencl/windows.h"
+
+namespace ragtime::ops::cl {
+
+class Conv : public DeviceOperator {
+ public:
+  explicit Conv(Parts parts) : Conv(parts, parts.node, parts.node.input(kWeights).fact) {}
+
+ private:
+  Conv(Parts& parts, NodeReader& node, const Fact& weights)
+      : DeviceOperator(parts, "convolution"),
+        geometry_(node, Geometry::kConv),
+        activation_(Epilogue(node).activation()),
+        in_columns_(node.op() == kLinear && !node.Flag("transposed")) {
+    if (!weights.known() || weights.rank() > 4 ||
+        (node.has_input(kBias) && !node.input(kBias).fact.known())) {
+      node.Fail(Unsupported("it has three axes, or weights that are not constants"));
+      return;
+    }
+    const Shape& shape = weights.tensor->shape();
+    const int64_t groups = node.Int("group", 1);
+    kernel_.assign(shape.begin() + 2, shape.end());
+    filters_ = {groups, shape[in_columns_ ? 0 : 1], shape[in_columns_ ? 1 : 0] / groups,
+                CountElements(kernel_)};
+  }
+
+  int64_t columns() const { return filters_.groups * filters_.filters; }
+
+  absl::StatusOr<std::vector<int>> Absorb(Facts in, WeightStore& store) override {
+    const WeightStore::Key key = {
+        {in[kWeights].tensor, in[kBias].tensor},
+        fmt::format("filters on the device, {} {}", filters_.groups, in_columns_)};
+    RAGTIME_ASSIGN_OR_RETURN(weights_, store.Share(key, [&] { return memory_.Keep(Pack(in)); }));
+    return std::vector<int>{kWeights, kBias};
+  }
+
+  Tensor Pack(Facts in) const {
+    std::vector<float> packed(filters_.PackedSize());
+    const float* weights = in[kWeights].tensor->data<float>();
+    const int64_t depth = filters_.channels * filters_.taps;
+    for (int64_t filter = 0; filter < columns(); ++filter) {
+      if (in[kBias].present())
+        packed[filters_.BiasPlace(filter)] = in[kBias].tensor->data<float>()[filter];
+      for (int64_t k = 0; k < depth; ++k) {
+        packed[filters_.WeightPlace(filter, k % filters_.taps, k / filters_.taps)] =
+            weights[in_columns_ ? k * columns() + filter : filter * depth + k];
+      }
+    }
+    return Tensor::Of<float>({std::ssize(packed)}, packed);
+  }
+
+  absl::Status Launch(absl::Span<Call> items) const override {
+    opencl::Convolution convolution = {
+        .images = {memory_.storage(), InputMemory(items, kX), {}, OutputMemory(items)},
+        .filters = filters_,
+        .weights = MemoryOf(weights_),
+        .residual = InputMemory(items, kResidual),
+        .activation = activation_,
+        .slopes = InputMemory(items, kSlopes)};
+    bool matches = true;
+    for (Call& call : items) {
+      const Tensor x = Operand(call, kX);
+      const opencl::Images::Item& item = convolution.images.items.emplace_back(opencl::Images::Item{
+          kernel_.empty() ? CountElements(x.shape(), 0, x.rank() - 1) : x.shape()[0],
+          geometry_.Resolve(x.shape(), kernel_), PlaceOf(x), PlaceOf(Operand(call, kResidual))});
+      matches =
+          matches && Epilogue::Matches(call, item.count * item.windows.output_pixels() * columns());
+    }
+    return matches ? convolution.Run(memory_.device())
+                   : LaunchThenBroadcast(items, std::move(convolution));
+  }
+
+  // The same operations in two launches, with the same bits.
+  absl::Status LaunchThenBroadcast(absl::Span<Call> items, opencl::Convolution convolution) const {
+    opencl::Map map = {.storage = memory_.storage(),
+                       .b = std::exchange(convolution.residual, nullptr),
+                       .activation = std::exchange(convolution.activation, {}),
+                       .slopes = convolution.slopes,
+                       .columns = columns(),
+                       .output = convolution.images.output};
+    int64_t elements = 0;
+    for (size_t i = 0; i < items.size(); ++i) {
+      const kernels::Windows& windows = convolution.images.items[i].windows;
+      Shape shape = items[i].input(kX).shape();
+      shape.back() = columns();
+      if (!kernel_.empty()) shape[shape.size() - 2] = windows.x.output;
+      if (kernel_.size() > 1) shape[1] = windows.y.output;
+      map.items.push_back(Broadcasting(items[i].output().shape(), {memory_.dtype(), shape, nullptr},
+                                       Operand(items[i], kResidual)));
+      map.items.back().offset_of_a = std::exchange(elements, elements + CountElements(shape));
+    }
+    RAGTIME_ASSIGN_OR_RETURN(
+        map.a, memory_.device().pool().Allocate(elements * ElementBytes(memory_.dtype())));
+    convolution.images.output = map.a;
+    RAGTIME_RETURN_IF_ERROR(convolution.Run(memory_.device()));
+    return map.Run(memory_.device());
+  }
+
+  const Geometry geometry_;
+  const kernels::Activation activation_;
+  const bool in_columns_;  // Whether the weights as given have a filter in each column.
+  Shape kernel_;           // Empty for a product.
+  opencl::Filters filters_ = {};
+  Tensor weights_;
+};
+
+template Factory Make<Conv>;
+
+}  // namespace ragtime::ops::cl

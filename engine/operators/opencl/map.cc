@@ -1,0 +1,92 @@
+// Arithmetic, activations and Transpose, which are all one kernel.
+
+#include "engine/operators/opencl/map.h"
+
+#include "engine/operators/opencl/define.h"
+
+namespace ragtime::ops::cl {
+namespace {
+
+opencl::Map::Item ItemOf(const Walk& walk, const Tensor& a, const Tensor& b) {
+  opencl::Map::Item item = {PlaceOf(a), PlaceOf(b)};
+  for (const auto& [size, strides] : walk.axes())
+    item.axes.push_back({size, strides[0], strides[1]});
+  return item;
+}
+
+class Mapping : public DeviceOperator {
+ protected:
+  explicit Mapping(Parts& parts) : DeviceOperator(parts, "map") {}
+
+  virtual opencl::Map::Item ItemFor(Call& call) const {
+    return Broadcasting(call.output().shape(), Operand(call, 0),
+                        function_ ? Operand(call, 1) : Tensor());
+  }
+
+  std::optional<kernels::BinaryFunction> function_;
+  kernels::Activation activation_;
+
+ private:
+  absl::Status Launch(absl::Span<Call> items) const final {
+    opencl::Map map = {.storage = memory_.storage(),
+                       .a = InputMemory(items, 0),
+                       .activation = activation_,
+                       .output = OutputMemory(items)};
+    if (function_) {
+      map.b = InputMemory(items, 1);
+      map.function = *function_;
+    }
+    for (Call& call : items) map.items.push_back(ItemFor(call));
+    return map.Run(memory_.device());
+  }
+};
+
+}  // namespace
+
+opencl::Map::Item Broadcasting(Ints shape, const Tensor& a, const Tensor& b) {
+  return ItemOf(
+      {shape,
+       {BroadcastStrides(a.shape(), shape.size()), BroadcastStrides(b.shape(), shape.size())}},
+      a, b);
+}
+
+class Arithmetic : public Mapping {
+ public:
+  explicit Arithmetic(Parts parts) : Mapping(parts) {
+    using enum kernels::BinaryFunction;
+    const std::string_view op = parts.node.op();
+    function_ = op == "Add" ? kAdd : op == "Sub" ? kSub : op == "Mul" ? kMul : kDiv;
+  }
+};
+
+class Activation : public Mapping {
+ public:
+  explicit Activation(Parts parts) : Mapping(parts) {
+    const std::optional<kernels::Activation> activation = parts.node.activation();
+    if (!activation) parts.node.Fail(Unsupported("its parameters are not constants"));
+    activation_ = activation.value_or(activation_);
+  }
+};
+
+class Transpose : public Mapping {
+ public:
+  explicit Transpose(Parts parts)
+      : Mapping(parts), order_(parts.node.Find<Shape>("perm").value_or(Shape())) {}
+
+  bool Moves(int /*input*/) const override { return true; }
+
+ private:
+  opencl::Map::Item ItemFor(Call& call) const override {
+    const Tensor& x = call.input(0);
+    const Strides strides = Permuted(DenseStrides(x.shape()), TransposeOrder(order_, x.rank()));
+    return ItemOf({call.output().shape(), {strides}}, x, {});
+  }
+
+  const Shape order_;
+};
+
+template Factory Make<Arithmetic>;
+template Factory Make<Activation>;
+template Factory Make<Transpose>;
+
+}  // namespace ragtime::ops::cl

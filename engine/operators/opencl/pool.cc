@@ -1,0 +1,95 @@
+// MaxPool and AveragePool, and the reductions that global pools become.
+
+#include "engine/operators/opencl/define.h"
+#include "engine/operators/spatial/geometry.h"
+#include "kernels/opencl/windows.h"
+
+namespace ragtime::ops::cl {
+namespace {
+
+using opencl::Pooling;
+
+// One launch needs the same channels in all items.
+class Pooled : public DeviceOperator {
+ protected:
+  Pooled(Parts& parts, Pooling pooling) : DeviceOperator(parts, "pool"), pooling_(pooling) {}
+
+  virtual opencl::Images::Item ItemFor(const Tensor& x) const = 0;
+
+  void TakeChannels(NodeReader& node, int first_axis) {
+    const Dim channels = Product(DimSpan(node.input(0).fact.shape).subspan(first_axis));
+    if (!channels.is_number()) node.Fail(Unsupported("its number of channels is open"));
+    channels_ = channels.number();
+  }
+
+ private:
+  absl::Status Launch(absl::Span<Call> items) const final {
+    opencl::Images images = {memory_.storage(), InputMemory(items, 0), {}, OutputMemory(items)};
+    for (const Call& call : items) images.items.push_back(ItemFor(call.input(0)));
+    return RunPool(memory_.device(), images, channels_, pooling_);
+  }
+
+  const Pooling pooling_;
+  int64_t channels_ = 0;
+};
+
+}  // namespace
+
+class Pool : public Pooled {
+ public:
+  explicit Pool(Parts parts)
+      : Pooled(parts, parts.node.op() == "ragtime.MaxPool"   ? Pooling::kMax
+                      : parts.node.Flag("count_include_pad") ? Pooling::kMeanWithPadding
+                                                             : Pooling::kMean),
+        geometry_(parts.node, Geometry::kPool) {
+    // A thread visits every tap, even in the padding.
+    constexpr int64_t kMostTaps = 4096;
+    const Shape& kernel = geometry_.kernel();
+    if (kernel.size() > 2 || CountElements(kernel) > kMostTaps || parts.node.output_count() > 1) {
+      parts.node.Fail(Unsupported("it has three axes, too many taps, or indices"));
+    }
+    TakeChannels(parts.node, parts.node.input(0).fact.rank() - 1);
+  }
+
+ private:
+  opencl::Images::Item ItemFor(const Tensor& x) const override {
+    return {x.shape()[0], geometry_.Resolve(x.shape(), geometry_.kernel()), PlaceOf(x)};
+  }
+
+  const Geometry geometry_;
+};
+
+// Neighbouring axes are a line of pixels, under one window.
+class Reduce : public Pooled {
+ public:
+  explicit Reduce(Parts parts)
+      : Pooled(parts, parts.node.op() == "ReduceMax" ? Pooling::kMax : Pooling::kMean) {
+    NodeReader& node = parts.node;
+    const FactList in = {node.input(0).fact, node.has_input(1) ? node.input(1).fact : Fact()};
+    const absl::StatusOr<Shape> axes =
+        ResolveAxes(IntList(node, "axes", 1).Numbers(in).value_or(Shape()), in[0].rank());
+    if (axes.ok() && !axes->empty()) {
+      first_ = static_cast<int>(std::ranges::min(*axes));
+      end_ = static_cast<int>(std::ranges::max(*axes)) + 1;
+    }
+    if (first_ == end_ || end_ - first_ != std::ssize(*axes))
+      node.Fail(Unsupported("its axes are not known to be neighbours"));
+    TakeChannels(node, end_);
+  }
+
+ private:
+  opencl::Images::Item ItemFor(const Tensor& x) const override {
+    const int64_t pixels = CountElements(x.shape(), first_, end_);
+    return {CountElements(x.shape(), 0, first_),
+            {.x = {.input = pixels, .kernel = pixels}},
+            PlaceOf(x)};
+  }
+
+  int first_ = 0;
+  int end_ = 0;
+};
+
+template Factory Make<Pool>;
+template Factory Make<Reduce>;
+
+}  // namespace ragtime::ops::cl

@@ -1,0 +1,66 @@
+// Convolutions, products and pools of a whole minibatch, each in one launch.
+//
+// Images are channels-last, with one or two axes. Each output has one accumulator, filled in one
+// order, so an item has the same bits in any company.
+
+#ifndef RAGTIME_KERNELS_OPENCL_WINDOWS_H_
+#define RAGTIME_KERNELS_OPENCL_WINDOWS_H_
+
+#include <vector>
+
+#include "kernels/activation.h"
+#include "kernels/opencl/array.h"
+#include "kernels/opencl/fields.h"
+#include "kernels/window.h"
+
+namespace ragtime::opencl {
+
+// The images of a minibatch. Their windows differ only in their sizes and pads or, for pools that
+// skip the padding, in kernels that are as large as the image.
+struct Images {
+  struct Item {
+    int64_t count;
+    kernels::Windows windows;
+    int64_t input_offset;  // In elements.
+    int64_t residual_offset = 0;
+  };
+
+  Storage storage;
+  Memory input;
+  std::vector<Item> items;
+  Memory output;  // Gets the items back to back.
+};
+
+// The shape of a convolution's weights. A product is a convolution of one tap.
+struct Filters {
+  bool depthwise() const { return groups > 1 && channels == 1; }
+
+  int64_t PackedSize() const;
+  // Where the weight of one channel of one tap belongs among packed weights, or the bias.
+  int64_t WeightPlace(int64_t filter, int64_t tap, int64_t channel) const;
+  int64_t BiasPlace(int64_t filter) const;
+
+  int64_t groups;
+  int64_t channels;  // Of the input, in each group.
+  int64_t filters;   // In each group.
+  int64_t taps;
+};
+
+// output = activation(input * weights + bias + residual). Halves are rounded before the residual.
+struct Convolution {
+  absl::Status Run(Device& device) const;
+
+  Images images;
+  Filters filters;
+  Memory weights;
+  Memory residual;  // May be null.
+  kernels::Activation activation;
+  Memory slopes;  // Those of the activation, or null.
+};
+
+// The padding never wins a maximum, and a NaN always does.
+absl::Status RunPool(Device& device, const Images& images, int64_t channels, Pooling pooling);
+
+}  // namespace ragtime::opencl
+
+#endif  // RAGTIME_KERNELS_OPENCL_WINDOWS_H_

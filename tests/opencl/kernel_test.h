@@ -1,0 +1,77 @@
+// Runs a suite on the default OpenCL device, in floats and in halves.
+
+#ifndef RAGTIME_TESTS_OPENCL_KERNEL_TEST_H_
+#define RAGTIME_TESTS_OPENCL_KERNEL_TEST_H_
+
+#include <gtest/gtest.h>
+
+#include <vector>
+
+#include "kernels/opencl/array.h"
+#include "tests/kernels/kernel_test.h"
+#include "tests/status.h"
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define IN_EACH_STORAGE(Suite)                                                           \
+  using Suite = DeviceTest;                                                              \
+  INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values(Storage::kFloats, Storage::kHalves), \
+                           [](const auto& test) { return test.index == 0 ? "floats" : "halves"; })
+// NOLINTEND(bugprone-macro-parentheses)
+
+namespace ragtime::opencl {
+
+class DeviceTest : public testing::TestWithParam<Storage> {
+ protected:
+  static Storage storage() { return GetParam(); }
+
+  // The nearest number that can be stored.
+  static float Rounded(double x) {
+    if (storage() == Storage::kFloats || !std::isfinite(x)) return static_cast<float>(x);
+    const double step = std::ldexp(1, std::max(x == 0 ? 0 : std::ilogb(x), -14) - 10);
+    const double nearest = std::nearbyint(x / step) * step;
+    return static_cast<float>(std::abs(nearest) > 65504 ? x * kernels::kInfinity : nearest);
+  }
+
+  // What storing a number near `x` may cost, twice over.
+  static double RoundingError(double x) {
+    return std::max(std::abs(x), 1e-4) *
+           (storage() == Storage::kHalves ? 0x1p-10 : kernels::kEpsilon);
+  }
+
+  std::vector<float> RandomNumbers(int64_t count, float bound = 1) {
+    std::vector<float> numbers = random_.Floats(count, bound);
+    for (float& number : numbers) number = Rounded(number);
+    return numbers;
+  }
+
+  Memory Put(const std::vector<float>& numbers) {
+    const auto copy = std::make_shared<std::vector<float>>(numbers);
+    Memory memory = Must(device_->pool().Allocate(std::ssize(numbers) * ElementBytes(storage())));
+    EXPECT_EQ(Upload(*device_, storage(), {{{copy, copy->data()}, std::ssize(numbers)}}, memory),
+              absl::OkStatus());
+    return memory;
+  }
+
+  // Has `launch` fill an output of `count` numbers, and checks that it writes no further.
+  template <typename Launch>
+  std::vector<float> Output(int64_t count, const Launch& launch) {
+    constexpr int64_t kGuards = 600;
+    std::vector<float> numbers(count + kGuards, 77);
+    const Memory memory = Put(numbers);
+    const int64_t before = device_->launches();
+    EXPECT_EQ(launch(memory), absl::OkStatus());
+    EXPECT_LE(device_->launches(), before + 1);
+    EXPECT_EQ(Download(*device_, storage(), memory, {{0, std::ssize(numbers)}}, numbers.data()),
+              absl::OkStatus());
+    EXPECT_EQ(std::count(numbers.begin() + count, numbers.end(), 77), kGuards);
+    numbers.resize(count);
+    return numbers;
+  }
+
+  const std::shared_ptr<Device> device_ = Must(Catalog().Open(std::nullopt));
+  Random random_{1};
+};
+
+}  // namespace ragtime::opencl
+
+#endif  // RAGTIME_TESTS_OPENCL_KERNEL_TEST_H_

@@ -1,0 +1,148 @@
+#include "kernels/opencl/windows.h"
+
+#include "tests/kernels/random_windows.h"
+#include "tests/opencl/kernel_test.h"
+
+namespace ragtime::opencl {
+namespace {
+
+using kernels::WindowAxis;
+
+// Items of different sizes under the same windows, with gaps between them.
+struct RandomImages {
+  RandomImages(Random& random, const kernels::Windows& shared, int64_t channels, int64_t columns) {
+    const auto resized = [&](WindowAxis axis) {
+      const int64_t more = random.Int(0, 3);
+      axis.input += more * axis.stride;
+      axis.output += more;
+      return axis;
+    };
+    for (int64_t i = random.Int(1, 5); i > 0; --i) {
+      const Images::Item& item =
+          items.emplace_back(Images::Item{random.Int(1, 2),
+                                          {.y = resized(shared.y), .x = resized(shared.x)},
+                                          inputs + random.Int(0, 9),
+                                          residuals + random.Int(0, 9)});
+      const int64_t size = item.count * item.windows.output_pixels() * columns;
+      inputs = item.input_offset + item.count * item.windows.input_pixels() * channels;
+      residuals = item.residual_offset + size;
+      outputs += size;
+    }
+  }
+
+  // Calls visit(item, pixel of the item, first input pixel of its image, pixel of that image).
+  template <typename Visitor>
+  void ForEachPixel(const Visitor& visit) const {
+    for (const Images::Item& item : items) {
+      const int64_t pixels = item.windows.output_pixels();
+      for (int64_t pixel = 0; pixel < item.count * pixels && !testing::Test::HasFailure();
+           ++pixel) {
+        visit(item, pixel, pixel / pixels * item.windows.input_pixels(), pixel % pixels);
+      }
+    }
+  }
+
+  std::vector<Images::Item> items;
+  int64_t inputs = 0, residuals = 0, outputs = 0;  // In elements.
+};
+
+IN_EACH_STORAGE(WindowsTest);
+
+TEST_P(WindowsTest, ConvolutionMatchesReferenceWithTheSameBitsAlone) {
+  for (int i = 0; i < 90; ++i) {
+    SCOPED_TRACE(i);
+    kernels::Windows shared = {.y = kernels::RandomAxis(random_, 4),
+                               .x = kernels::RandomAxis(random_, 7)};
+    while (i % 6 == 0 && (shared.y.kernel != 3 || shared.x.kernel != 3))
+      shared = {.y = kernels::RandomAxis(random_, 4), .x = kernels::RandomAxis(random_, 7)};
+    if (i % 6 == 1) shared = {};
+    const Filters filters =
+        i % 3 == 0 ? Filters{random_.Int(2, 21), 1, random_.Int(1, 2), shared.taps()}
+                   : Filters{i % 3, random_.Int(i % 3, 9), random_.Int(1, 19), shared.taps()};
+    const int64_t channels = filters.groups * filters.channels,
+                  columns = filters.groups * filters.filters;
+    const RandomImages images(random_, shared, channels, columns);
+    const std::vector<float> input = RandomNumbers(images.inputs);
+    const std::vector<float> weights = RandomNumbers(filters.PackedSize());
+    const std::vector<float> residual = RandomNumbers(random_.Coin() ? images.residuals : 0);
+    const std::vector<float> slopes = RandomNumbers(columns);
+    Convolution problem = {
+        {storage(), Put(input), images.items},
+        filters,
+        Put(weights),
+        residual.empty() ? nullptr : Put(residual),
+        random_.Coin() ? kernels::GentleActivation(random_, slopes) : kernels::Activation(),
+        Put(slopes)};
+    const auto run = [&](const Memory& output) {
+      problem.images.output = output;
+      return problem.Run(*device_);
+    };
+    const std::vector<float> output = Output(images.outputs, run);
+
+    const float* result = output.data();
+    images.ForEachPixel([&](const Images::Item& item, int64_t pixel, int64_t image, int64_t own) {
+      for (int64_t filter = 0; filter < columns; ++filter) {
+        double sum = weights[filters.BiasPlace(filter)];
+        for (int64_t tap = 0; tap < filters.taps; ++tap) {
+          const int64_t source = Source(item.windows, own, tap);
+          const int64_t start = item.input_offset + (image + source) * channels +
+                                filter / filters.filters * filters.channels;
+          for (int64_t c = 0; source >= 0 && c < filters.channels; ++c) {
+            sum += double{input[start + c]} * weights[filters.WeightPlace(filter, tap, c)];
+          }
+        }
+        const double addend =
+            residual.empty() ? 0 : residual[item.residual_offset + pixel * columns + filter];
+        const double expected = Reference(problem.activation, sum + addend, filter);
+        ASSERT_NEAR(
+            *result++, expected,
+            RoundingError(sum) + RoundingError(expected) +
+                2 * kernels::kEpsilon * static_cast<double>(4 + filters.taps * filters.channels));
+      }
+    });
+
+    const Images::Item last = images.items.back();
+    problem.images.items = {last};
+    const int64_t size = last.count * last.windows.output_pixels() * columns;
+    ASSERT_TRUE(kernels::SameBits(Output(size, run).data(), &*(output.end() - size), size));
+  }
+}
+
+TEST_P(WindowsTest, PoolMatchesReference) {
+  for (int i = 0; i < 60; ++i) {
+    SCOPED_TRACE(i);
+    const auto pooling = static_cast<Pooling>(i % 3);
+    const int64_t channels = random_.Int(1, 20);
+    const RandomImages images(
+        random_, {.y = kernels::RandomAxis(random_, 4), .x = kernels::RandomAxis(random_, 7)},
+        channels, channels);
+    std::vector<float> input = RandomNumbers(images.inputs);
+    input[random_.Int(0, images.inputs - 1)] = NAN;
+    const Memory there = Put(input);
+    const std::vector<float> output = Output(images.outputs, [&](const Memory& memory) {
+      return RunPool(*device_, {storage(), there, images.items, memory}, channels, pooling);
+    });
+
+    const float* result = output.data();
+    images.ForEachPixel(
+        [&](const Images::Item& item, int64_t /*pixel*/, int64_t image, int64_t own) {
+          for (int64_t c = 0; c < channels; ++c, ++result) {
+            double sum = 0, count = 0, most = -kernels::kInfinity;
+            for (int64_t tap = 0; tap < item.windows.taps(); ++tap) {
+              const int64_t source = Source(item.windows, own, tap);
+              count += int{source >= 0 || pooling == Pooling::kMeanWithPadding};
+              if (source < 0) continue;
+              const double x = input[item.input_offset + (image + source) * channels + c];
+              sum += x;
+              most = x > most || std::isnan(x) ? x : most;
+            }
+            const double expected = pooling == Pooling::kMax ? most : sum / count;
+            const double error = pooling == Pooling::kMax ? 0 : RoundingError(1) * 2;
+            ASSERT_THAT(double{*result}, testing::NanSensitiveDoubleNear(expected, error));
+          }
+        });
+  }
+}
+
+}  // namespace
+}  // namespace ragtime::opencl
