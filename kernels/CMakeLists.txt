@@ -5,7 +5,8 @@ include(${CMAKE_CURRENT_LIST_DIR}/../cmake/Halide.cmake)
 set(generators
   attention binary byte_depthwise byte_depthwise_3_1 byte_depthwise_3_2 depthwise depthwise_3_1
   depthwise_3_2 depthwise_5_1 depthwise_5_2 dequantize gates layer_norm lstm_gates max_pool product
-  quantize reach signs softmax sums_to_bytes sums_to_floats thin_product to_bfloats unary)
+  quantize reach signs softmax sums_to_bytes sums_to_floats thin_product to_bfloats unary
+  winograd_back winograd_forward)
 set(generators_avx512 product_16 product_32 product_48)  # Only its panels have several steps.
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
@@ -28,7 +29,7 @@ target_compile_options(ragtime_kernels PRIVATE -fopenmp-simd)
 set(flags_avx2 -mavx2)
 set(flags_avx_vnni -mavx2 -mavxvnni)
 set(flags_avx512 -mavx512bw)
-set(flags_avx512_vnni -mavx512bw -mavx512vnni)
+set(flags_avx512_vnni -mavx512bw -mavx512vl -mavx512vnni)
 set(flags_avx512_bf16 -mavx512bw -mavx512bf16)
 set(flags_avx512_popcount -mavx512bw -mavx512vpopcntdq)
 set(flags_neon_dot -march=armv8.2-a+dotprod)

@@ -2,6 +2,7 @@
 
 #include "kernels/table.h"
 #include "kernels/tiling.h"
+#include "kernels/transpose.h"
 #include "kernels/view.h"
 
 namespace ragtime::kernels {
@@ -46,6 +47,12 @@ void RunRectangle(const Depthwise& problem, const Stretch& ys, const Stretch& xs
 }
 
 }  // namespace
+
+void PackDepthwise(Matrix<const float> filters, const float* bias, float* storage) {
+  for (int64_t filter = 0; filter < filters.rows; ++filter)
+    storage[filter] = bias != nullptr ? bias[filter] : 0;
+  CopyTransposed(filters, {storage + filters.rows, filters.columns, filters.rows});
+}
 
 void Depthwise::Run(int64_t begin, int64_t end) const {
   // The edges and the activation come back to lines while they are in the cache.

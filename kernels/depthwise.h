@@ -10,6 +10,9 @@
 
 namespace ragtime::kernels {
 
+// From a row of taps for each filter. `bias` may be null.
+void PackDepthwise(Matrix<const float> filters, const float* bias, float* storage);
+
 // The windows have no z axis. The output overlaps nothing.
 struct Depthwise {
   // Computes these lines of the output.

@@ -245,7 +245,8 @@ void Product::Run(int64_t begin, int64_t end) const {
     const int64_t first = tile % panels;
     const int64_t last = std::min(panels, first + end - tile);
     tile += last - first;
-    RunBlock(*this, row, std::min(block_rows, rows - row), first, last, tile < end ? 0 : last - 1);
+    const int64_t after = tile < end ? 0 : last - (more_weights_follow ? 0 : 1);
+    RunBlock(*this, row, std::min(block_rows, rows - row), first, last, after);
   }
 }
 

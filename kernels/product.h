@@ -39,9 +39,10 @@ struct Product {
   PackedWeights weights;
   const float* residual = nullptr;  // rows x columns
   Activation activation = {};
-  float* output;           // rows x columns
-  int64_t input_gap = 0;   // Floats to skip after each row of the input.
-  int64_t output_gap = 0;  // The same for the output and the residual.
+  float* output;                     // rows x columns
+  int64_t input_gap = 0;             // Floats to skip after each row of the input.
+  int64_t output_gap = 0;            // The same for the output and the residual.
+  bool more_weights_follow = false;  // In memory. The last tile then prefetches those.
 
   // A tile is one block of rows times one panel. Neighbouring tiles share their rows, and each
   // prefetches for the next, so long ranges run best.

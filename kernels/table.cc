@@ -27,6 +27,8 @@
 #include "halide/thin_product.h"
 #include "halide/to_bfloats.h"
 #include "halide/unary.h"
+#include "halide/winograd_back.h"
+#include "halide/winograd_forward.h"
 
 #if __has_include("halide/product_16.h")
 #include "halide/product_16.h"
@@ -63,6 +65,8 @@ const Table kTable = {attention,
                       sums_to_floats,
                       thin_product,
                       to_bfloats,
-                      unary};
+                      unary,
+                      winograd_back,
+                      winograd_forward};
 
 }  // namespace ragtime::kernels::RAGTIME_TABLE_ISA

@@ -50,6 +50,9 @@ struct Table {
   int (*to_bfloats)(Buffer input, Buffer output);
   int (*unary)(int32_t function, float alpha, float beta, Buffer slopes, Buffer input,
                Buffer output);
+  int (*winograd_back)(Buffer points, Buffer bias, bool add_residual, Buffer residual, float low,
+                       float high, Buffer output);
+  int (*winograd_forward)(Buffer patch, Buffer points);
 };
 
 // clang-format off

@@ -20,6 +20,13 @@ inline constexpr int kThinRows = kTileRows / 2;  // These fit beside two panels.
 
 inline constexpr int kByteDepthwisePixels = 4;
 
+// A tile of Winograd's convolution, and the patch that it reads, along each axis. The points are 0,
+// infinity, and plus and minus these two, which lose fewer bits than 1 and 2 do.
+inline constexpr int kWinogradTile = 4;
+inline constexpr int kWinogradPatch = kWinogradTile + 2;
+inline constexpr float kNearPoint = 0.625F;
+inline constexpr float kFarPoint = 1.5F;
+
 // The units that a recurrent cell's gates handle side by side.
 inline constexpr int kGateLanes = 16;
 

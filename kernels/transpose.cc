@@ -20,8 +20,8 @@ void Store(Quad quad, float* to) { std::memcpy(to, &quad, sizeof quad); }
 Quad ZipLow(Quad a, Quad b) { return __builtin_shufflevector(a, b, 0, 4, 1, 5); }
 Quad ZipHigh(Quad a, Quad b) { return __builtin_shufflevector(a, b, 2, 6, 3, 7); }
 
-void TransposeSquare(const float* from, int64_t from_stride, float* to, int64_t to_stride,
-                     int last_row = 3) {
+[[gnu::always_inline]] inline void TransposeSquare(const float* from, int64_t from_stride,
+                                                   float* to, int64_t to_stride, int last_row = 3) {
   const Quad a = Load(from);
   const Quad b = Load(from + from_stride);
   const Quad c = Load(from + 2 * from_stride);
@@ -54,6 +54,25 @@ void CopyTransposed(Matrix<const float> from, Matrix<float> to) {
       const int64_t j = std::min(column, from.columns - 4);
       TransposeSquare(&from(i, j), from.row_stride, &to(j, i), to.row_stride);
     }
+  }
+}
+
+void InterleaveColours(const uint8_t* planes, int64_t pixels, uint8_t* to) {
+  const auto word = [=](int64_t i) -> uint32_t {
+    return planes[i] | planes[pixels + i] << 8 | planes[2 * pixels + i] << 16;
+  };
+  // Each pixel's fourth byte is overwritten by the next pixel.
+  constexpr int kChunk = 64;
+  int64_t done = 0;
+  for (uint32_t words[kChunk]; done + kChunk < pixels; done += kChunk) {
+#pragma omp simd
+    for (int i = 0; i < kChunk; ++i) words[i] = word(done + i);
+#pragma GCC unroll 8
+    for (int i = 0; i < kChunk; ++i) std::memcpy(to + 3 * (done + i), &words[i], 4);
+  }
+  for (; done < pixels; ++done) {
+    const uint32_t last = word(done);
+    std::memcpy(to + 3 * done, &last, 3);
   }
 }
 

@@ -1,5 +1,7 @@
 #include "engine/executor/run.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 
@@ -17,6 +19,9 @@ absl::Status Explain(const absl::Status& status, const Plan::Step& step, const L
                 Error(status.code(), "{} ({})", MessageOf(status), step.Label()));
 }
 
+// Whether an input is so large that it gains nothing from lying beside others.
+bool FillsTilesAlone(const Tensor& input) { return input.byte_size() >= 128 << 10; }
+
 }  // namespace
 
 Run::Run(const Plan& plan, Layout& layout, Arena& arena,
@@ -25,7 +30,8 @@ Run::Run(const Plan& plan, Layout& layout, Arena& arena,
   for (int input = 0; input < std::ssize(plan.inputs()); ++input) {
     Ragged scattered(layout.size());
     for (int item = 0; item < layout.size(); ++item) scattered[item] = input_of(item, input);
-    values_[plan.inputs()[input]] = packs ? Pack(layout, scattered, arena) : std::move(scattered);
+    const bool copies = packs && !std::ranges::all_of(scattered, FillsTilesAlone);
+    values_[plan.inputs()[input]] = copies ? Pack(layout, scattered, arena) : std::move(scattered);
   }
 }
 

@@ -1,6 +1,7 @@
 #include "engine/model/model.h"
 
 #include <malloc.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -27,6 +28,19 @@ absl::StatusOr<Target> ChooseDevice(Target target, const Settings& settings) {
   return target;
 }
 
+// As many rows as keep the widest value in L2, within bounds, unless an operator needs more.
+int64_t ChooseBudget(const Plan& plan) {
+  int64_t widest = 1;
+  for (const Plan::Step& step : plan.steps()) {
+    const Fact& fact = plan.fact(step.outputs[0]);
+    if (fact.rank() == 0 || !fact.shape.back().is_number()) continue;
+    widest = std::max(widest, (fact.shape.back() * ElementBytes(fact.dtype)).number());
+  }
+  constexpr int64_t kLeastCache = 512 << 10;  // Not every system reports a size.
+  const int64_t cached = std::max<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), kLeastCache) / widest;
+  return std::max(std::clamp(cached, kLeastRows, kUsualRows), plan.rows_to_fill());
+}
+
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const Model>> Model::Load(const std::filesystem::path& path,
@@ -45,10 +59,14 @@ absl::StatusOr<std::shared_ptr<const Model>> Model::FromGraph(Graph graph, const
   if (settings.rewrite) RAGTIME_RETURN_IF_ERROR(Rewrite(graph, host));
   if (target.precision == DType::kBfloat16) UseBfloats(graph);
   if (target.device != nullptr) RAGTIME_RETURN_IF_ERROR(Place(graph, target));
+  if (settings.rewrite) {
+    FuseInvertedResiduals(graph);
+    UseWinograd(graph);
+  }
   const Declarations declared(graph);
   RAGTIME_ASSIGN_OR_RETURN(Plan plan, Plan::Build(std::move(graph), target));
   RAGTIME_ASSIGN_OR_RETURN(Signature signature, TraceSignature(declared, plan, settings));
-  const int64_t max_rows = settings.max_rows.value_or(std::max(kUsualRows, plan.rows_to_fill()));
+  const int64_t max_rows = settings.max_rows.value_or(ChooseBudget(plan));
   return std::make_shared<const Model>(std::move(plan), std::move(signature), max_rows);
 }
 

@@ -36,6 +36,8 @@ absl::StatusOr<PaddedOutput> PaddedOutput::Of(const Port& port, std::vector<Tens
 }
 
 std::string PaddedOutput::Values(const Tensor& padding) const {
+  if (sequences_[0].byte_size() == byte_size())
+    return {sequences_[0].data<char>(), static_cast<size_t>(byte_size())};
   std::string bytes(byte_size(), '\0');
   WritePadded(sequences_, shape_, batch_axis_, padding, reinterpret_cast<std::byte*>(bytes.data()));
   return bytes;

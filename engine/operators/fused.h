@@ -21,6 +21,14 @@ enum FusedInput {
   kFusedInputs
 };
 
+// Those of ragtime.InvertedResidual, after the first four, which are its depthwise convolution's.
+enum InvertedResidualInput {
+  kExpansion = kResidual + 1,
+  kExpansionBias,
+  kProjection,
+  kProjectionBias
+};
+
 inline constexpr const char* kLinear = "ragtime.Linear";
 inline constexpr const char* kConv = "ragtime.Conv";
 inline constexpr const char* kConvTranspose = "ragtime.ConvTranspose";

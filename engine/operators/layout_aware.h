@@ -9,7 +9,9 @@
 
 namespace ragtime {
 
-// A minibatch of this many rows hides the reading of its weights from memory.
+// A minibatch needs the first to hide the reading of FP32 weights from memory. The second also
+// hides the cost of each step, and what faster kernels read.
+inline constexpr int64_t kLeastRows = 128;
 inline constexpr int64_t kUsualRows = 384;
 
 // Computes all the items of a minibatch in one call, to share more than whole rows.
@@ -24,7 +26,7 @@ class LayoutAware : public Operator {
 
   absl::Status Compute(Call& call) const final { return ComputeTogether({&call, 1}, call); }
 
-  // How many rows a minibatch needs to keep this operator's kernel busy, if more than usual.
+  // How many rows a minibatch needs to keep this operator's kernel busy, if more than the least.
   virtual int64_t RowsToFill(Facts /*in*/) const { return 0; }
 };
 

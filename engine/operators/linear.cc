@@ -29,19 +29,8 @@ class Linear : public Operator {
   std::optional<int> RowRank(Facts /*in*/) const override { return 1; }
 
   absl::StatusOr<std::vector<int>> Prepare(Facts in, WeightStore& store) override {
-    const Tensor& stored = *in[kWeights].tensor;
-    const Tensor* bias = in[kBias].tensor;
-    const auto pack = [&](Tensor& packed) {
-      const kernels::Matrix<const float> matrix = {stored.data<float>(), stored.shape()[0],
-                                                   stored.shape()[1]};
-      kernels::Pack(weights_.isa, transposed_ ? matrix.Transposed() : matrix,
-                    bias != nullptr ? bias->data<float>() : nullptr, packed.mutable_data<float>());
-    };
-    RAGTIME_ASSIGN_OR_RETURN(
-        packed_,
-        store.Prepare({{&stored, bias}, transposed_ ? "transposed panels" : "panels"},
-                      DType::kFloat32,
-                      {kernels::PackedSize(weights_.isa, weights_.depth, weights_.columns)}, pack));
+    RAGTIME_ASSIGN_OR_RETURN(packed_, PreparePanels(weights_.isa, *in[kWeights].tensor, transposed_,
+                                                    in[kBias].tensor, store));
     weights_.data = packed_.data<float>();
     return std::vector<int>{kWeights, kBias};
   }

@@ -15,6 +15,19 @@ absl::StatusOr<Dims> ProductShape(DimSpan a, DimSpan b) {
   return shape;
 }
 
+absl::StatusOr<Tensor> PreparePanels(kernels::Isa isa, const Tensor& stored, bool transposed,
+                                     const Tensor* bias, WeightStore& store) {
+  kernels::Matrix<const float> matrix = {stored.data<float>(), stored.shape()[0],
+                                         stored.shape()[1]};
+  if (transposed) matrix = matrix.Transposed();
+  return store.Prepare({{&stored, bias}, transposed ? "transposed panels" : "panels"},
+                       DType::kFloat32, {kernels::PackedSize(isa, matrix.rows, matrix.columns)},
+                       [&](Tensor& packed) {
+                         kernels::Pack(isa, matrix, bias != nullptr ? bias->data<float>() : nullptr,
+                                       packed.mutable_data<float>());
+                       });
+}
+
 void RunInParallel(const kernels::Product& product, Parallel& parallel) {
   const int64_t tiles = product.tiles();
   const int64_t weights = product.weights.depth * product.weights.columns;

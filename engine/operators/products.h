@@ -6,6 +6,7 @@
 #include "absl/status/statusor.h"
 #include "engine/graph/dim.h"
 #include "engine/operators/parallel.h"
+#include "engine/operators/weight_store.h"
 #include "engine/tensor/dtype.h"
 #include "kernels/product.h"
 
@@ -13,6 +14,10 @@ namespace ragtime::ops {
 
 // The shape of numpy.matmul(a, b).
 absl::StatusOr<Dims> ProductShape(DimSpan a, DimSpan b);
+
+// A constant matrix and its bias, which may be null, as kernels::Pack lays them out.
+absl::StatusOr<Tensor> PreparePanels(kernels::Isa isa, const Tensor& stored, bool transposed,
+                                     const Tensor* bias, WeightStore& store);
 
 void RunInParallel(const kernels::Product& product, Parallel& parallel);
 

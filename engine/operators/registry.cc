@@ -202,11 +202,13 @@ constexpr Kernel kKernels[] = {
     {"ragtime.InstanceNormalization", Make<class InstanceNormalization>, kFloats, "TTT"},
     {"ragtime.IntegerConv", Make<class IntegerConv>, kBytes, "TOffffsfooa"},
     {"ragtime.IntegerLinear", Make<class IntegerConv>, kBytes, "TOffffsfooa"},
+    {"ragtime.InvertedResidual", Make<class InvertedResidual>, kFp32, "TTtttttt"},
     {"ragtime.Linear", Make<class Linear>, kFp32, "TTttt"},
     {"ragtime.LpPool", Make<class LpPool>, kFloats, "T"},
     {"ragtime.MaxPool", Make<class MaxPool>, kPoolable, "T", 2},
     {"ragtime.Recode", Make<class Recode>, kBytes, "T"},
     {"ragtime.Upload", Make<class Identity>, kFp32, "T"},
+    {"ragtime.WinogradConv", Make<class WinogradConv>, kFp32, "TTttt"},
 };
 
 }  // namespace ops

@@ -32,14 +32,19 @@ void TransposeInto(const Tensor& from, Ints order, Tensor& to) {
   std::iota(rotated.begin(), rotated.end(), 0);
   if (kept < from.rank())
     std::rotate(rotated.begin() + kept, rotated.begin() + order[kept], rotated.end());
-  if (kept == from.rank() || rotated != order || from.dtype() != DType::kFloat32) {
-    return CopyInRuns(from, order, to);
-  }
+  if (kept == from.rank() || rotated != order) return CopyInRuns(from, order, to);
   const int64_t rows = CountElements(from.shape(), kept, order[kept]);
   const int64_t columns = CountElements(from.shape(), order[kept]);
+  const bool has_colours = kBytes.Has(from.dtype()) && rows == 3;
+  if (from.dtype() != DType::kFloat32 && !has_colours) return CopyInRuns(from, order, to);
   for (int64_t at = 0, size = from.size(); at < size; at += rows * columns) {
-    kernels::CopyTransposed({from.data<float>() + at, rows, columns},
-                            {to.mutable_data<float>() + at, columns, rows});
+    if (has_colours) {
+      kernels::InterleaveColours(from.data<uint8_t>() + at, columns,
+                                 to.mutable_data<uint8_t>() + at);
+    } else {
+      kernels::CopyTransposed({from.data<float>() + at, rows, columns},
+                              {to.mutable_data<float>() + at, columns, rows});
+    }
   }
 }
 

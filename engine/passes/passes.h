@@ -70,6 +70,12 @@ void FoldThresholds(Graph& graph, const Target& target);
 // Has fused products round their factors to BF16. Unlike the others, this changes results.
 void UseBfloats(Graph& graph);
 
+// Makes one node of a depthwise convolution on the CPU and the small products around it.
+void FuseInvertedResiduals(Graph& graph);
+
+// Has the CPU's 3x3 convolutions take fewer products, where that pays. It changes their rounding.
+void UseWinograd(Graph& graph);
+
 // Moves the nodes that suit the target's device there, with the copies that they need. It comes
 // last.
 absl::Status Place(Graph& graph, const Target& target);

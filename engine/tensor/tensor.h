@@ -30,9 +30,9 @@ class Tensor {
 
   // There must be one value for each element.
   template <typename T>
-  static Tensor Of(Shape shape, absl::Span<const T> values) {
+  static Tensor Of(const Shape& shape, absl::Span<const T> values) {
     std::string bytes(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T));
-    return {kDTypeOf<T>, std::move(shape), Buffer::Adopt(std::move(bytes))};
+    return {kDTypeOf<T>, shape, Buffer::Adopt(std::move(bytes))};
   }
 
   bool present() const { return buffer_ != nullptr; }

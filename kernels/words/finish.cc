@@ -31,12 +31,30 @@ void Finish::ToFloats(Matrix<const int32_t> sums, float common, const float* res
 void Finish::ToBytes(Matrix<const int32_t> sums, std::pair<float, float> bounds, ByteCode code,
                      Matrix<uint8_t> output) const {
   const Axis columns[] = {{sums.columns}};
-  const auto least = static_cast<float>(code.middle() - 128 - code.zero);
+  const WordScaling scaling = ScalingTo(output, bounds, code);
   TableFor(isa).sums_to_bytes(View(sums.data, {{sums.columns}, {sums.rows, sums.row_stride}}),
                               View(offsets, columns), View(scales, columns), View(biases, columns),
-                              std::clamp(bounds.first, least, least + 255),
-                              std::clamp(bounds.second, least, least + 255), code.zero,
+                              scaling.low, scaling.high, code.zero,
                               View(output.data, {{sums.columns}, {sums.rows, output.row_stride}}));
+}
+
+WordScaling Finish::ScalingTo(Matrix<float> output, const float* commons, const float* residual,
+                              const Activation& activation) const {
+  const auto [low, high] = activation.Bounds();
+  return {offsets, scales, biases, low, high, output.row_stride, output.data, commons, residual};
+}
+
+WordScaling Finish::ScalingTo(Matrix<uint8_t> output, std::pair<float, float> bounds,
+                              ByteCode code) const {
+  const auto least = static_cast<float>(code.middle() - 128 - code.zero);
+  return {.offsets = offsets,
+          .scales = scales,
+          .biases = biases,
+          .low = std::clamp(bounds.first, least, least + 255),
+          .high = std::clamp(bounds.second, least, least + 255),
+          .stride = output.row_stride,
+          .bytes = output.data,
+          .zero = code.zero};
 }
 
 }  // namespace ragtime::kernels

@@ -25,6 +25,12 @@ struct Finish {
   void ToBytes(Matrix<const int32_t> sums, std::pair<float, float> bounds, ByteCode code,
                Matrix<uint8_t> output) const;
 
+  // The same two, for a tile to apply. The first leaves an activation that does more than bound.
+  WordScaling ScalingTo(Matrix<float> output, const float* commons, const float* residual,
+                        const Activation& activation) const;
+  WordScaling ScalingTo(Matrix<uint8_t> output, std::pair<float, float> bounds,
+                        ByteCode code) const;
+
   Isa isa;
   SumKind kind;
   const int32_t* offsets;

@@ -68,6 +68,28 @@ int64_t IntegerDepthwise::ScratchSize() const {
   return SumsSize(*this) + RoundUp(words, kCacheLineFloats);
 }
 
+bool IntegerDepthwise::Suits(const WordTile& tile) const {
+  const auto& [z, y, x] = windows;
+  return tile.depthwise != nullptr && channels >= kByteWindowChannels && x.kernel == 3 &&
+         y.kernel == 3 && x.dilation == 1 && y.dilation == 1 && x.stride <= 2;
+}
+
+// The kernel comes back to a band for each group of channels.
+void IntegerDepthwise::Run(const WordTile& tile, int64_t begin, int64_t end,
+                           WordScaling scaling) const {
+  constexpr int64_t kBandBytes = 64 << 10;
+  const auto& [z, y, x] = windows;
+  const int64_t band = CeilDiv(kBandBytes, x.output * channels);
+  const uint8_t flip = code.is_signed ? 0x80 : 0;
+  for (int64_t line = begin; line < end; line += band) {
+    const int64_t lines = std::min(band, end - line);
+    tile.depthwise({input, y.input, x.input, channels, y.At(line, 0), x.At(0, 0), y.stride,
+                    x.stride, lines, x.output, flip, static_cast<uint8_t>(code.zero + flip),
+                    weights, scaling});
+    scaling.bytes += lines * x.output * channels;
+  }
+}
+
 Matrix<const int32_t> IntegerDepthwise::Run(int64_t begin, int64_t end, int32_t* scratch) const {
   const auto& [z, y, x] = windows;
   const int64_t width = Span(x, x.output), line = width * channels, lines = end - begin;

@@ -1,7 +1,7 @@
 // Exact sums of a depthwise convolution of bytes, on one channels-last image.
 //
-// A dot product of words has nothing to add up here, and floats multiply and add as quickly as
-// anything else that is wide enough. A band of the input is copied with its padding, so that one
+// VNNI has a kernel for the usual window. For the others, floats multiply and add as quickly as
+// anything else that is wide enough: a band of the input is copied with its padding, so that one
 // kernel takes all of its windows, and the bytes are widened in registers.
 
 #ifndef RAGTIME_KERNELS_WORDS_INTEGER_DEPTHWISE_H_
@@ -22,6 +22,11 @@ struct IntegerDepthwise {
 
   // The sums of up to BandLines lines, somewhere in `scratch`.
   Matrix<const int32_t> Run(int64_t begin, int64_t end, int32_t* scratch) const;
+
+  // Whether a tile has a kernel that goes straight to bytes, given weights from -128 to 127.
+  bool Suits(const WordTile& tile) const;
+  // Any number of lines, to the output of `scaling`.
+  void Run(const WordTile& tile, int64_t begin, int64_t end, WordScaling scaling) const;
 
   Isa isa;
   Windows windows;  // They have no z axis.

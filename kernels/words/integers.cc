@@ -45,6 +45,11 @@ void PackIntegers(const WordProduct& product, const FilterBank<uint8_t>& weights
   if (product.terms > 1) terms[panel] = code.middle() - code.zero;
 }
 
+bool NeedsNoEncoding(const WordProduct& product, bool is_signed) {
+  return product.terms == 1 &&
+         product.tile->encoding == (is_signed ? Encoding::kSignedBytes : Encoding::kUnsignedBytes);
+}
+
 // What a row's last word has to spare meets weights of zero, so it may hold anything.
 void EncodeIntegers(const WordProduct& product, Matrix<const uint8_t> x, ByteCode code,
                     uint32_t* rows) {

@@ -25,6 +25,9 @@ WordProduct IntegerProduct(const WordTile& tile, int64_t depth, int64_t columns,
 void PackIntegers(const WordProduct& product, const FilterBank<uint8_t>& weights, int64_t column,
                   ByteCode code, uint32_t* packed);
 
+// Whether a row of such bytes is its own words, and its zero point its only term.
+bool NeedsNoEncoding(const WordProduct& product, bool is_signed);
+
 void EncodeIntegers(const WordProduct& product, Matrix<const uint8_t> x, ByteCode code,
                     uint32_t* rows);
 

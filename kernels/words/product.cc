@@ -3,6 +3,17 @@
 #include <algorithm>
 
 namespace ragtime::kernels {
+namespace {
+
+WordBlock BlockAt(const WordProduct& product, const WordRows& rows, const uint32_t* packed,
+                  int64_t column) {
+  const uint32_t* panel = packed + column / product.tile->panel * product.panel_size();
+  const int64_t left = product.columns - column;
+  return {rows,          panel, product.terms,
+          product.words, left,  left > product.tile->panel ? panel + product.panel_size() : packed};
+}
+
+}  // namespace
 
 int64_t WordProduct::BlockRows(int64_t rows) const {
   constexpr int64_t kBlockWords = 40 << 10;
@@ -13,16 +24,28 @@ int64_t WordProduct::BlockRows(int64_t rows) const {
   return RoundUp(CeilDiv(rows, CeilDiv(rows, most)), kWholeTiles / 2);
 }
 
-Matrix<const int32_t> WordProduct::Multiply(const uint32_t* rows, int64_t count,
-                                            const uint32_t* packed, int64_t first,
-                                            int32_t* sums) const {
-  const int64_t width = std::min<int64_t>(kSumsWidth, columns - first);
-  const uint32_t* panel = packed + first / tile->panel * panel_size();
-  for (int64_t column = 0; column < width; column += tile->panel, panel += panel_size()) {
-    const uint32_t* next = first + column + tile->panel < columns ? panel + panel_size() : packed;
-    tile->multiply({rows, count, row_size(), panel, terms, words, next, sums + column});
+Matrix<const int32_t> WordProduct::Multiply(const WordRows& rows, const uint32_t* packed,
+                                            int64_t first, int32_t* sums) const {
+  for (int64_t column = 0; column < Width(first); column += tile->panel) {
+    WordBlock block = BlockAt(*this, rows, packed, first + column);
+    block.sums = sums + column;
+    tile->multiply(block);
   }
-  return {sums, count, width, kSumsWidth};
+  return {sums, rows.count, Width(first), kSumsWidth};
+}
+
+void WordProduct::Multiply(const WordRows& rows, const uint32_t* packed, int64_t first,
+                           WordScaling scaling) const {
+  const auto advance = [step = tile->panel](auto*&... pointers) {
+    ((pointers += pointers != nullptr ? step : 0), ...);
+  };
+  for (int64_t column = 0; column < Width(first); column += tile->panel) {
+    WordBlock block = BlockAt(*this, rows, packed, first + column);
+    block.scaling = &scaling;
+    tile->multiply(block);
+    advance(scaling.offsets, scaling.scales, scaling.biases, scaling.floats, scaling.residual,
+            scaling.bytes);
+  }
 }
 
 }  // namespace ragtime::kernels

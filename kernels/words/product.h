@@ -46,10 +46,20 @@ struct WordProduct {
   // The rows in each block but the last. A block stays in L2 while the panels go by.
   int64_t BlockRows(int64_t rows) const;
 
-  // The sums of up to kSumsWidth columns from `first` on, which is a multiple of that. Both
-  // buffers must have kSpareRows.
-  Matrix<const int32_t> Multiply(const uint32_t* rows, int64_t count, const uint32_t* packed,
-                                 int64_t first, int32_t* sums) const;
+  // Rows as they are encoded: each one's terms, and then its words.
+  WordRows Rows(const uint32_t* encoded, int64_t count) const {
+    return {encoded, terms > 0 ? row_size() : 0, encoded + terms, row_size(), count};
+  }
+
+  // How many columns go with `first`, which is a multiple of kSumsWidth.
+  int64_t Width(int64_t first) const { return std::min<int64_t>(kSumsWidth, columns - first); }
+
+  // The sums of those columns. For signs, the rows must have kSpareRows, and so must `sums`.
+  Matrix<const int32_t> Multiply(const WordRows& rows, const uint32_t* packed, int64_t first,
+                                 int32_t* sums) const;
+  // The same, into the output of a scaling that starts at column `first`.
+  void Multiply(const WordRows& rows, const uint32_t* packed, int64_t first,
+                WordScaling scaling) const;
 
   const WordTile* tile;
   int64_t columns;

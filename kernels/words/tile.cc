@@ -16,11 +16,11 @@ namespace {
 template <Isa kIsa>
 void MultiplySigns(const WordBlock& block) {
   constexpr int kPanel = TilingFor(kIsa).sign_panel;
-  const int64_t rows = RoundUp(block.count, kSpareRows);
-  const int64_t stride = 4 * block.stride;
+  const int64_t rows = RoundUp(block.rows.count, kSpareRows);
+  const int64_t stride = 4 * block.rows.stride;
   TableFor(kIsa).signs(
-      View(block.rows, {{1}, {rows, block.stride}}),
-      View(reinterpret_cast<const uint8_t*>(block.rows + 1), {{8 * block.words}, {rows, stride}}),
+      View(block.rows.terms, {{1}, {rows, block.rows.terms_stride}}),
+      View(reinterpret_cast<const uint8_t*>(block.rows.words), {{8 * block.words}, {rows, stride}}),
       View(reinterpret_cast<const uint8_t*>(block.panel + kPanel),
            {{kPanel}, {4 * block.words, kPanel}}),
       View(block.sums, {{kPanel}, {rows, kSumsWidth}}));

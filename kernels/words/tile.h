@@ -30,17 +30,59 @@ inline constexpr int kSumsWidth = 64;
 // A tile may read and write rows up to the next multiple of this.
 inline constexpr int kSpareRows = 4;
 
-// Rows times one panel. Each row and each column starts with `terms` whole integers, whose products
-// are added to the sum as well. They carry what must be corrected for, such as zero points.
-struct WordBlock {
-  const uint32_t* rows;
-  int64_t count;
+// Each row and each column has up to two `terms`, whole integers whose products are added to the
+// sum as well. They carry what must be corrected for, such as zero points.
+struct WordRows {
+  const uint32_t* terms;
+  int64_t terms_stride;  // 0 if all rows have the same.
+  const uint32_t* words;
   int64_t stride;
-  const uint32_t* panel;  // A word of each column, and then the next.
+  int64_t count;
+};
+
+// What a tile of bytes or bfloats can make of its sums while they are in registers, with the bits
+// that Finish gives. It takes a multiple of kScaledColumns.
+inline constexpr int kScaledColumns = 16;
+struct WordScaling {
+  const int32_t* offsets;  // For each column, as are the next two.
+  const float* scales;
+  const float* biases;
+  float low, high;
+  int64_t stride;  // Of the output and the residual.
+
+  float* floats;
+  const float* commons;  // For each row.
+  const float* residual;
+
+  uint8_t* bytes;  // Instead of the floats.
+  int32_t zero;
+};
+
+// Rows times one panel.
+struct WordBlock {
+  WordRows rows;
+  const uint32_t* panel;  // The terms, and then a word of each column, and then the next.
   int64_t terms;
   int64_t words;
+  int64_t columns;       // That matter. A tile may compute more of the sums.
   const uint32_t* next;  // The panel to prefetch.
-  int32_t* sums;
+  int32_t* sums;         // Unless there is a scaling.
+  const WordScaling* scaling;
+};
+
+// Lines of a 3x3 depthwise convolution of bytes into bytes, with no dilation, a stride of 1 or 2
+// along x, and weights that lie from -128 to 127.
+inline constexpr int kByteWindowChannels = 32;  // It takes no fewer.
+struct ByteWindows {
+  const uint8_t* input;
+  int64_t height, width, channels;
+  int64_t top, left;  // Where the first window starts, which may be in the padding.
+  int64_t stride_y, stride_x;
+  int64_t lines, pixels;  // Of the output.
+  uint8_t flip;           // Makes the input unsigned,
+  uint8_t zero;           // and this is its zero point then.
+  const float* weights;   // As IntegerDepthwise has them.
+  WordScaling scaling;
 };
 
 struct WordTile {
@@ -48,6 +90,7 @@ struct WordTile {
   Encoding encoding;
   int panel;
   void (*multiply)(const WordBlock&);
+  void (*depthwise)(const ByteWindows&) = nullptr;
 };
 
 // Those that go with `isa` and that this CPU runs, slowest first. Only bfloats may have none.

@@ -28,5 +28,16 @@ TEST(TransposeTest, MatchesReferenceAndWritesNothingElse) {
   }
 }
 
+TEST(TransposeTest, InterleavesColours) {
+  Random random(0);
+  for (const int64_t pixels : {0, 1, 63, 64, 65, 128, 200}) {
+    std::vector<uint8_t> planes(3 * pixels), expected(3 * pixels + 1, 7), actual = expected;
+    for (int64_t i = 0; i < 3 * pixels; ++i)
+      expected[i % pixels * 3 + i / pixels] = planes[i] = random.Int(0, 255);
+    InterleaveColours(planes.data(), pixels, actual.data());
+    ASSERT_EQ(actual, expected);
+  }
+}
+
 }  // namespace
 }  // namespace ragtime::kernels

@@ -41,7 +41,7 @@ std::vector<int32_t> Multiply(const WordProduct& product, int64_t rows, const Pa
       sums(rows * product.columns);
   for (int64_t first = 0; first < product.columns; first += kSumsWidth) {
     const Matrix<const int32_t> part =
-        product.Multiply(words.data(), rows, packed.data(), first, scratch.data());
+        product.Multiply(product.Rows(words.data(), rows), packed.data(), first, scratch.data());
     for (int64_t row = 0; row < rows; ++row)
       std::copy_n(&part(row, 0), part.columns, &sums[row * product.columns + first]);
   }

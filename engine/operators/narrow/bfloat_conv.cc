@@ -8,7 +8,12 @@ namespace ragtime::ops {
 class BfloatConv : public NarrowConvolution {
  public:
   explicit BfloatConv(NodeReader& node)
-      : NarrowConvolution(node, kernels::Element::kBfloats, "bfloats", {kWeights, kBias}) {}
+      : NarrowConvolution(node, kernels::Element::kBfloats, "bfloats", {kWeights, kBias}),
+        is_matrix_(node.op() == "ragtime.BfloatLinear") {}
+
+  int64_t RowsToFill(Facts in) const override {
+    return is_matrix_ ? 0 : NarrowConvolution::RowsToFill(in);
+  }
 
  private:
   kernels::WordProduct ProductOf(const Filters& filters) const override {
@@ -25,6 +30,8 @@ class BfloatConv : public NarrowConvolution {
               kernels::Matrix<const std::byte> patches, uint32_t* words) const override {
     kernels::EncodeBfloats(isa_, product, patches.As<const float>(), words);
   }
+
+  const bool is_matrix_;
 };
 
 template Factory Make<BfloatConv>;

@@ -55,6 +55,12 @@ class BinaryConv : public NarrowConvolution {
     kernels::EncodeSigns(product, patches.As<const kernels::Signs>(), words);
   }
 
+  std::optional<kernels::WordScaling> ScalingOf(const Filters& /*filters*/,
+                                                const Pixels& /*pixels*/, const Block& /*block*/,
+                                                int64_t /*column*/) const override {
+    return std::nullopt;
+  }
+
   void Finish(const Filters& filters, const Pixels& pixels, const Sums& sums) const override {
     const Call& call = *sums.part.call;
     if (!call.has_input(kThresholds)) return NarrowConvolution::Finish(filters, pixels, sums);

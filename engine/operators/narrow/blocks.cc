@@ -11,8 +11,8 @@ using kernels::kSumsWidth;
 
 // A task is some columns of one block. Threads that share a block each encode it.
 absl::Status BlockedProduct::Run(
-    Workspace& workspace, absl::FunctionRef<void(const Block&)> encode,
-    absl::FunctionRef<void(const Block&, int64_t, kernels::Matrix<const int32_t>)> finish) const {
+    Workspace& workspace, absl::FunctionRef<kernels::WordRows(const Block&)> encode,
+    absl::FunctionRef<void(const Block&, const kernels::WordRows&, int64_t)> multiply) const {
   const int64_t height = product.BlockRows(rows);
   const int64_t blocks = CeilDiv(rows, height);
   const int64_t slices = CeilDiv(product.columns, kSumsWidth);
@@ -27,20 +27,26 @@ absl::Status BlockedProduct::Run(
   };
   const int64_t words_at = room(kSumsWidth);
   const int64_t patches_at = words_at + room(product.row_size());
-  const int64_t size = patches_at + room(CeilDiv(patch_bytes, sizeof(uint32_t)));
+  const int64_t commons_at = patches_at + room(CeilDiv(patch_bytes, sizeof(uint32_t)));
+  const int64_t size = commons_at + room(1);
   RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, workspace.Allocate(DType::kUint32, {parts, size}));
 
   workspace.parallel().ForParts(parts, [&](int64_t part) {
     uint32_t* own = scratch.mutable_data<uint32_t>() + part * size;
     for (int64_t task = tasks * part / parts, end = tasks * (part + 1) / parts; task < end;) {
       const int64_t first = task / slices % blocks * height;
-      const Block block = {task / slices / blocks, first, std::min(height, rows - first),
-                           own + words_at, reinterpret_cast<std::byte*>(own + patches_at)};
-      encode(block);
+      const int64_t group = task / slices / blocks;
+      const Block block = {group,
+                           first,
+                           std::min(height, rows - first),
+                           packed + group * product.size(),
+                           own + words_at,
+                           reinterpret_cast<std::byte*>(own + patches_at),
+                           reinterpret_cast<float*>(own + commons_at),
+                           reinterpret_cast<int32_t*>(own)};
+      const kernels::WordRows encoded = encode(block);
       for (int64_t slice = task % slices; slice < slices && task < end; ++slice, ++task) {
-        finish(block, slice * kSumsWidth,
-               product.Multiply(block.words, block.rows, packed + block.group * product.size(),
-                                slice * kSumsWidth, reinterpret_cast<int32_t*>(own)));
+        multiply(block, encoded, slice * kSumsWidth);
       }
     }
   });

@@ -14,16 +14,18 @@ struct Block {
   int64_t group;
   int64_t first;
   int64_t rows;
+  const uint32_t* weights;
   uint32_t* words;
   std::byte* patches;
+  float* commons;  // One for each row.
+  int32_t* sums;
 };
 
 struct BlockedProduct {
-  // `encode` fills a block's words, and `finish` takes its sums from a column on.
-  absl::Status Run(
-      Workspace& workspace, absl::FunctionRef<void(const Block&)> encode,
-      absl::FunctionRef<void(const Block&, int64_t column, kernels::Matrix<const int32_t>)> finish)
-      const;
+  // `encode` makes a block's rows, and `multiply` takes them through the columns that go with one.
+  absl::Status Run(Workspace& workspace, absl::FunctionRef<kernels::WordRows(const Block&)> encode,
+                   absl::FunctionRef<void(const Block&, const kernels::WordRows&, int64_t column)>
+                       multiply) const;
 
   kernels::WordProduct product;
   const uint32_t* packed;  // One group's after another.

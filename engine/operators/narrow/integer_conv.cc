@@ -91,6 +91,28 @@ class IntegerConv : public NarrowConvolution {
     kernels::EncodeIntegers(product, patches.As<const uint8_t>(), InputCode(call), words);
   }
 
+  std::optional<uint32_t> OnlyTerm(const kernels::WordProduct& product,
+                                   const Call& call) const override {
+    const kernels::ByteCode code = InputCode(call);
+    return kernels::NeedsNoEncoding(product, code.is_signed) ? std::optional<uint32_t>(code.zero)
+                                                             : std::nullopt;
+  }
+
+  std::optional<kernels::WordScaling> ScalingOf(const Filters& filters, const Pixels& pixels,
+                                                const Block& block, int64_t column) const override {
+    if (to_ == DType::kInt32) return std::nullopt;
+    if (to_ == DType::kFloat32) return NarrowConvolution::ScalingOf(filters, pixels, block, column);
+    return ScalingToBytes(filters, pixels, block.first, column);
+  }
+
+  kernels::WordScaling ScalingToBytes(const Filters& filters, const Pixels& pixels, int64_t row,
+                                      int64_t column) const {
+    uint8_t* output = static_cast<uint8_t*>(pixels.output) + row * filters.columns() + column;
+    return FinishOf(filters, column)
+        .ScalingTo({output, pixels.rows() - row, filters.columns()}, pixels.activation.Bounds(),
+                   {to_ == DType::kInt8, zero_});
+  }
+
   void Finish(const Filters& filters, const Pixels& pixels, const Sums& sums) const override {
     if (to_ == DType::kFloat32) return NarrowConvolution::Finish(filters, pixels, sums);
     const int64_t at = sums.row * filters.columns() + sums.column;
@@ -98,7 +120,7 @@ class IntegerConv : public NarrowConvolution {
       return kernels::Matrix<T>{output + at, sums.values.rows, sums.values.columns,
                                 filters.columns()};
     };
-    const kernels::Finish finish = FinishOf(filters, sums);
+    const kernels::Finish finish = FinishOf(filters, sums.column);
     if (to_ == DType::kInt32)
       return finish.ToIntegers(sums.values, place(static_cast<int32_t*>(pixels.output)));
     finish.ToBytes(sums.values, pixels.activation.Bounds(), {to_ == DType::kInt8, zero_},
@@ -118,12 +140,25 @@ class IntegerConv : public NarrowConvolution {
                                        InputCode(*part.call),
                                        reinterpret_cast<const float*>(WeightsOf(filters))};
     };
-    int64_t room = 0;
-    for (const Pixels::Part& part : pixels.parts)
-      room = std::max(room, problem_of(part, 0).ScratchSize());
-    const int64_t lines = pixels.lines();
-    const int64_t parts = workspace.parallel().Parts(lines, pixels.rows() * channels / lines);
-    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, workspace.Allocate(DType::kInt32, {parts, room}));
+    const int64_t lines = pixels.lines(), cost = pixels.rows() * channels / lines;
+    if (centred_ && kBytes.Has(to_) && problem_of(pixels.parts[0], 0).Suits(tile_)) {
+      workspace.parallel().For(lines, cost, [&](int64_t begin, int64_t end) {
+        pixels.ForEachBand(begin, end, [&](const Pixels::Band& band) {
+          const int64_t row = band.output_pixel + band.begin * band.part.windows.x.output;
+          problem_of(band.part, band.input_pixel)
+              .Run(tile_, band.begin, band.end, ScalingToBytes(filters, pixels, row, 0));
+        });
+      });
+      return absl::OkStatus();
+    }
+
+    // Pads and dilations can ask for any amount of room, so the item that needs the most pays.
+    const auto room_for = [&](const Pixels::Part& part) {
+      return problem_of(part, 0).ScratchSize();
+    };
+    const Pixels::Part& largest = *std::ranges::max_element(pixels.parts, {}, room_for);
+    const int64_t room = room_for(largest), parts = workspace.parallel().Parts(lines, cost);
+    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, largest.call->Allocate(DType::kInt32, {parts, room}));
 
     workspace.parallel().ForParts(parts, [&](int64_t part) {
       pixels.ForEachBand(

@@ -71,16 +71,18 @@ class MatMulInteger : public Operator {
                     product, {call.input(0).data<uint8_t>() + line * depth, 1, depth},
                     code(a_zeros, line), block.words + row * product.row_size());
               }
+              return product.Rows(block.words, block.rows);
             };
-            const auto finish = [&](const Block& block, int64_t column,
-                                    kernels::Matrix<const int32_t> sums) {
+            const auto multiply = [&](const Block& block, const kernels::WordRows& encoded,
+                                      int64_t column) {
+              const auto sums = product.Multiply(encoded, block.weights, column, block.sums);
               int32_t* to = call.output().mutable_data<int32_t>() +
                             ((run.position + i) * rows + block.first) * columns + column;
               for (int64_t row = 0; row < sums.rows; ++row)
                 std::copy_n(&sums(row, 0), sums.columns, to + row * columns);
             };
             status =
-                BlockedProduct{product, packed.data<uint32_t>(), rows}.Run(call, encode, finish);
+                BlockedProduct{product, packed.data<uint32_t>(), rows}.Run(call, encode, multiply);
           }
         });
     return status;

@@ -1,10 +1,10 @@
 #include "engine/operators/narrow/narrow_convolution.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/status.h"
 #include "engine/operators/axes.h"
-#include "engine/operators/narrow/blocks.h"
 
 namespace ragtime::ops {
 namespace {
@@ -20,6 +20,33 @@ bool IsPointwise(const kernels::Windows& windows) {
       std::array{windows.z, windows.y, windows.x}, [](const kernels::WindowAxis& axis) {
         return axis.kernel == 1 && axis.stride == 1 && axis.input == axis.output;
       });
+}
+
+// For shallow products, std::fill_n's one element at a time would show.
+template <typename T>
+void Repeat(T* to, int64_t count, T value) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) to[i] = value;
+}
+
+float CommonScale(const Call& call) {
+  return call.has_input(kXScale) ? *call.input(kXScale).data<float>() : 1;
+}
+
+// If the input of all the parts is one matrix of patches, its start.
+const std::byte* PatchesInPlace(const Pixels& pixels, const Block& block) {
+  const std::byte* start = nullptr;
+  const Tensor* last = nullptr;
+  bool joined = true;
+  pixels.ForEachPart(block.first, block.first + block.rows,
+                     [&](const Pixels::Part& part, int64_t begin, int64_t /*end*/) {
+                       if (last == nullptr)
+                         start = part.x.data() + (begin - part.begin) * part.x.shape().back();
+                       joined = joined && IsPointwise(part.windows) &&
+                                (last == nullptr || part.x.Follows(*last));
+                       last = &part.x;
+                     });
+  return joined ? start : nullptr;
 }
 
 }  // namespace
@@ -54,68 +81,116 @@ void NarrowConvolution::Finish(const Filters& filters, const Pixels& pixels,
                                const Sums& sums) const {
   const Call& call = *sums.part.call;
   const int64_t at = sums.row * filters.columns() + sums.column;
-  FinishOf(filters, sums)
-      .ToFloats(sums.values, call.has_input(kXScale) ? *call.input(kXScale).data<float>() : 1,
+  FinishOf(filters, sums.column)
+      .ToFloats(sums.values, CommonScale(call),
                 pixels.residual != nullptr ? pixels.residual + at : nullptr,
                 pixels.activation.From(sums.column),
                 {static_cast<float*>(pixels.output) + at, sums.values.rows, sums.values.columns,
                  filters.columns()});
 }
 
+std::optional<kernels::WordScaling> NarrowConvolution::ScalingOf(const Filters& filters,
+                                                                 const Pixels& pixels,
+                                                                 const Block& block,
+                                                                 int64_t column) const {
+  const int64_t at = block.first * filters.columns() + column;
+  return FinishOf(filters, column)
+      .ScalingTo({static_cast<float*>(pixels.output) + at, block.rows, filters.columns()},
+                 block.commons, pixels.residual != nullptr ? pixels.residual + at : nullptr,
+                 pixels.activation);
+}
+
 absl::Status NarrowConvolution::Convolve(const Filters& filters, Pixels& pixels,
                                          Workspace& workspace) const {
   const Tensor& first = pixels.parts[0].x;
-  const int64_t pixel_bytes = first.shape().back() * ElementBytes(first.dtype());
-  const int64_t group_bytes = pixel_bytes / filters.groups;
-  const int64_t patch_bytes = filters.taps() * group_bytes;
+  const int64_t group_bytes = first.shape().back() * ElementBytes(first.dtype()) / filters.groups;
   const BlockedProduct blocked = {ProductOf(filters), WeightsOf(filters), pixels.rows(),
                                   filters.groups,
-                                  kernels::RoundUp(patch_bytes, 2)};  // As long as a row of shorts.
+                                  kernels::RoundUp(filters.taps() * group_bytes, sizeof(uint32_t))};
+  const kernels::WordProduct& product = blocked.product;
 
-  const auto encode = [&](const Block& block) {
-    pixels.ForEachPart(
-        block.first, block.first + block.rows,
-        [&](const Pixels::Part& part, int64_t begin, int64_t end) {
-          kernels::Matrix<const std::byte> patches = {block.patches, end - begin, patch_bytes,
-                                                      blocked.patch_bytes};
-          if (IsPointwise(part.windows)) {
-            patches.data =
-                part.x.data() + (begin - part.begin) * pixel_bytes + block.group * group_bytes;
-            patches.row_stride = pixel_bytes;
-          } else {
-            std::vector<std::byte> padding(group_bytes);
-            FillPadding(filters, *part.call, absl::MakeSpan(padding));
-            Pixels::Gather(part, begin, block.group, filters.groups, padding.data(),
-                           {block.patches, patches.rows, patch_bytes, patches.row_stride});
-          }
-          Encode(blocked.product, *part.call, patches,
-                 block.words + (begin - block.first) * blocked.product.row_size());
-        });
-  };
-  const auto finish = [&](const Block& block, int64_t column, kernels::Matrix<const int32_t> sums) {
+  const auto multiply = [&](const Block& block, const kernels::WordRows& rows, int64_t own) {
+    const int64_t column = block.group * filters.filters + own, width = product.Width(own);
+    const auto scaling = width % kernels::kScaledColumns == 0
+                             ? ScalingOf(filters, pixels, block, column)
+                             : std::nullopt;
+    if (scaling) {
+      product.Multiply(rows, block.weights, own, *scaling);
+      if (pixels.activation.only_bounds()) return;
+      return kernels::Activate(isa_, pixels.activation.From(column),
+                               {scaling->floats, block.rows, width, scaling->stride});
+    }
+    const kernels::Matrix<const int32_t> sums =
+        product.Multiply(rows, block.weights, own, block.sums);
     pixels.ForEachPart(
         block.first, block.first + block.rows,
         [&](const Pixels::Part& part, int64_t begin, int64_t end) {
           Finish(filters, pixels,
                  {part,
                   begin,
-                  block.group * filters.filters + column,
+                  column,
                   {&sums(begin - block.first, 0), end - begin, sums.columns, sums.row_stride}});
         });
   };
-  return blocked.Run(workspace, encode, finish);
+  return blocked.Run(
+      workspace, [&](const Block& block) { return RowsOf(filters, pixels, blocked, block); },
+      multiply);
+}
+
+// Patches are gathered unless they are the pixels, and encoded unless they are the words.
+kernels::WordRows NarrowConvolution::RowsOf(const Filters& filters, const Pixels& pixels,
+                                            const BlockedProduct& blocked,
+                                            const Block& block) const {
+  const kernels::WordProduct& product = blocked.product;
+  const Pixels::Part& first = pixels.parts[0];
+  const int64_t pixel_bytes = first.x.shape().back() * ElementBytes(first.x.dtype());
+  const int64_t group_bytes = pixel_bytes / filters.groups,
+                patch_bytes = filters.taps() * group_bytes;
+  const bool encodes = !OnlyTerm(product, *first.call);
+  const std::byte* in_place = !encodes && pixel_bytes == blocked.patch_bytes && filters.groups == 1
+                                  ? PatchesInPlace(pixels, block)
+                                  : nullptr;
+
+  pixels.ForEachPart(
+      block.first, block.first + block.rows,
+      [&](const Pixels::Part& part, int64_t begin, int64_t end) {
+        const int64_t row = begin - block.first, count = end - begin;
+        Repeat(block.commons + row, count, CommonScale(*part.call));
+        kernels::Matrix<const std::byte> patches = {block.patches + row * blocked.patch_bytes,
+                                                    count, patch_bytes, blocked.patch_bytes};
+        if (encodes && IsPointwise(part.windows)) {
+          patches.data =
+              part.x.data() + (begin - part.begin) * pixel_bytes + block.group * group_bytes;
+          patches.row_stride = pixel_bytes;
+        } else if (in_place == nullptr) {
+          std::vector<std::byte> padding(group_bytes);
+          FillPadding(filters, *part.call, absl::MakeSpan(padding));
+          Pixels::Gather(
+              part, begin, block.group, filters.groups, padding.data(),
+              {const_cast<std::byte*>(patches.data), count, patch_bytes, patches.row_stride});
+        }
+        if (encodes)
+          return Encode(product, *part.call, patches, block.words + row * product.row_size());
+        Repeat(block.words + row, count, *OnlyTerm(product, *part.call));
+      });
+  if (encodes) return product.Rows(block.words, block.rows);
+  const bool alike =
+      std::memcmp(block.words + 1, block.words, (block.rows - 1) * sizeof(uint32_t)) == 0;
+  return {block.words, alike ? 0 : 1,
+          reinterpret_cast<const uint32_t*>(in_place != nullptr ? in_place : block.patches),
+          product.words, block.rows};
 }
 
 const uint32_t* NarrowConvolution::WeightsOf(const Filters& filters) {
-  return filters.packed.data<uint32_t>() + WeightsStart(filters.columns());
+  return filters.packed->data<uint32_t>() + WeightsStart(filters.columns());
 }
 
-kernels::Finish NarrowConvolution::FinishOf(const Filters& filters, const Sums& sums) const {
-  const float* floats = filters.packed.data<float>() + sums.column;
+kernels::Finish NarrowConvolution::FinishOf(const Filters& filters, int64_t column) const {
+  const float* floats = filters.packed->data<float>() + column;
   return {isa_,
           tile_.encoding == kernels::Encoding::kBfloats ? kernels::SumKind::kFloats
                                                         : kernels::SumKind::kIntegers,
-          filters.packed.data<int32_t>() + sums.column, floats + filters.columns(),
+          filters.packed->data<int32_t>() + column, floats + filters.columns(),
           floats + 2 * filters.columns()};
 }
 

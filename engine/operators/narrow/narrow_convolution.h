@@ -4,6 +4,7 @@
 #ifndef RAGTIME_ENGINE_OPERATORS_NARROW_NARROW_CONVOLUTION_H_
 #define RAGTIME_ENGINE_OPERATORS_NARROW_NARROW_CONVOLUTION_H_
 
+#include "engine/operators/narrow/blocks.h"
 #include "engine/operators/spatial/convolution.h"
 #include "kernels/words/finish.h"
 #include "kernels/words/product.h"
@@ -40,7 +41,16 @@ class NarrowConvolution : public Convolution {
                            absl::Span<std::byte> /*pixel*/) const {}
   virtual void Encode(const kernels::WordProduct& product, const Call& call,
                       kernels::Matrix<const std::byte> patches, uint32_t* words) const = 0;
-  // As it comes, into floats.
+  // The one term of an item's rows, if its patches can serve as their words.
+  virtual std::optional<uint32_t> OnlyTerm(const kernels::WordProduct& /*product*/,
+                                           const Call& /*call*/) const {
+    return std::nullopt;
+  }
+  // How a tile can finish the sums of a block from a column on, if it can. As they come, this and
+  // Finish make floats.
+  virtual std::optional<kernels::WordScaling> ScalingOf(const Filters& filters,
+                                                        const Pixels& pixels, const Block& block,
+                                                        int64_t column) const;
   virtual void Finish(const Filters& filters, const Pixels& pixels, const Sums& sums) const;
   virtual absl::Status Convolve(const Filters& filters, Pixels& pixels, Workspace& workspace) const;
 
@@ -56,11 +66,13 @@ class NarrowConvolution : public Convolution {
     return {bank, weights + group * ProductOf(filters).size()};
   }
   static const uint32_t* WeightsOf(const Filters& filters);
-  kernels::Finish FinishOf(const Filters& filters, const Sums& sums) const;
+  kernels::Finish FinishOf(const Filters& filters, int64_t column) const;
 
   const kernels::WordTile& tile_;
 
  private:
+  kernels::WordRows RowsOf(const Filters& filters, const Pixels& pixels,
+                           const BlockedProduct& blocked, const Block& block) const;
   int64_t PackedSize(const Filters& filters) const final;
   void Pack(const Filters& filters, Facts in, Tensor& packed) const final;
   absl::Status Run(const Filters& filters, absl::Span<Call> items,

@@ -59,9 +59,9 @@ class Arithmetic : public Mapping {
   }
 };
 
-class Activation : public Mapping {
+class Activated : public Mapping {
  public:
-  explicit Activation(Parts parts) : Mapping(parts) {
+  explicit Activated(Parts parts) : Mapping(parts) {
     const std::optional<kernels::Activation> activation = parts.node.activation();
     if (!activation) parts.node.Fail(Unsupported("its parameters are not constants"));
     activation_ = activation.value_or(activation_);
@@ -86,7 +86,7 @@ class Transpose : public Mapping {
 };
 
 template Factory Make<Arithmetic>;
-template Factory Make<Activation>;
+template Factory Make<Activated>;
 template Factory Make<Transpose>;
 
 }  // namespace ragtime::ops::cl

@@ -30,20 +30,20 @@ class Conv : public Convolution {
            (filters.depthwise() ? (1 + filters.taps()) * filters.filters : GroupSize(filters));
   }
 
-  // A patch has the channels of each tap together, and ONNX the taps of each channel. A depthwise
-  // kernel reads its weights as one panel of all the filters.
+  // A patch has the channels of each tap together, and ONNX the taps of each channel.
   void Pack(const Filters& filters, Facts in, Tensor& packed) const override {
     const float* weights = in[kWeights].tensor->data<float>();
+    const float* bias = in[kBias].present() ? in[kBias].tensor->data<float>() : nullptr;
     const int64_t taps = filters.taps();
-    const int64_t width = filters.depthwise() ? filters.columns() : kernels::TilingFor(isa_).panel;
+    if (filters.depthwise())
+      return kernels::PackDepthwise({weights, filters.columns(), taps}, bias,
+                                    packed.mutable_data<float>());
+    const int64_t width = kernels::TilingFor(isa_).panel;
     for (int64_t filter = 0; filter < filters.columns(); ++filter) {
       const auto [group, own] = std::div(filter, filters.filters);
-      float* column =
-          packed.mutable_data<float>() +
-          (filters.depthwise() ? filter
-                               : group * GroupSize(filters) +
-                                     own / width * (1 + filters.depth()) * width + own % width);
-      if (in[kBias].present()) column[0] = in[kBias].tensor->data<float>()[filter];
+      float* column = packed.mutable_data<float>() + group * GroupSize(filters) +
+                      own / width * (1 + filters.depth()) * width + own % width;
+      if (bias != nullptr) column[0] = bias[filter];
       for (int64_t channel = 0; channel < filters.channels; ++channel) {
         for (int64_t tap = 0; tap < taps; ++tap)
           column[(1 + tap * filters.channels + channel) * width] = *weights++;
@@ -89,7 +89,7 @@ class Conv : public Convolution {
             .input = patches,
             .rows = rows,
             .weights = {isa_, depth, filters.filters,
-                        filters.packed.data<float>() + group * GroupSize(filters)},
+                        filters.packed->data<float>() + group * GroupSize(filters)},
             .residual = pixels.residual != nullptr ? pixels.residual + offset : nullptr,
             .activation = pixels.activation.From(group * filters.filters),
             .output = static_cast<float*>(pixels.output) + offset,
@@ -111,7 +111,7 @@ class Conv : public Convolution {
           .windows = band.part.windows,
           .channels = channels,
           .input = band.part.x.data<float>() + band.input_pixel * channels,
-          .weights = filters.packed.data<float>(),
+          .weights = filters.packed->data<float>(),
           .residual = pixels.residual != nullptr ? pixels.residual + offset : nullptr,
           .activation = pixels.activation,
           .output = static_cast<float*>(pixels.output) + offset}

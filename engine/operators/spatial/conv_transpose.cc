@@ -56,7 +56,7 @@ class ConvTranspose : public Convolution {
       if (shape != sums.shape()) {
         RAGTIME_ASSIGN_OR_RETURN(sums, call.Allocate(DType::kFloat32, shape));
       }
-      const float* bias = filters.packed.data<float>() + filters.groups * GroupSize(filters);
+      const float* bias = filters.packed->data<float>() + filters.groups * GroupSize(filters);
       for (int64_t at = 0, size = sums.size(); at < size; at += shape.back()) {
         std::copy_n(bias, shape.back(), sums.mutable_data<float>() + at);
       }
@@ -80,7 +80,7 @@ class ConvTranspose : public Convolution {
             .input = x.data<float>() + begin * channels + group * filters.channels,
             .rows = std::min(block, rows - begin),
             .weights = {isa_, filters.channels, columns,
-                        filters.packed.data<float>() + group * GroupSize(filters)},
+                        filters.packed->data<float>() + group * GroupSize(filters)},
             .output = scratch.mutable_data<float>(),
             .input_gap = channels - filters.channels};
         RunInParallel(product, call.parallel());

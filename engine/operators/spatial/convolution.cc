@@ -60,7 +60,7 @@ bool Convolution::Joins(Facts in) const {
 int64_t Convolution::RowsToFill(Facts in) const {
   const Dims weights = WeightShape(in);
   const bool frames = !spreads_ && weights.size() == 3 && weights[1] * groups_ == 1;
-  return frames ? kUsualRows * geometry_.first_stride() : 0;
+  return kUsualRows * (frames ? geometry_.first_stride() : 1);
 }
 
 absl::StatusOr<std::vector<int>> Convolution::Prepare(Facts in, WeightStore& store) {
@@ -78,11 +78,11 @@ absl::StatusOr<std::vector<int>> Convolution::Prepare(Facts in, WeightStore& sto
 absl::Status Convolution::ComputeTogether(absl::Span<Call> items, Workspace& workspace) const {
   const FactList in = items[0].InputFacts();
   Filters filters = FiltersOf(in);
-  filters.packed = packed_;
+  Tensor packed_now;
+  filters.packed = packed_.present() ? &packed_ : &packed_now;
   if (!packed_.present()) {
-    RAGTIME_ASSIGN_OR_RETURN(filters.packed,
-                             workspace.Allocate(DType::kUint32, {PackedSize(filters)}));
-    Fill(in, filters.packed);
+    RAGTIME_ASSIGN_OR_RETURN(packed_now, workspace.Allocate(DType::kUint32, {PackedSize(filters)}));
+    Fill(in, packed_now);
   }
   return Run(filters, items, workspace);
 }

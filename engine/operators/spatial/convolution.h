@@ -24,7 +24,7 @@ class Convolution : public LayoutAware {
   absl::Status Infer(Facts in, absl::Span<Fact> out) const override;
   void Demand(Facts in, Demands& demands) const final;
   bool Joins(Facts in) const final;
-  int64_t RowsToFill(Facts in) const final;
+  int64_t RowsToFill(Facts in) const override;
   absl::StatusOr<std::vector<int>> Prepare(Facts in, WeightStore& store) final;
   absl::Status ComputeTogether(absl::Span<Call> items, Workspace& workspace) const final;
 
@@ -39,8 +39,8 @@ class Convolution : public LayoutAware {
     int64_t channels;  // Of the input, in each group.
     int64_t filters;   // Channels of the output, in each group.
     Shape kernel;
-    bool in_columns;  // Whether the weights as given have a filter in each column.
-    Tensor packed;
+    bool in_columns;                 // Whether the weights as given have a filter in each column.
+    const Tensor* packed = nullptr;  // A copy would make all threads share its count of owners.
   };
 
   // In words of four bytes.

@@ -63,19 +63,21 @@ void MultiplySigns(const WordBlock& block) {
   constexpr int64_t kMostSteps = 60;  // Of up to 4 each, in a byte.
   const int64_t steps = 8 * block.words;
   const auto* columns = reinterpret_cast<const __m256i*>(block.panel + kSumsWidth);
-  for (int64_t row = 0; row < block.count; row += kSpareRows) {
-    const uint32_t* rows = block.rows + row * block.stride;
+  for (int64_t row = 0; row < block.rows.count; row += kSpareRows) {
+    const uint32_t* words = block.rows.words + row * block.rows.stride;
+    const uint32_t* terms = block.rows.terms + row * block.rows.terms_stride;
     int64_t starts[kSpareRows] = {};  // A spare row has no offsets that could be trusted.
-    for (int i = 1; i < kSpareRows && row + i < block.count; ++i) starts[i] = 2 * i * block.stride;
+    for (int i = 1; i < kSpareRows && row + i < block.rows.count; ++i)
+      starts[i] = 2 * i * block.rows.stride;
     __m256i opposite[8 * kSpareRows] = {};
     for (int64_t step = 0; step < steps; step += kMostSteps) {
-      CountOpposites(reinterpret_cast<const uint16_t*>(rows + 1) + step, starts, columns + 2 * step,
+      CountOpposites(reinterpret_cast<const uint16_t*>(words) + step, starts, columns + 2 * step,
                      steps - step < kMostSteps ? steps - step : kMostSteps, opposite);
     }
     auto* sums = reinterpret_cast<__m256i*>(block.sums + row * kSumsWidth);
     for (int i = 0; i < 8 * kSpareRows; ++i) {
       _mm256_storeu_si256(
-          sums + i, reinterpret_cast<__m256i>(rows[i / 8 * block.stride] -
+          sums + i, reinterpret_cast<__m256i>(terms[i / 8 * block.rows.terms_stride] -
                                               2 * reinterpret_cast<Shorts::Vector>(opposite[i])));
     }
   }

@@ -5,12 +5,14 @@
 namespace ragtime::kernels {
 namespace {
 
-struct Bfloats : TileLoop<Bfloats, 16, 6, 4> {
+struct Bfloats : TileLoop<Bfloats, 16, 8, 2> {
+  static constexpr Element kElement = Element::kBfloats;
+  using Sum = __m512;
   static Sum Add(Sum sum, const uint32_t* x, Vector w) {
-    return reinterpret_cast<Sum>(_mm512_dpbf16_ps(reinterpret_cast<__m512>(sum),
-                                                  reinterpret_cast<__m512bh>(Broadcast(*x)),
-                                                  reinterpret_cast<__m512bh>(w)));
+    return _mm512_dpbf16_ps(sum, reinterpret_cast<__m512bh>(Broadcast(*x)),
+                            reinterpret_cast<__m512bh>(w));
   }
+  static Vector Total(Sum sum) { return reinterpret_cast<Vector>(sum); }
 };
 
 }  // namespace

@@ -6,6 +6,7 @@ namespace ragtime::kernels {
 namespace {
 
 struct Signs : TileLoop<Signs, 16, 4, 4> {
+  static constexpr Element kElement = Element::kSigns;
   static constexpr int kPlanes = 2;
   static Sum Add(Sum sum, const uint32_t* x, Vector w) {
     constexpr int kSelect = 0xca;  // a ? b : c

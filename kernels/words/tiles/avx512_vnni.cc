@@ -1,6 +1,7 @@
 #include <immintrin.h>
 
 #include "kernels/words/tiles/loop.h"
+#include "kernels/words/tiles/vnni_depthwise.h"
 
 namespace ragtime::kernels {
 namespace {
@@ -11,11 +12,14 @@ struct Bytes : TileLoop<Bytes, 16, 8, 2> {
                                                      reinterpret_cast<__m512i>(Broadcast(*x)),
                                                      reinterpret_cast<__m512i>(w)));
   }
+  static __m256i Add256(__m256i sums, __m256i x, __m256i w) {
+    return _mm256_dpbusd_epi32(sums, x, w);
+  }
 };
 
 }  // namespace
 
 const WordTile kAvx512Vnni = {"int8 (avx512-vnni)", Encoding::kUnsignedBytes, Bytes::kPanel,
-                              Bytes::Multiply};
+                              Bytes::Multiply, VnniDepthwise<Bytes>::Run};
 
 }  // namespace ragtime::kernels

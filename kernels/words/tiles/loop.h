@@ -4,6 +4,12 @@
 #ifndef RAGTIME_KERNELS_WORDS_TILES_LOOP_H_
 #define RAGTIME_KERNELS_WORDS_TILES_LOOP_H_
 
+#if defined(__aarch64__)
+#include <arm_neon.h>
+#else
+#include <immintrin.h>
+#endif
+
 #include "kernels/words/tile.h"
 
 namespace ragtime::kernels {
@@ -13,65 +19,196 @@ namespace ragtime::kernels {
 //   static Sum Add(Sum sum, const uint32_t* row_word, Vector column_words);
 template <typename Dot, int kLanes, int kRows, int kVectors>
 struct TileLoop {
-  // NOLINTNEXTLINE(modernize-use-using): an alias would lose the attributes.
+  // NOLINTBEGIN(modernize-use-using): an alias would lose the attributes.
   typedef uint32_t Vector __attribute__((vector_size(4 * kLanes), aligned(4), may_alias));
+  typedef int32_t Integers __attribute__((vector_size(4 * kLanes), aligned(4), may_alias));
+  typedef float Floats __attribute__((vector_size(4 * kLanes), aligned(4), may_alias));
+  // NOLINTEND(modernize-use-using)
   using Sum = Vector;
+  static constexpr Element kElement = Element::kBytes;
   static constexpr int kPlanes = 1;  // Words of a row for each of a column.
   static constexpr int kPanel = kLanes * kVectors;
 
   static Vector Total(Vector sum) { return sum; }
   static Vector Broadcast(uint32_t word) { return Vector{} + word; }
+  // GCC converts only those vectors whose type it has deduced.
+  static Floats AsFloats(auto integers) { return __builtin_convertvector(integers, Floats); }
 
-  // A low tile cannot hide the latency of its sums, so the heights are about equal.
+  // Tiles are only as wide as they must be, in steps of kScaledColumns.
+  template <int kWidth = kVectors>
   static void Multiply(const WordBlock& block) {
-    const int64_t tiles = (block.count + kRows - 1) / kRows;
-    const int64_t share = ((block.terms + block.words) * kPanel + tiles - 1) / tiles;
-    const int64_t low = block.count / tiles;
-    const int64_t tall = block.count % tiles;
-    for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
-      for (int64_t i = 0; i < share; i += 16)
-        __builtin_prefetch(block.next + tile * share + i, 0, 2);
-      const int64_t height = low + (tile < tall ? 1 : 0);
-      MultiplyRows<kRows>(block, row, height);
-      row += height;
+    constexpr int kNarrower = kWidth - kScaledColumns / kLanes;
+    if constexpr (kNarrower > 0) {
+      if (block.columns <= int64_t{kNarrower} * kLanes) return Multiply<kNarrower>(block);
     }
+    const WordScaling* scaling = block.scaling;
+    if constexpr (Dot::kElement == Element::kBytes) {
+      if (scaling != nullptr && scaling->bytes != nullptr)
+        return Strip<kWidth, ToBytes>::Run(block);
+    }
+    if constexpr (Dot::kElement != Element::kSigns) {
+      if (scaling != nullptr && scaling->residual != nullptr)
+        return Strip<kWidth, ToFloats<true>>::Run(block);
+      if (scaling != nullptr) return Strip<kWidth, ToFloats<false>>::Run(block);
+    }
+    Strip<kWidth, ToSums>::Run(block);
   }
 
  private:
-  template <int kHeight>
-  [[gnu::always_inline]] static void MultiplyRows(const WordBlock& block, int64_t row,
-                                                  int64_t height) {
-    if constexpr (kHeight > 1) {
-      if (height < kHeight) return MultiplyRows<kHeight - 1>(block, row, height);
-    }
-    const int64_t stride = block.stride, terms = block.terms;
-    const uint32_t* rows = block.rows + row * stride;
-    // NOLINTBEGIN(modernize-use-auto): GCC would deduce the types without their attributes.
-    const Vector* panel = reinterpret_cast<const Vector*>(block.panel);
-    Vector* results = reinterpret_cast<Vector*>(block.sums + row * kSumsWidth);
-    // NOLINTEND(modernize-use-auto)
+  // GCC would narrow a vector lane by lane.
+  static void StoreLowBytes(Vector words, uint8_t* to) {
+#if defined(__AVX512F__)
+    const __m128i bytes = _mm512_cvtepi32_epi8(reinterpret_cast<__m512i>(words));
+#elif defined(__AVX2__)
+    const auto low = reinterpret_cast<__m256i>(words & 0xff);
+    const __m128i shorts =
+        _mm_packs_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
+    const __m128i bytes = _mm_packus_epi16(shorts, shorts);
+#elif defined(__SSE2__)
+    const auto low = reinterpret_cast<__m128i>(words & 0xff);
+    const __m128i bytes = _mm_packus_epi16(_mm_packs_epi32(low, low), low);
+#else
+    const uint16x4_t shorts = vmovn_u32(reinterpret_cast<uint32x4_t>(words));
+    const uint8x8_t bytes = vmovn_u16(vcombine_u16(shorts, shorts));
+#endif
+    __builtin_memcpy(to, &bytes, kLanes);
+  }
 
-    typename Dot::Sum sums[kHeight * kVectors] = {};
-    const uint32_t* words = rows + terms;
-    const Vector* columns = panel + terms * kVectors;
-#pragma GCC unroll 2
-    for (const Vector* end = columns + block.words * kVectors; columns < end;
-         columns += kVectors, words += Dot::kPlanes) {
-#pragma GCC unroll 32
-      for (int i = 0; i < kHeight * kVectors; ++i) {
-        sums[i] = Dot::Add(sums[i], words + i / kVectors * stride, columns[i % kVectors]);
+  // The three ends of a tile, which take one row after another. They keep copies of their
+  // parameters, which no store can be thought to change.
+  struct ToSums {
+    explicit ToSums(const WordBlock& block) : sums(block.sums) {}
+    static Vector Offset(int /*v*/) { return Vector{}; }
+    void Expect(int /*row*/, int /*width*/) const {}
+    void Take(int v, Vector total) const { reinterpret_cast<Vector*>(sums)[v] = total; }
+    void NextRow() { sums += kSumsWidth; }
+
+    int32_t* sums;
+  };
+
+  struct Scaled : WordScaling {
+    explicit Scaled(const WordBlock& block) : WordScaling(*block.scaling) {}
+    Vector Offset(int v) const { return reinterpret_cast<const Vector*>(offsets)[v]; }
+    Floats Scale(int v) const { return reinterpret_cast<const Floats*>(scales)[v]; }
+    Floats Bias(int v) const { return reinterpret_cast<const Floats*>(biases)[v]; }
+    static Floats Value(Vector total) {
+      if constexpr (Dot::kElement == Element::kBfloats) return reinterpret_cast<Floats>(total);
+      return AsFloats(reinterpret_cast<Integers>(total));
+    }
+  };
+
+  template <bool kHasResidual>
+  struct ToFloats : Scaled {
+    using Scaled::Scaled, Scaled::floats, Scaled::residual, Scaled::stride, Scaled::commons,
+        Scaled::low, Scaled::high;
+    // Rows of the output lie far apart, and are seldom in the cache.
+    void Expect(int row, int width) const {
+      for (int i = 0; i < width; i += 16) {
+        __builtin_prefetch(floats + row * stride + i);
+        if (kHasResidual) __builtin_prefetch(residual + row * stride + i);
+      }
+    }
+    void Take(int v, Vector total) const {
+      Floats x = this->Value(total) * (*commons * this->Scale(v)) + this->Bias(v);
+      if (kHasResidual) x += reinterpret_cast<const Floats*>(residual)[v];
+      x = x < low ? low : x;
+      reinterpret_cast<Floats*>(floats)[v] = x > high ? high : x;
+    }
+    void NextRow() {
+      floats += stride;
+      if (kHasResidual) residual += stride;
+      ++commons;
+    }
+  };
+
+  struct ToBytes : Scaled {
+    using Scaled::Scaled, Scaled::bytes, Scaled::low, Scaled::high;
+    void Expect(int /*row*/, int /*width*/) const {}
+    void Take(int v, Vector total) const {
+      constexpr float kRounder = 0x1.8p23F;  // Adding it leaves an integer in the low bits.
+      Floats x = this->Value(total) * this->Scale(v) + this->Bias(v);
+      x = x > low ? x : low;
+      x = (x < high ? x : high) + kRounder;
+      StoreLowBytes(reinterpret_cast<Vector>(x) + this->zero, bytes + int64_t{v} * kLanes);
+    }
+    void NextRow() { bytes += this->stride; }
+  };
+
+  // What the tiles of a block share, as they go down its rows.
+  template <int kWidth, typename End>
+  class Strip {
+   public:
+    // A low tile cannot hide the latency of its sums, so the heights are about equal.
+    [[gnu::noinline]] static void Run(const WordBlock& block) {
+      const int64_t tiles = (block.rows.count + kRows - 1) / kRows;
+      const int64_t low = block.rows.count / tiles, tall = block.rows.count % tiles;
+      Strip strip(block, tiles);
+      for (int64_t tile = 0; tile < tiles; ++tile)
+        strip.template Tile<kRows>(low + (tile < tall ? 1 : 0));
+    }
+
+   private:
+    Strip(const WordBlock& block, int64_t tiles)
+        : block_(block), end_(block), pace_((kPanel + tiles - 1) / tiles) {
+#pragma GCC unroll 4
+      for (int v = 0; v < kWidth && Dot::kElement != Element::kBfloats; ++v) {
+        shared_[v] = end_.Offset(v) + (block.rows.terms_stride == 0 ? Terms(0, v) : Vector{});
       }
     }
 
-#pragma GCC unroll 32
-    for (int i = 0; i < kHeight * kVectors; ++i) {
-      const int r = i / kVectors, v = i % kVectors;
-      Vector total = Dot::Total(sums[i]);
-      if (terms > 0) total += rows[r * stride] * panel[v];
-      if (terms > 1) total += rows[r * stride + 1] * panel[kVectors + v];
-      results[r * (kSumsWidth / kLanes) + v] = total;
+    [[gnu::always_inline]] Vector Terms(int row, int v) const {
+      const uint32_t* terms = block_.rows.terms + row * block_.rows.terms_stride;
+      Vector total = {};
+      if (block_.terms > 0) total = terms[0] * reinterpret_cast<const Vector*>(block_.panel)[v];
+      if (block_.terms > 1)
+        total += terms[1] * reinterpret_cast<const Vector*>(block_.panel)[kVectors + v];
+      return total;
     }
-  }
+
+    template <int kHeight>
+    [[gnu::always_inline]] void Tile(int64_t height) {
+      if constexpr (kHeight > 1) {
+        if (height < kHeight) return Tile<kHeight - 1>(height);
+      }
+      constexpr int kSums = kHeight * kWidth;
+      WordRows& rows = block_.rows;
+      for (int row = 0; row < kHeight; ++row) end_.Expect(row, kWidth * kLanes);
+      const uint32_t* words = rows.words;
+      // NOLINTNEXTLINE(modernize-use-auto): GCC would deduce the type without its attributes.
+      const Vector* columns =
+          reinterpret_cast<const Vector*>(block_.panel) + block_.terms * kVectors;
+
+      typename Dot::Sum sums[kSums] = {};
+#pragma GCC unroll 2
+      for (const Vector* last = columns + block_.words * kVectors; columns < last;
+           columns += kVectors, words += Dot::kPlanes) {
+        __builtin_prefetch(block_.next += pace_, 0, 2);
+#pragma GCC unroll 32
+        for (int i = 0; i < kSums; ++i)
+          sums[i] = Dot::Add(sums[i], words + i / kWidth * rows.stride, columns[i % kWidth]);
+      }
+
+      Vector totals[kSums];
+#pragma GCC unroll 32
+      for (int i = 0; i < kSums; ++i) totals[i] = Dot::Total(sums[i]) + shared_[i % kWidth];
+      if (Dot::kElement != Element::kBfloats && rows.terms_stride != 0) {
+#pragma GCC unroll 32
+        for (int i = 0; i < kSums; ++i) totals[i] += Terms(i / kWidth, i % kWidth);
+      }
+#pragma GCC unroll 32
+      for (int i = 0; i < kSums; ++i) {
+        end_.Take(i % kWidth, totals[i]);
+        if (i % kWidth == kWidth - 1) end_.NextRow();
+      }
+      rows.terms += kHeight * rows.terms_stride;
+      rows.words += kHeight * rows.stride;
+    }
+
+    WordBlock block_;
+    End end_;
+    const int64_t pace_;  // Of prefetching, so that all the tiles together cover the next panel.
+    Vector shared_[kWidth] = {};  // What all rows add to their sums.
+  };
 };
 
 }  // namespace ragtime::kernels

@@ -1,0 +1,99 @@
+#include "engine/operators/fused.h"
+#include "engine/passes/matcher.h"
+#include "engine/passes/passes.h"
+#include "kernels/activation.h"
+
+namespace ragtime {
+namespace {
+
+using enum ops::FusedInput;
+
+class Fuser {
+ public:
+  explicit Fuser(const Graph& graph) : graph_(graph), match_(graph) {}
+
+  // The block that ends with `last`, if there is one.
+  std::optional<Node> BlockEndingWith(const Node& last) const {
+    const Node* projection = IsSmallProduct(&last) ? &last : nullptr;
+    const Node* depthwise =
+        projection != nullptr ? match_.SoleProducer(last.inputs[kX], ops::kConv) : &last;
+    if (!IsDepthwise(depthwise)) return std::nullopt;
+    const Node* expansion = match_.SoleProducer(depthwise->inputs[kX], ops::kLinear);
+    if (!IsSmallProduct(expansion) || expansion->input(kResidual) != kNoValue) expansion = nullptr;
+    if (expansion == nullptr && projection == nullptr) return std::nullopt;
+
+    const auto input = [](const Node* node, int i) {
+      return node != nullptr ? node->input(i) : kNoValue;
+    };
+    Node block = *depthwise;
+    block.op = "ragtime.InvertedResidual";
+    block.inputs = {(expansion != nullptr ? expansion : depthwise)->inputs[kX],
+                    depthwise->inputs[kWeights],
+                    depthwise->input(kBias),
+                    input(projection, kResidual),
+                    input(expansion, kWeights),
+                    input(expansion, kBias),
+                    input(projection, kWeights),
+                    input(projection, kBias)};
+    block.outputs = last.outputs;
+    if (block.inputs[kResidual] != kNoValue &&
+        !(graph_.fact(block.inputs[kResidual]).shape == SumsShape(last)))
+      return std::nullopt;
+
+    std::vector<float> activations;
+    for (const Node* stage : {expansion, depthwise, projection}) {
+      const Node& node = stage != nullptr ? *stage : Node();
+      const kernels::Activation none;
+      activations.insert(
+          activations.end(),
+          {static_cast<float>(node.Get("activation", static_cast<int64_t>(none.function))),
+           node.Get("alpha", none.alpha), node.Get("beta", none.beta)});
+    }
+    for (const char* name : {"activation", "alpha", "beta"}) block.attributes.erase(name);
+    block.attributes["activations"] = activations;
+    return block;
+  }
+
+ private:
+  bool IsPlain(const Node* node, const char* op) const {
+    return node != nullptr && node->op == op && node->device == Device::kCpu &&
+           node->input(kSlopes) == kNoValue && graph_.fact(node->inputs[kX]).rank() == 4 &&
+           graph_.fact(node->inputs[kWeights]).known() &&
+           (node->input(kBias) == kNoValue || graph_.fact(node->inputs[kBias]).known());
+  }
+
+  // Few channels go with large images. Larger weights are better read once for a whole minibatch.
+  bool IsSmallProduct(const Node* node) const {
+    constexpr int64_t kMostWeights = 8 << 10;
+    return IsPlain(node, ops::kLinear) && node->Get<int64_t>("transposed", 0) != 0 &&
+           graph_.fact(node->inputs[kWeights]).tensor->size() <= kMostWeights;
+  }
+
+  bool IsDepthwise(const Node* node) const {
+    if (!IsPlain(node, ops::kConv) || node->input(kResidual) != kNoValue) return false;
+    const Shape& shape = graph_.fact(node->inputs[kWeights]).tensor->shape();
+    return shape[0] > 1 && shape[0] == node->Get<int64_t>("group", 1) && shape[1] == 1;
+  }
+
+  Dims SumsShape(const Node& product) const {
+    Dims shape = graph_.fact(product.inputs[kX]).shape;
+    shape.back() = graph_.fact(product.inputs[kWeights]).shape[0];
+    return shape;
+  }
+
+  const Graph& graph_;
+  const Matcher match_;
+};
+
+}  // namespace
+
+// From the end, so that a block takes its projection if it can.
+void FuseInvertedResiduals(Graph& graph) {
+  const Fuser fuser(graph);
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (std::optional<Node> block = fuser.BlockEndingWith(*node)) *node = *std::move(block);
+  }
+  DropDead(graph);
+}
+
+}  // namespace ragtime

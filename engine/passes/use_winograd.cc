@@ -1,0 +1,50 @@
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "engine/operators/fused.h"
+#include "engine/passes/passes.h"
+#include "kernels/winograd.h"
+
+namespace ragtime {
+namespace {
+
+// Networks with weights of a few bits count on exact sums, as when they take a sum's sign.
+bool HasFewMagnitudes(const Tensor& weights) {
+  constexpr size_t kFew = 16;
+  std::set<double> magnitudes;
+  for (int64_t i = 0; i < CountElements(weights.shape(), 1) && magnitudes.size() <= kFew; ++i) {
+    if (!std::isnan(weights.DoubleAt(i))) magnitudes.insert(std::abs(weights.DoubleAt(i)));
+  }
+  return magnitudes.size() <= kFew;
+}
+
+bool Pays(const Tensor& weights, const Fact& result) {
+  // The weights take four times the room. Larger ones would cost more to read than they save.
+  constexpr int64_t kMostPairs = int64_t{256} * 256;
+  const Shape& shape = weights.shape();
+  const auto is_thin = [](const Dim& size) { return size.is_number() && size.number() < 3; };
+  return result.rank() == 4 && !is_thin(result.shape[1]) && !is_thin(result.shape[2]) &&
+         shape[0] * shape[1] <= kMostPairs &&
+         std::min(shape[0], shape[1]) >= 2 * kernels::Winograd::kLeastChannels;
+}
+
+}  // namespace
+
+void UseWinograd(Graph& graph) {
+  for (Node& node : graph.nodes) {
+    if (node.op != ops::kConv || node.device != Device::kCpu ||
+        node.Get<int64_t>("group", 1) != 1 || !node.HasOnly("strides", 1) ||
+        !node.HasOnly("dilations", 1)) {
+      continue;
+    }
+    const Tensor* weights = graph.fact(node.inputs[ops::kWeights]).tensor;
+    if (weights != nullptr && weights->rank() == 4 && weights->shape()[2] == 3 &&
+        weights->shape()[3] == 3 && Pays(*weights, graph.fact(node.outputs[0])) &&
+        !HasFewMagnitudes(*weights)) {
+      node.op = "ragtime.WinogradConv";
+    }
+  }
+}
+
+}  // namespace ragtime
