@@ -1,9 +1,20 @@
 #include "engine/scheduler/job.h"
 
 namespace ragtime {
+namespace {
+
+bool IsBulk(const Request& request) {
+  constexpr int64_t kMinibatches = 4;
+  int64_t rows = 0;
+  for (const Item& item : request.items) rows += request.model->Rows(item);
+  return request.items.size() > 1 && rows / kMinibatches > request.model->max_rows();
+}
+
+}  // namespace
 
 Job::Job(Request request, int64_t memory_limit, Done done)
     : request_(std::move(request)),
+      is_bulk_(IsBulk(request_)),
       budget_(std::make_shared<MemoryBudget>(memory_limit)),
       done_(std::move(done)),
       results_(request_.outputs.size(), std::vector<Tensor>(size())),

@@ -55,6 +55,8 @@ class Job {
   int size() const { return static_cast<int>(request_.items.size()); }
   const std::shared_ptr<MemoryBudget>& budget() const { return budget_; }
   bool answered() const { return answered_.load(std::memory_order_relaxed); }
+  // Whether it fills many minibatches by itself.
+  bool is_bulk() const { return is_bulk_; }
   // When it must have started.
   Clock::time_point deadline() const;
 
@@ -70,6 +72,7 @@ class Job {
   void Answer(absl::StatusOr<Results> answer);
 
   const Request request_;
+  const bool is_bulk_;
   const std::shared_ptr<MemoryBudget> budget_;
   const Clock::time_point submitted_ = Clock::now();
   std::atomic<Clock::time_point> started_ = Clock::time_point::max();

@@ -19,7 +19,7 @@ absl::Status Queue::Push(std::shared_ptr<Job> job) {
   if (!line.empty() && std::ssize(line) >= request.queueing.max_waiting) {
     return Exhausted("{} requests are waiting, which is the model's max_queue_size", line.size());
   }
-  items_ += job->size();
+  Count(*job, job->size());
   no_deadline_before_ = std::min(no_deadline_before_.load(), job->deadline());
   line.push_back({std::move(job)});
   return absl::OkStatus();
@@ -30,18 +30,26 @@ void Queue::Remove(const Job& job) {
   const auto lane = std::ranges::find(lanes_, job.request().model.get(), &Lane::model);
   if (lane == lanes_.end()) return;
   std::erase_if(lane->lines[job.request().queueing.priority], [&](const Waiting& waiting) {
-    if (waiting.job.get() == &job) items_ -= waiting.items();
+    if (waiting.job.get() == &job) Count(job, -waiting.items());
     return waiting.job.get() == &job;
   });
   Prune();
 }
 
-Minibatch Queue::Take(bool within_budget) {
+Minibatch Queue::Take() { return TakeTurn(nullptr); }
+
+Minibatch Queue::TakeAheadOf(const Minibatch& running) {
+  return ordinary_items_.load(std::memory_order_relaxed) > 0 ? TakeTurn(&running) : Minibatch();
+}
+
+Minibatch Queue::TakeTurn(const Minibatch* running) {
   const absl::MutexLock lock(&mutex_);
   Minibatch minibatch;
   for (size_t turns = lanes_.size(); turns > 0 && minibatch.members.empty(); --turns) {
     for (auto& [priority, line] : lanes_.front().lines) {
-      if (!Fill(minibatch, line, within_budget)) break;
+      const bool outranked = running != nullptr && lanes_.front().model == &running->model() &&
+                             priority > running->leader().queueing.priority;
+      if (outranked || !Fill(minibatch, line, running != nullptr)) break;
     }
     std::rotate(lanes_.begin(), lanes_.begin() + 1, lanes_.end());
   }
@@ -49,21 +57,23 @@ Minibatch Queue::Take(bool within_budget) {
   return minibatch;
 }
 
-bool Queue::Fill(Minibatch& minibatch, Line& line, bool within_budget) {
+bool Queue::Fill(Minibatch& minibatch, Line& line, bool overtakes) {
   std::vector<Waiting> passed_over;
   while (!line.empty()) {
     Waiting& first = line.front();
     const Request& request = first.job->request();
     const int64_t budget = request.model->max_rows();
     const int64_t rows = request.model->Rows(request.items[first.next]);
-    if (within_budget && rows > budget) {
+    const bool is_bulk = first.job->is_bulk();
+    if (overtakes ? is_bulk || rows > budget
+                  : !minibatch.members.empty() && is_bulk != minibatch.is_bulk()) {
       passed_over.push_back(std::move(first));
     } else if (minibatch.members.empty() || minibatch.rows + rows <= budget) {
       if (first.next == 0) first.job->MarkStarted();
       minibatch.members.push_back({first.job, first.next++});
       minibatch.rows += rows;
       minibatch.longest = std::max(minibatch.longest, rows);
-      --items_;
+      Count(*first.job, -1);
       if (first.items() > 0) line.push_back(std::move(first));
     } else {
       break;
@@ -86,7 +96,7 @@ std::vector<std::shared_ptr<Job>> Queue::TakeExpired(Clock::time_point now) {
       earliest = std::min(earliest, waiting.job->deadline());
       return false;
     }
-    items_ -= waiting.items();
+    Count(*waiting.job, -waiting.items());
     expired.push_back(waiting.job);
     return true;
   };
@@ -107,6 +117,11 @@ int64_t Queue::WaitingItems(const Model& model) const {
     for (const Waiting& waiting : line) items += waiting.items();
   }
   return items;
+}
+
+void Queue::Count(const Job& job, int64_t items) {
+  items_ += items;
+  if (!job.is_bulk()) ordinary_items_ += items;
 }
 
 void Queue::Prune() {

@@ -21,6 +21,7 @@ struct Minibatch {
 
   const Request& leader() const { return members[0].job->request(); }
   const Model& model() const { return *leader().model; }
+  bool is_bulk() const { return members[0].job->is_bulk(); }
 
   std::vector<Member> members;
   int64_t rows = 0;
@@ -29,7 +30,7 @@ struct Minibatch {
 
 // The items that wait. Models take turns, a minibatch each. Within a model, requests go by
 // priority, and those of one priority take turns, an item each: a small request never waits for a
-// large one to finish. Thread-safe.
+// large one to finish. Bulk requests share minibatches only with each other. Thread-safe.
 class Queue {
  public:
   explicit Queue(int64_t max_items) : max_items_(max_items) {}
@@ -40,8 +41,11 @@ class Queue {
   void Remove(const Job& job);
 
   // Whatever waits, up to the model's budget in rows; empty if nothing does. An item that is over
-  // the budget by itself comes alone, or stays in line if `within_budget` is set.
-  Minibatch Take(bool within_budget = false);
+  // the budget by itself comes alone.
+  Minibatch Take();
+  // The same, but only of what `running` should give way to: no item that is over budget, no bulk
+  // request, and none of its model that ranks below it. Takes no lock while only bulk waits.
+  Minibatch TakeAheadOf(const Minibatch& running);
   // The jobs that should have started by `now`. Takes no lock while there can be none.
   std::vector<std::shared_ptr<Job>> TakeExpired(Clock::time_point now);
 
@@ -60,15 +64,17 @@ class Queue {
     std::map<uint64_t, Line> lines;  // By priority. None is empty.
   };
 
+  Minibatch TakeTurn(const Minibatch* running);
   // Returns whether the minibatch may have room for more.
-  bool Fill(Minibatch& minibatch, Line& line, bool within_budget)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool Fill(Minibatch& minibatch, Line& line, bool overtakes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Count(const Job& job, int64_t items) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Prune() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const int64_t max_items_;
   mutable absl::Mutex mutex_;
   std::deque<Lane> lanes_ ABSL_GUARDED_BY(mutex_);
   int64_t items_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::atomic<int64_t> ordinary_items_ = 0;  // Those that are not of bulk requests.
   std::atomic<Clock::time_point> no_deadline_before_ = Clock::time_point::max();
 };
 

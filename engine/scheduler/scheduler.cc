@@ -15,12 +15,22 @@ Layout LayoutOf(const Minibatch& minibatch) {
   return Layout(std::move(items));
 }
 
+// Between its steps, a minibatch gives way to ordinary ones for up to this many times as long as it
+// has run itself.
+int PatienceOf(const Minibatch& minibatch) {
+  if (minibatch.is_bulk()) return 15;
+  return minibatch.rows > minibatch.model().max_rows() ? 1 : 0;
+}
+
 }  // namespace
 
 Scheduler::Scheduler(Options options)
     : options_(options),
       queue_(options_.max_waiting_items),
-      team_(options_.threads, [this](Team::Worker& worker) { return RunNext(worker, false); }) {}
+      team_(options_.threads, [this](Team::Worker& worker) {
+        DropExpired(Clock::now());
+        return Execute(queue_.Take(), worker);
+      }) {}
 
 std::shared_ptr<Job> Scheduler::Submit(Request request, Done done) {
   auto job = std::make_shared<Job>(std::move(request), options_.max_request_bytes, std::move(done));
@@ -43,21 +53,14 @@ void Scheduler::DropExpired(Clock::time_point now) {
   }
 }
 
-bool Scheduler::RunNext(Team::Worker& worker, bool within_budget) {
-  DropExpired(Clock::now());
-  const Minibatch minibatch = queue_.Take(within_budget);
-  if (!minibatch.members.empty()) Execute(minibatch, worker);
-  return !minibatch.members.empty();
-}
-
-void Scheduler::Execute(const Minibatch& minibatch, Team::Worker& worker) {
+bool Scheduler::Execute(const Minibatch& minibatch, Team::Worker& worker) {
+  if (minibatch.members.empty()) return false;
   Layout layout = LayoutOf(minibatch);
   Run run(minibatch.model().plan(), layout, worker.arena(), [&](int i, int input) -> const Tensor& {
     return minibatch.members[i].job->request().items[minibatch.members[i].item][input];
   });
 
-  // An item that is over budget gives way to ordinary minibatches, for up to half of the time.
-  const bool gives_way = minibatch.rows > minibatch.model().max_rows();
+  const int patience = PatienceOf(minibatch);
   Clock::duration owed = {};
   std::vector<Clock::duration> times;
   for (ShareFailures(minibatch, layout); !run.done(); ShareFailures(minibatch, layout)) {
@@ -66,16 +69,18 @@ void Scheduler::Execute(const Minibatch& minibatch, Team::Worker& worker) {
     const Clock::time_point end = Clock::now();
     times.push_back(end - start);
     DropExpired(end);
-    owed = std::min(owed, Clock::duration()) + times.back();
-    if (gives_way && owed.count() > 0 && team_.idle() == 0 && RunNext(worker, true)) {
-      owed -= Clock::now() - end;
+    owed = std::min(owed, Clock::duration()) + patience * times.back();
+    while (owed > Clock::now() - end && team_.idle() == 0 &&
+           Execute(queue_.TakeAheadOf(minibatch), worker)) {
     }
+    owed -= Clock::now() - end;
   }
 
   if (minibatch.leader().observer) minibatch.leader().observer(minibatch, times);
   for (int i = 0; i < layout.size(); ++i) {
     if (layout.live(i)) Deliver(minibatch.members[i], run, i);
   }
+  return true;
 }
 
 void Scheduler::ShareFailures(const Minibatch& minibatch, Layout& layout) {
@@ -86,13 +91,17 @@ void Scheduler::ShareFailures(const Minibatch& minibatch, Layout& layout) {
   }
 }
 
-// Results leave the arena, which would otherwise be held by requests that wait for other items.
+// A request that may wait for other items gets copies, so that it does not hold on to the arena.
 void Scheduler::Deliver(const Minibatch::Member& member, const Run& run, int item) {
   const Request& request = member.job->request();
   std::vector<Tensor> results;
   for (const auto& [output, reduction] : request.outputs) {
-    absl::StatusOr<Tensor> copy = reduction.Apply(request.model->signature().outputs[output],
-                                                  run.output(item, output), member.job->budget());
+    const bool as_it_is =
+        member.job->size() == 1 && reduction.kind == Reduction::kNone && !reduction.normalize;
+    absl::StatusOr<Tensor> copy =
+        as_it_is ? run.output(item, output)
+                 : reduction.Apply(request.model->signature().outputs[output],
+                                   run.output(item, output), member.job->budget());
     if (!copy.ok()) return Cancel(*member.job, copy.status());
     results.push_back(*std::move(copy));
   }

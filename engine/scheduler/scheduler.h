@@ -36,8 +36,8 @@ class Scheduler {
  private:
   // Workers call this between steps. While none of them is busy, nothing waits.
   void DropExpired(Clock::time_point now);
-  bool RunNext(Team::Worker& worker, bool within_budget);
-  void Execute(const Minibatch& minibatch, Team::Worker& worker);
+  // Returns whether the minibatch had anything in it.
+  bool Execute(const Minibatch& minibatch, Team::Worker& worker);
   // Passes failures on, from items to their jobs and from jobs to their other items.
   void ShareFailures(const Minibatch& minibatch, Layout& layout);
   void Deliver(const Minibatch::Member& member, const Run& run, int item);

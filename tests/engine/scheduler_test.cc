@@ -81,8 +81,26 @@ TEST_F(SchedulerTest, SmallRequestDoesNotWaitForALargeOne) {
   Submit("small", {Ids(1)});
   Finish();
   EXPECT_THAT(order_, ElementsAre("small", "large"));
-  EXPECT_EQ(rows_.front(), 6);
+  EXPECT_EQ(rows_.front(), 1);  // It ran between two steps of the first minibatch.
   EXPECT_EQ(Must(answers_["large"])[0].size(), 40);
+}
+
+TEST_F(SchedulerTest, BulkRequestsShareMinibatchesOnlyWithEachOther) {
+  Start();
+  Submit("small", {Ids(1)});
+  Submit("first", std::vector(15, Ids(3)));
+  Submit("also small", {Ids(2)});
+  Submit("second", std::vector(7, Ids(7)));
+  Finish();
+  EXPECT_THAT(absl::MakeSpan(rows_).first(3), ElementsAre(3, 10, 10));
+}
+
+TEST_F(SchedulerTest, BulkRequestDoesNotGiveWayToALowerPriority) {
+  Start();
+  Submit("urgent", std::vector(10, Ids(5)), {.priority = 1});
+  Submit("ordinary", {Ids(1)});
+  Finish();
+  EXPECT_THAT(order_, ElementsAre("urgent", "ordinary"));
 }
 
 TEST_F(SchedulerTest, ItemOverBudgetRunsAloneAndGivesWay) {
@@ -220,6 +238,16 @@ TEST(BudgetTest, CountsTheFramesOfRawSamples) {
         ->max_rows();
   };
   EXPECT_EQ(budget(1), 10 * budget(2));
+}
+
+TEST(BudgetTest, ShrinksAsRowsGrowWider) {
+  const auto budget = [](int64_t width) {
+    GraphBuilder g;
+    const ValueId x = g.Input("x", DType::kFloat32, {1, GraphBuilder::kAny, 1});
+    return g.Load(g("MatMul", {x, g.Weights({1, width})}))->max_rows();
+  };
+  EXPECT_EQ(budget(8), kUsualRows);
+  EXPECT_EQ(budget(1 << 16), kLeastRows);
 }
 
 }  // namespace
