@@ -1,18 +1,20 @@
 """Races Ragtime against ONNX Runtime and OpenVINO. Nothing else should run meanwhile."""
 
 import argparse
+import os
 import tempfile
-from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 from statistics import median
 
 from bench import report
 from bench.device import measure_device
+from bench.latency import measure_latency
 from bench.overload import measure_overload
 from bench.race import run_race
+from bench.scaling import measure_cores, measure_sizes
 from bench.track import Track, measure_peak
-from bench.workloads import OPTIONAL, SCALING, WORKLOADS, Workload
+from bench.workloads import OPTIONAL, WORKLOADS, Workload
 from examples.local_server import LocalServer
 from examples.minilm import fetch_model
 
@@ -22,10 +24,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
     parser.add_argument("--rounds", type=int, default=5, help="paired runs (default: 5)")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting")
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="also draw the results")
+    parser.add_argument("--avx2", action="store_true", help="hold Ragtime and OpenVINO to AVX2")
     what = parser.add_mutually_exclusive_group()
-    what.add_argument("--chart", type=Path, metavar="FILE.svg", help="also draw the results")
+    what.add_argument("--latency", action="store_true", help="only show latency against load")
     what.add_argument("--profile", action="store_true", help="only show Ragtime's time by node")
-    what.add_argument("--scaling", action="store_true", help="only try 10x the rows and requests")
+    what.add_argument("--scaling", action="store_true", help="only vary rows, requests and cores")
     what.add_argument("--overload", action="store_true", help="only offer 10x the capacity")
     what.add_argument("--device", metavar="opencl[:N]", help="only race on this device")
     arguments = parser.parse_args()
@@ -36,16 +40,9 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def measure_scaling(track_for: Callable[[Workload], Track], rounds: int) -> str:
-    laps = [[track_for(workload).engine().seconds for workload in SCALING] for _ in range(rounds)]
-    rows = [["", "Time per token", "GFLOP/s"]]
-    for workload, seconds in zip(SCALING, map(median, zip(*laps, strict=True)), strict=True):
-        each, rate = seconds / workload.steps(), workload.operations() / seconds
-        rows.append([workload.name, f"{each * 1e6:.0f} us", f"{rate / 1e9:.0f}"])
-    return report.table(rows)
-
-
 def main(arguments: argparse.Namespace, folder: Path) -> None:
+    if arguments.avx2:  # ONNX Runtime has no such switch.
+        os.environ.update(RAGTIME_ISA="avx2", ONEDNN_MAX_CPU_ISA="AVX2")
     machine = measure_peak()
     possible = [name for name, each in WORKLOADS.items() if machine["bf16"] or not each.bfloats]
     if lacking := set(arguments.workloads) - set(possible):
@@ -60,7 +57,11 @@ def main(arguments: argparse.Namespace, folder: Path) -> None:
         print(measure_overload(fetch_model(), folder))
         return
     if arguments.scaling:
-        print(measure_scaling(track_for, arguments.rounds))
+        print(measure_sizes(track_for, arguments.rounds))
+        print(measure_cores(track_for, arguments.rounds))
+        return
+    if arguments.latency:
+        print(measure_latency(folder, arguments.rounds, arguments.chart))
         return
     if arguments.device:
         for name in arguments.workloads or ("mobilenet", "resnet"):

@@ -32,8 +32,8 @@ def save_wide_model(path: Path) -> Path:
     return path
 
 
-def offer(server: LocalServer, *flags: str) -> dict[str, Any]:
-    command = [str(BIN / "ragtime"), "bench", "model", "--json", "--server", server.grpc, *flags]
+def offer(address: str, *flags: str) -> dict[str, Any]:
+    command = [str(BIN / "ragtime"), "bench", "model", "--json", "--server", address, *flags]
     before = sum(os.times()[:4])
     result: dict[str, Any] = json.loads(subprocess.check_output(command))
     # The load generator and the watcher run on the server's cores. Their time is set aside.
@@ -71,15 +71,15 @@ def flood(model: Path, length: int) -> list[str]:
             "--seconds=10",
             f"--concurrency={64 if length < 999 else 4}",
         )
-        before = offer(server, *closed)["net_per_second"]
+        before = offer(server.grpc, *closed)["net_per_second"]
         watcher = Watcher(server)
         watcher.start()
         flooded = offer(
-            server, f"--length={length}", f"--seconds={SECONDS}", f"--rate={10 * before}"
+            server.grpc, f"--length={length}", f"--seconds={SECONDS}", f"--rate={10 * before}"
         )
         watcher.done.set()
         watcher.join()
-        capacity = (before + offer(server, *closed)["net_per_second"]) / 2
+        capacity = (before + offer(server.grpc, *closed)["net_per_second"]) / 2
     during = watcher.resident_bytes[
         : int(len(watcher.resident_bytes) * SECONDS / flooded["seconds"])
     ]

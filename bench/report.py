@@ -3,12 +3,14 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 from bench.peers import PEERS
 from bench.race import Race
 from bench.track import Lap
 
 COLUMNS = 4
+COLOURS = ("#1f6feb", "#afb8c1", "#57606a")  # Ours, and two peers.
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
@@ -84,23 +86,30 @@ def summarise(races: list[Race]) -> str:
     return table([header, *([label, *map(cell, races)] for label, cell in ROWS.items())])
 
 
-def draw(races: list[Race], path: Path) -> None:
+def subplots(rows: int, columns: int, **options: Any) -> tuple[Any, Any]:
     from matplotlib import pyplot
 
     pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "ragtime", "font.size": 9})
-    figure, panels = pyplot.subplots(
-        len(races), figsize=(7, 1.25 * len(races)), squeeze=False, layout="constrained"
-    )
+    figure, panels = pyplot.subplots(rows, columns, layout="constrained", **options)
+    return figure, panels
+
+
+def save(figure: Any, path: Path) -> None:
+    figure.savefig(path, metadata={"Date": None, "Creator": None})
+
+
+def draw(races: list[Race], path: Path) -> None:
+    figure, panels = subplots(len(races), 1, figsize=(7, 1.25 * len(races)), squeeze=False)
     for race, (panel,) in zip(races, panels, strict=True):
         laps = {"Ragtime": race.engine} | {peer: race.peers[race.best(peer)] for peer in PEERS}
         costs = [race.median_cost(each) for each in laps.values()]
         lower_is_better = race.workload.is_latency
         lengths = costs if lower_is_better else [1 / cost for cost in costs]
-        bars = panel.barh(list(laps), lengths, color=["#1f6feb"] + ["#afb8c1"] * len(PEERS))
+        bars = panel.barh(list(laps), lengths, color=COLOURS)
         panel.bar_label(bars, [_speed(race, each) for each in laps.values()], padding=4)
         better = "shorter" if lower_is_better else "longer"
         panel.set_title(f"{race.workload.name} ({better} is better)", loc="left")
         panel.set(xticks=[], xlim=(0, 1.25 * max(lengths)), frame_on=False)
         panel.tick_params(length=0)
         panel.invert_yaxis()
-    figure.savefig(path, metadata={"Date": None, "Creator": None})
+    save(figure, path)
