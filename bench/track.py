@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from bench.workloads import Workload
 from examples.local_server import BIN
 
 HALF_TOLERANCE = 0.05  # Of the output's range, for BF16 and FP16.
-PEER_SECONDS = 40
+PEER_SECONDS = (40, 40, 180)  # For each try.
 
 
 @dataclass(frozen=True)
@@ -74,10 +75,12 @@ class Track:
     def peer(self, peer: str, mode: str) -> Lap:
         task = (peer, mode, self.workload.name, self.model, self._answers)
         command = (sys.executable, "-m", "bench.peers", *task)
-        try:
-            report = _output_of(*command, seconds=PEER_SECONDS)
-        except subprocess.TimeoutExpired:  # OpenVINO hangs now and then.
-            report = _output_of(*command)
+        for seconds in PEER_SECONDS:
+            with suppress(subprocess.TimeoutExpired):  # OpenVINO hangs now and then.
+                report = _output_of(*command, seconds=seconds)
+                break
+        else:
+            raise SystemExit(f"{peer} ({mode}) does not finish")
         if (error := self._error()) <= self._tolerance:
             if MODES[mode].batch == 1:
                 self.worst_error = max(self.worst_error, error)
