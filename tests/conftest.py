@@ -4,6 +4,7 @@ import pytest
 def pytest_addoption(parser):
     parser.addoption("--exports", action="store_true", help="also export models from PyTorch")
     parser.addoption("--deploy", action="store_true", help="also check the files in deploy/")
+    parser.addoption("--graphs", type=int, default=300, help="how many random graphs to check")
     parser.addoption("--require-hub", action="store_true", help="fail if downloads do, not skip")
 
 
