@@ -14,18 +14,17 @@
 
 #include "absl/status/statusor.h"
 
-#define RAGTIME_OPENCL_FUNCTIONS(EACH)                                                           \
-  EACH(BuildProgram)                                                                             \
-  EACH(CreateBuffer)                                                                             \
-  EACH(CreateCommandQueue)                                                                       \
-  EACH(CreateContext)                                                                            \
-  EACH(CreateKernel)                                                                             \
-  EACH(CreateProgramWithSource)                                                                  \
-  EACH(EnqueueNDRangeKernel) EACH(EnqueueReadBuffer) EACH(EnqueueWriteBuffer) EACH(Finish)       \
-      EACH(GetDeviceIDs) EACH(GetDeviceInfo) EACH(GetEventInfo) EACH(GetPlatformIDs)             \
-          EACH(GetProgramBuildInfo) EACH(ReleaseCommandQueue) EACH(ReleaseContext)               \
-              EACH(ReleaseEvent) EACH(ReleaseKernel) EACH(ReleaseMemObject) EACH(ReleaseProgram) \
-                  EACH(SetKernelArg)
+// clang-format off
+#define RAGTIME_OPENCL_FUNCTIONS(EACH) \
+  EACH(BuildProgram) EACH(CreateBuffer) EACH(CreateCommandQueue) \
+  EACH(CreateContext) EACH(CreateKernel) EACH(CreateProgramWithSource) \
+  EACH(EnqueueNDRangeKernel) EACH(EnqueueReadBuffer) EACH(EnqueueWriteBuffer) \
+  EACH(Finish) EACH(GetDeviceIDs) EACH(GetDeviceInfo) \
+  EACH(GetEventInfo) EACH(GetPlatformIDs) EACH(GetProgramBuildInfo) \
+  EACH(ReleaseCommandQueue) EACH(ReleaseContext) EACH(ReleaseEvent) \
+  EACH(ReleaseKernel) EACH(ReleaseMemObject) EACH(ReleaseProgram) \
+  EACH(SetKernelArg)
+// clang-format on
 
 namespace ragtime::opencl {
 
