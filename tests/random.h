@@ -5,7 +5,8 @@
 
 #include <cstdint>
 #include <random>
-#include <vector>
+
+#include "tests/guarded.h"
 
 namespace ragtime {
 
@@ -19,8 +20,8 @@ class Random {
   }
   bool Coin() { return Int(0, 1) == 1; }
 
-  std::vector<float> Floats(int64_t count, float bound = 1) {
-    std::vector<float> values(count);
+  Guarded<float> Floats(int64_t count, float bound = 1) {
+    Guarded<float> values(count);
     for (float& value : values) value = std::uniform_real_distribution(-bound, bound)(engine_);
     return values;
   }

@@ -6,7 +6,7 @@
 namespace ragtime::kernels {
 namespace {
 
-class Signs : public Halide::Generator<Signs> {
+class SignTile : public Halide::Generator<SignTile> {
  public:
   Input<Buffer<uint32_t>> nonzero{"nonzero", 2};  // (0, row)
   Input<Buffer<uint8_t>> input{"input", 2};  // (byte, row): four of positives, four of negatives
@@ -52,4 +52,4 @@ class Signs : public Halide::Generator<Signs> {
 }  // namespace
 }  // namespace ragtime::kernels
 
-HALIDE_REGISTER_GENERATOR(ragtime::kernels::Signs, signs)
+HALIDE_REGISTER_GENERATOR(ragtime::kernels::SignTile, signs)

@@ -57,8 +57,10 @@ void TakeSigns(Matrix<const float> x, int zero_sign, Signs* signs) {
   }
 }
 
-void CompareSums(Matrix<const int32_t> sums, const int32_t* low, const int32_t* high, Signs* signs,
-                 int64_t stride) {
+void CompareSums(const WordTile& tile, Matrix<const int32_t> sums, const int32_t* low,
+                 const int32_t* high, Signs* signs, int64_t stride) {
+  if (tile.signs.compare != nullptr && sums.columns % 32 == 0)
+    return tile.signs.compare(sums, low, high, signs, stride);
   for (int64_t first = 0; first < sums.columns; first += 32, low += 32, high += 32, ++signs) {
     const int64_t count = std::min<int64_t>(32, sums.columns - first);
     for (int64_t row = 0; row < sums.rows; ++row) {
@@ -95,6 +97,7 @@ void PackSigns(const WordProduct& product, const FilterBank<float>& weights, int
 }
 
 void EncodeSigns(const WordProduct& product, Matrix<const Signs> x, uint32_t* rows) {
+  if (product.tile->signs.encode != nullptr) return product.tile->signs.encode(x, rows);
   for (int64_t row = 0; row < x.rows; ++row, rows += product.row_size()) {
     const Signs* from = &x(row, 0);
     uint32_t count = 0;

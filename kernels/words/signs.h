@@ -11,12 +11,6 @@
 
 namespace ragtime::kernels {
 
-// A bit for each of 32 channels.
-struct Signs {
-  uint32_t positive = 0;
-  uint32_t negative = 0;
-};
-
 constexpr int64_t SignWords(int64_t channels) { return CeilDiv(channels, 32); }
 
 // Fills SignWords(x.columns) for each row. `zero_sign` is what 0 becomes. A NaN becomes -1, or 0
@@ -24,8 +18,8 @@ constexpr int64_t SignWords(int64_t channels) { return CeilDiv(channels, 32); }
 void TakeSigns(Matrix<const float> x, int zero_sign, Signs* signs);
 
 // The same for sums, which are positive above their column's `high`, and negative below its `low`.
-void CompareSums(Matrix<const int32_t> sums, const int32_t* low, const int32_t* high, Signs* signs,
-                 int64_t stride);
+void CompareSums(const WordTile& tile, Matrix<const int32_t> sums, const int32_t* low,
+                 const int32_t* high, Signs* signs, int64_t stride);
 
 WordProduct SignProduct(const WordTile& tile, int64_t taps, int64_t channels, int64_t columns);
 

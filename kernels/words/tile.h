@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "kernels/isa.h"
+#include "kernels/matrix.h"
 
 namespace ragtime::kernels {
 
@@ -85,12 +86,26 @@ struct ByteWindows {
   WordScaling scaling;
 };
 
+// A bit for each of 32 channels.
+struct Signs {
+  uint32_t positive = 0;
+  uint32_t negative = 0;
+};
+
+// A tile's own forms of EncodeSigns and CompareSums. The second takes multiples of 32 columns.
+struct SignSteps {
+  void (*encode)(const Matrix<const Signs>& x, uint32_t* rows) = nullptr;
+  void (*compare)(const Matrix<const int32_t>& sums, const int32_t* low, const int32_t* high,
+                  Signs* signs, int64_t stride) = nullptr;
+};
+
 struct WordTile {
   const char* name;
   Encoding encoding;
   int panel;
   void (*multiply)(const WordBlock&);
   void (*depthwise)(const ByteWindows&) = nullptr;
+  SignSteps signs = {};
 };
 
 // Those that go with `isa` and that this CPU runs, slowest first. Only bfloats may have none.

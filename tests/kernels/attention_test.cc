@@ -33,7 +33,7 @@ struct Problem {
       float floats[kCacheLineFloats];
     } line;
     std::ranges::fill(line.floats, NAN);
-    std::vector scratch(Attention::ScratchSize(isa, head) / kCacheLineFloats, line);
+    Guarded<Line> scratch(Attention::ScratchSize(isa, head) / kCacheLineFloats, line);
     Attention attention({isa, kScale, zero_nan_weights}, scratch[0].floats);
     for (int64_t block = Attention::Blocks(isa, head); block-- > 0;) attention.Run(head, block);
   }
@@ -54,7 +54,7 @@ struct Problem {
     }
   }
 
-  std::vector<float> q, k, v, mask, output;
+  Guarded<float> q, k, v, mask, output;
   AttentionHead head;
 };
 

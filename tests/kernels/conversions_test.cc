@@ -29,12 +29,12 @@ TEST_P(ConversionsTest, QuantizeRoundsHalfToEvenAndDequantizeIsExact) {
   for (int64_t count = 0; count < 100; ++count) {
     const ByteCode code = RandomCode(random_);
     const float scale = count % 2 == 0 ? 0.5F : 0.37F;
-    std::vector<float> x(count), back(count);
+    Guarded<float> x(count), back(count);
     for (float& each : x) each = static_cast<float>(random_.Int(-600, 600)) / 4;
     for (const float extreme : {kInfinity, -kInfinity, NAN, 1e30F}) {
       if (count > 0) x[random_.Int(0, count - 1)] = extreme;
     }
-    std::vector<uint8_t> bytes(count);
+    Guarded<uint8_t> bytes(count);
     Quantize(isa(), x.data(), count, scale, code, bytes.data());
     Dequantize(isa(), bytes.data(), count, scale, code, back.data());
     for (int64_t i = 0; i < count; ++i) {
@@ -48,25 +48,25 @@ TEST_P(ConversionsTest, FinishHasTheBitsOfSeparateSteps) {
   for (int round = 0; round < 200; ++round) {
     const int64_t rows = random_.Int(1, 4), columns = random_.Int(1, 70), stride = columns + 3;
     const auto kind = static_cast<SumKind>(round % 2);
-    std::vector<int32_t> whole(rows * columns), sums(rows * columns), offsets(columns);
+    Guarded<int32_t> whole(rows * columns), sums(rows * columns), offsets(columns);
     for (int64_t i = 0; i < rows * columns; ++i) {
       whole[i] = static_cast<int32_t>(random_.Int(-300, 300));
       sums[i] = kind == SumKind::kIntegers ? whole[i]
                                            : std::bit_cast<int32_t>(static_cast<float>(whole[i]));
     }
-    std::vector<float> scales = random_.Floats(columns), biases = random_.Floats(columns);
+    Guarded<float> scales = random_.Floats(columns), biases = random_.Floats(columns);
     // Ties, scales above 1, and offsets that a float cannot hold.
     for (int64_t c = 0; c < columns; c += 2) {
       scales[c] = c % 4 == 0 ? 1.5F : 1e-7F;
       biases[c] = 0;
       offsets[c] = kind == SumKind::kFloats ? 0 : c % 4 == 0 ? 7 : 1'000'000'007;
     }
-    const std::vector<float> residual = random_.Floats(rows * stride);
+    const Guarded<float> residual = random_.Floats(rows * stride);
     const bool adds = random_.Coin();
     const float low = random_.Coin() ? -20.5F : -kInfinity;
     const ByteCode code = RandomCode(random_);
-    std::vector<float> floats(rows * stride, 7);
-    std::vector<uint8_t> bytes(rows * stride, 7);
+    Guarded<float> floats(rows * stride, 7);
+    Guarded<uint8_t> bytes(rows * stride, 7);
     const Finish finish = {isa(), kind, offsets.data(), scales.data(), biases.data()};
     finish.ToFloats({sums.data(), rows, columns}, 0.3F, adds ? residual.data() : nullptr,
                     {.alpha = low}, {floats.data(), rows, columns, stride});
@@ -90,17 +90,17 @@ TEST_P(ConversionsTest, FinishHasTheBitsOfSeparateSteps) {
 }
 
 TEST_P(ConversionsTest, BfloatsRoundHalfToEvenInRowsAndWeights) {
-  std::vector<float> x = random_.Floats(67);
+  Guarded<float> x = random_.Floats(67);
   std::ranges::copy(std::vector{1 + 0x1p-8F, 1 + 0x3p-8F, kInfinity,
                                 std::bit_cast<float>(0x7f800001), std::bit_cast<float>(~0U)},
                     x.begin());
   const WordTile tile = {.encoding = Encoding::kBfloats, .panel = 1};
   const WordProduct product = BfloatProduct(tile, std::ssize(x), 1);
-  std::vector<uint32_t> row(product.words, ~0U), column(product.words);
+  Guarded<uint32_t> row(product.words, ~0U), column(product.words);
   EncodeBfloats(isa(), product, {x.data(), 1, std::ssize(x)}, row.data());
   PackBfloats(product, {x.data(), 1, std::ssize(x)}, 0, column.data());
   x.push_back(0);
-  for (const std::vector<uint32_t>& words : {row, column}) {
+  for (const Guarded<uint32_t>& words : {row, column}) {
     for (size_t k = 0; k < x.size(); ++k) {
       const auto actual = std::bit_cast<float>(words[k / 2] >> (k % 2 * 16) << 16);
       ASSERT_TRUE(std::isnan(x[k]) ? std::isnan(actual) : actual == NearestBfloat(x[k])) << k;
@@ -110,7 +110,7 @@ TEST_P(ConversionsTest, BfloatsRoundHalfToEvenInRowsAndWeights) {
 
 TEST_P(ConversionsTest, RangeMatchesReference) {
   for (int64_t count = 0; count < 30'000; count += count < 150 ? 1 : count) {
-    std::vector<float> x = random_.Floats(count);
+    Guarded<float> x = random_.Floats(count);
     if (count > 0) x[random_.Int(0, count - 1)] = NAN;
     std::pair<float, float> expected;
     for (const float each : x)

@@ -20,11 +20,11 @@ TEST_P(ConvolutionTest, DepthwiseMatchesReferenceWithTheSameBitsInAnyBands) {
     const Windows windows = {.y = RandomAxis(random_, 5), .x = RandomAxis(random_, 24)};
     const int64_t channels = random_.Int(1, i % 3 == 0 ? 80 : 35);
     const int64_t size = windows.output_pixels() * channels;
-    const std::vector<float> input = random_.Floats(windows.input_pixels() * channels);
-    const std::vector<float> weights = random_.Floats((1 + windows.taps()) * channels);
-    const std::vector<float> residual = random_.Floats(random_.Coin() ? size : 0);
-    const std::vector<float> slopes = random_.Floats(channels);
-    std::vector<float> output(size, NAN);
+    const Guarded<float> input = random_.Floats(windows.input_pixels() * channels);
+    const Guarded<float> weights = random_.Floats((1 + windows.taps()) * channels);
+    const Guarded<float> residual = random_.Floats(random_.Coin() ? size : 0);
+    const Guarded<float> slopes = random_.Floats(channels);
+    Guarded<float> output(size, NAN);
     Depthwise problem = {isa(),
                          windows,
                          channels,
@@ -51,7 +51,7 @@ TEST_P(ConvolutionTest, DepthwiseMatchesReferenceWithTheSameBitsInAnyBands) {
       }
     }
 
-    std::vector<float> by_lines(size, NAN);
+    Guarded<float> by_lines(size, NAN);
     problem.output = by_lines.data();
     for (int64_t line = 0; line < windows.y.output; ++line) problem.Run(line, line + 1);
     ASSERT_TRUE(SameBits(by_lines.data(), output.data(), size));
@@ -71,15 +71,15 @@ TEST_P(ConvolutionTest, DepthwiseOfBytesIsExact) {
     const int64_t channels = random_.Int(1, 40);
     const ByteCode code = i == 0 ? ByteCode{false, 0}
                                  : ByteCode{random_.Coin(), static_cast<int>(random_.Int(0, 127))};
-    std::vector<uint8_t> input(windows.input_pixels() * channels);
+    Guarded<uint8_t> input(windows.input_pixels() * channels);
     for (uint8_t& byte : input) byte = i == 0 ? 255 : random_.Int(0, 255);
-    std::vector<float> weights(channels);
-    while (std::ssize(weights) < (1 + windows.taps()) * channels)
-      weights.push_back(static_cast<float>(i == 0 ? -255 : random_.Int(-255, 255)));
-    for (int64_t at = channels; at < std::ssize(weights); ++at)
-      weights[at % channels] += weights[at];
+    Guarded<float> weights((1 + windows.taps()) * channels);
+    for (int64_t at = channels; at < std::ssize(weights); ++at) {
+      weights[at % channels] += weights[at] =
+          static_cast<float>(i == 0 ? -255 : random_.Int(-255, 255));
+    }
     const IntegerDepthwise problem = {isa(), windows, channels, input.data(), code, weights.data()};
-    std::vector<int32_t> scratch(problem.ScratchSize(), -1);
+    Guarded<int32_t> scratch(problem.ScratchSize(), -1);
 
     for (int64_t line = 0, end = 0; line < windows.y.output; line = end) {
       end = std::min(line + random_.Int(1, problem.BandLines()), windows.y.output);
@@ -105,12 +105,12 @@ TEST_P(ConvolutionTest, MaxPoolHasTheBitsOfItsReference) {
     SCOPED_TRACE(i);
     const Windows windows = {.y = RandomAxis(random_, 5), .x = RandomAxis(random_, 12)};
     const int64_t channels = random_.Int(16, 70), pixels = 2 * windows.output_pixels();
-    std::vector<float> input = random_.Floats(2 * windows.input_pixels() * channels);
+    Guarded<float> input = random_.Floats(2 * windows.input_pixels() * channels);
     for (float& x : input) {
       if (i % 2 == 0) x = std::copysign(0.0F, x);
       if (random_.Int(0, 50) == 0) x = NAN;
     }
-    std::vector<float> expected(pixels * channels, -kInfinity), output(expected.size());
+    Guarded<float> expected(pixels * channels, -kInfinity), output(expected.size());
     for (int64_t pixel = 0; pixel < pixels; ++pixel) {
       const auto [image, place] = std::div(pixel, windows.output_pixels());
       for (int64_t tap = 0; tap < windows.taps(); ++tap) {
@@ -142,13 +142,12 @@ TEST_P(ConvolutionTest, OneGroupOfADenseConvolutionMatchesReference) {
     const int64_t depth = windows.taps() * channels;
     const int64_t first = random_.Int(0, 2 * windows.output_pixels() - 1);
     const int64_t rows = random_.Int(1, std::min<int64_t>(2 * windows.output_pixels() - first, 20));
-    const std::vector<float> input = random_.Floats(2 * windows.input_pixels() * (channels + gap));
-    const std::vector<float> weights = random_.Floats(depth * filters);
+    const Guarded<float> input = random_.Floats(2 * windows.input_pixels() * (channels + gap));
+    const Guarded<float> weights = random_.Floats(depth * filters);
     const Matrix<const float> images = {input.data(), 0, channels, channels + gap};
 
-    std::vector<float> patches(rows * (depth + gap), NAN),
-        packed(PackedSize(isa(), depth, filters));
-    const std::vector<float> padding(channels);
+    Guarded<float> patches(rows * (depth + gap), NAN), packed(PackedSize(isa(), depth, filters));
+    const Guarded<float> padding(channels);
     constexpr int64_t kBytes = sizeof(float);
     GatherPatches(windows,
                   {reinterpret_cast<const std::byte*>(input.data()), 0, channels * kBytes,
@@ -156,7 +155,7 @@ TEST_P(ConvolutionTest, OneGroupOfADenseConvolutionMatchesReference) {
                   reinterpret_cast<const std::byte*>(padding.data()), first,
                   {reinterpret_cast<std::byte*>(patches.data()), rows, depth * kBytes,
                    (depth + gap) * kBytes});
-    std::vector<float> output(rows * (filters + gap), -7);
+    Guarded<float> output(rows * (filters + gap), -7);
     const Product product = {
         .input = patches.data(),
         .rows = rows,

@@ -11,12 +11,12 @@ ON_EACH_ISA(ElementwiseTest);
 
 TEST_P(ElementwiseTest, ActivationMatchesReference) {
   constexpr int64_t kRows = 50, kColumns = 83;
-  const std::vector<float> slopes = random_.Floats(kColumns);
+  const Guarded<float> slopes = random_.Floats(kColumns);
   for (int function = 0; function < kUnaryFunctions; ++function) {
     const Activation activation = RandomActivation(random_, function, slopes);
     for (const float bound : {1e-6F, 1.0F, 10.0F, 85.0F}) {
-      const std::vector<float> input = random_.Floats(kRows * kColumns, bound);
-      std::vector<float> output(input.size());
+      const Guarded<float> input = random_.Floats(kRows * kColumns, bound);
+      Guarded<float> output(input.size());
       Activate(isa(), activation, {input.data(), kRows, kColumns},
                {output.data(), kRows, kColumns});
       for (size_t i = 0; i < input.size(); ++i) {
@@ -34,7 +34,7 @@ TEST_P(ElementwiseTest, ActivationMatchesReference) {
 }
 
 TEST_P(ElementwiseTest, ActivationHandlesExtremes) {
-  const std::vector<float> slopes = {0.5F};
+  const Guarded<float> slopes = {0.5F};
   for (int function = 0; function < kUnaryFunctions; ++function) {
     const Activation activation = RandomActivation(random_, function, slopes);
     for (const float x :
@@ -53,11 +53,11 @@ TEST_P(ElementwiseTest, ActivationHandlesExtremes) {
 }
 
 TEST_P(ElementwiseTest, ActivationHasTheSameBitsAtEveryPosition) {
-  const std::vector<float> slopes = random_.Floats(1003);
+  const Guarded<float> slopes = random_.Floats(1003);
   for (int function = 0; function < kUnaryFunctions; ++function) {
     const Activation activation = RandomActivation(random_, function, slopes);
-    std::vector<float> alone = random_.Floats(1003, 5);
-    std::vector<float> together = alone;
+    Guarded<float> alone = random_.Floats(1003, 5);
+    Guarded<float> together = alone;
     Activate(isa(), activation, {together.data(), 1, 1003});
     for (int64_t i = 0; i < 1003; ++i) Activate(isa(), activation.From(i), {&alone[i], 1, 1});
     ASSERT_TRUE(SameBits(alone.data(), together.data(), 1003)) << function;
@@ -69,12 +69,12 @@ TEST_P(ElementwiseTest, BinaryIsExact) {
     const int64_t count = random_.Int(1, 70);
     const int64_t a_stride = random_.Int(0, 2);
     const int64_t b_stride = random_.Int(0, 2);
-    std::vector<float> a = random_.Floats(2 * count);
-    const std::vector<float> b = random_.Floats(2 * count);
-    a[random_.Int(0, count)] = -kInfinity;
+    Guarded<float> a = random_.Floats((count - 1) * a_stride + 1);
+    const Guarded<float> b = random_.Floats((count - 1) * b_stride + 1);
+    a[random_.Int(0, count - 1) * a_stride] = -kInfinity;
     const BinaryFunction function = std::array{kAdd, kSub, kMul, kDiv}[i % 4];
 
-    std::vector<float> output(count);
+    Guarded<float> output(count);
     Binary(isa(), function, a.data(), a_stride, b.data(), b_stride, output.data(), count);
     for (int64_t j = 0; j < count; ++j) {
       const float x = a[j * a_stride];

@@ -40,7 +40,7 @@ struct Problem {
 
   const int64_t rows, units;
   const int input_gates, state_gates;
-  std::vector<float> from_input, from_state, candidate, state;
+  Guarded<float> from_input, from_state, candidate, state;
   const std::optional<float> clip;
 };
 
@@ -51,10 +51,10 @@ TEST_P(GatesTest, LstmMatchesReferenceWithTheSameBitsInAnyRow) {
     const Problem p(random_, 4, 4);
     const bool peeps = random_.Coin();
     const bool coupled = random_.Coin();
-    const std::vector<float> peepholes = random_.Floats(3 * p.units + kGateLanes, peeps ? 1 : 0);
+    const Guarded<float> peepholes = random_.Floats(3 * p.units + kGateLanes, peeps ? 1 : 0);
     const float* given = peeps ? peepholes.data() : nullptr;
-    std::vector<float> cell = p.state;
-    std::vector<float> hidden(cell.size());
+    Guarded<float> cell = p.state;
+    Guarded<float> hidden(cell.size());
     LstmGates(isa(), p.Sums(), given, coupled, cell.data(), hidden.data());
     for (int64_t row = 0; row < p.rows; ++row) {
       for (int64_t unit = 0; unit < p.units; ++unit) {
@@ -71,8 +71,8 @@ TEST_P(GatesTest, LstmMatchesReferenceWithTheSameBitsInAnyRow) {
     }
 
     const int64_t last = (p.rows - 1) * StateStride(p.units);
-    std::vector<float> lone_cell(p.state.begin() + last, p.state.end());
-    std::vector<float> lone(lone_cell.size());
+    Guarded<float> lone_cell(p.state.begin() + last, p.state.end());
+    Guarded<float> lone(lone_cell.size());
     LstmGates(isa(), p.Sums(p.rows - 1), given, coupled, lone_cell.data(), lone.data());
     ASSERT_TRUE(SameBits(lone.data(), &hidden[last], p.units));
   }
@@ -85,7 +85,7 @@ TEST_P(GatesTest, OthersMatchReferenceWithTheSameBitsInAnyRow) {
         std::array{kRnnTanh, kRnnRelu, kGruReset, kGruUpdate, kGruResetAndUpdate}[i % 5];
     const bool rnn = i % 5 < 2;
     const Problem p(random_, rnn ? 1 : 3, rnn ? 1 : 2);
-    std::vector<float> hidden = p.state;
+    Guarded<float> hidden = p.state;
     Gates(isa(), function, p.Sums(), hidden.data(), hidden.data());
     const auto expected = [&](int64_t row, int64_t unit, double before) {
       const double first = p.Sum(row, 0, unit);
@@ -104,7 +104,7 @@ TEST_P(GatesTest, OthersMatchReferenceWithTheSameBitsInAnyRow) {
     }
 
     const int64_t last = (p.rows - 1) * StateStride(p.units);
-    std::vector<float> lone(StateStride(p.units));
+    Guarded<float> lone(StateStride(p.units));
     Gates(isa(), function, p.Sums(p.rows - 1), &p.state[last], lone.data());
     ASSERT_TRUE(SameBits(lone.data(), &hidden[last], p.units));
   }
@@ -116,7 +116,7 @@ TEST_P(GatesTest, NanStaysInItsUnitAndInfinitySaturates) {
     if (p.units < 2) continue;
     p.from_input[0] = NAN;
     p.from_input[1] = kInfinity;
-    std::vector<float> hidden(p.state.size());
+    Guarded<float> hidden(p.state.size());
     LstmGates(isa(), p.Sums(), nullptr, false, p.state.data(), hidden.data());
     EXPECT_TRUE(std::isnan(hidden[0]));
     EXPECT_TRUE(

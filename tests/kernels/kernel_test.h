@@ -10,6 +10,7 @@
 #include <cstring>
 #include <limits>
 #include <numbers>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -48,14 +49,14 @@ inline double NearestBfloat(double x) {
 }
 
 // `slopes` has one for each column.
-inline Activation RandomActivation(Random& random, int function, const std::vector<float>& slopes) {
+inline Activation RandomActivation(Random& random, int function, std::span<const float> slopes) {
   const auto kind = static_cast<UnaryFunction>(function);
   return {kind, kind == UnaryFunction::kClip ? -0.5F : 0.25F, random.Coin() ? 0.5F : 0.75F,
           kind == UnaryFunction::kPRelu ? slopes.data() : nullptr};
 }
 
 // Any but Exp, which would magnify the errors of its input.
-inline Activation GentleActivation(Random& random, const std::vector<float>& slopes) {
+inline Activation GentleActivation(Random& random, std::span<const float> slopes) {
   const auto function = static_cast<int>(random.Int(0, kUnaryFunctions - 1));
   return RandomActivation(random, function == static_cast<int>(UnaryFunction::kExp) ? 0 : function,
                           slopes);

@@ -11,10 +11,10 @@ ON_EACH_ISA(NormalizeTest);
 
 TEST_P(NormalizeTest, SoftmaxMatchesReferenceAndEachRowAlone) {
   for (int64_t n = 1; n < 150; ++n) {
-    std::vector<float> input = random_.Floats(kRows * n, 8);
+    Guarded<float> input = random_.Floats(kRows * n, 8);
     if (n > 1) input[random_.Int(0, n - 1)] = -kInfinity;
     input[n + random_.Int(0, n - 1)] = std::numeric_limits<float>::lowest();
-    std::vector<float> output(input.size());
+    Guarded<float> output(input.size());
     Softmax(isa(), input.data(), output.data(), kRows, n);
 
     for (int64_t row = 0; row < kRows; ++row) {
@@ -24,7 +24,7 @@ TEST_P(NormalizeTest, SoftmaxMatchesReferenceAndEachRowAlone) {
         ASSERT_NEAR(output[row * n + i], expected[i], 20 * kEpsilon * expected[i])
             << "length " << n;
       }
-      std::vector<float> alone(n);
+      Guarded<float> alone(n);
       Softmax(isa(), x, alone.data(), 1, n);
       ASSERT_TRUE(SameBits(alone.data(), &output[row * n], n));
     }
@@ -32,8 +32,8 @@ TEST_P(NormalizeTest, SoftmaxMatchesReferenceAndEachRowAlone) {
 }
 
 TEST_P(NormalizeTest, SoftmaxOfNothingButMinusInfinityIsNan) {
-  std::vector<float> input(70, -kInfinity);
-  std::vector<float> output(input.size());
+  Guarded<float> input(70, -kInfinity);
+  Guarded<float> output(input.size());
   Softmax(isa(), input.data(), output.data(), 1, std::ssize(input));
   for (const float y : output) EXPECT_TRUE(std::isnan(y));
 }
@@ -42,11 +42,11 @@ TEST_P(NormalizeTest, LayerNormMatchesReferenceAndEachRowAlone) {
   constexpr float kLayerEpsilon = 1e-3F;
   constexpr float kOffset = 50;  // Ruins a variance that is computed in one pass.
   for (int64_t n = 1; n < 150; ++n) {
-    std::vector<float> input = random_.Floats(kRows * n);
+    Guarded<float> input = random_.Floats(kRows * n);
     for (float& x : input) x += kOffset;
-    const std::vector<float> scale = random_.Floats(n);
-    const std::vector<float> bias = random_.Floats(n);
-    std::vector<float> output(input.size());
+    const Guarded<float> scale = random_.Floats(n);
+    const Guarded<float> bias = random_.Floats(n);
+    Guarded<float> output(input.size());
     LayerNorm(isa(), input.data(), scale.data(), bias.data(), kLayerEpsilon, output.data(), kRows,
               n);
 
@@ -62,7 +62,7 @@ TEST_P(NormalizeTest, LayerNormMatchesReferenceAndEachRowAlone) {
                     4 * kEpsilon * kOffset * gain)
             << "length " << n;
       }
-      std::vector<float> alone(n);
+      Guarded<float> alone(n);
       LayerNorm(isa(), x, scale.data(), bias.data(), kLayerEpsilon, alone.data(), 1, n);
       ASSERT_TRUE(SameBits(alone.data(), &output[row * n], n));
     }

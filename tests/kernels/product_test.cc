@@ -25,9 +25,9 @@ struct Problem {
   }
 
   // Runs rows [first, first + count) by themselves, `range` tiles at a time.
-  std::vector<float> Run(Isa isa, int64_t first, int64_t count, int64_t range) const {
-    std::vector<float> packed(PackedSize(isa, depth, columns));
-    std::vector<float> output(count * columns, NAN);
+  Guarded<float> Run(Isa isa, int64_t first, int64_t count, int64_t range) const {
+    Guarded<float> packed(PackedSize(isa, depth, columns));
+    Guarded<float> output(count * columns, NAN);
     const Product product = {
         .input = input.data() + first * depth,
         .rows = count,
@@ -42,7 +42,7 @@ struct Problem {
   }
 
   void Check(Isa isa) const {
-    const std::vector<float> output = Run(isa, 0, rows, 1000);
+    const Guarded<float> output = Run(isa, 0, rows, 1000);
     const Matrix<const float> matrix = WeightMatrix();
     for (int64_t i = 0; i < rows * columns; ++i) {
       double sum = (bias.empty() ? 0.0 : bias[i % columns]) + (residual.empty() ? 0 : residual[i]);
@@ -59,7 +59,7 @@ struct Problem {
 
   int64_t rows, depth, columns;
   bool transposed;
-  std::vector<float> input, weights, bias, residual, slopes;
+  Guarded<float> input, weights, bias, residual, slopes;
   Activation activation;
 };
 
@@ -81,7 +81,7 @@ TEST_P(ProductTest, RowHasTheSameBitsAtEveryPosition) {
   for (int rows = 1; rows <= 40; ++rows) {
     const Problem problem(random_, rows == 40 ? 130 : rows, random_.Int(1, 50),
                           random_.Int(1, 200));
-    const std::vector<float> together = problem.Run(isa(), 0, problem.rows, random_.Int(1, 5));
+    const Guarded<float> together = problem.Run(isa(), 0, problem.rows, random_.Int(1, 5));
     for (int64_t row = 0; row < problem.rows; ++row) {
       ASSERT_TRUE(SameBits(problem.Run(isa(), row, 1, 1000).data(),
                            &together[row * problem.columns], problem.columns))

@@ -11,8 +11,8 @@ namespace {
 
 ON_EACH_ISA(ScalingTest);
 
-std::vector<uint8_t> RandomBytes(Random& random, int64_t count) {
-  std::vector<uint8_t> bytes(count);
+Guarded<uint8_t> RandomBytes(Random& random, int64_t count) {
+  Guarded<uint8_t> bytes(count);
   for (uint8_t& byte : bytes) byte = random.Int(0, 255);
   return bytes;
 }
@@ -25,18 +25,19 @@ ByteCode RandomCode(Random& random) {
 // Scales of 1/1024 make ties, and large ones saturate.
 struct RandomFinish {
   RandomFinish(Random& random, Isa isa, SumKind kind, int64_t columns)
-      : scales(random.Floats(columns, 0.003F)),
+      : offsets(columns),
+        scales(random.Floats(columns, 0.003F)),
         biases(random.Floats(columns)),
         bounds(random.Coin() ? -30.5F : -kInfinity, random.Coin() ? 70.2F : kInfinity) {
     for (int64_t c = 0; c < columns; ++c) {
-      offsets.push_back(static_cast<int32_t>(random.Int(-999, 999)));
+      offsets[c] = static_cast<int32_t>(random.Int(-999, 999));
       if (c % 3 == 0) std::tie(scales[c], biases[c]) = std::pair(c % 9 == 0 ? 1e6F : 0x1p-10F, 0);
     }
     finish = {isa, kind, offsets.data(), scales.data(), biases.data()};
   }
 
-  std::vector<int32_t> offsets;
-  std::vector<float> scales, biases;
+  Guarded<int32_t> offsets;
+  Guarded<float> scales, biases;
   std::pair<float, float> bounds;
   Finish finish;
 };
@@ -52,11 +53,11 @@ TEST_P(ScalingTest, TilesHaveTheBitsOfFinish) {
                       stride = columns + random_.Int(0, 3);
         const WordProduct product = of_bytes ? IntegerProduct(*tile, depth, columns, centred)
                                              : BfloatProduct(*tile, depth, columns);
-        const std::vector<uint8_t> x = RandomBytes(random_, count * depth),
-                                   weights = RandomBytes(random_, columns * depth);
-        const std::vector<float> floats = random_.Floats(std::max(count, columns) * depth, 99);
+        const Guarded<uint8_t> x = RandomBytes(random_, count * depth),
+                               weights = RandomBytes(random_, columns * depth);
+        const Guarded<float> floats = random_.Floats(std::max(count, columns) * depth, 99);
         const ByteCode code = RandomCode(random_), to = RandomCode(random_);
-        std::vector<uint32_t> packed(product.size()), encoded(count * product.row_size());
+        Guarded<uint32_t> packed(product.size()), encoded(count * product.row_size());
         for (int64_t c = 0; c < columns; ++c) {
           of_bytes ? PackIntegers(product, {weights.data(), 1, depth}, c, {true, centred ? 0 : 5},
                                   packed.data())
@@ -65,7 +66,7 @@ TEST_P(ScalingTest, TilesHaveTheBitsOfFinish) {
         of_bytes ? EncodeIntegers(product, {x.data(), count, depth}, code, encoded.data())
                  : EncodeBfloats(isa(), product, {floats.data(), count, depth}, encoded.data());
         WordRows rows = product.Rows(encoded.data(), count);
-        std::vector<int32_t> scratch(count * kSumsWidth);
+        Guarded<int32_t> scratch(count * kSumsWidth);
         const Matrix<const int32_t> sums = product.Multiply(rows, packed.data(), 0, scratch.data());
         const auto zero = static_cast<uint32_t>(code.zero);
         if (NeedsNoEncoding(product, code.is_signed))
@@ -74,10 +75,10 @@ TEST_P(ScalingTest, TilesHaveTheBitsOfFinish) {
         const RandomFinish random(random_, isa(), of_bytes ? SumKind::kIntegers : SumKind::kFloats,
                                   columns);
         const Activation activation = {.alpha = random.bounds.first, .beta = random.bounds.second};
-        const std::vector<float> commons = random_.Floats(count),
-                                 addends = random_.Floats(count * stride);
+        const Guarded<float> commons = random_.Floats(count),
+                             addends = random_.Floats(count * stride);
         const float* residual = random_.Coin() ? addends.data() : nullptr;
-        std::vector<float> expected(count * stride, 7), actual = expected;
+        Guarded<float> expected(count * stride, 7), actual = expected;
         for (int64_t row = 0; row < count; ++row) {
           random.finish.ToFloats({&sums(row, 0), 1, columns}, commons[row],
                                  residual != nullptr ? residual + row * stride : nullptr,
@@ -89,7 +90,7 @@ TEST_P(ScalingTest, TilesHaveTheBitsOfFinish) {
         ASSERT_TRUE(SameBits(actual.data(), expected.data(), count * stride));
         if (!of_bytes) continue;
 
-        std::vector<uint8_t> expected_bytes(count * stride, 7), bytes = expected_bytes;
+        Guarded<uint8_t> expected_bytes(count * stride, 7), bytes = expected_bytes;
         random.finish.ToBytes(sums, random.bounds, to,
                               {expected_bytes.data(), count, columns, stride});
         product.Multiply(
@@ -109,8 +110,8 @@ TEST_P(ScalingTest, DepthwiseTileHasTheBitsOfFinish) {
     const int64_t channels = random_.Int(kByteWindowChannels, 70);
     IntegerDepthwise problem = {isa(), windows, channels, nullptr, RandomCode(random_)};
     if (!problem.Suits(tile)) continue;
-    const std::vector<uint8_t> input = RandomBytes(random_, windows.input_pixels() * channels);
-    std::vector<float> weights(10 * channels);
+    const Guarded<uint8_t> input = RandomBytes(random_, windows.input_pixels() * channels);
+    Guarded<float> weights(10 * channels);
     for (int64_t at = channels; at < std::ssize(weights); ++at) {
       weights[at % channels] += weights[at] = static_cast<float>(random_.Int(-128, 127));
     }
@@ -120,8 +121,8 @@ TEST_P(ScalingTest, DepthwiseTileHasTheBitsOfFinish) {
     const ByteCode to = RandomCode(random_);
 
     const int64_t first = random_.Int(0, windows.y.output - 1), width = windows.x.output;
-    std::vector<uint8_t> expected(windows.output_pixels() * channels, 7), actual = expected;
-    std::vector<int32_t> scratch(problem.ScratchSize());
+    Guarded<uint8_t> expected(windows.output_pixels() * channels, 7), actual = expected;
+    Guarded<int32_t> scratch(problem.ScratchSize());
     for (int64_t line = first; line < windows.y.output; ++line) {
       random.finish.ToBytes(problem.Run(line, line + 1, scratch.data()), random.bounds, to,
                             {&expected[line * width * channels], width, channels});

@@ -7,19 +7,25 @@
 namespace ragtime::kernels {
 namespace {
 
+template <typename T>
+int64_t Extent(const Matrix<T>& matrix) {
+  if (matrix.rows == 0 || matrix.columns == 0) return 1;
+  return (matrix.rows - 1) * matrix.row_stride + (matrix.columns - 1) * matrix.column_stride + 1;
+}
+
 TEST(TransposeTest, MatchesReferenceAndWritesNothingElse) {
   Random random(0);
   for (int round = 0; round < 300; ++round) {
     const int64_t rows = random.Int(0, 13);
     const int64_t columns = random.Int(0, 13);
-    const std::vector<float> input = random.Floats(1000);
-    const Matrix<const float> from = {input.data(), rows, columns, random.Int(0, 30),
-                                      random.Int(1, 2)};
-    std::vector<float> actual = random.Floats(1000);
-    std::vector<float> expected = actual;
     const bool dense = random.Coin();
-    const Matrix<float> to = {actual.data(), columns, rows, dense ? rows : random.Int(26, 30),
-                              dense ? 1 : random.Int(1, 2)};
+    Matrix<const float> from = {nullptr, rows, columns, random.Int(0, 30), random.Int(1, 2)};
+    Matrix<float> to = {nullptr, columns, rows, dense ? rows : random.Int(26, 30),
+                        dense ? 1 : random.Int(1, 2)};
+    const Guarded<float> input = random.Floats(Extent(from));
+    Guarded<float> actual = random.Floats(Extent(to)), expected = actual;
+    from.data = input.data();
+    to.data = actual.data();
     for (int64_t i = 0; i < rows; ++i) {
       for (int64_t j = 0; j < columns; ++j) expected[&to(j, i) - actual.data()] = from(i, j);
     }
@@ -31,7 +37,7 @@ TEST(TransposeTest, MatchesReferenceAndWritesNothingElse) {
 TEST(TransposeTest, InterleavesColours) {
   Random random(0);
   for (const int64_t pixels : {0, 1, 63, 64, 65, 128, 200}) {
-    std::vector<uint8_t> planes(3 * pixels), expected(3 * pixels + 1, 7), actual = expected;
+    Guarded<uint8_t> planes(3 * pixels), expected(3 * pixels), actual = expected;
     for (int64_t i = 0; i < 3 * pixels; ++i)
       expected[i % pixels * 3 + i / pixels] = planes[i] = random.Int(0, 255);
     InterleaveColours(planes.data(), pixels, actual.data());

@@ -24,21 +24,20 @@ TEST_P(WinogradTest, MatchesReferenceWithTheSameBitsInAnyBlocks) {
     const int64_t filters = random_.Int(Winograd::kLeastChannels, i % 4 == 0 ? 70 : 20);
     const int64_t size = images * windows.output_pixels() * filters,
                   tiles = images * WinogradTile::Count(windows);
-    const std::vector<float> input = random_.Floats(images * windows.input_pixels() * channels);
-    const std::vector<float> weights = random_.Floats(filters * channels * 9, 0.2F),
-                             bias = random_.Floats(filters);
-    const std::vector<float> residual = random_.Floats(random_.Coin() ? size : 0),
-                             slopes = random_.Floats(filters);
+    const Guarded<float> input = random_.Floats(images * windows.input_pixels() * channels);
+    const Guarded<float> weights = random_.Floats(filters * channels * 9, 0.2F),
+                         bias = random_.Floats(filters);
+    const Guarded<float> residual = random_.Floats(random_.Coin() ? size : 0),
+                         slopes = random_.Floats(filters);
     const Activation activation = random_.Coin() ? GentleActivation(random_, slopes) : Activation();
     Winograd winograd = {isa(), channels, filters};
-    std::vector<float> packed(winograd.PackedSize());
+    Guarded<float> packed(winograd.PackedSize());
     winograd.Pack(weights.data(), bias.data(), packed.data());
     winograd.packed = packed.data();
 
     const auto run = [&](int64_t block) {
-      std::vector<float> output(size, NAN),
-          spare(winograd.patch_size() + winograd.sums_size(), NAN);
-      std::vector<float> patches(block * winograd.patch_size()), sums(block * winograd.sums_size());
+      Guarded<float> output(size, NAN), spare(winograd.patch_size() + winograd.sums_size(), NAN);
+      Guarded<float> patches(block * winograd.patch_size()), sums(block * winograd.sums_size());
       for (int64_t first = 0; first < tiles; first += block) {
         const int64_t count = std::min(block, tiles - first);
         for (int64_t t = 0; t < count; ++t)
@@ -54,7 +53,7 @@ TEST_P(WinogradTest, MatchesReferenceWithTheSameBitsInAnyBlocks) {
       }
       return output;
     };
-    const std::vector<float> output = run(tiles);
+    const Guarded<float> output = run(tiles);
     ASSERT_TRUE(SameBits(run(random_.Int(1, 3)).data(), output.data(), size));
 
     for (int64_t at = 0; at < size; ++at) {

@@ -31,14 +31,13 @@ struct Sizes {
 
 // Scratch space starts as rubbish, as it does in the engine.
 template <typename Pack, typename Encode>
-std::vector<int32_t> Multiply(const WordProduct& product, int64_t rows, const Pack& pack,
-                              const Encode& encode) {
-  std::vector<uint32_t> packed(product.size()),
+Guarded<int32_t> Multiply(const WordProduct& product, int64_t rows, const Pack& pack,
+                          const Encode& encode) {
+  Guarded<uint32_t> packed(product.size()),
       words(RoundUp(rows, kSpareRows) * product.row_size(), ~0U);
   for (int64_t column = 0; column < product.columns; ++column) pack(column, packed.data());
   encode(words.data());
-  std::vector<int32_t> scratch(RoundUp(rows, kSpareRows) * kSumsWidth),
-      sums(rows * product.columns);
+  Guarded<int32_t> scratch(RoundUp(rows, kSpareRows) * kSumsWidth), sums(rows * product.columns);
   for (int64_t first = 0; first < product.columns; first += kSumsWidth) {
     const Matrix<const int32_t> part =
         product.Multiply(product.Rows(words.data(), rows), packed.data(), first, scratch.data());
@@ -60,7 +59,7 @@ TEST_P(WordsTest, IntegersAreExact) {
       const bool x_signed = random_.Coin(), w_signed = random_.Coin(), centred = random_.Coin();
       const ByteCode x_code = {x_signed, static_cast<int>(draw(x_signed))};
       const int64_t stride = n.depth() + random_.Int(0, 1);
-      std::vector<uint8_t> x(n.rows * stride), weights(n.columns * n.depth());
+      Guarded<uint8_t> x(n.rows * stride), weights(n.columns * n.depth());
       for (uint8_t& each : x) each = draw(x_signed);
       for (uint8_t& each : weights) each = draw(w_signed);
       std::vector<ByteCode> codes(n.columns, {w_signed});
@@ -68,7 +67,7 @@ TEST_P(WordsTest, IntegersAreExact) {
         code.zero = centred ? code.middle() : static_cast<int>(draw(w_signed));
 
       const WordProduct product = IntegerProduct(*tile, n.depth(), n.columns, centred);
-      const std::vector<int32_t> sums = Multiply(
+      const Guarded<int32_t> sums = Multiply(
           product, n.rows,
           [&](int64_t c, uint32_t* to) {
             PackIntegers(product, {weights.data(), n.taps, n.channels}, c, codes[c], to);
@@ -96,15 +95,15 @@ TEST_P(WordsTest, SignsAreExact) {
       const Sizes n(random_, round % 5 == 0 ? 400 : 70);
       const auto zero_sign = static_cast<int>(random_.Int(-1, 1));
       // In some rounds every sign is opposite, which would overflow a narrow count.
-      std::vector<float> x(n.rows * n.depth(), 1), weights(n.columns * n.depth(), -1);
+      Guarded<float> x(n.rows * n.depth(), 1), weights(n.columns * n.depth(), -1);
       for (float& each : x) each = round % 10 == 0 ? each : static_cast<float>(random_.Int(-2, 2));
       for (float& each : weights)
         each = round % 10 == 0 ? each : static_cast<float>(random_.Int(-2, 2));
 
       const WordProduct product = SignProduct(*tile, n.taps, n.channels, n.columns);
-      std::vector<Signs> signs(n.rows * product.words);
+      Guarded<Signs> signs(n.rows * product.words);
       TakeSigns({x.data(), n.rows * n.taps, n.channels}, zero_sign, signs.data());
-      const std::vector<int32_t> sums = Multiply(
+      const Guarded<int32_t> sums = Multiply(
           product, n.rows,
           [&](int64_t c, uint32_t* to) {
             PackSigns(product, {weights.data(), n.taps, n.channels}, c, zero_sign, to);
@@ -132,8 +131,8 @@ TEST_P(WordsTest, BfloatsMatchReferenceAndKeepTheirBitsInAnyRow) {
   if (tiles.empty()) GTEST_SKIP() << "this CPU has no BF16 instructions for " << IsaName(isa());
   for (int round = 0; round < 40; ++round) {
     const Sizes n(random_, 50);
-    const std::vector<float> x = random_.Floats(n.rows * n.depth()),
-                             weights = random_.Floats(n.columns * n.depth());
+    const Guarded<float> x = random_.Floats(n.rows * n.depth()),
+                         weights = random_.Floats(n.columns * n.depth());
     const WordProduct product = BfloatProduct(*tiles.back(), n.depth(), n.columns);
     const auto multiply = [&](int64_t first, int64_t rows) {
       return Multiply(
@@ -145,7 +144,7 @@ TEST_P(WordsTest, BfloatsMatchReferenceAndKeepTheirBitsInAnyRow) {
             EncodeBfloats(isa(), product, {&x[first * n.depth()], rows, n.depth()}, to);
           });
     };
-    const std::vector<int32_t> sums = multiply(0, n.rows);
+    const Guarded<int32_t> sums = multiply(0, n.rows);
     for (int64_t i = 0; i < std::ssize(sums); ++i) {
       const auto [row, c] = std::div(i, n.columns);
       double expected = 0, size = 0;
@@ -163,18 +162,19 @@ TEST_P(WordsTest, BfloatsMatchReferenceAndKeepTheirBitsInAnyRow) {
   }
 }
 
-TEST(CompareSumsTest, MatchesReference) {
-  Random random(0);
+TEST_P(WordsTest, ComparingSumsMatchesReference) {
+  const WordTile& tile = *WordTiles(isa(), Element::kSigns).back();
   for (const int64_t columns : {1, 31, 32, 33, 64}) {
     constexpr int64_t kRows = 3, kStride = 5;
-    std::vector<int32_t> sums(kRows * columns), low(columns), high(columns);
-    for (int32_t& sum : sums) sum = static_cast<int32_t>(random.Int(-3, 3));
+    Guarded<int32_t> sums(kRows * columns), low(columns), high(columns);
+    for (int32_t& sum : sums) sum = static_cast<int32_t>(random_.Int(-3, 3));
     for (int64_t c = 0; c < columns; ++c) {
-      low[c] = static_cast<int32_t>(random.Int(-2, 1));
-      high[c] = low[c] + static_cast<int32_t>(random.Int(-1, 1));
+      low[c] = static_cast<int32_t>(random_.Int(-2, 1));
+      high[c] = low[c] + static_cast<int32_t>(random_.Int(-1, 1));
     }
-    std::vector<Signs> signs(kRows * kStride);
-    CompareSums({sums.data(), kRows, columns}, low.data(), high.data(), signs.data(), kStride);
+    Guarded<Signs> signs(kRows * kStride);
+    CompareSums(tile, {sums.data(), kRows, columns}, low.data(), high.data(), signs.data(),
+                kStride);
     for (int64_t i = 0; i < kRows * kStride * 32; ++i) {
       const auto [row, c] = std::div(i, kStride * 32);
       ASSERT_EQ(signs[i / 32].positive >> c % 32 & 1,

@@ -39,7 +39,8 @@ class DeviceTest : public testing::TestWithParam<Storage> {
   }
 
   std::vector<float> RandomNumbers(int64_t count, float bound = 1) {
-    std::vector<float> numbers = random_.Floats(count, bound);
+    const Guarded<float> drawn = random_.Floats(count, bound);
+    std::vector<float> numbers(drawn.begin(), drawn.end());
     for (float& number : numbers) number = Rounded(number);
     return numbers;
   }

@@ -66,7 +66,7 @@ class BinaryConv : public NarrowConvolution {
     if (!call.has_input(kThresholds)) return NarrowConvolution::Finish(filters, pixels, sums);
     const int32_t* lows = call.input(kThresholds).data<int32_t>() + sums.column;
     const int64_t words = kernels::SignWords(filters.columns());
-    kernels::CompareSums(sums.values, lows, lows + filters.columns(),
+    kernels::CompareSums(tile_, sums.values, lows, lows + filters.columns(),
                          static_cast<kernels::Signs*>(pixels.output) + sums.row * words +
                              kernels::SignWords(sums.column),
                          words);

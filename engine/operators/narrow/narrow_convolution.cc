@@ -33,6 +33,10 @@ float CommonScale(const Call& call) {
   return call.has_input(kXScale) ? *call.input(kXScale).data<float>() : 1;
 }
 
+int64_t PixelBytes(const Pixels::Part& part) {
+  return part.x.shape().back() * ElementBytes(part.x.dtype());
+}
+
 // If the input of all the parts is one matrix of patches, its start.
 const std::byte* PatchesInPlace(const Pixels& pixels, const Block& block) {
   const std::byte* start = nullptr;
@@ -50,6 +54,10 @@ const std::byte* PatchesInPlace(const Pixels& pixels, const Block& block) {
 }
 
 }  // namespace
+
+int64_t NarrowConvolution::PatchStride(const Filters& filters, const Pixels::Part& part) {
+  return kernels::RoundUp(filters.taps() * PixelBytes(part) / filters.groups, sizeof(uint32_t));
+}
 
 NarrowConvolution::NarrowConvolution(NodeReader& node, kernels::Element element,
                                      const std::string& form, std::vector<int> packs)
@@ -102,11 +110,8 @@ std::optional<kernels::WordScaling> NarrowConvolution::ScalingOf(const Filters& 
 
 absl::Status NarrowConvolution::Convolve(const Filters& filters, Pixels& pixels,
                                          Workspace& workspace) const {
-  const Tensor& first = pixels.parts[0].x;
-  const int64_t group_bytes = first.shape().back() * ElementBytes(first.dtype()) / filters.groups;
   const BlockedProduct blocked = {ProductOf(filters), WeightsOf(filters), pixels.rows(),
-                                  filters.groups,
-                                  kernels::RoundUp(filters.taps() * group_bytes, sizeof(uint32_t))};
+                                  filters.groups, PatchStride(filters, pixels.parts[0])};
   const kernels::WordProduct& product = blocked.product;
 
   const auto multiply = [&](const Block& block, const kernels::WordRows& rows, int64_t own) {
@@ -132,48 +137,59 @@ absl::Status NarrowConvolution::Convolve(const Filters& filters, Pixels& pixels,
                   {&sums(begin - block.first, 0), end - begin, sums.columns, sums.row_stride}});
         });
   };
-  return blocked.Run(
-      workspace, [&](const Block& block) { return RowsOf(filters, pixels, blocked, block); },
-      multiply);
+  const auto rows_of = [&](const Block& block) {
+    return OnlyTerm(product, *pixels.parts[0].call) ? PatchesAsRows(filters, pixels, product, block)
+                                                    : EncodedRows(filters, pixels, product, block);
+  };
+  return blocked.Run(workspace, rows_of, multiply);
 }
 
-// Patches are gathered unless they are the pixels, and encoded unless they are the words.
-kernels::WordRows NarrowConvolution::RowsOf(const Filters& filters, const Pixels& pixels,
-                                            const BlockedProduct& blocked,
-                                            const Block& block) const {
-  const kernels::WordProduct& product = blocked.product;
-  const Pixels::Part& first = pixels.parts[0];
-  const int64_t pixel_bytes = first.x.shape().back() * ElementBytes(first.x.dtype());
-  const int64_t group_bytes = pixel_bytes / filters.groups,
-                patch_bytes = filters.taps() * group_bytes;
-  const bool encodes = !OnlyTerm(product, *first.call);
-  const std::byte* in_place = !encodes && pixel_bytes == blocked.patch_bytes && filters.groups == 1
-                                  ? PatchesInPlace(pixels, block)
-                                  : nullptr;
+kernels::Matrix<const std::byte> NarrowConvolution::Gather(const Filters& filters,
+                                                           const Pixels::Part& part, int64_t begin,
+                                                           int64_t end, const Block& block) const {
+  const int64_t group_bytes = PixelBytes(part) / filters.groups;
+  const int64_t stride = PatchStride(filters, part);
+  const kernels::Matrix<std::byte> patches = {block.patches + (begin - block.first) * stride,
+                                              end - begin, filters.taps() * group_bytes, stride};
+  std::vector<std::byte> padding(group_bytes);
+  FillPadding(filters, *part.call, absl::MakeSpan(padding));
+  Pixels::Gather(part, begin, block.group, filters.groups, padding.data(), patches);
+  return {patches.data, patches.rows, patches.columns, stride};
+}
 
+kernels::WordRows NarrowConvolution::EncodedRows(const Filters& filters, const Pixels& pixels,
+                                                 const kernels::WordProduct& product,
+                                                 const Block& block) const {
   pixels.ForEachPart(
       block.first, block.first + block.rows,
       [&](const Pixels::Part& part, int64_t begin, int64_t end) {
-        const int64_t row = begin - block.first, count = end - begin;
-        Repeat(block.commons + row, count, CommonScale(*part.call));
-        kernels::Matrix<const std::byte> patches = {block.patches + row * blocked.patch_bytes,
-                                                    count, patch_bytes, blocked.patch_bytes};
-        if (encodes && IsPointwise(part.windows)) {
-          patches.data =
-              part.x.data() + (begin - part.begin) * pixel_bytes + block.group * group_bytes;
-          patches.row_stride = pixel_bytes;
-        } else if (in_place == nullptr) {
-          std::vector<std::byte> padding(group_bytes);
-          FillPadding(filters, *part.call, absl::MakeSpan(padding));
-          Pixels::Gather(
-              part, begin, block.group, filters.groups, padding.data(),
-              {const_cast<std::byte*>(patches.data), count, patch_bytes, patches.row_stride});
-        }
-        if (encodes)
-          return Encode(product, *part.call, patches, block.words + row * product.row_size());
-        Repeat(block.words + row, count, *OnlyTerm(product, *part.call));
+        const int64_t row = begin - block.first, pixel = PixelBytes(part),
+                      own = pixel / filters.groups;
+        const kernels::Matrix<const std::byte> in_place = {
+            part.x.data() + (begin - part.begin) * pixel + block.group * own, end - begin, own,
+            pixel};
+        Repeat(block.commons + row, end - begin, CommonScale(*part.call));
+        Encode(product, *part.call,
+               IsPointwise(part.windows) ? in_place : Gather(filters, part, begin, end, block),
+               block.words + row * product.row_size());
       });
-  if (encodes) return product.Rows(block.words, block.rows);
+  return product.Rows(block.words, block.rows);
+}
+
+// The block's words hold only each row's term.
+kernels::WordRows NarrowConvolution::PatchesAsRows(const Filters& filters, const Pixels& pixels,
+                                                   const kernels::WordProduct& product,
+                                                   const Block& block) const {
+  const bool whole_words =
+      filters.groups == 1 && PixelBytes(pixels.parts[0]) == PatchStride(filters, pixels.parts[0]);
+  const std::byte* in_place = whole_words ? PatchesInPlace(pixels, block) : nullptr;
+  pixels.ForEachPart(block.first, block.first + block.rows,
+                     [&](const Pixels::Part& part, int64_t begin, int64_t end) {
+                       const int64_t row = begin - block.first;
+                       Repeat(block.commons + row, end - begin, CommonScale(*part.call));
+                       Repeat(block.words + row, end - begin, *OnlyTerm(product, *part.call));
+                       if (in_place == nullptr) Gather(filters, part, begin, end, block);
+                     });
   const bool alike =
       std::memcmp(block.words + 1, block.words, (block.rows - 1) * sizeof(uint32_t)) == 0;
   return {block.words, alike ? 0 : 1,

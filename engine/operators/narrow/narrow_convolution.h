@@ -71,8 +71,14 @@ class NarrowConvolution : public Convolution {
   const kernels::WordTile& tile_;
 
  private:
-  kernels::WordRows RowsOf(const Filters& filters, const Pixels& pixels,
-                           const BlockedProduct& blocked, const Block& block) const;
+  static int64_t PatchStride(const Filters& filters, const Pixels::Part& part);
+  // Into the block's scratch space.
+  kernels::Matrix<const std::byte> Gather(const Filters& filters, const Pixels::Part& part,
+                                          int64_t begin, int64_t end, const Block& block) const;
+  kernels::WordRows EncodedRows(const Filters& filters, const Pixels& pixels,
+                                const kernels::WordProduct& product, const Block& block) const;
+  kernels::WordRows PatchesAsRows(const Filters& filters, const Pixels& pixels,
+                                  const kernels::WordProduct& product, const Block& block) const;
   int64_t PackedSize(const Filters& filters) const final;
   void Pack(const Filters& filters, Facts in, Tensor& packed) const final;
   absl::Status Run(const Filters& filters, absl::Span<Call> items,

@@ -43,8 +43,12 @@ struct TileLoop {
     }
     const WordScaling* scaling = block.scaling;
     if constexpr (Dot::kElement == Element::kBytes) {
-      if (scaling != nullptr && scaling->bytes != nullptr)
+      if (scaling != nullptr && scaling->bytes != nullptr) {
+#if defined(__AVX512BW__)
+        if constexpr (kWidth % 2 == 0) return Strip<kWidth, ToBytePairs>::Run(block);
+#endif
         return Strip<kWidth, ToBytes>::Run(block);
+      }
     }
     if constexpr (Dot::kElement != Element::kSigns) {
       if (scaling != nullptr && scaling->residual != nullptr)
@@ -77,6 +81,7 @@ struct TileLoop {
   // The three ends of a tile, which take one row after another. They keep copies of their
   // parameters, which no store can be thought to change.
   struct ToSums {
+    static constexpr int kStep = 1;  // The vectors that Take takes.
     explicit ToSums(const WordBlock& block) : sums(block.sums) {}
     static Vector Offset(int /*v*/) { return Vector{}; }
     void Expect(int /*row*/, int /*width*/) const {}
@@ -87,6 +92,7 @@ struct TileLoop {
   };
 
   struct Scaled : WordScaling {
+    static constexpr int kStep = 1;
     explicit Scaled(const WordBlock& block) : WordScaling(*block.scaling) {}
     Vector Offset(int v) const { return reinterpret_cast<const Vector*>(offsets)[v]; }
     Floats Scale(int v) const { return reinterpret_cast<const Floats*>(scales)[v]; }
@@ -134,6 +140,36 @@ struct TileLoop {
     void NextRow() { bytes += this->stride; }
   };
 
+#if defined(__AVX512BW__)
+  // Saturating packs narrow two vectors at once, and apply the lower bound for free: results are
+  // packed as their distance from it.
+  struct ToBytePairs : ToBytes {
+    static constexpr int kStep = 2;
+    explicit ToBytePairs(const WordBlock& block) : ToBytes(block) {
+      const int lowest =
+          _mm_cvtss_si32(_mm_set_ss(this->low < this->high ? this->low : this->high));
+      down = _mm512_set1_epi16(static_cast<int16_t>(lowest));
+      up = _mm256_set1_epi8(static_cast<char>(lowest + this->zero));
+    }
+    __m512i Round(int v, Vector total) const {
+      const Floats x = this->Value(total) * this->Scale(v) + this->Bias(v);
+      return _mm512_cvtps_epi32(_mm512_min_ps(_mm512_set1_ps(this->high), x));
+    }
+    void Take(int v, Vector first, Vector second) const {
+      const __m512i shorts =
+          _mm512_subs_epi16(_mm512_packs_epi32(Round(v, first), Round(v + 1, second)), down);
+      const __m512i in_order = _mm512_permutexvar_epi32(
+          _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 0, 0, 0, 0, 0, 0, 0, 0),
+          _mm512_packus_epi16(shorts, shorts));
+      _mm256_storeu_si256(reinterpret_cast<__m256i*>(this->bytes + int64_t{v} * kLanes),
+                          _mm256_add_epi8(_mm512_castsi512_si256(in_order), up));
+    }
+
+    __m512i down;
+    __m256i up;
+  };
+#endif
+
   // What the tiles of a block share, as they go down its rows.
   template <int kWidth, typename End>
   class Strip {
@@ -178,7 +214,14 @@ struct TileLoop {
       const Vector* columns =
           reinterpret_cast<const Vector*>(block_.panel) + block_.terms * kVectors;
 
+      // Plain sums can start from what all rows add, which spares a shallow tile an addition.
+      constexpr bool kStartsShared =
+          Dot::kElement == Element::kBytes && sizeof(typename Dot::Sum) == sizeof(Vector);
       typename Dot::Sum sums[kSums] = {};
+      if constexpr (kStartsShared) {
+#pragma GCC unroll 32
+        for (int i = 0; i < kSums; ++i) sums[i] = shared_[i % kWidth];
+      }
 #pragma GCC unroll 2
       for (const Vector* last = columns + block_.words * kVectors; columns < last;
            columns += kVectors, words += Dot::kPlanes) {
@@ -190,15 +233,20 @@ struct TileLoop {
 
       Vector totals[kSums];
 #pragma GCC unroll 32
-      for (int i = 0; i < kSums; ++i) totals[i] = Dot::Total(sums[i]) + shared_[i % kWidth];
+      for (int i = 0; i < kSums; ++i)
+        totals[i] = Dot::Total(sums[i]) + (kStartsShared ? Vector{} : shared_[i % kWidth]);
       if (Dot::kElement != Element::kBfloats && rows.terms_stride != 0) {
 #pragma GCC unroll 32
         for (int i = 0; i < kSums; ++i) totals[i] += Terms(i / kWidth, i % kWidth);
       }
 #pragma GCC unroll 32
-      for (int i = 0; i < kSums; ++i) {
-        end_.Take(i % kWidth, totals[i]);
-        if (i % kWidth == kWidth - 1) end_.NextRow();
+      for (int i = 0; i < kSums; i += End::kStep) {
+        if constexpr (End::kStep == 2) {
+          end_.Take(i % kWidth, totals[i], totals[i + 1]);
+        } else {
+          end_.Take(i % kWidth, totals[i]);
+        }
+        if ((i + End::kStep) % kWidth == 0) end_.NextRow();
       }
       rows.terms += kHeight * rows.terms_stride;
       rows.words += kHeight * rows.stride;
