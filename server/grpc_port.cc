@@ -44,6 +44,8 @@ absl::StatusOr<std::unique_ptr<GrpcPort>> GrpcPort::Open(
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   // With it, the window of a call that has not been admitted would grow from 64 KiB to megabytes.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  // Without those probes, frames would stay at 16 KiB.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 1 << 20);
   if (options.max_connection_seconds > 0) {
     builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
                                static_cast<int>(options.max_connection_seconds * 1000));
