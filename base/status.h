@@ -1,7 +1,7 @@
 // Making and passing on errors.
 
-#ifndef BASE_STATUS_H_
-#define BASE_STATUS_H_
+#ifndef RAGTIME_BASE_STATUS_H_
+#define RAGTIME_BASE_STATUS_H_
 
 #include <fmt/core.h>
 
@@ -78,4 +78,4 @@ absl::StatusOr<T> Within(std::string_view context, absl::StatusOr<T> result) {
 #define RAGTIME_PASTE(a, b) RAGTIME_PASTE_EXPANDED(a, b)
 #define RAGTIME_PASTE_EXPANDED(a, b) a##b
 
-#endif  // BASE_STATUS_H_
+#endif  // RAGTIME_BASE_STATUS_H_

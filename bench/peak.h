@@ -1,5 +1,5 @@
-#ifndef BENCH_PEAK_H_
-#define BENCH_PEAK_H_
+#ifndef RAGTIME_BENCH_PEAK_H_
+#define RAGTIME_BENCH_PEAK_H_
 
 #include "kernels/isa.h"
 
@@ -10,4 +10,4 @@ double MeasurePeak(kernels::Isa isa, int threads);
 
 }  // namespace ragtime::bench
 
-#endif  // BENCH_PEAK_H_
+#endif  // RAGTIME_BENCH_PEAK_H_

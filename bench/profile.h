@@ -1,5 +1,5 @@
-#ifndef BENCH_PROFILE_H_
-#define BENCH_PROFILE_H_
+#ifndef RAGTIME_BENCH_PROFILE_H_
+#define RAGTIME_BENCH_PROFILE_H_
 
 #include <chrono>
 #include <string>
@@ -33,4 +33,4 @@ class Profile {
 
 }  // namespace ragtime::bench
 
-#endif  // BENCH_PROFILE_H_
+#endif  // RAGTIME_BENCH_PROFILE_H_

@@ -1,5 +1,5 @@
-#ifndef CLIENT_DATATYPE_H_
-#define CLIENT_DATATYPE_H_
+#ifndef RAGTIME_CLIENT_DATATYPE_H_
+#define RAGTIME_CLIENT_DATATYPE_H_
 
 #include <string>
 #include <type_traits>
@@ -16,4 +16,4 @@ requires std::is_arithmetic_v<T> std::string DatatypeOf() {
 
 }  // namespace ragtime::client
 
-#endif  // CLIENT_DATATYPE_H_
+#endif  // RAGTIME_CLIENT_DATATYPE_H_

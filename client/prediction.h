@@ -1,5 +1,5 @@
-#ifndef CLIENT_PREDICTION_H_
-#define CLIENT_PREDICTION_H_
+#ifndef RAGTIME_CLIENT_PREDICTION_H_
+#define RAGTIME_CLIENT_PREDICTION_H_
 
 #include <memory>
 #include <string>
@@ -63,4 +63,4 @@ class Prediction {
 
 }  // namespace ragtime::client
 
-#endif  // CLIENT_PREDICTION_H_
+#endif  // RAGTIME_CLIENT_PREDICTION_H_

@@ -1,5 +1,5 @@
-#ifndef CLIENT_REQUEST_H_
-#define CLIENT_REQUEST_H_
+#ifndef RAGTIME_CLIENT_REQUEST_H_
+#define RAGTIME_CLIENT_REQUEST_H_
 
 #include <optional>
 #include <ranges>
@@ -54,4 +54,4 @@ class Request {
 
 }  // namespace ragtime::client
 
-#endif  // CLIENT_REQUEST_H_
+#endif  // RAGTIME_CLIENT_REQUEST_H_

@@ -1,7 +1,7 @@
 // output = softmax(scale * queries * keys^T + mask) * values, without the full matrix of scores.
 
-#ifndef KERNELS_ATTENTION_H_
-#define KERNELS_ATTENTION_H_
+#ifndef RAGTIME_KERNELS_ATTENTION_H_
+#define RAGTIME_KERNELS_ATTENTION_H_
 
 #include <cstdint>
 
@@ -48,4 +48,4 @@ class Attention {
 
 }  // namespace ragtime::kernels
 
-#endif  // KERNELS_ATTENTION_H_
+#endif  // RAGTIME_KERNELS_ATTENTION_H_

@@ -1,7 +1,7 @@
 // Elementwise functions of two floats. An element's result does not depend on its position.
 
-#ifndef KERNELS_ELEMENTWISE_H_
-#define KERNELS_ELEMENTWISE_H_
+#ifndef RAGTIME_KERNELS_ELEMENTWISE_H_
+#define RAGTIME_KERNELS_ELEMENTWISE_H_
 
 #include <cstdint>
 
@@ -16,4 +16,4 @@ void Binary(Isa isa, BinaryFunction function, const float* a, int64_t a_stride, 
 
 }  // namespace ragtime::kernels
 
-#endif  // KERNELS_ELEMENTWISE_H_
+#endif  // RAGTIME_KERNELS_ELEMENTWISE_H_

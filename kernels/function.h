@@ -1,7 +1,7 @@
 // The elementwise functions that have vector kernels.
 
-#ifndef KERNELS_FUNCTION_H_
-#define KERNELS_FUNCTION_H_
+#ifndef RAGTIME_KERNELS_FUNCTION_H_
+#define RAGTIME_KERNELS_FUNCTION_H_
 
 namespace ragtime::kernels {
 
@@ -32,4 +32,4 @@ enum class GateFunction { kRnnTanh, kRnnRelu, kGruReset, kGruUpdate, kGruResetAn
 
 }  // namespace ragtime::kernels
 
-#endif  // KERNELS_FUNCTION_H_
+#endif  // RAGTIME_KERNELS_FUNCTION_H_

@@ -1,7 +1,7 @@
 // The instruction sets that kernels are built for, and the choice among them.
 
-#ifndef KERNELS_ISA_H_
-#define KERNELS_ISA_H_
+#ifndef RAGTIME_KERNELS_ISA_H_
+#define RAGTIME_KERNELS_ISA_H_
 
 #include <string_view>
 #include <vector>
@@ -18,4 +18,4 @@ std::vector<Isa> HostIsas();
 
 }  // namespace ragtime::kernels
 
-#endif  // KERNELS_ISA_H_
+#endif  // RAGTIME_KERNELS_ISA_H_

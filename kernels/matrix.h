@@ -1,5 +1,5 @@
-#ifndef KERNELS_MATRIX_H_
-#define KERNELS_MATRIX_H_
+#ifndef RAGTIME_KERNELS_MATRIX_H_
+#define RAGTIME_KERNELS_MATRIX_H_
 
 #include <cstdint>
 
@@ -28,4 +28,4 @@ struct Matrix {
 
 }  // namespace ragtime::kernels
 
-#endif  // KERNELS_MATRIX_H_
+#endif  // RAGTIME_KERNELS_MATRIX_H_

@@ -1,8 +1,8 @@
 // Normalisations along the dense rows of a matrix. A row's result depends on that row alone.
 // Input and output must not overlap.
 
-#ifndef KERNELS_NORMALIZE_H_
-#define KERNELS_NORMALIZE_H_
+#ifndef RAGTIME_KERNELS_NORMALIZE_H_
+#define RAGTIME_KERNELS_NORMALIZE_H_
 
 #include <cstdint>
 
@@ -18,4 +18,4 @@ void LayerNorm(Isa isa, const float* input, const float* scale, const float* bia
 
 }  // namespace ragtime::kernels
 
-#endif  // KERNELS_NORMALIZE_H_
+#endif  // RAGTIME_KERNELS_NORMALIZE_H_

@@ -3,8 +3,8 @@
 // A row of the output has the same bits however many rows there are, wherever it lies among them,
 // and however the tiles are dealt out to threads.
 
-#ifndef KERNELS_PRODUCT_H_
-#define KERNELS_PRODUCT_H_
+#ifndef RAGTIME_KERNELS_PRODUCT_H_
+#define RAGTIME_KERNELS_PRODUCT_H_
 
 #include <cstdint>
 
@@ -52,4 +52,4 @@ struct Product {
 
 }  // namespace ragtime::kernels
 
-#endif  // KERNELS_PRODUCT_H_
+#endif  // RAGTIME_KERNELS_PRODUCT_H_

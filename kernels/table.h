@@ -1,8 +1,8 @@
 // The generated functions of one instruction set. Each is described in its generator's file.
 // They are built without checks and never allocate, so they cannot fail.
 
-#ifndef KERNELS_TABLE_H_
-#define KERNELS_TABLE_H_
+#ifndef RAGTIME_KERNELS_TABLE_H_
+#define RAGTIME_KERNELS_TABLE_H_
 
 #include <cstdint>
 
@@ -67,4 +67,4 @@ const Table& TableFor(Isa isa);
 
 }  // namespace ragtime::kernels
 
-#endif  // KERNELS_TABLE_H_
+#endif  // RAGTIME_KERNELS_TABLE_H_

@@ -1,7 +1,7 @@
 // Register tiles: the sizes on which the generators and the code that calls them must agree.
 
-#ifndef KERNELS_TILING_H_
-#define KERNELS_TILING_H_
+#ifndef RAGTIME_KERNELS_TILING_H_
+#define RAGTIME_KERNELS_TILING_H_
 
 #include <algorithm>
 #include <cstdint>
@@ -97,4 +97,4 @@ constexpr int64_t RoundUp(int64_t a, int64_t b) { return CeilDiv(a, b) * b; }
 
 }  // namespace ragtime::kernels
 
-#endif  // KERNELS_TILING_H_
+#endif  // RAGTIME_KERNELS_TILING_H_

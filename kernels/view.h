@@ -1,7 +1,7 @@
 // Describes numbers in memory to a generated function, at the cost of a few stores.
 
-#ifndef KERNELS_VIEW_H_
-#define KERNELS_VIEW_H_
+#ifndef RAGTIME_KERNELS_VIEW_H_
+#define RAGTIME_KERNELS_VIEW_H_
 
 #include <cstdint>
 
@@ -49,4 +49,4 @@ class View {
 
 }  // namespace ragtime::kernels
 
-#endif  // KERNELS_VIEW_H_
+#endif  // RAGTIME_KERNELS_VIEW_H_

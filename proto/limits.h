@@ -1,7 +1,7 @@
 // Limits on which the server and its clients agree.
 
-#ifndef PROTO_LIMITS_H_
-#define PROTO_LIMITS_H_
+#ifndef RAGTIME_PROTO_LIMITS_H_
+#define RAGTIME_PROTO_LIMITS_H_
 
 namespace ragtime {
 
@@ -10,4 +10,4 @@ inline constexpr int kMaxMessageBytes = 512 << 20;
 
 }  // namespace ragtime
 
-#endif  // PROTO_LIMITS_H_
+#endif  // RAGTIME_PROTO_LIMITS_H_

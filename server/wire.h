@@ -1,7 +1,7 @@
 // What the two services share on the wire.
 
-#ifndef SERVER_WIRE_H_
-#define SERVER_WIRE_H_
+#ifndef RAGTIME_SERVER_WIRE_H_
+#define RAGTIME_SERVER_WIRE_H_
 
 #include <grpcpp/server_context.h>
 
@@ -50,4 +50,4 @@ absl::StatusOr<Tensor> TensorFromValues(DType dtype, Shape shape, const Field& v
 
 }  // namespace ragtime
 
-#endif  // SERVER_WIRE_H_
+#endif  // RAGTIME_SERVER_WIRE_H_

@@ -1,7 +1,7 @@
 // Seeded random test data.
 
-#ifndef TESTS_RANDOM_H_
-#define TESTS_RANDOM_H_
+#ifndef RAGTIME_TESTS_RANDOM_H_
+#define RAGTIME_TESTS_RANDOM_H_
 
 #include <cstdint>
 #include <random>
@@ -32,4 +32,4 @@ class Random {
 
 }  // namespace ragtime
 
-#endif  // TESTS_RANDOM_H_
+#endif  // RAGTIME_TESTS_RANDOM_H_

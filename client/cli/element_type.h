@@ -1,7 +1,7 @@
 // The wire's element types, as the command line reads and prints them.
 
-#ifndef CLIENT_CLI_ELEMENT_TYPE_H_
-#define CLIENT_CLI_ELEMENT_TYPE_H_
+#ifndef RAGTIME_CLIENT_CLI_ELEMENT_TYPE_H_
+#define RAGTIME_CLIENT_CLI_ELEMENT_TYPE_H_
 
 #include <string>
 #include <string_view>
@@ -22,4 +22,4 @@ struct ElementType {
 
 }  // namespace ragtime::cli
 
-#endif  // CLIENT_CLI_ELEMENT_TYPE_H_
+#endif  // RAGTIME_CLIENT_CLI_ELEMENT_TYPE_H_

@@ -1,8 +1,8 @@
 // Sequences from JSON. A record is one sequence: an object with a value for each input, or else the
 // bare value for `input`.
 
-#ifndef CLIENT_CLI_JSON_INPUT_H_
-#define CLIENT_CLI_JSON_INPUT_H_
+#ifndef RAGTIME_CLIENT_CLI_JSON_INPUT_H_
+#define RAGTIME_CLIENT_CLI_JSON_INPUT_H_
 
 #include <string>
 
@@ -23,4 +23,4 @@ absl::Status AddJsonLines(const std::string& text, const std::string& input,
 
 }  // namespace ragtime::cli
 
-#endif  // CLIENT_CLI_JSON_INPUT_H_
+#endif  // RAGTIME_CLIENT_CLI_JSON_INPUT_H_

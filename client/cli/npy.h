@@ -1,7 +1,7 @@
 // NumPy's .npy format.
 
-#ifndef CLIENT_CLI_NPY_H_
-#define CLIENT_CLI_NPY_H_
+#ifndef RAGTIME_CLIENT_CLI_NPY_H_
+#define RAGTIME_CLIENT_CLI_NPY_H_
 
 #include <string>
 #include <vector>
@@ -25,4 +25,4 @@ std::string NpyHeader(const ElementType& type, absl::Span<const int64_t> shape);
 
 }  // namespace ragtime::cli
 
-#endif  // CLIENT_CLI_NPY_H_
+#endif  // RAGTIME_CLIENT_CLI_NPY_H_

@@ -1,7 +1,7 @@
 // A prediction as text, or as files.
 
-#ifndef CLIENT_CLI_PRINT_H_
-#define CLIENT_CLI_PRINT_H_
+#ifndef RAGTIME_CLIENT_CLI_PRINT_H_
+#define RAGTIME_CLIENT_CLI_PRINT_H_
 
 #include <cstdio>
 #include <filesystem>
@@ -27,4 +27,4 @@ absl::Status WriteNpyFiles(const client::Prediction& prediction,
 
 }  // namespace ragtime::cli
 
-#endif  // CLIENT_CLI_PRINT_H_
+#endif  // RAGTIME_CLIENT_CLI_PRINT_H_

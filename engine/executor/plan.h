@@ -1,5 +1,5 @@
-#ifndef ENGINE_EXECUTOR_PLAN_H_
-#define ENGINE_EXECUTOR_PLAN_H_
+#ifndef RAGTIME_ENGINE_EXECUTOR_PLAN_H_
+#define RAGTIME_ENGINE_EXECUTOR_PLAN_H_
 
 #include <memory>
 #include <optional>
@@ -85,4 +85,4 @@ class Plan {
 
 }  // namespace ragtime
 
-#endif  // ENGINE_EXECUTOR_PLAN_H_
+#endif  // RAGTIME_ENGINE_EXECUTOR_PLAN_H_

@@ -1,7 +1,7 @@
 // The rows view of ragged values. A row is a tensor's last `row_rank` axes.
 
-#ifndef ENGINE_EXECUTOR_ROWS_H_
-#define ENGINE_EXECUTOR_ROWS_H_
+#ifndef RAGTIME_ENGINE_EXECUTOR_ROWS_H_
+#define RAGTIME_ENGINE_EXECUTOR_ROWS_H_
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
@@ -19,4 +19,4 @@ absl::StatusOr<Tensor> JoinRows(const Ragged& value, absl::Span<const int> items
 
 }  // namespace ragtime
 
-#endif  // ENGINE_EXECUTOR_ROWS_H_
+#endif  // RAGTIME_ENGINE_EXECUTOR_ROWS_H_

@@ -1,7 +1,7 @@
 // Sizes that may be symbolic.
 
-#ifndef ENGINE_GRAPH_DIM_H_
-#define ENGINE_GRAPH_DIM_H_
+#ifndef RAGTIME_ENGINE_GRAPH_DIM_H_
+#define RAGTIME_ENGINE_GRAPH_DIM_H_
 
 #include <array>
 #include <cstdint>
@@ -103,4 +103,4 @@ std::string ToString(DimSpan dims);
 
 }  // namespace ragtime
 
-#endif  // ENGINE_GRAPH_DIM_H_
+#endif  // RAGTIME_ENGINE_GRAPH_DIM_H_

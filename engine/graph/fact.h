@@ -1,5 +1,5 @@
-#ifndef ENGINE_GRAPH_FACT_H_
-#define ENGINE_GRAPH_FACT_H_
+#ifndef RAGTIME_ENGINE_GRAPH_FACT_H_
+#define RAGTIME_ENGINE_GRAPH_FACT_H_
 
 #include <optional>
 #include <string>
@@ -66,4 +66,4 @@ using FactList = absl::InlinedVector<Fact, 4>;
 
 }  // namespace ragtime
 
-#endif  // ENGINE_GRAPH_FACT_H_
+#endif  // RAGTIME_ENGINE_GRAPH_FACT_H_

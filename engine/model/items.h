@@ -1,7 +1,7 @@
 // Checks what a request brings, and turns it into items.
 
-#ifndef ENGINE_MODEL_ITEMS_H_
-#define ENGINE_MODEL_ITEMS_H_
+#ifndef RAGTIME_ENGINE_MODEL_ITEMS_H_
+#define RAGTIME_ENGINE_MODEL_ITEMS_H_
 
 #include <string>
 #include <vector>
@@ -32,4 +32,4 @@ absl::StatusOr<SequenceItems> ItemsFromSequences(const Model& model,
 
 }  // namespace ragtime
 
-#endif  // ENGINE_MODEL_ITEMS_H_
+#endif  // RAGTIME_ENGINE_MODEL_ITEMS_H_

@@ -1,5 +1,5 @@
-#ifndef ENGINE_MODEL_MODEL_H_
-#define ENGINE_MODEL_MODEL_H_
+#ifndef RAGTIME_ENGINE_MODEL_MODEL_H_
+#define RAGTIME_ENGINE_MODEL_MODEL_H_
 
 #include <filesystem>
 #include <memory>
@@ -55,4 +55,4 @@ class Model {
 
 }  // namespace ragtime
 
-#endif  // ENGINE_MODEL_MODEL_H_
+#endif  // RAGTIME_ENGINE_MODEL_MODEL_H_

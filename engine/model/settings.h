@@ -1,7 +1,7 @@
 // What a user may say about a model, where its file does not.
 
-#ifndef ENGINE_MODEL_SETTINGS_H_
-#define ENGINE_MODEL_SETTINGS_H_
+#ifndef RAGTIME_ENGINE_MODEL_SETTINGS_H_
+#define RAGTIME_ENGINE_MODEL_SETTINGS_H_
 
 #include <map>
 #include <optional>
@@ -36,4 +36,4 @@ struct Settings {
 
 }  // namespace ragtime
 
-#endif  // ENGINE_MODEL_SETTINGS_H_
+#endif  // RAGTIME_ENGINE_MODEL_SETTINGS_H_

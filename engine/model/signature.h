@@ -1,7 +1,7 @@
 // What a model takes and returns.
 
-#ifndef ENGINE_MODEL_SIGNATURE_H_
-#define ENGINE_MODEL_SIGNATURE_H_
+#ifndef RAGTIME_ENGINE_MODEL_SIGNATURE_H_
+#define RAGTIME_ENGINE_MODEL_SIGNATURE_H_
 
 #include <optional>
 #include <string>
@@ -55,4 +55,4 @@ struct Signature {
 
 }  // namespace ragtime
 
-#endif  // ENGINE_MODEL_SIGNATURE_H_
+#endif  // RAGTIME_ENGINE_MODEL_SIGNATURE_H_

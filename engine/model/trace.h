@@ -1,7 +1,7 @@
 // Finds a model's batch and sequence axes, by following its inputs' axes through the shape rules.
 
-#ifndef ENGINE_MODEL_TRACE_H_
-#define ENGINE_MODEL_TRACE_H_
+#ifndef RAGTIME_ENGINE_MODEL_TRACE_H_
+#define RAGTIME_ENGINE_MODEL_TRACE_H_
 
 #include <string>
 #include <vector>
@@ -26,4 +26,4 @@ absl::StatusOr<Signature> TraceSignature(const Declarations& declared, const Pla
 
 }  // namespace ragtime
 
-#endif  // ENGINE_MODEL_TRACE_H_
+#endif  // RAGTIME_ENGINE_MODEL_TRACE_H_

@@ -1,5 +1,5 @@
-#ifndef ENGINE_ONNX_EXTERNAL_DATA_H_
-#define ENGINE_ONNX_EXTERNAL_DATA_H_
+#ifndef RAGTIME_ENGINE_ONNX_EXTERNAL_DATA_H_
+#define RAGTIME_ENGINE_ONNX_EXTERNAL_DATA_H_
 
 #include <cstdint>
 #include <filesystem>
@@ -20,4 +20,4 @@ absl::StatusOr<std::string> ReadExternalData(const std::filesystem::path& model,
 
 }  // namespace ragtime
 
-#endif  // ENGINE_ONNX_EXTERNAL_DATA_H_
+#endif  // RAGTIME_ENGINE_ONNX_EXTERNAL_DATA_H_

@@ -1,5 +1,5 @@
-#ifndef ENGINE_ONNX_IMPORT_H_
-#define ENGINE_ONNX_IMPORT_H_
+#ifndef RAGTIME_ENGINE_ONNX_IMPORT_H_
+#define RAGTIME_ENGINE_ONNX_IMPORT_H_
 
 #include <filesystem>
 
@@ -14,4 +14,4 @@ absl::StatusOr<Graph> ImportOnnx(const std::filesystem::path& path);
 
 }  // namespace ragtime
 
-#endif  // ENGINE_ONNX_IMPORT_H_
+#endif  // RAGTIME_ENGINE_ONNX_IMPORT_H_

@@ -1,7 +1,7 @@
 // ONNX's tensors and tensor types, as ours.
 
-#ifndef ENGINE_ONNX_TENSORS_H_
-#define ENGINE_ONNX_TENSORS_H_
+#ifndef RAGTIME_ENGINE_ONNX_TENSORS_H_
+#define RAGTIME_ENGINE_ONNX_TENSORS_H_
 
 #include <filesystem>
 
@@ -21,4 +21,4 @@ absl::StatusOr<Tensor> ImportTensor(onnx::TensorProto& proto, const std::filesys
 
 }  // namespace ragtime
 
-#endif  // ENGINE_ONNX_TENSORS_H_
+#endif  // RAGTIME_ENGINE_ONNX_TENSORS_H_

@@ -1,7 +1,7 @@
 // Axes, and lists of axes or sizes, as ONNX's operators take them.
 
-#ifndef ENGINE_OPERATORS_AXES_H_
-#define ENGINE_OPERATORS_AXES_H_
+#ifndef RAGTIME_ENGINE_OPERATORS_AXES_H_
+#define RAGTIME_ENGINE_OPERATORS_AXES_H_
 
 #include <optional>
 #include <string_view>
@@ -63,4 +63,4 @@ class IntList {
 
 }  // namespace ragtime
 
-#endif  // ENGINE_OPERATORS_AXES_H_
+#endif  // RAGTIME_ENGINE_OPERATORS_AXES_H_

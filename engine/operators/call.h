@@ -1,5 +1,5 @@
-#ifndef ENGINE_OPERATORS_CALL_H_
-#define ENGINE_OPERATORS_CALL_H_
+#ifndef RAGTIME_ENGINE_OPERATORS_CALL_H_
+#define RAGTIME_ENGINE_OPERATORS_CALL_H_
 
 #include <memory>
 
@@ -54,4 +54,4 @@ class Call : public Workspace {
 
 }  // namespace ragtime
 
-#endif  // ENGINE_OPERATORS_CALL_H_
+#endif  // RAGTIME_ENGINE_OPERATORS_CALL_H_

@@ -2,8 +2,8 @@
 //   template Factory Make<Gather>;
 // which the table in registry.cc refers to.
 
-#ifndef ENGINE_OPERATORS_DEFINE_H_
-#define ENGINE_OPERATORS_DEFINE_H_
+#ifndef RAGTIME_ENGINE_OPERATORS_DEFINE_H_
+#define RAGTIME_ENGINE_OPERATORS_DEFINE_H_
 
 #include <memory>
 #include <type_traits>
@@ -35,4 +35,4 @@ inline absl::Status Unranked(absl::Span<Fact> out) {
 
 }  // namespace ragtime::ops
 
-#endif  // ENGINE_OPERATORS_DEFINE_H_
+#endif  // RAGTIME_ENGINE_OPERATORS_DEFINE_H_

@@ -1,7 +1,7 @@
 // What operators share that work position by position, on inputs that broadcast.
 
-#ifndef ENGINE_OPERATORS_ELEMENTWISE_H_
-#define ENGINE_OPERATORS_ELEMENTWISE_H_
+#ifndef RAGTIME_ENGINE_OPERATORS_ELEMENTWISE_H_
+#define RAGTIME_ENGINE_OPERATORS_ELEMENTWISE_H_
 
 #include <initializer_list>
 
@@ -49,4 +49,4 @@ class Elementwise : public Operator {
 
 }  // namespace ragtime::ops
 
-#endif  // ENGINE_OPERATORS_ELEMENTWISE_H_
+#endif  // RAGTIME_ENGINE_OPERATORS_ELEMENTWISE_H_

@@ -1,7 +1,7 @@
 // Applying one operator outside a run: to what is known at load, or to constants.
 
-#ifndef ENGINE_OPERATORS_EVALUATE_H_
-#define ENGINE_OPERATORS_EVALUATE_H_
+#ifndef RAGTIME_ENGINE_OPERATORS_EVALUATE_H_
+#define RAGTIME_ENGINE_OPERATORS_EVALUATE_H_
 
 #include <vector>
 
@@ -30,4 +30,4 @@ std::optional<Tensor> TensorFromContents(const Fact& fact);
 
 }  // namespace ragtime
 
-#endif  // ENGINE_OPERATORS_EVALUATE_H_
+#endif  // RAGTIME_ENGINE_OPERATORS_EVALUATE_H_

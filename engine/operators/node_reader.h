@@ -1,5 +1,5 @@
-#ifndef ENGINE_OPERATORS_NODE_READER_H_
-#define ENGINE_OPERATORS_NODE_READER_H_
+#ifndef RAGTIME_ENGINE_OPERATORS_NODE_READER_H_
+#define RAGTIME_ENGINE_OPERATORS_NODE_READER_H_
 
 #include <optional>
 #include <string>
@@ -88,4 +88,4 @@ class NodeReader {
 
 }  // namespace ragtime
 
-#endif  // ENGINE_OPERATORS_NODE_READER_H_
+#endif  // RAGTIME_ENGINE_OPERATORS_NODE_READER_H_

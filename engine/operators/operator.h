@@ -1,8 +1,8 @@
 // What every operator implements. An operator sees plain tensors, one item's at a time, and knows
 // nothing of layouts.
 
-#ifndef ENGINE_OPERATORS_OPERATOR_H_
-#define ENGINE_OPERATORS_OPERATOR_H_
+#ifndef RAGTIME_ENGINE_OPERATORS_OPERATOR_H_
+#define RAGTIME_ENGINE_OPERATORS_OPERATOR_H_
 
 #include <optional>
 #include <string_view>
@@ -79,4 +79,4 @@ class Operator {
 
 }  // namespace ragtime
 
-#endif  // ENGINE_OPERATORS_OPERATOR_H_
+#endif  // RAGTIME_ENGINE_OPERATORS_OPERATOR_H_

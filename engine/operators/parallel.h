@@ -1,5 +1,5 @@
-#ifndef ENGINE_OPERATORS_PARALLEL_H_
-#define ENGINE_OPERATORS_PARALLEL_H_
+#ifndef RAGTIME_ENGINE_OPERATORS_PARALLEL_H_
+#define RAGTIME_ENGINE_OPERATORS_PARALLEL_H_
 
 #include <algorithm>
 #include <cstdint>
@@ -50,4 +50,4 @@ class Parallel {
 
 }  // namespace ragtime
 
-#endif  // ENGINE_OPERATORS_PARALLEL_H_
+#endif  // RAGTIME_ENGINE_OPERATORS_PARALLEL_H_

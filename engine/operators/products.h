@@ -1,7 +1,7 @@
 // What the operators that multiply matrices share.
 
-#ifndef ENGINE_OPERATORS_PRODUCTS_H_
-#define ENGINE_OPERATORS_PRODUCTS_H_
+#ifndef RAGTIME_ENGINE_OPERATORS_PRODUCTS_H_
+#define RAGTIME_ENGINE_OPERATORS_PRODUCTS_H_
 
 #include "absl/status/statusor.h"
 #include "engine/graph/dim.h"
@@ -40,4 +40,4 @@ void MultiplyInParallel(kernels::Matrix<const T> a, kernels::Matrix<const T> b,
 
 }  // namespace ragtime::ops
 
-#endif  // ENGINE_OPERATORS_PRODUCTS_H_
+#endif  // RAGTIME_ENGINE_OPERATORS_PRODUCTS_H_

@@ -1,7 +1,7 @@
 // Which operators exist, and the making of one for a node.
 
-#ifndef ENGINE_OPERATORS_REGISTRY_H_
-#define ENGINE_OPERATORS_REGISTRY_H_
+#ifndef RAGTIME_ENGINE_OPERATORS_REGISTRY_H_
+#define RAGTIME_ENGINE_OPERATORS_REGISTRY_H_
 
 #include <map>
 #include <memory>
@@ -26,4 +26,4 @@ absl::StatusOr<std::unique_ptr<Operator>> MakeOperator(const Graph& graph, const
 
 }  // namespace ragtime
 
-#endif  // ENGINE_OPERATORS_REGISTRY_H_
+#endif  // RAGTIME_ENGINE_OPERATORS_REGISTRY_H_

@@ -1,5 +1,5 @@
-#ifndef ENGINE_OPERATORS_TARGET_H_
-#define ENGINE_OPERATORS_TARGET_H_
+#ifndef RAGTIME_ENGINE_OPERATORS_TARGET_H_
+#define RAGTIME_ENGINE_OPERATORS_TARGET_H_
 
 #include <memory>
 #include <optional>
@@ -42,4 +42,4 @@ std::string ListDevices();
 
 }  // namespace ragtime
 
-#endif  // ENGINE_OPERATORS_TARGET_H_
+#endif  // RAGTIME_ENGINE_OPERATORS_TARGET_H_

@@ -1,5 +1,5 @@
-#ifndef ENGINE_OPERATORS_WEIGHT_STORE_H_
-#define ENGINE_OPERATORS_WEIGHT_STORE_H_
+#ifndef RAGTIME_ENGINE_OPERATORS_WEIGHT_STORE_H_
+#define RAGTIME_ENGINE_OPERATORS_WEIGHT_STORE_H_
 
 #include <map>
 #include <string>
@@ -37,4 +37,4 @@ class WeightStore {
 
 }  // namespace ragtime
 
-#endif  // ENGINE_OPERATORS_WEIGHT_STORE_H_
+#endif  // RAGTIME_ENGINE_OPERATORS_WEIGHT_STORE_H_

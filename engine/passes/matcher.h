@@ -1,5 +1,5 @@
-#ifndef ENGINE_PASSES_MATCHER_H_
-#define ENGINE_PASSES_MATCHER_H_
+#ifndef RAGTIME_ENGINE_PASSES_MATCHER_H_
+#define RAGTIME_ENGINE_PASSES_MATCHER_H_
 
 #include <optional>
 #include <string_view>
@@ -53,10 +53,8 @@ class Matcher {
 
 // Elementwise operators. The first kind's other inputs are scalars.
 inline constexpr std::string_view kOfFirstInput =
-    "Abs Cast Ceil Celu Clip Elu Erf Exp Floor Mish Round Selu Softplus Softsign "
-    "Gelu HardSigmoid HardSwish LeakyRelu Log Neg Not Reciprocal Relu "
-    "Sigmoid "
-    "Sign Sqrt Swish Tanh";
+    "Abs Cast Ceil Celu Clip Elu Erf Exp Floor Gelu HardSigmoid HardSwish LeakyRelu Log Mish Neg "
+    "Not Reciprocal Relu Round Selu Sigmoid Sign Softplus Softsign Sqrt Swish Tanh";
 inline constexpr std::string_view kBroadcasting =
     "Add Div Greater GreaterOrEqual Less LessOrEqual Max Min Mul PRelu Pow Sub Where";
 
@@ -76,4 +74,4 @@ void WrapInTransposes(Graph& graph, const std::vector<size_t>& places);
 
 }  // namespace ragtime
 
-#endif  // ENGINE_PASSES_MATCHER_H_
+#endif  // RAGTIME_ENGINE_PASSES_MATCHER_H_

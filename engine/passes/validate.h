@@ -1,7 +1,7 @@
 // Checking a graph, and inferring what can be known about its values.
 
-#ifndef ENGINE_PASSES_VALIDATE_H_
-#define ENGINE_PASSES_VALIDATE_H_
+#ifndef RAGTIME_ENGINE_PASSES_VALIDATE_H_
+#define RAGTIME_ENGINE_PASSES_VALIDATE_H_
 
 #include <memory>
 
@@ -42,4 +42,4 @@ class Validator {
 
 }  // namespace ragtime
 
-#endif  // ENGINE_PASSES_VALIDATE_H_
+#endif  // RAGTIME_ENGINE_PASSES_VALIDATE_H_

@@ -1,5 +1,5 @@
-#ifndef ENGINE_SCHEDULER_CORES_H_
-#define ENGINE_SCHEDULER_CORES_H_
+#ifndef RAGTIME_ENGINE_SCHEDULER_CORES_H_
+#define RAGTIME_ENGINE_SCHEDULER_CORES_H_
 
 #include <filesystem>
 
@@ -11,4 +11,4 @@ int UsableCores(const std::filesystem::path& root = "/");
 
 }  // namespace ragtime
 
-#endif  // ENGINE_SCHEDULER_CORES_H_
+#endif  // RAGTIME_ENGINE_SCHEDULER_CORES_H_

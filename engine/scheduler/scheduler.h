@@ -1,5 +1,5 @@
-#ifndef ENGINE_SCHEDULER_SCHEDULER_H_
-#define ENGINE_SCHEDULER_SCHEDULER_H_
+#ifndef RAGTIME_ENGINE_SCHEDULER_SCHEDULER_H_
+#define RAGTIME_ENGINE_SCHEDULER_SCHEDULER_H_
 
 #include <chrono>
 #include <functional>
@@ -49,4 +49,4 @@ class Scheduler {
 
 }  // namespace ragtime
 
-#endif  // ENGINE_SCHEDULER_SCHEDULER_H_
+#endif  // RAGTIME_ENGINE_SCHEDULER_SCHEDULER_H_

@@ -1,5 +1,5 @@
-#ifndef ENGINE_SCHEDULER_TEAM_H_
-#define ENGINE_SCHEDULER_TEAM_H_
+#ifndef RAGTIME_ENGINE_SCHEDULER_TEAM_H_
+#define RAGTIME_ENGINE_SCHEDULER_TEAM_H_
 
 #include <atomic>
 #include <functional>
@@ -72,4 +72,4 @@ class alignas(Buffer::kAlignment) Team::Worker : public Parallel {
 
 }  // namespace ragtime
 
-#endif  // ENGINE_SCHEDULER_TEAM_H_
+#endif  // RAGTIME_ENGINE_SCHEDULER_TEAM_H_

@@ -1,5 +1,5 @@
-#ifndef ENGINE_TENSOR_ARENA_H_
-#define ENGINE_TENSOR_ARENA_H_
+#ifndef RAGTIME_ENGINE_TENSOR_ARENA_H_
+#define RAGTIME_ENGINE_TENSOR_ARENA_H_
 
 #include <cstdint>
 #include <memory>
@@ -31,4 +31,4 @@ class Arena final : public Allocator {
 
 }  // namespace ragtime
 
-#endif  // ENGINE_TENSOR_ARENA_H_
+#endif  // RAGTIME_ENGINE_TENSOR_ARENA_H_

@@ -1,7 +1,7 @@
 // Accounting for the memory that one request's tensors take.
 
-#ifndef ENGINE_TENSOR_BUDGET_H_
-#define ENGINE_TENSOR_BUDGET_H_
+#ifndef RAGTIME_ENGINE_TENSOR_BUDGET_H_
+#define RAGTIME_ENGINE_TENSOR_BUDGET_H_
 
 #include <atomic>
 #include <cstdint>
@@ -52,4 +52,4 @@ class Charge {
 
 }  // namespace ragtime
 
-#endif  // ENGINE_TENSOR_BUDGET_H_
+#endif  // RAGTIME_ENGINE_TENSOR_BUDGET_H_

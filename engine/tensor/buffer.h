@@ -1,5 +1,5 @@
-#ifndef ENGINE_TENSOR_BUFFER_H_
-#define ENGINE_TENSOR_BUFFER_H_
+#ifndef RAGTIME_ENGINE_TENSOR_BUFFER_H_
+#define RAGTIME_ENGINE_TENSOR_BUFFER_H_
 
 #include <cstddef>
 #include <memory>
@@ -47,4 +47,4 @@ class Allocator {
 
 }  // namespace ragtime
 
-#endif  // ENGINE_TENSOR_BUFFER_H_
+#endif  // RAGTIME_ENGINE_TENSOR_BUFFER_H_

@@ -1,7 +1,7 @@
 // Element types.
 
-#ifndef ENGINE_TENSOR_DTYPE_H_
-#define ENGINE_TENSOR_DTYPE_H_
+#ifndef RAGTIME_ENGINE_TENSOR_DTYPE_H_
+#define RAGTIME_ENGINE_TENSOR_DTYPE_H_
 
 #include <cmath>
 #include <cstdint>
@@ -116,4 +116,4 @@ using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
 
 }  // namespace ragtime
 
-#endif  // ENGINE_TENSOR_DTYPE_H_
+#endif  // RAGTIME_ENGINE_TENSOR_DTYPE_H_

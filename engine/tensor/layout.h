@@ -1,7 +1,7 @@
 // Minibatch layouts, and the ragged values that follow them.
 
-#ifndef ENGINE_TENSOR_LAYOUT_H_
-#define ENGINE_TENSOR_LAYOUT_H_
+#ifndef RAGTIME_ENGINE_TENSOR_LAYOUT_H_
+#define RAGTIME_ENGINE_TENSOR_LAYOUT_H_
 
 #include <memory>
 #include <string>
@@ -62,4 +62,4 @@ Ragged Pack(Layout& layout, const Ragged& scattered, Arena& arena);
 
 }  // namespace ragtime
 
-#endif  // ENGINE_TENSOR_LAYOUT_H_
+#endif  // RAGTIME_ENGINE_TENSOR_LAYOUT_H_

@@ -1,8 +1,8 @@
 // Turns items of different shapes into one padded tensor and a mask: the only place where padding
 // exists.
 
-#ifndef ENGINE_TENSOR_PADDING_H_
-#define ENGINE_TENSOR_PADDING_H_
+#ifndef RAGTIME_ENGINE_TENSOR_PADDING_H_
+#define RAGTIME_ENGINE_TENSOR_PADDING_H_
 
 #include <cstddef>
 
@@ -33,4 +33,4 @@ absl::Status CheckLengths(const Tensor& lengths, int64_t steps);
 
 }  // namespace ragtime
 
-#endif  // ENGINE_TENSOR_PADDING_H_
+#endif  // RAGTIME_ENGINE_TENSOR_PADDING_H_

@@ -1,5 +1,5 @@
-#ifndef ENGINE_TENSOR_SHAPE_H_
-#define ENGINE_TENSOR_SHAPE_H_
+#ifndef RAGTIME_ENGINE_TENSOR_SHAPE_H_
+#define RAGTIME_ENGINE_TENSOR_SHAPE_H_
 
 #include <cstdint>
 #include <limits>
@@ -34,4 +34,4 @@ std::string ToString(Ints shape);
 
 }  // namespace ragtime
 
-#endif  // ENGINE_TENSOR_SHAPE_H_
+#endif  // RAGTIME_ENGINE_TENSOR_SHAPE_H_

@@ -1,7 +1,7 @@
 // Walking through tensors in any order. Broadcasts, transposes, slices and padding are all this.
 
-#ifndef ENGINE_TENSOR_STRIDES_H_
-#define ENGINE_TENSOR_STRIDES_H_
+#ifndef RAGTIME_ENGINE_TENSOR_STRIDES_H_
+#define RAGTIME_ENGINE_TENSOR_STRIDES_H_
 
 #include <array>
 #include <cstddef>
@@ -61,4 +61,4 @@ void CopyBroadcast(const Tensor& from, Tensor& to);
 
 }  // namespace ragtime
 
-#endif  // ENGINE_TENSOR_STRIDES_H_
+#endif  // RAGTIME_ENGINE_TENSOR_STRIDES_H_

@@ -1,5 +1,5 @@
-#ifndef ENGINE_TENSOR_TENSOR_H_
-#define ENGINE_TENSOR_TENSOR_H_
+#ifndef RAGTIME_ENGINE_TENSOR_TENSOR_H_
+#define RAGTIME_ENGINE_TENSOR_TENSOR_H_
 
 #include <cstddef>
 #include <memory>
@@ -81,4 +81,4 @@ bool operator==(const Tensor& a, const Tensor& b);
 
 }  // namespace ragtime
 
-#endif  // ENGINE_TENSOR_TENSOR_H_
+#endif  // RAGTIME_ENGINE_TENSOR_TENSOR_H_

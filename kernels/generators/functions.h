@@ -4,8 +4,8 @@
 // no value is NaN. So NaN is told by its bits, and steps whose order matters are strict_float.
 // The coefficients are minimax fits of the relative error, lowest power first.
 
-#ifndef KERNELS_GENERATORS_FUNCTIONS_H_
-#define KERNELS_GENERATORS_FUNCTIONS_H_
+#ifndef RAGTIME_KERNELS_GENERATORS_FUNCTIONS_H_
+#define RAGTIME_KERNELS_GENERATORS_FUNCTIONS_H_
 
 #include <cmath>
 #include <numbers>
@@ -132,4 +132,4 @@ inline Expr Combined(const Expr& function, const Expr& a, const Expr& b) {
 
 }  // namespace ragtime::kernels
 
-#endif  // KERNELS_GENERATORS_FUNCTIONS_H_
+#endif  // RAGTIME_KERNELS_GENERATORS_FUNCTIONS_H_

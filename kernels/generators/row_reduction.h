@@ -1,7 +1,7 @@
 // Reduces each row of a matrix to one number, in an order that depends only on the row's length.
 
-#ifndef KERNELS_GENERATORS_ROW_REDUCTION_H_
-#define KERNELS_GENERATORS_ROW_REDUCTION_H_
+#ifndef RAGTIME_KERNELS_GENERATORS_ROW_REDUCTION_H_
+#define RAGTIME_KERNELS_GENERATORS_ROW_REDUCTION_H_
 
 #include <functional>
 
@@ -64,4 +64,4 @@ class RowReduction {
 
 }  // namespace ragtime::kernels
 
-#endif  // KERNELS_GENERATORS_ROW_REDUCTION_H_
+#endif  // RAGTIME_KERNELS_GENERATORS_ROW_REDUCTION_H_

@@ -1,7 +1,7 @@
 // What the generators' schedules share.
 
-#ifndef KERNELS_GENERATORS_SCHEDULE_H_
-#define KERNELS_GENERATORS_SCHEDULE_H_
+#ifndef RAGTIME_KERNELS_GENERATORS_SCHEDULE_H_
+#define RAGTIME_KERNELS_GENERATORS_SCHEDULE_H_
 
 #include "Halide.h"
 #include "kernels/tiling.h"
@@ -44,4 +44,4 @@ inline Halide::Expr After(const Halide::Expr& effect, const Halide::Expr& value)
 
 }  // namespace ragtime::kernels
 
-#endif  // KERNELS_GENERATORS_SCHEDULE_H_
+#endif  // RAGTIME_KERNELS_GENERATORS_SCHEDULE_H_

@@ -1,7 +1,7 @@
 // Runs a suite on each instruction set of the host, and holds the references that suites share.
 
-#ifndef TESTS_KERNELS_KERNEL_TEST_H_
-#define TESTS_KERNELS_KERNEL_TEST_H_
+#ifndef RAGTIME_TESTS_KERNELS_KERNEL_TEST_H_
+#define RAGTIME_TESTS_KERNELS_KERNEL_TEST_H_
 
 #include <gtest/gtest.h>
 
@@ -104,4 +104,4 @@ inline std::vector<double> ReferenceSoftmax(std::vector<double> row) {
 
 }  // namespace ragtime::kernels
 
-#endif  // TESTS_KERNELS_KERNEL_TEST_H_
+#endif  // RAGTIME_TESTS_KERNELS_KERNEL_TEST_H_
