@@ -12,17 +12,6 @@
 namespace ragtime {
 namespace {
 
-int64_t ConstantBytes(const Graph& graph) {
-  std::set<const Tensor*> counted;
-  int64_t bytes = 0;
-  for (const Value& value : graph.values) {
-    if (value.constant && counted.insert(value.constant.get()).second) {
-      bytes += value.constant->byte_size();
-    }
-  }
-  return bytes;
-}
-
 // For each node, the graph's inputs that reach it, unless there are too many to be a useful hint.
 std::vector<std::string> NameSources(const Graph& graph) {
   constexpr size_t kMostSources = 3;
@@ -74,7 +63,7 @@ absl::StatusOr<Plan> Plan::Build(Graph graph, const Target& target) {
   for (const Graph::Input& input : graph.inputs) plan.inputs_.push_back(input.value);
   for (const Graph::Output& output : graph.outputs) plan.outputs_.push_back(output.value);
   RAGTIME_RETURN_IF_ERROR(plan.AddSteps(graph));
-  plan.weight_bytes_ += ConstantBytes(graph);
+  plan.weight_bytes_ += graph.ConstantBytes();
   plan.values_ = std::move(graph.values);
   plan.FixLifetimes();
   return plan;
@@ -90,7 +79,7 @@ absl::Status Plan::AddSteps(Graph& graph) {
   }
 
   // Packing pads a little. Space that stays untouched costs nothing.
-  WeightStore store(ConstantBytes(graph) * 9 / 8);
+  WeightStore store(graph.ConstantBytes() * 9 / 8);
   std::vector<std::string> sources = NameSources(graph);
   for (const Node& node : graph.nodes) {
     Step step = {.op = node.op,

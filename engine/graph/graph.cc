@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "absl/strings/str_split.h"
 
@@ -43,6 +44,22 @@ FactList Graph::InputFacts(const Node& node) const {
   FactList facts;
   for (const ValueId id : node.inputs) facts.push_back(id == kNoValue ? Fact() : fact(id));
   return facts;
+}
+
+int64_t Graph::ConstantBytes() const {
+  std::set<const Tensor*> counted;
+  int64_t bytes = 0;
+  for (const Value& value : values) {
+    if (value.constant && counted.insert(value.constant.get()).second)
+      bytes += value.constant->byte_size();
+  }
+  for (const Node& node : nodes) {
+    for (const auto& [name, attribute] : node.attributes) {
+      if (const auto* inner = std::get_if<std::shared_ptr<const Graph>>(&attribute))
+        bytes += (*inner)->ConstantBytes();
+    }
+  }
+  return bytes;
 }
 
 }  // namespace ragtime

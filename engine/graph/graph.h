@@ -1,7 +1,7 @@
 // A model in portable form: what the importer makes, the passes rewrite, and a plan is built from.
 
-#ifndef ENGINE_GRAPH_GRAPH_H_
-#define ENGINE_GRAPH_GRAPH_H_
+#ifndef RAGTIME_ENGINE_GRAPH_GRAPH_H_
+#define RAGTIME_ENGINE_GRAPH_GRAPH_H_
 
 #include <map>
 #include <memory>
@@ -87,6 +87,8 @@ struct Graph {
   ValueId AddConstant(std::string name, Tensor tensor);
   const Fact& fact(ValueId id) const { return values[id].fact; }
   FactList InputFacts(const Node& node) const;
+  // With those of the subgraphs that have no plan yet.
+  int64_t ConstantBytes() const;
 
   std::vector<Value> values;
   std::vector<Node> nodes;  // Each comes after those that it reads from.
@@ -97,4 +99,4 @@ struct Graph {
 
 }  // namespace ragtime
 
-#endif  // ENGINE_GRAPH_GRAPH_H_
+#endif  // RAGTIME_ENGINE_GRAPH_GRAPH_H_

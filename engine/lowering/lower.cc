@@ -45,7 +45,7 @@ void CollectMissing(const Graph& graph, const Target& target, std::set<std::stri
 
 class Lowerer {
  public:
-  Lowerer(Graph& graph, const Target& target, bool rewrite)
+  Lowerer(Graph& graph, const Target& target, Rewriter rewrite)
       : graph_(graph), target_(target), rewrite_(rewrite), validator_(graph, target) {}
 
   // A half has a twin in FP32. Nodes read and make twins, so results are rounded only where the
@@ -128,7 +128,7 @@ class Lowerer {
     }
     RAGTIME_RETURN_IF_ERROR(PlanSubgraphs(graph_, node, [&](Graph inner) -> absl::StatusOr<Plan> {
       RAGTIME_RETURN_IF_ERROR(Lower(inner, target_, rewrite_));
-      if (rewrite_) RAGTIME_RETURN_IF_ERROR(Rewrite(inner, target_));
+      RAGTIME_RETURN_IF_ERROR(rewrite_(inner));
       return Plan::Build(std::move(inner), target_);
     }));
     return Keep(std::move(node));
@@ -140,7 +140,7 @@ class Lowerer {
 
   Graph& graph_;
   const Target& target_;
-  const bool rewrite_;
+  const Rewriter rewrite_;
   bool expanded_ = false;
   Validator validator_;
   std::map<ValueId, ValueId> twins_;
@@ -148,7 +148,7 @@ class Lowerer {
 
 }  // namespace
 
-absl::Status Lower(Graph& graph, const Target& target, bool rewrite) {
+absl::Status Lower(Graph& graph, const Target& target, Rewriter rewrite) {
   std::set<std::string> missing;
   CollectMissing(graph, target, missing);
   if (!missing.empty())

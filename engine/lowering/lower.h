@@ -6,16 +6,19 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "engine/graph/graph.h"
 #include "engine/operators/target.h"
 
 namespace ragtime {
 
+using Rewriter = absl::FunctionRef<absl::Status(Graph&)>;
+
 // Expands the operators that are defined by others, has nodes compute on halves in FP32, and plans
-// the subgraphs, with or without rewriting them. Fails with UNIMPLEMENTED, naming every operator
+// the subgraphs, after passing each to `rewrite`. Fails with UNIMPLEMENTED, naming every operator
 // that Ragtime lacks. The graph is valid afterwards.
-absl::Status Lower(Graph& graph, const Target& target, bool rewrite);
+absl::Status Lower(Graph& graph, const Target& target, Rewriter rewrite);
 
 // The operators that it expands.
 std::vector<std::string_view> LoweredOperators();

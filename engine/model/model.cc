@@ -28,6 +28,10 @@ absl::StatusOr<Target> ChooseDevice(Target target, const Settings& settings) {
   return target;
 }
 
+// Enough to widen bytes to floats, and to move those about three times. Without a bound, a few
+// nodes that each double a constant would take all memory.
+int64_t FoldingAllowance(const Graph& graph) { return (256 << 20) + 16 * graph.ConstantBytes(); }
+
 // As many rows as keep the widest value in L2, within bounds, unless an operator needs more.
 int64_t ChooseBudget(const Plan& plan) {
   int64_t widest = 1;
@@ -55,14 +59,13 @@ absl::StatusOr<std::shared_ptr<const Model>> Model::Load(const std::filesystem::
 absl::StatusOr<std::shared_ptr<const Model>> Model::FromGraph(Graph graph, const Settings& settings,
                                                               const Target& host) {
   RAGTIME_ASSIGN_OR_RETURN(const Target target, ChooseDevice(host, settings));
-  RAGTIME_RETURN_IF_ERROR(Lower(graph, host, settings.rewrite));
-  if (settings.rewrite) RAGTIME_RETURN_IF_ERROR(Rewrite(graph, host));
-  if (target.precision == DType::kBfloat16) UseBfloats(graph);
-  if (target.device != nullptr) RAGTIME_RETURN_IF_ERROR(Place(graph, target));
-  if (settings.rewrite) {
-    FuseInvertedResiduals(graph);
-    UseWinograd(graph);
-  }
+  int64_t allowance = FoldingAllowance(graph);
+  const auto rewrite = [&](Graph& each) {
+    return settings.rewrite ? Rewrite(each, host, allowance) : absl::OkStatus();
+  };
+  RAGTIME_RETURN_IF_ERROR(Lower(graph, host, rewrite));
+  RAGTIME_RETURN_IF_ERROR(rewrite(graph));
+  RAGTIME_RETURN_IF_ERROR(Specialize(graph, target, settings.rewrite));
   const Declarations declared(graph);
   RAGTIME_ASSIGN_OR_RETURN(Plan plan, Plan::Build(std::move(graph), target));
   RAGTIME_ASSIGN_OR_RETURN(Signature signature, TraceSignature(declared, plan, settings));

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "base/status.h"
 #include "engine/operators/evaluate.h"
 #include "engine/passes/passes.h"
@@ -10,7 +12,8 @@ constexpr int64_t kMostGrowth = 4;
 constexpr int64_t kAlwaysAffordableBytes = 4 << 20;
 
 // The node's outputs, or none if they have to wait for a request.
-absl::StatusOr<std::vector<Tensor>> Fold(const Graph& graph, const Node& node, const Operator& op) {
+absl::StatusOr<std::vector<Tensor>> Fold(const Graph& graph, const Node& node, const Operator& op,
+                                         int64_t allowance) {
   std::vector<Tensor> outputs;
   // A constant has no layout, and UnpackSequence needs its input to keep one.
   if (graph.fact(node.outputs[0]).layout >= kFirstNested || !node.IsPure()) return outputs;
@@ -24,14 +27,16 @@ absl::StatusOr<std::vector<Tensor>> Fold(const Graph& graph, const Node& node, c
     inputs.push_back(input.tensor);
     if (input.known()) most_bytes += kMostGrowth * input.tensor->byte_size();
   }
-  auto result = Evaluate(op, inputs, static_cast<int>(node.outputs.size()), most_bytes);
+  auto result =
+      Evaluate(op, inputs, static_cast<int>(node.outputs.size()), std::min(most_bytes, allowance));
   return absl::IsResourceExhausted(result.status()) ? outputs : result;
 }
 
 }  // namespace
 
 // Validates as it goes, since each new constant tells more about the shapes after it.
-absl::Status FoldConstants(Graph& graph, const Target& target, Folding folding) {
+absl::Status FoldConstants(Graph& graph, const Target& target, Folding folding,
+                           int64_t& allowance) {
   Validator validator(graph, target);
   std::vector<Node> kept;
   for (Node& node : graph.nodes) {
@@ -47,8 +52,9 @@ absl::Status FoldConstants(Graph& graph, const Target& target, Folding folding) 
       continue;
     }
     RAGTIME_ASSIGN_OR_RETURN(std::vector<Tensor> outputs,
-                             Within(node.Label(), Fold(graph, node, *op)));
+                             Within(node.Label(), Fold(graph, node, *op, allowance)));
     for (size_t i = 0; i < outputs.size(); ++i) {
+      if (!op->Aliases()) allowance -= outputs[i].byte_size();
       graph.values[node.outputs[i]].SetConstant(std::move(outputs[i]));
     }
     if (outputs.empty()) kept.push_back(std::move(node));

@@ -4,14 +4,13 @@
 #include <functional>
 
 #include "base/status.h"
-#include "engine/operators/fused.h"
 #include "engine/passes/validate.h"
 
 namespace ragtime {
 
-absl::Status Rewrite(Graph& graph, const Target& target) {
+absl::Status Rewrite(Graph& graph, const Target& target, int64_t& allowance) {
   const auto run = [&](Folding folding, std::initializer_list<std::function<void(Graph&)>> passes) {
-    RAGTIME_RETURN_IF_ERROR(FoldConstants(graph, target, folding));
+    RAGTIME_RETURN_IF_ERROR(FoldConstants(graph, target, folding, allowance));
     for (const auto& pass : passes) {
       pass(graph);
       DropDead(graph);
@@ -36,15 +35,13 @@ absl::Status Rewrite(Graph& graph, const Target& target) {
               FuseProducts, on_target(FuseQuantize), DropIdentities, MergeDuplicates});
 }
 
-void UseBfloats(Graph& graph) {
-  for (Node& node : graph.nodes) {
-    if (node.op == ops::kLinear) node.op = "ragtime.BfloatLinear";
-    if (node.op != ops::kConv) continue;
-    // A word holds two channels, so depthwise filters have nothing to gain.
-    const Fact& weights = graph.fact(node.inputs[ops::kWeights]);
-    if (weights.known() && weights.rank() > 1 && weights.shape[1] != 1)
-      node.op = "ragtime.BfloatConv";
-  }
+absl::Status Specialize(Graph& graph, const Target& target, bool rewrite) {
+  if (target.precision == DType::kBfloat16) UseBfloats(graph);
+  if (target.device != nullptr) RAGTIME_RETURN_IF_ERROR(Place(graph, target));
+  if (!rewrite) return absl::OkStatus();
+  FuseInvertedResiduals(graph);
+  UseWinograd(graph);
+  return absl::OkStatus();
 }
 
 }  // namespace ragtime

@@ -1,8 +1,8 @@
 // The rewrites. Each takes a validated graph and leaves one that computes the same. A pass that
 // fuses replaces the last node of its pattern, and leaves the rest for DropDead.
 
-#ifndef ENGINE_PASSES_PASSES_H_
-#define ENGINE_PASSES_PASSES_H_
+#ifndef RAGTIME_ENGINE_PASSES_PASSES_H_
+#define RAGTIME_ENGINE_PASSES_PASSES_H_
 
 #include "absl/status/status.h"
 #include "engine/graph/graph.h"
@@ -10,13 +10,19 @@
 
 namespace ragtime {
 
-// Runs all the passes. The facts are up to date afterwards.
-absl::Status Rewrite(Graph& graph, const Target& target);
+// Runs the passes that suit any device. The facts are up to date afterwards. The constants that it
+// computes are paid from `allowance`, in bytes, which a model's subgraphs share.
+absl::Status Rewrite(Graph& graph, const Target& target, int64_t& allowance);
+
+// Runs the last four below: those for the target's precision and device and then, if `rewrite`,
+// those for the nodes that stay on the CPU.
+absl::Status Specialize(Graph& graph, const Target& target, bool rewrite);
 
 enum class Folding { kAll, kKeepQuantized };
 
-// Computes what depends on no request, unless the result is much larger than its inputs.
-absl::Status FoldConstants(Graph& graph, const Target& target, Folding folding);
+// Computes what depends on no request, unless the result is much larger than its inputs, or than
+// what is left of the allowance.
+absl::Status FoldConstants(Graph& graph, const Target& target, Folding folding, int64_t& allowance);
 
 // Bypasses Identity and Dropout, and the casts, reshapes, transposes and pools that change nothing.
 void DropIdentities(Graph& graph);
@@ -70,16 +76,15 @@ void FoldThresholds(Graph& graph, const Target& target);
 // Has fused products round their factors to BF16. Unlike the others, this changes results.
 void UseBfloats(Graph& graph);
 
+// Moves the nodes that suit the target's device there, with the copies that they need.
+absl::Status Place(Graph& graph, const Target& target);
+
 // Makes one node of a depthwise convolution on the CPU and the small products around it.
 void FuseInvertedResiduals(Graph& graph);
 
 // Has the CPU's 3x3 convolutions take fewer products, where that pays. It changes their rounding.
 void UseWinograd(Graph& graph);
 
-// Moves the nodes that suit the target's device there, with the copies that they need. It comes
-// last.
-absl::Status Place(Graph& graph, const Target& target);
-
 }  // namespace ragtime
 
-#endif  // ENGINE_PASSES_PASSES_H_
+#endif  // RAGTIME_ENGINE_PASSES_PASSES_H_

@@ -48,8 +48,8 @@ def self_attention(g, x, mask):
     return dense(g, mixed, WIDTH, WIDTH)
 
 
-def bert(opset=11):
-    """Two layers, spelled as exporters spell them at this opset."""
+def bert(opset=11, layers=2):
+    """Spelled as exporters spell them at this opset."""
     g = Graph(opset)
     ids, mask, types = (
         g.input(name, "int64", TOKENS) for name in ("input_ids", "attention_mask", "token_type_ids")
@@ -63,7 +63,7 @@ def bert(opset=11):
         mask = g.Mul(g.Sub(1.0, mask), float(np.finfo(np.float32).min))
     else:
         mask = g.Where(g.Cast(g.Unsqueeze(mask, [1, 2]), to=TensorProto.BOOL), 0.0, -math.inf)
-    for _ in range(2):
+    for _ in range(layers):
         x = layer_norm(g, g.Add(self_attention(g, x, mask), x))
         hidden = gelu(g, dense(g, x, WIDTH, 2 * WIDTH))
         x = layer_norm(g, g.Add(dense(g, hidden, 2 * WIDTH, WIDTH), x))
@@ -130,6 +130,15 @@ def late_lookup():
 def expander():
     g = Graph()
     return g.output("y", g.Expand(1.0, g.Reshape(g.input("shape", "int64", TOKENS), [-1])))
+
+
+def doubler():
+    """A file of two kilobytes, whose constants would come to 16 GB."""
+    g = Graph()
+    c = g.constant(np.ones(1, np.float64))
+    for _ in range(30):
+        c = g.Concat(c, c, axis=0)
+    return g.output("y", g.Add(g.input("x", "float64", TOKENS), g.ReduceSum(c)))
 
 
 def slow():

@@ -10,7 +10,7 @@ from ragtime_client import Client
 
 from examples.local_server import LocalServer
 from tests.e2e import models
-from tests.e2e.calls import assert_same_bits, complaint, http_get, refusal, run
+from tests.e2e.calls import assert_same_bits, complaint, http_get, planned_operators, refusal, run
 from tests.e2e.graphs import Graph
 
 EXTERNAL = {"save_as_external_data": True, "location": "weights.bin", "size_threshold": 0}
@@ -178,3 +178,14 @@ def test_bad_external_data(tmp_path, entries, words):
         weights.external_data.add(key=key, value=value.format(root=tmp_path))
     (folder / "m.onnx").write_bytes(g.model().SerializeToString())
     assert words in complaint(folder / "m.onnx")
+
+
+def test_constants_that_keep_doubling_are_left_for_a_request_to_pay_for(tmp_path):
+    path = models.doubler().save(tmp_path / "m.onnx")
+    assert planned_operators(path)["Concat"] == 6
+    with (
+        LocalServer(path, "--max-request-memory=1MB") as server,
+        Client(server.grpc) as client,
+        refusal("RESOURCE_EXHAUSTED", "Concat node"),
+    ):
+        client.predict("m", [[1]])
