@@ -14,6 +14,13 @@ constexpr int64_t kMostBytes = int64_t{1} << 50;
 
 CLI::Validator Seconds() { return CLI::Range(0.0, 1e6).description(""); }
 
+// For a flag that gives a setting's default.
+std::function<std::string(const std::string&)> AsSetting(const char* key) {
+  return [key](const std::string& value) {
+    return std::string(MessageOf(Settings::Parse({{key, value}}).status()));
+  };
+}
+
 void AddModelFlags(CLI::App& app, Options& options) {
   app.option_defaults()->group("Models");
   app.add_option("models", options.shelves.paths,
@@ -44,12 +51,10 @@ void AddModelFlags(CLI::App& app, Options& options) {
   app.add_option("--threads", options.threads, "Threads that compute, for all models together")
       ->check(CLI::Range(1, 1024));
   app.add_option("--precision", options.shelves.precision,
-                 "bf16 for products on the CPU, fp16 for storage on a device")
-      ->check(CLI::IsMember({"fp32", "bf16", "fp16"}));
+                 "fp32; bf16 for products on the CPU; fp16 for storage on a device")
+      ->check(AsSetting("precision"));
   app.add_option("--device", options.shelves.device, "Where models run: cpu, opencl or opencl:N")
-      ->check([](const std::string& device) {
-        return std::string(MessageOf(Settings::Parse({{"device", device}}).status()));
-      });
+      ->check(AsSetting("device"));
   TakeBytes(app.add_option("--max-device-memory", options.device_bytes,
                            "Of each device; by default, all"),
             kMostBytes);

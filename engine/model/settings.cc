@@ -51,7 +51,7 @@ absl::Status Apply(const std::string& key, const std::string& value, Settings& s
     if (!absl::SimpleAtob(value, &settings.rewrite))
       return Invalid("{:?} is not true or false", value);
   } else if (!absl::SimpleAtoi(value, &settings.max_rows.emplace()) || *settings.max_rows < 1) {
-    return Invalid("{:?} is not a positive number", value);
+    return Invalid("{:?} is not a positive integer", value);
   }
   return absl::OkStatus();
 }

@@ -163,7 +163,9 @@ def test_queue_policies(configured, triton_client):
         ('input { name: "x" dims: [6] reshape { shape: [2, 2] } }', "reshape it to [2, 2]"),
         ('default_model_filename: "../../other.onnx"', "not the name of a file"),
         ("version_policy { specific { versions: [7] } }", "none of the versions"),
-        ('parameters { key: "max_rows" value { string_value: "0" } }', "not a positive number"),
+        ('parameters { key: "max_rows" value { string_value: "0" } }', "not a positive integer"),
+        ('parameters { key: "max_rows" value { string_value: "1.0" } }', "not a positive integer"),
+        ("max_batch_size: 1.0", 'line 1, column 17: "Expected integer, got: 1.0"'),
         ("\nmax_batch_sise: 1", "line 2"),
     ],
 )

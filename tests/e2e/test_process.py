@@ -95,7 +95,7 @@ def test_port_in_use_stops_a_second_server(server, model_folder, port):
         ("--device=gpu", "--device"),
         ("--grpc-port=70000", "--grpc-port"),
         ("--set=double.rows=1", "the keys are"),
-        ("--set=double.max_rows=none", "not a positive number"),
+        ("--set=double.max_rows=none", "not a positive integer"),
         ("--set=other.max_rows=1", "the name of a model"),
         ("--set=double.sequence_axis:z=1", '"z", which is no input or output'),
         ("missing.onnx", '"missing.onnx" does not exist'),
