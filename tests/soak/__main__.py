@@ -1,0 +1,30 @@
+"""Serves several models to good, hurried, deaf, vanishing and mistaken clients, with reloads."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from tests.soak.run import soak
+
+MOST_GROWTH = 1.1  # Of the last quarter's median over the second's. The first warms up.
+
+parser = argparse.ArgumentParser("scripts/soak", description=__doc__)
+parser.add_argument("--minutes", type=float, default=20, help="default: 20")
+minutes = parser.parse_args().minutes
+if not minutes >= 1:
+    parser.error("--minutes must be at least 1")
+
+with tempfile.TemporaryDirectory() as folder:
+    report = soak(Path(folder), 60 * minutes)
+for (client, outcome), count in sorted(report.outcomes.items()):
+    print(f"{count:>9,}  {client}: {outcome}")
+growing = []
+for name, samples in report.held.items():
+    medians = [np.median(quarter) for quarter in np.array_split(samples, 4)]
+    print(f"{name}, by quarters: {', '.join(f'{m:.0f}' for m in medians)}; most {max(samples):.0f}")
+    if medians[3] > MOST_GROWTH * medians[1] + 1:
+        growing.append(name)
+if growing:
+    raise SystemExit(f"the server's {' and '.join(growing)} grow")

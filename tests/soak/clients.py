@@ -1,0 +1,150 @@
+"""The clients of a soak. Each function is one turn of a kind of client, and names its outcome."""
+
+import math
+import signal
+import subprocess
+import threading
+import time
+
+import grpc
+import numpy as np
+from ragtime_client import Client, RagtimeError
+from tritonclient.grpc import service_pb2, service_pb2_grpc
+
+from examples.local_server import BIN
+from tests.e2e.calls import assert_same_bits, http_get, refusal
+
+LOST = 120  # Seconds after which a reply counts as lost.
+
+
+def steady(scene, random):
+    model = scene.any_model(random)
+    scene.ask(model, random, timeout=LOST, priority=int(random.integers(3)))
+    return "answered"
+
+
+def hurried(scene, random):
+    """Its deadlines fall anywhere from before the call has left until after the usual reply."""
+    model, seed = scene.any_model(random), random.integers(2**32)
+    start = time.monotonic()
+    scene.ask(model, np.random.default_rng(seed), timeout=LOST)
+    deadline = (time.monotonic() - start) * math.exp(random.uniform(-4, 1))
+    try:
+        scene.ask(model, np.random.default_rng(seed), timeout=deadline)
+    except RagtimeError as error:
+        # The server's gRPC resets a call whose deadline it sees pass first.
+        assert error.code.name in ("DEADLINE_EXCEEDED", "CANCELLED"), error
+        return "late"
+    return "in time"
+
+
+def infer_request(model, x, name=""):
+    tensor = {"name": "x", "datatype": "FP32", "shape": [1, len(x)]}
+    return service_pb2.ModelInferRequest(
+        model_name=model, id=name, inputs=[tensor], raw_input_contents=[x.tobytes()]
+    )
+
+
+def streaming(scene, random):
+    """Every fifth request or so is bad, and gets its error in its place."""
+    sequences, answers = scene.pools["slow"]
+    chosen = random.integers(len(sequences), size=random.integers(1, 20))
+    names = random.choice(["slow", "absent"], len(chosen), p=[0.8, 0.2])
+    requests = [infer_request(n, sequences[i], str(i)) for n, i in zip(names, chosen, strict=True)]
+    stub = service_pb2_grpc.GRPCInferenceServiceStub(scene.channel)
+    replies = stub.ModelStreamInfer(iter(requests), timeout=LOST)
+    for name, index, reply in zip(names, chosen, replies, strict=True):
+        assert reply.infer_response.id == str(index)
+        if name == "absent":
+            assert reply.error_message.startswith("NOT_FOUND")
+        else:
+            assert reply.infer_response.raw_output_contents == [answers[index]["y"].tobytes()]
+    return "answered"
+
+
+def deaf(scene, random):
+    """Sends on a stream for as long as the server listens, and never reads."""
+    request = infer_request("double", np.ones(int(random.choice([10, 50_000])), np.float32))
+    gone = threading.Event()
+    # A connection of its own, whose window does not grow.
+    options = [("grpc.use_local_subchannel_pool", 1), ("grpc.http2.bdp_probe", 0)]
+    with grpc.insecure_channel(scene.server.grpc, options) as channel:
+        stub = service_pb2_grpc.GRPCInferenceServiceStub(channel)
+        call = stub.ModelStreamInfer(iter(lambda: None if gone.is_set() else request, None))
+        time.sleep(random.uniform(0, 3))
+        assert not call.done()
+        gone.set()
+    return "left"
+
+
+def vanishing(scene, random):
+    """A process with calls at every stage, which is killed, at times after it has frozen."""
+    model, length = [("double", 300_000), ("slow", 30), ("bert", 20)][random.integers(3)]
+    flags = f"--server={scene.server.grpc}", f"--length={length}", "--concurrency=8"
+    command = [BIN / "ragtime", "bench", model, *flags, f"--seconds={LOST}"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        time.sleep(random.uniform(0, 1))
+        process.send_signal(signal.SIGSTOP)
+        time.sleep(random.choice([0, 1]))
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    return "killed"
+
+
+def reloading(scene, random):
+    """Reloads a model as it is, or changes or unloads the one that `following` calls."""
+    stub = service_pb2_grpc.GRPCInferenceServiceStub(scene.channel)
+    outcome = random.choice(["reloaded", "changed", "unloaded"])
+    name = scene.any_model(random) if outcome == "reloaded" else "changing"
+    if outcome == "changed":
+        scene.write_next_version()
+    if outcome == "unloaded":
+        unload = service_pb2.RepositoryModelUnloadRequest(model_name=name)
+        stub.RepositoryModelUnload(unload, timeout=LOST)
+        time.sleep(0.1)
+    stub.RepositoryModelLoad(service_pb2.RepositoryModelLoadRequest(model_name=name), timeout=LOST)
+    time.sleep(0.2)
+    return outcome
+
+
+def following(scene, random):
+    """An answer must come from the version that it names."""
+    x = random.random(random.integers(1, 50), np.float32)
+    try:
+        prediction = scene.client.predict("changing", [x], timeout=LOST)
+    except RagtimeError as error:
+        assert error.code.name in ("NOT_FOUND", "UNAVAILABLE"), error
+        return "unloaded"
+    assert_same_bits(prediction["y"].values[0], x * np.float32(prediction.version))
+    return "answered"
+
+
+def mistaken(scene, random):
+    """The first two share minibatches with good requests, and one fails only at its last node."""
+    model, sequences, code, words = [
+        ("late_lookup", [[1, 2], [3, 50]], "INVALID_ARGUMENT", "sequence 1: index 50"),
+        ("bert", [[1], [100]], "INVALID_ARGUMENT", "sequence 1: index 100"),
+        ("bert", [[1] * 41], "INVALID_ARGUMENT", "41 steps"),
+        ("lstm", [[1, 2]], "INVALID_ARGUMENT", "rank"),
+        ("expander", [[40_000, 40_000]], "RESOURCE_EXHAUSTED", "limit"),
+        (f"absent{random.integers(2**32)}", [[1]], "NOT_FOUND", "absent"),
+    ][random.integers(6)]
+    with Client(scene.server.grpc) as client, refusal(code, words):
+        client.predict(model, sequences, timeout=LOST)
+    rubbish = b"\xff" * 11 + random.bytes(random.integers(100_000))
+    call = scene.channel.unary_unary("/ragtime.v1.Inference/Predict").future(rubbish, timeout=LOST)
+    assert call.code().name == "INVALID_ARGUMENT"
+    return "refused"
+
+
+def probing(scene, _random):
+    assert http_get(scene.server.http, "/v2/health/ready")[0] == 200
+    assert http_get(scene.server.metrics, "/metrics")[0] == 200
+    time.sleep(0.2)
+    return "ready"
+
+
+CLIENTS = [
+    *(steady, steady, steady, hurried, hurried, streaming),
+    *(deaf, vanishing, reloading, following, mistaken, probing),
+]

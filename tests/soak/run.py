@@ -1,0 +1,49 @@
+"""Sets all the clients on one server, and watches what it holds."""
+
+import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from tests.e2e.load import eventually, metric
+from tests.soak.clients import CLIENTS
+from tests.soak.scene import Scene
+
+
+@dataclass
+class Report:
+    outcomes: Counter  # By client and outcome.
+    held: dict  # Megabytes, descriptors and threads, once a second.
+
+
+def soak(folder, seconds):
+    """Raises at the first reply that is wrong or lost, and if the server does not end empty."""
+    stop = threading.Event()
+    held = {"megabytes": [], "descriptors": [], "threads": []}
+
+    def keep_going(client, seed):
+        random, outcomes = np.random.default_rng(seed), Counter()
+        try:
+            while not stop.wait(0.002) or not outcomes:
+                outcomes[client.__name__, client(scene, random)] += 1
+        finally:
+            stop.set()
+        return outcomes
+
+    with Scene(folder) as scene, ThreadPoolExecutor(len(CLIENTS)) as pool:
+        process = Path(f"/proc/{scene.server.process.pid}")
+        running = pool.map(keep_going, CLIENTS, range(len(CLIENTS)))
+        try:
+            while len(held["threads"]) < seconds and not stop.wait(1):
+                held["megabytes"].append(scene.server.memory("VmRSS") / 1e6)
+                held["descriptors"].append(len(list((process / "fd").iterdir())))
+                held["threads"].append(len(list((process / "task").iterdir())))
+        finally:
+            stop.set()
+        outcomes = sum(running, Counter())
+        for gauge in ("queued_requests", "queued_bytes", "queue_items"):
+            eventually(lambda gauge=gauge: metric(scene.server, f"ragtime_{gauge}") == 0)
+    return Report(outcomes, held)

@@ -1,0 +1,7 @@
+from tests.soak.clients import CLIENTS
+from tests.soak.run import soak
+
+
+def test_ten_seconds_of_the_soak(tmp_path):
+    outcomes = soak(tmp_path, seconds=10).outcomes
+    assert {client for client, _ in outcomes} == {client.__name__ for client in CLIENTS}
