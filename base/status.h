@@ -38,6 +38,7 @@ absl::Status Exhausted(fmt::format_string<Args...> format, Args&&... args) {
 }
 
 // Text from a request, in quotes, escaped, and short enough for the header that carries an error.
+// C strings need this too: Debian's spdlog carries a copy of fmt whose "{:?}" throws on them.
 inline std::string Quoted(std::string_view text, size_t most_bytes = 100) {
   return fmt::format("{:?}{}", text.substr(0, most_bytes), text.size() > most_bytes ? "..." : "");
 }

@@ -36,7 +36,8 @@ void StartLogging(const std::string& format, const std::string& level) {
 
   gpr_set_log_function([](gpr_log_func_args* event) {
     const bool error = event->severity == GPR_LOG_SEVERITY_ERROR;
-    spdlog::log(error ? spdlog::level::warn : spdlog::level::debug, "gRPC: {:?}", event->message);
+    spdlog::log(error ? spdlog::level::warn : spdlog::level::debug, "gRPC: {:?}",
+                std::string_view(event->message));
   });
   // It complains of bad requests, which get an error of their own.
   google::protobuf::SetLogHandler(

@@ -18,7 +18,8 @@ constexpr const char* kMaskSuffix = ".mask";
 // Triton's extensions that change where data lies, or what it means. Ignoring one would mislead.
 absl::Status CheckParameters(const auto& parameters) {
   for (const char* name : {"shared_memory_region", "classification"}) {
-    if (parameters.contains(name)) return Unsupported("parameter {:?} is not supported", name);
+    if (parameters.contains(name))
+      return Unsupported("parameter {} is not supported", Quoted(name));
   }
   return absl::OkStatus();
 }

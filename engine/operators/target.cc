@@ -30,7 +30,7 @@ absl::StatusOr<Target> HostTarget(std::optional<int64_t> device_bytes) {
     if (kernels::IsaName(isa) == wanted) return target;
     offered.append(offered.empty() ? "" : ", ").append(kernels::IsaName(isa));
   }
-  return Invalid("RAGTIME_ISA is {:?}, but this CPU offers {}", wanted, offered);
+  return Invalid("RAGTIME_ISA is {}, but this CPU offers {}", Quoted(wanted), offered);
 }
 
 std::string ListDevices() {
