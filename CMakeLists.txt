@@ -6,6 +6,9 @@ option(RAGTIME_BUILD_TESTS "Build the tests and the benchmark driver" ON)
 
 include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
+if(RAGTIME_SANITIZE)
+  include(cmake/Sanitizers.cmake)
+endif()
 
 add_subdirectory(base)
 add_subdirectory(kernels)

@@ -9,9 +9,13 @@ target_compile_features(ragtime_client INTERFACE cxx_std_20)
 set_target_properties(ragtime_client ragtime_proto PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
 file(GLOB command_sources CONFIGURE_DEPENDS cli/*.cc)
-add_executable(ragtime ${command_sources})
-target_link_libraries(ragtime
-  PRIVATE ragtime_client absl::synchronization CLI11::CLI11 nlohmann_json::nlohmann_json re2::re2)
+list(FILTER command_sources EXCLUDE REGEX /main.cc$)
+add_library(ragtime_cli STATIC ${command_sources})
+target_link_libraries(ragtime_cli
+  PUBLIC ragtime_client absl::synchronization PRIVATE nlohmann_json::nlohmann_json re2::re2)
+
+add_executable(ragtime cli/main.cc)
+target_link_libraries(ragtime PRIVATE ragtime_cli CLI11::CLI11)
 target_compile_definitions(ragtime PRIVATE RAGTIME_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(cli/bench.cc cli/inspect.cc cli/main.cc cli/predict.cc
                             PROPERTIES COMPILE_OPTIONS -O1)

@@ -18,9 +18,10 @@ if(Halide_VERSION VERSION_LESS 15)
   string(APPEND halide_features -disable_llvm_loop_opt)
 endif()
 
-# From this folder's generators/*.cc. A cross-build takes the host's, which know every target.
+# From this folder's generators/*.cc. Builds for another machine, or with sanitizers, take those of
+# RAGTIME_HOST_BUILD, which know every target.
 function(ragtime_add_generators name)
-  if(CMAKE_CROSSCOMPILING)
+  if(RAGTIME_HOST_BUILD)
     add_executable(${name} IMPORTED)
     set_target_properties(${name} PROPERTIES IMPORTED_LOCATION ${RAGTIME_HOST_BUILD}/generators/${name})
     return()

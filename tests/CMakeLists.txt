@@ -1,6 +1,8 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+add_subdirectory(fuzz)
+
 # Tests spend their time in the libraries, so optimising them would only slow the build.
 add_compile_options(-O0)
 

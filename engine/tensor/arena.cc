@@ -6,12 +6,20 @@
 #include <optional>
 #include <vector>
 
+#include "absl/base/config.h"
 #include "absl/synchronization/mutex.h"
 
 namespace ragtime {
 namespace {
 
 constexpr int64_t kHugePage = 2 << 20;
+
+// AddressSanitizer knows the bounds of the heap's blocks only.
+#ifdef ABSL_HAVE_ADDRESS_SANITIZER
+constexpr bool kHasRegions = false;
+#else
+constexpr bool kHasRegions = true;
+#endif
 
 struct Extent {
   std::byte* begin;
@@ -84,7 +92,7 @@ class Arena::Block : public Buffer {
 };
 
 Arena::Arena(int64_t capacity)
-    : region_(capacity > 0 ? std::make_shared<Region>(capacity) : nullptr) {}
+    : region_(kHasRegions && capacity > 0 ? std::make_shared<Region>(capacity) : nullptr) {}
 
 absl::StatusOr<std::shared_ptr<Buffer>> Arena::Allocate(int64_t bytes) {
   const int64_t lines = (std::max<int64_t>(bytes, 1) + Buffer::kAlignment - 1) / Buffer::kAlignment;

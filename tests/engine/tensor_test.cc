@@ -35,6 +35,9 @@ TEST(TensorTest, ChargeLastsAsLongAsTheBuffer) {
 }
 
 TEST(ArenaTest, LiveBuffersNeverOverlapAndFreedOnesMergeAgain) {
+#ifdef ABSL_HAVE_ADDRESS_SANITIZER
+  GTEST_SKIP() << "every buffer comes from the heap";
+#endif
   constexpr int64_t kCapacity = 1 << 16;
   Arena arena(kCapacity);
   const std::byte* start = Must(arena.Allocate(1))->data();

@@ -11,7 +11,7 @@ struct Problem {
         depth(depth),
         columns(columns),
         transposed(random.Coin()),
-        input(random.Floats(rows * depth)),
+        input(random.Floats(std::max<int64_t>(rows * depth, 1))),  // No tensor's data is null.
         weights(random.Floats(depth * columns)),
         bias(random.Floats(random.Coin() ? columns : 0)),
         residual(random.Floats(random.Coin() ? rows * columns : 0)),

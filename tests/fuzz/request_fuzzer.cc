@@ -1,0 +1,63 @@
+// Any bytes as a request, from its message to its reply. The first byte chooses the call.
+
+#include <future>
+
+#include "server/exchange.h"
+#include "server/loader.h"
+#include "server/model_infer.h"
+#include "server/predict.h"
+#include "tests/fuzz/mutate.h"
+#include "tests/fuzz/scratch.h"
+
+namespace ragtime::fuzz {
+namespace {
+
+constexpr Limits kLimits = {.reply_bytes = 1 << 20, .sequences = 64, .request_memory = 1 << 20};
+
+Backend& StartBackend() {
+  google::protobuf::SetLogHandler(nullptr);  // It would complain of every string that is not UTF-8.
+  auto& backend = *new Backend(kLimits, 1, Guard());
+  Loader loader({.paths = {ModelFolder()}}, Target(), backend.repository);
+  Expect(loader.Announce().ok() && loader.LoadAnnounced() > 0 && backend.repository.ready(),
+         "the models load");
+  return backend;
+}
+
+std::unique_ptr<Codec> CodecFor(uint8_t call) {
+  if (call % 3 == 0) return std::make_unique<PredictCodec>();
+  if (call % 3 == 1) return std::make_unique<ModelInferCodec>();
+  return std::make_unique<StreamInferCodec>();
+}
+
+void CheckRequest(uint8_t call, std::string_view bytes) {
+  static Backend& backend = StartBackend();
+  Admission::Ticket ticket(backend.admission);
+  Expect(ticket.Enter().ok(), "every request leaves the server empty");
+  const auto answer = std::make_shared<std::promise<void>>();
+  const auto check = [call, answer](const absl::Status& status, const grpc::ByteBuffer& reply) {
+    ExpectReason(status);
+    Expect(reply.Valid() == (status.ok() || call % 3 == 2), "a reply comes if one should");
+    Expect(reply.Length() < 2 * kLimits.reply_bytes, "a reply keeps to its limit");
+    answer->set_value();
+  };
+  const grpc::Slice slice(bytes.data(), bytes.size());
+  std::make_shared<Exchange>(backend, ticket, CodecFor(call), check)
+      ->Start(grpc::ByteBuffer(&slice, 1));
+  answer->get_future().wait();
+}
+
+}  // namespace
+}  // namespace ragtime::fuzz
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  if (size > 0) ragtime::fuzz::CheckRequest(data[0], ragtime::fuzz::Text(data + 1, size - 1));
+  return 0;
+}
+
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size,
+                                          unsigned seed) {
+  if (size < 2) return LLVMFuzzerMutate(data, size, max_size);
+  return 1 + ragtime::fuzz::MutateEncoded(ragtime::fuzz::CodecFor(data[0])->message(), data + 1,
+                                          size - 1, max_size - 1, seed,
+                                          ragtime::fuzz::Words("request"));
+}

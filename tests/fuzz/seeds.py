@@ -1,0 +1,125 @@
+"""Turns the files that the end-to-end tests leave behind into the fuzzers' seeds.
+
+python -m tests.fuzz.seeds PYTEST_BASETEMP FOLDER
+"""
+
+import hashlib
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import helper
+from ragtime_client._requests import encode_outputs, encode_request
+from tritonclient.grpc import service_pb2
+from tritonclient.utils import np_to_triton_dtype
+
+from tests.e2e import models
+from tests.e2e.test_config import shelve, total
+from tests.e2e.test_conformance import CASES
+
+MOST_BYTES = 24_000
+SERVED = {
+    name: build for name, build in models.SERVED.items() if name not in ("slow", "late_lookup")
+}
+PARAMETERS = "priority timeout padding_value classification ragtime.lengths"
+
+
+def small_files(folder, *patterns):
+    paths = (path for pattern in patterns for path in folder.rglob(pattern))
+    return [p.read_bytes() for p in paths if p.is_file() and p.stat().st_size <= MOST_BYTES]
+
+
+def node_test(folder):
+    """All its inputs but the first become weights, whose values the mutator can then reach."""
+    model = onnx.load(folder / "model.onnx")
+    for index, port in list(enumerate(model.graph.input))[1:]:
+        tensor = onnx.load_tensor(folder / f"test_data_set_0/input_{index}.pb")
+        tensor.name = port.name
+        model.graph.initializer.append(tensor)
+    return model.SerializeToString()
+
+
+def model_seeds(left):
+    files = [*small_files(left, "*.onnx"), *map(node_test, CASES.values())]
+    words = set()
+    for file in files:
+        with suppress(DecodeError):
+            for node in onnx.ModelProto.FromString(file).graph.node:
+                words |= {node.op_type, node.domain, *(each.name for each in node.attribute)}
+                words |= {each.s.decode(errors="ignore") for each in node.attribute}
+    return files, words
+
+
+def requests_for(name, graph):
+    feed = {}
+    for port in graph.proto.input:
+        kind = port.type.tensor_type
+        shape = [
+            size.dim_value or (1 if size.dim_param == "batch" else 3) for size in kind.shape.dim
+        ]
+        feed[port.name] = np.ones(shape, helper.tensor_dtype_to_np_dtype(kind.elem_type))
+    sequences = {key: [x.squeeze(x.shape.index(1)) if x.ndim else x] * 2 for key, x in feed.items()}
+    typed = {key: [x.tolist() for x in each] for key, each in sequences.items()}
+    for inputs, reduce in ((sequences, None), (typed, "mean"), (typed, "argmax")):
+        outputs = encode_outputs(None, 1, True, reduce, reduce == "mean")
+        yield b"\0" + encode_request(name, "", 0, inputs, outputs).SerializeToString()
+
+    for call, more in ((b"\1", {}), (b"\2", {"ragtime.lengths": np.int64([2])})):
+        request = service_pb2.ModelInferRequest(model_name=name, id="7")
+        request.parameters["padding_value"].double_param = 1
+        for key, x in (feed | more).items():
+            request.inputs.add(name=key, shape=x.shape, datatype=np_to_triton_dtype(x.dtype))
+            request.raw_input_contents.append(x.tobytes())
+        yield call + request.SerializeToString()
+        request.outputs.add(name=graph.proto.output[0].name)
+        del request.raw_input_contents[:]
+        for message, x in zip(request.inputs, (feed | more).values(), strict=True):
+            field = {"f": "fp32", "i": "int64", "u": "uint"}[x.dtype.kind]
+            getattr(message.contents, f"{field}_contents").extend(x.ravel().tolist())
+        yield call + request.SerializeToString()
+
+
+def serve(folder):
+    """Returns the graphs by name. Three of them have a config.pbtxt."""
+    graphs = {name: build() for name, build in SERVED.items()}
+    for name, graph in graphs.items():
+        graph.save(folder / f"{name}.onnx")
+    masked = 'parameters { key: "lengths_from" value { string_value: "attention_mask" } }'
+    reshaped = 'max_batch_size: 8 output { name: "y" dims: [1] reshape { shape: [1, 1] } }'
+    for name, graph, config in (
+        ("masked", models.bert(), masked),
+        ("batched", models.reshaper(), 'max_batch_size: 4 output { name: "square" }'),
+        ("reshaped", total(), reshaped),
+    ):
+        shelve(folder / name, graph, config)
+        graphs[name] = graph
+    return graphs
+
+
+def main(left, folder):
+    graphs = serve(folder / "models")
+    ports = {port.name for g in graphs.values() for port in [*g.proto.input, *g.proto.output]}
+    types = "BOOL UINT8 INT8 INT32 INT64 UINT64 FP16 BF16 FP32 FP64 BYTES".split()
+    names = {*graphs, *ports, *(f"{port}.mask" for port in ports), *types, *PARAMETERS.split()}
+    requests = [each for name, graph in graphs.items() for each in requests_for(name, graph)]
+    configs = small_files(left, "config.pbtxt")
+    keys = {f"{key}:{port}" for key in ("batch_axis", "sequence_axis") for port in ports}
+    settings = {*keys, *"max_rows rewrite precision device none false bf16 0 1 2 -1 31".split()}
+    for target, (seeds, words) in {
+        "model": model_seeds(left),
+        "request": (requests, names),
+        "config": (configs, names | settings),
+        "input": (small_files(left, "*.json", "*.jsonl", "*.npy"), ()),
+    }.items():
+        (folder / target / "seeds").mkdir(parents=True, exist_ok=True)
+        (folder / target / "words").write_text("\n".join(sorted(words)))
+        for seed in seeds:
+            if len(seed) <= MOST_BYTES:
+                (folder / target / "seeds" / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
