@@ -9,5 +9,7 @@ if(RAGTIME_SANITIZE STREQUAL "thread")
 else()
   # The counters that guide the fuzzers cost the suites little, and spare a third build.
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fsanitize-coverage=inline-8bit-counters,pc-table>")
+  # With more than the checks of addresses, each unrolled tile would take minutes to compile.
+  set(sanitized_tile_flags -fno-sanitize=undefined -fno-sanitize-coverage=inline-8bit-counters,pc-table)
 endif()
 link_libraries($<BUILD_INTERFACE:$<TARGET_OBJECTS:sanitizer_support>>)

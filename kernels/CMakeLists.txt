@@ -36,7 +36,8 @@ set(flags_neon_dot -march=armv8.2-a+dotprod)
 set(flags_neon_bf16 -march=armv8.2-a+bf16)
 foreach(tile IN LISTS tiles)
   target_sources(ragtime_kernels PRIVATE words/tiles/${tile}.cc)
-  set_source_files_properties(words/tiles/${tile}.cc PROPERTIES COMPILE_OPTIONS "${flags_${tile}}")
+  set_source_files_properties(words/tiles/${tile}.cc PROPERTIES
+                              COMPILE_OPTIONS "${flags_${tile}};${sanitized_tile_flags}")
 endforeach()
 
 foreach(isa IN LISTS instruction_sets)
