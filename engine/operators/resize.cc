@@ -123,7 +123,7 @@ class Resize : public Operator {
         if (axis.scale != 1) axis.size = Scaled(axis.size, axis.scale, 0);
       }
     }
-    if (by_size && aspect_ != kStretch) KeepAspect(in[0].shape, *named, axes);
+    if (by_size && aspect_ != kStretch && !named->empty()) KeepAspect(in[0].shape, *named, axes);
     return axes;
   }
 

@@ -85,6 +85,13 @@ def test_invalid_graph(tmp_path, build, words):
     assert words in complaint(g.save(tmp_path / "m.onnx"))
 
 
+def test_resize_of_a_scalar_has_no_aspect_to_keep(tmp_path):
+    g = Graph()
+    x, sizes = g.input("x", "float32", []), g.input("sizes", "int64", [None])
+    g.output("y", g.Resize(x, None, None, sizes, keep_aspect_ratio_policy="not_larger"))
+    assert check(g.save(tmp_path / "m.onnx")) == {"m": "1"}
+
+
 def test_damaged_files_are_refused_and_the_others_serve_on(tmp_path):
     whole = models.bert().model().SerializeToString()
     short_weight = models.bert().model()
