@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/model/items.h"
+#include "engine/tensor/nans.h"
 
 namespace ragtime {
 namespace {
@@ -98,12 +99,13 @@ void Scheduler::Deliver(const Minibatch::Member& member, const Run& run, int ite
   for (const auto& [output, reduction] : request.outputs) {
     const bool as_it_is =
         member.job->size() == 1 && reduction.kind == Reduction::kNone && !reduction.normalize;
-    absl::StatusOr<Tensor> copy =
+    absl::StatusOr<Tensor> result =
         as_it_is ? run.output(item, output)
                  : reduction.Apply(request.model->signature().outputs[output],
                                    run.output(item, output), member.job->budget());
-    if (!copy.ok()) return Cancel(*member.job, copy.status());
-    results.push_back(*std::move(copy));
+    if (result.ok()) result = WithPlainNans(*std::move(result), member.job->budget());
+    if (!result.ok()) return Cancel(*member.job, result.status());
+    results.push_back(*std::move(result));
   }
   member.job->Deliver(member.item, std::move(results));
 }

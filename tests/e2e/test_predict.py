@@ -97,6 +97,17 @@ def test_large_request_spreads_over_minibatches_and_keeps_its_order(client):
         assert np.array_equal(result, 2 * sequence)
 
 
+def test_nans_that_meet_have_the_same_bits_in_any_company(tmp_path):
+    g = Graph()
+    weights = np.full((3, 64), 0x7FC00001, np.uint32).view(np.float32)
+    g.output("y", g.MatMul(g.input("x", "float32", [*models.TOKENS, 3]), weights))
+    rows = [np.full((n, 3), 0xFFC00002, np.uint32).view(np.float32) for n in range(1, 15)]
+    with LocalServer(g.save(tmp_path / "m.onnx")) as server, Client(server.grpc) as client:
+        for company in [rows, *([each] for each in rows)]:
+            y = np.concatenate(client.predict("m", company)["y"].unpadded())
+            assert set(y.view(np.uint32).flat) == {0x7FC00000}
+
+
 def test_describe(client):
     info = client.describe("bert")
     assert info.max_length == models.POSITIONS

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "engine/tensor/layout.h"
+#include "engine/tensor/nans.h"
 #include "engine/tensor/padding.h"
 #include "tests/random.h"
 #include "tests/status.h"
@@ -32,6 +33,35 @@ TEST(TensorTest, ChargeLastsAsLongAsTheBuffer) {
   EXPECT_EQ(budget->used(), 80);
   alias = {};
   EXPECT_EQ(budget->used(), 0);
+}
+
+template <typename Bits>
+void ExpectPlainNans(DType dtype, Bits infinity, Bits plain) {
+  const auto tensor_of = [&](const std::vector<Bits>& bits) {
+    return Tensor(dtype, {std::ssize(bits)}, Tensor::Of<Bits>({std::ssize(bits)}, bits).buffer());
+  };
+  const auto sign = static_cast<Bits>(Bits{1} << (8 * sizeof(Bits) - 1));
+  std::vector<Bits> numbers(37, infinity);
+  numbers[1] = sign;
+  numbers[2] |= sign;
+  const Tensor clean = tensor_of(numbers);
+  EXPECT_EQ(Must(WithPlainNans(clean, nullptr)).buffer(), clean.buffer());
+
+  for (const Bits nan : std::vector<Bits>{static_cast<Bits>(infinity + 1), static_cast<Bits>(-1)}) {
+    for (size_t place = 0; place < numbers.size(); ++place) {
+      std::vector<Bits> given = numbers, expected = numbers;
+      given[place] = nan;
+      expected[place] = plain;
+      EXPECT_TRUE(Must(WithPlainNans(tensor_of(given), nullptr)) == tensor_of(expected)) << place;
+    }
+  }
+}
+
+TEST(TensorTest, EveryNanBecomesThePlainOneAndNothingElseChanges) {
+  ExpectPlainNans<uint16_t>(DType::kFloat16, 0x7C00, 0x7E00);
+  ExpectPlainNans<uint16_t>(DType::kBfloat16, 0x7F80, 0x7FC0);
+  ExpectPlainNans<uint32_t>(DType::kFloat32, 0x7F80'0000, 0x7FC0'0000);
+  ExpectPlainNans<uint64_t>(DType::kFloat64, 0x7FF0ULL << 48, 0x7FF8ULL << 48);
 }
 
 TEST(ArenaTest, LiveBuffersNeverOverlapAndFreedOnesMergeAgain) {

@@ -10,6 +10,7 @@
 #include "engine/executor/run.h"
 #include "engine/model/items.h"
 #include "engine/model/padded_output.h"
+#include "engine/tensor/nans.h"
 #include "engine/tensor/padding.h"
 #include "onnx/onnx_pb.h"
 #include "tests/fuzz/mutate.h"
@@ -87,7 +88,10 @@ absl::StatusOr<Results> Answer(const Model& model, const std::vector<Item>& item
   Results results(model.signature().outputs.size());
   for (int item = 0; item < layout.size(); ++item) {
     RAGTIME_RETURN_IF_ERROR(layout.status(item));
-    for (int i = 0; i < std::ssize(results); ++i) results[i].push_back(run.output(item, i));
+    for (int i = 0; i < std::ssize(results); ++i) {
+      RAGTIME_ASSIGN_OR_RETURN(Tensor result, WithPlainNans(run.output(item, i), nullptr));
+      results[i].push_back(std::move(result));
+    }
   }
   return results;
 }
@@ -130,7 +134,7 @@ void CheckModel(std::string_view file) {
                   {.isa = isas[random.Int(0, std::ssize(isas) - 1)]});
   ExpectReason(model.status());
   const bool is_pure =
-      std::ranges::none_of(std::array{"Random", "Bernoulli", "Multinomial", "Dropout"},
+      std::ranges::none_of(std::array{"Random", "Bernoulli", "Multinomial", "Dropout", "BitCast"},
                            [&](const char* op) { return file.find(op) != std::string_view::npos; });
   if (model.ok()) CheckRun(**model, is_pure, random);
 }
