@@ -12,4 +12,5 @@ else()
   # With more than the checks of addresses, each unrolled tile would take minutes to compile.
   set(sanitized_tile_flags -fno-sanitize=undefined -fno-sanitize-coverage=inline-8bit-counters,pc-table)
 endif()
-link_libraries($<BUILD_INTERFACE:$<TARGET_OBJECTS:sanitizer_support>>)
+link_libraries($<BUILD_INTERFACE:$<TARGET_OBJECTS:sanitizer_support>>
+               $<BUILD_INTERFACE:$<TARGET_FILE:absl::synchronization>>)
