@@ -1,21 +1,13 @@
 // Debian's Abseil is not instrumented, so ThreadSanitizer cannot see what its locks order. These
 // definitions take the place of the library's, for gRPC too, and say so around each call of it.
 
-#include <dlfcn.h>
 #include <sanitizer/tsan_interface.h>
 
 #include "absl/synchronization/mutex.h"
 #include "absl/synchronization/notification.h"
+#include "tests/sanitizers/original.h"
 
 namespace {
-
-// The library's function with the name of the one that calls this.
-template <typename Signature>
-[[gnu::noinline]] Signature* Original() {
-  Dl_info caller = {};
-  dladdr(__builtin_return_address(0), &caller);
-  return reinterpret_cast<Signature*>(dlsym(RTLD_NEXT, caller.dli_sname));
-}
 
 // Whoever evaluates a condition holds its mutex, but may not have said so yet.
 class Announced {
