@@ -19,9 +19,23 @@ template class CallbackBidiHandler<ByteBuffer, ByteBuffer>;
 }
 
 [[gnu::noinline]] void ServerCallbackCall::CallOnCancel(ServerReactor* reactor) {
+  // The library counts down as soon as this has run.
+  struct Releasing final : ServerReactor {
+    Releasing(ServerReactor* inner, void* count) : inner(inner), count(count) {}
+    bool InternalInlineable() override { return inner->InternalInlineable(); }
+    void OnDone() override {}
+    void OnCancel() override {
+      inner->OnCancel();
+      __tsan_release(count);
+      delete this;
+    }
+
+    ServerReactor* inner;
+    void* count;
+  };
   static auto* const original = Original<void(ServerCallbackCall*, ServerReactor*)>();
   __tsan_acquire(&on_cancel_conditions_remaining_);
-  original(this, reactor);
+  original(this, new Releasing(reactor, &callbacks_outstanding_));
 }
 
 }  // namespace grpc::internal

@@ -15,8 +15,9 @@ const char* __lsan_default_options() { return "print_suppressions=0"; }
 const char* __ubsan_default_options() { return "halt_on_error=1:print_stacktrace=1"; }
 
 // Debian's libraries are not instrumented, so their calls of memcpy and the like would seem to
-// race.
+// race. gRPC joins its threads from yet another, which a client's exit may overtake.
 const char* __tsan_default_options() {
-  return "halt_on_error=1:allocator_may_return_null=1:ignore_noninstrumented_modules=1";
+  return "halt_on_error=1:allocator_may_return_null=1:ignore_noninstrumented_modules=1:"
+         "report_thread_leaks=0";
 }
 }
