@@ -1,0 +1,183 @@
+"""Goes past each stated limit, at its default, and times the refusal.
+
+A case gets a server of its own, which may map 2 GiB. It does whatever leads up to the limit, and
+yields the call that must then be refused.
+"""
+
+import resource
+import threading
+import time
+from contextlib import ExitStack, contextmanager
+
+import grpc
+import numpy as np
+from ragtime_client import Client
+from ragtime_client import _messages as pb
+from ragtime_client._requests import encode_request
+from tritonclient.grpc import service_pb2, service_pb2_grpc
+
+from examples.local_server import LocalServer
+from tests.e2e import models
+from tests.e2e.graphs import Graph
+from tests.e2e.load import blocked, eventually, metric
+from tests.e2e.test_control_flow import endless, save_with_functions, with_input
+from tests.e2e.test_streams import raw_request
+
+CAP = 2 << 30
+MIB = 1 << 20
+REFUSALS = ("RESOURCE_EXHAUSTED", "INVALID_ARGUMENT", "FAILED_PRECONDITION")
+
+
+def encoded(model, sequences):
+    return encode_request(model, "", 0, sequences, []).SerializeToString()
+
+
+def send(channel, message):
+    return channel.unary_unary("/ragtime.v1.Inference/Predict").future(message, timeout=600)
+
+
+def lone(make_message):
+    @contextmanager
+    def case(_server, channel, _folder):
+        message = make_message()
+        yield lambda: send(channel, message)
+
+    return case
+
+
+def crowd(make_message, count, is_full):
+    """Fills the queue with `count` requests, and then sends another."""
+
+    @contextmanager
+    def case(server, channel, _folder):
+        message = make_message()
+        with blocked(server):
+            calls = [send(channel, message) for _ in range(count)]
+            eventually(lambda: is_full(lambda name: metric(server, f"ragtime_{name}")))
+            yield lambda: send(channel, message)
+            for call in calls:
+                call.cancel()
+
+    return case
+
+
+@contextmanager
+def many_streams(_server, channel, _folder):
+    done = threading.Event()
+
+    def start():
+        def requests():
+            yield raw_request("double", 1)
+            done.wait()
+
+        return service_pb2_grpc.GRPCInferenceServiceStub(channel).ModelStreamInfer(requests())
+
+    with ExitStack() as streams:
+        streams.callback(done.set)
+        for call in [start() for _ in range(1024)]:
+            streams.callback(call.cancel)
+            next(call)
+        yield start
+
+
+def empty_sequences(count):
+    """Messages that lie side by side are read as one."""
+    each = pb.Input(sequences=[pb.Sequence()]).SerializeToString() * count
+    return pb.PredictRequest(model="double", inputs=[pb.Input.FromString(each)]).SerializeToString()
+
+
+def loading(save):
+    @contextmanager
+    def case(_server, channel, folder):
+        save(folder / "refused.onnx")
+        load = service_pb2_grpc.GRPCInferenceServiceStub(channel).RepositoryModelLoad
+        yield lambda: load.future(service_pb2.RepositoryModelLoadRequest(model_name="refused"))
+        (folder / "refused.onnx").unlink()
+
+    return case
+
+
+def nested_calls(path, leaf, depth):
+    """A function that runs `leaf` 2 ** depth times."""
+    twice = "F{0} (a) => (c) {{ b = own.F{1} (a) c = own.F{1} (b) }}"
+    functions = [twice.format(i, i + 1) for i in range(depth)]
+    save_with_functions(path, "y = own.F0 (x)", [*functions, f"F{depth} (a) => (b) {{ {leaf} }}"])
+
+
+def huge_weight(path):
+    g = Graph()
+    g.output("y", g.weights(1))
+    g.proto.initializer[0].dims[:] = [2**16, 2**15]
+    g.save(path)
+
+
+WEIGHTY = "b = Constant <value_floats = [" + "0.0, " * 99_999 + "0.0]> ()"
+
+# The words of the refusal, and the case.
+CASES = {
+    "A message of 513 MiB": (
+        "larger than max",
+        lone(lambda: encoded("double_bytes", [np.zeros(513 * MIB, np.uint8)])),
+    ),
+    "A reply of 576 MB": (
+        "the reply would take",
+        lone(lambda: encoded("reshaper", [np.zeros((12_000, 2), np.float32)])),
+    ),
+    "65,537 sequences": ("65537 sequences", lone(lambda: empty_sequences(65_537))),
+    "20 MB that would decode to 1.3 GB": ("decoding", lone(lambda: empty_sequences(10**7))),
+    "A tensor of 1.6 GB": ("past its limit", lone(lambda: encoded("expander", [[20_000] * 2]))),
+    "A tensor of 2³¹ elements": ("overflows", lone(lambda: encoded("expander", [[2**16, 2**15]]))),
+    "A tensor of 33 axes": ("33 axes", lone(lambda: encoded("expander", [[1] * 33]))),
+    "A million steps, where 40 fit": ("steps", lone(lambda: encoded("bert", [[1] * 10**6]))),
+    "A Loop's 1,000,001st turn": ("turns", lone(lambda: encoded("endless", [[[1.0] * 4]]))),
+    "The 4,097th request": (
+        "4096 requests",
+        crowd(lambda: encoded("slow", [[1]]), 4095, lambda now: now("queued_requests") == 4096),
+    ),
+    "Requests that hold 1 GiB": (
+        "bytes",
+        crowd(
+            lambda: encoded("slow", [np.zeros(16 * MIB, np.float32)]),
+            16,
+            lambda now: now("queued_bytes") > 950 * MIB,
+        ),
+    ),
+    "262,145 sequences that wait": (
+        "the queue holds",
+        crowd(lambda: encoded("slow", [[1]] * 65_536), 3, lambda now: now("queue_items") > 3 << 16),
+    ),
+    "The 1,025th stream": ("1024 streams", many_streams),
+    "Functions of 8 million nodes": (
+        "1048576 nodes",
+        loading(lambda path: nested_calls(path, "b = Neg (a)", 23)),
+    ),
+    "Functions of 8 GB": ("1073741824 bytes", loading(lambda p: nested_calls(p, WEIGHTY, 14))),
+    "Subgraphs 25 deep": ("24 deep", loading(with_input(lambda g, x: endless(g, x, 25)).save)),
+    "A weight of 2³¹ elements": ("overflows", loading(huge_weight)),
+}
+
+
+def refuse(folder, words, case):
+    with (
+        LocalServer(folder, "--allow-load") as server,
+        grpc.insecure_channel(server.grpc) as channel,
+    ):
+        resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (CAP, CAP))
+        with case(server, channel, folder) as start:
+            began = time.monotonic()
+            call = start()
+            code, details = call.code().name, call.details()
+            seconds = time.monotonic() - began
+        assert code in REFUSALS and words in details, f"{code}: {details}"
+        with Client(server.grpc) as client:
+            assert client.predict("double", [[1]])["y"].values.item() == 2
+        return seconds, server.memory("VmHWM")
+
+
+def measure(folder):
+    """Yields each case's name, its seconds, and the server's most resident bytes."""
+    for name in ("bert", "double", "double_bytes", "expander", "reshaper", "slow"):
+        models.SERVED[name]().save(folder / f"{name}.onnx")
+    with_input(lambda g, x: endless(g, x, 1)).save(folder / "endless.onnx")
+    for name, (words, case) in CASES.items():
+        yield name, *refuse(folder, words, case)
