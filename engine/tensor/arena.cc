@@ -12,8 +12,6 @@
 namespace ragtime {
 namespace {
 
-constexpr int64_t kHugePage = 2 << 20;
-
 // AddressSanitizer knows the bounds of the heap's blocks only.
 #ifdef ABSL_HAVE_ADDRESS_SANITIZER
 constexpr bool kHasRegions = false;
@@ -38,8 +36,7 @@ class Arena::Region {
     void* start = mapping_;
     size_t space = mapped_bytes_;
     std::align(kHugePage, capacity, start, space);
-    // A last, partial huge page stays in small pages, so that small models stay small.
-    madvise(start, capacity / kHugePage * kHugePage, MADV_HUGEPAGE);
+    AskForHugePages(start, capacity);
     free_.push_back({static_cast<std::byte*>(start), static_cast<std::byte*>(start) + capacity});
   }
   ~Region() {

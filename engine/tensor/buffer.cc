@@ -1,5 +1,8 @@
 #include "engine/tensor/buffer.h"
 
+#include <sys/mman.h>
+
+#include <memory>
 #include <new>
 
 #include "base/status.h"
@@ -29,9 +32,17 @@ class StringBuffer : public Buffer {
 
 }  // namespace
 
+void AskForHugePages(void* start, size_t bytes) {
+  if (std::align(kHugePage, kHugePage, start, bytes) == nullptr) return;
+  madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+}
+
 absl::StatusOr<std::shared_ptr<Buffer>> Buffer::Allocate(int64_t bytes) {
   auto buffer = std::make_shared<HeapBuffer>(bytes);
   if (buffer->data() == nullptr) return Exhausted("out of memory for {} bytes", bytes);
+  // A block this large is mapped afresh, and a fault for each small page would outlast most nodes.
+  constexpr int64_t kLeastMapped = 16 << 20;
+  if (bytes >= kLeastMapped) AskForHugePages(buffer->data(), bytes);
   return buffer;
 }
 

@@ -45,6 +45,11 @@ class Allocator {
   virtual absl::StatusOr<std::shared_ptr<Buffer>> Allocate(int64_t bytes) = 0;
 };
 
+inline constexpr int64_t kHugePage = 2 << 20;
+
+// Only for those that lie wholly in the range, so that nothing outside it becomes resident.
+void AskForHugePages(void* start, size_t bytes);
+
 }  // namespace ragtime
 
 #endif  // RAGTIME_ENGINE_TENSOR_BUFFER_H_
