@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <utility>
 
 #include "base/flags.h"
 #include "base/status.h"
@@ -11,6 +12,8 @@
 
 namespace ragtime::cli {
 namespace {
+
+constexpr const char* kConnection = "Connection";
 
 struct Arguments {
   std::string server = "127.0.0.1:8001";
@@ -22,27 +25,34 @@ struct Arguments {
   bool only_live = false;
 };
 
-CLI::App& AddCommand(CLI::App& app, const char* name, const char* purpose, Arguments& arguments) {
-  CLI::App& command = *app.add_subcommand(name, purpose);
+// These belong to the program, so that they may stand before or after the command.
+void AddConnectionFlags(CLI::App& app, Arguments& arguments) {
   client::Options& options = arguments.connection;
   for (CLI::Option* option : {
-           command.add_option("--server", arguments.server, "HOST:PORT of the gRPC port"),
-           command
-               .add_option("--timeout", arguments.timeout, "Seconds for each call; 0 for no limit")
+           app.add_option("--server", arguments.server, "HOST:PORT of the gRPC port"),
+           app.add_option("--timeout", arguments.timeout, "Seconds for each call; 0 for no limit")
                ->check(CLI::Range(0.0, 1e6).description("")),
-           command.add_flag("--balance", options.balance,
-                            "Spread calls over the server's addresses"),
-           command.add_flag("--tls", options.tls, "Use TLS, and trust the system's CAs"),
-           command.add_option("--ca-cert", options.ca_cert, "Use TLS, and trust these CAs"),
-           command.add_option("--client-cert", options.client_cert, "For mutual TLS"),
-           command.add_option("--client-key", options.client_key, "For mutual TLS"),
-           command.add_option("--token-file", options.token_file, "Holds a bearer token"),
-           TakeBytes(command.add_option("--max-request-bytes", options.max_request_bytes,
-                                        "Of one message"),
-                     int64_t{2000} << 20),
+           app.add_flag("--balance", options.balance, "Spread calls over the server's addresses"),
+           app.add_flag("--tls", options.tls, "Use TLS, and trust the system's CAs"),
+           app.add_option("--ca-cert", options.ca_cert, "Use TLS, and trust these CAs"),
+           app.add_option("--client-cert", options.client_cert, "For mutual TLS"),
+           app.add_option("--client-key", options.client_key, "For mutual TLS"),
+           app.add_option("--token-file", options.token_file, "Holds a bearer token"),
+           TakeBytes(
+               app.add_option("--max-request-bytes", options.max_request_bytes, "Of one message"),
+               int64_t{2000} << 20),
        }) {
-    ReadFromEnvironment(option->group("Connection"));
+    ReadFromEnvironment(option->group(kConnection));
   }
+}
+
+CLI::App& AddCommand(CLI::App& app, const char* name, const char* purpose) {
+  CLI::App& command = *app.add_subcommand(name, purpose);
+  command.fallthrough();
+  command.footer([&program = std::as_const(app)] {
+    const auto connects = [](const CLI::Option* each) { return each->get_group() == kConnection; };
+    return CLI::Formatter().make_group(kConnection, false, program.get_options(connects));
+  });
   return command;
 }
 
@@ -75,7 +85,7 @@ CLI::Option* AddWorkload(CLI::App& command, Workload& workload) {
 
 void AddCommands(CLI::App& app, Arguments& arguments) {
   CLI::App& predict =
-      AddCommand(app, "predict", "Send sequences, and get padded outputs with masks", arguments);
+      AddCommand(app, "predict", "Send sequences, and get padded outputs with masks");
   AddWorkload(predict, arguments.workload)->required();
   predict.add_option("--padding-value", arguments.workload.padding_value, "What pads the outputs");
   predict
@@ -85,12 +95,12 @@ void AddCommands(CLI::App& app, Arguments& arguments) {
   predict.add_option("--folder", arguments.predict.folder, "Where --format=npy writes");
   predict.add_flag("--progress", arguments.predict.progress, "Show it even without a terminal");
 
-  AddCommand(app, "models", "List the models, or describe one", arguments)
+  AddCommand(app, "models", "List the models, or describe one")
       .add_option("model", arguments.workload.model, "The model's name");
-  AddCommand(app, "health", "Exit with 0 if the server is ready", arguments)
+  AddCommand(app, "health", "Exit with 0 if the server is ready")
       .add_flag("--live", arguments.only_live, "Ask only whether it is live");
 
-  CLI::App& bench = AddCommand(app, "bench", "Measure throughput and latency", arguments);
+  CLI::App& bench = AddCommand(app, "bench", "Measure throughput and latency");
   BenchOptions& options = arguments.bench;
   const CLI::Validator positive = CLI::Range(1e-3, 1e8).description("");
   CLI::Option* files = AddWorkload(bench, arguments.workload);
@@ -122,12 +132,19 @@ absl::Status Run(const std::string& command, Arguments& arguments) {
 int Main(int argc, char** argv) {
   std::ios::sync_with_stdio(false);  // Gives std::cin a buffer, which can say what is waiting.
   CLI::App app("A client for ragtime-server.", "ragtime");
-  app.set_version_flag("--version", RAGTIME_VERSION);
+  app.set_version_flag("--version", [&app]() -> std::string {
+    if (app.get_subcommands().empty()) return RAGTIME_VERSION;
+    throw CLI::ValidationError("--version takes no command. --model-version picks a model's");
+  });
   app.require_subcommand(1);
   app.option_defaults()->always_capture_default();
   Arguments arguments;
+  AddConnectionFlags(app, arguments);
   AddCommands(app, arguments);
-  if (const std::optional<int> exit_status = ParseFlags(app, argc, argv)) return *exit_status;
+  const std::optional<int> exit_status = ParseFlags(
+      app, argc, argv,
+      {"--server", "--tls", "--ca-cert", "--client-cert", "--client-key", "--token-file"});
+  if (exit_status) return *exit_status;
 
   absl::Status status = Run(app.get_subcommands()[0]->get_name(), arguments);
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
