@@ -17,4 +17,6 @@ def pytest_ignore_collect(collection_path, config):
     return True if option and not config.getoption(option) else None
 
 
-pytest.register_assert_rewrite("tests.e2e.calls", "tests.e2e.load", "tests.soak")
+pytest.register_assert_rewrite(
+    "tests.e2e.calls", "tests.e2e.company", "tests.e2e.load", "tests.soak"
+)

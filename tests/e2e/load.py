@@ -26,6 +26,7 @@ def metric(server, name, **labels):
     series = re.findall(
         rf"^{name}(\{{.*\}})? (\S+)$", http_get(server.metrics, "/metrics")[1], re.M
     )
+    assert series, f"there is no metric {name}"
     wanted = [f'{key}="{value}"' for key, value in labels.items()]
     return sum(float(value) for found, value in series if all(each in found for each in wanted))
 

@@ -6,6 +6,7 @@ from ragtime_client import Client
 
 from examples.local_server import LocalServer
 from tests.e2e.calls import assert_same_bits
+from tests.e2e.company import ample_budgets, predict_in_company
 
 
 @contextmanager
@@ -13,10 +14,19 @@ def serving(folder, graphs, *flags):
     """Yields a function of a graph's name and its items, which returns each item's output."""
     for name, graph in graphs.items():
         graph.save(folder / f"{name}.onnx")
-    with LocalServer(folder, *flags) as server, Client(server.grpc) as client:
+    # A file called model.onnx is named after its folder.
+    names = {path.stem for path in [folder, *folder.glob("*")] if path.suffix == ".onnx"} - {
+        "model"
+    }
+    with (
+        LocalServer(folder, *ample_budgets(names), *flags) as server,
+        Client(server.grpc) as client,
+    ):
 
         def answer(name, items, output="y"):
-            together = client.predict(name, items)[output].unpadded()
+            if len(items) == 1:
+                return client.predict(name, items)[output].unpadded()
+            together = predict_in_company(client, name, items)[output].unpadded()
             for item, ours in zip(items, together, strict=True):
                 assert_same_bits(ours, client.predict(name, [item])[output].values[0])
             return together

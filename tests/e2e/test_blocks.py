@@ -57,4 +57,4 @@ def test_agrees_with_onnx_runtime_and_keeps_its_bits(tmp_path, name):
     random = np.random.default_rng(0)
     sizes = [(3, 3), (70, 61), (4, 17), (9, 350)]
     images = [random.standard_normal((C, *size), np.float32) for size in sizes]
-    assert_right_in_company(path, images, max_rows=100_000)
+    assert_right_in_company(path, images)

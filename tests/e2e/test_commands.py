@@ -8,6 +8,7 @@ import pytest
 from examples.local_server import BIN, LocalServer
 from tests.e2e import models
 from tests.e2e.calls import run
+from tests.e2e.load import metric
 
 
 def ragtime(server, *arguments, **options):
@@ -66,7 +67,10 @@ def test_each_line_of_a_pipe_is_answered_before_the_next_comes(server):
 @pytest.mark.parametrize("loop", ["--concurrency=4", "--rate=200"])
 def test_bench(server, loop):
     arguments = ("bench", "bert", "-", loop, "--seconds=0.5")
+    before = metric(server, "ragtime_requests_total", model="bert", outcome="OK")
     result = json.loads(ragtime(server, *arguments, "--json", input="[[1, 2], [3]]").stdout)
+    answered = metric(server, "ragtime_requests_total", model="bert", outcome="OK") - before
+    assert result["succeeded"] == answered - 1  # The first request is only a trial.
     assert result["failed"] == {}
     assert result["per_second"] == pytest.approx(result["succeeded"] / result["seconds"])
     assert list(result["latency_ms"]) == ["p50", "p90", "p99", "max"]

@@ -18,6 +18,7 @@ from tests.e2e.calls import (
     reference,
     refusal,
 )
+from tests.e2e.company import ample_budgets, predict_in_company
 from tests.e2e.graphs import Graph
 from tests.e2e.image_networks import (
     ENDINGS,
@@ -58,8 +59,9 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def clients(folder):
+    budgets = ample_budgets(path.stem for path in folder.iterdir())
     with (
-        LocalServer(folder, "--max-request-memory=100000000") as server,
+        LocalServer(folder, "--max-request-memory=100000000", *budgets) as server,
         Client(server.grpc) as client,
         triton.InferenceServerClient(server.grpc) as triton_client,
     ):
@@ -70,7 +72,7 @@ def check_alone_and_in_company(clients, path):
     client, triton_client = clients
     session = reference(path)
     inputs = ragged_inputs(session)
-    for index, ours in enumerate(client.predict(path.stem, inputs)["y"].unpadded()):
+    for index, ours in enumerate(predict_in_company(client, path.stem, inputs)["y"].unpadded()):
         feed = {name: each[index][None] for name, each in inputs.items()}
         assert_near(ours, session.run(None, feed)[0][0], 1e-5)
         assert_same_bits(ours, model_infer(triton_client, path.stem, feed)[0][0])
@@ -99,7 +101,7 @@ def test_channels_stay_last_between_convolutions(clients, folder, name):
 )
 def test_a_graph_as_written_gives_the_same(folder, name):
     with (
-        LocalServer(folder / f"{name}.onnx", "--no-rewrites") as server,
+        LocalServer(folder / f"{name}.onnx", "--no-rewrites", *ample_budgets([name])) as server,
         Client(server.grpc) as client,
         triton.InferenceServerClient(server.grpc) as triton_client,
     ):

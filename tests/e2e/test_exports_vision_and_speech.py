@@ -44,7 +44,7 @@ def test_classifier_takes_images_of_different_sizes(tmp_path, name, trained):
     images = [
         random.standard_normal((3, *size), np.float32) for size in [(224, 224), (97, 160), (64, 33)]
     ]
-    assert_right_in_company(path, images, max_rows=100_000)
+    assert_right_in_company(path, images)
     assert_device_agrees_with_cpu(path, images, "fp32", 1e-4)
     assert_device_agrees_with_cpu(path, images, "fp16", 2e-2)
 
@@ -68,7 +68,7 @@ def test_speech_model(clips):
     steps = planned_operators(path)
     assert (steps["ragtime.Attention"], steps["ragtime.Conv"]) == (12, 8)
     assert steps["Transpose"] <= 1 + 12  # Of the clip, and of each attention's heads.
-    logits = assert_right_in_company(path, samples, max_rows=1_000_000)
+    logits = assert_right_in_company(path, samples)
     assert logits.mask.sum(axis=1).tolist() == [(len(clip) - 400) // 320 + 1 for clip in samples]
     with (
         LocalServer(f"m={path}") as server,

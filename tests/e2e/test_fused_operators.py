@@ -4,17 +4,19 @@ import numpy as np
 import pytest
 import tritonclient.grpc as triton
 from onnxruntime.transformers import optimizer
+from ragtime_client import Client
 
 from examples import minilm
 from examples.local_server import LocalServer
 from tests.e2e.calls import (
     assert_fused_bert,
     assert_near,
+    assert_node_is_right,
     bert_feed,
     complaint,
-    model_infer,
     reference,
 )
+from tests.e2e.company import ample_budgets, companions
 from tests.e2e.fused_cases import CASES
 from tests.e2e.graphs import Graph
 from tests.e2e.served import serving
@@ -34,20 +36,22 @@ def graph_of(case):
 
 
 @pytest.fixture(scope="module")
-def client(tmp_path_factory):
+def clients(tmp_path_factory):
     folder = tmp_path_factory.mktemp("fused")
-    for index, case in enumerate(CASES):
-        graph_of(case).save(folder / f"m{index}.onnx")
-    with LocalServer(folder) as server, triton.InferenceServerClient(server.grpc) as connected:
-        yield connected
+    names = [graph_of(case).save(folder / f"m{i}.onnx").stem for i, case in enumerate(CASES)]
+    settings = [f"--set={name}.batch_axis=none" for name in names]
+    with (
+        LocalServer(folder, *settings, *ample_budgets(names)) as server,
+        Client(server.grpc) as client,
+        triton.InferenceServerClient(server.grpc) as triton_client,
+    ):
+        yield client, triton_client
 
 
 @pytest.mark.parametrize("index", range(len(CASES)), ids=lambda index: f"{CASES[index].op}-{index}")
-def test_agrees_with_onnx_runtime(client, index):
-    feed = {"x": CASES[index].inputs[0]}
-    expected = reference(graph_of(CASES[index]).model().SerializeToString()).run(None, feed)
-    for ours, theirs in zip(model_infer(client, f"m{index}", feed), expected, strict=True):
-        np.testing.assert_allclose(ours, theirs, rtol=2e-5, atol=2e-5, strict=True)
+def test_agrees_with_onnx_runtime_and_keeps_its_bits_in_company(clients, index):
+    feeds = companions({"x": CASES[index].inputs[0]}, data="x")
+    assert_node_is_right(*clients, f"m{index}", graph_of(CASES[index]), feeds)
 
 
 @pytest.mark.parametrize("equation", ["ij,jk", "i", "ij->k", "ij->ii", "i.j", "ij->i->j"])

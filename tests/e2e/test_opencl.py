@@ -19,6 +19,7 @@ from tests.e2e.calls import (
     refusal,
     run,
 )
+from tests.e2e.company import ample_budgets, predict_in_company
 from tests.e2e.graphs import Graph
 from tests.e2e.image_networks import KINDS, C, all_networks, image_graph, ragged_inputs
 
@@ -86,8 +87,9 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module", params=TOLERANCES)
 def device(request, folder):
+    budgets = ample_budgets([*NETWORKS, *WINDOWS])
     with (
-        LocalServer(folder, "--device=opencl", f"--precision={request.param}") as server,
+        LocalServer(folder, "--device=opencl", f"--precision={request.param}", *budgets) as server,
         Client(server.grpc) as client,
     ):
         yield client, TOLERANCES[request.param]
@@ -98,7 +100,7 @@ def test_agrees_with_onnx_runtime_and_keeps_its_bits_in_company(device, folder, 
     client, tolerance = device
     session = reference(folder / f"{name}.onnx")
     inputs = WINDOWS[name][1] if name in WINDOWS else ragged_inputs(session)
-    for index, ours in enumerate(client.predict(name, inputs)["y"].unpadded()):
+    for index, ours in enumerate(predict_in_company(client, name, inputs)["y"].unpadded()):
         feed = {key: each[index][None] for key, each in inputs.items()}
         assert_near(ours, session.run(None, feed)[0][0], tolerance)
         assert_same_bits(ours, client.predict(name, feed)["y"].values[0])

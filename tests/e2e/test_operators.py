@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 import tritonclient.grpc as triton
-from onnxruntime.capi import onnxruntime_pybind11_state as errors
 from ragtime_client import Client
 
 from examples.local_server import LocalServer
 from tests.e2e import operator_cases, window_cases
-from tests.e2e.calls import assert_same_bits, model_infer, reference
+from tests.e2e.calls import assert_node_is_right
+from tests.e2e.company import ample_budgets, companions
 from tests.e2e.graphs import Graph
 
 CASES = operator_cases.CASES + window_cases.CASES
@@ -42,6 +42,7 @@ def clients(tmp_path_factory):
         for form in FORMS:
             graph_of(case, form).save(folder / f"{name}-{form}.onnx")
             settings.append(f"--set={name}-{form}.batch_axis=none")
+            settings += ample_budgets([f"{name}-{form}"])
     with (
         LocalServer(folder, *settings) as server,
         Client(server.grpc) as client,
@@ -50,36 +51,13 @@ def clients(tmp_path_factory):
         yield client, triton_client
 
 
-def companions(case, feed):
-    """The feed, and others with more or fewer rows, which the node may or may not accept."""
-    yield feed
-    if case.attributes.get("batch_dims") and len(feed) == 1:
-        return  # ONNX says that the batch axes must match, but ONNX Runtime does not check.
-    for change in (lambda x: np.concatenate([x[::-1], x]), lambda x: x[-1:], lambda x: x[::-1]):
-        yield {name: change(x) if x.ndim > 1 else x for name, x in feed.items()}
-
-
 @pytest.mark.parametrize("name", NAMED)
 def test_agrees_with_onnx_runtime_and_keeps_its_bits_in_company(clients, name):
-    client, triton_client = clients
     case = NAMED[name]
     for form in FORMS:
-        session = reference(graph_of(case, form).model().SerializeToString())
-        feeds, answers = [], []
-        for feed in companions(case, feed_of(case, form)):
-            try:
-                expected = session.run(None, feed)
-            except (errors.Fail, errors.InvalidArgument, errors.RuntimeException):
-                assert feeds, "the case itself must be valid"
-                continue
-            actual = model_infer(triton_client, f"{name}-{form}", feed)
-            for ours, theirs in zip(actual, expected, strict=True):
-                np.testing.assert_allclose(ours, theirs, rtol=2e-5, atol=2e-5, strict=True)
-            if not answers or actual[0].ndim == answers[0][0].ndim:
-                feeds.append(feed)
-                answers.append(actual)
-
-        together = client.predict(f"{name}-{form}", {k: [f[k] for f in feeds] for k in feeds[0]})
-        for index, output in enumerate(together.values()):
-            for ours, alone in zip(output.unpadded(), answers, strict=True):
-                assert_same_bits(ours, alone[index])
+        feeds = companions(feed_of(case, form), data="x0")
+        if case.attributes.get("batch_dims") and len(feeds[0]) == 1:
+            del feeds[
+                2:
+            ]  # ONNX says that the batch axes must match, but ONNX Runtime does not check.
+        assert_node_is_right(*clients, f"{name}-{form}", graph_of(case, form), feeds)

@@ -10,6 +10,7 @@ from ragtime_client import Client
 
 from examples.local_server import BIN, LocalServer
 from tests.e2e.calls import complaint, refusal
+from tests.e2e.company import predict_in_company
 from tests.e2e.graphs import Graph
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples/plugin"
@@ -43,7 +44,7 @@ def model(folder, dtype="float32", **attributes):
 def test_its_operator_is_batched_and_masked(tmp_path, plugin):
     items = [np.random.default_rng(0).random((steps, 3), "f") for steps in (5, 2, 40)]
     with LocalServer(model(tmp_path, lag=2), plugin) as server, Client(server.grpc) as client:
-        y = client.predict("m", items)["y"]
+        y = predict_in_company(client, "m", items)["y"]
         with refusal("INVALID_ARGUMENT", "sequence 1", "fewer frames than the lag", "Delta node"):
             client.predict("m", [items[0], items[0][:1]])
     assert y.mask.sum(axis=1).tolist() == [3, 0, 38]

@@ -1,5 +1,8 @@
 """Files of FP16, and the setting precision=bf16."""
 
+import os
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
@@ -52,11 +55,18 @@ def exact_embeddings(minilm_path):
 
 
 @pytest.fixture(scope="module")
-def has_bfloats(tmp_path_factory):
-    path = network().save(tmp_path_factory.mktemp("bf16") / "m.onnx")
+def has_bfloats():
+    """Linux calls the feature avx512_bf16 on x86, and bf16 on Arm."""
+    if os.environ.get("RAGTIME_ISA") in ("baseline", "avx2"):
+        return False
+    return bool({"avx512_bf16", "bf16"} & set(Path("/proc/cpuinfo").read_text().split()))
+
+
+def test_bf16_kernels_are_chosen_exactly_if_the_cpu_has_them(tmp_path, has_bfloats):
+    path = network().save(tmp_path / "m.onnx")
     result = run("ragtime-server", "--check", "--precision=bf16", path)
-    assert result.stdout.count("kernel bf16") == (0 if NO_BFLOATS in result.stderr else 2)
-    return NO_BFLOATS not in result.stderr
+    assert result.stdout.count("kernel bf16") == (2 if has_bfloats else 0)
+    assert (NO_BFLOATS in result.stderr) != has_bfloats
 
 
 def test_bf16_is_near_fp32_or_else_is_fp32_and_says_so(tmp_path, has_bfloats):

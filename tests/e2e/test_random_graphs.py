@@ -8,6 +8,7 @@ from ragtime_client import Client
 
 from examples.local_server import LocalServer
 from tests.e2e.calls import assert_same_bits, reference
+from tests.e2e.company import ample_budgets, predict_in_company
 from tests.e2e.random_graphs import RandomGraph
 
 IN_A_SERVER = 100
@@ -18,7 +19,7 @@ def pytest_generate_tests(metafunc):
 
 
 def check(name, items, session, optimised, as_written):
-    together = [output.unpadded() for output in optimised.predict(name, items).values()]
+    together = [output.unpadded() for output in predict_in_company(optimised, name, items).values()]
     for index, item in enumerate(items):
         alone, plain = (each.predict(name, [item]).values() for each in (optimised, as_written))
         expected = session.run(None, {"x": item[None]})
@@ -33,9 +34,8 @@ def test_random_graphs(tmp_path, first_seed):
     graphs = {f"g{seed}": RandomGraph(seed) for seed in range(first_seed, first_seed + IN_A_SERVER)}
     for name, graph in graphs.items():
         graph.g.save(tmp_path / f"{name}.onnx")
-    budgets = [f"--set={name}.max_rows=10000" for name in graphs]
     with (
-        LocalServer(tmp_path, *budgets) as one,
+        LocalServer(tmp_path, *ample_budgets(graphs)) as one,
         LocalServer(tmp_path, "--no-rewrites") as other,
         Client(one.grpc) as optimised,
         Client(other.grpc) as as_written,

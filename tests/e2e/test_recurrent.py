@@ -9,6 +9,7 @@ from ragtime_client import Client
 
 from examples.local_server import LocalServer
 from tests.e2e.calls import assert_same_bits, complaint, model_infer, reference, refusal
+from tests.e2e.company import ample_budgets, predict_in_company
 from tests.e2e.graphs import Graph
 from tests.e2e.recurrent_cases import naive, random_case
 
@@ -23,7 +24,7 @@ def clients(tmp_path_factory):
     for seed, (dtype, layout) in product(SEEDS, VARIANTS):
         name = f"{seed}-{dtype}-{layout}"
         random_case(seed).variant(dtype, layout).graph().save(folder / f"{name}.onnx")
-        settings.append(f"--set={name}.batch_axis=none")
+        settings += [f"--set={name}.batch_axis=none", *ample_budgets([name])]
     with (
         LocalServer(folder, *settings) as server,
         Client(server.grpc) as client,
@@ -61,7 +62,8 @@ def test_agrees_with_the_references_and_keeps_its_bits_in_company(clients, seed)
         case, name = plain.variant(dtype, layout), f"{seed}-{dtype}-{layout}"
         tolerance = 1e-5 if dtype == "float32" else 1e-12
         sent = list(map(case.convert, feeds))
-        together = client.predict(name, {key: [each[key] for each in sent] for key in case.given})
+        inputs = {key: [each[key] for each in sent] for key in case.given}
+        together = predict_in_company(client, name, inputs)
         for index, feed in enumerate(feeds):
             alone = model_infer(triton_client, name, sent[index])
             for ours, expected, output in zip(

@@ -18,6 +18,7 @@ from tests.e2e.calls import (
     refusal,
     triton_refusal,
 )
+from tests.e2e.company import ample_budgets, predict_in_company
 from tests.e2e.graphs import Graph
 
 END = 2**62
@@ -100,7 +101,8 @@ def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sequences")
     for name, g in graphs.items():
         g.save(folder / f"{name}.onnx")
-    with LocalServer(folder, *(f"--set={name}.batch_axis=none" for name in graphs)) as running:
+    settings = [f"--set={name}.batch_axis=none" for name in graphs]
+    with LocalServer(folder, *settings, *ample_budgets(graphs)) as running:
         yield running
 
 
@@ -124,7 +126,8 @@ def test_an_ordinary_operator_works_on_each_sequence(server, infer, name, dtype)
     session = reference(g.model().SerializeToString())
     feeds = [feed_of(each, dtype) for each in LENGTHS if min(each) or name not in ("first", "last")]
     with Client(server.grpc) as client:
-        together = client.predict(f"{name}-{dtype}", {k: [f[k] for f in feeds] for k in feeds[0]})
+        inputs = {key: [feed[key] for feed in feeds] for key in feeds[0]}
+        together = predict_in_company(client, f"{name}-{dtype}", inputs)
 
     for index, feed in enumerate(feeds):
         y, mask = infer(f"{name}-{dtype}", **feed)

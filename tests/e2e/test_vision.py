@@ -49,7 +49,7 @@ def test_recogniser():
         "ragtime.BatchNormalization",
     }
     lines = [ocr.prepare(render(text)) for text in LINES]
-    output = assert_right_in_company(path, lines, max_rows=2000)
+    output = assert_right_in_company(path, lines)
     assert output.mask.sum(axis=1).tolist() == [(line.shape[2] + 3) // 8 for line in lines]
 
 
@@ -59,4 +59,4 @@ def test_classifier(tmp_path, network):
     assert steps["Transpose"] == 2
     assert not steps.keys() & {"Add", "Clip", "Relu"}
     images = np.random.default_rng(0).standard_normal((3, 3, 224, 224), np.float32)
-    assert assert_right_in_company(path, images, max_rows=2000).mask is None
+    assert assert_right_in_company(path, images).mask is None
