@@ -1,5 +1,5 @@
 # docker build -t ragtime .
-# docker run --read-only -p 8000-8002:8000-8002 -v /path/to/models:/models:ro ragtime
+# docker run --read-only -p 127.0.0.1:8000-8002:8000-8002 -v /path/to/models:/models:ro ragtime
 
 # Debian 12, or an image made from it.
 ARG BASE=debian:12-slim
@@ -26,6 +26,7 @@ USER 10001:10001
 ENV RAGTIME_MODELS=/models RAGTIME_HOST=0.0.0.0 RAGTIME_PROBE_PORT=8003 RAGTIME_LOG_FORMAT=json
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 EXPOSE 8000 8001 8002 8003
+# The probe port takes no TLS and no token, so the check leaves out the container's variables.
 HEALTHCHECK --interval=10s --timeout=3s --start-period=2m \
-  CMD ragtime health --server=127.0.0.1:$RAGTIME_PROBE_PORT --timeout=2
+  CMD env -i PATH="$PATH" ragtime health --server=127.0.0.1:$RAGTIME_PROBE_PORT --timeout=2
 ENTRYPOINT ["ragtime-server"]
