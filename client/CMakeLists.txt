@@ -1,4 +1,4 @@
-add_library(ragtime_client STATIC client.cc prediction.cc request.cc)
+add_library(ragtime_client STATIC address.cc client.cc prediction.cc request.cc)
 add_library(Ragtime::client ALIAS ragtime_client)
 target_link_libraries(ragtime_client PUBLIC ragtime_base ragtime_proto)
 target_include_directories(ragtime_client INTERFACE
@@ -17,5 +17,5 @@ target_link_libraries(ragtime_cli
 add_executable(ragtime cli/main.cc)
 target_link_libraries(ragtime PRIVATE ragtime_cli CLI11::CLI11)
 target_compile_definitions(ragtime PRIVATE RAGTIME_VERSION="${PROJECT_VERSION}")
-set_source_files_properties(cli/bench.cc cli/inspect.cc cli/main.cc cli/predict.cc
+set_source_files_properties(cli/bench.cc cli/inspect.cc cli/made_up.cc cli/main.cc cli/predict.cc
                             PROPERTIES COMPILE_OPTIONS -O1)

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "base/files.h"
+#include "client/address.h"
 
 namespace ragtime::client {
 namespace {
@@ -25,22 +26,43 @@ constexpr const char* kBalancing = R"({
       "maxAttempts": 5, "initialBackoff": "0.05s", "maxBackoff": "1s", "backoffMultiplier": 2,
       "retryableStatusCodes": ["UNAVAILABLE", "CANCELLED"]}}]})";
 
-absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> Credentials(const Options& options) {
-  if (options.client_cert.empty() != options.client_key.empty()) {
-    return Invalid("a client certificate and its key must be given together");
+absl::Status CheckFileNames(const Options& options) {
+  for (const auto& [option, file] : {std::pair{"ca_cert", options.ca_cert},
+                                     {"client_cert", options.client_cert},
+                                     {"client_key", options.client_key},
+                                     {"token_file", options.token_file}}) {
+    if (file == "") return Invalid("{} is empty. Name a file, or leave the option out", option);
   }
-  if (!options.tls && options.ca_cert.empty() && options.client_cert.empty()) {
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> Credentials(const Options& options) {
+  if (!options.tls && !options.ca_cert && !options.client_cert && !options.client_key) {
     return grpc::InsecureChannelCredentials();
   }
   grpc::SslCredentialsOptions tls;
-  if (!options.ca_cert.empty()) {
-    RAGTIME_ASSIGN_OR_RETURN(tls.pem_root_certs, ReadCredential(options.ca_cert));
+  if (options.ca_cert) {
+    RAGTIME_ASSIGN_OR_RETURN(tls.pem_root_certs, ReadCredential(*options.ca_cert));
   }
-  if (!options.client_cert.empty()) {
-    RAGTIME_ASSIGN_OR_RETURN(tls.pem_cert_chain, ReadCredential(options.client_cert));
-    RAGTIME_ASSIGN_OR_RETURN(tls.pem_private_key, ReadCredential(options.client_key));
+  if (options.client_cert && options.client_key) {
+    RAGTIME_ASSIGN_OR_RETURN(tls.pem_cert_chain, ReadCredential(*options.client_cert));
+    RAGTIME_ASSIGN_OR_RETURN(tls.pem_private_key, ReadCredential(*options.client_key));
+  } else if (options.client_cert || options.client_key) {
+    return Invalid("a client certificate and its key must be given together");
   }
   return grpc::SslCredentials(tls);
+}
+
+// gRPC has no one message for a port that answers in another protocol, so every failure to connect
+// gets the advice.
+absl::Status FromGrpc(const grpc::Status& status) {
+  std::string message = status.error_message();
+  if (message.starts_with("failed to connect")) {
+    message +=
+        ". Check that this is the server's gRPC port (8001 by default) and not its HTTP port, and "
+        "that both sides or neither use TLS";
+  }
+  return {static_cast<absl::StatusCode>(status.error_code()), message};
 }
 
 absl::StatusOr<Prediction> ToPrediction(absl::StatusOr<v1::PredictResponse> reply) {
@@ -75,8 +97,7 @@ class Client::Connection {
     if (!token_.empty()) call->context.AddMetadata("authorization", "Bearer " + token_);
     auto* delivery = new Delivery([call, done = std::move(done)] {
       if (call->status.ok()) return done(std::move(call->reply));
-      done(absl::Status(static_cast<absl::StatusCode>(call->status.error_code()),
-                        call->status.error_message()));
+      done(FromGrpc(call->status));
     });
     const auto reader = grpc::TemplatedGenericStub<Message, Reply>(channel_).PrepareUnaryCall(
         &call->context, method, message, &replies_);
@@ -109,13 +130,16 @@ class Client::Connection {
   using Delivery = std::function<void()>;
 
   absl::Status Open(const std::string& address, const Options& options) {
-    if (!options.token_file.empty()) {
-      RAGTIME_ASSIGN_OR_RETURN(token_, ReadToken(options.token_file));
+    RAGTIME_RETURN_IF_ERROR(CheckAddress(address));
+    RAGTIME_RETURN_IF_ERROR(CheckFileNames(options));
+    if (options.token_file) {
+      RAGTIME_ASSIGN_OR_RETURN(token_, ReadToken(*options.token_file));
     }
     RAGTIME_ASSIGN_OR_RETURN(const auto credentials, Credentials(options));
     grpc::ChannelArguments arguments;
     arguments.SetMaxSendMessageSize(options.max_request_bytes);
     arguments.SetMaxReceiveMessageSize(-1);  // The server keeps the limit, and explains a refusal.
+    if (IsLocal(address)) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
     if (options.balance) {
       arguments.SetServiceConfigJSON(kBalancing);
       arguments.SetInt(GRPC_ARG_PER_RPC_RETRY_BUFFER_SIZE, options.max_request_bytes);

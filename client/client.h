@@ -13,6 +13,7 @@
 #include <chrono>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -30,12 +31,12 @@ struct Options {
   bool balance = false;
 
   // TLS is on if this is set or any of the three PEM files is named. Without a CA, the system's
-  // are trusted.
+  // are trusted. A file whose name is set but empty is an error, and never taken for no file.
   bool tls = false;
-  std::string ca_cert;
-  std::string client_cert;
-  std::string client_key;
-  std::string token_file;  // Holds a bearer token.
+  std::optional<std::string> ca_cert;
+  std::optional<std::string> client_cert;
+  std::optional<std::string> client_key;
+  std::optional<std::string> token_file;  // Holds a bearer token.
 };
 
 // Thread-safe. It connects at the first call, and again whenever it has to.
@@ -43,7 +44,8 @@ class Client {
  public:
   using Callback = std::function<void(absl::StatusOr<Prediction>)>;
 
-  // If a file that the options name cannot be read, every call fails with the reason.
+  // The address is HOST:PORT, or another of gRPC's forms. If it is wrong, or a file that the
+  // options name cannot be read, every call fails with the reason.
   explicit Client(const std::string& address, const Options& options = {});
 
   absl::StatusOr<Prediction> Predict(const Request& request) const;

@@ -11,10 +11,50 @@ Output::Output(v1::Output message) : message_(std::move(message)) {}
 std::vector<int64_t> Output::Lengths() const {
   std::vector<int64_t> lengths;
   const int axis = message_.sequence_axis();
-  for (const v1::Shape& shape : message_.sequence_shapes()) {
-    if (axis > 0 && axis <= shape.sizes_size()) lengths.push_back(shape.sizes(axis - 1));
+  if (axis == 0) return lengths;
+  lengths.reserve(message_.sequence_shapes_size());
+  for (int sequence = 0; sequence < message_.sequence_shapes_size(); ++sequence) {
+    lengths.push_back(UnpaddedShape(sequence)[axis - 1]);
   }
   return lengths;
+}
+
+std::vector<int64_t> Output::UnpaddedShape(int sequence) const {
+  const auto& sizes = message_.sequence_shapes(sequence).sizes();
+  std::vector<int64_t> unpadded(sizes.begin(), sizes.end());
+  const int axis = message_.sequence_axis();
+  if (!mask().empty()) {
+    const auto steps = mask().subspan(sequence * shape()[axis], sizes[axis - 1]);
+    unpadded[axis - 1] = std::ranges::count(steps, true);
+  }
+  return unpadded;
+}
+
+std::string Output::UnpaddedBytes(int sequence) const {
+  const std::string_view data = message_.data();
+  const size_t slot = data.size() / shape()[0];
+  std::string bytes;
+  if (slot > 0) AppendUnpadded(sequence, 1, data.substr(sequence * slot, slot), bytes);
+  return bytes;
+}
+
+bool Output::Keeps(int sequence, int axis, int64_t place) const {
+  if (axis != message_.sequence_axis() || mask().empty()) return true;
+  return mask()[sequence * shape()[axis] + place];
+}
+
+void Output::AppendUnpadded(int sequence, int axis, std::string_view block,
+                            std::string& bytes) const {
+  if (axis == message_.shape_size()) {
+    bytes += block;
+    return;
+  }
+  const size_t stride = block.size() / shape()[axis];
+  const int64_t size = message_.sequence_shapes(sequence).sizes(axis - 1);
+  for (int64_t place = 0; place < size; ++place) {
+    if (!Keeps(sequence, axis, place)) continue;
+    AppendUnpadded(sequence, axis + 1, block.substr(place * stride, stride), bytes);
+  }
 }
 
 absl::Status Output::CheckType(const std::string& datatype) const {

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -27,9 +28,23 @@ class Output {
     return SpanOf<T>(message_.data());
   }
 
-  // [N, longest], and N lengths. Both are empty for an output that has no sequence axis.
+  // [N, width], true at the real steps. They need not come first, if the request had a mask. It is
+  // empty if the request declined it, or the output has no sequence axis.
   absl::Span<const bool> mask() const { return SpanOf<bool>(message_.mask()); }
+  // How many real steps each sequence has. Empty if the output has no sequence axis.
   std::vector<int64_t> Lengths() const;
+
+  // One sequence's result without its padding, and with only the steps that the mask keeps.
+  // `sequence` must be below N. Fails if T is not the output's type.
+  template <typename T>
+  absl::StatusOr<std::vector<T>> Unpadded(int sequence) const {
+    if (absl::Status status = CheckType(DatatypeOf<T>()); !status.ok()) return status;
+    const std::string bytes = UnpaddedBytes(sequence);
+    const absl::Span<const T> values = SpanOf<T>(bytes);
+    return std::vector<T>(values.begin(), values.end());
+  }
+  std::string UnpaddedBytes(int sequence) const;  // The same for any type.
+  std::vector<int64_t> UnpaddedShape(int sequence) const;
 
   const v1::Output& message() const { return message_; }
 
@@ -40,6 +55,10 @@ class Output {
   }
 
   absl::Status CheckType(const std::string& datatype) const;
+  // Whether a place along an axis of shape(), within a sequence's own shape, is no padding.
+  bool Keeps(int sequence, int axis, int64_t place) const;
+  // Appends what is no padding in `block`, which is the sequence's data from `axis` inwards.
+  void AppendUnpadded(int sequence, int axis, std::string_view block, std::string& bytes) const;
 
   v1::Output message_;
 };

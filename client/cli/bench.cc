@@ -10,8 +10,8 @@
 
 #include "absl/synchronization/mutex.h"
 #include "base/status.h"
-#include "client/cli/element_type.h"
 #include "client/cli/input_files.h"
+#include "client/cli/made_up.h"
 #include "client/cli/progress.h"
 
 namespace ragtime::cli {
@@ -31,40 +31,25 @@ void CatchSignals() {
   for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
 }
 
-// Zeros are valid for nearly any input.
-absl::Status AddZeros(const v1::DescribeResponse& model, int64_t length, client::Request& request) {
-  for (const v1::Port& port : model.inputs()) {
-    const ElementType* type = ElementType::Named(port.datatype());
-    if (port.optional()) continue;
-    if (!port.has_shape() || type == nullptr) {
-      return Invalid("input {:?} must come from a file", port.name());
-    }
-    std::vector<int64_t> shape(port.shape().sizes().begin(), port.shape().sizes().end());
-    std::ranges::replace(shape, -1, length);
-    auto bytes = static_cast<double>(type->bytes);
-    for (const int64_t size : shape) bytes *= static_cast<double>(size);
-    if (bytes > kMaxMessageBytes) {
-      return Invalid("input {:?} would take {} bytes", port.name(), bytes);
-    }
-    request.AddRaw(port.name(), port.datatype(), std::string(static_cast<size_t>(bytes), '\0'),
-                   shape);
-  }
-  return absl::OkStatus();
-}
-
 absl::StatusOr<std::vector<client::Request>> MakeRequests(const client::Client& client,
                                                           const Workload& workload,
                                                           int64_t length) {
   RAGTIME_ASSIGN_OR_RETURN(const v1::DescribeResponse model,
                            client.Describe(workload.model, workload.version));
   client::Request all = workload.NewRequest();
-  RAGTIME_RETURN_IF_ERROR(workload.files.empty()
-                              ? AddZeros(model, length, all)
-                              : AddFiles(workload.files, workload.input_format, model, all));
+  RAGTIME_RETURN_IF_ERROR(
+      workload.files.empty()
+          ? AddMadeUpSequence(model, length, all)
+          : AddFiles(workload.files, workload.input_format, model, all).status());
   RAGTIME_RETURN_IF_ERROR(all.status());
   std::vector<client::Request> requests;
   for (const v1::Input& input : all.message().inputs()) {
     while (std::ssize(requests) < input.sequences_size()) requests.push_back(workload.NewRequest());
+  }
+  for (const v1::Input& input : all.message().inputs()) {
+    if (input.sequences_size() == 1 || input.sequences_size() == std::ssize(requests)) continue;
+    return Invalid("input {:?} has {} sequences, but another has {}", input.name(),
+                   input.sequences_size(), requests.size());
   }
   for (int i = 0; i < std::ssize(requests); ++i) {
     for (const v1::Input& input : all.message().inputs()) {
@@ -155,7 +140,12 @@ void PrintSummary(const Json& summary) {
 absl::Status Bench(const client::Client& client, const Workload& workload,
                    const BenchOptions& options) {
   RAGTIME_ASSIGN_OR_RETURN(const auto requests, MakeRequests(client, workload, options.length));
-  RAGTIME_RETURN_IF_ERROR(client.Predict(requests[0]).status());
+  const absl::Status trial = client.Predict(requests[0]).status();
+  if (absl::IsInvalidArgument(trial) && workload.files.empty()) {
+    return Invalid("{}. The inputs were made up; try another --length, or give files",
+                   MessageOf(trial));
+  }
+  RAGTIME_RETURN_IF_ERROR(trial);
 
   CatchSignals();
   const auto board = std::make_shared<Scoreboard>();

@@ -8,6 +8,9 @@
 
 namespace ragtime::cli {
 
+// Holds any value of any element type exactly.
+using Number = long double;
+
 struct ElementType {
   // Null if there is none.
   static const ElementType* Named(std::string_view datatype);
@@ -18,6 +21,10 @@ struct ElementType {
   size_t bytes;
   // As JSON has it, but for NaN and infinity. With `digits` of 0, floats are exact.
   std::string (*format)(const char* element, int digits);
+  Number (*load)(const char* element);
+  // Floats are rounded to the nearest. Returns false if an integer type cannot hold the value
+  // exactly, or if a finite value would become infinite.
+  bool (*store)(Number value, char* element);
 };
 
 }  // namespace ragtime::cli

@@ -11,38 +11,43 @@ namespace ragtime::cli {
 namespace {
 
 // The file holds one sequence, or else, if it has one more axis than that takes, a stack of them.
-absl::Status AddNpy(const std::string& file, const std::string& input,
-                    const v1::DescribeResponse& model, client::Request& request) {
+absl::Status AddNpy(const std::string& file, const std::string& name, Inputs& inputs) {
   RAGTIME_ASSIGN_OR_RETURN(NpyArray array, ParseNpy(file));
-  const std::string datatype(array.type->datatype);
-  const auto port = std::ranges::find(model.inputs(), input, &v1::Port::name);
-  if (port == model.inputs().end() || !port->has_shape() || array.bytes.empty() ||
-      std::ssize(array.shape) != port->shape().sizes_size() + 1) {
-    request.AddRaw(input, datatype, std::move(array.bytes), array.shape);
-    return absl::OkStatus();
+  RAGTIME_ASSIGN_OR_RETURN(const v1::Port* input, inputs.Find(name));
+  if (array.shape.empty()) inputs.ShareScalar(*input);
+  int64_t count = 1;
+  if (input->has_shape() && std::ssize(array.shape) == input->shape().sizes_size() + 1) {
+    count = array.shape[0];
+    array.shape.erase(array.shape.begin());
   }
-  const size_t bytes = array.bytes.size() / array.shape[0];
-  array.shape.erase(array.shape.begin());
-  for (size_t at = 0; at < array.bytes.size(); at += bytes) {
-    request.AddRaw(input, datatype, array.bytes.substr(at, bytes), array.shape);
+  if (count == 0) return Invalid("it has no sequences");
+  // The size of the file is no bound on how many empty sequences it holds.
+  constexpr int64_t kMostEmptySequences = 1 << 16;
+  if (array.bytes.empty() && count > kMostEmptySequences) {
+    return Invalid("it holds {} sequences, all empty", count);
+  }
+  const size_t size = array.bytes.size() / count;
+  for (int64_t i = 0; i < count; ++i) {
+    const std::string_view bytes = std::string_view(array.bytes).substr(i * size, size);
+    const absl::Status status = inputs.Add(*input, array.shape, *array.type, bytes);
+    if (!status.ok())
+      return Within(fmt::format("sequence {}: input {:?}", i, input->name()), status);
   }
   return absl::OkStatus();
 }
 
-// The input that sequences without a name are for. Empty if the model needs several.
-std::string SoleInput(const v1::DescribeResponse& model) {
-  if (std::ranges::count(model.inputs(), false, &v1::Port::optional) != 1) return "";
-  return std::ranges::find(model.inputs(), false, &v1::Port::optional)->name();
-}
-
-absl::Status AddFile(const InputFile& file, const v1::DescribeResponse& model,
-                     client::Request& request) {
+absl::Status AddFile(const InputFile& file, Inputs& inputs) {
   RAGTIME_ASSIGN_OR_RETURN(const auto stream, file.Open());
   RAGTIME_ASSIGN_OR_RETURN(const std::string content, ReadAll(*stream));
-  if (content.empty()) return Invalid("it is empty");
-  if (file.format == "npy") return AddNpy(content, file.input, model, request);
-  if (file.format == "jsonl") return AddJsonLines(content, file.input, request);
-  return AddJson(content, file.input, request);
+  if (Trimmed(content).empty()) return Invalid("it is empty");
+  if (content.starts_with("PK\3\4")) {
+    return Invalid(
+        "it is a zip archive. If it is NumPy's .npz, unzip it, and give the .npy files that it "
+        "holds");
+  }
+  if (file.format == "npy" || IsNpy(content)) return AddNpy(content, file.input, inputs);
+  if (file.format == "jsonl") return AddJsonLines(content, file.input, inputs);
+  return AddJson(content, file.input, inputs);
 }
 
 }  // namespace
@@ -53,8 +58,13 @@ InputFile::InputFile(const std::string& argument, std::string given_format,
   std::error_code ignored;
   const size_t equals =
       std::filesystem::exists(argument, ignored) ? std::string::npos : argument.find('=');
-  input = equals == std::string::npos ? SoleInput(model) : argument.substr(0, equals);
   path = argument.substr(equals + 1);
+  const std::string stem = std::filesystem::path(path).stem();
+  if (equals != std::string::npos) {
+    input = argument.substr(0, equals);
+  } else if (std::ranges::count(model.inputs(), stem, &v1::Port::name) > 0) {
+    input = stem;
+  }
   if (format.empty()) format = absl::AsciiStrToLower(path.substr(path.rfind('.') + 1));
   if (format == "ndjson") format = "jsonl";
 }
@@ -67,13 +77,15 @@ absl::StatusOr<std::unique_ptr<std::istream>> InputFile::Open() const {
   return file;
 }
 
-absl::Status AddFiles(const std::vector<std::string>& arguments, const std::string& format,
-                      const v1::DescribeResponse& model, client::Request& request) {
+absl::StatusOr<Ids> AddFiles(const std::vector<std::string>& arguments, const std::string& format,
+                             const v1::DescribeResponse& model, client::Request& request) {
+  Inputs inputs(model, request);
   for (const std::string& argument : arguments) {
     RAGTIME_RETURN_IF_ERROR(
-        Within(Quoted(argument, 300), AddFile({argument, format, model}, model, request)));
+        Within(Quoted(argument, 300), AddFile({argument, format, model}, inputs)));
   }
-  return absl::OkStatus();
+  inputs.Finish();
+  return inputs.ids();
 }
 
 }  // namespace ragtime::cli

@@ -9,25 +9,26 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/request.h"
+#include "client/cli/inputs.h"
 
 namespace ragtime::cli {
 
 struct InputFile {
-  // `argument` is "[INPUT=]FILE". An empty format is told by the extension.
+  // `argument` is "[INPUT=]FILE". Without INPUT, a file that is named after an input is for that
+  // one. An empty format is told by the extension.
   InputFile(const std::string& argument, std::string given_format,
             const v1::DescribeResponse& model);
 
   absl::StatusOr<std::unique_ptr<std::istream>> Open() const;
 
-  std::string input;   // For sequences that come without a name. Empty if the model needs several.
+  std::string input;   // For sequences that come without a name. May be empty.
   std::string path;    // "-" for standard input.
   std::string format;  // "jsonl", "npy", or anything else for JSON.
 };
 
-// Errors name the file.
-absl::Status AddFiles(const std::vector<std::string>& arguments, const std::string& format,
-                      const v1::DescribeResponse& model, client::Request& request);
+// Returns the ids that the files' records have. Errors name the file.
+absl::StatusOr<Ids> AddFiles(const std::vector<std::string>& arguments, const std::string& format,
+                             const v1::DescribeResponse& model, client::Request& request);
 
 }  // namespace ragtime::cli
 

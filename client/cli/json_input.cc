@@ -1,8 +1,12 @@
 #include "client/cli/json_input.h"
 
+#include <cmath>
+#include <deque>
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/files.h"
 
@@ -13,10 +17,46 @@ using Json = nlohmann::ordered_json;
 
 constexpr int kMaxDepth = 40;
 
+// Python writes NaN, Infinity and -Infinity, which the parser does not know. This spells them as
+// null, and notes in `meanings` what each null of the result stands for.
+std::string HideNonFinite(std::string_view text, std::deque<Json>& meanings) {
+  const std::pair<std::string_view, Json> words[] = {
+      {"null", nullptr}, {"NaN", NAN}, {"Infinity", INFINITY}, {"-Infinity", -INFINITY}};
+  std::string result;
+  bool in_string = false;
+  while (!text.empty()) {
+    const auto* word = std::ranges::find_if(
+        words, [&](const auto& each) { return !in_string && text.starts_with(each.first); });
+    if (word != std::end(words)) {
+      meanings.push_back(word->second);
+      result += fmt::format("{:<{}}", "null", word->first.size());
+      text.remove_prefix(word->first.size());
+      continue;
+    }
+    if (text[0] == '"') in_string = !in_string;
+    const std::string_view piece = text.substr(0, in_string && text[0] == '\\' ? 2 : 1);
+    result += piece;
+    text.remove_prefix(piece.size());
+  }
+  return result;
+}
+
 absl::StatusOr<Json> Parse(absl::string_view text) {
+  std::deque<Json> nulls;
+  std::string hidden;
+  if (absl::StrContains(text, "NaN") || absl::StrContains(text, "Infinity")) {
+    hidden = HideNonFinite({text.data(), text.size()}, nulls);
+    text = hidden;
+  }
+  // The parser would take it for the end of the text, and lose the rest.
+  if (absl::StrContains(text, '\0')) return Invalid("it is not JSON in UTF-8: it has a zero byte");
   absl::Status status;
   std::vector<std::set<std::string>> keys;
-  const auto watch = [&](int depth, Json::parse_event_t event, const Json& value) {
+  const auto watch = [&](int depth, Json::parse_event_t event, Json& value) {
+    if (event == Json::parse_event_t::value && value.is_null() && !nulls.empty()) {
+      value = nulls.front();
+      nulls.pop_front();
+    }
     if (event == Json::parse_event_t::object_start) keys.emplace_back();
     if (event == Json::parse_event_t::object_end) keys.pop_back();
     if (event == Json::parse_event_t::key && !keys.back().insert(value.get<std::string>()).second) {
@@ -54,39 +94,70 @@ absl::Status Flatten(const Json& value, absl::Span<const int64_t> shape,
   return absl::OkStatus();
 }
 
-absl::Status AddSequence(const Json& value, const std::string& input, client::Request& request) {
+Number NumberOf(const Json& value) {
+  if (value.is_boolean()) return value.get<bool>() ? 1 : 0;
+  return value.get<Number>();
+}
+
+// `in_list` says that the value is one of a list of sequences.
+absl::Status AddValues(const Json& value, const v1::Port& input, bool in_list, Inputs& inputs) {
   std::vector<int64_t> shape;
   for (const Json* level = &value; level->is_array(); level = &level->front()) {
     shape.push_back(std::ssize(*level));
     if (level->empty()) break;
   }
   std::vector<const Json*> numbers;
-  RAGTIME_RETURN_IF_ERROR(
-      Within(input.empty() ? "" : "input " + Quoted(input), Flatten(value, shape, numbers)));
-  const bool integers = std::ranges::none_of(numbers, [](const Json* n) {
-    return n->is_number_float() || (n->is_number_unsigned() && n->get<int64_t>() < 0);
-  });
-  v1::Sequence& sequence = request.AddTyped(input, shape);
-  for (const Json* number : numbers) {
-    const Json plain = number->is_boolean() ? Json(int{number->get<bool>()}) : *number;
-    integers ? sequence.add_integers(plain.get<int64_t>())
-             : sequence.add_floats(plain.get<double>());
+  RAGTIME_RETURN_IF_ERROR(Flatten(value, shape, numbers));
+  if (in_list && !numbers.empty() && std::ssize(shape) + 1 == input.shape().sizes_size()) {
+    return Invalid(
+        "it has shape [{}], but the model takes a list of sequences of shape [{}]. If the whole "
+        "list is one sequence, put it in another pair of brackets",
+        absl::StrJoin(shape, ", "), absl::StrJoin(input.shape().sizes(), ", "));
   }
+  return inputs.Add(input, shape, [&](size_t i) { return NumberOf(*numbers[i]); });
+}
+
+absl::Status AddSequence(const Json& value, const std::string& name, bool in_list, Inputs& inputs) {
+  RAGTIME_ASSIGN_OR_RETURN(const v1::Port* input, inputs.Find(name));
+  return Within("input " + Quoted(input->name()), AddValues(value, *input, in_list, inputs));
+}
+
+bool IsId(const std::string& key, const Inputs& inputs) { return key == "id" && !inputs.Has(key); }
+
+absl::Status SetId(int sequence, const Json& id, Inputs& inputs) {
+  constexpr double kLargestExact = 0x1p53;
+  if (id.is_number_float() && std::abs(id.get<double>()) > kLargestExact) {
+    return Invalid("its id is too large a number to keep all its digits; put it in quotes");
+  }
+  inputs.SetId(sequence, id.dump());
   return absl::OkStatus();
+}
+
+// The place in the request of the next sequence that comes from this object.
+int NextPlace(const Json& object, const Inputs& inputs) {
+  for (const auto& [name, value] : object.items()) {
+    if (inputs.Has(name)) return inputs.Count(**inputs.Find(name));
+  }
+  return 0;
 }
 
 // Adds records one after another. They must all name the same inputs, or sequences would mispair.
 class Records {
  public:
-  Records(const std::string& input, client::Request& request) : input_(input), request_(request) {}
+  Records(const std::string& input, Inputs& inputs) : input_(input), inputs_(inputs) {}
 
   absl::Status Add(const Json& record) {
     const Json named = record.is_object() ? record : Json::object({{input_, record}});
+    if (record.contains("id") && IsId("id", inputs_)) {
+      RAGTIME_RETURN_IF_ERROR(SetId(NextPlace(record, inputs_), record["id"], inputs_));
+    }
     std::set<std::string> names;
     for (const auto& [name, value] : named.items()) {
-      RAGTIME_RETURN_IF_ERROR(AddSequence(value, name, request_));
-      names.insert(name);
+      if (record.is_object() && IsId(name, inputs_)) continue;
+      RAGTIME_RETURN_IF_ERROR(AddSequence(value, name, !record.is_object(), inputs_));
+      names.insert((*inputs_.Find(name))->name());
     }
+    if (names.empty()) return Invalid("it has no value for any input");
     if (!names_) names_ = names;
     return names == names_ ? absl::OkStatus()
                            : Invalid("it names other inputs than the first record");
@@ -94,42 +165,68 @@ class Records {
 
  private:
   const std::string& input_;
-  client::Request& request_;
+  Inputs& inputs_;
   std::optional<std::set<std::string>> names_;
 };
 
-absl::Status AddAll(const Json& list, const std::string& input, client::Request& request) {
-  if (!list.is_array()) {
-    return Invalid("expected an array of sequences, but found {}", list.type_name());
+// `value` is a list of records, or one number for all sequences.
+absl::Status AddAll(const Json& value, const std::string& name, Inputs& inputs) {
+  if (value.is_number() || value.is_boolean()) {
+    RAGTIME_RETURN_IF_ERROR(AddSequence(value, name, /*in_list=*/false, inputs));
+    inputs.ShareScalar(**inputs.Find(name));
+    return absl::OkStatus();
   }
-  Records records(input, request);
-  for (size_t i = 0; i < list.size(); ++i) {
-    RAGTIME_RETURN_IF_ERROR(Within(fmt::format("sequence {}", i), records.Add(list[i])));
+  if (!value.is_array()) {
+    return Invalid("expected an array of sequences, but found {}", value.type_name());
   }
+  // Otherwise the input would count as left out, and might be filled in.
+  if (value.empty()) return Invalid("it has no sequences");
+  Records records(name, inputs);
+  for (size_t i = 0; i < value.size(); ++i) {
+    RAGTIME_RETURN_IF_ERROR(Within(fmt::format("sequence {}", i), records.Add(value[i])));
+  }
+  return absl::OkStatus();
+}
+
+// `object` has a list or a number for each input, and perhaps a list of ids.
+absl::Status AddColumns(const Json& object, Inputs& inputs) {
+  const int first = NextPlace(object, inputs);
+  size_t count = 0;
+  for (const auto& [name, column] : object.items()) {
+    if (IsId(name, inputs)) continue;
+    RAGTIME_RETURN_IF_ERROR(inputs.Find(name).status());
+    const bool is_list = column.is_array() && !column.empty();
+    RAGTIME_RETURN_IF_ERROR(Within(is_list ? "" : Quoted(name), AddAll(column, name, inputs)));
+    count = std::max(count, column.size());
+  }
+  if (!object.contains("id") || !IsId("id", inputs)) return absl::OkStatus();
+  const Json& ids = object["id"];
+  if (!ids.is_array() || ids.size() != count) {
+    return Invalid("\"id\" must be a list with an id for each of the {} sequences", count);
+  }
+  for (int place = first; const Json& id : ids) RAGTIME_RETURN_IF_ERROR(SetId(place++, id, inputs));
   return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::Status AddJson(const std::string& text, const std::string& input, client::Request& request) {
-  RAGTIME_ASSIGN_OR_RETURN(const Json json, Parse(text));
-  if (!json.is_object()) return AddAll(json, input, request);
-  for (const auto& [name, list] : json.items()) {
-    RAGTIME_RETURN_IF_ERROR(
-        Within(list.is_array() ? "" : Quoted(name), AddAll(list, name, request)));
+absl::Status AddJson(const std::string& text, const std::string& input, Inputs& inputs) {
+  const absl::StatusOr<Json> json = Parse(text);
+  if (!json.ok() && Parse(text.substr(0, text.find('\n'))).ok()) {
+    return Invalid("{}. If each line is a record, give --input-format=jsonl",
+                   MessageOf(json.status()));
   }
-  return absl::OkStatus();
+  RAGTIME_RETURN_IF_ERROR(json.status());
+  return json->is_object() ? AddColumns(*json, inputs) : AddAll(*json, input, inputs);
 }
 
-absl::Status AddJsonRecord(const std::string& text, const std::string& input,
-                           client::Request& request) {
+absl::Status AddJsonRecord(const std::string& text, const std::string& input, Inputs& inputs) {
   RAGTIME_ASSIGN_OR_RETURN(const Json record, Parse(text));
-  return Records(input, request).Add(record);
+  return Records(input, inputs).Add(record);
 }
 
-absl::Status AddJsonLines(const std::string& text, const std::string& input,
-                          client::Request& request) {
-  Records records(input, request);
+absl::Status AddJsonLines(const std::string& text, const std::string& input, Inputs& inputs) {
+  Records records(input, inputs);
   int number = 0;
   for (const absl::string_view line : absl::StrSplit(text, absl::ByAnyChar("\n"))) {
     ++number;

@@ -1,5 +1,6 @@
 // Sequences from JSON. A record is one sequence: an object with a value for each input, or else the
-// bare value for `input`.
+// bare value for `input`, which may be empty as for Inputs::Find. An object may also have an "id",
+// unless that is the name of an input.
 
 #ifndef RAGTIME_CLIENT_CLI_JSON_INPUT_H_
 #define RAGTIME_CLIENT_CLI_JSON_INPUT_H_
@@ -7,19 +8,18 @@
 #include <string>
 
 #include "absl/status/status.h"
-#include "client/request.h"
+#include "client/cli/inputs.h"
 
 namespace ragtime::cli {
 
-// An array of records, or an object with an array of sequences for each input.
-absl::Status AddJson(const std::string& text, const std::string& input, client::Request& request);
+// An array of records, or an object with an array of sequences or one number for each input.
+absl::Status AddJson(const std::string& text, const std::string& input, Inputs& inputs);
 
-absl::Status AddJsonRecord(const std::string& text, const std::string& input,
-                           client::Request& request);
+// The record's id is kept even if the rest of it is wrong.
+absl::Status AddJsonRecord(const std::string& text, const std::string& input, Inputs& inputs);
 
 // A record on each line that is not blank.
-absl::Status AddJsonLines(const std::string& text, const std::string& input,
-                          client::Request& request);
+absl::Status AddJsonLines(const std::string& text, const std::string& input, Inputs& inputs);
 
 }  // namespace ragtime::cli
 

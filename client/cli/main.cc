@@ -104,8 +104,10 @@ void AddCommands(CLI::App& app, Arguments& arguments) {
   BenchOptions& options = arguments.bench;
   const CLI::Validator positive = CLI::Range(1e-3, 1e8).description("");
   CLI::Option* files = AddWorkload(bench, arguments.workload);
-  bench.add_option("--length", options.length, "Without files, send this many steps of zeros")
+  bench
+      .add_option("--length", options.length, "Without files, make up this many steps. Default: 16")
       ->check(positive)
+      ->default_str("")
       ->excludes(files);
   bench.add_option("--seconds", options.seconds, "How long to send")->check(positive);
   CLI::Option* closed =

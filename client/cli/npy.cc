@@ -29,9 +29,14 @@ std::string ToRowMajor(const NpyArray& array) {
 
 }  // namespace
 
+bool IsNpy(const std::string& file) { return file.starts_with(kMagic); }
+
 absl::StatusOr<NpyArray> ParseNpy(const std::string& file) {
   // The magic, two bytes of version, and the header's length: two bytes in version 1, later four.
-  if (!file.starts_with(kMagic) || file.size() < 12) return Invalid("it is not a .npy file");
+  if (!IsNpy(file) || file.size() < 12) return Invalid("it is not a .npy file");
+  if (file[6] < 1 || file[6] > 3) {
+    return Invalid("it has version {} of the .npy format, but only 1 to 3 are known", int{file[6]});
+  }
   const size_t length_bytes = file[6] == 1 ? 2 : 4;
   uint32_t length = 0;
   std::memcpy(&length, &file[8], length_bytes);
@@ -46,9 +51,13 @@ absl::StatusOr<NpyArray> ParseNpy(const std::string& file) {
   RE2::PartialMatch(header, R"('descr':\s*'([<>|=])(\w+)')", &order, &code);
   NpyArray array = {.type = ElementType::FromNumpy(code),
                     .bytes = file.substr(8 + length_bytes + length)};
-  if (array.type == nullptr) {
+  if (code.starts_with('O')) {
     return Invalid(
-        "it holds no plain numbers; save each sequence of a ragged list in a file of its own");
+        "it holds Python objects; save each sequence of a ragged list in a file of its own");
+  }
+  if (array.type == nullptr) {
+    return Invalid("it holds {}, where booleans, integers or floats of up to 64 bits are needed",
+                   code.starts_with('U') || code.starts_with('S') ? "text" : "another type");
   }
   auto expected = static_cast<int64_t>(array.type->bytes);
   for (const absl::string_view text : absl::StrSplit(sizes, ',', absl::SkipWhitespace())) {

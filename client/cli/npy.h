@@ -18,6 +18,9 @@ struct NpyArray {
   std::string bytes;  // Row-major and little-endian, however the file had them.
 };
 
+// Whether the file starts as a .npy file does.
+bool IsNpy(const std::string& file);
+
 absl::StatusOr<NpyArray> ParseNpy(const std::string& file);
 
 // What comes before row-major data in a file.

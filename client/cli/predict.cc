@@ -38,14 +38,16 @@ absl::Status Predict(const client::Client& client, const Workload& workload,
       return Invalid("--format=jsonl takes one file, of JSON Lines");
     }
     return Within(Quoted(workload.files[0], 300),
-                  PredictLines(client, workload, first, options.progress));
+                  PredictLines(client, workload, model, first, options.progress));
   }
 
   client::Request request = workload.NewRequest();
-  RAGTIME_RETURN_IF_ERROR(AddFiles(workload.files, workload.input_format, model, request));
+  RAGTIME_ASSIGN_OR_RETURN(const Ids ids,
+                           AddFiles(workload.files, workload.input_format, model, request));
   RAGTIME_ASSIGN_OR_RETURN(const client::Prediction prediction, client.Predict(request));
-  if (options.format == "npy") return WriteNpyFiles(prediction, options.folder, stdout);
-  return options.format == "json" ? PrintJson(prediction, stdout) : PrintTable(prediction, stdout);
+  if (options.format == "npy") return WriteNpyFiles(prediction, ids, options.folder, stdout);
+  if (options.format == "json") return PrintJson(prediction, ids, stdout);
+  return PrintTable(prediction, ids, stdout);
 }
 
 }  // namespace ragtime::cli

@@ -21,9 +21,10 @@ class Window {
   Window(const client::Client& client, Progress& progress, uintmax_t file_bytes)
       : client_(client), progress_(progress), file_bytes_(file_bytes) {}
 
-  void Add(int64_t number, size_t bytes, const absl::StatusOr<client::Request>& request) {
+  void Add(int64_t number, size_t bytes, const Ids& ids,
+           const absl::StatusOr<client::Request>& request) {
     const auto answer = std::make_shared<std::promise<absl::StatusOr<client::Prediction>>>();
-    lines_.push_back({number, bytes, answer->get_future()});
+    lines_.push_back({number, bytes, ids, answer->get_future()});
     bytes_in_flight_ += bytes;
     if (!request.ok()) return answer->set_value(request.status());
     client_.Predict(*request,
@@ -55,6 +56,7 @@ class Window {
   struct Line {
     int64_t number;
     size_t bytes;
+    Ids ids;
     std::future<absl::StatusOr<client::Prediction>> answer;
   };
 
@@ -70,7 +72,7 @@ class Window {
       progress_.Clear();
       fmt::print(stderr, "ragtime: line {}: {}\n", line.number, MessageOf(status));
     }
-    return PrintJsonLine(line.number, answer, stdout);
+    return PrintJsonLine(line.number, answer, line.ids, stdout);
   }
 
   const client::Client& client_;
@@ -86,7 +88,8 @@ class Window {
 }  // namespace
 
 absl::Status PredictLines(const client::Client& client, const Workload& workload,
-                          const InputFile& file, bool show_progress) {
+                          const v1::DescribeResponse& model, const InputFile& file,
+                          bool show_progress) {
   RAGTIME_ASSIGN_OR_RETURN(const auto stream, file.Open());
   std::error_code no_size;
   const uintmax_t size = std::filesystem::file_size(file.path, no_size);
@@ -98,8 +101,9 @@ absl::Status PredictLines(const client::Client& client, const Workload& workload
     ++number;
     if (!Trimmed(line).empty()) {
       client::Request request = workload.NewRequest();
-      const absl::Status status = AddJsonRecord(line, file.input, request);
-      window.Add(number, line.size() + 1,
+      Inputs inputs(model, request);
+      const absl::Status status = AddJsonRecord(line, file.input, inputs);
+      window.Add(number, line.size() + 1, inputs.ids(),
                  status.ok() ? absl::StatusOr<client::Request>(std::move(request)) : status);
     }
     // Whoever feeds a pipe may be waiting for the answers so far.

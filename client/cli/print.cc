@@ -43,18 +43,31 @@ std::string MaskPicture(absl::Span<const bool> mask) {
   return mask.size() > kMostSteps ? picture + "..." : picture;
 }
 
-void PrintRows(const client::Output& output, const ElementType& type, std::FILE* to) {
+// A JSON array with an entry for each sequence, which is null if its record had no id.
+std::string ListOf(const Ids& ids, const client::Prediction& prediction) {
+  const auto& outputs = prediction.outputs();
+  std::vector<std::string> list(outputs.empty() ? 0 : outputs[0].shape()[0], "null");
+  for (const auto& [sequence, id] : ids) {
+    if (sequence < std::ssize(list)) list[sequence] = id;
+  }
+  return "[" + absl::StrJoin(list, ",") + "]";
+}
+
+void PrintRows(const client::Output& output, const ElementType& type, const Ids& ids,
+               std::FILE* to) {
   constexpr int64_t kMostValues = 6;
   const int64_t count = output.shape()[0];
   const int64_t slot = Count(output.shape().subspan(1));
   const size_t steps = output.mask().size() / count;
   const size_t mask_width =
       steps > 0 ? std::max<size_t>(MaskPicture(output.mask().first(steps)).size(), 4) + 2 : 0;
-  fmt::print(to, "  {:<10}{:<16}{:<{}}values\n", "sequence", "shape", steps > 0 ? "mask" : "",
-             mask_width);
+  size_t id_width = 0;
+  for (const auto& [sequence, id] : ids) id_width = std::max({id_width, id.size() + 2, size_t{4}});
+  fmt::print(to, "  {:<10}{:<{}}{:<16}{:<{}}values\n", "sequence", ids.empty() ? "" : "id",
+             id_width, "shape", steps > 0 ? "mask" : "", mask_width);
   for (int i = 0; i < count; ++i) {
-    fmt::print(to, "  {:<10}{:<16}{:<{}}", i,
-               ListOf(output.message().sequence_shapes(i).sizes()) + " ",
+    fmt::print(to, "  {:<10}{:<{}}{:<16}{:<{}}", i, ids.contains(i) ? ids.at(i) : "", id_width,
+               ListOf(output.UnpaddedShape(i)) + " ",
                MaskPicture(output.mask().subspan(i * steps, steps)), mask_width);
     std::vector<std::string> values;
     for (int64_t j = 0; j < std::min(slot, kMostValues); ++j) {
@@ -78,13 +91,23 @@ void PrintNested(const ElementType& type, const char* data, Sizes shape, std::FI
   std::fputc(']', to);
 }
 
+// Writes the two parts one after the other, and prints the path.
+absl::Status WriteFile(const std::string& path, const std::string& start, const std::string& rest,
+                       std::FILE* to) {
+  if (!(std::ofstream(path, std::ios::binary) << start << rest << std::flush)) {
+    return Invalid("cannot write {:?}: {}", path, std::generic_category().message(errno));
+  }
+  fmt::print(to, "{}\n", path);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
-absl::Status PrintTable(const client::Prediction& prediction, std::FILE* to) {
+absl::Status PrintTable(const client::Prediction& prediction, const Ids& ids, std::FILE* to) {
   for (const client::Output& output : prediction.outputs()) {
     RAGTIME_ASSIGN_OR_RETURN(const ElementType* type, TypeOf(output));
     fmt::print(to, "output {:?}: {} {}\n", output.name(), type->datatype, ListOf(output.shape()));
-    PrintRows(output, *type, to);
+    PrintRows(output, *type, ids, to);
   }
   for (const std::string& name : prediction.FilledInputs()) {
     fmt::print(to, "input {:?} was left out, and filled in\n", name);
@@ -92,10 +115,11 @@ absl::Status PrintTable(const client::Prediction& prediction, std::FILE* to) {
   return absl::OkStatus();
 }
 
-absl::Status PrintJson(const client::Prediction& prediction, std::FILE* to) {
-  fmt::print(to, R"({{"model":{},"version":{},"filled_inputs":{},"outputs":{{)",
-             ToJson(prediction.model()), ToJson(prediction.version()),
-             ToJson(prediction.FilledInputs()));
+absl::Status PrintJson(const client::Prediction& prediction, const Ids& ids, std::FILE* to) {
+  fmt::print(to, R"({{"model":{},"version":{},"filled_inputs":{},)", ToJson(prediction.model()),
+             ToJson(prediction.version()), ToJson(prediction.FilledInputs()));
+  if (!ids.empty()) fmt::print(to, R"("ids":{},)", ListOf(ids, prediction));
+  std::fputs(R"("outputs":{)", to);
   for (const char* comma = ""; const client::Output& output : prediction.outputs()) {
     RAGTIME_ASSIGN_OR_RETURN(const ElementType* type, TypeOf(output));
     std::vector<Sizes> shapes;
@@ -118,22 +142,24 @@ absl::Status PrintJson(const client::Prediction& prediction, std::FILE* to) {
 }
 
 absl::Status PrintJsonLine(int64_t line, const absl::StatusOr<client::Prediction>& prediction,
-                           std::FILE* to) {
+                           const Ids& ids, std::FILE* to) {
+  fmt::print(to, R"({{"line":{},)", line);
+  if (ids.contains(0)) fmt::print(to, R"("id":{},)", ids.at(0));
   if (!prediction.ok()) {
-    fmt::print(to, "{{\"line\":{},\"error\":{}}}\n", line, ToJson(MessageOf(prediction.status())));
+    fmt::print(to, "\"error\":{}}}\n", ToJson(MessageOf(prediction.status())));
     return absl::OkStatus();
   }
-  fmt::print(to, R"({{"line":{},"outputs":{{)", line);
+  std::fputs(R"("outputs":{)", to);
   for (const char* comma = ""; const client::Output& output : prediction->outputs()) {
     RAGTIME_ASSIGN_OR_RETURN(const ElementType* type, TypeOf(output));
     fmt::print(to, "{}{}:", std::exchange(comma, ","), ToJson(output.name()));
-    PrintNested(*type, output.message().data().data(), output.shape().subspan(1), to);
+    PrintNested(*type, output.UnpaddedBytes(0).data(), output.UnpaddedShape(0), to);
   }
   std::fputs("}}\n", to);
   return absl::OkStatus();
 }
 
-absl::Status WriteNpyFiles(const client::Prediction& prediction,
+absl::Status WriteNpyFiles(const client::Prediction& prediction, const Ids& ids,
                            const std::filesystem::path& folder, std::FILE* to) {
   std::error_code reported_by_the_write;
   std::filesystem::create_directories(folder, reported_by_the_write);
@@ -143,11 +169,7 @@ absl::Status WriteNpyFiles(const client::Prediction& prediction,
     const std::string path = folder / (absl::StrReplaceAll(name, {{"/", "_"}}) + ".npy");
     if (type.numpy.empty()) return Unsupported("NumPy has no type for {}", type.datatype);
     if (!written.insert(path).second) return Invalid("two outputs would both be {:?}", path);
-    if (!(std::ofstream(path, std::ios::binary) << NpyHeader(type, shape) << data << std::flush)) {
-      return Invalid("cannot write {:?}: {}", path, std::generic_category().message(errno));
-    }
-    fmt::print(to, "{}\n", path);
-    return absl::OkStatus();
+    return WriteFile(path, NpyHeader(type, shape), data, to);
   };
   for (const client::Output& output : prediction.outputs()) {
     RAGTIME_ASSIGN_OR_RETURN(const ElementType* type, TypeOf(output));
@@ -156,7 +178,8 @@ absl::Status WriteNpyFiles(const client::Prediction& prediction,
     RAGTIME_RETURN_IF_ERROR(write(output.name() + ".mask", *ElementType::Named("BOOL"),
                                   MaskShape(output), output.message().mask()));
   }
-  return absl::OkStatus();
+  if (ids.empty()) return absl::OkStatus();
+  return WriteFile(folder / "ids.json", ListOf(ids, prediction), "\n", to);
 }
 
 }  // namespace ragtime::cli

@@ -7,22 +7,25 @@
 #include <filesystem>
 
 #include "absl/status/status.h"
+#include "client/cli/inputs.h"
 #include "client/prediction.h"
 
 namespace ragtime::cli {
 
 // For people: a row for each sequence, cut short.
-absl::Status PrintTable(const client::Prediction& prediction, std::FILE* to);
+absl::Status PrintTable(const client::Prediction& prediction, const Ids& ids, std::FILE* to);
 
 // Whole and exact. NaN and infinity become null.
-absl::Status PrintJson(const client::Prediction& prediction, std::FILE* to);
+absl::Status PrintJson(const client::Prediction& prediction, const Ids& ids, std::FILE* to);
 
 // {"line":N,"outputs":{NAME:VALUES}} for a request of one sequence, or {"line":N,"error":TEXT}.
+// The values have no padding, and "id" follows "line" if the record had one.
 absl::Status PrintJsonLine(int64_t line, const absl::StatusOr<client::Prediction>& prediction,
-                           std::FILE* to);
+                           const Ids& ids, std::FILE* to);
 
-// Writes OUTPUT.npy, and OUTPUT.mask.npy where there is a mask, and prints their paths.
-absl::Status WriteNpyFiles(const client::Prediction& prediction,
+// Writes OUTPUT.npy, OUTPUT.mask.npy where there is a mask, and ids.json if there are ids, and
+// prints their paths.
+absl::Status WriteNpyFiles(const client::Prediction& prediction, const Ids& ids,
                            const std::filesystem::path& folder, std::FILE* to);
 
 }  // namespace ragtime::cli

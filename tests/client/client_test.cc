@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <future>
 
+#include "client/address.h"
 #include "tests/status.h"
 
 namespace ragtime::client {
@@ -97,6 +98,52 @@ TEST_F(ClientTest, DescribesAndReportsErrors) {
               Fails(StatusCode::kInvalidArgument, "sequence 0"));
   EXPECT_THAT(client_.Predict(Request("spaces").Add("", Bytes("a")).Add("", std::vector{1.0F})),
               Fails(StatusCode::kInvalidArgument, "FP32"));
+}
+
+TEST_F(ClientTest, RefusesEmptyNamesOfCredentials) {
+  for (const auto file :
+       {&Options::ca_cert, &Options::client_cert, &Options::client_key, &Options::token_file}) {
+    Options options;
+    options.*file = "";
+    EXPECT_THAT(Client(server_.address(), options).Ready(),
+                Fails(StatusCode::kInvalidArgument, "is empty"));
+  }
+}
+
+TEST(AddressTest, KnowsThisMachine) {
+  for (const char* address :
+       {"127.9.0.1:1", "0.0.0.0:1", "[::1]:1", "::1", "[::]:1", "[::ffff:127.0.0.1]:1", "LocalHost",
+        "a.localhost.:1", "ipv6:[::1]:1", "dns:localhost:1", "unix:/a/b"}) {
+    EXPECT_TRUE(IsLocal(address)) << address;
+  }
+  for (const char* address : {"128.0.0.1:1", "127.0.0.1.invalid:1", "notlocalhost:1", "[::2]:1",
+                              "dns://127.0.0.1/a.invalid:1"}) {
+    EXPECT_FALSE(IsLocal(address)) << address;
+  }
+}
+
+TEST(OutputTest, UnpaddedHasOnlyTheStepsThatTheMaskKeeps) {
+  // Two sequences of 2 by 3 and 1 by 2, with their steps last, in a reply that is 4 steps wide.
+  v1::Output message;
+  message.set_datatype("UINT8");
+  message.set_data("abc.def.gh......");
+  message.set_sequence_axis(2);
+  const auto fill = [](auto* field, std::vector<int64_t> sizes) {
+    field->Add(sizes.begin(), sizes.end());
+  };
+  fill(message.mutable_shape(), {2, 2, 4});
+  fill(message.add_sequence_shapes()->mutable_sizes(), {2, 3});
+  fill(message.add_sequence_shapes()->mutable_sizes(), {1, 2});
+  EXPECT_THAT(Output(message).Lengths(), ElementsAre(3, 2));
+  EXPECT_EQ(Output(message).UnpaddedBytes(0), "abcdef");
+
+  message.set_mask(std::string{1, 0, 1, 0, 0, 1, 0, 0});
+  const Output output(message);
+  EXPECT_THAT(output.Lengths(), ElementsAre(2, 1));
+  EXPECT_THAT(output.UnpaddedShape(0), ElementsAre(2, 2));
+  EXPECT_THAT(Must(output.Unpadded<uint8_t>(0)), ElementsAre('a', 'c', 'd', 'f'));
+  EXPECT_THAT(Must(output.Unpadded<uint8_t>(1)), ElementsAre('h'));
+  EXPECT_THAT(output.Unpadded<float>(0), Fails(StatusCode::kInvalidArgument, "UINT8"));
 }
 
 }  // namespace

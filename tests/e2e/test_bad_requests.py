@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from ragtime_client import RagtimeError
 from ragtime_client import _messages as pb
+from ragtime_client._requests import encode_request
 
 from tests.e2e.calls import assert_same_bits, refusal
 
@@ -21,7 +22,7 @@ PREDICT = "/ragtime.v1.Inference/Predict"
         ("bert", {"attention_mask": [GOOD]}, ['"input_ids" is missing']),
         ("bert", {"input_ids": []}, ['"input_ids" has no sequences']),
         ("bert", {}, ["no sequences"]),
-        ("bert", [np.float32(GOOD)], ['"input_ids", sequence 0', "FP32", "INT64"]),
+        ("bert", [np.float32([0.5])], ['"input_ids", sequence 0', "INT64 cannot hold 0.5"]),
         ("bert", [GOOD, [1.5]], ['"input_ids", sequence 1', "INT64 cannot hold 1.5"]),
         ("bert", [GOOD, [GOOD]], ['"input_ids", sequence 1', "rank 2", "without the batch axis"]),
         ("bert", [GOOD, [1] * 41], ['"input_ids", sequence 1', "41 steps", "the 40"]),
@@ -61,6 +62,14 @@ def test_invalid_encoding(server, sequence, words):
         )
     assert caught.value.code() == grpc.StatusCode.INVALID_ARGUMENT
     for word in ['bert: input "input_ids", sequence 1: ', *words]:
+        assert word in caught.value.details()
+
+
+def test_raw_data_must_have_the_models_type(server):
+    request = encode_request("bert", "", 0, [np.float32(GOOD)], [])
+    with grpc.insecure_channel(server.grpc) as channel, pytest.raises(grpc.RpcError) as caught:
+        channel.unary_unary(PREDICT)(request.SerializeToString())
+    for word in ['"input_ids", sequence 0', "FP32", "INT64"]:
         assert word in caught.value.details()
 
 

@@ -51,6 +51,8 @@ def clients(tmp_path_factory):
 @pytest.mark.parametrize("index", range(len(CASES)), ids=lambda index: f"{CASES[index].op}-{index}")
 def test_agrees_with_onnx_runtime_and_keeps_its_bits_in_company(clients, index):
     feeds = companions({"x": CASES[index].inputs[0]}, data="x")
+    if any(other is not None and other.ndim > 1 for other in CASES[index].inputs[1:]):
+        del feeds[2:]  # The weights may fix the number of rows, which ONNX Runtime does not check.
     assert_node_is_right(*clients, f"m{index}", graph_of(CASES[index]), feeds)
 
 

@@ -9,6 +9,8 @@ from google.protobuf import wrappers_pb2
 
 from ragtime_client import _messages as pb
 from ragtime_client._connection import Options, call_metadata, open_channel
+from ragtime_client._inputs import Inputs
+from ragtime_client._predict import Conversions, PredictCall
 from ragtime_client._replies import (
     ModelInfo,
     ModelState,
@@ -16,7 +18,7 @@ from ragtime_client._replies import (
     decode_model_info,
     decode_model_states,
 )
-from ragtime_client._requests import Sequences, encode_outputs, encode_request
+from ragtime_client._requests import encode_outputs
 
 _SERVING = 1
 
@@ -38,7 +40,14 @@ def _plain_errors() -> Iterator[None]:
     try:
         yield
     except grpc.RpcError as error:
-        raise RagtimeError(error.code(), error.details() or "") from None
+        message = error.details() or ""
+        # gRPC has no one message for a port that answers in another protocol.
+        if message.startswith("failed to connect"):
+            message += (
+                ". Check that this is the server's gRPC port (8001 by default) and not its HTTP "
+                "port, and that both sides or neither use TLS"
+            )
+        raise RagtimeError(error.code(), message) from None
 
 
 class _Stub:
@@ -72,11 +81,12 @@ class Client:
 
     def __init__(self, address: str = "127.0.0.1:8001", **options: Any) -> None:
         self._stub = _Stub(grpc, address, Options(**options))
+        self._conversions: Conversions = {}
 
     def predict(
         self,
         model: str,
-        inputs: Mapping[str, Sequences] | Sequences,
+        inputs: Inputs,
         *,
         outputs: Iterable[str] | None = None,
         padding_value: float | Mapping[str, float] = 0,
@@ -91,9 +101,10 @@ class Client:
 
         Args:
             model: The model's name.
-            inputs: For each input, its sequences, unpadded and without the batch axis; or just the
-                sequences, if the model needs one input. Arrays must have the model's type, while
-                plain lists are converted.
+            inputs: For each input, its sequences without the batch axis, or one scalar for all of
+                them. It may also be a list of such mappings with one sequence each, or just the
+                sequences if the model needs one input. Lists, arrays and tensors are converted to
+                the model's types.
             outputs: Which outputs to return; by default, all.
             padding_value: One for all outputs, or one for each name in `outputs`. So are `reduce`
                 and `normalize`.
@@ -105,9 +116,20 @@ class Client:
             priority: Among the model's requests that wait, 1 goes first.
         """
         wanted = encode_outputs(outputs, padding_value, mask, reduce, normalize)
-        request = encode_request(model, version, priority, inputs, wanted)
-        with _plain_errors():
-            return Prediction(self._stub.call("Predict", request, timeout))
+        header = pb.PredictRequest(model=model, version=version, priority=priority, outputs=wanted)
+        call = PredictCall(header, inputs, timeout, self._conversions)
+        while True:
+            try:
+                with _plain_errors():
+                    reply = self._stub.call("Predict", call.request(), call.seconds_left())
+                return Prediction(reply)
+            except RagtimeError as error:
+                if error.code != grpc.StatusCode.INVALID_ARGUMENT:
+                    raise
+                refusal = error
+            info = self.describe(model, version=version, timeout=call.seconds_left())
+            if not call.learn_types(info):
+                raise RagtimeError(refusal.code, call.explain(refusal.message, info))
 
     def describe(self, model: str, *, version: str = "", timeout: float | None = None) -> ModelInfo:
         """What a model takes and returns."""
@@ -140,11 +162,12 @@ class AsyncClient:
 
     def __init__(self, address: str = "127.0.0.1:8001", **options: Any) -> None:
         self._stub = _Stub(grpc.aio, address, Options(**options))
+        self._conversions: Conversions = {}
 
     async def predict(
         self,
         model: str,
-        inputs: Mapping[str, Sequences] | Sequences,
+        inputs: Inputs,
         *,
         outputs: Iterable[str] | None = None,
         padding_value: float | Mapping[str, float] = 0,
@@ -156,9 +179,20 @@ class AsyncClient:
         timeout: float | None = None,
     ) -> Prediction:
         wanted = encode_outputs(outputs, padding_value, mask, reduce, normalize)
-        request = encode_request(model, version, priority, inputs, wanted)
-        with _plain_errors():
-            return Prediction(await self._stub.call("Predict", request, timeout))
+        header = pb.PredictRequest(model=model, version=version, priority=priority, outputs=wanted)
+        call = PredictCall(header, inputs, timeout, self._conversions)
+        while True:
+            try:
+                with _plain_errors():
+                    reply = await self._stub.call("Predict", call.request(), call.seconds_left())
+                return Prediction(reply)
+            except RagtimeError as error:
+                if error.code != grpc.StatusCode.INVALID_ARGUMENT:
+                    raise
+                refusal = error
+            info = await self.describe(model, version=version, timeout=call.seconds_left())
+            if not call.learn_types(info):
+                raise RagtimeError(refusal.code, call.explain(refusal.message, info))
 
     async def describe(
         self, model: str, *, version: str = "", timeout: float | None = None

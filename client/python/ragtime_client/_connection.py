@@ -8,6 +8,8 @@ from typing import Any
 
 import grpc
 
+from ragtime_client._address import check_address, is_local
+
 File = str | os.PathLike[str]
 
 # A call that reaches a server just as it closes its port is cancelled. None has side effects.
@@ -43,13 +45,22 @@ class Options:
     whose server has gone."""
     max_request_bytes: int = 512 << 20
 
+    def __post_init__(self) -> None:
+        # An empty string is what a variable gives when its value is missing.
+        for name in ("tls", "ca_cert", "client_cert", "client_key", "token_file"):
+            if getattr(self, name) in ("", b""):
+                raise ValueError(f"{name} is empty. Give it a value, or leave it out")
+
 
 def open_channel(api: Any, address: str, options: Options) -> Any:
     """`api` is grpc or grpc.aio."""
+    check_address(address)
     arguments: list[tuple[str, object]] = [
         ("grpc.max_send_message_length", options.max_request_bytes),
         ("grpc.max_receive_message_length", -1),  # The server keeps the limit, and says so.
     ]
+    if is_local(address):
+        arguments.append(("grpc.enable_http_proxy", 0))
     if options.balance:
         arguments.append(("grpc.service_config", json.dumps(_BALANCING)))
         arguments.append(("grpc.per_rpc_retry_buffer_size", options.max_request_bytes))
@@ -66,10 +77,12 @@ def call_metadata(options: Options) -> tuple[tuple[str, str], ...]:
     if options.token_file is None:
         return ()
     token = _read(options.token_file)
-    if not token or not all("!" <= letter <= "~" for letter in token):
+    if not all("!" <= letter <= "~" for letter in token):
         raise ValueError(f"{options.token_file} must hold one token, of ASCII without spaces")
     return (("authorization", f"Bearer {token}"),)
 
 
 def _read(file: File) -> str:
-    return Path(file).read_text("utf-8-sig").strip()
+    if text := Path(file).read_text("utf-8-sig").strip():
+        return text
+    raise ValueError(f"{file} is empty")

@@ -15,26 +15,39 @@ class Output:
     """One output for all N sequences of a request."""
 
     values: NDArray[Any]
-    """[N, ...], padded to the longest."""
+    """[N, ...], padded to the longest, or to the width that was sent with a mask."""
     mask: NDArray[np.bool_] | None
-    """[N, longest], true at real steps. None if declined, or if there is no sequence axis."""
+    """[N, width], true at real steps, which need not come first. None if declined, or if there is
+    no sequence axis."""
     shapes: list[tuple[int, ...]]
-    """The true shape of each sequence's result."""
+    """The shape that was computed for each sequence. It includes masked steps before a real one."""
     sequence_axis: int | None
     """The axis of `values` that `mask` and `lengths` are for."""
 
     @property
     def lengths(self) -> NDArray[np.int64] | None:
+        """How many real steps each sequence has. None if there is no sequence axis."""
         if self.sequence_axis is None:
             return None
+        if self.mask is not None:
+            return np.asarray(self.mask.sum(axis=1), np.int64)
         return np.array([shape[self.sequence_axis - 1] for shape in self.shapes], np.int64)
 
     def unpadded(self) -> list[NDArray[Any]]:
-        """Each sequence's result without its padding, as a view of `values`."""
-        cuts: list[tuple[Any, ...]] = [
-            (index, *map(slice, shape), ...) for index, shape in enumerate(self.shapes)
-        ]
-        return [self.values[cut] for cut in cuts]
+        """Each sequence's result without its padding, and with only the steps that the mask keeps.
+
+        It is a view of `values`, unless a masked step comes before a real one.
+        """
+        return [self._unpadded(index) for index in range(len(self.shapes))]
+
+    def _unpadded(self, index: int) -> NDArray[Any]:
+        cut: tuple[Any, ...] = (index, *map(slice, self.shapes[index]), ...)
+        computed: NDArray[Any] = self.values[cut]
+        if self.mask is None or self.sequence_axis is None:
+            return computed
+        axis = self.sequence_axis - 1
+        kept = self.mask[index, : computed.shape[axis]]
+        return computed if kept.all() else computed.compress(kept, axis)
 
 
 def _decode_output(message: Any) -> Output:

@@ -4,51 +4,58 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
 from ragtime_client import _messages as pb
-from ragtime_client._datatypes import datatype_of, dtype_of
-
-Sequences = Iterable[ArrayLike]
+from ragtime_client._datatypes import dtype_of
+from ragtime_client._inputs import Inputs, Sequence, read_inputs
 
 _REDUCTIONS = ("mean", "max", "first", "last", "argmax")
 
 
-def _add_sequence(message: Any, sequence: ArrayLike) -> None:
-    """Arrays travel raw, in their own type. Plain numbers are left for the server to convert."""
-    array = np.asarray(sequence)
-    datatype = datatype_of(array.dtype)
-    if datatype is None:
-        raise ValueError(f"it holds {array.dtype}, where numbers are needed")
-    encoded = message.sequences.add(shape=pb.Shape(sizes=array.shape))
-    if not hasattr(sequence, "dtype"):
-        if array.dtype.kind in "bi":
-            encoded.integers.extend(array.astype(np.int64).ravel().tolist())
-        else:
-            encoded.floats.extend(array.ravel().tolist())
-    elif array.size > 0:  # An empty array's type is an accident of how it was made.
-        if message.datatype not in ("", datatype):
-            raise ValueError(f"it is {datatype}, but those before it are {message.datatype}")
+def converted(values: NDArray[Any], datatype: str) -> NDArray[Any] | None:
+    """None if a value would not survive. As in the server, floats may be rounded."""
+    with np.errstate(all="ignore"):
+        result = values.astype(dtype_of(datatype), copy=False)
+    if result is values:
+        return values
+    if result.dtype.kind == "f":
+        return result if np.array_equal(np.isinf(result), np.isinf(values)) else None
+    # A long double holds any 64-bit integer exactly, so a value that wrapped around differs.
+    return result if np.array_equal(result, values.astype(np.longdouble)) else None
+
+
+def _add_sequence(message: Any, sequence: Sequence, datatype: str | None) -> None:
+    """It travels raw if it has or can take `datatype`. Else the server converts or refuses it."""
+    values = sequence.values
+    encoded = message.sequences.add(shape=pb.Shape(sizes=values.shape))
+    if values.size == 0:
+        return
+    if datatype is not None and (raw := converted(values, datatype)) is not None:
         message.datatype = datatype
-        encoded.data = array.astype(dtype_of(datatype), copy=False).tobytes()
+        encoded.data = raw.tobytes()
+    elif values.dtype.kind in "biu" and values.max() <= np.iinfo(np.int64).max:
+        encoded.integers.extend(values.astype(np.int64).ravel().tolist())
+    else:
+        encoded.floats.extend(values.astype(np.float64).ravel().tolist())
+
+
+def encode_inputs(
+    request: Any, inputs: Mapping[str, list[Sequence]], datatypes: Mapping[str, str]
+) -> None:
+    """`datatypes` has the model's types, where they are known. Other inputs keep their own."""
+    for name, sequences in inputs.items():
+        message = request.inputs.add(name=name)
+        own = next((each.datatype for each in sequences if each.datatype), None)
+        for sequence in sequences:
+            _add_sequence(message, sequence, datatypes.get(name, own))
 
 
 def encode_request(
-    model: str,
-    version: str,
-    priority: int,
-    inputs: Mapping[str, Sequences] | Sequences,
-    outputs: list[Any],
+    model: str, version: str, priority: int, inputs: Inputs, outputs: list[Any]
 ) -> Any:
     request = pb.PredictRequest(model=model, version=version, priority=priority, outputs=outputs)
-    for name, sequences in inputs.items() if isinstance(inputs, Mapping) else [("", inputs)]:
-        message = request.inputs.add(name=name)
-        for index, sequence in enumerate(sequences):
-            try:
-                _add_sequence(message, sequence)
-            except ValueError as error:
-                where = f"input {name!r}, sequence {index}" if name else f"sequence {index}"
-                raise ValueError(f"{where}: {error}") from None
+    encode_inputs(request, read_inputs(inputs), {})
     return request
 
 

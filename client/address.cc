@@ -1,0 +1,68 @@
+#include "client/address.h"
+
+#include <arpa/inet.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "base/status.h"
+
+namespace ragtime::client {
+namespace {
+
+// "host" for "host:8001", and "::1" for "[::1]:8001" or "::1".
+std::string HostOf(absl::string_view endpoint) {
+  if (absl::ConsumePrefix(&endpoint, "["))
+    return std::string(endpoint.substr(0, endpoint.find(']')));
+  if (std::ranges::count(endpoint, ':') > 1) return std::string(endpoint);
+  return std::string(endpoint.substr(0, endpoint.find(':')));
+}
+
+// Servers print the unspecified address when they listen on all, and it leads to this machine too.
+bool IsLocalHost(const std::string& host) {
+  const std::string name(absl::StripSuffix(host, "."));
+  if (name == "localhost" || name.ends_with(".localhost")) return true;
+  in_addr v4 = {};
+  if (inet_pton(AF_INET, std::string(absl::StripPrefix(host, "::ffff:")).c_str(), &v4) == 1) {
+    return ntohl(v4.s_addr) >> 24 == IN_LOOPBACKNET || v4.s_addr == INADDR_ANY;
+  }
+  in6_addr v6 = {};
+  if (inet_pton(AF_INET6, host.c_str(), &v6) != 1) return false;
+  return IN6_IS_ADDR_LOOPBACK(&v6) || IN6_IS_ADDR_UNSPECIFIED(&v6);
+}
+
+}  // namespace
+
+absl::Status CheckAddress(const std::string& address) {
+  for (const std::string scheme : {"http://", "https://", "grpc://", "grpcs://", "tcp://"}) {
+    if (!absl::StartsWithIgnoreCase(address, scheme)) continue;
+    return Invalid(
+        "the address {} is a URL, but gRPC takes HOST:PORT. Leave out {}{}, and name the server's "
+        "gRPC port, which is 8001 by default",
+        Quoted(address), Quoted(scheme),
+        scheme.ends_with("s://") ? ", turn the option tls on" : "");
+  }
+  const bool is_only_a_port =
+      std::ranges::all_of(absl::StripPrefix(address, ":"), absl::ascii_isdigit);
+  if (is_only_a_port) {
+    return Invalid("the address {} names no host. Give HOST:PORT, such as 127.0.0.1:8001",
+                   Quoted(address));
+  }
+  return absl::OkStatus();
+}
+
+bool IsLocal(const std::string& address) {
+  const std::string lowered = absl::AsciiStrToLower(address);
+  absl::string_view endpoints = lowered;
+  if (lowered.starts_with("unix:") || lowered.starts_with("unix-abstract:")) return true;
+  for (const char* scheme : {"dns:", "ipv4:", "ipv6:"}) absl::ConsumePrefix(&endpoints, scheme);
+  endpoints.remove_prefix(endpoints.rfind('/') + 1);  // What precedes it names a DNS server.
+  const std::vector<absl::string_view> list = absl::StrSplit(endpoints, ',');
+  return std::ranges::any_of(list, IsLocalHost, HostOf);
+}
+
+}  // namespace ragtime::client
