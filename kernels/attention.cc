@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
+#include <optional>
 
 #include "kernels/table.h"
 #include "kernels/tiling.h"
@@ -43,13 +45,39 @@ View<2> ViewOf(Matrix<const float> matrix) {
 }
 
 // One NaN among a query's weights spreads to them all, through their sum.
-void ZeroWhereWeightsAreNan(const float* weights, int64_t keys, int64_t width,
-                            Matrix<float> output) {
+bool HasNan(Matrix<const float> panel, int64_t lane) {
+  for (int64_t key = 0; key < panel.rows; ++key) {
+    if (std::isnan(panel(key, lane))) return true;
+  }
+  return false;
+}
+
+bool MasksAllKeys(Matrix<const float> panel, int64_t lane) {
+  for (int64_t key = 0; key < panel.rows; ++key) {
+    if (panel(key, lane) != -std::numeric_limits<float>::infinity()) return false;
+  }
+  return true;
+}
+
+// What weights of zero make of a column of values: zero, unless one of them is not finite.
+float SumWithZeroWeights(Matrix<const float> values, int64_t column) {
+  float sum = 0;
+  for (int64_t key = 0; key < values.rows; ++key) sum += 0.0F * values(key, column);
+  return sum;
+}
+
+// Gives weights of zero to the queries that the options name. The output of each is NaN so far.
+void ZeroWeights(const Attention::Options& options, Matrix<const float> mask,
+                 Matrix<const float> weights, Matrix<const float> values, Matrix<float> output) {
+  std::optional<int64_t> first;  // The others copy this query's output.
   for (int64_t lane = 0; lane < output.rows; ++lane) {
     if (!std::isnan(output(lane, 0))) continue;
-    bool any_nan = false;
-    for (int64_t key = 0; key < keys; ++key) any_nan |= std::isnan(weights[key * width + lane]);
-    for (int64_t i = 0; any_nan && i < output.columns; ++i) output(lane, i) = 0;
+    const bool is_named = (options.zero_nan_weights && HasNan(weights, lane)) ||
+                          (options.zero_masked_rows && MasksAllKeys(mask, lane));
+    if (!is_named) continue;
+    for (int64_t column = 0; column < output.columns; ++column)
+      output(lane, column) = first ? output(*first, column) : SumWithZeroWeights(values, column);
+    if (!first) first = lane;
   }
 }
 
@@ -94,7 +122,10 @@ void Attention::Run(const AttentionHead& head, int64_t block) {
 
   const Matrix<float> output = Rows(head.output, first, count);
   CopyTransposed({sums, output.columns, count, width}, output);
-  if (options_.zero_nan_weights) ZeroWhereWeightsAreNan(weights, head.keys.rows, width, output);
+  if (options_.zero_nan_weights || options_.zero_masked_rows) {
+    ZeroWeights(options_, {mask, head.keys.rows, width}, {weights, head.keys.rows, width},
+                head.values, output);
+  }
 }
 
 }  // namespace ragtime::kernels

@@ -26,8 +26,10 @@ class Attention {
   struct Options {
     Isa isa;
     float scale;
-    // A query whose keys are all masked with -inf gets NaN for weights. This makes them zeros.
+    // A query whose keys are all masked with -inf gets NaN for weights. The first of these makes
+    // zeros of any weights that are NaN, and the second only of those of such a query.
     bool zero_nan_weights = false;
+    bool zero_masked_rows = false;
   };
 
   static int64_t Blocks(Isa isa, const AttentionHead& head);

@@ -2,6 +2,7 @@
 // D].
 
 #include <limits>
+#include <optional>
 
 #include "engine/lowering/expansion.h"
 
@@ -26,12 +27,16 @@ ValueId JoinHeads(Expansion& e, ValueId x) {
   return e.Reshape(e.Transpose(x, {0, 2, 1, 3}), {0, 0, -1});
 }
 
-ValueId Scores(Expansion& e, ValueId q, ValueId k) {
-  const float given = e.reader().Float("scale", 0);
-  const ValueId scale = given != 0
-                            ? e.Like(given, q)
-                            : e("Reciprocal", {e("Sqrt", {e.Cast(e.Size(q, 3), e.fact(q).dtype)})});
-  return e("Mul", {e("MatMul", {q, e.Transpose(k, {0, 1, 3, 2})}), scale});
+// Without a `scale`, it is one over the root of a head's size.
+ValueId Scores(Expansion& e, ValueId q, ValueId k, std::optional<float> scale) {
+  const ValueId factor =
+      scale ? e.Like(*scale, q)
+            : e("Reciprocal", {e("Sqrt", {e.Cast(e.Size(q, 3), e.fact(q).dtype)})});
+  return e("Mul", {e("MatMul", {q, e.Transpose(k, {0, 1, 3, 2})}), factor});
+}
+
+ValueId ScoresShape(Expansion& e, ValueId q, ValueId k) {
+  return e.Concat({e.Size(q, 0), e.Size(q, 1), e.Size(q, 2), e.Size(k, 2)});
 }
 
 // What to add to the scores.
@@ -39,16 +44,15 @@ ValueId Mask(Expansion& e, ValueId allowed, double penalty, ValueId like) {
   return e("Where", {allowed, e.Like(0, like), e.Like(penalty, like)});
 }
 
-ValueId WithinLengths(Expansion& e, ValueId lengths, ValueId k) {
-  return e("Less",
-           {e.Iota(e.Size(k, 2)), e.Reshape(e.Cast(lengths, DType::kInt64), {-1, 1, 1, 1})});
+// Refuses a mask that does not fit the scores.
+ValueId Fit(Expansion& e, ValueId mask, ValueId q, ValueId k, bool may_be_short = false) {
+  return e("ragtime.FitMask", {mask, ScoresShape(e, q, k)},
+           {{"may_be_short", int64_t{may_be_short}}});
 }
 
-// `past` keys, if it has any, come before the first query.
-ValueId NotAhead(Expansion& e, ValueId q, ValueId k, ValueId past) {
-  return e("LessOrEqual",
-           {e.Iota(e.Size(k, 2)),
-            e.Plus(e.Iota(e.Size(q, 2), 1), past == kNoValue ? kNoValue : e.Size(past, 2))});
+// Where each query lies among the keys, as a column. The `past` keys, if there are any, come first.
+ValueId QueryPositions(Expansion& e, ValueId q, ValueId past) {
+  return e.Plus(e.Iota(e.Size(q, 2), 1), past == kNoValue ? kNoValue : e.Size(past, 2));
 }
 
 // Gives each head of q the head of its group.
@@ -63,32 +67,81 @@ ValueId After(Expansion& e, ValueId past, ValueId x) {
   return past == kNoValue ? x : e.Concat({past, x}, 2);
 }
 
+enum AttentionInput { kQ, kK, kV, kMask, kPastK, kPastV, kLengths };
+
+// The mask that ONNX's Attention is given, as a bias for all keys.
+ValueId GivenMask(Expansion& e, ValueId q, ValueId k) {
+  if (!e.has_input(kMask)) return kNoValue;
+  ValueId mask = e.input(kMask);
+  if (e.fact(mask).dtype == DType::kBool) mask = Mask(e, mask, kNever, q);
+  const bool may_be_short = e.node().opset >= 24;
+  mask = Fit(e, mask, q, k, may_be_short);
+  if (!may_be_short) return mask;
+  const ValueId lacking = e("Sub", {e.Size(k, 2), e.Size(mask, -1)});
+  return e("Pad", {mask, e.Concat({e.List({0}), lacking}), e.Like(kNever, q), e.List({-1})});
+}
+
+// How many keys before or after its own position a query sees, unless it sees all.
+std::optional<int64_t> WindowSize(Expansion& e, const char* attribute) {
+  const int64_t size = e.reader().Int(attribute, -1);
+  if (size < -1) e.Fail(Invalid("{} is {}, but must be -1 or more", attribute, size));
+  return size >= 0 ? std::optional(size) : std::nullopt;
+}
+
+struct Bias {
+  ValueId value;
+  bool may_hide_all_keys;
+};
+
+// All that ONNX's Attention adds to its scores.
+Bias AttentionBias(Expansion& e, ValueId q, ValueId k) {
+  ValueId bias = GivenMask(e, q, k);
+  const auto allow_only = [&](ValueId allowed) {
+    bias = e.Plus(Mask(e, allowed, kNever, q), bias);
+  };
+  const ValueId keys = e.Iota(e.Size(k, 2));
+  ValueId positions = QueryPositions(e, q, e.input(kPastK));
+  if (e.has_input(kLengths)) {
+    // The queries are then the last of each sequence's real keys.
+    const ValueId lengths = e.Reshape(e.Cast(e.input(kLengths), DType::kInt64), {-1, 1, 1, 1});
+    positions = e("Add", {positions, e("Sub", {lengths, e.Size(q, 2)})});
+    const ValueId padding = Mask(e, e("Less", {keys, lengths}), kNever, q);
+    bias = e.Plus(Fit(e, padding, q, k), bias);
+  }
+  if (e.reader().Flag("is_causal")) allow_only(e("LessOrEqual", {keys, positions}));
+  const std::optional<int64_t> left = WindowSize(e, "left_window_size");
+  if (left) allow_only(e("LessOrEqual", {e("Sub", {positions, keys}), e.Int(*left)}));
+  const std::optional<int64_t> right = WindowSize(e, "right_window_size");
+  if (right) allow_only(e("LessOrEqual", {e("Sub", {keys, positions}), e.Int(*right)}));
+  return {bias, e.has_input(kMask) || e.has_input(kLengths) || left.has_value()};
+}
+
+// A query whose keys are all masked gets weights of zero, where Softmax gives NaN.
+ValueId Weights(Expansion& e, ValueId scores, const Bias& bias) {
+  const ValueId weights = e("Softmax", {scores});
+  if (!bias.may_hide_all_keys) return weights;
+  const ValueId highest = e("ReduceMax", {bias.value, e.List({-1})});
+  const ValueId all_masked = e("Equal", {highest, e.Like(kNever, highest)});
+  return e("Where", {all_masked, e.Like(0, weights), weights});
+}
+
 void Attention(Expansion& e) {
-  enum Input { kQ, kK, kV, kMask, kPastK, kPastV, kLengths };
   NodeReader& node = e.reader();
   node.Ignore("softmax_precision");  // Nothing is narrower than FP32 here.
+  if (e.has_input(kLengths) && e.has_input(kPastK))
+    return e.Fail(Invalid("it cannot have both nonpad_kv_seqlen and past_key"));
   const ValueId q = SplitHeads(e, e.input(kQ), "q_num_heads");
   const ValueId k = After(e, e.input(kPastK), SplitHeads(e, e.input(kK), "kv_num_heads"));
   const ValueId v = After(e, e.input(kPastV), SplitHeads(e, e.input(kV), "kv_num_heads"));
+  const Bias bias = AttentionBias(e, q, k);
 
-  ValueId mask = e.input(kMask);
-  if (e.fact(mask).dtype == DType::kBool) mask = Mask(e, mask, kNever, q);
-  if (e.has_input(kMask) && e.node().opset >= 24) {  // It may stop short of the keys.
-    const ValueId lacking = e("Sub", {e.Size(k, 2), e.Size(mask, -1)});
-    mask = e("Pad", {mask, e.Concat({e.List({0}), lacking}), e.Like(kNever, q), e.List({-1})});
-  }
-  if (node.Flag("is_causal"))
-    mask = e.Plus(Mask(e, NotAhead(e, q, k, e.input(kPastK)), kNever, q), mask);
-  if (e.has_input(kLengths))
-    mask = e.Plus(Mask(e, WithinLengths(e, e.input(kLengths), k), kNever, q), mask);
-
-  std::vector<ValueId> stages = {Scores(e, q, ForEachHead(e, k, q))};
+  std::vector<ValueId> stages = {Scores(e, q, ForEachHead(e, k, q), node.Find<float>("scale"))};
   const float cap = node.Float("softcap", 0);
   stages.push_back(
       cap > 0 ? e("Mul", {e("Tanh", {e("Div", {stages[0], e.Like(cap, q)})}), e.Like(cap, q)})
               : stages[0]);
-  stages.push_back(e.Plus(stages[1], mask));
-  stages.push_back(e("Softmax", {stages[2]}));
+  stages.push_back(e.Plus(stages[1], bias.value));
+  stages.push_back(Weights(e, stages[2], bias));
   const ValueId y = e("MatMul", {stages[3], ForEachHead(e, v, q)});
   const int64_t shown = node.Int("qk_matmul_output_mode", 0);
   if (shown < 0 || shown > 3)
@@ -100,21 +153,39 @@ void Attention(Expansion& e) {
   e.Output(stages[shown], 3);
 }
 
-// What the two operators of com.microsoft share. `keys` has a length for each sequence, or a flag
-// for each key, or one for each query and key.
+// The mask of com.microsoft's operators, as a bias. `keys` has the range of each sequence's keys,
+// or a flag for each key, or one for each query and key.
+ValueId KeyMask(Expansion& e, ValueId keys, ValueId q, ValueId k) {
+  const double penalty = e.reader().Float("mask_filter_value", -10000);
+  if (keys == kNoValue) return kNoValue;
+  const int rank = e.RankOf(keys);
+  if (rank < 1 || rank > 3) e.Fail(Unsupported("its mask has {} axes, but must have 1 to 3", rank));
+  if (rank == 1) return Mask(e, e("ragtime.KeysInRange", {keys, ScoresShape(e, q, k)}), penalty, q);
+  const ValueId allowed =
+      e.Unsqueeze(e("Greater", {keys, e.Like(0, keys)}), rank == 2 ? Shape{1, 2} : Shape{1});
+  return Fit(e, Mask(e, allowed, penalty, q), q, k);
+}
+
+// What `unidirectional` does to a mask. ONNX Runtime's CPU kernel is the only definition: a key
+// that lies ahead of a query gets the lowest float in place of its mask, and the last query sees
+// every key, even where there are more new keys than queries.
+ValueId HideKeysAhead(Expansion& e, ValueId mask, ValueId q, ValueId k, ValueId past) {
+  const ValueId not_ahead = e("LessOrEqual", {e.Iota(e.Size(k, 2)), QueryPositions(e, q, past)});
+  const ValueId queries = e.Size(q, 2);
+  const ValueId is_last = e("Equal", {e.Iota(queries, 1), e("Sub", {queries, e.Int(1)})});
+  return e("Where", {e("Or", {not_ahead, is_last}), mask != kNoValue ? mask : e.Like(0, q),
+                     e.Like(std::numeric_limits<float>::lowest(), q)});
+}
+
+// What the two operators of com.microsoft share.
 ValueId Attend(Expansion& e, ValueId q, ValueId k, ValueId v, ValueId keys, ValueId bias,
                ValueId past) {
-  const double penalty = e.reader().Float("mask_filter_value", -10000);
-  if (keys != kNoValue) {
-    const int rank = e.RankOf(keys);
-    const ValueId allowed = rank == 1 ? WithinLengths(e, keys, k)
-                                      : e.Unsqueeze(e("Greater", {keys, e.Like(0, keys)}),
-                                                    rank == 2 ? Shape{1, 2} : Shape{1});
-    bias = e.Plus(Mask(e, allowed, penalty, q), bias);
-  }
-  if (e.reader().Flag("unidirectional"))
-    bias = e.Plus(Mask(e, NotAhead(e, q, k, past), kNever, q), bias);
-  return JoinHeads(e, e("MatMul", {e("Softmax", {e.Plus(Scores(e, q, k), bias)}), v}));
+  ValueId mask = KeyMask(e, keys, q, k);
+  if (e.reader().Flag("unidirectional")) mask = HideKeysAhead(e, mask, q, k, past);
+  if (bias != kNoValue) mask = e.Plus(Fit(e, bias, q, k), mask);
+  const float scale = e.reader().Float("scale", 0);  // Here, 0 asks for the default.
+  const ValueId scores = Scores(e, q, k, scale != 0 ? std::optional(scale) : std::nullopt);
+  return JoinHeads(e, e("MatMul", {e("Softmax", {e.Plus(scores, mask)}), v}));
 }
 
 // The widths of q, k and v lie side by side in `all`, which may be left out.
@@ -152,7 +223,7 @@ void ProjectedAttention(Expansion& e) {
 }
 
 void MultiHeadAttention(Expansion& e) {
-  enum Input { kBias = 3, kKeys, kScoreBias, kPastK, kPastV };
+  enum Input { kBias = 3, kKeys, kScoreBias, kPastKeys, kPastValues };
   const auto heads = [&](int part) {
     ValueId x = e.input(part);
     if (e.has_input(kBias) && e.RankOf(x) == 3) {
@@ -161,9 +232,9 @@ void MultiHeadAttention(Expansion& e) {
     }
     return SplitHeads(e, x, "num_heads");
   };
-  const ValueId q = heads(0), k = After(e, e.input(kPastK), heads(1)),
-                v = After(e, e.input(kPastV), heads(2));
-  e.Output(Attend(e, q, k, v, e.input(kKeys), e.input(kScoreBias), e.input(kPastK)));
+  const ValueId q = heads(0), k = After(e, e.input(kPastKeys), heads(1)),
+                v = After(e, e.input(kPastValues), heads(2));
+  e.Output(Attend(e, q, k, v, e.input(kKeys), e.input(kScoreBias), e.input(kPastKeys)));
   e.Output(k, 1);
   e.Output(v, 2);
 }

@@ -44,7 +44,8 @@ class Stack {
 class FusedAttention : public Operator {
  public:
   explicit FusedAttention(NodeReader& node)
-      : options_{node.isa(), node.Require<float>("scale"), node.Flag("zero_nan_weights")},
+      : options_{node.isa(), node.Require<float>("scale"), node.Flag("zero_nan_weights"),
+                 node.Flag("zero_masked_rows")},
         orders_{node.Require<Shape>("q_order"), node.Require<Shape>("k_order"),
                 node.Require<Shape>("v_order"), node.Require<Shape>("mask_order")},
         output_order_(node.Require<Shape>("output_order")) {}

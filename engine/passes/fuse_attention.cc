@@ -1,7 +1,9 @@
 // MatMul(Softmax(scale * MatMul(q, k) [+ mask]), v). The scale may sit on the product or on either
-// operand, and PyTorch puts Where(IsNaN(p), 0, p) after the softmax.
+// operand, and PyTorch puts Where(IsNaN(p), 0, p) after the softmax. ONNX's Attention has
+// Where(ReduceMax(mask) == -inf, 0, p) there.
 
 #include <algorithm>
+#include <limits>
 #include <numeric>
 
 #include "engine/operators/axes.h"
@@ -42,15 +44,49 @@ Operand MatchOperand(const Graph& graph, const Matcher& match, ValueId value, bo
   }
 }
 
-// The p of Where(IsNaN(p), 0, p).
-const Node* MatchGuardedSoftmax(const Graph& graph, const Matcher& match, ValueId value) {
+// A Softmax, and which of its rows become zeros.
+struct Weights {
+  const Node* softmax = nullptr;
+  bool zero_nans = false;
+  ValueId zero_rows_masked_by = kNoValue;
+};
+
+// The mask of ReduceMax(mask, [-1]) == -inf.
+ValueId MatchAllMasked(const Graph& graph, const Matcher& match, ValueId value) {
+  const Node* equal = match.Producer(value, "Equal");
+  const Node* highest = equal != nullptr ? match.Producer(equal->inputs[0], "ReduceMax") : nullptr;
+  if (highest == nullptr || highest->input(1) == kNoValue) return kNoValue;
+  const bool keeps_axis = highest->Get<int64_t>("keepdims", 1) != 0;
+  const bool is_over_keys = graph.fact(highest->inputs[1]).StaticElements() == Shape{-1};
+  const bool is_masked = match.ScalarInput(*equal, 1) == -std::numeric_limits<double>::infinity();
+  return keeps_axis && is_over_keys && is_masked ? highest->inputs[0] : kNoValue;
+}
+
+// Whether a condition is a constant that neither holds anywhere nor widens `shape`.
+bool NeverHolds(const Fact& condition, DimSpan shape) {
+  if (!condition.known() || condition.shape.size() > shape.size()) return false;
+  const auto fits = [](const Dim& own, const Dim& size) { return own == 1 || own == size; };
+  const bool* flags = condition.tensor->data<bool>();
+  return std::ranges::equal(condition.shape, shape.last(condition.shape.size()), fits) &&
+         std::count(flags, flags + condition.tensor->size(), true) == 0;
+}
+
+Weights MatchWeights(const Graph& graph, const Matcher& match, ValueId value) {
   const Node* where = match.SoleProducer(value, "Where");
-  const Node* test = where != nullptr ? match.Producer(where->inputs[0], "IsNaN") : nullptr;
-  if (test == nullptr || test->inputs[0] != where->inputs[2] || !match.Is(where->inputs[1], 0) ||
-      graph.fact(where->inputs[2]).rank() != graph.fact(value).rank()) {
-    return nullptr;
-  }
-  return match.Producer(where->inputs[2], "Softmax");
+  if (where == nullptr) return {match.SoleProducer(value, "Softmax")};
+  const ValueId condition = where->inputs[0];
+  const ValueId weights = where->inputs[2];
+  if (!match.Is(where->inputs[1], 0) || graph.fact(weights).rank() != graph.fact(value).rank())
+    return {};
+
+  const Node* test = match.Producer(condition, "IsNaN");
+  if (test != nullptr && test->inputs[0] == weights)
+    return {.softmax = match.Producer(weights, "Softmax"), .zero_nans = true};
+  const Node* softmax = match.SoleProducer(weights, "Softmax");
+  if (NeverHolds(graph.fact(condition), graph.fact(weights).shape)) return {softmax};
+  const ValueId mask = MatchAllMasked(graph, match, condition);
+  if (mask == kNoValue) return {};
+  return {.softmax = softmax, .zero_rows_masked_by = mask};
 }
 
 struct Scores {
@@ -72,14 +108,15 @@ std::optional<Scores> MatchScores(const Matcher& match, ValueId value) {
 }
 
 void FuseProducts(const Graph& graph, const Matcher& match, Node& node) {
-  const Node* guarded = MatchGuardedSoftmax(graph, match, node.inputs[0]);
-  const Node* softmax =
-      guarded != nullptr ? guarded : match.SoleProducer(node.inputs[0], "Softmax");
+  const Weights weights = MatchWeights(graph, match, node.inputs[0]);
+  const Node* softmax = weights.softmax;
   const Fact& result = graph.fact(node.outputs[0]);
   if (softmax == nullptr || !result.has_rank || result.dtype != DType::kFloat32) return;
   const auto axis = softmax->Get<int64_t>("axis", softmax->opset < 13 ? 1 : -1);
   const std::optional<Scores> scores = MatchScores(match, softmax->inputs[0]);
   if (!scores || AxesFrom(axis, graph.fact(softmax->inputs[0])) != 1) return;
+  const bool zero_masked_rows = weights.zero_rows_masked_by != kNoValue;
+  if (zero_masked_rows && weights.zero_rows_masked_by != scores->mask) return;
 
   const Operand q = MatchOperand(graph, match, scores->product->inputs[0], true);
   const Operand k = MatchOperand(graph, match, scores->product->inputs[1], true);
@@ -93,7 +130,8 @@ void FuseProducts(const Graph& graph, const Matcher& match, Node& node) {
   }
   Replace(node, std::string(kFused), inputs,
           {{"scale", static_cast<float>(scores->scale * q.scale * k.scale)},
-           {"zero_nan_weights", int64_t{guarded != nullptr}},
+           {"zero_nan_weights", int64_t{weights.zero_nans}},
+           {"zero_masked_rows", int64_t{zero_masked_rows}},
            {"q_order", q.order},
            {"k_order", k.order},
            {"v_order", v.order},
