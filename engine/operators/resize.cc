@@ -45,7 +45,7 @@ class Resize : public Operator {
                              PaddingScalar(x.dtype(), mapping_ == kCrop ? beyond_ : 0));
     Shape changed;
     for (int i = 0; i < x.rank(); ++i) {
-      if (axes[i].size != x.shape()[i] || axes[i].scale != 1 || axes[i].start != 0 ||
+      if (axes[i].size != x.shape()[i] || axes[i].scale.value() != 1 || axes[i].start != 0 ||
           axes[i].end != 1)
         changed.push_back(i);
     }
@@ -75,11 +75,20 @@ class Resize : public Operator {
   enum Aspect { kStretch, kNotLarger, kNotSmaller };
   enum Input { kRoi = 1, kSizes = 3 };
 
+  // A scale that comes from sizes is kept as their ratio. Each place then takes one division, which
+  // is exact wherever the place is whole or lies halfway between two elements.
+  struct Scale {
+    double value() const { return to / from; }
+
+    double to = 1;
+    double from = 1;
+  };
+
   struct Axis {
     Dim size;  // Of the output.
-    float scale = 1;
-    float start = 0;
-    float end = 1;
+    Scale scale;
+    double start = 0;
+    double end = 1;
     bool by_scale = false;
   };
 
@@ -102,8 +111,8 @@ class Resize : public Operator {
     for (size_t i = 0; i < named->size(); ++i) {
       Axis& axis = axes[(*named)[i]];
       if (mapping_ == kCrop && in[kRoi].known()) {
-        axis.start = static_cast<float>(in[kRoi].tensor->DoubleAt(i));
-        axis.end = static_cast<float>(in[kRoi].tensor->DoubleAt(named->size() + i));
+        axis.start = in[kRoi].tensor->DoubleAt(i);
+        axis.end = in[kRoi].tensor->DoubleAt(named->size() + i);
       }
       if (by_size) {
         const bool numbers = sizes[i].is_number() && axis.size.is_number();
@@ -111,76 +120,94 @@ class Resize : public Operator {
           return Invalid("cannot resize {} to {}", ToString(in[0].shape), ToString(sizes));
         }
         if (numbers && axis.size != 0)
-          axis.scale =
-              static_cast<float>(sizes[i].number()) / static_cast<float>(axis.size.number());
+          axis.scale = {static_cast<double>(sizes[i].number()),
+                        static_cast<double>(axis.size.number())};
         axis.size = sizes[i];
       } else if (!scales.known()) {
         axis.size = Dim::Unknown(axis.size.sources());
       } else {
-        axis.scale = static_cast<float>(scales.tensor->DoubleAt(i));
+        const auto scale = static_cast<float>(scales.tensor->DoubleAt(i));
+        if (!(scale > 0)) return Invalid("scale {} is not positive", scale);
+        axis.scale = {scale, 1};
         axis.by_scale = true;
-        if (!(axis.scale > 0)) return Invalid("scale {} is not positive", axis.scale);
-        if (axis.scale != 1) axis.size = Scaled(axis.size, axis.scale, 0);
+        if (scale != 1) axis.size = Scaled(axis.size, scale);
       }
     }
     if (by_size && aspect_ != kStretch && !named->empty()) KeepAspect(in[0].shape, *named, axes);
     return axes;
   }
 
-  static Dim Scaled(const Dim& size, float scale, float rounding) {
-    return size.is_number() ? Convert<int64_t>(static_cast<float>(size.number()) * scale + rounding)
+  static Dim Scaled(const Dim& size, float scale) {
+    return size.is_number() ? Convert<int64_t>(static_cast<float>(size.number()) * scale)
                             : Dim::Unknown(size.sources());
   }
 
   void KeepAspect(DimSpan input, Ints named, std::vector<Axis>& axes) const {
     uint8_t sources = 0;
-    float scale = axes[named[0]].scale;
+    Scale scale = axes[named[0]].scale;
     for (const int64_t i : named) {
       sources |= input[i].sources() | axes[i].size.sources();
-      scale =
-          aspect_ == kNotLarger ? std::min(scale, axes[i].scale) : std::max(scale, axes[i].scale);
+      const double own = axes[i].scale.value();
+      if (aspect_ == kNotLarger ? own < scale.value() : own > scale.value()) scale = axes[i].scale;
     }
     for (const int64_t i : named) {
       axes[i].scale = scale;
-      axes[i].size = sources != 0 ? Dim::Unknown(sources) : Scaled(input[i], scale, 0.5F);
+      if (sources != 0 || !input[i].is_number()) {
+        axes[i].size = Dim::Unknown(sources);
+        continue;
+      }
+      const double exact = static_cast<double>(input[i].number()) * scale.to / scale.from;
+      axes[i].size = Convert<int64_t>(exact + 0.5);
     }
   }
 
-  // Where in the input an index of the output lies, or nothing if a crop puts it outside. In FP32,
-  // as in ONNX Runtime, since the nearest neighbour can turn on the last bit.
-  std::optional<float> Locate(const Axis& axis, int64_t input_size, int64_t index) const {
-    const auto x = static_cast<float>(index);
-    const auto from = static_cast<float>(input_size);
-    const auto to = static_cast<float>(axis.size.number());
-    const float centred = (x + 0.5F) / axis.scale - 0.5F;
+  // A distance in the output, as one in the input. A scale that the file gives, such as 0.6, has
+  // been rounded to FP32. Rounding the quotient likewise makes 3 / 0.6 come to 5 and not just
+  // below, as it does in ONNX Runtime and in the frameworks that such files come from.
+  static double Unscale(const Axis& axis, double distance) {
+    const double quotient = distance * axis.scale.from / axis.scale.to;
+    return axis.by_scale ? static_cast<float>(quotient) : quotient;
+  }
+
+  // Where in the input an index of the output lies, or nothing if a crop puts it outside.
+  std::optional<double> Locate(const Axis& axis, int64_t input_size, int64_t index) const {
+    const auto x = static_cast<double>(index);
+    const auto last_input = static_cast<double>(input_size - 1);
+    const auto last_output = static_cast<double>(axis.size.number() - 1);
     switch (mapping_) {
       case kHalfPixel:
-        return centred;
-      case kSymmetric:
-        return from / 2 * (1 - to / (axis.scale * from)) + centred;
+        return Unscale(axis, x + 0.5) - 0.5;
+      case kSymmetric:  // The centres of the input and the output meet.
+        return last_input / 2 + Unscale(axis, x - last_output / 2);
       case kPytorch:
-        return to > 1 ? centred : 0;
-      case kCorners:  // ONNX's test data takes the size that a scale gives before it is rounded.
-        return to > 1 ? x * (from - 1) / ((axis.by_scale ? from * axis.scale : to) - 1) : 0;
+        return last_output > 0 ? Unscale(axis, x + 0.5) - 0.5 : 0;
+      case kCorners:
+        return last_output > 0 ? x * last_input / last_output : 0;
       case kAsymmetric:
-        return x / axis.scale;
+        return Unscale(axis, x);
       case kHalfPixelForNearest:
-        return (x + 0.5F) / axis.scale;
+        return Unscale(axis, x + 0.5);
       case kCrop:
         break;
     }
-    const float place =
-        to > 1 ? axis.start * (from - 1) + x * (axis.end - axis.start) * (from - 1) / (to - 1)
-               : 0.5F * (axis.start + axis.end) * (from - 1);
-    return place >= 0 && place <= from - 1 ? std::optional(place) : std::nullopt;
+    const double exact =
+        last_output > 0 ? (axis.start * (last_output - x) + axis.end * x) * last_input / last_output
+                        : (axis.start + axis.end) * last_input / 2;
+    // The roi has been rounded too. That must not break a tie, or push an edge outside.
+    const double error = (std::abs(axis.start) + std::abs(axis.end)) * last_input * 0x1p-24;
+    const double tie = std::round(2 * exact) / 2;
+    const double place = std::abs(exact - tie) <= error ? tie : exact;
+    return place >= 0 && place <= last_input ? std::optional(place) : std::nullopt;
   }
 
   int64_t Nearest(const Axis& axis, int64_t input_size, int64_t index) const {
-    const std::optional<float> place = Locate(axis, input_size, index);
+    const std::optional<double> place = Locate(axis, input_size, index);
     if (!place) return -1;
-    const bool up = rounding_ == kCeil || (rounding_ == kTowardsScale && axis.scale < 1);
-    const double rounded = rounding_ == kHalfDown ? std::ceil(*place - 0.5)
-                           : rounding_ == kHalfUp ? std::floor(*place + 0.5)
+    const bool up = rounding_ == kCeil || (rounding_ == kTowardsScale && axis.scale.value() < 1);
+    // With a scale that has been rounded, ONNX Runtime takes what is this near a tie for one.
+    const double half = axis.by_scale ? 0.5 + 1e-6 : 0.5;
+    const double rounded = rounding_ == kHalfDown ? std::ceil(*place - half)
+                           : rounding_ == kHalfUp ? std::floor(*place + half)
                            : up                   ? std::ceil(*place)
                                                   : std::floor(*place);
     return std::clamp<int64_t>(Convert<int64_t>(rounded), 0, input_size - 1);
@@ -201,10 +228,10 @@ class Resize : public Operator {
     const int64_t inner = CountElements(to.shape(), axis + 1);
     const int64_t size = from.shape()[axis];
     const int64_t length = to.shape()[axis];
-    const double stretch = antialias_ ? std::max(1.0 / plan.scale, 1.0) : 1;
+    const double stretch = antialias_ ? std::max(1 / plan.scale.value(), 1.0) : 1;
     const double reach = (mode_ == kLinear ? 1 : 2) * stretch;
     for (int64_t i = 0; i < length; ++i) {
-      const std::optional<float> place = Locate(plan, size, i);
+      const std::optional<double> place = Locate(plan, size, i);
       T* const first_sums = to.mutable_data<T>() + i * inner;
       for (int64_t o = 0; o < outer; ++o)
         std::fill_n(first_sums + o * length * inner, inner, place ? 0 : beyond_);
