@@ -33,7 +33,9 @@ Outputs Nest::Cross(const Plan::Step& step, Operands inputs, Arena& arena, Paral
       of_sequences.insert(of_sequences.end(), sequences.begin(), sequences.end());
     if (kind == kOpens) {
       starts_.push_back(static_cast<int>(of_sequences.size()));
-      while (layout_.size() < starts_.back()) layout_.Add({owners_.item(owner).owner});
+      const Layout::Item& outer = owners_.item(owner);
+      while (layout_.size() < starts_.back())
+        layout_.Add({.owner = outer.owner, .turns = outer.turns});
     }
   }
 

@@ -7,6 +7,7 @@
 #include "engine/executor/subplan.h"
 #include "engine/operators/evaluate.h"
 #include "engine/operators/layout_aware.h"
+#include "engine/operators/random.h"
 
 namespace ragtime {
 namespace {
@@ -137,7 +138,11 @@ class Stage {
     if (NeedsComputing(outputs)) {
       const TensorList inputs = TensorsOf(inputs_, item);
       Call call(inputs, absl::MakeSpan(outputs), {arena_, layout_.item(item).owner, parallel});
-      layout_.FailUnlessOk(item, step_.kernel->Compute(call));
+      const int64_t* turns = layout_.item(item).turns.get();
+      const auto* random =
+          turns != nullptr ? dynamic_cast<const Random*>(step_.kernel.get()) : nullptr;
+      layout_.FailUnlessOk(
+          item, random != nullptr ? random->Draw(call, *turns) : step_.kernel->Compute(call));
     }
     for (size_t j = 0; j < outputs.size(); ++j) outputs_[j][item] = std::move(outputs[j]);
   }

@@ -1,5 +1,7 @@
 // RandomNormalLike and RandomUniformLike, from which the other random operators are made.
 
+#include "engine/operators/random.h"
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -10,7 +12,7 @@
 namespace ragtime::ops {
 
 // With a seed, every item gets the same numbers.
-class RandomLike : public Operator {
+class RandomLike : public Random {
  public:
   explicit RandomLike(NodeReader& node)
       : normal_(node.op() == "RandomNormalLike"),
@@ -29,8 +31,9 @@ class RandomLike : public Operator {
     return absl::OkStatus();
   }
 
-  absl::Status Compute(Call& call) const override {
-    std::mt19937_64 bits(seed_ ? std::bit_cast<uint32_t>(*seed_) : std::random_device()());
+  absl::Status Draw(Call& call, int64_t turns) const override {
+    const uint32_t seed = seed_ ? std::bit_cast<uint32_t>(*seed_) : std::random_device()();
+    std::mt19937_64 bits(static_cast<uint64_t>(turns) << 32 | seed);
     Dispatch<kFloats>(to_, [&]<typename T>(T) {
       std::normal_distribution<T> normal;
       std::uniform_real_distribution<T> uniform;

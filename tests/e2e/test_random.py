@@ -32,3 +32,30 @@ def test_each_item_gets_draws_of_its_own(tmp_path, name):
         first, second = client.predict("m", [0.0, 0.0])["y"].unpadded()
     assert np.array_equal(first, second) == (name == "seeded")
     np.testing.assert_allclose([first.mean(), first.std()], [mean, deviation], atol=deviation / 15)
+
+
+def seeded_draws(g, depth, through_scan):
+    """Three draws of [1, 8] for each of `depth` loops around the random node."""
+
+    def draw(s):
+        if depth > 1:
+            return seeded_draws(s, depth - 1, through_scan)
+        return s.RandomUniform(shape=[1, 8], seed=1.0)
+
+    if through_scan:
+        body = g.subgraph({"step": ("float32", [])}, lambda s, step: [draw(s)])
+        return g.Scan(np.zeros(3, "f"), body=body, num_scan_inputs=1)
+    counters = {"turn": ("int64", []), "going": ("bool", [])}
+    return g.Loop(3, None, body=g.subgraph(counters, lambda s, turn, going: [going, draw(s)]))
+
+
+@pytest.mark.parametrize("through_scan", [False, True], ids=["Loop", "Scan"])
+@pytest.mark.parametrize("depth", [1, 2])
+def test_a_seed_gives_each_turn_new_draws_and_each_item_the_same(tmp_path, depth, through_scan):
+    g = Graph()
+    g.input("unused", "float32", ["n"])
+    g.output("y", seeded_draws(g, depth, through_scan)).save(tmp_path / "m.onnx")
+    with LocalServer(tmp_path, "--set=m.batch_axis=none") as server, Client(server.grpc) as client:
+        first, second = client.predict("m", [[0.0], [0.0]])["y"].unpadded()
+    assert len(np.unique(first)) == 8 * 3**depth
+    assert np.array_equal(first, second)
