@@ -30,8 +30,11 @@ void OneHot(Expansion& e) {
   const ValueId depth = e.Reshape(e.Cast(e.input(1), DType::kInt64), {});
   const int64_t axis = e.reader().Int("axis", -1);
   const ValueId given = e.Unsqueeze(e.Cast(e.input(0), DType::kInt64), {axis});
+  // Before opset 11, a negative index does not count from the end, and so marks nothing.
   const ValueId indices =
-      e("Where", {e("Less", {given, e.Int(0)}), e("Add", {given, depth}), given});
+      e.node().opset < 11
+          ? given
+          : e("Where", {e("Less", {given, e.Int(0)}), e("Add", {given, depth}), given});
   const ValueId hot =
       e("Equal",
         {indices, e.Iota(depth, axis == -1 ? 0 : e.RankOf(given) - 1 - e.AxisOf(given, axis))});

@@ -10,6 +10,7 @@
 #include "engine/executor/plan.h"
 #include "engine/lowering/expansion.h"
 #include "engine/lowering/subgraphs.h"
+#include "engine/lowering/versions.h"
 #include "engine/operators/plugins.h"
 #include "engine/operators/registry.h"
 #include "engine/passes/passes.h"
@@ -51,31 +52,25 @@ class Lowerer {
   // A half has a twin in FP32. Nodes read and make twins, so results are rounded only where the
   // file casts them, or returns them.
   absl::Status Visit(Node node) {
-    const auto type_of = [&](ValueId id) {
-      return id == kNoValue ? DType::kUndefined : graph_.fact(id).dtype;
-    };
-    const auto leader = std::ranges::find_if(
-        node.inputs, [&](ValueId id) { return (kFloats | kHalves).Has(type_of(id)); });
-    const DType type = leader != node.inputs.end() ? type_of(*leader) : DType::kUndefined;
     if (node.IsOneOf("BitCast Cast CastLike If Loop Scan") || target_.HasPlugin(node.op))
       return Expand(std::move(node));
+    const Node original = node;
     for (ValueId& input : node.inputs) {
-      if (!kHalves.Has(type_of(input))) continue;
+      if (!kHalves.Has(TypeOf(input))) continue;
       if (!twins_.contains(input))
         RAGTIME_RETURN_IF_ERROR(Cast(node, input, NewTwin(input), DType::kFloat32));
       input = twins_[input];
     }
-    if (!kHalves.Has(type)) return Expand(std::move(node));
-
-    const Node original = node;
-    for (ValueId& output : node.outputs) output = NewTwin(output);
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (kHalves.Has(FloatTypeOf(original, i))) node.outputs[i] = NewTwin(node.outputs[i]);
+    }
     RAGTIME_RETURN_IF_ERROR(Expand(std::move(node)));
-    for (const ValueId output : original.outputs) {
-      const DType made = type_of(twins_[output]);
-      const bool is_statistic =
-          original.op == "LayerNormalization" && output != original.outputs[0];
-      RAGTIME_RETURN_IF_ERROR(Cast(original, twins_[output], output,
-                                   made == DType::kFloat32 && !is_statistic ? type : made));
+    for (size_t i = 0; i < original.outputs.size(); ++i) {
+      const DType half = FloatTypeOf(original, i);
+      if (!kHalves.Has(half)) continue;
+      const ValueId twin = twins_[original.outputs[i]];
+      const DType wanted = TypeOf(twin) == DType::kFloat32 ? half : TypeOf(twin);
+      RAGTIME_RETURN_IF_ERROR(Cast(original, twin, original.outputs[i], wanted));
     }
     return absl::OkStatus();
   }
@@ -84,6 +79,27 @@ class Lowerer {
   bool left_spares() const { return expanded_ || !twins_.empty(); }
 
  private:
+  DType TypeOf(ValueId id) const {
+    return id == kNoValue ? DType::kUndefined : graph_.fact(id).dtype;
+  }
+
+  // The type that the file means for an output that is computed in FP32. With few exceptions, it
+  // is that of the first input of any floating-point type.
+  DType FloatTypeOf(const Node& node, size_t output) const {
+    const bool is_named =
+        node.Get<int64_t>("dtype", 0) != 0 || node.Get<int64_t>("output_dtype", 0) != 0;
+    const bool is_statistic = node.op == "LayerNormalization" && output > 0;
+    if (is_named || is_statistic || node.op == "MelWeightMatrix") return DType::kFloat32;
+    if (node.op == "OneHot") return TypeOf(node.input(2));                    // The values.
+    if (node.op == "Attention" && output == 2) return TypeOf(node.input(2));  // The values.
+    if (node.op == "LinearAttention" && output == 1 && node.input(3) != kNoValue)
+      return TypeOf(node.input(3));  // The past state.
+    for (const ValueId input : node.inputs) {
+      if ((kFloats | kHalves).Has(TypeOf(input))) return TypeOf(input);
+    }
+    return DType::kUndefined;
+  }
+
   ValueId NewTwin(ValueId half) {
     return twins_[half] = graph_.AddValue(graph_.values[half].name + "/fp32");
   }
@@ -153,6 +169,7 @@ absl::Status Lower(Graph& graph, const Target& target, Rewriter rewrite) {
   CollectMissing(graph, target, missing);
   if (!missing.empty())
     return Unsupported("it uses operators that Ragtime lacks: {}", absl::StrJoin(missing, ", "));
+  RAGTIME_RETURN_IF_ERROR(CheckVersions(graph, target));
 
   Lowerer lowerer(graph, target, rewrite);
   for (Node& node : std::exchange(graph.nodes, {}))

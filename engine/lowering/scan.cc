@@ -12,7 +12,6 @@ void Scan(Expansion& e) {
   NodeReader& node = e.reader();
   const auto given = node.Require<std::shared_ptr<const Graph>>("body");
   const auto scanned = node.Require<int64_t>("num_scan_inputs");
-  if (e.node().opset < 9) return e.Fail(Unsupported("it is supported from opset 9 on"));
   if (given == nullptr) return;
   const int64_t own = std::ssize(given->inputs) - given->captures,
                 states = own - std::max<int64_t>(scanned, 0);

@@ -22,8 +22,12 @@ void CosineWindow(Expansion& e, std::initializer_list<double> terms) {
 }
 
 void BlackmanWindow(Expansion& e) { CosineWindow(e, {0.42, -0.5, 0.08}); }
-void HammingWindow(Expansion& e) { CosineWindow(e, {25.0 / 46, -21.0 / 46}); }
 void HannWindow(Expansion& e) { CosineWindow(e, {0.5, -0.5}); }
+
+void HammingWindow(Expansion& e) {
+  if (e.node().opset < 29) return CosineWindow(e, {25.0 / 46, -21.0 / 46});
+  CosineWindow(e, {e.reader().Float("alpha", 0.54F), -e.reader().Float("beta", 0.46F)});
+}
 
 void STFT(Expansion& e) {
   const ValueId signal = e.RankOf(e.input(0)) == 2 ? e.Unsqueeze(e.input(0), {2}) : e.input(0);
@@ -42,11 +46,16 @@ void CausalConvWithState(Expansion& e) {
   const Fact weights = e.fact(e.input(1));
   if (weights.rank() != 3 || !weights.StaticShape())
     return e.Fail(Invalid("its weights need three axes, with sizes that are known at load"));
-  const int64_t past = weights.shape[2].number() - 1;
+  const int64_t dilation = e.reader().Int("dilation", 1);
+  const Dim reach = (weights.shape[2] - 1) * dilation;
+  if (dilation < 1 || reach.number() < 0 || reach.number() > kMaxElements)
+    return e.Fail(Invalid("a kernel of {} cannot have a dilation of {}", weights.shape[2].number(),
+                          dilation));
+  const int64_t past = reach.number();
   const ValueId all = e.has_input(3) ? e.Concat({e.input(3), e.input(0)}, 2)
                                      : e("Pad", {e.input(0), e.List({0, 0, past, 0, 0, 0})});
-  const ValueId y =
-      e("Conv", {all, e.input(1), e.input(2)}, {{"group", weights.shape[0].number()}});
+  const ValueId y = e("Conv", {all, e.input(1), e.input(2)},
+                      {{"group", weights.shape[0].number()}, {"dilations", Shape{dilation}}});
   e.Output(e.reader().Choice<int>("activation", {"none", "silu", "swish"}) > 0 ? e("Swish", {y})
                                                                                : y);
   e.Output(e.Slice(all, 2, past > 0 ? -past : kMaxElements), 1);

@@ -65,7 +65,8 @@ void MeanVarianceNormalization(Expansion& e) {
   const ValueId axes = e.List(e.reader().Find<Shape>("axes").value_or(Shape{0, 2, 3}));
   const ValueId centred = e("Sub", {e.input(0), e("ReduceMean", {e.input(0), axes})});
   const ValueId deviation = e("Sqrt", {e("ReduceMean", {Square(e, centred), axes})});
-  e.Output(e("Div", {centred, e("Add", {deviation, e.Like(1e-9, centred)})}));
+  const ValueId epsilon = e.Like(e.reader().Float("epsilon", 1e-9F), centred);
+  e.Output(e("Div", {centred, e("Add", {deviation, epsilon})}));
 }
 
 void RMSNormalization(Expansion& e) {

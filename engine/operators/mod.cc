@@ -37,6 +37,7 @@ class Mod : public Elementwise {
     T rest = 0;
     if constexpr (std::is_floating_point_v<T>) {
       rest = std::fmod(a, b);
+      if (!truncates_ && rest == 0) return std::copysign(rest, b);
     } else if (std::is_unsigned_v<T> || b != static_cast<T>(-1)) {  // That could overflow.
       rest = static_cast<T>(a % b);
     }

@@ -77,7 +77,8 @@ void MergeDuplicates(Graph& graph) {
     if (!node.IsPure()) return;
     std::vector<const Node*>& alike = seen[{node.op, node.inputs}];
     const auto twin = std::ranges::find_if(alike, [&](const Node* other) {
-      return other->attributes == node.attributes && other->outputs.size() == node.outputs.size();
+      return other->opset == node.opset && other->attributes == node.attributes &&
+             other->outputs.size() == node.outputs.size();
     });
     if (twin == alike.end()) return alike.push_back(&node);
     for (size_t i = 0; i < node.outputs.size(); ++i) {

@@ -96,7 +96,8 @@ class BatchNormalization : public Normalization {
  public:
   explicit BatchNormalization(NodeReader& node) : Normalization(node) {
     for (const char* name : {"momentum", "is_test", "consumed_inputs"}) node.Ignore(name);
-    if (node.Flag("training_mode") || !node.Flag("spatial", true)) {
+    const bool trains = node.opset() < 7 ? !node.Flag("is_test") : node.Flag("training_mode");
+    if (trains || !node.Flag("spatial", true)) {
       node.Fail(
           Unsupported("it is supported only for inference, with statistics for each channel"));
     }
