@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
+#include <limits>
+#include <vector>
 
 #include "kernels/copy.h"
 #include "kernels/product.h"
@@ -11,7 +14,10 @@
 namespace ragtime::kernels {
 namespace {
 
-// The bias comes first, and then packed weights for each point.
+constexpr int64_t kTaps = 9;
+
+// The bias comes first, then packed weights for each point, and last the weights as they were
+// given.
 int64_t PointStart(const Winograd& shape, int64_t point) {
   return RoundUp(shape.filters, kCacheLineFloats) +
          point * PackedSize(shape.isa, shape.channels, shape.filters);
@@ -43,16 +49,40 @@ View<3> Square(const float* data, int64_t side, int64_t depth, int64_t line_stri
   return {data, {{depth}, {side, depth}, {side, line_stride}}};
 }
 
+// Copies the window of one output, in the order of a filter's weights: channels x 3 x 3.
+void GatherWindow(const Windows& windows, const float* image, int64_t channels, int64_t row,
+                  int64_t column, std::vector<float>& window) {
+  window.assign(channels * kTaps, 0.0F);
+  const WindowAxis::Taps ys = windows.y.Inside(row), xs = windows.x.Inside(column);
+  for (int64_t y = ys.first; y < ys.first + ys.count(); ++y) {
+    for (int64_t x = xs.first; x < xs.first + xs.count(); ++x) {
+      const int64_t pixel = windows.y.At(row, y) * windows.x.input + windows.x.At(column, x);
+      for (int64_t channel = 0; channel < channels; ++channel)
+        window[channel * kTaps + y * 3 + x] = image[pixel * channels + channel];
+    }
+  }
+}
+
+float Dot(const float* a, const float* b, int64_t count) {
+  float sum = 0;
+#pragma omp simd reduction(+ : sum)
+  for (int64_t i = 0; i < count; ++i) sum += a[i] * b[i];
+  return sum;
+}
+
 }  // namespace
 
-int64_t Winograd::PackedSize() const { return PointStart(*this, kPoints); }
+int64_t Winograd::PackedSize() const {
+  return PointStart(*this, kPoints) + filters * channels * kTaps;
+}
 
 void Winograd::Pack(const float* weights, const float* bias, float* storage) const {
   if (bias != nullptr) std::copy_n(bias, filters, storage);
+  std::copy_n(weights, filters * channels * kTaps, storage + PointStart(*this, kPoints));
   const int64_t width = TilingFor(isa).panel, step = PointStart(*this, 1) - PointStart(*this, 0);
   for (int64_t channel = 0; channel < channels; ++channel) {
     for (int64_t filter = 0; filter < filters; ++filter) {
-      const float* taps = weights + (filter * channels + channel) * 9;
+      const float* taps = weights + (filter * channels + channel) * kTaps;
       const std::array lines = {AtPoints(taps[0], taps[1], taps[2]),
                                 AtPoints(taps[3], taps[4], taps[5]),
                                 AtPoints(taps[6], taps[7], taps[8])};
@@ -131,6 +161,40 @@ void Winograd::Back(const WinogradTile& tile, const float* sums, const float* re
   }
   for (int64_t i = 0; i < height && !activation.only_bounds(); ++i) {
     Activate(isa, activation, {images + start + i * line, width, filters});
+  }
+}
+
+// A value that is not finite reaches every filter's sum, even through a weight of zero.
+bool Winograd::IsFinite(const float* sums) const {
+  for (int point = 0; point < kPoints; ++point) {
+    if (!std::isfinite(sums[point * filters])) return false;
+  }
+  return true;
+}
+
+void Winograd::Direct(const WinogradTile& tile, const float* inputs, const float* residual,
+                      const Activation& activation, float* images) const {
+  const Corner corner(tile);
+  const WindowAxis &y = tile.windows.y, &x = tile.windows.x;
+  const float* image = inputs + corner.image * y.input * x.input * channels;
+  const float* weights = packed + PointStart(*this, kPoints);
+  const int64_t depth = channels * kTaps;
+  std::vector<float> window;
+  for (int64_t row = corner.y; row < std::min(corner.y + kWinogradTile, y.output); ++row) {
+    for (int64_t column = corner.x; column < std::min(corner.x + kWinogradTile, x.output);
+         ++column) {
+      GatherWindow(tile.windows, image, channels, row, column, window);
+      // Skipping these products keeps an image that is full of NaN from taking long.
+      const bool has_nan = std::ranges::any_of(window, [](float v) { return std::isnan(v); });
+      const int64_t start = ((corner.image * y.output + row) * x.output + column) * filters;
+      for (int64_t filter = 0; filter < filters; ++filter) {
+        const float sum = has_nan ? std::numeric_limits<float>::quiet_NaN()
+                                  : Dot(window.data(), weights + filter * depth, depth);
+        const float addend = residual != nullptr ? residual[start + filter] : 0;
+        images[start + filter] = sum + packed[filter] + addend;
+      }
+      Activate(isa, activation, {images + start, 1, filters});
+    }
   }
 }
 

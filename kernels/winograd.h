@@ -2,8 +2,9 @@
 // products where the direct way takes 144. A tile's patch of the input, and the filters, are taken
 // to 36 points, multiplied point by point, and taken back.
 //
-// Rounding errors are about ten times those of the direct way, and a NaN or an infinity in a patch
-// can reach its whole tile. A tile has the same bits whatever others are computed with it.
+// Rounding errors are about ten times those of the direct way. A NaN or an infinity in a patch
+// would reach its whole tile, so such a tile is computed the direct way. A tile has the same bits
+// whatever others are computed with it.
 
 #ifndef RAGTIME_KERNELS_WINOGRAD_H_
 #define RAGTIME_KERNELS_WINOGRAD_H_
@@ -46,6 +47,11 @@ struct Winograd {
   void Multiply(int64_t point, const float* patches, int64_t tiles, float* sums) const;
   void Back(const WinogradTile& tile, const float* sums, const float* residual,
             const Activation& activation, float* spare, float* images) const;
+
+  // Whether a tile's patch was finite at all points. If not, Direct must take the place of Back.
+  bool IsFinite(const float* sums) const;
+  void Direct(const WinogradTile& tile, const float* inputs, const float* residual,
+              const Activation& activation, float* images) const;
 
   Isa isa;
   int64_t channels;

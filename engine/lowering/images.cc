@@ -33,8 +33,9 @@ void DepthToSpace(Expansion& e) {
 void SpaceToDepth(Expansion& e) {
   const ValueId x = e.input(0), block = BlockSize(e), n = e.Size(x, 0), c = e.Size(x, 1);
   const ValueId h = e("Div", {e.Size(x, 2), block}), w = e("Div", {e.Size(x, 3), block});
-  const ValueId blocks =
-      e.Transpose(Reshaped(e, x, {n, c, h, block, w, block}), {0, 3, 5, 1, 2, 4});
+  const bool channels_first = e.reader().Choice<bool>("mode", {"DCR", "CRD"});
+  const Shape order = channels_first ? Shape{0, 1, 3, 5, 2, 4} : Shape{0, 3, 5, 1, 2, 4};
+  const ValueId blocks = e.Transpose(Reshaped(e, x, {n, c, h, block, w, block}), order);
   e.Output(Reshaped(e, blocks, {n, e("Mul", {c, e("Mul", {block, block})}), h, w}));
 }
 
@@ -73,8 +74,7 @@ void GlobalLpPool(Expansion& e) {
                      e.Like(1 / p, x)}));
 }
 
-// As ONNX's test data has it, the indices count in the shape that the attributes lead to, which is
-// then padded to output_shape.
+// The indices count over the whole output, whose shape is output_shape if that is given.
 void MaxUnpool(Expansion& e) {
   const ValueId x = e.input(0);
   const auto kernel = e.reader().Require<Shape>("kernel_shape");
@@ -84,16 +84,14 @@ void MaxUnpool(Expansion& e) {
       e("ReduceSum", {e.Reshape(e.List(pads), {2, -1}), e.List({0})}, {{"keepdims", int64_t{0}}});
   const ValueId steps =
       e("Mul", {e("Sub", {e.Slice(e("Shape", {x}), 0, 2), e.Int(1)}), e.List(strides)});
-  const ValueId shape = e.Concat(
-      {e.Size(x, 0), e.Size(x, 1), e("Sub", {e("Add", {steps, e.List(kernel)}), padding})});
+  const ValueId shape = e.has_input(2)
+                            ? e.input(2)
+                            : e.Concat({e.Size(x, 0), e.Size(x, 1),
+                                        e("Sub", {e("Add", {steps, e.List(kernel)}), padding})});
   const auto flat = [&](ValueId value) { return e.Reshape(value, {-1}); };
-  const ValueId y = e(
-      "Reshape",
-      {e("ScatterElements", {flat(e("Expand", {e.Like(0, x), shape})), flat(e.input(1)), flat(x)}),
-       shape});
-  e.Output(e.has_input(2) ? e("Pad", {y, e.Concat({e.List(Shape(kernel.size() + 2, 0)),
-                                                   e("Sub", {e.input(2), shape})})})
-                          : y);
+  const ValueId zeros = e("Expand", {e.Like(0, x), shape});
+  const ValueId scattered = e("ScatterElements", {flat(zeros), flat(e.input(1)), flat(x)});
+  e.Output(Reshaped(e, scattered, {shape}));
 }
 
 void Upsample(Expansion& e) {

@@ -1,6 +1,7 @@
 // What comes after a product of bytes, and what lies between two such products.
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "engine/operators/fused.h"
@@ -85,6 +86,7 @@ void AbsorbQuantize(Graph& graph, const Node& product, const Coding& coding, Nod
       if (const Tensor* given = in[input].tensor)
         values[i] = given->data<float>()[i % given->size()];
       values[i] /= coding.scale;
+      if (!std::isfinite(values[i])) return;  // It would make NaN of a sum of zero.
     }
     fused.inputs[input] = graph.AddConstant(fused.name + (input == kBias ? "/bias" : "/scales"),
                                             Tensor::Of<float>({columns}, values));

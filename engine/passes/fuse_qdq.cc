@@ -1,6 +1,8 @@
 // Graphs that say what is quantised by a DequantizeLinear before each float operator.
 
 #include <algorithm>
+#include <cstdlib>
+#include <limits>
 #include <utility>
 
 #include "engine/operators/fused.h"
@@ -14,6 +16,7 @@ namespace {
 using enum ops::FusedInput;
 
 constexpr const char* kDequantize = "DequantizeLinear";
+constexpr int64_t kMostInSum = std::numeric_limits<int32_t>::max();
 
 // Whether the node only picks elements of its first input, by place or by order.
 bool OnlyPicks(const Node& node) {
@@ -57,14 +60,41 @@ bool IsInSteps(const Graph& graph, const Node* bias, const std::vector<float>& s
                                         zeros->data<int32_t>() + zeros->size(), 0) == zeros->size();
 }
 
+// How far from zero the products of bytes can take a filter's sum, for the filter where that is
+// furthest. `weights` is the DequantizeLinear of a constant whose filters lie along `axis`.
+int64_t LargestSum(const Graph& graph, const Coding& x, const Node& weights, int axis) {
+  constexpr int64_t kByteRange = 255;
+  const Tensor& stored = *graph.fact(weights.inputs[0]).tensor;
+  const int64_t filters = stored.shape()[axis];
+  const int64_t depth = stored.size() / filters;
+  // This bound reads no weights, and leaves room for any usual bias.
+  if (const int64_t bound = depth * kByteRange * kByteRange; bound < kMostInSum / 2) return bound;
+
+  const Tensor* zeros =
+      weights.input(2) != kNoValue ? graph.fact(weights.inputs[2]).tensor : nullptr;
+  std::vector<int64_t> totals(filters);
+  for (int64_t i = 0; i < stored.size(); ++i) {
+    const int64_t filter = axis == 0 ? i / depth : i % filters;
+    const int64_t zero = zeros != nullptr ? zeros->IntAt(filter % zeros->size()) : 0;
+    totals[filter] += std::abs(stored.IntAt(i) - zero);
+  }
+  const int64_t above_lowest = x.zero + (x.dtype == DType::kInt8 ? 128 : 0);
+  return std::ranges::max(totals) * std::max(above_lowest, kByteRange - above_lowest);
+}
+
+bool IsWithin(const Tensor& integers, int64_t bound) {
+  return std::all_of(integers.data<int32_t>(), integers.data<int32_t>() + integers.size(),
+                     [&](int64_t value) { return std::abs(value) <= bound; });
+}
+
 void FuseProduct(Graph& graph, const Matcher& match, Node& node) {
   const bool convolves = node.op == "Conv";
   const bool transposed = node.Get<int64_t>("transB", 0) != 0;
   const Node* x = match.Producer(node.inputs[0], kDequantize);
   const Node* weights = match.Producer(node.inputs[1], kDequantize);
   const std::optional<Coding> coding = Coding::Of(graph, x);
-  std::optional<std::vector<float>> scales =
-      ScalesAlong(graph, weights, convolves || transposed ? 0 : 1);
+  const int filter_axis = convolves || transposed ? 0 : 1;
+  std::optional<std::vector<float>> scales = ScalesAlong(graph, weights, filter_axis);
   if (!coding || !scales || !graph.fact(node.outputs[0]).has_rank) return;
   const Fact stored = graph.fact(weights->inputs[0]);
   const ValueId bias = node.input(2);
@@ -75,12 +105,19 @@ void FuseProduct(Graph& graph, const Matcher& match, Node& node) {
     return;
   }
 
+  // The graph as written sums floats, which do not wrap around. So a product that could overflow
+  // stays as it is, and a bias that could make it overflow is added as a float.
+  const int64_t room_for_bias = kMostInSum - LargestSum(graph, *coding, *weights, filter_axis);
+  if (room_for_bias < 0) return;
+
   for (float& scale : *scales) scale *= coding->scale;
   std::vector<ValueId> inputs = {x->inputs[0], weights->inputs[0], bias};
   inputs.resize(kFusedInputs, kNoValue);
   inputs[kXZero] = x->input(2);
   inputs[kWeightZero] = weights->input(2);
-  if (const Node* steps = match.Producer(bias, kDequantize); IsInSteps(graph, steps, *scales)) {
+  const Node* steps = match.Producer(bias, kDequantize);
+  if (IsInSteps(graph, steps, *scales) &&
+      IsWithin(*graph.fact(steps->inputs[0]).tensor, room_for_bias)) {
     inputs[kBias] = kNoValue;
     inputs[kOffsets] = steps->inputs[0];
   }

@@ -20,7 +20,7 @@ bool HasFewMagnitudes(const Tensor& weights) {
 }
 
 bool Pays(const Tensor& weights, const Fact& result) {
-  // The weights take four times the room. Larger ones would cost more to read than they save.
+  // The weights take five times the room. Larger ones would cost more to read than they save.
   constexpr int64_t kMostPairs = int64_t{256} * 256;
   const Shape& shape = weights.shape();
   const auto is_thin = [](const Dim& size) { return size.is_number() && size.number() < 3; };

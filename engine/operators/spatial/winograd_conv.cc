@@ -92,9 +92,15 @@ class WinogradConv : public Convolution {
       for (int64_t i = begin; i < end; ++i) {
         const auto& [part, index] = tiles[i];
         const int64_t offset = part->begin * winograd.filters;
-        winograd.Back({part->windows, index}, sums + i * winograd.sums_size(),
-                      pixels.residual != nullptr ? pixels.residual + offset : nullptr,
-                      pixels.activation, spare.data(), static_cast<float*>(pixels.output) + offset);
+        const kernels::WinogradTile tile = {part->windows, index};
+        const float* own_sums = sums + i * winograd.sums_size();
+        const float* residual = pixels.residual != nullptr ? pixels.residual + offset : nullptr;
+        float* output = static_cast<float*>(pixels.output) + offset;
+        if (winograd.IsFinite(own_sums)) {
+          winograd.Back(tile, own_sums, residual, pixels.activation, spare.data(), output);
+        } else {
+          winograd.Direct(tile, part->x.data<float>(), residual, pixels.activation, output);
+        }
       }
     });
   }
