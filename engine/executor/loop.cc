@@ -98,7 +98,8 @@ class Loop : public ControlFlow {
         return !counted.live(item) || !states[item].going || turn >= states[item].turns;
       });
       if (going.empty()) break;
-      const Tensor number = Tensor::Of<int64_t>({}, {turn}), yes = Tensor::Of<bool>({}, {true});
+      const Tensor number = Tensor::Of<int64_t>(*BodyInput(kTurn).StaticShape(), {turn});
+      const Tensor yes = Tensor::Of<bool>(*BodyInput(kGoing).StaticShape(), {true});
       const std::vector<Ragged> results =
           body_->Run(counted, going, arena, parallel, [&](int item, int input) -> const Tensor& {
             if (input < kCarried) return input == kTurn ? number : yes;

@@ -1,6 +1,7 @@
 #include "engine/lowering/subgraphs.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/status.h"
 #include "engine/executor/subplan.h"
@@ -29,8 +30,10 @@ size_t FirstInputOf(const Node& node, bool then) {
   return 1 + (then ? SubgraphOf(node, "else_branch")->captures : 0);
 }
 
-// Has the inputs of `inner` stand for those of `node`, from `first` on.
-Subplan Bind(const Graph& graph, const Node& node, size_t first, Graph& inner) {
+// Has the inputs of `inner` stand for those of `node`, from `first` on. The values that a loop
+// carries at the places `unranked` may change their ranks.
+Subplan Bind(const Graph& graph, const Node& node, size_t first, const std::set<size_t>& unranked,
+             Graph& inner) {
   Subplan subplan;
   const size_t own = inner.inputs.size() - inner.captures;
   subplan.carried = static_cast<int64_t>(own) - 2;
@@ -39,7 +42,9 @@ Subplan Bind(const Graph& graph, const Node& node, size_t first, Graph& inner) {
     const size_t place = i++;
     Value& value = inner.values[input.value];
     if (place < 2 && place < own) {  // A loop's turn, and whether it goes on.
-      value.fact = {.dtype = place == 0 ? DType::kInt64 : DType::kBool};
+      // They are scalars, unless the body declares them as lists of one.
+      const Dims shape = value.fact.rank() == 1 ? Dims{1} : Dims();
+      value.fact = {.dtype = place == 0 ? DType::kInt64 : DType::kBool, .shape = shape};
     } else if (const Value& outer = graph.values[node.inputs[first + place]];
                place >= own && outer.constant) {
       value = outer;
@@ -53,12 +58,47 @@ Subplan Bind(const Graph& graph, const Node& node, size_t first, Graph& inner) {
           .dtype = outer.fact.dtype, .has_rank = outer.fact.has_rank, .shape = outer.fact.shape};
       // What a loop carries may change its sizes.
       if (place < own) std::ranges::fill(value.fact.shape, Dim::Unknown());
+      if (unranked.contains(place)) value.fact = {.dtype = outer.fact.dtype, .has_rank = false};
     }
     inner.inputs.push_back(input);
     subplan.inputs.push_back(static_cast<int>(first + place));
   }
   inner.captures = 0;
   return subplan;
+}
+
+// Adds the places among a loop's inputs whose values one turn gives another rank. Returns whether
+// there are any.
+bool FindRankChanges(const Subplan& body, std::set<size_t>& places) {
+  const size_t before = places.size();
+  for (int64_t i = 0; i < body.carried; ++i) {
+    const Fact& taken = body.plan->fact(body.plan->inputs()[2 + i]);
+    const Fact& returned = body.plan->fact(body.plan->outputs()[1 + i]);
+    if (taken.has_rank && returned.has_rank && taken.rank() != returned.rank())
+      places.insert(2 + i);
+  }
+  return places.size() > before;
+}
+
+Subplan PlanSubgraph(const Graph& graph, const Node& node, const std::string& name,
+                     absl::FunctionRef<absl::StatusOr<Plan>(Graph)> compile) {
+  const size_t first = name == "body" ? 0 : FirstInputOf(node, name == "then_branch");
+  std::set<size_t> unranked;
+  const auto plan = [&] {
+    Graph inner = *SubgraphOf(node, name.c_str());
+    Subplan subplan = Bind(graph, node, first, unranked, inner);
+    subplan.plan = Within(name, compile(std::move(inner)));
+    return subplan;
+  };
+  Subplan subplan = plan();
+
+  // A scalar to which a turn adds a list of one comes back as such a list. The body is then planned
+  // again for any rank, unless it lies around so many loops that the work would multiply.
+  constexpr int kMostDepth = 2;
+  if (!subplan.plan.ok() || subplan.depth > kMostDepth || !FindRankChanges(subplan, unranked))
+    return subplan;
+  Subplan general = plan();
+  return general.plan.ok() ? std::move(general) : std::move(subplan);
 }
 
 }  // namespace
@@ -130,10 +170,7 @@ absl::Status PlanSubgraphs(const Graph& graph, Node& node,
   Attributes planned;
   std::vector<bool> needed(node.inputs.size());
   for (const auto& [name, attribute] : node.attributes) {
-    Graph inner = *std::get<Subgraph>(attribute);
-    Subplan subplan =
-        Bind(graph, node, name == "body" ? 0 : FirstInputOf(node, name == "then_branch"), inner);
-    subplan.plan = Within(name, compile(std::move(inner)));
+    Subplan subplan = PlanSubgraph(graph, node, name, compile);
     // Exporters write branches for shapes that cannot come, and those may make no sense.
     if (name == "body" || !absl::IsInvalidArgument(subplan.plan.status()))
       RAGTIME_RETURN_IF_ERROR(subplan.plan.status());
