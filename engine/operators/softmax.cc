@@ -65,12 +65,19 @@ class Softmax : public Operator {
         const T* from = call.input(0).data<T>() + lines.At(line, 0);
         T* to = call.output().mutable_data<T>() + lines.At(line, 0);
         const int64_t past = lines.length * lines.stride;
-        T highest = from[0];
-        for (int64_t i = 0; i < past; i += lines.stride) highest = std::max(highest, from[i]);
-        double total = 0;
-        for (int64_t i = 0; i < past; i += lines.stride)
-          total += to[i] = std::exp(from[i] - highest);
-        const double log_total = std::log(total);
+        int64_t top = 0;
+        for (int64_t i = 0; i < past; i += lines.stride) {
+          if (from[i] > from[top]) top = i;
+        }
+        const T highest = from[top];
+        // The highest element adds 1, which would swallow a small sum of the others.
+        double others = 0;
+        for (int64_t i = 0; i < past; i += lines.stride) {
+          to[i] = std::exp(from[i] - highest);
+          others += i != top ? to[i] : to[i] - 1;
+        }
+        const double total = 1 + others;
+        const double log_total = std::log1p(others);
         for (int64_t i = 0; i < past; i += lines.stride) {
           to[i] = static_cast<T>(logarithm_ ? from[i] - highest - log_total : to[i] / total);
         }

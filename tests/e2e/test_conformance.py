@@ -1,6 +1,7 @@
-"""ONNX's node tests, as the onnx 1.22 package ships them, all in one server."""
+"""ONNX's node tests, all in one server."""
 
-import sys
+import re
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -8,46 +9,32 @@ import numpy as np
 import onnx
 import pytest
 import tritonclient.grpc as triton
-from onnx import TensorProto, numpy_helper
 from ragtime_client import Client, RagtimeError, _datatypes
 
 from examples.local_server import LocalServer
-from tests.e2e.calls import assert_same_bits, model_infer, run
+from tests.e2e.calls import assert_same_bits, model_infer, reference, run
+from tests.e2e.company import ample_budgets, minibatches
+from tests.e2e.node_tests import CASES
 
 ROOT = Path(__file__).resolve().parents[2]
-DATA = Path(sys.prefix) / "onnx-node-tests/onnx/backend/test/data/node"
 # Any other case must pass.
 REFUSED = set((Path(__file__).parent / "refused_node_tests.txt").read_text().split())
-NUMERIC = {*range(TensorProto.FLOAT, TensorProto.UINT64 + 1), TensorProto.BFLOAT16} - {
-    TensorProto.STRING
-}
-
-
-def is_deterministic_and_numeric(folder):
-    if "bernoulli" in folder.name or "training_dropout" in folder.name:
-        return False
-    graph = onnx.load(folder / "model.onnx").graph
-    return all(
-        value.type.tensor_type.elem_type in NUMERIC for value in [*graph.input, *graph.output]
-    )
-
-
-CASES = {
-    folder.name.removeprefix("test_"): folder
-    for folder in sorted(DATA.iterdir())
-    if is_deterministic_and_numeric(folder)
-}
+# This one counts what ceil_mode adds beyond the pads as if it were padding. ONNX Runtime and
+# PyTorch do not, and neither did the same test in ONNX 1.22.
+DISPUTED = "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 
 
 @pytest.fixture(scope="module")
-def server():
-    models = [f"{name}={folder / 'model.onnx'}" for name, folder in CASES.items()]
+def server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("node_tests")
+    for name, case in CASES.items():
+        onnx.save(case.model, folder / f"{name}.onnx")
     settings = [f"--set={name}.batch_axis=none" for name in CASES]
-    bfloat = onnx.helper.tensor_dtype_to_np_dtype(TensorProto.BFLOAT16)  # NumPy itself has none.
+    bfloat = onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16)  # NumPy has none.
     with (
         patch.dict(_datatypes._DTYPES, BF16=bfloat),
         patch.dict(_datatypes._DATATYPES, {bfloat: "BF16"}),
-        LocalServer(*models, *settings) as running,
+        LocalServer(folder, *settings, *ample_budgets(CASES)) as running,
     ):
         yield running
 
@@ -58,41 +45,79 @@ def client(server):
         yield connected
 
 
-def read(folder, kind, values):
-    files = (folder / "test_data_set_0" / f"{kind}_{index}.pb" for index in range(len(values)))
-    return {
-        value.name: numpy_helper.to_array(onnx.load_tensor(file))
-        for value, file in zip(values, files, strict=True)
-    }
+def as_sequences(feeds):
+    return {key: [feed[key] for feed in feeds] for key in feeds[0]}
 
 
-def assert_close(ours, expected):
-    """As ONNX's own runner has it, but halves may be a step or two off: ours round only once."""
-    assert (ours.dtype, ours.shape) == (expected.dtype, expected.shape)
-    if ours.dtype.kind in "biu":
-        np.testing.assert_array_equal(ours, expected)
-    else:
-        tolerance = {"float16": 2**-8, "bfloat16": 2**-6}.get(ours.dtype.name, 1e-3)
-        np.testing.assert_allclose(ours.astype(float), expected.astype(float), tolerance, 1e-5)
+def answer(client, name, feed):
+    reply = client.predict(name, as_sequences([feed]))
+    return {key: output.unpadded()[0] for key, output in reply.items()}
+
+
+def changed(x):
+    """Other values of the same shape and type, near enough that most nodes take them."""
+    if x.dtype == bool:
+        return np.asarray(~x)
+    if x.dtype.kind not in "iu":
+        return np.asarray(np.flip(x).astype(float) / 2 + 0.25).astype(x.dtype)
+    rolled = np.roll(x, 1)
+    if not np.array_equal(rolled, x):
+        return rolled
+    return np.where(x > 0, x - (x > 0), x + (x <= 0))
+
+
+def find_neighbour(client, name, case):
+    """Returns a feed that differs in as many inputs as the node allows, and its answer.
+
+    A changed list of axes or sizes may be refused, or give outputs of another rank, which cannot
+    share a reply.
+    """
+
+    def try_changing(keys):
+        feed = case.feed | {key: changed(case.feed[key]) for key in keys}
+        try:
+            outputs = answer(client, name, feed)
+        except RagtimeError as error:
+            assert error.code.name == "INVALID_ARGUMENT", error
+            return None
+        same_ranks = all(outputs[key].ndim == x.ndim for key, x in case.expected.items())
+        return (feed, outputs) if same_ranks else None
+
+    if found := try_changing(case.feed):
+        return found
+    keys = []
+    for key in case.feed:
+        if attempt := try_changing([*keys, key]):
+            keys.append(key)
+            found = attempt
+    assert found, "the node takes no other values for any input"
+    return found
 
 
 @pytest.mark.parametrize("name", sorted(CASES.keys() - REFUSED))
-def test_passes_alone_and_beside_copies_of_itself(server, client, name):
-    graph = onnx.load(CASES[name] / "model.onnx").graph
-    feed = read(CASES[name], "input", graph.input)
-    if not feed:  # Without sequences, there is nothing to pack.
+def test_passes_alone_and_between_other_items(server, client, name):
+    case = CASES[name]
+    if name == DISPUTED:
+        (theirs,) = reference(case.model.SerializeToString()).run(None, case.feed)
+        assert not np.allclose(theirs, case.expected["y"], atol=1e-3), "it is no longer disputed"
+        case = replace(case, expected={"y": theirs})
+    if not case.feed:  # Without sequences, there is nothing to pack.
         with triton.InferenceServerClient(server.grpc) as plain:
-            (ours,) = model_infer(plain, name, {})
-        assert_close(ours, *read(CASES[name], "output", graph.output).values())
+            for key, ours in zip(case.expected, model_infer(plain, name, {}), strict=True):
+                case.assert_close(key, ours)
         return
-    alone, packed = (
-        client.predict(name, {key: [x] * count for key, x in feed.items()}) for count in (1, 3)
-    )
-    for key, expected in read(CASES[name], "output", graph.output).items():
-        (ours,) = alone[key].unpadded()
-        assert_close(ours, expected)
-        for copy in packed[key].unpadded():
-            assert_same_bits(copy, ours)
+    alone = answer(client, name, case.feed)
+    for key in case.expected:
+        case.assert_close(key, alone[key])
+
+    other, others_answer = find_neighbour(client, name, case)
+    together = client.predict(name, as_sequences([other, case.feed, other]))
+    assert minibatches(client, name)[3] == 1, "the three items did not share a minibatch"
+    for key in case.expected:
+        before, ours, after = together[key].unpadded()
+        assert_same_bits(ours, alone[key])
+        assert_same_bits(before, others_answer[key])
+        assert_same_bits(after, others_answer[key])
 
 
 @pytest.mark.parametrize("name", sorted(REFUSED))
@@ -100,8 +125,8 @@ def test_is_refused_by_name(client, name):
     with pytest.raises(RagtimeError) as caught:
         client.describe(name)
     assert caught.value.code.name == "FAILED_PRECONDITION"
-    nodes = onnx.load(CASES[name] / "model.onnx").graph.node
-    assert any(node.op_type in caught.value.message for node in nodes)
+    operators = re.findall(r'op_type: "(\w+)"', str(CASES[name].model))  # In subgraphs too.
+    assert any(op in caught.value.message for op in operators)
 
 
 def test_the_list_of_operators_is_current():

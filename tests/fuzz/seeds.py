@@ -11,14 +11,14 @@ from pathlib import Path
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import helper
+from onnx import helper, numpy_helper
 from ragtime_client._requests import encode_outputs, encode_request
 from tritonclient.grpc import service_pb2
 from tritonclient.utils import np_to_triton_dtype
 
 from tests.e2e import models
+from tests.e2e.node_tests import CASES
 from tests.e2e.test_config import shelve, total
-from tests.e2e.test_conformance import CASES
 
 MOST_BYTES = 24_000
 SERVED = {
@@ -32,13 +32,12 @@ def small_files(folder, *patterns):
     return [p.read_bytes() for p in paths if p.is_file() and p.stat().st_size <= MOST_BYTES]
 
 
-def node_test(folder):
+def node_test(case):
     """All its inputs but the first become weights, whose values the mutator can then reach."""
-    model = onnx.load(folder / "model.onnx")
-    for index, port in list(enumerate(model.graph.input))[1:]:
-        tensor = onnx.load_tensor(folder / f"test_data_set_0/input_{index}.pb")
-        tensor.name = port.name
-        model.graph.initializer.append(tensor)
+    model = onnx.ModelProto()
+    model.CopyFrom(case.model)
+    for name, values in list(case.feed.items())[1:]:
+        model.graph.initializer.append(numpy_helper.from_array(values, name))
     return model.SerializeToString()
 
 
