@@ -76,16 +76,35 @@ absl::StatusOr<Json> Parse(absl::string_view text) {
   }
 }
 
+// One line of JSON Lines. It explains the files that are mistaken for that format.
+absl::StatusOr<Json> ParseLine(absl::string_view line) {
+  absl::StatusOr<Json> record = Parse(line);
+  const std::string trimmed = Trimmed(line);
+  if (!record.ok() && absl::StrContains(trimmed, '\r')) {
+    return Invalid("its lines end in CR alone; save it with LF or CRLF");
+  }
+  const bool lists_records =
+      record.ok() && record->is_array() && !record->empty() && record->front().is_object();
+  if (lists_records || trimmed == "[" || trimmed == "{") {
+    return Invalid(
+        "JSON Lines has one whole record on each line. If the file is one JSON value, give "
+        "--input-format=json");
+  }
+  return record;
+}
+
 absl::Status Flatten(const Json& value, absl::Span<const int64_t> shape,
                      std::vector<const Json*>& numbers) {
   if (shape.empty() && (value.is_number() || value.is_boolean())) {
     numbers.push_back(&value);
     return absl::OkStatus();
   }
-  if (!value.is_array() && !value.is_number() && !value.is_boolean()) {
-    return Invalid("it holds {}, where numbers are needed", value.is_string() ? "text"
-                                                            : value.is_null() ? "null"
-                                                                              : "an object");
+  if (value.is_string()) {
+    return Invalid("it holds text, {}, where numbers are needed",
+                   Quoted(value.get<std::string>(), 30));
+  }
+  if (value.is_null() || value.is_object()) {
+    return Invalid("it holds {}, where numbers are needed", value.is_null() ? "null" : "an object");
   }
   if (shape.empty() || !value.is_array() || std::ssize(value) != shape[0]) {
     return Invalid("the arrays within one sequence must all have the same shape");
@@ -221,7 +240,7 @@ absl::Status AddJson(const std::string& text, const std::string& input, Inputs& 
 }
 
 absl::Status AddJsonRecord(const std::string& text, const std::string& input, Inputs& inputs) {
-  RAGTIME_ASSIGN_OR_RETURN(const Json record, Parse(text));
+  RAGTIME_ASSIGN_OR_RETURN(const Json record, ParseLine(text));
   return Records(input, inputs).Add(record);
 }
 
@@ -231,7 +250,7 @@ absl::Status AddJsonLines(const std::string& text, const std::string& input, Inp
   for (const absl::string_view line : absl::StrSplit(text, absl::ByAnyChar("\n"))) {
     ++number;
     if (Trimmed(line).empty()) continue;
-    const absl::StatusOr<Json> record = Parse(line);
+    const absl::StatusOr<Json> record = ParseLine(line);
     RAGTIME_RETURN_IF_ERROR(Within(fmt::format("line {}", number),
                                    record.ok() ? records.Add(*record) : record.status()));
   }
