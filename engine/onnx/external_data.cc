@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "base/status.h"
+#include "engine/onnx/file_kinds.h"
 
 namespace ragtime {
 namespace {
@@ -14,17 +15,19 @@ bool IsWithin(const fs::path& folder, const fs::path& file) {
   return !folder.empty() && std::ranges::mismatch(folder, file).in1 == folder.end();
 }
 
+bool StaysInside(const fs::path& relative) {
+  return !relative.empty() && !relative.is_absolute() && *relative.begin() != "..";
+}
+
 absl::StatusOr<fs::path> Resolve(const fs::path& model, const std::string& location) {
   const fs::path relative = fs::path(location).lexically_normal();
-  if (relative.empty() || relative.is_absolute() || *relative.begin() == "..") {
-    return Invalid("it is outside the model's folder");
-  }
+  if (!StaysInside(relative)) return Invalid("it is outside the model's folder");
   std::error_code error;
   const fs::path named_folder = fs::canonical(fs::absolute(model, error).parent_path(), error);
   const fs::path real_folder = fs::canonical(model, error).parent_path();
   fs::path file = fs::canonical(named_folder / relative, error);
   if (error) file = fs::canonical(real_folder / relative, error);
-  if (error) return Invalid("{}", error.message());
+  if (error) return Invalid("{}; it belongs beside the model's file", error.message());
   if (!IsWithin(named_folder, file) && !IsWithin(real_folder, file)) {
     return Invalid("it links to a file outside the model's folder");
   }
@@ -37,8 +40,19 @@ absl::StatusOr<std::string> Read(const fs::path& model, const std::string& locat
   std::error_code error;
   const auto size = static_cast<int64_t>(fs::file_size(path, error));
   if (error) return Invalid("{}", error.message());
-  if (offset < 0 || offset > size || length > size - offset) {
-    return Invalid("{} bytes at offset {} are outside its {} bytes", length, offset, size);
+  const bool fits = offset >= 0 && offset <= size && length <= size - offset;
+  // Small weights would fit into the wrong file too, and be read as nonsense.
+  if (const std::optional<FileKind> kind = FileKind::Of(path)) {
+    const bool reads_header = kind->evidence == FileKind::kHeader && offset == 0 && length > 0;
+    if (!fits || reads_header || kind->evidence == FileKind::kPlaceholder) {
+      return Invalid("it is {}: {}", kind->description, kind->cure);
+    }
+  }
+  if (!fits) {
+    return Invalid(
+        "{} bytes at offset {} are outside its {} bytes; it may have been cut short, or belong to "
+        "another export",
+        length, offset, size);
   }
   std::string bytes(length, '\0');
   if (!std::ifstream(path, std::ios::binary).seekg(offset).read(bytes.data(), length)) {
@@ -52,6 +66,13 @@ absl::StatusOr<std::string> Read(const fs::path& model, const std::string& locat
 absl::StatusOr<std::string> ReadExternalData(const fs::path& model, const std::string& location,
                                              int64_t offset, int64_t length) {
   return Within(fmt::format("external data {:?}", location), Read(model, location, offset, length));
+}
+
+std::vector<fs::path> ExternalDataPaths(const fs::path& model, const std::string& location) {
+  const fs::path relative = fs::path(location).lexically_normal();
+  if (!StaysInside(relative)) return {};
+  std::error_code ignored;
+  return {model.parent_path() / relative, fs::canonical(model, ignored).parent_path() / relative};
 }
 
 }  // namespace ragtime

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 
@@ -17,6 +18,10 @@ namespace ragtime {
 absl::StatusOr<std::string> ReadExternalData(const std::filesystem::path& model,
                                              const std::string& location, int64_t offset,
                                              int64_t length);
+
+// The places where ReadExternalData looks for that file, whether or not it exists.
+std::vector<std::filesystem::path> ExternalDataPaths(const std::filesystem::path& model,
+                                                     const std::string& location);
 
 }  // namespace ragtime
 

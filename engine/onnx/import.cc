@@ -9,6 +9,8 @@
 #include <unordered_map>
 
 #include "base/status.h"
+#include "engine/onnx/external_data.h"
+#include "engine/onnx/file_kinds.h"
 #include "engine/onnx/functions.h"
 #include "engine/onnx/tensors.h"
 #include "onnx/onnx_pb.h"
@@ -96,7 +98,10 @@ class Importer {
       }
     }
     for (onnx::NodeProto& node : *proto.mutable_node()) RAGTIME_RETURN_IF_ERROR(AddNode(node));
+    std::set<std::string> listed;
     for (const onnx::ValueInfoProto& output : proto.output()) {
+      // A model's outputs go by name, so one that is listed twice is one. A subgraph's go by place.
+      if (outer_ == nullptr && !listed.insert(output.name()).second) continue;
       RAGTIME_ASSIGN_OR_RETURN(const ValueId id,
                                Within("the graph's outputs", Find(output.name())));
       graph_.outputs.push_back({output.name(), id});
@@ -234,9 +239,72 @@ class Importer {
   std::vector<ValueId> captured_;  // As the outer graph numbers them.
 };
 
+// Adds the locations of external data that a part of a model names.
+void AddLocations(const onnx::GraphProto& graph, std::set<std::string>& locations);
+
+void AddLocations(const onnx::TensorProto& tensor, std::set<std::string>& locations) {
+  if (tensor.data_location() != onnx::TensorProto::EXTERNAL) return;
+  for (const onnx::StringStringEntryProto& entry : tensor.external_data()) {
+    if (entry.key() == "location") locations.insert(entry.value());
+  }
+}
+
+void AddLocations(const onnx::NodeProto& node, std::set<std::string>& locations) {
+  for (const onnx::AttributeProto& attribute : node.attribute()) {
+    if (attribute.has_t()) AddLocations(attribute.t(), locations);
+    if (attribute.has_g()) AddLocations(attribute.g(), locations);
+  }
+}
+
+void AddLocations(const onnx::GraphProto& graph, std::set<std::string>& locations) {
+  for (const onnx::TensorProto& tensor : graph.initializer()) AddLocations(tensor, locations);
+  for (const onnx::NodeProto& node : graph.node()) AddLocations(node, locations);
+}
+
+// Takes the initialisers of the inputs that are to be kept out of the graph.
+absl::StatusOr<std::map<std::string, Tensor>> TakeDefaults(onnx::GraphProto& graph,
+                                                           const std::set<std::string>& kept_inputs,
+                                                           const std::filesystem::path& path) {
+  std::map<std::string, Tensor> defaults;
+  auto& initializers = *graph.mutable_initializer();
+  for (const onnx::ValueInfoProto& input : graph.input()) {
+    const std::string& name = input.name();
+    if (!kept_inputs.contains(name)) continue;
+    const auto found = std::ranges::find(initializers, name, &onnx::TensorProto::name);
+    if (found == initializers.end()) continue;
+    RAGTIME_ASSIGN_OR_RETURN(defaults[name],
+                             Within(fmt::format("weight {:?}", name), ImportTensor(*found, path)));
+    initializers.erase(found);
+  }
+  return defaults;
+}
+
+std::map<std::string, Shape> DeclaredOutputShapes(const onnx::GraphProto& graph) {
+  std::map<std::string, Shape> shapes;
+  for (const onnx::ValueInfoProto& output : graph.output()) {
+    const onnx::TypeProto::Tensor& type = output.type().tensor_type();
+    if (!type.has_shape()) continue;
+    Shape shape;
+    for (const onnx::TensorShapeProto::Dimension& dim : type.shape().dim()) {
+      shape.push_back(dim.has_dim_value() && dim.dim_value() >= 0 ? dim.dim_value() : -1);
+    }
+    shapes[output.name()] = shape;
+  }
+  return shapes;
+}
+
+absl::Status NotAModel(const std::filesystem::path& path) {
+  const std::string problem =
+      fmt::format("{:?} is damaged, or is not an ONNX model", path.string());
+  if (const std::optional<FileKind> kind = FileKind::Of(path)) {
+    return Invalid("{}. It is {}: {}", problem, kind->description, kind->cure);
+  }
+  return Invalid("{}. If a copy or a download was cut short, repeat it", problem);
+}
+
 }  // namespace
 
-absl::StatusOr<Graph> ImportOnnx(const std::filesystem::path& path) {
+absl::StatusOr<OnnxFile> OnnxFile::Read(const std::filesystem::path& path) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) {
     return Invalid("cannot open {:?}: {}", path.string(), std::generic_category().message(errno));
@@ -244,12 +312,32 @@ absl::StatusOr<Graph> ImportOnnx(const std::filesystem::path& path) {
   constexpr int kBlockBytes = 256 << 10;
   google::protobuf::io::FileInputStream stream(descriptor, kBlockBytes);
   stream.SetCloseOnDelete(true);
-  onnx::ModelProto model;
-  if (!model.ParseFromZeroCopyStream(&stream) || !model.has_graph()) {
-    return Invalid("{:?} is damaged, or is not an ONNX model", path.string());
+  OnnxFile file;
+  file.path_ = path;
+  file.model_ = std::make_shared<onnx::ModelProto>();
+  if (!file.model_->ParseFromZeroCopyStream(&stream) || !file.model_->has_graph()) {
+    return NotAModel(path);
   }
+  return file;
+}
 
-  Importer::File file = {path};
+std::vector<std::filesystem::path> OnnxFile::ExternalFiles() const {
+  std::set<std::string> locations;
+  AddLocations(model_->graph(), locations);
+  for (const onnx::FunctionProto& function : model_->functions()) {
+    for (const onnx::NodeProto& node : function.node()) AddLocations(node, locations);
+  }
+  std::vector<std::filesystem::path> files;
+  for (const std::string& location : locations) {
+    std::ranges::move(ExternalDataPaths(path_, location), std::back_inserter(files));
+  }
+  return files;
+}
+
+absl::StatusOr<OnnxFile::Imported> OnnxFile::Import(const std::set<std::string>& kept_inputs) && {
+  const std::shared_ptr<onnx::ModelProto> owned = std::move(model_);  // Freed on return.
+  onnx::ModelProto& model = *owned;
+  Importer::File file = {path_};
   for (const onnx::OperatorSetIdProto& opset : model.opset_import()) {
     file.opsets[Domain(opset.domain())] = opset.version();
   }
@@ -258,7 +346,19 @@ absl::StatusOr<Graph> ImportOnnx(const std::filesystem::path& path) {
       file.opsets.try_emplace(Domain(opset.domain()), opset.version());
   }
   RAGTIME_RETURN_IF_ERROR(InlineFunctions(model));
-  return Importer(file).Import(*model.mutable_graph());
+
+  Imported imported;
+  imported.interface.output_shapes = DeclaredOutputShapes(model.graph());
+  RAGTIME_ASSIGN_OR_RETURN(imported.interface.defaults,
+                           TakeDefaults(*model.mutable_graph(), kept_inputs, path_));
+  RAGTIME_ASSIGN_OR_RETURN(imported.graph, Importer(file).Import(*model.mutable_graph()));
+  return imported;
+}
+
+absl::StatusOr<Graph> ImportOnnx(const std::filesystem::path& path) {
+  RAGTIME_ASSIGN_OR_RETURN(OnnxFile file, OnnxFile::Read(path));
+  RAGTIME_ASSIGN_OR_RETURN(OnnxFile::Imported imported, std::move(file).Import({}));
+  return std::move(imported.graph);
 }
 
 }  // namespace ragtime
