@@ -3,8 +3,8 @@ add_compile_definitions(RAGTIME_VERSION="${PROJECT_VERSION}")
 # No request passes through these, so they are built the quicker way. Not with -O0: the linker keeps
 # one copy of each inline function, and theirs would slow every other file, and gRPC too.
 set_source_files_properties(
-  check.cc config.cc discovery.cc grpc_port.cc http_port.cc http_routes.cc loader.cc logging.cc
-  main.cc metadata.cc options.cc server.cc services.cc
+  check.cc config.cc discovery.cc fingerprint.cc grpc_port.cc http_port.cc http_routes.cc loader.cc
+  logging.cc main.cc metadata.cc options.cc server.cc services.cc triton_flags.cc
   PROPERTIES COMPILE_OPTIONS -O1)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)

@@ -27,6 +27,10 @@ class Codec {
 
   // Consumes the message.
   virtual absl::StatusOr<Request> Decode(const Served& served, const Limits& limits) = 0;
+  // How many inferences the statistics count for the request that Decode gave.
+  virtual int64_t CountInferences(const Request& request) const {
+    return std::ssize(request.items);
+  }
   virtual absl::StatusOr<std::unique_ptr<Message>> Encode(const Served& served,
                                                           const Limits& limits,
                                                           Results results) const = 0;

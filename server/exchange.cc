@@ -39,7 +39,7 @@ absl::Status Exchange::Submit(grpc::ByteBuffer& message, const absl::Status& ref
   request.observer = [tally = tally_](const Minibatch& minibatch, StepTimes times) {
     tally->Add(minibatch, times);
   };
-  report_.items = std::ssize(request.items);
+  report_.items = codec_->CountInferences(request);
   report_.decoding = Clock::now() - start_;
 
   const auto answer = [self = shared_from_this()](absl::StatusOr<Results> results,

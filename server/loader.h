@@ -2,12 +2,14 @@
 #define RAGTIME_SERVER_LOADER_H_
 
 #include <map>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <vector>
 
 #include "engine/operators/target.h"
 #include "server/discovery.h"
+#include "server/fingerprint.h"
 #include "server/repository.h"
 
 namespace ragtime {
@@ -19,10 +21,12 @@ class Loader {
   Loader(Shelves shelves, Target target, Repository& repository)
       : shelves_(std::move(shelves)), target_(std::move(target)), repository_(repository) {}
 
-  // Finds the start-up set, and makes its names known.
+  // Finds the start-up set, and makes its names known. Models for other backends are made known as
+  // unavailable, and are no part of that set.
   absl::Status Announce();
   // Returns how many of that set loaded.
   int LoadAnnounced(const std::stop_token& stop = {});
+  int announced() const { return static_cast<int>(announced_.size()); }
 
   // The name is only ever compared with those found on the shelves. It never becomes a path.
   absl::Status Load(const std::string& name);
@@ -34,11 +38,14 @@ class Loader {
 
  private:
   struct Fingerprints {
-    std::string polled;
-    std::string settled;  // When the model was last loaded, or tried.
+    std::optional<Fingerprint> polled;  // Nothing if the last poll did not find the model.
+    Fingerprint settled;                // When the model was last loaded, or tried.
   };
 
   absl::Status LoadFrom(const ModelSource& source);
+  // Fails, and lists the model as unavailable, if it is for another backend.
+  absl::Status CheckBackend(const ModelSource& source);
+  void LogUnusedSettings(const std::vector<ModelSource>& sources);
 
   const Shelves shelves_;
   const Target target_;
@@ -46,6 +53,7 @@ class Loader {
   std::vector<ModelSource> announced_;
   std::map<std::string, Fingerprints> fingerprints_;
   absl::Status last_poll_;
+  std::vector<std::string> unused_settings_;  // Those that the log has named.
 };
 
 }  // namespace ragtime

@@ -34,7 +34,9 @@ absl::Status Serve(const Options& options, const Target& target) {
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 
   std::atomic<bool> gave_up = false;
-  const auto give_up = [&] {
+  absl::Status reason;  // Read only once `gave_up` is set.
+  const auto give_up = [&](const absl::Status& why) {
+    reason = why;
     gave_up = true;
     kill(getpid(), SIGINT);
   };
@@ -51,7 +53,7 @@ absl::Status Serve(const Options& options, const Target& target) {
     sigtimedwait(&signals, nullptr, &grace);
   }
   spdlog::info("stopping");
-  return gave_up ? Invalid("no model loaded") : absl::OkStatus();
+  return gave_up ? reason : absl::OkStatus();
 }
 
 absl::Status Main(const Options& options) {

@@ -1,5 +1,7 @@
 #include "server/metadata.h"
 
+#include <algorithm>
+
 #include "base/status.h"
 #include "engine/model/items.h"
 
@@ -22,9 +24,20 @@ void EncodePort(const Port& port, inference::ModelMetadataResponse::TensorMetada
   if (!port.has_rank) message.add_shape(Port::kDynamic);  // The protocol cannot say "any rank".
 }
 
+// In the order of the configuration's entries, since Triton's clients often go by place.
+void EncodePorts(std::vector<Port> ports, const auto& entries, auto& messages) {
+  const auto place = [&](const Port& port) {
+    const auto name_of = [](const auto& entry) { return entry.name(); };
+    return std::ranges::find(entries, port.name, name_of) - entries.begin();
+  };
+  std::ranges::stable_sort(ports, {}, place);
+  for (const Port& port : ports) EncodePort(port, *messages.Add());
+}
+
 // A row for each version, and for each model that has none.
-void ListModels(const Repository& repository, bool only_ready, auto& rows) {
-  for (const auto& [name, entry] : repository.List()) {
+void ListModels(const std::map<std::string, Repository::Entry>& entries, bool only_ready,
+                auto& rows) {
+  for (const auto& [name, entry] : entries) {
     const absl::string_view reason = entry.trouble.message();
     std::vector<std::string> versions;
     for (const auto& [number, served] : entry.versions) versions.push_back(served->version);
@@ -67,7 +80,7 @@ absl::Status Report(Backend& backend, const v1::DescribeRequest& request,
 
 absl::Status Report(Backend& backend, const v1::ListModelsRequest& /*request*/,
                     v1::ListModelsResponse& reply) {
-  ListModels(backend.repository, false, *reply.mutable_models());
+  ListModels(backend.repository.List(), false, *reply.mutable_models());
   return absl::OkStatus();
 }
 
@@ -81,12 +94,9 @@ absl::Status Report(Backend& backend, const inference::ModelMetadataRequest& req
     if (request.version().empty() || other == served) reply.add_versions(other->version);
   }
   reply.set_platform("onnx_onnxv1");
-  for (const Port& port : served->contract.signature().inputs) {
-    EncodePort(port, *reply.add_inputs());
-  }
-  for (const Port& port : served->contract.signature().outputs) {
-    EncodePort(port, *reply.add_outputs());
-  }
+  const Signature& signature = served->contract.signature();
+  EncodePorts(signature.inputs, served->config.message().input(), *reply.mutable_inputs());
+  EncodePorts(signature.outputs, served->config.message().output(), *reply.mutable_outputs());
   return absl::OkStatus();
 }
 
@@ -119,10 +129,20 @@ absl::Status Report(Backend& backend, const inference::ModelStatisticsRequest& r
   return absl::OkStatus();
 }
 
-absl::Status Report(Backend& backend, const inference::RepositoryIndexRequest& request,
-                    inference::RepositoryIndexResponse& reply) {
-  ListModels(backend.repository, request.ready(), *reply.mutable_models());
-  return absl::OkStatus();
+void ReportIndex(const Repository& repository, const std::set<std::string>& on_disk,
+                 const inference::RepositoryIndexRequest& request,
+                 inference::RepositoryIndexResponse& reply) {
+  std::map<std::string, Repository::Entry> entries = repository.List();
+  std::erase_if(entries, [&](const auto& entry) {
+    const bool was_unloaded = absl::IsNotFound(entry.second.trouble);
+    return was_unloaded && !on_disk.contains(entry.first);
+  });
+  ListModels(entries, request.ready(), *reply.mutable_models());
+  if (request.ready()) return;
+  // As in Triton, a model that was never loaded has a name, and no version or state.
+  for (const std::string& name : on_disk) {
+    if (!entries.contains(name)) reply.add_models()->set_name(name);
+  }
 }
 
 }  // namespace ragtime

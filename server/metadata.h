@@ -3,6 +3,9 @@
 #ifndef RAGTIME_SERVER_METADATA_H_
 #define RAGTIME_SERVER_METADATA_H_
 
+#include <set>
+#include <string>
+
 #include "inference/service.pb.h"
 #include "ragtime/v1/inference.pb.h"
 #include "server/backend.h"
@@ -21,8 +24,11 @@ absl::Status Report(Backend& backend, const inference::ModelConfigRequest& reque
                     inference::ModelConfigResponse& reply);
 absl::Status Report(Backend& backend, const inference::ModelStatisticsRequest& request,
                     inference::ModelStatisticsResponse& reply);
-absl::Status Report(Backend& backend, const inference::RepositoryIndexRequest& request,
-                    inference::RepositoryIndexResponse& reply);
+
+// `on_disk` has the names of the models that the server's folders hold now.
+void ReportIndex(const Repository& repository, const std::set<std::string>& on_disk,
+                 const inference::RepositoryIndexRequest& request,
+                 inference::RepositoryIndexResponse& reply);
 
 }  // namespace ragtime
 

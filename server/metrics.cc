@@ -134,7 +134,8 @@ std::string Metrics::Text(const Repository& repository, const Scheduler& schedul
   };
   for (const auto& [name, entry] : repository.List()) {
     gauge("ragtime_model_load_failed", "Whether the model's last load failed.",
-          absl::IsFailedPrecondition(entry.trouble) ? 1 : 0, {{"model", name}});
+          absl::IsFailedPrecondition(entry.trouble) && !entry.for_other_backend ? 1 : 0,
+          {{"model", name}});
     for (const auto& [number, served] : entry.versions) {
       For(name, served->version);  // So that its counters start at 0.
       const prometheus::Labels labels = {{"model", name}, {"version", served->version}};

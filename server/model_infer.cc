@@ -89,7 +89,7 @@ absl::StatusOr<Request> ModelInferCodec::Decode(const Served& served, const Limi
   message_ = {};
   message_.set_id(message.id());
   RAGTIME_RETURN_IF_ERROR(DecodeInputs(served, limits, message));
-  RAGTIME_RETURN_IF_ERROR(ChooseOutputs(served.contract.signature(), message));
+  RAGTIME_RETURN_IF_ERROR(ChooseOutputs(contract_->signature(), message));
   RAGTIME_ASSIGN_OR_RETURN(const uint64_t priority, CountParameter(message, "priority"));
   RAGTIME_ASSIGN_OR_RETURN(const uint64_t timeout, CountParameter(message, "timeout"));
 
@@ -98,8 +98,12 @@ absl::StatusOr<Request> ModelInferCodec::Decode(const Served& served, const Limi
                      .queueing = served.config.QueueingFor(priority, timeout)};
   request.of_sequences = request.items.size() > 1 || division_.kind == Division::kLengths;
   for (const Chosen& chosen : chosen_)
-    request.outputs.push_back({served.contract.ModelOutput(chosen.output)});
+    request.outputs.push_back({contract_->ModelOutput(chosen.output)});
   return request;
+}
+
+int64_t ModelInferCodec::CountInferences(const Request& request) const {
+  return division_.kind == Division::kWhole ? rows_ : std::ssize(request.items);
 }
 
 absl::Status ModelInferCodec::DecodeInputs(const Served& served, const Limits& limits,
@@ -124,11 +128,22 @@ absl::Status ModelInferCodec::DecodeInputs(const Served& served, const Limits& l
     place = *std::move(tensor);
   }
   const bool cut = lengths.present() || served.model->signature().lengths_from;
-  RAGTIME_ASSIGN_OR_RETURN(tensors, contract.Admit(std::move(tensors), cut));
+  RAGTIME_ASSIGN_OR_RETURN(tensors, Admit(served, std::move(tensors), cut));
+  rows_ = contract_->CountRows(tensors);
   RAGTIME_ASSIGN_OR_RETURN(division_,
                            Division::Make(*served.model, std::move(tensors), std::move(lengths),
                                           contract.has_max_batch_size(), limits.sequences));
   return absl::OkStatus();
+}
+
+absl::StatusOr<Item> ModelInferCodec::Admit(const Served& served, Item tensors, bool cut) {
+  contract_ = &served.contract;
+  absl::StatusOr<Item> admitted = contract_->Admit(tensors, cut);
+  if (admitted.ok() || !served.second_contract) return admitted;
+  absl::StatusOr<Item> second = served.second_contract->Admit(std::move(tensors), cut);
+  if (!second.ok()) return admitted;
+  contract_ = &*served.second_contract;
+  return second;
 }
 
 absl::Status ModelInferCodec::ChooseOutputs(const Signature& signature,
@@ -158,7 +173,8 @@ absl::Status ModelInferCodec::Choose(const Signature& signature, const std::stri
   if (mask) index = signature.FindOutput(name.substr(0, name.rfind(kMaskSuffix)));
   RAGTIME_RETURN_IF_ERROR(index.status());
   const Port& port = signature.outputs[*index];
-  if (mask && !port.sequence_axis)
+  const bool rows_are_steps = division_.kind == Division::kRows && port.sequence_axis == 0;
+  if (mask && (!port.sequence_axis || rows_are_steps))
     return Invalid("output {:?} has no sequence axis, and so no mask", port.name);
   if (mask && division_.kind == Division::kWhole) {
     return Invalid("output {:?} needs the input {:?}, or the setting lengths_from", name,
@@ -182,19 +198,18 @@ absl::Status ModelInferCodec::Fill(const Served& served, const Limits& limits, R
   reply.set_model_version(served.version);
   reply.set_id(message_.id());
   for (size_t i = 0; i < chosen_.size(); ++i) {
-    const absl::Status status = AddOutput(served, limits, chosen_[i], std::move(results[i]), reply);
+    const absl::Status status = AddOutput(limits, chosen_[i], std::move(results[i]), reply);
     if (status.ok()) continue;
     return Within(
-        fmt::format("output {:?}", served.contract.signature().outputs[chosen_[i].output].name),
-        status);
+        fmt::format("output {:?}", contract_->signature().outputs[chosen_[i].output].name), status);
   }
   return absl::OkStatus();
 }
 
-absl::Status ModelInferCodec::AddOutput(const Served& served, const Limits& limits,
-                                        const Chosen& chosen, std::vector<Tensor> results,
+absl::Status ModelInferCodec::AddOutput(const Limits& limits, const Chosen& chosen,
+                                        std::vector<Tensor> results,
                                         inference::ModelInferResponse& reply) const {
-  const Port& port = served.contract.signature().outputs[chosen.output];
+  Port port = contract_->signature().outputs[chosen.output];
   const auto check_room = [&](int64_t bytes) {
     for (const std::string& earlier : reply.raw_output_contents()) bytes += std::ssize(earlier);
     return CheckReplySize(bytes, limits.reply_bytes);
@@ -209,21 +224,27 @@ absl::Status ModelInferCodec::AddOutput(const Served& served, const Limits& limi
   };
 
   if (division_.kind == Division::kWhole) {
-    const Tensor& whole = results[0];
+    const Tensor whole =
+        rows_ == 1 ? contract_->RestoreBatchAxis(chosen.output, results[0]) : results[0];
     RAGTIME_RETURN_IF_ERROR(check_room(whole.byte_size()));
     RAGTIME_ASSIGN_OR_RETURN(const Shape shape,
-                             served.contract.ShownShape(chosen.output, whole.shape()));
+                             contract_->ShownShape(chosen.output, whole.shape()));
     add(port.name, port.dtype, shape, std::string(whole.data<char>(), whole.byte_size()));
     return absl::OkStatus();
   }
-  const PaddedOutput::Options options =
-      division_.Padding(served.contract.ModelOutput(chosen.output));
+  if (division_.kind == Division::kRows) {
+    // max_batch_size makes the first axis the batch's, whatever the model's own axes are.
+    port.batch_axis = 0;
+    if (port.sequence_axis == 0) port.sequence_axis.reset();
+    for (Tensor& result : results) result = contract_->RestoreBatchAxis(chosen.output, result);
+  }
+  const PaddedOutput::Options options = division_.Padding(contract_->ModelOutput(chosen.output));
   RAGTIME_ASSIGN_OR_RETURN(const PaddedOutput padded,
                            PaddedOutput::Of(port, std::move(results), options));
   if (chosen.values) {
     RAGTIME_RETURN_IF_ERROR(check_room(padded.byte_size()));
     RAGTIME_ASSIGN_OR_RETURN(const Shape shape,
-                             served.contract.ShownShape(chosen.output, padded.shape()));
+                             contract_->ShownShape(chosen.output, padded.shape()));
     add(port.name, port.dtype, shape, padded.Values(chosen.padding));
   }
   if (chosen.mask) {

@@ -18,6 +18,7 @@ class ModelInferCodec : public Codec {
   const std::string& version() const override { return message_.model_version(); }
 
   absl::StatusOr<Request> Decode(const Served& served, const Limits& limits) override;
+  int64_t CountInferences(const Request& request) const override;
   absl::StatusOr<std::unique_ptr<Message>> Encode(const Served& served, const Limits& limits,
                                                   Results results) const override;
 
@@ -38,12 +39,16 @@ class ModelInferCodec : public Codec {
 
   absl::Status DecodeInputs(const Served& served, const Limits& limits,
                             inference::ModelInferRequest& message);
+  // Chooses the contract, and gives the tensors as the model sees them.
+  absl::StatusOr<Item> Admit(const Served& served, Item tensors, bool cut);
   absl::Status ChooseOutputs(const Signature& signature,
                              const inference::ModelInferRequest& message);
   absl::Status Choose(const Signature& signature, const std::string& name, double padding_value);
-  absl::Status AddOutput(const Served& served, const Limits& limits, const Chosen& chosen,
-                         std::vector<Tensor> results, inference::ModelInferResponse& reply) const;
+  absl::Status AddOutput(const Limits& limits, const Chosen& chosen, std::vector<Tensor> results,
+                         inference::ModelInferResponse& reply) const;
 
+  const Contract* contract_ = nullptr;  // One of the Served's, which outlives this codec.
+  int64_t rows_ = 1;                    // Of the batch, if the contract has one.
   Division division_;
   std::vector<Chosen> chosen_;
 };

@@ -19,6 +19,10 @@ struct Options {
   std::string graphviz;
   bool allow_load = false;
   double poll_seconds = 0;
+  // Whether to exit if any model of the start-up set fails. By default, the server exits only if
+  // none loads and none can come later.
+  std::optional<bool> exit_on_error;
+  bool strict_readiness = true;  // Whether a model of that set that fails keeps the server unready.
   int threads = 1;
   std::optional<int64_t> device_bytes;
 

@@ -53,10 +53,16 @@ void Repository::Drain() {
   draining_ = true;
 }
 
+void Repository::StopAwaiting() {
+  const absl::MutexLock lock(&mutex_);
+  for (auto& [name, entry] : entries_) entry.awaited = false;
+}
+
 void Repository::MarkLoading(const std::string& name, bool awaited) {
   const absl::MutexLock lock(&mutex_);
   Entry& entry = entries_[name];
   entry.awaited |= awaited;
+  entry.for_other_backend = false;
   if (entry.versions.empty()) entry.trouble = absl::UnavailableError("the model is still loading");
 }
 
@@ -67,6 +73,14 @@ void Repository::Publish(const std::string& name, Versions versions) {
 void Repository::MarkFailed(const std::string& name, const absl::Status& reason) {
   const absl::MutexLock lock(&mutex_);
   entries_[name].trouble = reason;
+}
+
+void Repository::MarkForOtherBackend(const std::string& name, const absl::Status& reason) {
+  const absl::MutexLock lock(&mutex_);
+  Entry& entry = entries_[name];
+  entry.trouble = reason;
+  entry.awaited = false;
+  entry.for_other_backend = entry.versions.empty();
 }
 
 void Repository::MarkUnloaded(const std::string& name) {

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,7 +20,10 @@ struct Served {
   std::string version;
   std::shared_ptr<const Model> model;
   Config config;
-  Contract contract;
+  Contract contract;  // The one that metadata shows.
+  // The same ports with the other completion. It serves a request that only it admits, so that a
+  // Triton repository takes both Triton's shapes and the model's own.
+  std::optional<Contract> second_contract;
 };
 
 // What the server serves at this moment. Thread-safe.
@@ -35,7 +39,8 @@ class Repository {
     // With no versions, what requests get: UNAVAILABLE while it loads, FAILED_PRECONDITION if that
     // failed, and NOT_FOUND if it is not meant to be loaded. Else, why the last reload failed.
     absl::Status trouble;
-    bool awaited = false;  // One of the start-up set that has yet to load.
+    bool awaited = false;            // One of the start-up set that has yet to load.
+    bool for_other_backend = false;  // Its trouble is that it is no ONNX model.
   };
 
   // An empty version means the highest. Errors name the model.
@@ -47,11 +52,13 @@ class Repository {
   // Whether nothing is awaited, and the server is not about to stop.
   bool ready() const;
   void Drain();
+  void StopAwaiting();
 
   // Each of these leaves requests that are under way with the version that they found.
   void MarkLoading(const std::string& name, bool awaited = false);
   void Publish(const std::string& name, Versions versions);
   void MarkFailed(const std::string& name, const absl::Status& reason);
+  void MarkForOtherBackend(const std::string& name, const absl::Status& reason);
   void MarkUnloaded(const std::string& name);
   void Forget(const std::string& name);
 

@@ -1,11 +1,20 @@
 #include "server/security.h"
 
+#include <arpa/inet.h>
 #include <openssl/crypto.h>
 
 #include "absl/strings/match.h"
 #include "base/files.h"
 
 namespace ragtime {
+
+bool IsLoopback(const std::string& host) {
+  in_addr v4 = {};
+  if (inet_pton(AF_INET, host.c_str(), &v4) == 1) return ntohl(v4.s_addr) >> 24 == IN_LOOPBACKNET;
+  in6_addr v6 = {};
+  if (inet_pton(AF_INET6, host.c_str(), &v6) == 1) return IN6_IS_ADDR_LOOPBACK(&v6);
+  return host == "localhost";
+}
 
 absl::StatusOr<Guard> Guard::Make(const SecurityFiles& files) {
   Guard guard;

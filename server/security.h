@@ -22,11 +22,17 @@ struct SecurityFiles {
   std::string token;
 };
 
+// Whether only this machine can reach the address. Of names, only "localhost" counts.
+bool IsLoopback(const std::string& host);
+
 class Guard {
  public:
   static absl::StatusOr<Guard> Make(const SecurityFiles& files);
 
   const std::shared_ptr<grpc::ServerCredentials>& credentials() const { return credentials_; }
+
+  // Whether callers need neither a token nor a certificate.
+  bool is_open() const { return token_.empty() && !mutual_; }
 
   // Fails with UNAUTHENTICATED unless the call has the bearer token, if there is one.
   absl::Status Check(const grpc::ServerContextBase& context) const;

@@ -14,11 +14,11 @@ Server::Server(const Options& options, const Target& target, Guard guard)
       backend_(options.limits, options.threads, std::move(guard)),
       loader_(options.shelves, target, backend_.repository),
       ragtime_service_(MakeRagtimeService(backend_)),
-      open_inference_service_(
-          MakeOpenInferenceService(backend_, std::bind_front(&Server::Control, this))) {}
+      open_inference_service_(MakeOpenInferenceService(backend_, options.shelves,
+                                                       std::bind_front(&Server::Control, this))) {}
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options, const Target& target,
-                                                      std::function<void()> give_up) {
+                                                      GiveUp give_up) {
   RAGTIME_ASSIGN_OR_RETURN(Guard guard, Guard::Make(options.security));
   std::unique_ptr<Server> server(new Server(options, target, std::move(guard)));
   RAGTIME_RETURN_IF_ERROR(server->loader_.Announce());
@@ -28,11 +28,21 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options, co
   return server;
 }
 
-void Server::StartBackgroundWork(std::function<void()> give_up) {
+absl::Status Server::CheckStartUp(int loaded) const {
+  if (!options_.exit_on_error) {
+    return loaded > 0 || options_.shelves.may_change ? absl::OkStatus()
+                                                     : Invalid("no model loaded");
+  }
+  if (!*options_.exit_on_error || loaded == loader_.announced()) return absl::OkStatus();
+  return Invalid("not every model loaded, and --exit-on-error is true");
+}
+
+void Server::StartBackgroundWork(GiveUp give_up) {
   loading_.Add([this, give_up = std::move(give_up)] {
     const int loaded = loader_.LoadAnnounced(stopping_.get_token());
     if (stopping_.stop_requested()) return;
-    if (loaded == 0 && !options_.shelves.may_change) return give_up();
+    if (const absl::Status status = CheckStartUp(loaded); !status.ok()) return give_up(status);
+    if (!options_.strict_readiness) backend_.repository.StopAwaiting();
     PublishReadiness();
     if (!backend_.repository.ready()) spdlog::info("serving, but not ready");
   });
@@ -89,6 +99,12 @@ absl::Status Server::OpenPorts() {
   if (!options_.security.token.empty() && options_.security.tls_cert.empty()) {
     spdlog::warn("without --tls-cert, the token crosses the network in the clear");
   }
+  if (backend_.guard.is_open() && !IsLoopback(host)) {
+    spdlog::warn(
+        "the server is open: anyone who can reach {} may call{} its models. --token-file or "
+        "--tls-client-ca closes it",
+        Address(host, grpc_port_->port()), options_.allow_load ? ", load and unload" : "");
+  }
   return absl::OkStatus();
 }
 
@@ -96,7 +112,8 @@ void Server::Control(Change change, const std::string& name,
                      const std::function<void(const absl::Status&)>& done) {
   constexpr int64_t kMaxWaiting = 1024;
   if (!options_.allow_load) {
-    return done(absl::PermissionDeniedError("loading and unloading need the flag --allow-load"));
+    return done(absl::PermissionDeniedError(
+        "loading and unloading need the flag --allow-load, or --model-control-mode=explicit"));
   }
   if (loading_.waiting() >= kMaxWaiting) {
     return done(Exhausted("{} loads are waiting", kMaxWaiting));

@@ -20,10 +20,12 @@ namespace ragtime {
 // The ports, the models behind them, and their life from start to stop.
 class Server {
  public:
-  // Opens the ports, and then loads the models in the background. Calls `give_up` if none loads
-  // and none can come later.
+  using GiveUp = std::function<void(const absl::Status&)>;
+
+  // Opens the ports, and then loads the models in the background. Calls `give_up` with the reason
+  // if too few of them load for the server to go on.
   static absl::StatusOr<std::unique_ptr<Server>> Start(const Options& options, const Target& target,
-                                                       std::function<void()> give_up);
+                                                       GiveUp give_up);
   // Finishes the requests that were accepted.
   ~Server();
 
@@ -34,7 +36,9 @@ class Server {
   Server(const Options& options, const Target& target, Guard guard);
 
   absl::Status OpenPorts();
-  void StartBackgroundWork(std::function<void()> give_up);
+  void StartBackgroundWork(GiveUp give_up);
+  // Whether the server may go on, now that this many models of the start-up set have loaded.
+  absl::Status CheckStartUp(int loaded) const;
   void Control(Change change, const std::string& name,
                const std::function<void(const absl::Status&)>& done);
   void Poll();

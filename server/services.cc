@@ -64,8 +64,8 @@ using OipBase =
 
 class OpenInferenceService : public OipBase {
  public:
-  OpenInferenceService(Backend& backend, ModelControl control)
-      : backend_(backend), control_(std::move(control)) {}
+  OpenInferenceService(Backend& backend, Shelves shelves, ModelControl control)
+      : backend_(backend), shelves_(std::move(shelves)), control_(std::move(control)) {}
 
   // The three probes need no credentials.
   Reactor* ServerLive(Context* context, const oip::ServerLiveRequest* /*request*/,
@@ -103,7 +103,19 @@ class OpenInferenceService : public OipBase {
   }
   Reactor* RepositoryIndex(Context* context, const oip::RepositoryIndexRequest* request,
                            oip::RepositoryIndexResponse* reply) override {
-    return GuardAndReport(backend_, context, request, reply);
+    constexpr int64_t kMaxWaiting = 1024;
+    if (const absl::Status status = backend_.guard.Check(*context); !status.ok()) {
+      return Finish(context, status);
+    }
+    if (indexer_.waiting() >= kMaxWaiting) {
+      return Finish(context, Exhausted("{} calls are waiting for the index", kMaxWaiting));
+    }
+    Reactor* reactor = context->DefaultReactor();
+    indexer_.Add([this, request, reply, reactor] {
+      ReportIndex(backend_.repository, shelves_.Names(), *request, *reply);
+      reactor->Finish(grpc::Status::OK);
+    });
+    return reactor;
   }
 
   Reactor* RepositoryModelLoad(Context* context, const oip::RepositoryModelLoadRequest* request,
@@ -133,7 +145,9 @@ class OpenInferenceService : public OipBase {
   }
 
   Backend& backend_;
+  const Shelves shelves_;
   const ModelControl control_;
+  TaskQueue indexer_{1};  // The disk may be slow, and gRPC's threads must stay free for probes.
 };
 
 }  // namespace
@@ -142,8 +156,9 @@ std::unique_ptr<grpc::Service> MakeRagtimeService(Backend& backend) {
   return std::make_unique<RagtimeService>(backend);
 }
 
-std::unique_ptr<grpc::Service> MakeOpenInferenceService(Backend& backend, ModelControl control) {
-  return std::make_unique<OpenInferenceService>(backend, std::move(control));
+std::unique_ptr<grpc::Service> MakeOpenInferenceService(Backend& backend, Shelves shelves,
+                                                        ModelControl control) {
+  return std::make_unique<OpenInferenceService>(backend, std::move(shelves), std::move(control));
 }
 
 }  // namespace ragtime

@@ -21,7 +21,8 @@ using ModelControl = std::function<void(Change, const std::string& name,
 // ragtime.v1.Inference
 std::unique_ptr<grpc::Service> MakeRagtimeService(Backend& backend);
 // inference.GRPCInferenceService
-std::unique_ptr<grpc::Service> MakeOpenInferenceService(Backend& backend, ModelControl control);
+std::unique_ptr<grpc::Service> MakeOpenInferenceService(Backend& backend, Shelves shelves,
+                                                        ModelControl control);
 
 }  // namespace ragtime
 

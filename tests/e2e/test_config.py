@@ -93,7 +93,7 @@ def test_what_does_not_apply_gets_one_warning(configured):
 def test_config_is_reported_complete_and_as_honoured(triton_client):
     config = triton_client.get_model_config("bert").config
     assert (config.name, config.max_batch_size, len(config.instance_group)) == ("bert", 4, 0)
-    assert list(config.parameters) == ["max_rows"]
+    assert sorted(config.parameters) == ["intra_op_thread_count", "max_rows"]
     assert [(y.name, y.shape) for y in triton_client.get_model_metadata("bert").outputs] == [
         ("pooled", [-1, 5])
     ]
@@ -159,7 +159,7 @@ def test_queue_policies(configured, triton_client):
         ('backend: "python"', 'it is for "python"'),
         ('input { name: "z" }', 'no input "z"'),
         ('input { name: "x" data_type: TYPE_INT32 }', "TYPE_INT32, but the model's is FP32"),
-        ('input { name: "x" dims: [-1] }', "its shape is [-1], but the model's is [-1, -1]"),
+        ('input { name: "x" dims: [1, 2, 3] }', "is [1, 2, 3], but the model's is [-1, -1]"),
         ('input { name: "x" dims: [6] reshape { shape: [2, 2] } }', "reshape it to [2, 2]"),
         ('default_model_filename: "../../other.onnx"', "not the name of a file"),
         ("version_policy { specific { versions: [7] } }", "none of the versions"),

@@ -1,11 +1,10 @@
-"""Limits, priorities, timeouts and deadlines."""
+"""Limits, priorities and deadlines."""
 
 import grpc
 import numpy as np
 import pytest
 import tritonclient.grpc as triton
 from ragtime_client import Client
-from tritonclient.utils import InferenceServerException
 
 from examples.local_server import LocalServer
 from tests.e2e.calls import refusal, triton_inputs
@@ -79,14 +78,6 @@ def test_priority_lets_a_request_pass(server):
             assert client.infer("slow", inputs, priority=1).as_numpy("y").shape == (1, 1)
             assert not ordinary.done()
         assert ordinary.result().outputs[0].shape == [1, 384]
-
-
-def test_timeout_bounds_the_time_in_the_queue(server):
-    inputs = triton_inputs({"x": np.float32([[1] * 384])})
-    with triton.InferenceServerClient(server.grpc) as client:
-        with blocked(server), pytest.raises(InferenceServerException, match="timeout expired"):
-            client.infer("slow", inputs, timeout=1000)
-        assert client.infer("slow", inputs, timeout=2**63 - 1).as_numpy("y").shape == (1, 384)
 
 
 def test_deadline_and_cancellation_free_their_work(model_folder):

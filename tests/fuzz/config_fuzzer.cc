@@ -43,6 +43,7 @@ absl::Status Serve(std::string_view text) {
   const std::filesystem::path file = ModelFolder() / (name + ".onnx");
   const ModelSource source = {name, {{1, file}, {3, file}}, ScratchFile(text)};
 
+  if (Config::OtherBackend(source)) return absl::OkStatus();
   RAGTIME_ASSIGN_OR_RETURN(const Config config, Config::Read(source));
   RAGTIME_ASSIGN_OR_RETURN(const auto files, config.ChooseFiles(source));
   Expect(!files.empty(), "some version is served");
@@ -51,8 +52,10 @@ absl::Status Serve(std::string_view text) {
   Settings settings = config.settings();
   settings.device = Device::kCpu;
   RAGTIME_ASSIGN_OR_RETURN(const auto model, Model::Load(file, settings, Target()));
+  const auto completion =
+      text.size() % 2 == 0 ? Contract::Completion::kTriton : Contract::Completion::kOwn;
   RAGTIME_ASSIGN_OR_RETURN(const Contract contract,
-                           Contract::Make(model->signature(), config.message()));
+                           Contract::Make(*model, {}, config.message(), completion));
 
   inference::ModelConfig completed = config.message();
   contract.Complete(completed);
