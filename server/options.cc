@@ -6,6 +6,7 @@
 #include "engine/model/settings.h"
 #include "engine/operators/target.h"
 #include "engine/scheduler/cores.h"
+#include "server/triton_flags.h"
 
 namespace ragtime {
 namespace {
@@ -25,7 +26,6 @@ void AddModelFlags(CLI::App& app, Options& options) {
   app.option_defaults()->group("Models");
   app.add_option("models", options.shelves.paths,
                  "An .onnx file, a folder of them, a Triton repository or a Hugging Face folder")
-      ->required()
       ->type_name("[NAME=]PATH")
       ->default_str("");
   app.add_option("--set", options.shelves.settings,
@@ -110,6 +110,17 @@ void AddProcessFlags(CLI::App& app, Options& options) {
       ->check(CLI::IsMember({"debug", "info", "warning", "error"}));
 }
 
+// What is left to do once CLI11 has read the flags and the variables.
+absl::Status Finish(const TritonFlags& triton_flags, Options& options) {
+  if (options.host.empty()) return Invalid("--host is empty: for all interfaces, say 0.0.0.0");
+  RAGTIME_RETURN_IF_ERROR(triton_flags.ApplyTo(options));
+  if (options.shelves.paths.empty() && options.shelves.repositories.empty()) {
+    return Invalid("models is required: give a path, or --model-repository");
+  }
+  options.shelves.may_change = options.allow_load || options.poll_seconds > 0;
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 std::variant<Options, int> ParseOptions(int argc, char** argv) {
@@ -129,8 +140,17 @@ std::variant<Options, int> ParseOptions(int argc, char** argv) {
   app.add_flag_callback("--operators", list_operators, "List the operators, and exit");
   const auto list_devices = [] { throw CLI::CallForVersion(ListDevices(), 0); };
   app.add_flag_callback("--list-devices", list_devices, "List the devices, and exit");
-  if (const std::optional<int> exit_status = ParseFlags(app, argc, argv)) return *exit_status;
-  options.shelves.may_change = options.allow_load || options.poll_seconds > 0;
+  TritonFlags triton_flags(app);
+  // A template whose value was never set must not leave the server open.
+  const std::vector<std::string> never_empty = {"--token-file", "--tls-cert", "--tls-key",
+                                                "--tls-client-ca"};
+  if (const std::optional<int> exit_status = ParseFlags(app, argc, argv, never_empty)) {
+    return *exit_status;
+  }
+  if (const absl::Status status = Finish(triton_flags, options); !status.ok()) {
+    app.exit(CLI::ValidationError(std::string(MessageOf(status))));
+    return 2;
+  }
   return options;
 }
 
