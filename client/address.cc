@@ -15,23 +15,23 @@ namespace ragtime::client {
 namespace {
 
 // "host" for "host:8001", and "::1" for "[::1]:8001" or "::1".
-std::string HostOf(absl::string_view endpoint) {
-  if (absl::ConsumePrefix(&endpoint, "["))
-    return std::string(endpoint.substr(0, endpoint.find(']')));
-  if (std::ranges::count(endpoint, ':') > 1) return std::string(endpoint);
-  return std::string(endpoint.substr(0, endpoint.find(':')));
+absl::string_view HostOf(absl::string_view endpoint) {
+  if (absl::ConsumePrefix(&endpoint, "[")) return endpoint.substr(0, endpoint.find(']'));
+  if (std::ranges::count(endpoint, ':') > 1) return endpoint;
+  return endpoint.substr(0, endpoint.find(':'));
 }
 
 // Servers print the unspecified address when they listen on all, and it leads to this machine too.
-bool IsLocalHost(const std::string& host) {
+bool IsLocalHost(absl::string_view host) {
   const std::string name(absl::StripSuffix(host, "."));
   if (name == "localhost" || name.ends_with(".localhost")) return true;
+  const std::string unmapped(absl::StripPrefix(name, "::ffff:"));
   in_addr v4 = {};
-  if (inet_pton(AF_INET, std::string(absl::StripPrefix(host, "::ffff:")).c_str(), &v4) == 1) {
+  if (inet_pton(AF_INET, unmapped.c_str(), &v4) == 1) {
     return ntohl(v4.s_addr) >> 24 == IN_LOOPBACKNET || v4.s_addr == INADDR_ANY;
   }
   in6_addr v6 = {};
-  if (inet_pton(AF_INET6, host.c_str(), &v6) != 1) return false;
+  if (inet_pton(AF_INET6, name.c_str(), &v6) != 1) return false;
   return IN6_IS_ADDR_LOOPBACK(&v6) || IN6_IS_ADDR_UNSPECIFIED(&v6);
 }
 

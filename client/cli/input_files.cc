@@ -28,7 +28,7 @@ absl::Status AddNpy(const std::string& file, const std::string& name, Inputs& in
   }
   const size_t size = array.bytes.size() / count;
   for (int64_t i = 0; i < count; ++i) {
-    const std::string_view bytes = std::string_view(array.bytes).substr(i * size, size);
+    const std::string_view bytes(&array.bytes[i * size], size);
     const absl::Status status = inputs.Add(*input, array.shape, *array.type, bytes);
     if (!status.ok())
       return Within(fmt::format("sequence {}: input {:?}", i, input->name()), status);
