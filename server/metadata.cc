@@ -25,13 +25,14 @@ void EncodePort(const Port& port, inference::ModelMetadataResponse::TensorMetada
 }
 
 // In the order of the configuration's entries, since Triton's clients often go by place.
-void EncodePorts(std::vector<Port> ports, const auto& entries, auto& messages) {
+void EncodePorts(const std::vector<Port>& ports, const auto& entries, auto& messages) {
   const auto place = [&](const Port& port) {
     const auto name_of = [](const auto& entry) { return entry.name(); };
     return std::ranges::find(entries, port.name, name_of) - entries.begin();
   };
-  std::ranges::stable_sort(ports, {}, place);
-  for (const Port& port : ports) EncodePort(port, *messages.Add());
+  std::vector<Port> sorted = ports;
+  std::ranges::stable_sort(sorted, {}, place);
+  for (const Port& port : sorted) EncodePort(port, *messages.Add());
 }
 
 // A row for each version, and for each model that has none.

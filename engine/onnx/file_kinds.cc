@@ -79,7 +79,7 @@ std::optional<FileKind> FileKind::Of(const std::filesystem::path& path) {
   }
   for (const Magic& magic : kMagics) {
     if (head.size() < magic.offset) continue;
-    if (std::string_view(head).substr(magic.offset).starts_with(magic.bytes)) return magic.kind;
+    if (head.compare(magic.offset, magic.bytes.size(), magic.bytes) == 0) return magic.kind;
   }
   if (IsPickle(head)) return FileKind{"a Python pickle, such as PyTorch writes", kExport, kGuess};
   if (IsText(head)) {
