@@ -60,12 +60,13 @@ absl::StatusOr<std::shared_ptr<const Model>> Model::FromGraph(Graph graph, const
                                                               const Target& host) {
   RAGTIME_ASSIGN_OR_RETURN(const Target target, ChooseDevice(host, settings));
   int64_t allowance = FoldingAllowance(graph);
-  const auto rewrite = [&](Graph& each) {
-    return settings.rewrite ? Rewrite(each, host, allowance) : absl::OkStatus();
+  // Lowering passes each subgraph through this too, so the settings hold inside If and Loop.
+  const auto rewrite = [&](Graph& each) -> absl::Status {
+    if (settings.rewrite) RAGTIME_RETURN_IF_ERROR(Rewrite(each, host, allowance));
+    return Specialize(each, target, settings.rewrite);
   };
-  RAGTIME_RETURN_IF_ERROR(Lower(graph, host, rewrite));
+  RAGTIME_RETURN_IF_ERROR(Lower(graph, target, rewrite));
   RAGTIME_RETURN_IF_ERROR(rewrite(graph));
-  RAGTIME_RETURN_IF_ERROR(Specialize(graph, target, settings.rewrite));
   const Declarations declared(graph);
   RAGTIME_ASSIGN_OR_RETURN(Plan plan, Plan::Build(std::move(graph), target));
   RAGTIME_ASSIGN_OR_RETURN(Signature signature, TraceSignature(declared, plan, settings));
