@@ -20,6 +20,11 @@ constexpr size_t kMostInlinedBytes = size_t{1} << 30;
 // These are newer than the messages that we link.
 enum Field { kNodeOverload = 8, kFunctionDefaults = 11, kFunctionOverload = 13 };
 
+// An inlined node keeps its function's opset in this field, which is far from those that ONNX uses.
+constexpr int kNodeOpset = 1 << 20;
+
+std::string_view Domain(std::string_view name) { return name == "ai.onnx" ? "" : name; }
+
 std::vector<std::string> NewerField(const google::protobuf::UnknownFieldSet& fields, Field number) {
   std::vector<std::string> values;
   for (int i = 0; i < fields.field_count(); ++i) {
@@ -36,6 +41,8 @@ class Call {
  public:
   Call(const onnx::FunctionProto& function, const onnx::NodeProto& caller, std::string prefix)
       : prefix_(std::move(prefix)) {
+    for (const onnx::OperatorSetIdProto& opset : function.opset_import())
+      opsets_[Domain(opset.domain())] = opset.version();
     for (int i = 0; i < function.input_size(); ++i)
       arguments_[function.input(i)] = i < caller.input_size() ? caller.input(i) : "";
     for (const std::string& bytes : NewerField(function.unknown_fields(), kFunctionDefaults)) {
@@ -52,6 +59,8 @@ class Call {
 
   void Adapt(Nodes& nodes) const {
     for (onnx::NodeProto& node : nodes) {
+      if (const auto opset = opsets_.find(Domain(node.domain())); opset != opsets_.end())
+        node.mutable_unknown_fields()->AddVarint(kNodeOpset, opset->second);
       if (!node.name().empty()) node.set_name(prefix_ + node.name());
       for (std::string& name : *node.mutable_input()) name = Renamed(name);
       for (std::string& name : *node.mutable_output()) name = Renamed(name);
@@ -76,6 +85,7 @@ class Call {
   }
 
   const std::string prefix_;
+  std::map<std::string_view, int64_t> opsets_;
   std::map<std::string, std::string> arguments_;
   std::map<std::string, onnx::AttributeProto> attributes_;
 };
@@ -150,6 +160,15 @@ class Inliner {
 absl::Status InlineFunctions(onnx::ModelProto& model) {
   Nodes& nodes = *model.mutable_graph()->mutable_node();
   return Inliner(model).Inline(std::exchange(nodes, {}), nodes, 0);
+}
+
+std::optional<int64_t> OpsetInFunction(const onnx::NodeProto& node) {
+  for (int i = 0; i < node.unknown_fields().field_count(); ++i) {
+    const google::protobuf::UnknownField& field = node.unknown_fields().field(i);
+    if (field.number() == kNodeOpset && field.type() == google::protobuf::UnknownField::TYPE_VARINT)
+      return static_cast<int64_t>(field.varint());
+  }
+  return std::nullopt;
 }
 
 }  // namespace ragtime

@@ -143,7 +143,12 @@ class Importer {
     if (known != ids_.end() && graph_.values[known->second].constant) return absl::OkStatus();
     RAGTIME_ASSIGN_OR_RETURN(const ValueId id, Define(proto.name()));
     Graph::Input& input = graph_.inputs.emplace_back(Graph::Input{id});
-    if (outer_ != nullptr) return absl::OkStatus();  // Its node says what a subgraph is given.
+    if (outer_ != nullptr) {
+      // Its node says what a subgraph is given, but for whether a Loop's counter has an axis.
+      const int rank = proto.type().tensor_type().shape().dim_size();
+      graph_.values[id].fact.shape.assign(rank, Dim::Unknown());
+      return absl::OkStatus();
+    }
 
     if (!proto.type().has_tensor_type()) return Unsupported("only tensors are supported");
     const onnx::TypeProto::Tensor& type = proto.type().tensor_type();
@@ -168,9 +173,7 @@ class Importer {
     } else if (domain.empty()) {
       return Invalid("the file does not say which opset it uses");
     }
-    if (domain == "ai.ragtime" && node.opset > 1) {
-      return Unsupported("it uses version {} of ai.ragtime, but the latest is 1", node.opset);
-    }
+    node.opset = OpsetInFunction(proto).value_or(node.opset);
     RAGTIME_RETURN_IF_ERROR(Within(node.Label(), Connect(proto, node)));
     if (node.op == "Constant") {
       RAGTIME_ASSIGN_OR_RETURN(Tensor tensor, Within(node.Label(), ConstantOf(node)));
