@@ -171,17 +171,15 @@ absl::Status Contract::Apply(const Entry& entry, Port& port, Link& link) const {
   return absl::OkStatus();
 }
 
-absl::Status Contract::AddInput(const Port& own, const inference::ModelInput& entry,
-                                const OnnxInterface& file) {
+absl::Status Contract::AddInput(const Port& own, const inference::ModelInput& entry) {
   Link link = {.index = static_cast<int>(inputs_.size())};
-  if (const auto found = file.defaults.find(own.name); found != file.defaults.end()) {
+  if (own.default_value.present()) {
     // Triton refuses both of these too.
     if (!entry.optional()) {
       return Invalid("the model has a value for it, so give it `optional: true`, or leave it out");
     }
     if (batched_) return Invalid("an optional input needs max_batch_size: 0");
-    link.default_value = found->second;
-    RAGTIME_RETURN_IF_ERROR(Within("its default", own.Check(link.default_value, own.shape)));
+    RAGTIME_RETURN_IF_ERROR(Within("its default", own.Check(own.default_value, own.shape)));
   }
   return Apply(entry, signature_.inputs.emplace_back(own), inputs_.emplace_back(std::move(link)));
 }
@@ -202,13 +200,15 @@ absl::StatusOr<Contract> Contract::Make(const Model& model, const OnnxInterface&
   Contract contract;
   contract.completion_ = completion;
   contract.max_batch_size_ = config.max_batch_size();
-  const bool filled_in = completion == Completion::kTriton && file.defaults.empty() &&
-                         TritonFillsInBatching(own, config);
+  const bool has_defaults = std::ranges::any_of(
+      own.inputs, [](const Port& port) { return port.default_value.present(); });
+  const bool filled_in =
+      completion == Completion::kTriton && !has_defaults && TritonFillsInBatching(own, config);
   contract.batched_ = config.max_batch_size() > 0 || filled_in;
 
   for (const Port& port : own.inputs) {
     const inference::ModelInput& entry = EntryNamed(config.input(), port.name);
-    RAGTIME_RETURN_IF_ERROR(Within(Quoted(port.name), contract.AddInput(port, entry, file)));
+    RAGTIME_RETURN_IF_ERROR(Within(Quoted(port.name), contract.AddInput(port, entry)));
   }
   for (int i = 0; i < std::ssize(own.outputs); ++i) {
     const inference::ModelOutput& entry = EntryNamed(config.output(), own.outputs[i].name);
@@ -244,8 +244,8 @@ absl::StatusOr<Item> Contract::Admit(Item tensors, bool cut) const {
     const std::string context = fmt::format("input {:?}", signature_.inputs[i].name);
     if (tensors[i].present()) {
       RAGTIME_RETURN_IF_ERROR(Within(context, AdmitInput(i, cut, tensors[i])));
-    } else if (inputs_[i].default_value.present()) {
-      tensors[i] = inputs_[i].default_value;
+    } else if (signature_.inputs[i].default_value.present()) {
+      tensors[i] = signature_.inputs[i].default_value;
     } else {
       return Invalid("{} is missing", context);
     }
@@ -295,7 +295,7 @@ void Contract::Complete(inference::ModelConfig& config) const {
   };
   for (size_t i = 0; i < inputs_.size(); ++i) {
     inference::ModelInput& entry = list(signature_.inputs[i], inputs_[i], *config.mutable_input());
-    entry.set_optional(inputs_[i].default_value.present());
+    entry.set_optional(signature_.inputs[i].default_value.present());
   }
   for (size_t i = 0; i < outputs_.size(); ++i) {
     list(signature_.outputs[i], outputs_[i], *config.mutable_output());

@@ -30,8 +30,6 @@ class Contract {
   const Signature& signature() const { return signature_; }
   // The model's number for one of the signature's outputs.
   int ModelOutput(int output) const { return outputs_[output].index; }
-  // The value of an optional input, in the shape that the model sees. Absent for other inputs.
-  const Tensor& Default(int input) const { return inputs_[input].default_value; }
 
   // Whether the configuration itself has one, and so promises that rows are independent.
   bool has_max_batch_size() const { return max_batch_size_ > 0; }
@@ -59,14 +57,12 @@ class Contract {
     // Whether the configuration does not spell that reshape out. A result of another rank is then
     // shown as it is.
     bool implied = false;
-    Tensor default_value;
   };
 
   // `Entry` is one of the configuration's inputs or outputs, which is made to describe `port`.
   template <typename Entry>
   absl::Status Apply(const Entry& entry, Port& port, Link& link) const;
-  absl::Status AddInput(const Port& own, const inference::ModelInput& entry,
-                        const OnnxInterface& file);
+  absl::Status AddInput(const Port& own, const inference::ModelInput& entry);
   absl::Status AdmitInput(size_t input, bool cut, Tensor& tensor) const;
 
   Completion completion_ = Completion::kOwn;

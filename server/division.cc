@@ -1,35 +1,45 @@
 #include "server/division.h"
 
+#include <algorithm>
+
 #include "base/status.h"
 #include "engine/model/items.h"
 #include "engine/model/padded_input.h"
 #include "server/wire.h"
 
 namespace ragtime {
+namespace {
+
+// Where the rows' results might not add up to the batch's, the batch runs whole, if it can.
+bool RunsRowByRow(const Signature& signature) {
+  const auto takes_one_row = [](const Port& port) {
+    return !port.shape.empty() && port.shape[0] == 1;
+  };
+  return signature.splits_into_rows || std::ranges::any_of(signature.inputs, takes_one_row);
+}
+
+}  // namespace
 
 absl::StatusOr<Division> Division::Make(const Model& model, Item tensors, Tensor lengths,
                                         bool has_max_batch_size, int64_t max_items) {
-  Division division = {.kind = lengths.present() ? kLengths : kWhole};
-  std::string_view source = kLengthsInput;
-  if (const std::optional<int> mask = model.signature().lengths_from; mask && !lengths.present()) {
-    const Port& port = model.signature().inputs[*mask];
-    const int64_t rows = tensors[*mask].shape()[*port.batch_axis];
-    RAGTIME_RETURN_IF_ERROR(CheckSequenceCount(rows, max_items));
-    RAGTIME_ASSIGN_OR_RETURN(lengths, LengthsFromMask(port, tensors[*mask]));
-    source = port.name;
-    if (rows > 0) division.kind = kMask;
-  }
-
-  if (division.kind != kWhole) {
+  const Signature& signature = model.signature();
+  const auto of_rows = [](Kind kind, absl::StatusOr<CutRows> rows) -> absl::StatusOr<Division> {
+    RAGTIME_RETURN_IF_ERROR(rows.status());
+    return Division{kind, std::move(rows->items), std::move(rows->least_shapes)};
+  };
+  if (lengths.present()) {
     RAGTIME_RETURN_IF_ERROR(CheckSequenceCount(lengths.size(), max_items));
-    RAGTIME_ASSIGN_OR_RETURN(const PaddedInput padded, PaddedInput::Of(model, std::move(tensors),
-                                                                       std::move(lengths), source));
-    RAGTIME_ASSIGN_OR_RETURN(division.items, padded.Items());
-    division.least_shapes = padded.LeastShapes(/*all_axes=*/division.kind == kMask);
-    return division;
+    return of_rows(kLengths, CutToLengths(model, tensors, lengths, kLengthsInput));
+  }
+  if (signature.lengths_from) {
+    const Mask& mask = signature.masks[*signature.lengths_from];
+    const int64_t rows = tensors[mask.input].shape()[*signature.inputs[mask.input].batch_axis];
+    RAGTIME_RETURN_IF_ERROR(CheckSequenceCount(rows, max_items));
+    if (rows > 0) return of_rows(kMask, CutByMask(model, tensors, mask));
   }
 
-  if (has_max_batch_size && !tensors.empty()) {
+  Division division;
+  if (has_max_batch_size && !tensors.empty() && RunsRowByRow(signature)) {
     const int64_t rows = tensors[0].shape()[0];
     RAGTIME_RETURN_IF_ERROR(CheckSequenceCount(rows, max_items));
     division = {.kind = kRows, .items = std::vector<Item>(rows)};

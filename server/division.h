@@ -15,8 +15,8 @@ inline constexpr std::string_view kLengthsInput = "ragtime.lengths";
 struct Division {
   enum Kind {
     kWhole,    // One item.
-    kRows,     // One for each row, since the configuration has a max_batch_size.
-    kMask,     // One for each row, cut where the model's lengths_from input ends.
+    kRows,     // One for each row, with a max_batch_size and a model that allows it.
+    kMask,     // One for each row, cut where the mask that lengths_from names ends.
     kLengths,  // One for each row, cut to the request's kLengthsInput.
   };
 

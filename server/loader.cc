@@ -1,6 +1,5 @@
 #include "server/loader.h"
 
-#include <malloc.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
@@ -8,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "base/status.h"
+#include "engine/model/tokenizer_files.h"
 #include "engine/onnx/import.h"
 
 namespace ragtime {
@@ -15,20 +15,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Adds the files that describe a model's tokens, which lie beside its file or one folder up.
-void AddDescriptions(const fs::path& file, Fingerprint& fingerprint) {
-  for (const char* name : {"config.json", "generation_config.json", "special_tokens_map.json",
-                           "tokenizer.json", "tokenizer_config.json"}) {
-    fingerprint.Add(file.parent_path() / name);
-    fingerprint.Add(file.parent_path().parent_path() / name);
-  }
-}
-
 // Each file goes into the fingerprint before it is read, so that no later change can be missed.
 absl::StatusOr<OnnxFile::Imported> Import(const fs::path& path, const Config& config,
                                           Fingerprint& fingerprint) {
   fingerprint.Add(path);
-  AddDescriptions(path, fingerprint);
+  for (const fs::path& file : TokenizerFiles(path)) fingerprint.Add(file);
   RAGTIME_ASSIGN_OR_RETURN(OnnxFile file, OnnxFile::Read(path));
   for (const fs::path& external : file.ExternalFiles()) fingerprint.Add(external);
   std::set<std::string> inputs;
@@ -41,8 +32,7 @@ absl::StatusOr<Served> LoadVersion(const ModelSource& source, const Config& conf
                                    Fingerprint& fingerprint) {
   RAGTIME_ASSIGN_OR_RETURN(OnnxFile::Imported imported, Import(path, config, fingerprint));
   RAGTIME_ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model,
-                           Model::FromGraph(std::move(imported.graph), config.settings(), target));
-  malloc_trim(0);  // The weights as they were before packing would otherwise stay resident.
+                           Model::Load(path, std::move(imported.graph), config.settings(), target));
 
   const auto make_contract = [&](bool as_triton) {
     const auto completion = as_triton ? Contract::Completion::kTriton : Contract::Completion::kOwn;
@@ -92,6 +82,14 @@ absl::StatusOr<Repository::Versions> LoadVersions(const ModelSource& source, con
       spdlog::warn("{}: runs in fp32, since {} has no {} kernels here", source.name,
                    chosen.ToString(),
                    absl::AsciiStrToLower(std::string(DTypeName(config.settings().precision))));
+    }
+    if (!config.settings().rewrite &&
+        (chosen.precision != DType::kFloat32 || chosen.device != nullptr)) {
+      spdlog::warn("{}: runs in fp32 on the CPU, since rewrite=false leaves it no fused nodes",
+                   source.name);
+    }
+    if (const absl::Status doubt = model->signature().CheckBatchAxes(); !doubt.ok()) {
+      spdlog::warn("{}: Predict is refused, since {}", source.name, MessageOf(doubt));
     }
     for (const Port& port : model->signature().outputs) {
       if (!port.ambiguous) continue;

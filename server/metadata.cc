@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/status.h"
-#include "engine/model/items.h"
+#include "engine/model/fill_in.h"
 
 namespace ragtime {
 namespace {

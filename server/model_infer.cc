@@ -35,7 +35,8 @@ absl::StatusOr<uint64_t> CountParameter(const inference::ModelInferRequest& mess
   return Invalid("parameter {:?} must be an integer, and not negative", name);
 }
 
-absl::StatusOr<double> PaddingParameter(const auto& parameters, double fallback) {
+absl::StatusOr<std::optional<double>> PaddingParameter(const auto& parameters,
+                                                       std::optional<double> fallback) {
   const auto found = parameters.find("padding_value");
   if (found == parameters.end()) return fallback;
   const inference::InferParameter& value = found->second;
@@ -80,6 +81,19 @@ absl::StatusOr<Tensor> DecodeTensor(const InputMessage& input, std::string* raw)
   if (raw == nullptr) return DecodeContents(dtype, std::move(shape), input.contents());
   if (input.contents().ByteSizeLong() > 0) return Invalid("raw and typed contents cannot be mixed");
   return Tensor::FromBytes(dtype, std::move(shape), std::move(*raw));
+}
+
+// Padding that nobody expects could not be told from real values.
+absl::Status CheckOneShape(const std::vector<Tensor>& rows) {
+  for (const Tensor& row : rows) {
+    if (row.shape() == rows[0].shape()) continue;
+    return Invalid(
+        "the model takes one row at a time, and the rows' results have the shapes {} and {}. Ask "
+        "for "
+        "this output's mask, or send the parameter padding_value, to have them padded",
+        ToString(rows[0].shape()), ToString(row.shape()));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -148,10 +162,12 @@ absl::StatusOr<Item> ModelInferCodec::Admit(const Served& served, Item tensors, 
 
 absl::Status ModelInferCodec::ChooseOutputs(const Signature& signature,
                                             const inference::ModelInferRequest& message) {
-  RAGTIME_ASSIGN_OR_RETURN(const double for_all, PaddingParameter(message.parameters(), 0));
+  RAGTIME_ASSIGN_OR_RETURN(const std::optional<double> for_all,
+                           PaddingParameter(message.parameters(), std::nullopt));
   for (const auto& requested : message.outputs()) {
     RAGTIME_RETURN_IF_ERROR(CheckParameters(requested.parameters()));
-    RAGTIME_ASSIGN_OR_RETURN(const double own, PaddingParameter(requested.parameters(), for_all));
+    RAGTIME_ASSIGN_OR_RETURN(const std::optional<double> own,
+                             PaddingParameter(requested.parameters(), for_all));
     RAGTIME_RETURN_IF_ERROR(Choose(signature, requested.name(), own));
   }
   if (message.outputs().empty()) {
@@ -167,7 +183,7 @@ absl::Status ModelInferCodec::ChooseOutputs(const Signature& signature,
 }
 
 absl::Status ModelInferCodec::Choose(const Signature& signature, const std::string& name,
-                                     double padding_value) {
+                                     std::optional<double> padding_value) {
   absl::StatusOr<int> index = signature.FindOutput(name);
   const bool mask = !index.ok() && name.ends_with(kMaskSuffix);
   if (mask) index = signature.FindOutput(name.substr(0, name.rfind(kMaskSuffix)));
@@ -187,8 +203,10 @@ absl::Status ModelInferCodec::Choose(const Signature& signature, const std::stri
     return Invalid("output {:?} is asked for twice", name);
   }
   if (mask || division_.kind == Division::kWhole) return absl::OkStatus();
-  RAGTIME_ASSIGN_OR_RETURN(chosen.padding, Within(fmt::format("output {:?}", name),
-                                                  PaddingScalar(port.dtype, padding_value)));
+  RAGTIME_ASSIGN_OR_RETURN(chosen.padding,
+                           Within(fmt::format("output {:?}", name),
+                                  PaddingScalar(port.dtype, padding_value.value_or(0))));
+  chosen.padding_was_asked_for = padding_value.has_value();
   return absl::OkStatus();
 }
 
@@ -237,6 +255,8 @@ absl::Status ModelInferCodec::AddOutput(const Limits& limits, const Chosen& chos
     port.batch_axis = 0;
     if (port.sequence_axis == 0) port.sequence_axis.reset();
     for (Tensor& result : results) result = contract_->RestoreBatchAxis(chosen.output, result);
+    if (!chosen.mask && !chosen.padding_was_asked_for)
+      RAGTIME_RETURN_IF_ERROR(CheckOneShape(results));
   }
   const PaddedOutput::Options options = division_.Padding(contract_->ModelOutput(chosen.output));
   RAGTIME_ASSIGN_OR_RETURN(const PaddedOutput padded,

@@ -35,6 +35,7 @@ class ModelInferCodec : public Codec {
     bool values = false;
     bool mask = false;
     Tensor padding;
+    bool padding_was_asked_for = false;
   };
 
   absl::Status DecodeInputs(const Served& served, const Limits& limits,
@@ -43,7 +44,8 @@ class ModelInferCodec : public Codec {
   absl::StatusOr<Item> Admit(const Served& served, Item tensors, bool cut);
   absl::Status ChooseOutputs(const Signature& signature,
                              const inference::ModelInferRequest& message);
-  absl::Status Choose(const Signature& signature, const std::string& name, double padding_value);
+  absl::Status Choose(const Signature& signature, const std::string& name,
+                      std::optional<double> padding_value);
   absl::Status AddOutput(const Limits& limits, const Chosen& chosen, std::vector<Tensor> results,
                          inference::ModelInferResponse& reply) const;
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_join.h"
+#include "engine/model/fill_in.h"
 #include "engine/model/items.h"
 #include "engine/model/padded_output.h"
 #include "engine/tensor/padding.h"
@@ -10,12 +12,20 @@
 namespace ragtime {
 namespace {
 
+// An input needs no name if the model needs only that one.
 absl::StatusOr<int> FindInput(const Signature& signature, const std::string& name) {
-  const auto needed = [](const Port& port) { return !CanFillIn(port); };
-  if (name.empty() && std::ranges::count_if(signature.inputs, needed) == 1) {
-    return std::ranges::find_if(signature.inputs, needed) - signature.inputs.begin();
+  if (!name.empty()) return signature.FindInput(name);
+  std::vector<int> needed;
+  std::vector<std::string> names;
+  for (int i = 0; i < std::ssize(signature.inputs); ++i) {
+    if (CanFillIn(signature.inputs[i])) continue;
+    needed.push_back(i);
+    names.push_back(Quoted(signature.inputs[i].name));
   }
-  return signature.FindInput(name);
+  if (needed.empty()) return signature.FindInput(name);
+  if (needed.size() == 1) return needed[0];
+  return Invalid("an input has no name, but the model needs several, so each must be named: {}",
+                 absl::StrJoin(names, ", "));
 }
 
 absl::StatusOr<Tensor> DecodeSequence(const Port& port, const std::string& datatype,
@@ -63,6 +73,21 @@ absl::StatusOr<Reduction> DecodeReduction(const v1::RequestedOutput& requested) 
                    requested.padding_value()};
 }
 
+absl::Status CheckReducible(const Signature& signature, const Wanted& wanted,
+                            const std::vector<ItemMasks>& masks) {
+  const Port& port = signature.outputs[wanted.output];
+  const int rank = static_cast<int>(port.shape.size());
+  for (const std::optional<int> axis :
+       {wanted.reduction.Axis(port, rank), wanted.reduction.NormalizedAxis(port, rank)}) {
+    for (size_t n = 0; axis && n < masks.size(); ++n) {
+      const absl::Status status = masks[n].CheckReducible(signature, wanted.output, *axis);
+      if (!status.ok())
+        return Within(fmt::format("output {:?}, sequence {}", port.name, n), status);
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<Request> PredictCodec::Decode(const Served& served, const Limits& limits) {
@@ -82,10 +107,16 @@ absl::StatusOr<Request> PredictCodec::Decode(const Served& served, const Limits&
 
   RAGTIME_ASSIGN_OR_RETURN(SequenceItems items, ItemsFromSequences(model, std::move(sequences)));
   filled_in_ = std::move(items.filled_in);
+  masks_ = std::move(items.masks);
+  least_shapes_ = std::move(items.least_shapes);
+  for (const Chosen& chosen : chosen_) {
+    RAGTIME_RETURN_IF_ERROR(CheckReducible(signature, chosen.wanted, masks_));
+  }
   Request request = {.model = served.model,
                      .items = std::move(items.items),
                      .of_sequences = true,
-                     .queueing = served.config.QueueingFor(message.priority(), 0)};
+                     .queueing = served.config.QueueingFor(message.priority(), 0),
+                     .masks = masks_};
   for (const Chosen& chosen : chosen_) request.outputs.push_back(chosen.wanted);
   return request;
 }
@@ -135,7 +166,9 @@ absl::StatusOr<std::unique_ptr<Codec::Message>> PredictCodec::Encode(const Serve
   int64_t bytes = 0;
   for (size_t i = 0; i < chosen_.size(); ++i) {
     const Port& port = chosen_[i].port;
-    const absl::StatusOr<PaddedOutput> padded = PaddedOutput::Of(port, std::move(results[i]), {});
+    const Port& unreduced = served.model->signature().outputs[chosen_[i].wanted.output];
+    const absl::StatusOr<PaddedOutput> padded = PaddedOutput::Of(
+        port, std::move(results[i]), {.least = LeastShape(unreduced, chosen_[i].wanted)});
     if (!padded.ok()) return Within(fmt::format("output {:?}", port.name), padded.status());
     const bool masked = chosen_[i].mask && padded->sequence_axis();
     bytes += padded->byte_size() + (masked ? CountElements(padded->mask_shape()) : 0);
@@ -151,9 +184,30 @@ absl::StatusOr<std::unique_ptr<Codec::Message>> PredictCodec::Encode(const Serve
                                                          sequence.shape().end());
     }
     output.set_sequence_axis(padded->sequence_axis().value_or(-1) + 1);
-    if (masked) output.set_mask(padded->Mask());
+    if (masked) output.set_mask(MaskOf(*padded, unreduced, chosen_[i].wanted.output));
   }
   return reply;
+}
+
+Shape PredictCodec::LeastShape(const Port& unreduced, const Wanted& wanted) const {
+  if (least_shapes_.empty()) return {};
+  Shape shape = least_shapes_[wanted.output];
+  const std::optional<int> gone = wanted.reduction.Axis(unreduced, static_cast<int>(shape.size()));
+  if (gone) shape.erase(shape.begin() + *gone);
+  return shape;
+}
+
+// It is false after each sequence's end, and at the padding that had to be computed.
+std::string PredictCodec::MaskOf(const PaddedOutput& padded, const Port& unreduced,
+                                 int output) const {
+  std::string mask = padded.Mask();
+  const int64_t width = padded.mask_shape()[1];
+  for (size_t n = 0; n < masks_.size(); ++n) {
+    const int64_t length = padded.sequences()[n].shape()[*padded.sequence_axis()];
+    const std::vector<bool> real = masks_[n].Along(output, *unreduced.sequence_axis, length);
+    std::copy(real.begin(), real.end(), mask.begin() + static_cast<ptrdiff_t>(n * width));
+  }
+  return mask;
 }
 
 }  // namespace ragtime

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/model/padded_output.h"
 #include "ragtime/v1/inference.pb.h"
 #include "server/codec.h"
 
@@ -30,10 +31,14 @@ class PredictCodec : public Codec {
 
   absl::Status ChooseOutputs(const Signature& signature, const v1::RequestedOutput& requested);
   absl::Status Choose(const Port& port, const Wanted& wanted, bool mask);
+  Shape LeastShape(const Port& unreduced, const Wanted& wanted) const;
+  std::string MaskOf(const PaddedOutput& padded, const Port& unreduced, int output) const;
 
   v1::PredictRequest message_;
   std::vector<Chosen> chosen_;
   std::vector<std::string> filled_in_;
+  std::vector<ItemMasks> masks_;     // As in SequenceItems.
+  std::vector<Shape> least_shapes_;  // Likewise.
 };
 
 }  // namespace ragtime

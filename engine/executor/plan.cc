@@ -84,6 +84,8 @@ absl::Status Plan::AddSteps(Graph& graph) {
   for (const Node& node : graph.nodes) {
     Step step = {.op = node.op,
                  .name = node.name,
+                 .opset = node.opset,
+                 .attributes = node.attributes,
                  .inputs = node.inputs,
                  .outputs = node.outputs,
                  .device = node.device,

@@ -29,6 +29,8 @@ class Plan {
   struct Step {
     std::string op;
     std::string name;
+    int64_t opset = 0;
+    Attributes attributes;
     std::unique_ptr<Operator> kernel;
     std::vector<ValueId> inputs;
     std::vector<ValueId> outputs;

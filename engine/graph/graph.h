@@ -74,9 +74,7 @@ struct Graph {
     ValueId value;
     // What the file calls each dynamic axis. Equal names are a hint, not a promise.
     std::vector<std::string> axis_names;
-    // The axes that an operator takes for a sequence's steps, or for its state's batch.
-    std::optional<int> steps_axis;
-    std::optional<int> batch_axis;
+    Tensor default_value;  // Present if the input is also an initialiser.
   };
   struct Output {
     std::string name;

@@ -28,7 +28,7 @@ absl::StatusOr<std::vector<Fact>> Follow(const Model& model, const Dim& length, 
     for (int axis = 0; axis < std::ssize(port.shape); ++axis) {
       fact.shape.push_back(port.shape[axis] != Port::kDynamic ? Dim(port.shape[axis])
                            : axis == port.batch_axis          ? Dim(1)
-                           : axis == port.sequence_axis       ? length
+                           : axis == port.sequence_axis       ? (port.is_past ? Dim(0) : length)
                            : others.is_number()               ? others
                                                               : symbols.Fresh(Dim::kOtherAxis));
     }

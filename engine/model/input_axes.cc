@@ -1,31 +1,243 @@
 #include "engine/model/input_axes.h"
 
+#include <algorithm>
+#include <numeric>
+
+#include "absl/strings/ascii.h"
+
 namespace ragtime {
 namespace {
 
-std::optional<int> UsualBatchAxis(const Graph::Input& input, const Settings& settings,
-                                  const Port& port) {
-  if (!settings.batch_axis && input.batch_axis) return input.batch_axis;
-  const Settings::Axis axis = settings.batch_axis.value_or(input.steps_axis == 0 ? 1 : 0);
-  if (!axis || !port.has_rank) return axis;
-  // An axis that is fixed at another size than 1 cannot be an item's batch axis.
-  return *axis < std::ssize(port.shape) && std::abs(port.shape[*axis]) == 1 ? axis : std::nullopt;
+bool NameSaysBatch(const std::string& name) {
+  const std::string lower = absl::AsciiStrToLower(name);
+  return lower.find("batch") != std::string::npos || lower == "n" || lower == "b" ||
+         lower == "bs" || lower == "bsz";
 }
+
+bool NameSaysSteps(const std::string& name) {
+  const std::string lower = absl::AsciiStrToLower(name);
+  const auto has = [&](const char* part) { return lower.find(part) != std::string::npos; };
+  return lower == "t" || lower == "l" || lower == "s" ||
+         std::ranges::any_of(std::array{"seq", "time", "step", "len", "frame", "token"}, has);
+}
+
+// The inputs of Hugging Face's models, and PyTorch's masks of padding, always are.
+bool IsBatchFirstByName(const std::string& input) {
+  return input.ends_with("input_ids") || input.ends_with("attention_mask") ||
+         input.ends_with("key_padding_mask") || input == "token_type_ids" ||
+         input == "position_ids";
+}
+
+// All that is known about one dynamic axis of an input.
+struct Evidence {
+  int axis;
+  Mixing mixing;
+  bool operator_says_batch;
+  bool name_says_batch;
+  bool name_says_steps;
+};
+
+struct Choice {
+  std::optional<int> axis;
+  bool in_doubt = false;
+};
+
+std::optional<int> FirstUnitAxis(const Shape& shape) {
+  const auto* found = std::ranges::find(shape, 1);
+  if (found == shape.end()) return std::nullopt;
+  return static_cast<int>(found - shape.begin());
+}
+
+// The first axis is dynamic, and the graph is not known to mix values along it. Nothing calls any
+// axis the batch. `others` are the later axes that could be.
+Choice WeighFirstAxis(const Shape& shape, const Evidence& first,
+                      const std::vector<Evidence>& others) {
+  const auto rival = std::ranges::find(others, false, &Evidence::name_says_steps);
+  const bool keeps_apart = first.mixing == Mixing::kNone;
+  if (!first.name_says_steps) return {0, /*in_doubt=*/!keeps_apart && rival != others.end()};
+  // A later rival may be an open width, which could only be the batch of a time-major model if it
+  // came second.
+  if (rival != others.end() && (rival->axis == 1 || !keeps_apart)) return {rival->axis};
+  if (shape.size() > 2 && shape[1] == 1) return {1};
+  if (keeps_apart) return {0};
+  return {FirstUnitAxis(shape), /*in_doubt=*/!others.empty()};
+}
+
+// `open` has the dynamic axes that no other input has ruled out, in order.
+Choice ChooseBatchAxis(const Shape& shape, const std::vector<Evidence>& open) {
+  if (shape.empty()) return {};
+  std::vector<Evidence> unmixed;
+  std::ranges::copy_if(open, std::back_inserter(unmixed),
+                       [](const Evidence& each) { return each.mixing <= Mixing::kUnknown; });
+  for (const Evidence& each : unmixed) {
+    // A convolution over a video's frames takes them for its batch, too.
+    if (each.operator_says_batch && !(shape[0] == 1 && each.name_says_steps)) return {each.axis};
+  }
+  for (const Evidence& each : unmixed) {
+    if (each.name_says_batch) return {each.axis};
+  }
+  if (shape[0] == 1) return {0};
+
+  // A model that is meant for a batch of one may pick its first row, or join two copies of it.
+  for (const Evidence& each : open) {
+    const bool called_batch = each.operator_says_batch || each.name_says_batch;
+    if (called_batch && each.mixing == Mixing::kMoved) return {each.axis, !unmixed.empty()};
+  }
+  // A sequence of such a model is sent whole, which cannot be misread.
+  if (shape[0] != Port::kDynamic) return {};
+
+  if (!unmixed.empty() && unmixed[0].axis == 0) {
+    return WeighFirstAxis(shape, unmixed[0], {unmixed.begin() + 1, unmixed.end()});
+  }
+  // The first axis holds steps. PyTorch then has the batch second.
+  if (shape.size() > 1 && shape[1] == 1) return {1};
+  if (!unmixed.empty()) return {unmixed[0].axis};
+  return {FirstUnitAxis(shape)};
+}
+
+class AxisChooser {
+ public:
+  AxisChooser(const AxisFlow& flow, const AxisNames& names, std::vector<Port>& inputs)
+      : flow_(flow), names_(names), inputs_(inputs) {}
+
+  // Inputs that are tied must agree, so each choice binds the later ones. The settings go first,
+  // and then the inputs with the most dynamic axes, since those have the most to choose from.
+  void ChooseBatchAxes(const Settings& settings) {
+    std::vector<int> unset;
+    for (int input = 0; input < std::ssize(inputs_); ++input) {
+      if (ApplyBatchSettings(settings, inputs_[input])) {
+        Bind(input);
+      } else {
+        unset.push_back(input);
+      }
+    }
+    std::ranges::stable_sort(unset, std::greater(), [&](int input) {
+      return std::ranges::count(inputs_[input].shape, Port::kDynamic);
+    });
+    for (const int input : unset) {
+      Port& port = inputs_[input];
+      std::optional<int> steps;
+      ApplySetting(settings.sequence_axes, port, steps);
+      const Choice choice = Choose(input, steps);
+      port.batch_axis = choice.axis;
+      port.batch_axis_in_doubt = choice.in_doubt;
+      Bind(input);
+    }
+    // A state of [2, batch, 128] learns its batch axis from an input that may come after it.
+    for (const int input : unset) {
+      if (!inputs_[input].batch_axis) inputs_[input].batch_axis = KnownBatchAxis(input);
+    }
+  }
+
+  // It is the axis that a recurrent operator steps along, or else the only other dynamic one.
+  void ChooseSequenceAxis(int input) {
+    Port& port = inputs_[input];
+    std::vector<int> open;
+    for (int axis = 0; axis < std::ssize(port.shape); ++axis) {
+      if (port.shape[axis] != Port::kDynamic || axis == port.batch_axis) continue;
+      if (flow_.sets.is_steps(IdOf(input, axis))) {
+        port.sequence_axis = axis;
+        return;
+      }
+      open.push_back(axis);
+    }
+    port.ambiguous = open.size() > 1;
+    if (open.size() == 1) port.sequence_axis = open[0];
+  }
+
+ private:
+  AxisId IdOf(int input, int axis) const { return flow_.inputs[input].axes[axis]; }
+
+  bool IsAmong(AxisId id, const std::vector<AxisId>& ids) const {
+    return std::ranges::any_of(ids, [&](AxisId other) { return flow_.sets.Same(id, other); });
+  }
+
+  static bool ApplyBatchSettings(const Settings& settings, Port& port) {
+    if (ApplySetting(settings.batch_axes, port, port.batch_axis)) return true;
+    if (!settings.batch_axis) return false;
+    // The setting for all inputs passes over those that cannot have their batch there.
+    const Settings::Axis axis = *settings.batch_axis;
+    const bool fits = !axis || !port.has_rank ||
+                      (*axis < std::ssize(port.shape) && std::abs(port.shape[*axis]) == 1);
+    if (fits) port.batch_axis = axis;
+    return true;
+  }
+
+  void Bind(int input) {
+    const Port& port = inputs_[input];
+    if (!port.batch_axis || port.batch_axis_in_doubt) return;
+    for (int axis = 0; axis < std::ssize(port.shape); ++axis) {
+      if (port.shape[axis] != Port::kDynamic) continue;
+      (axis == port.batch_axis ? batches_ : ruled_out_).push_back(IdOf(input, axis));
+    }
+  }
+
+  std::optional<int> KnownBatchAxis(int input) const {
+    for (int axis = 0; axis < std::ssize(inputs_[input].shape); ++axis) {
+      const bool is_open = inputs_[input].shape[axis] == Port::kDynamic;
+      if (is_open && IsAmong(IdOf(input, axis), batches_)) return axis;
+    }
+    return std::nullopt;
+  }
+
+  // An axis that is called the batch, and is tied to another axis of its own input, is broadcast
+  // along that one: the model is for a batch of one. What is mixed is then the other axis.
+  std::optional<int> BroadcastBatchAxis(int input) const {
+    const int rank = static_cast<int>(inputs_[input].shape.size());
+    for (int axis = 0; axis < rank; ++axis) {
+      for (int other = 0; other < rank && NameSaysBatch(names_[input][axis]); ++other) {
+        const bool is_tied = flow_.sets.Same(IdOf(input, axis), IdOf(input, other));
+        if (is_tied && !NameSaysBatch(names_[input][other])) return axis;
+      }
+    }
+    return std::nullopt;
+  }
+
+  // Whether the file has such a name for this axis, or for one that is tied to it.
+  bool IsNamed(AxisId id, bool (*says)(const std::string&)) const {
+    for (int input = 0; input < std::ssize(inputs_); ++input) {
+      for (int axis = 0; axis < std::ssize(names_[input]); ++axis) {
+        if (flow_.sets.Same(id, IdOf(input, axis)) && says(names_[input][axis])) return true;
+      }
+    }
+    return false;
+  }
+
+  Choice Choose(int input, std::optional<int> steps) const {
+    const Port& port = inputs_[input];
+    if (!port.has_rank) return {0};
+    if (const std::optional<int> known = KnownBatchAxis(input)) return {known};
+    if (const std::optional<int> broadcast = BroadcastBatchAxis(input)) return {broadcast};
+    std::vector<Evidence> open;
+    for (int axis = 0; axis < std::ssize(port.shape); ++axis) {
+      const AxisId id = IdOf(input, axis);
+      if (port.shape[axis] != Port::kDynamic || axis == steps || IsAmong(id, ruled_out_)) continue;
+      const bool says_batch = IsNamed(id, NameSaysBatch);
+      open.push_back({axis, flow_.sets.mixing(id), flow_.sets.is_batch(id), says_batch,
+                      !says_batch && IsNamed(id, NameSaysSteps)});
+    }
+    const Choice choice = ChooseBatchAxis(port.shape, open);
+    return choice.in_doubt && IsBatchFirstByName(port.name) ? Choice{0} : choice;
+  }
+
+  const AxisFlow& flow_;
+  const AxisNames& names_;
+  std::vector<Port>& inputs_;
+  std::vector<AxisId> batches_;    // The axes that earlier inputs have for their batch.
+  std::vector<AxisId> ruled_out_;  // Their other dynamic axes.
+};
 
 }  // namespace
 
-void ChooseInputAxes(const Graph::Input& input, const Settings& settings, Port& port) {
-  port.batch_axis = UsualBatchAxis(input, settings, port);
-  ApplySetting(settings.batch_axes, port, port.batch_axis);
-  if (ApplySetting(settings.sequence_axes, port, port.sequence_axis)) return;
-  if (input.steps_axis && input.steps_axis != port.batch_axis) {
-    port.sequence_axis = input.steps_axis;
-    return;
-  }
-  for (int axis = 0; axis < std::ssize(port.shape); ++axis) {
-    if (port.shape[axis] != Port::kDynamic || axis == port.batch_axis) continue;
-    port.ambiguous |= port.sequence_axis.has_value();
-    port.sequence_axis = port.ambiguous ? std::nullopt : std::optional(axis);
+void ChooseInputAxes(const AxisFlow& flow, const AxisNames& names, const Settings& settings,
+                     std::vector<Port>& inputs) {
+  AxisChooser chooser(flow, names, inputs);
+  chooser.ChooseBatchAxes(settings);
+  for (int input = 0; input < std::ssize(inputs); ++input) {
+    Port& port = inputs[input];
+    if (!ApplySetting(settings.sequence_axes, port, port.sequence_axis)) {
+      chooser.ChooseSequenceAxis(input);
+    }
   }
 }
 

@@ -1,25 +1,38 @@
 #include "engine/model/items.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/status.h"
-#include "engine/tensor/padding.h"
-#include "engine/tensor/strides.h"
+#include "engine/model/fill_in.h"
+#include "engine/model/padded_input.h"
 
 namespace ragtime {
 namespace {
 
 bool IsPerRequest(const Port& port) { return port.has_rank && port.shape.empty(); }
 
-absl::StatusOr<Tensor> WithBatchAxis(const Port& port, const Tensor& sequence) {
-  const absl::Status status = port.Check(sequence, port.SequenceShape());
-  if (!status.ok() && port.batch_axis && port.Check(sequence, port.shape).ok()) {
-    return Invalid(
-        "{}. Send sequences without the batch axis or, if the model has none, give it the "
-        "setting batch_axis=none",
-        MessageOf(status));
+// What to do about a sequence of the wrong shape, if that would fit with another batch axis.
+std::string AdviseOnBatchAxis(const Port& port, const Tensor& sequence) {
+  if (port.batch_axis && port.Check(sequence, port.shape).ok()) {
+    return ". Send sequences without the batch axis or, if the model has none, give it the setting "
+           "batch_axis=none";
   }
-  RAGTIME_RETURN_IF_ERROR(status);
+  for (int axis = 0; axis < std::ssize(port.shape); ++axis) {
+    Shape others = port.shape;
+    others.erase(others.begin() + axis);
+    if (std::abs(port.shape[axis]) != 1 || !port.Check(sequence, others).ok()) continue;
+    return fmt::format(
+        ". If axis {} of the model's {} is its batch axis, give it the setting batch_axis:{}={}",
+        axis, ToString(port.shape), port.name, axis);
+  }
+  return "";
+}
+
+absl::StatusOr<Tensor> WithBatchAxis(const Port& port, const Tensor& sequence) {
+  if (const absl::Status status = port.Check(sequence, port.SequenceShape()); !status.ok()) {
+    return Invalid("{}{}", MessageOf(status), AdviseOnBatchAxis(port, sequence));
+  }
   if (!port.batch_axis) return sequence;
   Shape shape = sequence.shape();
   if (*port.batch_axis > sequence.rank()) {
@@ -28,26 +41,6 @@ absl::StatusOr<Tensor> WithBatchAxis(const Port& port, const Tensor& sequence) {
   shape.insert(shape.begin() + *port.batch_axis, 1);
   RAGTIME_RETURN_IF_ERROR(CheckShape(shape));
   return sequence.Reshaped(std::move(shape));
-}
-
-// The given input that a filled-in one takes its shape from.
-std::optional<size_t> FindPattern(const std::vector<Port>& ports, const Port& port,
-                                  const std::vector<std::vector<Tensor>>& sequences) {
-  std::optional<size_t> pattern;
-  for (size_t i = 0; i < ports.size(); ++i) {
-    if (sequences[i].empty() || ports[i].shape != port.shape) continue;
-    if (!pattern || ports[i].name == "input_ids") pattern = i;
-  }
-  return pattern;
-}
-
-absl::StatusOr<Tensor> FillIn(const Port& port, const Shape& shape) {
-  Arena heap;
-  RAGTIME_ASSIGN_OR_RETURN(const Tensor value,
-                           PaddingScalar(port.dtype, port.name == "attention_mask" ? 1 : 0));
-  RAGTIME_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(port.dtype, shape, heap));
-  CopyBroadcast(value, tensor);
-  return tensor;
 }
 
 absl::StatusOr<size_t> CountSequences(const std::vector<Port>& ports,
@@ -61,6 +54,27 @@ absl::StatusOr<size_t> CountSequences(const std::vector<Port>& ports,
                    ports[most - sequences.begin()].name, most->size());
   }
   return most->size();
+}
+
+absl::Status CutPadding(const Model& model, SequenceItems& result) {
+  const Signature& signature = model.signature();
+  if (!signature.heeds_masks || signature.masks.empty()) return absl::OkStatus();
+  std::vector<ItemMasks> masks(result.items.size());
+  std::set<std::pair<const Mask*, std::vector<Shape>>> widened;  // Padded items are mostly alike.
+  for (size_t n = 0; n < result.items.size(); ++n) {
+    const Item uncut = result.items[n];
+    for (const Mask& mask : signature.masks) {
+      RAGTIME_ASSIGN_OR_RETURN(const bool is_cut, masks[n].Cut(model, mask, result.items[n]));
+      if (!is_cut) continue;
+      std::vector<Shape> shapes;
+      std::ranges::transform(uncut, std::back_inserter(shapes), &Tensor::shape);
+      if (widened.emplace(&mask, std::move(shapes)).second) {
+        WidenToUncut(model, mask.steps, uncut, result.least_shapes);
+      }
+    }
+  }
+  if (!std::ranges::all_of(masks, &ItemMasks::empty)) result.masks = std::move(masks);
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -78,13 +92,10 @@ absl::Status CheckItem(const Model& model, const Item& item, std::string_view na
   return model.CheckLength(item, name);
 }
 
-bool CanFillIn(const Port& input) {
-  return input.name == "attention_mask" || input.name == "token_type_ids";
-}
-
 absl::StatusOr<SequenceItems> ItemsFromSequences(const Model& model,
                                                  std::vector<std::vector<Tensor>> sequences) {
   const std::vector<Port>& ports = model.signature().inputs;
+  RAGTIME_RETURN_IF_ERROR(model.signature().CheckBatchAxes());
   RAGTIME_ASSIGN_OR_RETURN(const size_t count, CountSequences(ports, sequences));
   SequenceItems result = {std::vector<Item>(count, Item(ports.size()))};
   for (size_t i = 0; i < ports.size(); ++i) {
@@ -99,13 +110,13 @@ absl::StatusOr<SequenceItems> ItemsFromSequences(const Model& model,
   }
   for (size_t i = 0; i < ports.size(); ++i) {
     if (!sequences[i].empty()) continue;
-    const std::optional<size_t> pattern = FindPattern(ports, ports[i], sequences);
-    if (!CanFillIn(ports[i]) || !pattern) return Invalid("input {:?} is missing", ports[i].name);
+    if (!CanFillIn(ports[i])) return Invalid("input {:?} is missing", ports[i].name);
     result.filled_in.push_back(ports[i].name);
-    for (Item& item : result.items) {
-      RAGTIME_ASSIGN_OR_RETURN(item[i], FillIn(ports[i], item[*pattern].shape()));
-    }
   }
+  for (size_t n = 0; n < count && !result.filled_in.empty(); ++n) {
+    RAGTIME_RETURN_IF_ERROR(FillIn(model.signature(), result.items[n], SequenceName(n)));
+  }
+  RAGTIME_RETURN_IF_ERROR(CutPadding(model, result));
   for (int64_t n = 0; n < std::ssize(result.items); ++n) {
     RAGTIME_RETURN_IF_ERROR(model.CheckLength(result.items[n], SequenceName(n)));
   }

@@ -7,6 +7,7 @@
 
 #include "base/status.h"
 #include "engine/lowering/lower.h"
+#include "engine/model/tokenizer_files.h"
 #include "engine/model/trace.h"
 #include "engine/onnx/import.h"
 #include "engine/operators/layout_aware.h"
@@ -45,19 +46,34 @@ int64_t ChooseBudget(const Plan& plan) {
   return std::max(std::clamp(cached, kLeastRows, kUsualRows), plan.rows_to_fill());
 }
 
+// Other models are spared the reading of a tokenizer's files.
+bool TakesTokenIds(const Graph& graph) {
+  return std::ranges::any_of(graph.inputs, [&](const Graph::Input& input) {
+    return kIndices.Has(graph.fact(input.value).dtype) && graph.fact(input.value).rank() > 0;
+  });
+}
+
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const Model>> Model::Load(const std::filesystem::path& path,
                                                          const Settings& settings,
                                                          const Target& target) {
   RAGTIME_ASSIGN_OR_RETURN(Graph graph, ImportOnnx(path));
-  auto model = FromGraph(std::move(graph), settings, target);
+  return Load(path, std::move(graph), settings, target);
+}
+
+absl::StatusOr<std::shared_ptr<const Model>> Model::Load(const std::filesystem::path& path,
+                                                         Graph graph, const Settings& settings,
+                                                         const Target& target) {
+  SpecialTokens tokens = TakesTokenIds(graph) ? ReadSpecialTokens(path) : SpecialTokens();
+  auto model = FromGraph(std::move(graph), settings, target, std::move(tokens));
   malloc_trim(0);  // The weights as they were before packing would otherwise stay resident.
   return model;
 }
 
 absl::StatusOr<std::shared_ptr<const Model>> Model::FromGraph(Graph graph, const Settings& settings,
-                                                              const Target& host) {
+                                                              const Target& host,
+                                                              SpecialTokens tokens) {
   RAGTIME_ASSIGN_OR_RETURN(const Target target, ChooseDevice(host, settings));
   int64_t allowance = FoldingAllowance(graph);
   // Lowering passes each subgraph through this too, so the settings hold inside If and Loop.
@@ -70,6 +86,7 @@ absl::StatusOr<std::shared_ptr<const Model>> Model::FromGraph(Graph graph, const
   const Declarations declared(graph);
   RAGTIME_ASSIGN_OR_RETURN(Plan plan, Plan::Build(std::move(graph), target));
   RAGTIME_ASSIGN_OR_RETURN(Signature signature, TraceSignature(declared, plan, settings));
+  signature.tokens = std::move(tokens);
   const int64_t max_rows = settings.max_rows.value_or(ChooseBudget(plan));
   return std::make_shared<const Model>(std::move(plan), std::move(signature), max_rows);
 }

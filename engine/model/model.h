@@ -24,9 +24,14 @@ class Model {
   static absl::StatusOr<std::shared_ptr<const Model>> Load(const std::filesystem::path& path,
                                                            const Settings& settings,
                                                            const Target& target);
+  // The same for a file that has been imported.
+  static absl::StatusOr<std::shared_ptr<const Model>> Load(const std::filesystem::path& path,
+                                                           Graph graph, const Settings& settings,
+                                                           const Target& target);
   static absl::StatusOr<std::shared_ptr<const Model>> FromGraph(Graph graph,
                                                                 const Settings& settings,
-                                                                const Target& host);
+                                                                const Target& host,
+                                                                SpecialTokens tokens = {});
 
   Model(Plan plan, Signature signature, int64_t max_rows)
       : plan_(std::move(plan)), signature_(std::move(signature)), max_rows_(max_rows) {}
@@ -45,9 +50,10 @@ class Model {
   // Refuses an item that is longer than the model allows. `name` is the item's, for the error.
   absl::Status CheckLength(const Item& item, std::string_view name) const;
 
- private:
+  // What the shape rules say about this item's outputs, without computing them.
   absl::StatusOr<std::vector<Fact>> InferOutputs(const Item& item) const;
 
+ private:
   const Plan plan_;
   const Signature signature_;
   const int64_t max_rows_;

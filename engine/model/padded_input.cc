@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/status.h"
+#include "engine/model/item_masks.h"
 #include "engine/model/items.h"
 #include "engine/tensor/padding.h"
 #include "engine/tensor/strides.h"
@@ -12,15 +13,8 @@ namespace {
 
 absl::Status CheckRows(const Port& port, const Tensor& tensor, int64_t count,
                        std::string_view source) {
-  if (port.ambiguous) {
-    return Invalid("several of its axes vary, so the setting sequence_axis:{} must name one",
-                   port.name);
-  }
   if (std::max(port.batch_axis, port.sequence_axis) >= tensor.rank()) {
     return Invalid("shape {} lacks its batch or its sequence axis", ToString(tensor.shape()));
-  }
-  if (port.sequence_axis && !port.batch_axis && count != 1) {
-    return Invalid("it has no batch axis, but {:?} has {} sequences", source, count);
   }
   if (port.batch_axis && tensor.shape()[*port.batch_axis] != count) {
     return Invalid("it has {} sequences, but {:?} has {}", tensor.shape()[*port.batch_axis], source,
@@ -29,121 +23,133 @@ absl::Status CheckRows(const Port& port, const Tensor& tensor, int64_t count,
   return absl::OkStatus();
 }
 
-// Whether the output has an axis that varies otherwise than by being as long as the input.
-bool VariesOtherwise(const Port& port) {
-  for (int axis = 0; axis < std::ssize(port.shape); ++axis) {
-    if (port.shape[axis] != Port::kDynamic || axis == port.batch_axis) continue;
-    if (std::ranges::count(port.input_length_axes, axis) == 0) return true;
-  }
-  return false;
-}
-
-}  // namespace
-
-absl::StatusOr<Tensor> LengthsFromMask(const Port& port, const Tensor& mask) {
-  const Strides strides = DenseStrides(mask.shape());
+// One index of the batch axis, which stays, with size 1.
+absl::StatusOr<Tensor> RowOf(const Tensor& whole, int axis, int64_t row) {
+  if (axis == 0) return whole.Row(row);
+  Shape shape = whole.shape();
+  shape[axis] = 1;
+  const int64_t bytes = ElementBytes(whole.dtype());
+  const Strides strides = DenseStrides(whole.shape());
   Arena heap;
-  RAGTIME_ASSIGN_OR_RETURN(Tensor lengths,
-                           Tensor::Allocate(DType::kInt64, {mask.shape()[*port.batch_axis]}, heap));
-  const int64_t width = mask.shape()[*port.sequence_axis];
-  for (int64_t row = 0, rows = lengths.size(); row < rows; ++row) {
-    const auto at = [&](int64_t step) {
-      return mask.DoubleAt(row * strides[*port.batch_axis] + step * strides[*port.sequence_axis]);
-    };
-    int64_t length = width;
-    while (length > 0 && at(length - 1) == 0) --length;
-    lengths.mutable_data<int64_t>()[row] = length > 0 ? length : width;
-  }
-  return lengths;
+  RAGTIME_ASSIGN_OR_RETURN(Tensor copy, Tensor::Allocate(whole.dtype(), shape, heap));
+  CopyStrided(shape, bytes, whole.data() + row * strides[axis] * bytes, strides,
+              copy.mutable_data(), DenseStrides(shape));
+  return copy;
 }
 
-absl::StatusOr<PaddedInput> PaddedInput::Of(const Model& model, Item tensors, Tensor lengths,
-                                            std::string_view source) {
-  if (lengths.rank() != 1 || lengths.size() == 0 || !kIntegers.Has(lengths.dtype())) {
-    return Invalid("input {:?} is {} {}, but must be integers, one for each sequence", source,
-                   DTypeName(lengths.dtype()), ToString(lengths.shape()));
+// All items share the inputs that have no batch axis. `source` is what gave the count.
+absl::StatusOr<std::vector<Item>> SplitRows(const Signature& signature, const Item& tensors,
+                                            int64_t count, std::string_view source) {
+  RAGTIME_RETURN_IF_ERROR(signature.CheckBatchAxes());
+  const bool has_batch = std::ranges::any_of(
+      signature.inputs, [](const Port& port) { return port.batch_axis.has_value(); });
+  if (!has_batch && count != 1) {
+    return Invalid("no input has a batch axis, but {:?} has {} sequences", source, count);
   }
-  PaddedInput padded(model, std::move(tensors), std::move(lengths));
-  const Port* first = nullptr;
-  for (size_t i = 0; i < padded.tensors_.size(); ++i) {
-    const Port& port = model.signature().inputs[i];
-    const Tensor& tensor = padded.tensors_[i];
-    RAGTIME_RETURN_IF_ERROR(Within(fmt::format("input {:?}", port.name),
-                                   CheckRows(port, tensor, padded.lengths_.size(), source)));
-    if (!port.sequence_axis) continue;
-    const int64_t width = tensor.shape()[*port.sequence_axis];
-    if (first != nullptr && width != padded.width_) {
-      return Invalid("input {:?} has {} steps, but input {:?} has {}, and {:?} is for both",
-                     port.name, width, first->name, padded.width_, source);
+  std::vector<Item> items(count, tensors);
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const Port& port = signature.inputs[i];
+    RAGTIME_RETURN_IF_ERROR(
+        Within(fmt::format("input {:?}", port.name), CheckRows(port, tensors[i], count, source)));
+    for (int64_t row = 0; row < count && port.batch_axis; ++row) {
+      RAGTIME_ASSIGN_OR_RETURN(items[row][i], RowOf(tensors[i], *port.batch_axis, row));
     }
-    if (first == nullptr) first = &port;
-    padded.width_ = width;
-  }
-  if (first == nullptr) return Invalid("no input has a sequence axis for {:?} to cut", source);
-  if (const absl::Status status = CheckLengths(padded.lengths_, padded.width_); !status.ok()) {
-    return Invalid("input {:?}, {} of {:?}", source, MessageOf(status), first->name);
-  }
-  return padded;
-}
-
-absl::StatusOr<std::vector<Item>> PaddedInput::Items() const {
-  Arena heap;
-  std::vector<Item> items(lengths_.size(), tensors_);
-  for (int input = 0; input < std::ssize(tensors_); ++input) {
-    const Port& port = model_.signature().inputs[input];
-    if (!port.batch_axis && !port.sequence_axis) continue;  // All items share it.
-    const Tensor& whole = tensors_[input];
-    const int64_t bytes = ElementBytes(whole.dtype());
-    const Strides strides = DenseStrides(whole.shape());
-    const int64_t row_bytes = port.batch_axis ? strides[*port.batch_axis] * bytes : 0;
-    for (int64_t row = 0; row < std::ssize(items); ++row) {
-      const Shape shape = ItemShape(input, lengths_.IntAt(row));
-      Tensor& cut = items[row][input];
-      if (port.batch_axis == 0 && port.sequence_axis.value_or(1) == 1) {
-        cut = whole.Row(row).Reshaped(shape);
-        continue;
-      }
-      RAGTIME_ASSIGN_OR_RETURN(cut, Tensor::Allocate(whole.dtype(), shape, heap));
-      CopyStrided(shape, bytes, whole.data() + row * row_bytes, strides, cut.mutable_data(),
-                  DenseStrides(shape));
-    }
-  }
-  for (int64_t row = 0; row < std::ssize(items); ++row) {
-    RAGTIME_RETURN_IF_ERROR(CheckItem(model_, items[row], SequenceName(row)));
   }
   return items;
 }
 
-std::vector<Shape> PaddedInput::LeastShapes(bool all_axes) const {
-  const std::vector<Port>& ports = model_.signature().outputs;
-  std::vector<Shape> shapes;
-  for (const Port& port : ports) {
-    Shape& shape = shapes.emplace_back(port.shape.size());
-    for (const int axis : port.input_length_axes) shape[axis] = width_;
+absl::Status CheckItems(const Model& model, const std::vector<Item>& items) {
+  for (int64_t row = 0; row < std::ssize(items); ++row) {
+    RAGTIME_RETURN_IF_ERROR(CheckItem(model, items[row], SequenceName(row)));
   }
-  if (!all_axes || std::ranges::none_of(ports, VariesOtherwise)) return shapes;
-
-  std::vector<Fact> uncut;
-  for (int input = 0; input < std::ssize(tensors_); ++input) {
-    const Shape shape = ItemShape(input, width_);
-    uncut.push_back({.dtype = tensors_[input].dtype(), .shape = Dims(shape.begin(), shape.end())});
-  }
-  Symbols symbols;
-  const absl::StatusOr<std::vector<Fact>> facts = model_.plan().Infer(uncut, symbols);
-  for (size_t i = 0; facts.ok() && i < shapes.size(); ++i) {
-    shapes[i].clear();
-    for (const Dim& size : (*facts)[i].shape)
-      shapes[i].push_back(size.is_number() ? size.number() : 0);
-  }
-  return shapes;
+  return absl::OkStatus();
 }
 
-Shape PaddedInput::ItemShape(int input, int64_t length) const {
-  const Port& port = model_.signature().inputs[input];
-  Shape shape = tensors_[input].shape();
-  if (port.batch_axis) shape[*port.batch_axis] = 1;
-  if (port.sequence_axis) shape[*port.sequence_axis] = length;
-  return shape;
+void WidenWholeAxes(const Signature& signature, const Steps& steps, const Item& uncut,
+                    std::vector<Shape>& shapes) {
+  if (shapes.empty()) {
+    for (const Port& port : signature.outputs) shapes.emplace_back(port.shape.size());
+  }
+  const int64_t width = uncut[steps.inputs[0].input].shape()[steps.inputs[0].axis];
+  for (const Steps::OutputAxis& each : steps.outputs) {
+    int64_t& size = shapes[each.output][each.axis];
+    if (each.is_whole) size = std::max(size, width);
+  }
+}
+
+// Whether an output's size may depend on the steps otherwise than by being their number.
+bool VariesOtherwise(const Signature& signature, const Steps& steps) {
+  return !steps.unaligned_outputs.empty() ||
+         !std::ranges::all_of(steps.outputs, &Steps::OutputAxis::is_whole) ||
+         std::ranges::any_of(signature.outputs, &Port::ambiguous);
+}
+
+}  // namespace
+
+absl::StatusOr<CutRows> CutToLengths(const Model& model, const Item& tensors, const Tensor& lengths,
+                                     std::string_view source) {
+  const Signature& signature = model.signature();
+  if (lengths.rank() != 1 || lengths.size() == 0 || !kIntegers.Has(lengths.dtype())) {
+    return Invalid("input {:?} is {} {}, but must be integers, one for each sequence", source,
+                   DTypeName(lengths.dtype()), ToString(lengths.shape()));
+  }
+  CutRows rows;
+  RAGTIME_ASSIGN_OR_RETURN(rows.items, SplitRows(signature, tensors, lengths.size(), source));
+  if (!signature.main_steps.ok()) {
+    return Invalid("{:?} cannot be used: {}", source, MessageOf(signature.main_steps.status()));
+  }
+  const Steps& steps = *signature.main_steps;
+  const auto name_at = [&](InputAxis at) { return signature.inputs[at.input].name; };
+  const auto width_at = [&](InputAxis at) { return tensors[at.input].shape()[at.axis]; };
+  const InputAxis first = std::ranges::min(steps.inputs, {}, &InputAxis::input);
+  for (const InputAxis at : steps.inputs) {
+    if (width_at(at) == width_at(first)) continue;
+    return Invalid("input {:?} has {} steps, but input {:?} has {}, and {:?} is for both",
+                   name_at(at), width_at(at), name_at(first), width_at(first), source);
+  }
+  if (const absl::Status status = CheckLengths(lengths, width_at(first)); !status.ok()) {
+    return Invalid("input {:?}, {} of {:?}", source, MessageOf(status), name_at(first));
+  }
+
+  WidenWholeAxes(signature, steps, tensors, rows.least_shapes);
+  for (int64_t row = 0; row < lengths.size(); ++row) {
+    for (const InputAxis at : steps.inputs) {
+      Tensor& tensor = rows.items[row][at.input];
+      RAGTIME_ASSIGN_OR_RETURN(tensor, FirstSteps(tensor, at.axis, lengths.IntAt(row)));
+    }
+  }
+  RAGTIME_RETURN_IF_ERROR(CheckItems(model, rows.items));
+  return rows;
+}
+
+absl::StatusOr<CutRows> CutByMask(const Model& model, const Item& tensors, const Mask& mask) {
+  const Port& port = model.signature().inputs[mask.input];
+  const int64_t count = tensors[mask.input].shape()[*port.batch_axis];
+  CutRows rows;
+  RAGTIME_ASSIGN_OR_RETURN(rows.items, SplitRows(model.signature(), tensors, count, port.name));
+  WidenToUncut(model, mask.steps, rows.items[0], rows.least_shapes);
+  for (Item& item : rows.items)
+    RAGTIME_RETURN_IF_ERROR(ItemMasks().Cut(model, mask, item).status());
+  RAGTIME_RETURN_IF_ERROR(CheckItems(model, rows.items));
+  return rows;
+}
+
+void WidenToUncut(const Model& model, const Steps& steps, const Item& uncut,
+                  std::vector<Shape>& shapes) {
+  WidenWholeAxes(model.signature(), steps, uncut, shapes);
+  if (!VariesOtherwise(model.signature(), steps)) return;
+  // Only the shapes go in, since a size that depends on data has no width to keep.
+  std::vector<Fact> inputs;
+  for (const Tensor& tensor : uncut) inputs.emplace_back(Fact::Of(tensor)).tensor = nullptr;
+  Symbols symbols;
+  const absl::StatusOr<std::vector<Fact>> outputs = model.plan().Infer(inputs, symbols);
+  for (size_t i = 0; outputs.ok() && i < shapes.size(); ++i) {
+    const Dims& sizes = (*outputs)[i].shape;
+    for (size_t axis = 0; axis < sizes.size() && sizes.size() == shapes[i].size(); ++axis) {
+      if (sizes[axis].is_number())
+        shapes[i][axis] = std::max(shapes[i][axis], sizes[axis].number());
+    }
+  }
 }
 
 }  // namespace ragtime

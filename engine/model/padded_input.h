@@ -10,34 +10,26 @@
 
 namespace ragtime {
 
-// Where each row of a mask ends: after its last element that is not 0. A row that has none stays
-// whole, since a model may well need a step to give any answer.
-absl::StatusOr<Tensor> LengthsFromMask(const Port& port, const Tensor& mask);
-
-class PaddedInput {
- public:
-  // `tensors` have their inputs' types and ranks. Those with a batch axis must have a row for each
-  // of the `lengths`, and those with a sequence axis one width. `source` names the lengths.
-  static absl::StatusOr<PaddedInput> Of(const Model& model, Item tensors, Tensor lengths,
-                                        std::string_view source);
-
-  absl::StatusOr<std::vector<Item>> Items() const;
-
-  // For each of the model's outputs, the least shape to pad an item's result to. Axes that are as
-  // long as the input keep its width. With `all_axes`, so do those that follow it in another way.
-  std::vector<Shape> LeastShapes(bool all_axes) const;
-
- private:
-  PaddedInput(const Model& model, Item tensors, Tensor lengths)
-      : model_(model), tensors_(std::move(tensors)), lengths_(std::move(lengths)) {}
-
-  Shape ItemShape(int input, int64_t length) const;
-
-  const Model& model_;
-  Item tensors_;
-  Tensor lengths_;
-  int64_t width_ = 0;
+struct CutRows {
+  std::vector<Item> items;
+  // For each of the model's outputs, the least shape to pad an item's result to.
+  std::vector<Shape> least_shapes;
 };
+
+// In both, `tensors` have their inputs' types and ranks, and their batch axes must agree.
+
+// Cuts each row to one of the `lengths`, which `source` names. The axes of the outputs that are as
+// long as the input keep its width.
+absl::StatusOr<CutRows> CutToLengths(const Model& model, const Item& tensors, const Tensor& lengths,
+                                     std::string_view source);
+
+// Cuts each row where the mask says that it ends. The outputs keep the shapes that they would have
+// had. There must be at least one row.
+absl::StatusOr<CutRows> CutByMask(const Model& model, const Item& tensors, const Mask& mask);
+
+// Grows `shapes`, one for each output, to what an item's results would have had with its padding.
+void WidenToUncut(const Model& model, const Steps& steps, const Item& uncut,
+                  std::vector<Shape>& shapes);
 
 }  // namespace ragtime
 

@@ -18,11 +18,23 @@ std::optional<int> Without(std::optional<int> axis, std::optional<int> gone) {
   return *axis - (gone && *gone < *axis ? 1 : 0);
 }
 
+// The indices along an axis that a reduction takes in.
+std::vector<int64_t> RealIndices(const RealSteps& real, const Shape& shape, int axis) {
+  const bool all = real.empty() || real[axis].empty();
+  std::vector<int64_t> indices;
+  for (int64_t i = 0; i < shape[axis]; ++i) {
+    if (all || real[axis][i]) indices.push_back(i);
+  }
+  return indices;
+}
+
 template <typename T>
-void ReduceLine(const Reduction& reduction, absl::FunctionRef<T(int64_t)> at, int64_t length,
-                Tensor& to, int64_t place) {
+void ReduceLine(const Reduction& reduction, const T* line, int64_t stride, Ints indices, Tensor& to,
+                int64_t place) {
+  const int64_t length = std::ssize(indices);
+  const auto at = [&](int64_t i) { return line[indices[i] * stride]; };
   const auto best = [&] {
-    int64_t found = length > 0 ? 0 : -1;
+    int64_t found = 0;
     for (int64_t i = 1; i < length; ++i) found = Above(at(i), at(found)) ? i : found;
     return found;
   };
@@ -32,7 +44,7 @@ void ReduceLine(const Reduction& reduction, absl::FunctionRef<T(int64_t)> at, in
     return total;
   };
   if (reduction.kind == Reduction::kArgmax) {
-    to.mutable_data<int64_t>()[place] = best();
+    to.mutable_data<int64_t>()[place] = length > 0 ? indices[best()] : -1;
     return;
   }
   T& result = to.mutable_data<T>()[place];
@@ -52,13 +64,14 @@ void ReduceLine(const Reduction& reduction, absl::FunctionRef<T(int64_t)> at, in
 
 // A line of zeros stays as it is.
 template <typename T>
-void Normalize(const Lines& lines, T* values) {
+void Normalize(const Lines& lines, Ints indices, T* values) {
   for (int64_t line = 0; line < lines.count; ++line) {
     T* first = values + lines.At(line, 0);
     const int64_t past = lines.length * lines.stride;
     long double squares = 0;
-    for (int64_t i = 0; i < past; i += lines.stride)
-      squares += static_cast<long double>(first[i]) * first[i];
+    for (const int64_t i : indices) {
+      squares += static_cast<long double>(first[i * lines.stride]) * first[i * lines.stride];
+    }
     const long double length = std::sqrt(squares);
     for (int64_t i = 0; length != 0 && i < past; i += lines.stride) first[i] /= length;
   }
@@ -69,6 +82,14 @@ void Normalize(const Lines& lines, T* values) {
 std::optional<int> Reduction::Axis(const Port& output, int rank) const {
   if (kind == kNone) return std::nullopt;
   return pools() ? output.sequence_axis : LastAxis(output.batch_axis, rank);
+}
+
+std::optional<int> Reduction::NormalizedAxis(const Port& output, int rank) const {
+  if (!normalize || kind > kLast) return std::nullopt;
+  for (int axis = rank - 1; axis >= 0; --axis) {
+    if (axis != output.batch_axis && axis != Axis(output, rank)) return axis;
+  }
+  return std::nullopt;
 }
 
 absl::StatusOr<Port> Reduction::After(Port output) const {
@@ -98,6 +119,7 @@ absl::StatusOr<Port> Reduction::After(Port output) const {
 }
 
 absl::StatusOr<Tensor> Reduction::Apply(const Port& output, const Tensor& result,
+                                        const RealSteps& real,
                                         const std::shared_ptr<MemoryBudget>& budget) const {
   if ((kind != kNone || normalize) && result.rank() != std::ssize(output.shape)) {
     return Invalid("output {:?} has shape {}, but should have {}", output.name,
@@ -110,22 +132,26 @@ absl::StatusOr<Tensor> Reduction::Apply(const Port& output, const Tensor& result
   RAGTIME_ASSIGN_OR_RETURN(
       Tensor reduced,
       Tensor::Allocate(kind == kArgmax ? DType::kInt64 : result.dtype(), shape, heap, budget));
+  if (reduced.size() == 0) return reduced;
   if (axis) {
     const Lines lines(result.shape(), *axis);
+    const std::vector<int64_t> indices = RealIndices(real, result.shape(), *axis);
     Dispatch<kComputable>(result.dtype(), [&]<typename T>(T) {
       for (int64_t line = 0; line < lines.count; ++line) {
-        const T* first = result.data<T>() + lines.At(line, 0);
-        ReduceLine<T>(
-            *this, [&](int64_t i) { return first[i * lines.stride]; }, lines.length, reduced, line);
+        ReduceLine(*this, result.data<T>() + lines.At(line, 0), lines.stride, indices, reduced,
+                   line);
       }
     });
   } else {
     std::copy_n(result.data(), result.byte_size(), reduced.mutable_data());
   }
-  if (normalize && kind <= kLast && result.size() > 0) {
-    const Lines lines(shape, LastAxis(Without(output.batch_axis, axis), reduced.rank()));
-    Dispatch<kFloats>(reduced.dtype(),
-                      [&]<typename T>(T) { Normalize(lines, reduced.mutable_data<T>()); });
+  const std::optional<int> scaled = NormalizedAxis(output, result.rank());
+  const std::optional<int> scaled_now = Without(scaled, axis);
+  if (scaled && scaled_now && result.size() > 0) {
+    const std::vector<int64_t> indices = RealIndices(real, result.shape(), *scaled);
+    Dispatch<kFloats>(reduced.dtype(), [&]<typename T>(T) {
+      Normalize(Lines(shape, *scaled_now), indices, reduced.mutable_data<T>());
+    });
   }
   return reduced;
 }

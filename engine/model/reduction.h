@@ -4,11 +4,16 @@
 #define RAGTIME_ENGINE_MODEL_REDUCTION_H_
 
 #include <memory>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "engine/model/signature.h"
 
 namespace ragtime {
+
+// For each axis of a result, which of its indices are real steps and not the caller's padding. An
+// empty list means that all are, and so does an empty list of lists.
+using RealSteps = std::vector<std::vector<bool>>;
 
 struct Reduction {
   enum Kind {
@@ -29,11 +34,13 @@ struct Reduction {
   absl::StatusOr<Port> After(Port output) const;
 
   // One item's result for an output that After accepted, always in memory of its own.
-  absl::StatusOr<Tensor> Apply(const Port& output, const Tensor& result,
+  absl::StatusOr<Tensor> Apply(const Port& output, const Tensor& result, const RealSteps& real,
                                const std::shared_ptr<MemoryBudget>& budget) const;
 
   // The axis that goes away, of a result of this rank.
   std::optional<int> Axis(const Port& output, int rank) const;
+  // The axis of such a result along which it is scaled, counted before the other has gone.
+  std::optional<int> NormalizedAxis(const Port& output, int rank) const;
 
   Kind kind = kNone;
   // Scales the result to a length of 1 along its last axis. A score is made a softmax instead.

@@ -24,7 +24,8 @@ struct Settings {
   std::map<std::string, Axis> sequence_axes;
   // For the inputs that `batch_axes` does not name.
   std::optional<Axis> batch_axis;
-  // The input whose trailing zeros mark a ModelInfer's padding, or empty.
+  // The input that marks the caller's padding, for ModelInfer too. If it is empty, Predict goes by
+  // the masks that it recognises, and if it is "none", no input is taken for a mask.
   std::string lengths_from;
   // A minibatch stops growing at this many rows. By default, the model's operators decide.
   std::optional<int64_t> max_rows;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_join.h"
 #include "base/status.h"
 
 namespace ragtime {
@@ -21,9 +22,20 @@ absl::StatusOr<int> Find(const std::vector<Port>& ports, std::string_view kind,
 std::string Describe(std::string_view kind, const Port& port) {
   std::string text = fmt::format("  {:<7}{:?}: {} {}", kind, port.name, DTypeName(port.dtype),
                                  port.has_rank ? ToString(port.shape) : "[...]");
+  if (port.batch_axis_in_doubt) return text + ", axes in doubt until a setting names them\n";
   if (port.batch_axis) text += fmt::format(", batch axis {}", *port.batch_axis);
   if (port.sequence_axis) text += fmt::format(", sequence axis {}", *port.sequence_axis);
   return text + "\n";
+}
+
+std::string Describe(const Mask& mask, const std::vector<Port>& inputs) {
+  std::vector<std::string> names;
+  for (const InputAxis& steps : mask.steps.inputs) {
+    if (steps.input != mask.input) names.push_back(fmt::format("{:?}", inputs[steps.input].name));
+  }
+  return fmt::format("  {:?} marks the padding{}{}, which {}\n", inputs[mask.input].name,
+                     names.empty() ? "" : " of ", absl::StrJoin(names, ", "),
+                     mask.steps.cutting == Steps::kNever ? "this model must compute" : "is cut");
 }
 
 }  // namespace
@@ -37,6 +49,15 @@ Shape Port::SequenceShape() const {
 std::optional<int> Port::SequenceAxisWithinSequence() const {
   if (!sequence_axis) return std::nullopt;
   return *sequence_axis - (batch_axis && *batch_axis < *sequence_axis ? 1 : 0);
+}
+
+Tensor Port::AsSequence(const Tensor& result) const {
+  if (!batch_axis || !sequence_axis || result.rank() != std::ssize(shape)) return result;
+  if (result.shape()[*batch_axis] != 0) return result;
+  Shape sizes = result.shape();
+  sizes[*batch_axis] = 1;
+  sizes[*sequence_axis] = 0;
+  return result.Reshaped(std::move(sizes));
 }
 
 absl::Status Port::Check(const Tensor& tensor, Ints expected) const {
@@ -60,6 +81,21 @@ absl::Status CheckFits(Ints shape, Ints expected) {
   return absl::OkStatus();
 }
 
+bool Steps::HasOutput(int output, int axis) const {
+  return std::ranges::any_of(
+      outputs, [&](const OutputAxis& each) { return each.output == output && each.axis == axis; });
+}
+
+absl::Status Signature::CheckBatchAxes() const {
+  const auto port = std::ranges::find(inputs, true, &Port::batch_axis_in_doubt);
+  if (port == inputs.end()) return absl::OkStatus();
+  return Invalid(
+      "the graph does not show which axis of input {:?} is the batch, and the answer may depend on "
+      "it. Give the model the setting batch_axis=AXIS or batch_axis=none, or batch_axis:{}=AXIS "
+      "for this input alone",
+      port->name, port->name);
+}
+
 absl::StatusOr<int> Signature::FindInput(std::string_view name) const {
   return Find(inputs, "input", name);
 }
@@ -72,6 +108,9 @@ std::string Signature::ToString() const {
   std::string text;
   for (const Port& port : inputs) text += Describe("input", port);
   for (const Port& port : outputs) text += Describe("output", port);
+  for (const Mask& mask : masks) {
+    if (mask.is_certain && heeds_masks) text += Describe(mask, inputs);
+  }
   if (max_length) text += fmt::format("  at most {} steps in a sequence\n", *max_length);
   return text;
 }

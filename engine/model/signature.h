@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "engine/model/special_tokens.h"
 #include "engine/tensor/tensor.h"
 
 namespace ragtime {
@@ -22,6 +23,10 @@ struct Port {
   // The sequence axis, counted within that shape.
   std::optional<int> SequenceAxisWithinSequence() const;
 
+  // An output's `result` for a batch of one. A branch that has nothing to say may return a tensor
+  // with no rows, which becomes a sequence of no steps.
+  Tensor AsSequence(const Tensor& result) const;
+
   // Fails unless `tensor` has this type and, as far as that is fixed, the `expected` shape.
   absl::Status Check(const Tensor& tensor, Ints expected) const;
 
@@ -31,8 +36,66 @@ struct Port {
   Shape shape;
   std::optional<int> batch_axis;
   std::optional<int> sequence_axis;
-  bool ambiguous = false;              // Several axes vary, and nothing says which is the sequence.
-  std::vector<int> input_length_axes;  // An output's axes that are as long as the input sequence.
+  bool ambiguous = false;  // Several axes vary, and nothing says which is the sequence.
+  // For an input: `batch_axis` is only a guess, and another could give another answer.
+  bool batch_axis_in_doubt = false;
+  // For an input: it is a decoder's cache, whose steps come before those of the other inputs.
+  bool is_past = false;
+  // For an input: whether the graph reads its elements, and not only its shape.
+  bool is_read = true;
+  // For an input that is also an initialiser: its value if it is left out, with the batch axis.
+  Tensor default_value;
+};
+
+struct InputAxis {
+  friend bool operator==(const InputAxis&, const InputAxis&) = default;
+
+  int input;
+  int axis;
+};
+
+// The axes of a model's inputs and outputs that run over the steps of one sequence. All of them end
+// at its last step, though some may start earlier than others.
+struct Steps {
+  struct OutputAxis {
+    int output;
+    int axis;
+    bool is_whole;  // Whether it is always as long as the first of the `inputs`.
+  };
+  enum Cutting {
+    kAlways,
+    kIfShapesAllow,  // The model does not take every length.
+    kNever,          // The model takes only one length.
+  };
+
+  bool HasOutput(int output, int axis) const;
+
+  std::vector<InputAxis> inputs;
+  // A cache that the first of the `inputs` covers too, so that it is longer than the others.
+  std::optional<InputAxis> past;
+  std::vector<OutputAxis> outputs;
+  // The outputs whose sequence axes may follow these steps in another way, such as with a stride.
+  std::vector<int> unaligned_outputs;
+  Cutting cutting = kAlways;
+};
+
+// An input that tells which steps of a sequence are real, and which are the caller's padding.
+struct Mask {
+  enum Kind {
+    kNonzeroIsReal,     // Hugging Face's attention_mask.
+    kNonzeroIsPadding,  // PyTorch's key_padding_mask.
+    kAdditive,          // It is added to scores, and so is very negative at the padding.
+    kLength,            // One integer: the number of real steps.
+    kPaddingIds,        // Token ids, of a model that has no other mask.
+  };
+
+  int input;
+  Kind kind;
+  // If not, the input only looks like a mask. It then cuts nothing, and only has Predict refuse the
+  // reductions that it could change.
+  bool is_certain;
+  // The first of its inputs is the mask's own axis, unless the mask is a kLength.
+  Steps steps;
 };
 
 // Fails unless `shape` is the `expected` one, as far as that is fixed.
@@ -42,15 +105,26 @@ struct Signature {
   absl::StatusOr<int> FindInput(std::string_view name) const;
   absl::StatusOr<int> FindOutput(std::string_view name) const;
 
-  // A line for each port.
+  // Fails, naming the setting, if the batch axis of an input is in doubt.
+  absl::Status CheckBatchAxes() const;
+
+  // A line for each port and each mask.
   std::string ToString() const;
 
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   // The most steps that the model's shapes allow, such as the rows of a table of positions.
   std::optional<int64_t> max_length;
-  // The input that the setting lengths_from names. It is a matrix, with both axes.
+  std::vector<Mask> masks;
+  bool heeds_masks = true;  // False with the setting lengths_from=none.
+  // Which of the masks the setting lengths_from names.
   std::optional<int> lengths_from;
+  // What a list of lengths that comes beside the inputs is for, or why that cannot be told.
+  absl::StatusOr<Steps> main_steps;
+  // Whether a batch can run row by row: all tensors start with the batch axis, and the outputs'
+  // shapes follow from the inputs' shapes, so that the rows' results fit together again.
+  bool splits_into_rows = false;
+  SpecialTokens tokens;
 };
 
 }  // namespace ragtime

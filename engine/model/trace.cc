@@ -1,10 +1,10 @@
 #include "engine/model/trace.h"
 
 #include <algorithm>
-#include <map>
 
 #include "base/status.h"
-#include "engine/model/input_axes.h"
+#include "engine/model/find_masks.h"
+#include "engine/model/trials.h"
 
 namespace ragtime {
 namespace {
@@ -17,54 +17,90 @@ Port PortOf(std::string name, const Fact& fact) {
   return port;
 }
 
-// What the inputs are like, and what follows from that for the outputs.
-struct Trial {
-  bool worked() const { return !outputs.empty(); }
-
-  std::vector<Fact> inputs;
-  std::vector<Fact> outputs;  // None if a shape rule objected.
-};
-
-// Tries a given batch size, and sequences of a given or else a symbolic length. Here, unlike in
-// rewrites, inputs' axes of one name are taken to be equal: a mistake can only mislabel an axis.
-Trial Try(const Declarations& declared, const Signature& signature, const Plan& plan,
-          std::optional<int64_t> batch_size, std::optional<int64_t> length = std::nullopt) {
+// Follows a batch of any size. It needs no choice of axes, and is the evidence for one.
+AxisFlow FollowAnyBatch(const Plan& plan, const Signature& signature) {
   Symbols symbols;
-  const Dim batch = batch_size ? Dim(*batch_size) : symbols.Fresh(Dim::kBatch);
-  std::map<std::string, Dim> named;
-  Trial trial;
-  for (size_t i = 0; i < signature.inputs.size(); ++i) {
-    const Port& port = signature.inputs[i];
-    Fact& fact = trial.inputs.emplace_back(Fact{.dtype = port.dtype, .has_rank = port.has_rank});
-    for (int axis = 0; axis < std::ssize(port.shape); ++axis) {
-      const bool is_sequence = axis == port.sequence_axis || port.ambiguous;
-      Dim& size =
-          fact.shape.emplace_back(symbols.Fresh(is_sequence ? Dim::kSequence : Dim::kOtherAxis));
-      const std::vector<std::string>& names = declared.inputs[i].axis_names;
-      if (port.shape[axis] != Port::kDynamic) {
-        size = port.shape[axis];
-      } else if (axis == port.batch_axis) {
-        size = batch;
-      } else if (length && axis == port.sequence_axis) {
-        size = *length;
-      } else if (axis < std::ssize(names) && !names[axis].empty()) {
-        size = named.try_emplace(names[axis], size).first->second;
-      }
-    }
-  }
-  trial.outputs = plan.Infer(trial.inputs, symbols).value_or(std::vector<Fact>());
-  return trial;
+  const auto open = [&](InputAxis) { return symbols.Fresh(Dim::kOtherAxis); };
+  std::vector<Fact> inputs = InputFacts(signature, open);
+  return FollowAxes(plan, std::move(inputs), symbols);
 }
 
-// `any` is the output for a symbolic batch size, and `one` for a batch of one.
-std::optional<int> TraceBatchAxis(const Fact& any, const Fact& one) {
-  std::optional<int> first_unit;
-  for (int axis = 0; axis < one.rank(); ++axis) {
-    if (one.shape[axis] != 1) continue;
-    if (axis < any.rank() && (any.shape[axis].sources() & Dim::kBatch) != 0) return axis;
-    if (!first_unit) first_unit = axis;  // A model exported for a batch of one leaves no trace.
+// Follows a batch of one, as an item is. The sizes tell what they vary with.
+AxisFlow FollowOneItem(const Plan& plan, const Signature& signature) {
+  Symbols symbols;
+  std::vector<Fact> inputs = InputFacts(signature, [&](InputAxis at) -> Dim {
+    const Port& port = signature.inputs[at.input];
+    if (at.axis == port.batch_axis) return 1;
+    const bool is_sequence = at.axis == port.sequence_axis || port.ambiguous;
+    return symbols.Fresh(is_sequence ? Dim::kSequence : Dim::kOtherAxis);
+  });
+  return FollowAxes(plan, std::move(inputs), symbols);
+}
+
+// An input whose rank the file leaves open has its batch first, unless the graph would mix values
+// along that axis at one of the usual ranks.
+void DoubtUnrankedInputs(const Plan& plan, const Settings& settings, Signature& signature) {
+  if (settings.batch_axis || std::ranges::all_of(signature.inputs, &Port::has_rank)) return;
+  for (const int rank : {2, 3, 4}) {
+    Signature ranked;
+    ranked.inputs = signature.inputs;
+    for (Port& port : ranked.inputs) {
+      if (!std::exchange(port.has_rank, true)) port.shape.assign(rank, Port::kDynamic);
+    }
+    const AxisFlow flow = FollowAnyBatch(plan, ranked);
+    for (size_t i = 0; flow.shapes_fit && i < signature.inputs.size(); ++i) {
+      Port& port = signature.inputs[i];
+      if (port.has_rank || settings.batch_axes.contains(port.name)) continue;
+      const AxisIds& axes = flow.inputs[i].axes;
+      // At too low a rank, an operator along the last axes reaches the first as well.
+      const auto is_mixed = [&](AxisId axis) { return flow.sets.mixing(axis) > Mixing::kUnknown; };
+      port.batch_axis_in_doubt |= is_mixed(axes[0]) && !std::ranges::all_of(axes, is_mixed);
+    }
   }
-  return first_unit;
+}
+
+void MarkUnreadInputs(const Plan& plan, Signature& signature) {
+  std::vector<bool> is_read(plan.value_count());
+  for (const ValueId id : plan.outputs()) is_read[id] = true;
+  for (const Plan::Step& step : plan.steps()) {
+    for (const ValueId id : step.inputs) {
+      if (id != kNoValue && step.op != "Shape") is_read[id] = true;
+    }
+  }
+  for (size_t i = 0; i < signature.inputs.size(); ++i) {
+    signature.inputs[i].is_read = is_read[plan.inputs()[i]];
+  }
+}
+
+// `one` is the output for a batch of one.
+std::optional<int> TraceBatchAxis(const AxisFlow& any_batch, const Signature& signature, int output,
+                                  const Fact& one) {
+  const TracedValue& any = any_batch.outputs[output];
+  const auto is_an_inputs_batch = [&](int axis) {
+    for (size_t i = 0; i < signature.inputs.size(); ++i) {
+      const Port& input = signature.inputs[i];
+      if (!input.batch_axis || !input.has_rank) continue;
+      if (any_batch.sets.Same(any.axes[axis], any_batch.inputs[i].axes[*input.batch_axis]))
+        return true;
+    }
+    return false;
+  };
+  const int rank = any.fact.rank() == one.rank() ? one.rank() : 0;
+  for (int axis = 0; axis < rank; ++axis) {
+    if (one.shape[axis] == 1 && is_an_inputs_batch(axis)) return axis;
+  }
+  // Either walk may have lost track of the axis, so one of the two signs must do.
+  for (int axis = 0; axis < rank; ++axis) {
+    if (one.shape[axis] == 1 && !any.fact.shape[axis].is_number()) return axis;
+  }
+  for (int axis = 0; axis < rank; ++axis) {
+    if (!one.shape[axis].is_number() && is_an_inputs_batch(axis)) return axis;
+  }
+  // A model that was exported for a batch of one leaves no trace.
+  for (int axis = 0; axis < one.rank(); ++axis) {
+    if (one.shape[axis] == 1) return axis;
+  }
+  return std::nullopt;
 }
 
 // An axis that follows the inputs' lengths outranks one that depends on data.
@@ -84,50 +120,14 @@ void TraceSequenceAxis(const Fact& one, DimSpan doubtful, Port& port) {
   if (port.ambiguous) port.sequence_axis.reset();
 }
 
-// Doubles the length until the shape rules object, and then bisects.
-std::optional<int64_t> FindMaxLength(absl::FunctionRef<bool(int64_t)> works) {
-  constexpr int64_t kAsGoodAsEndless = 1 << 20;
-  int64_t good = kAsGoodAsEndless;
-  while (good > 0 && !works(good)) good /= 2;
-  if (good == 0 || good == kAsGoodAsEndless) return std::nullopt;
-  for (int64_t stride = good / 2; stride > 0; stride /= 2) {
-    if (works(good + stride)) good += stride;
+// The axis of a slice such as x[:, -1:], which has one step, or none for an empty sequence.
+std::optional<int> SingleStepAxis(const Shape& shape, std::optional<int> batch_axis,
+                                  const Fact& any) {
+  for (int axis = 0; axis < std::ssize(shape) && axis < any.rank(); ++axis) {
+    const bool is_open = shape[axis] == Port::kDynamic && axis != batch_axis;
+    if (is_open && any.shape[axis] == 1) return axis;
   }
-  return good;
-}
-
-// Symbols soon lose track of a length, as when it cuts a table of positions, so this tries numbers.
-void FindInputLengthAxes(absl::FunctionRef<Trial(int64_t)> try_length, Signature& signature) {
-  const int64_t longer = std::min<int64_t>(signature.max_length.value_or(1024), 1024);
-  std::vector<std::pair<int64_t, Trial>> trials;
-  for (const int64_t length : {longer, longer - 1, longer / 2}) {
-    if (Trial trial = try_length(length); trial.worked())
-      trials.emplace_back(length, std::move(trial));
-  }
-  for (size_t i = 0; i < signature.outputs.size() && trials.size() > 1; ++i) {
-    Port& port = signature.outputs[i];
-    for (int axis = 0; axis < std::ssize(port.shape); ++axis) {
-      const auto follows = [&](const auto& tried) {
-        const Dims& shape = tried.second.outputs[i].shape;
-        return shape.size() == port.shape.size() && shape[axis] == tried.first;
-      };
-      if (std::ranges::all_of(trials, follows)) port.input_length_axes.push_back(axis);
-    }
-  }
-}
-
-absl::StatusOr<int> FindMask(const std::string& name, const Signature& signature) {
-  RAGTIME_ASSIGN_OR_RETURN(const int index, signature.FindInput(name));
-  const Port& mask = signature.inputs[index];
-  if (mask.shape.size() != 2 || !mask.batch_axis || !mask.sequence_axis ||
-      !kComputable.Has(mask.dtype)) {
-    return Invalid("input {:?} is not a mask of sequences by steps", name);
-  }
-  for (const Port& output : signature.outputs) {
-    if (!output.batch_axis)
-      return Invalid("output {:?} has no batch axis to join rows along", output.name);
-  }
-  return index;
+  return std::nullopt;
 }
 
 absl::Status CheckAxes(const Port& port) {
@@ -157,11 +157,49 @@ absl::Status CheckNames(const Settings& settings, const Signature& signature) {
   return absl::OkStatus();
 }
 
+absl::Status TraceOutputs(const AxisFlow& any_batch, const AxisFlow& one_item,
+                          const Settings& settings, Signature& signature) {
+  Dims doubtful;
+  for (size_t i = 0; i < signature.inputs.size(); ++i) {
+    const Fact& fact = one_item.inputs[i].fact;
+    if (signature.inputs[i].ambiguous) std::ranges::copy(fact.shape, std::back_inserter(doubtful));
+  }
+  const bool batched =
+      std::ranges::any_of(signature.inputs, [](const Port& p) { return p.batch_axis.has_value(); });
+  for (int i = 0; i < std::ssize(signature.outputs); ++i) {
+    Port& port = signature.outputs[i];
+    const Fact& one = one_item.outputs[i].fact;
+    const Shape declared = port.shape;
+    if (!port.has_rank && one.has_rank) {
+      port.has_rank = true;
+      port.shape.assign(one.rank(), Port::kDynamic);
+    }
+    if (batched) port.batch_axis = TraceBatchAxis(any_batch, signature, i, one);
+    ApplySetting(settings.batch_axes, port, port.batch_axis);
+    if (!ApplySetting(settings.sequence_axes, port, port.sequence_axis)) {
+      TraceSequenceAxis(one, doubtful, port);
+      if (!port.sequence_axis && !port.ambiguous) {
+        port.sequence_axis = SingleStepAxis(declared, port.batch_axis, any_batch.outputs[i].fact);
+      }
+    }
+    RAGTIME_RETURN_IF_ERROR(CheckAxes(port));
+  }
+  return absl::OkStatus();
+}
+
+bool AllStartWithTheBatch(const std::vector<Port>& ports) {
+  return std::ranges::all_of(
+      ports, [](const Port& port) { return port.batch_axis == 0 && !port.batch_axis_in_doubt; });
+}
+
 }  // namespace
 
-Declarations::Declarations(const Graph& graph) : inputs(graph.inputs) {
+Declarations::Declarations(const Graph& graph) {
   for (const Graph::Input& input : graph.inputs) {
     signature.inputs.push_back(PortOf(graph.values[input.value].name, graph.fact(input.value)));
+    signature.inputs.back().default_value = input.default_value;
+    axis_names.push_back(input.axis_names);
+    axis_names.back().resize(graph.fact(input.value).rank());
   }
   for (const Graph::Output& output : graph.outputs) {
     signature.outputs.push_back(PortOf(output.name, graph.fact(output.value)));
@@ -172,42 +210,22 @@ absl::StatusOr<Signature> TraceSignature(const Declarations& declared, const Pla
                                          const Settings& settings) {
   Signature signature = declared.signature;
   RAGTIME_RETURN_IF_ERROR(CheckNames(settings, signature));
-  for (size_t i = 0; i < signature.inputs.size(); ++i) {
-    ChooseInputAxes(declared.inputs[i], settings, signature.inputs[i]);
-    RAGTIME_RETURN_IF_ERROR(CheckAxes(signature.inputs[i]));
-  }
+  MarkUnreadInputs(plan, signature);
 
-  std::vector<Fact> any = Try(declared, signature, plan, std::nullopt).outputs;
-  auto [inputs, one] = Try(declared, signature, plan, 1);
-  for (auto* facts : {&any, &one}) facts->resize(signature.outputs.size(), Fact{.has_rank = false});
-  Dims doubtful;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (signature.inputs[i].ambiguous)
-      std::ranges::copy(inputs[i].shape, std::back_inserter(doubtful));
-  }
-  const bool batched =
-      std::ranges::any_of(signature.inputs, [](const Port& p) { return p.batch_axis.has_value(); });
-  for (size_t i = 0; i < signature.outputs.size(); ++i) {
-    Port& port = signature.outputs[i];
-    if (!port.has_rank && one[i].has_rank) {
-      port.has_rank = true;
-      port.shape.assign(one[i].rank(), Port::kDynamic);
-    }
-    if (batched) port.batch_axis = TraceBatchAxis(any[i], one[i]);
-    ApplySetting(settings.batch_axes, port, port.batch_axis);
-    if (!ApplySetting(settings.sequence_axes, port, port.sequence_axis)) {
-      TraceSequenceAxis(one[i], doubtful, port);
-    }
-    RAGTIME_RETURN_IF_ERROR(CheckAxes(port));
-  }
-  const auto try_length = [&](int64_t length) { return Try(declared, signature, plan, 1, length); };
-  signature.max_length = FindMaxLength([&](int64_t length) { return try_length(length).worked(); });
-  FindInputLengthAxes(try_length, signature);
-  if (!settings.lengths_from.empty()) {
-    RAGTIME_ASSIGN_OR_RETURN(
-        signature.lengths_from,
-        Within("setting lengths_from", FindMask(settings.lengths_from, signature)));
-  }
+  const AxisFlow any_batch = FollowAnyBatch(plan, signature);
+  ChooseInputAxes(any_batch, declared.axis_names, settings, signature.inputs);
+  for (const Port& port : signature.inputs) RAGTIME_RETURN_IF_ERROR(CheckAxes(port));
+  DoubtUnrankedInputs(plan, settings, signature);
+
+  const AxisFlow one_item = FollowOneItem(plan, signature);
+  RAGTIME_RETURN_IF_ERROR(TraceOutputs(any_batch, one_item, settings, signature));
+  MarkPasts(one_item, signature);
+  const Trials trials(plan, signature);
+  signature.max_length = trials.FindMaxLength();
+  RAGTIME_RETURN_IF_ERROR(FindMasks(one_item, trials, declared.axis_names, settings, signature));
+  signature.splits_into_rows = AllStartWithTheBatch(signature.inputs) &&
+                               AllStartWithTheBatch(signature.outputs) &&
+                               trials.ShapesDecideOutputs();
   return signature;
 }
 

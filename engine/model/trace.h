@@ -1,13 +1,11 @@
-// Finds a model's batch and sequence axes, by following its inputs' axes through the shape rules.
+// Finds a model's batch axes, sequence axes and masks, by following its inputs through the plan.
 
 #ifndef RAGTIME_ENGINE_MODEL_TRACE_H_
 #define RAGTIME_ENGINE_MODEL_TRACE_H_
 
-#include <string>
-#include <vector>
-
 #include "absl/status/statusor.h"
 #include "engine/executor/plan.h"
+#include "engine/model/input_axes.h"
 #include "engine/model/settings.h"
 #include "engine/model/signature.h"
 
@@ -18,7 +16,7 @@ struct Declarations {
   explicit Declarations(const Graph& graph);
 
   Signature signature;  // Without axes.
-  std::vector<Graph::Input> inputs;
+  AxisNames axis_names;
 };
 
 absl::StatusOr<Signature> TraceSignature(const Declarations& declared, const Plan& plan,

@@ -352,9 +352,11 @@ absl::StatusOr<OnnxFile::Imported> OnnxFile::Import(const std::set<std::string>&
 
   Imported imported;
   imported.interface.output_shapes = DeclaredOutputShapes(model.graph());
-  RAGTIME_ASSIGN_OR_RETURN(imported.interface.defaults,
-                           TakeDefaults(*model.mutable_graph(), kept_inputs, path_));
+  RAGTIME_ASSIGN_OR_RETURN(auto defaults, TakeDefaults(*model.mutable_graph(), kept_inputs, path_));
   RAGTIME_ASSIGN_OR_RETURN(imported.graph, Importer(file).Import(*model.mutable_graph()));
+  for (Graph::Input& input : imported.graph.inputs) {
+    input.default_value = defaults[imported.graph.values[input.value].name];
+  }
   return imported;
 }
 

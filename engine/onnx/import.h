@@ -17,10 +17,8 @@ class ModelProto;
 
 namespace ragtime {
 
-// What a file says about its inputs and outputs, beyond what its graph holds.
+// What a file says about its outputs, beyond what its graph holds.
 struct OnnxInterface {
-  // The initialisers that were kept as inputs, by name.
-  std::map<std::string, Tensor> defaults;
   // The shapes that the file declares for its outputs, with -1 for an open size. Nothing checks
   // them.
   std::map<std::string, Shape> output_shapes;

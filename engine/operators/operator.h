@@ -20,8 +20,6 @@ struct Demands {
   void Equal(const Dim& a, const Dim& b) { equal.emplace_back(a, b); }
 
   std::vector<std::pair<Dim, Dim>> equal;
-  std::vector<Dim> steps;    // Sizes that it takes for a sequence's length.
-  std::vector<Dim> batches;  // Sizes that it takes for a number of sequences' states.
 };
 
 // For people: how a node is computed.

@@ -46,13 +46,11 @@ absl::StatusOr<std::unique_ptr<Operator>> Validator::Visit(const Node& node) {
 }
 
 void Validator::Meet(const Demands& demands) {
-  for (Graph::Input& input : graph_.inputs) {
+  for (const Graph::Input& input : graph_.inputs) {
     Dims& shape = graph_.values[input.value].fact.shape;
     for (int axis = 0; axis < std::ssize(shape); ++axis) {
       const Dim open = shape[axis];
       if (open.is_number()) continue;
-      if (std::ranges::count(demands.steps, open) > 0) input.steps_axis = axis;
-      if (std::ranges::count(demands.batches, open) > 0) input.batch_axis = axis;
       for (auto [size, needed] : demands.equal) {
         if (size.is_number()) std::swap(size, needed);
         const Dim factor = size / open;  // Above 1 after a Flatten, for one.

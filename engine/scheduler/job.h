@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "engine/model/item_masks.h"
 #include "engine/model/model.h"
 
 namespace ragtime {
@@ -38,6 +39,7 @@ struct Request {
   std::vector<Wanted> outputs;
   bool of_sequences = false;  // Whether errors call the items "sequence 0" and so on.
   Queueing queueing;
+  std::vector<ItemMasks> masks;  // For each item, or empty if reductions are to take in all steps.
   // Called on a worker after each minibatch that this request leads, before any of its answers.
   std::function<void(const Minibatch&, StepTimes)> observer;
 };

@@ -97,12 +97,15 @@ void Scheduler::Deliver(const Minibatch::Member& member, const Run& run, int ite
   const Request& request = member.job->request();
   std::vector<Tensor> results;
   for (const auto& [output, reduction] : request.outputs) {
-    const bool as_it_is =
-        member.job->size() == 1 && reduction.kind == Reduction::kNone && !reduction.normalize;
-    absl::StatusOr<Tensor> result =
-        as_it_is ? run.output(item, output)
-                 : reduction.Apply(request.model->signature().outputs[output],
-                                   run.output(item, output), member.job->budget());
+    const Port& port = request.model->signature().outputs[output];
+    const Tensor& computed = run.output(item, output);
+    absl::StatusOr<Tensor> result = request.of_sequences ? port.AsSequence(computed) : computed;
+    if (member.job->size() > 1 || reduction.kind != Reduction::kNone || reduction.normalize) {
+      RealSteps real;
+      if (!request.masks.empty())
+        real = request.masks[member.item].OfOutput(output, result->shape());
+      result = reduction.Apply(port, *result, real, member.job->budget());
+    }
     if (result.ok()) result = WithPlainNans(*std::move(result), member.job->budget());
     if (!result.ok()) return Cancel(*member.job, result.status());
     results.push_back(*std::move(result));

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 import tritonclient.grpc as triton
+from onnx import TensorProto
 from ragtime_client import Client
 from tritonclient.utils import InferenceServerException
 
@@ -43,6 +44,19 @@ parameters { key: "max_rows" value: { string_value: "64" } }
 """
 
 
+def trimmed(batch):
+    """Its output is as wide as the batch's longest row, where 1 pads the rows."""
+    g = Graph()
+    x = g.input("x", "int64", [batch, "steps"])
+    lengths = g.ReduceSum(g.Cast(g.Greater(x, 1), to=TensorProto.INT64), [1], keepdims=0)
+    return g.output("y", g.Slice(x, [0], g.ReduceMax(lengths), [1]))
+
+
+def time_major():
+    g = Graph()
+    return g.output("y", g.Softmax(g.input("x", "float32", [None, None]), axis=0))
+
+
 def total():
     g = Graph()
     sums = g.ReduceSum(g.input("x", "float32", ["batch", "steps", 2]))
@@ -62,7 +76,9 @@ def configured(tmp_path_factory):
     shelve(root / "one", models.double(batch=1), "max_batch_size: 8")
     shelve(root / "named", models.double(), 'default_model_filename: "net.onnx"', "net.onnx")
     shelve(root / "nested", models.double(), "", "model.onnx/model.onnx")
-    shelve(root / "nonzero", models.nonzero(), "max_batch_size: 8")
+    shelve(root / "trimmed", trimmed("batch"), "max_batch_size: 8")
+    shelve(root / "trimmed_one", trimmed(1), "max_batch_size: 8")
+    shelve(root / "time_major", time_major(), "max_batch_size: 8")
     reshapes = """max_batch_size: 8
         input { name: "x" dims: [-1, 1, 2] reshape { shape: [-1, 2] } }
         input { name: "scale" dims: [1] reshape {} }
@@ -108,8 +124,23 @@ def test_rows_of_a_batch_are_items(triton_client, client):
     (pooled,) = model_infer(triton_client, "bert", feed)
     assert_same_bits(pooled, client.predict("bert", rows)["pooled"].values)
     assert model_infer(triton_client, "one", {"x": np.float32(rows)})[0][1].tolist() == [8, 10, 12]
-    (places,) = model_infer(triton_client, "nonzero", {"x": np.int64([[0, 1, 1], [0, 1, 0]])})
-    assert places.tolist() == [[10, 20], [10, 0]]
+
+
+def test_a_batch_whose_rows_would_not_add_up_runs_whole(triton_client):
+    (kept,) = model_infer(triton_client, "trimmed", {"x": np.int64([[5, 3, 7, 9], [5, 2, 1, 1]])})
+    assert kept.tolist() == [[5, 3, 7, 9], [5, 2, 1, 1]]
+    (shares,) = model_infer(triton_client, "time_major", {"x": np.zeros((2, 1), np.float32)})
+    assert shares.tolist() == [[0.5], [0.5]]
+
+
+def test_rows_that_must_run_apart_are_padded_only_if_asked(triton_client):
+    feed = {"x": np.int64([[5, 3, 7, 9], [5, 2, 1, 1]])}
+    with pytest.raises(InferenceServerException, match=r"\[1, 4\] and \[1, 2\].*padding_value"):
+        model_infer(triton_client, "trimmed_one", feed)
+    reply = triton_client.infer(
+        "trimmed_one", triton_inputs(feed), parameters={"padding_value": -1}
+    )
+    assert reply.as_numpy("y").tolist() == [[5, 3, 7, 9], [5, 2, -1, -1]]
 
 
 def test_reshapes(triton_client):
@@ -142,8 +173,10 @@ def test_queue_policies(configured, triton_client):
     with blocked(configured), Client(configured.grpc) as client:
         with refusal("DEADLINE_EXCEEDED", "timeout expired"):
             client.predict("slow", [[1]], priority=3)
+        eventually(lambda: metric(configured, "ragtime_queued_requests") == 1)
+        held = metric(configured, "ragtime_queued_bytes")
         triton_client.async_infer("slow", inputs, lambda result, error: None)
-        eventually(lambda: metric(configured, "ragtime_queued_bytes") > 0)
+        eventually(lambda: metric(configured, "ragtime_queued_bytes") > held)
         eventually(lambda: metric(configured, "ragtime_queued_requests") == 2)
         with refusal("RESOURCE_EXHAUSTED", "max_queue_size"):
             client.predict("slow", [[1]], priority=9, timeout=60)  # Past the levels: the default.

@@ -199,7 +199,7 @@ def test_silero_vad_with_its_state_passed_by_the_caller():
     path = distribution("silero-vad").locate_file("silero_vad/data/silero_vad.onnx")
     session, tone = reference(str(path)), np.sin(np.arange(576) ** 1.3 / 30).astype("f")
     with (
-        LocalServer(f"vad={path}", "--set=vad.batch_axis:state=1") as server,
+        LocalServer(f"vad={path}") as server,
         Client(server.grpc) as client,
     ):
         for rate, samples in [(16000, 576), (8000, 288)]:

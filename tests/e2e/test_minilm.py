@@ -15,6 +15,7 @@ from tests.e2e.calls import (
     reference,
     refusal,
 )
+from tests.e2e.company import predict_in_company
 
 
 @pytest.fixture(scope="module")
@@ -46,8 +47,22 @@ def test_many_clients_get_the_bits_of_a_lone_thread(minilm_path, client, sequenc
         alone = embed(lone, sequences)
     with ThreadPoolExecutor(16) as pool:
         crowd = list(pool.map(lambda ids: embed(client, [ids])[0], sequences * 3))
-    for ours, expected in zip(crowd, alone * 3, strict=True):
+    together = predict_in_company(client, "all-MiniLM-L6-v2", sequences[:4])["last_hidden_state"]
+    for ours, expected in zip(crowd + together.unpadded(), alone * 3 + alone[:4], strict=True):
         assert_same_bits(ours, expected)
+
+
+def test_padding_that_a_tokenizer_adds_changes_no_bit(client):
+    def mean(**inputs):
+        return client.predict("all-MiniLM-L6-v2", inputs, reduce="mean")["last_hidden_state"].values
+
+    ours = mean(input_ids=[[101, 7592, 102, 0, 0, 0]], attention_mask=[[1, 1, 1, 0, 0, 0]])
+    assert_same_bits(ours, mean(input_ids=[[101, 7592, 102]]))
+    assert ours[0, 0] == pytest.approx(-0.3783, abs=1e-4)
+    with refusal("INVALID_ARGUMENT", '"attention_mask"', "padded"):
+        mean(input_ids=[[101, 7592, 102, 0, 0, 0]])
+    with refusal("INVALID_ARGUMENT", '"token_type_ids"', "pair"):
+        mean(input_ids=[[101, 7592, 102, 2088, 102]])
 
 
 def test_limits_are_the_models_own(client):

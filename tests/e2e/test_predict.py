@@ -7,6 +7,7 @@ from ragtime_client import Client
 from examples.local_server import LocalServer
 from tests.e2e import models
 from tests.e2e.calls import assert_near, bert_feed, reference
+from tests.e2e.company import minibatches, predict_in_company
 from tests.e2e.graphs import Graph
 
 FRAMES = [np.arange(2 * steps, dtype=np.float32).reshape(steps, 2) for steps in (3, 1)]
@@ -91,7 +92,9 @@ def test_arrays_may_be_strided_or_big_endian(client):
 
 def test_large_request_spreads_over_minibatches_and_keeps_its_order(client):
     sequences = [np.full(1 + index % 700, index, np.float32) for index in range(3000)]
+    before = minibatches(client, "double")
     output = client.predict("double", sequences)["y"]
+    assert (minibatches(client, "double") - before).total() > 1
     assert output.values.nbytes > 4 << 20  # gRPC's usual limit.
     for sequence, result in zip(sequences, output.unpadded(), strict=True):
         assert np.array_equal(result, 2 * sequence)
@@ -103,8 +106,9 @@ def test_nans_that_meet_have_the_same_bits_in_any_company(tmp_path):
     g.output("y", g.MatMul(g.input("x", "float32", [*models.TOKENS, 3]), weights))
     rows = [np.full((n, 3), 0xFFC00002, np.uint32).view(np.float32) for n in range(1, 15)]
     with LocalServer(g.save(tmp_path / "m.onnx")) as server, Client(server.grpc) as client:
-        for company in [rows, *([each] for each in rows)]:
-            y = np.concatenate(client.predict("m", company)["y"].unpadded())
+        alone = [client.predict("m", [each]) for each in rows]
+        for prediction in [predict_in_company(client, "m", rows), *alone]:
+            y = np.concatenate(prediction["y"].unpadded())
             assert set(y.view(np.uint32).flat) == {0x7FC00000}
 
 

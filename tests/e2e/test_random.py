@@ -5,6 +5,7 @@ import pytest
 from ragtime_client import Client
 
 from examples.local_server import LocalServer
+from tests.e2e.company import predict_in_company
 from tests.e2e.graphs import Graph
 
 COUNT = 20_000
@@ -29,7 +30,7 @@ def test_each_item_gets_draws_of_its_own(tmp_path, name):
         LocalServer(g.output("y", build(g)).save(tmp_path / "m.onnx")) as server,
         Client(server.grpc) as client,
     ):
-        first, second = client.predict("m", [0.0, 0.0])["y"].unpadded()
+        first, second = predict_in_company(client, "m", [0.0, 0.0])["y"].unpadded()
     assert np.array_equal(first, second) == (name == "seeded")
     np.testing.assert_allclose([first.mean(), first.std()], [mean, deviation], atol=deviation / 15)
 

@@ -327,6 +327,14 @@ def test_initialiser_as_an_optional_input(triton_client, model):
     assert [each.name for each in triton_client.get_model_metadata(model).inputs] == ["scale", "x"]
 
 
+def test_predict_fills_an_optional_input_in(configured):
+    with Client(configured.grpc) as client:
+        assert client.describe("optional_scalar").inputs["scale"].optional
+        prediction = client.predict("optional_scalar", [1, 2])
+        assert (prediction["y"].values.tolist(), prediction.filled_inputs) == ([10, 20], ["scale"])
+        assert client.predict("optional_scalar", {"x": [1], "scale": 3})["y"].values.tolist() == [3]
+
+
 def test_output_listed_twice_in_predict(configured):
     with Client(configured.grpc) as client:
         assert client.predict("twice", [[1, 2]])["y"].values.tolist() == [[2, 4]]

@@ -62,12 +62,10 @@ class Recurrent : public LayoutAware {
 
   void Demand(Facts in, Demands& demands) const override {
     const Sizes sizes = SizesOf(in);
-    demands.steps.push_back(sizes.steps);
     for (const Input input : {kX, kLengths, kInitialH, kInitialC}) {
       if (!in[input].present()) continue;
       const Dims expected = ShapeFor(input, sizes);
       for (size_t i = 0; i < expected.size(); ++i) demands.Equal(in[input].shape[i], expected[i]);
-      if (input >= kInitialH) demands.batches.push_back(in[input].shape[batch_first_ ? 0 : 1]);
     }
   }
 

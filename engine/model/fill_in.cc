@@ -1,0 +1,190 @@
+#include "engine/model/fill_in.h"
+
+#include <algorithm>
+
+#include "base/status.h"
+#include "engine/model/item_masks.h"
+#include "engine/tensor/lines.h"
+#include "engine/tensor/padding.h"
+#include "engine/tensor/strides.h"
+
+namespace ragtime {
+namespace {
+
+constexpr std::string_view kMask = "attention_mask";
+constexpr std::string_view kTypes = "token_type_ids";
+
+// Whether a cache ends in a step of zeros, as a shorter sequence's does in a padded reply. No key
+// that a model computes is all zeros, unless it is very narrow.
+bool EndsInPadding(const Tensor& cache, int axis) {
+  constexpr int64_t kLeastWidth = 8;
+  const Lines lines(cache.shape(), axis);
+  if (lines.length < 2 || lines.count < kLeastWidth) return false;
+  const int64_t bytes = ElementBytes(cache.dtype());
+  const auto is_zero = [&](int64_t step) {
+    for (int64_t line = 0; line < lines.count; ++line) {
+      const std::byte* element = cache.data() + lines.At(line, step) * bytes;
+      if (std::count(element, element + bytes, std::byte{0}) != bytes) return false;
+    }
+    return true;
+  };
+  return is_zero(lines.length - 1) && !is_zero(0);
+}
+
+class Filler {
+ public:
+  Filler(const Signature& signature, Item& item)
+      : signature_(signature), given_(item), item_(item) {}
+
+  absl::Status FillMask(int input) {
+    const auto mask = std::ranges::find(signature_.masks, input, &Mask::input);
+    const bool is_known = mask != signature_.masks.end() && mask->kind != Mask::kLength;
+    std::optional<int> pattern = is_known ? PartnerOf(*mask) : std::nullopt;
+    std::optional<Shape> shape = pattern ? ShapeOf(*mask, *pattern) : std::nullopt;
+    if (!shape) pattern = InputLike(input);
+    if (!pattern) return Invalid("it is missing");
+    if (const Tensor* ids = IdsIn(*pattern); ids != nullptr && signature_.inputs[input].is_read) {
+      RAGTIME_RETURN_IF_ERROR(CheckFolder());
+      const std::vector<bool> real = signature_.tokens.RealIds(*ids);
+      if (const auto padding = std::find(real.begin(), real.end(), false); padding != real.end()) {
+        return Invalid(
+            "it is missing, and {:?} is padded with the id {}. Send the tokenizer's mask too, or "
+            "the ids without their padding",
+            signature_.inputs[*pattern].name, ids->IntAt(padding - real.begin()));
+      }
+    }
+    const std::optional<InputAxis> past = is_known ? mask->steps.past : std::nullopt;
+    if (past && given_[past->input].present() && EndsInPadding(given_[past->input], past->axis)) {
+      return Invalid(
+          "it is missing, and {:?} ends in zeros, like a cache that a reply has padded. Send the "
+          "mask too, or the cache without its padding",
+          signature_.inputs[past->input].name);
+    }
+    const bool is_additive = is_known && mask->kind == Mask::kAdditive;
+    return Fill(input, shape.value_or(given_[*pattern].shape()), is_additive ? 0 : 1);
+  }
+
+  absl::Status FillTypes(int input) {
+    const std::optional<int> pattern = InputLike(input);
+    if (!pattern) return Invalid("it is missing");
+    RAGTIME_RETURN_IF_ERROR(Fill(input, given_[*pattern].shape(), 0));
+    const Tensor* ids = IdsIn(*pattern);
+    if (ids == nullptr || !signature_.inputs[input].is_read) return absl::OkStatus();
+    RAGTIME_RETURN_IF_ERROR(CheckFolder());
+    const std::optional<int64_t> separator = signature_.tokens.FindPair(RealIdsOf(*pattern));
+    if (!separator) return absl::OkStatus();
+    return Invalid(
+        "it is missing, and {:?} holds a pair of texts, since the separator {} stands inside it. "
+        "Send the tokenizer's types too",
+        signature_.inputs[*pattern].name, *separator);
+  }
+
+ private:
+  // The given input whose shape the missing one has in the model's file.
+  std::optional<int> InputLike(int input) const {
+    const std::vector<Port>& ports = signature_.inputs;
+    std::optional<int> found;
+    for (int i = 0; i < std::ssize(ports); ++i) {
+      if (!given_[i].present() || ports[i].shape != ports[input].shape) continue;
+      if (!found || ports[i].name == "input_ids") found = i;
+    }
+    return found;
+  }
+
+  // The given input whose steps the mask is for.
+  std::optional<int> PartnerOf(const Mask& mask) const {
+    std::optional<int> found;
+    for (const InputAxis at : mask.steps.inputs) {
+      if (!given_[at.input].present()) continue;
+      if (!found || signature_.inputs[at.input].name == "input_ids") found = at.input;
+    }
+    return found;
+  }
+
+  // The mask spans the partner's steps, and the cache before them. Nothing if it has another open
+  // axis, like a mask of queries by keys, which may be causal.
+  std::optional<Shape> ShapeOf(const Mask& mask, int partner) const {
+    const Port& port = signature_.inputs[mask.input];
+    const Steps& steps = mask.steps;
+    Shape shape = port.shape;
+    if (steps.past && !given_[steps.past->input].present()) return std::nullopt;
+    if (port.batch_axis) shape[*port.batch_axis] = 1;
+    if (int64_t& size = shape[steps.inputs[0].axis]; size == Port::kDynamic) {
+      size = given_[partner]
+                 .shape()[std::ranges::find(steps.inputs, partner, &InputAxis::input)->axis];
+      if (steps.past) size += given_[steps.past->input].shape()[steps.past->axis];
+    }
+    if (std::ranges::count(shape, Port::kDynamic) > 0) return std::nullopt;
+    return shape;
+  }
+
+  // Null unless the input is one list of token ids.
+  const Tensor* IdsIn(int input) const {
+    const Tensor& tensor = given_[input];
+    const bool is_list = std::ranges::count(tensor.shape(), tensor.size()) > 0;
+    return kIndices.Has(tensor.dtype()) && is_list && !CanFillIn(signature_.inputs[input])
+               ? &tensor
+               : nullptr;
+  }
+
+  // Without those that a mask hides.
+  std::vector<int64_t> RealIdsOf(int input) const {
+    std::vector<bool> real;
+    for (const Mask& mask : signature_.masks) {
+      const bool is_its_mask = std::ranges::count(mask.steps.inputs, input, &InputAxis::input) > 0;
+      if (is_its_mask && real.empty()) real = ReadMask(signature_, mask, item_);
+    }
+    const Tensor& tensor = given_[input];
+    const int64_t count = tensor.size();
+    const int64_t past = std::ssize(real) - count;
+    std::vector<int64_t> ids;
+    for (int64_t i = 0; i < count; ++i) {
+      if (past < 0 || real[past + i]) ids.push_back(tensor.IntAt(i));
+    }
+    return ids;
+  }
+
+  absl::Status CheckFolder() const {
+    if (signature_.tokens.damage.ok()) return absl::OkStatus();
+    return Invalid(
+        "it is missing, and the model's special tokens, which tell whether it can be filled in, "
+        "cannot be read: {}",
+        MessageOf(signature_.tokens.damage));
+  }
+
+  absl::Status Fill(int input, const Shape& shape, double value) {
+    const DType dtype = signature_.inputs[input].dtype;
+    Arena heap;
+    RAGTIME_ASSIGN_OR_RETURN(const Tensor scalar, PaddingScalar(dtype, value));
+    RAGTIME_ASSIGN_OR_RETURN(item_[input], Tensor::Allocate(dtype, shape, heap));
+    CopyBroadcast(scalar, item_[input]);
+    return absl::OkStatus();
+  }
+
+  const Signature& signature_;
+  const Item given_;
+  Item& item_;
+};
+
+}  // namespace
+
+bool CanFillIn(const Port& input) {
+  return input.default_value.present() || input.name == kMask || input.name == kTypes;
+}
+
+absl::Status FillIn(const Signature& signature, Item& item, std::string_view name) {
+  for (size_t i = 0; i < item.size(); ++i) {
+    if (!item[i].present()) item[i] = signature.inputs[i].default_value;
+  }
+  Filler filler(signature, item);
+  for (const std::string_view missing : {kMask, kTypes}) {  // The types' check reads the mask.
+    const auto port = std::ranges::find(signature.inputs, missing, &Port::name);
+    const auto input = static_cast<int>(port - signature.inputs.begin());
+    if (port == signature.inputs.end() || item[input].present()) continue;
+    const absl::Status status = missing == kMask ? filler.FillMask(input) : filler.FillTypes(input);
+    if (!status.ok()) return Within(fmt::format("input {:?}, {}", missing, name), status);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace ragtime
