@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/tensor/shape.h"
+
 namespace ragtime {
 
 AxisId AxisSets::Add(const Dim& size) {
@@ -25,7 +27,12 @@ AxisId AxisSets::OfSize(const Dim& size) {
 AxisId AxisSets::Flatten(const AxisIds& factors, const Dim& size) {
   if (factors.size() == 1) return factors[0];
   const AxisId axis = Add(size);
-  if (axis != kNoAxis) sets_[axis].factors = factors;
+  if (std::ssize(factors) > kMaxRank) {
+    // A graph can double the factors in a few nodes, so past a tensor's rank they are given up.
+    for (const AxisId factor : factors) Mix(factor, Mixing::kUnknown);
+  } else if (axis != kNoAxis) {
+    sets_[axis].factors = factors;
+  }
   return axis;
 }
 
@@ -35,7 +42,7 @@ AxisId AxisSets::Concatenate(const AxisIds& parts, DimSpan sizes, const Dim& siz
   if (found != by_size_.end()) return found->second;
   const AxisId whole = Add(size);
   if (!is_fixed) by_size_[ToString(sizes)] = whole;
-  if (!parts.empty()) joins_.push_back({whole, parts});
+  if (!parts.empty()) joins_.push_back({whole, parts, Dims(sizes.begin(), sizes.end())});
   return whole;
 }
 
@@ -57,7 +64,8 @@ bool AxisSets::Same(AxisId a, AxisId b) const {
 
 void AxisSets::Mix(AxisId axis, Mixing mixing) {
   // Of several open factors, the operator may be meant for any one.
-  if (mixing == Mixing::kMoved && OpenFactors(axis).size() > 1) mixing = Mixing::kUnknown;
+  if (mixing > Mixing::kUnknown && mixing < Mixing::kCombined && OpenFactors(axis).size() > 1)
+    mixing = Mixing::kUnknown;
   for (const AxisId factor : Factors(axis)) {
     Mixing& known = sets_[Root(factor)].mixing;
     known = std::max(known, mixing);

@@ -22,10 +22,11 @@ using AxisIds = absl::InlinedVector<AxisId, 5>;
 // What a graph does to the values along an axis. Each is stronger evidence than the one before that
 // the axis is no batch axis.
 enum class Mixing {
-  kNone,      // Each index keeps to itself.
-  kUnknown,   // An operator such as a plugin or a gather by data may mix them.
-  kMoved,     // The result depends on the index: the axis is sliced, joined, padded or numbered.
-  kCombined,  // Values of different indices meet, as in a sum, a softmax or a recurrent cell.
+  kNone,         // Each index keeps to itself.
+  kUnknown,      // An operator such as a plugin or a gather by data may mix them.
+  kFirstPicked,  // Index 0 is taken, as of a sequence, or of a batch that is meant to be one.
+  kMoved,        // The result depends on the index: the axis is sliced, joined, padded or numbered.
+  kCombined,     // Values of different indices meet, as in a sum, a softmax or a recurrent cell.
 };
 
 // A union-find structure. Two axes are tied when an operator pairs their indices, as Add does.
@@ -35,6 +36,7 @@ class AxisSets {
   struct Join {
     AxisId whole;
     AxisIds parts;
+    Dims sizes;  // Of the parts.
   };
 
   // A new axis, tied to no other.

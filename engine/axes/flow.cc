@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/axes/probes.h"
 #include "engine/axes/rules.h"
 #include "engine/executor/subplan.h"
 #include "engine/operators/evaluate.h"
@@ -72,6 +73,7 @@ class Walker {
       VisitLoop(step, in, out);
     } else {
       ApplyAxisRule(step, in, out, flow_);
+      if (inferred.ok()) FollowProbes(step, in, out, flow_);
     }
     return out;
   }
@@ -195,6 +197,7 @@ AxisFlow WalkOnce(const Plan& plan, const std::vector<Fact>& inputs, const Symbo
   for (const Fact& fact : inputs) {
     TracedValue input = {.fact = fact, .has_data = true, .copy_of = std::ssize(flow.inputs)};
     for (const Dim& size : fact.shape) input.axes.push_back(flow.sets.OfSize(size));
+    input.probe = StartProbe(*input.copy_of, fact.dtype);
     flow.inputs.push_back(std::move(input));
   }
   flow.outputs = Walker(flow, symbols).Walk(plan, flow.inputs, flow.shapes_fit);

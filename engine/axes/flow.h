@@ -3,6 +3,7 @@
 #ifndef RAGTIME_ENGINE_AXES_FLOW_H_
 #define RAGTIME_ENGINE_AXES_FLOW_H_
 
+#include <array>
 #include <map>
 #include <optional>
 #include <set>
@@ -12,6 +13,24 @@
 #include "engine/executor/plan.h"
 
 namespace ragtime {
+
+// For a value whose elements each follow from one element of one input: what they are if that input
+// holds 0, 1 or a very negative number. A value whose elements are all the same has no input.
+struct Probe {
+  static constexpr int kTrials = 3;
+
+  std::optional<int> input;
+  std::array<Tensor, kTrials> values;  // Scalars.
+};
+
+// What the graph does with an input that may be a mask.
+struct MaskUse {
+  enum Hidden { kZeros, kOnes, kNegatives };
+
+  Hidden hidden;                 // The elements at which it hides scores, or clears other values.
+  bool hides_scores = false;     // As an attention's mask does.
+  bool is_unmistakable = false;  // Nothing but a mask would lower scores by so much.
+};
 
 // What is known about one value.
 struct TracedValue {
@@ -25,6 +44,7 @@ struct TracedValue {
   std::optional<int> copy_of;
   // Whether it counts the iterations of a Loop that carries a state from one to the next.
   bool is_recurrent_counter = false;
+  std::optional<Probe> probe;
 };
 
 // All that one walk through a plan has found.
@@ -33,10 +53,12 @@ struct AxisFlow {
   std::vector<TracedValue> inputs;
   std::vector<TracedValue> outputs;
   bool shapes_fit = true;  // False if a shape rule objected.
-  // The inputs that a recurrent operator takes for its sequences' lengths, with its steps.
+  // The inputs that an operator takes for its sequences' lengths, with the steps that they count.
   std::map<int, AxisId> lengths;
-  // The inputs that are added to other values just as they come, like an additive mask.
-  std::set<int> addends;
+  // The inputs from which such lengths are computed, or that are compared with positions.
+  std::set<int> counts;
+  std::map<int, MaskUse> mask_uses;
+  bool reverses = false;  // Whether data is put in reverse order along some open axis.
 };
 
 // Each dynamic size of the `inputs` must be one of the `symbols`, and a different one.

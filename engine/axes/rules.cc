@@ -151,6 +151,7 @@ void Slice(Site& site) {
     if (step < 0) {
       site.sets.Mix(x.axes[axis], Mixing::kMoved);
       y.axes[axis] = kNoAxis;
+      site.flow.reverses |= x.has_data && !x.fact.shape[axis].is_number();
     } else if (starts[i] == 0 && step == 1 && !x.fact.shape[axis].is_number()) {
       // Exporters cut a mask to the number of keys, which it is meant to have anyway.
       const AxisId limit = site.sets.Find(ends[i]);
@@ -197,17 +198,20 @@ void Concat(Site& site) {
   y.axes[axis] = site.sets.Concatenate(parts, sizes, y.fact.shape[axis]);
 }
 
-Mixing MixingByIndices(const TracedValue& indices) {
+// What it does to an `axis` to be looked up at these indices.
+Mixing MixingByIndices(AxisId axis, const TracedValue& indices, const AxisSets& sets) {
   if (indices.is_recurrent_counter) return Mixing::kCombined;
-  const bool picks_by_place = !indices.has_data && indices.numbered.empty();
-  return picks_by_place ? Mixing::kMoved : Mixing::kUnknown;
+  if (indices.has_data) return Mixing::kUnknown;
+  // Indices into a flattened axis may well visit each row in its own place.
+  if (!indices.numbered.empty() && sets.Factors(axis).size() > 1) return Mixing::kUnknown;
+  return indices.fact.StaticElements() == Shape{0} ? Mixing::kFirstPicked : Mixing::kMoved;
 }
 
 void Gather(Site& site) {
   const TracedValue& indices = site.in[1];
   const int axis = site.Axis(0);
   AxisIds& axes = site.out[0].axes = site.in[0].axes;
-  site.sets.Mix(axes[axis], MixingByIndices(indices));
+  site.sets.Mix(axes[axis], MixingByIndices(axes[axis], indices, site.sets));
   axes.insert(axes.erase(axes.begin() + axis), indices.axes.begin(), indices.axes.end());
   if (!site.in[0].fact.known()) return;
   for (const AxisId numbered : indices.numbered) site.sets.Mix(numbered, Mixing::kMoved);
@@ -216,12 +220,24 @@ void Gather(Site& site) {
 void GatherElements(Site& site) {
   const int axis = site.Axis(0);
   AxisIds others = site.in[0].axes;
-  site.sets.Mix(std::exchange(others[axis], kNoAxis), MixingByIndices(site.in[1]));
+  site.sets.Mix(others[axis], MixingByIndices(others[axis], site.in[1], site.sets));
+  others[axis] = kNoAxis;
   site.out[0].axes = site.in[1].axes;
   BroadcastInto(site.out[0].axes, others, site.sets);
 }
 
-void Scatter(Site& site) {
+void ScatterElements(Site& site) {
+  KeepEqualAxes(site);
+  const int axis = site.Axis(0);
+  for (const TracedValue& x : site.in) {
+    AxisIds others = x.axes;
+    site.sets.Mix(others[axis], Mixing::kUnknown);
+    others[axis] = kNoAxis;
+    BroadcastInto(site.out[0].axes, others, site.sets);
+  }
+}
+
+void ScatterND(Site& site) {
   KeepEqualAxes(site);
   site.is_sure = false;
 }
@@ -229,7 +245,11 @@ void Scatter(Site& site) {
 void Range(Site& site) {
   TracedValue& y = site.out[0];
   y.axes[0] = site.sets.OfSize(y.fact.shape[0]);
-  y.numbered = y.axes;
+  if (kFloats.Has(y.fact.dtype)) {
+    site.sets.Mix(y.axes[0], Mixing::kMoved);
+  } else {
+    y.numbered = y.axes;
+  }
 }
 
 void Reduce(Site& site) {
@@ -353,6 +373,22 @@ void ToSequence(Site& site) {
   site.sets.Mix(data[1], Mixing::kCombined);
 }
 
+void Dft(Site& site) {
+  KeepEqualAxes(site);
+  const bool is_an_input = site.node.opset >= 20;
+  const Shape axis = !is_an_input                   ? Shape{site.Axis(1)}
+                     : site.input(2).fact.present() ? site.List("axis", 2)
+                                                    : Shape{-2};
+  site.is_sure = axis.size() == 1 && ResolveAxis(axis[0], site.rank()).ok();
+  if (site.is_sure) site.sets.Mix(site.in[0].axes[site.Resolve(axis[0])], Mixing::kCombined);
+}
+
+// Its first input has the number of keys that each sequence has.
+void KeysInRange(Site& site) {
+  const AxisId keys = site.sets.Find(site.out[0].fact.shape.back());
+  if (site.in[0].copy_of) site.flow.lengths.try_emplace(*site.in[0].copy_of, keys);
+}
+
 void Nothing(Site& /*site*/) {}
 
 using Rule = void (*)(Site&);
@@ -368,7 +404,7 @@ constexpr std::pair<Rule, const char*> kRules[] = {
      "RandomNormalLike RandomUniformLike Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh "
      "Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu ai.ragtime.UnpackSequence "
      "ragtime.BatchNormalization ragtime.Download ragtime.Recode ragtime.Upload"},
-    {Nothing, "ConstantOfShape Shape Size ragtime.KeysInRange"},
+    {Nothing, "ConstantOfShape Shape Size"},
     {Expand, "Expand"},
     {Range, "Range"},
     {Reshape, "Flatten Reshape Squeeze Unsqueeze ragtime.FitMask"},
@@ -378,7 +414,10 @@ constexpr std::pair<Rule, const char*> kRules[] = {
     {Concat, "Concat"},
     {Gather, "Gather"},
     {GatherElements, "GatherElements"},
-    {Scatter, "ScatterElements ScatterND"},
+    {ScatterElements, "ScatterElements"},
+    {ScatterND, "ScatterND"},
+    {Dft, "DFT"},
+    {KeysInRange, "ragtime.KeysInRange"},
     {Reduce, "ArgMax ArgMin ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum"},
     {Softmax, "LogSoftmax Softmax"},
     {LayerNormalization, "LayerNormalization"},
@@ -389,7 +428,7 @@ constexpr std::pair<Rule, const char*> kRules[] = {
     {Linear, "ragtime.BfloatLinear ragtime.IntegerLinear ragtime.Linear"},
     {Attention, "ragtime.Attention"},
     {BatchFirst,
-     "AveragePool Col2Im DFT GlobalAveragePool GlobalMaxPool GridSample GroupNormalization "
+     "AveragePool Col2Im GlobalAveragePool GlobalMaxPool GridSample GroupNormalization "
      "InstanceNormalization LinearAttention LpPool MaxPool ragtime.AveragePool "
      "ragtime.GroupNormalization ragtime.InstanceNormalization ragtime.LpPool ragtime.MaxPool"},
     {Convolution,
@@ -428,33 +467,28 @@ void CompleteAxes(TracedValue& y, AxisSets& sets) {
 }
 
 // Follows where the outputs' elements come from. Numbers along an axis that become floats are a
-// positional encoding. Those that meet data as integers may be no more than indices into it.
+// positional encoding, and those that become flags are a mask. Those that meet data as integers may
+// be no more than indices into it.
 void FollowElements(Site& site) {
   if (site.node.IsOneOf("Shape Size")) return;
-  const bool copies = site.node.IsOneOf(
-      "Cast Expand Gather Identity Reshape Slice Squeeze Tile TopK Transpose Unsqueeze "
-      "ragtime.FitMask");
   const bool has_data = std::ranges::any_of(site.in, &TracedValue::has_data);
   for (TracedValue& y : site.out) {
     y.has_data |= has_data;
+    const bool stays_a_number = !y.has_data && !kFloats.Has(y.fact.dtype);
     for (const TracedValue& x : site.in) {
+      const bool is_flag = x.fact.dtype == DType::kBool || y.fact.dtype == DType::kBool;
       for (const AxisId axis : x.numbered) {
-        if (std::ranges::count(y.numbered, axis) == 0) y.numbered.push_back(axis);
+        if (!stays_a_number || std::ssize(y.numbered) >= kMaxRank) {
+          site.sets.Mix(axis, y.has_data && !is_flag ? Mixing::kUnknown : Mixing::kMoved);
+        } else if (std::ranges::count(y.numbered, axis) == 0) {
+          y.numbered.push_back(axis);
+        }
       }
     }
-    constexpr size_t kMostNumbered = kMaxRank;
-    if (!y.has_data && !kFloats.Has(y.fact.dtype) && y.numbered.size() <= kMostNumbered) continue;
-    for (const AxisId axis : std::exchange(y.numbered, {})) {
-      site.sets.Mix(axis, y.has_data ? Mixing::kUnknown : Mixing::kMoved);
-    }
   }
-  if (copies) {
+  if (site.node.IsOneOf("Cast Expand Gather Identity Reshape Squeeze TopK Unsqueeze")) {
     site.out[0].copy_of = site.in[0].copy_of;
     site.out[0].is_recurrent_counter = site.in[0].is_recurrent_counter;
-  }
-  for (size_t i = 0; i < site.in.size(); ++i) {
-    const bool is_added = site.node.op == "Add" || (site.node.op == "ragtime.Attention" && i == 3);
-    if (is_added && site.in[i].copy_of) site.flow.addends.insert(*site.in[i].copy_of);
   }
 }
 

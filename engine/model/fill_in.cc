@@ -38,7 +38,8 @@ class Filler {
 
   absl::Status FillMask(int input) {
     const auto mask = std::ranges::find(signature_.masks, input, &Mask::input);
-    const bool is_known = mask != signature_.masks.end() && mask->kind != Mask::kLength;
+    const bool is_known = mask != signature_.masks.end() && mask->kind != Mask::kLength &&
+                          !mask->steps.inputs.empty();
     std::optional<int> pattern = is_known ? PartnerOf(*mask) : std::nullopt;
     std::optional<Shape> shape = pattern ? ShapeOf(*mask, *pattern) : std::nullopt;
     if (!shape) pattern = InputLike(input);
@@ -53,15 +54,9 @@ class Filler {
             signature_.inputs[*pattern].name, ids->IntAt(padding - real.begin()));
       }
     }
-    const std::optional<InputAxis> past = is_known ? mask->steps.past : std::nullopt;
-    if (past && given_[past->input].present() && EndsInPadding(given_[past->input], past->axis)) {
-      return Invalid(
-          "it is missing, and {:?} ends in zeros, like a cache that a reply has padded. Send the "
-          "mask too, or the cache without its padding",
-          signature_.inputs[past->input].name);
-    }
-    const bool is_additive = is_known && mask->kind == Mask::kAdditive;
-    return Fill(input, shape.value_or(given_[*pattern].shape()), is_additive ? 0 : 1);
+    if (shape && mask->steps.span) RAGTIME_RETURN_IF_ERROR(CheckCaches(*mask->steps.span));
+    const bool zero_is_real = is_known && mask->kind != Mask::kNonzeroIsReal;
+    return Fill(input, shape.value_or(given_[*pattern].shape()), zero_is_real ? 0 : 1);
   }
 
   absl::Status FillTypes(int input) {
@@ -98,6 +93,9 @@ class Filler {
       if (!given_[at.input].present()) continue;
       if (!found || signature_.inputs[at.input].name == "input_ids") found = at.input;
     }
+    const std::optional<SizeSum>& span = mask.steps.span;
+    if (!found && span && !span->parts.empty() && IsGiven(span->parts[0]))
+      found = span->parts[0].input;
     return found;
   }
 
@@ -107,12 +105,15 @@ class Filler {
     const Port& port = signature_.inputs[mask.input];
     const Steps& steps = mask.steps;
     Shape shape = port.shape;
-    if (steps.past && !given_[steps.past->input].present()) return std::nullopt;
     if (port.batch_axis) shape[*port.batch_axis] = 1;
-    if (int64_t& size = shape[steps.inputs[0].axis]; size == Port::kDynamic) {
-      size = given_[partner]
-                 .shape()[std::ranges::find(steps.inputs, partner, &InputAxis::input)->axis];
-      if (steps.past) size += given_[steps.past->input].shape()[steps.past->axis];
+    int64_t& size = shape[steps.inputs[0].axis];
+    if (steps.span) {
+      if (!std::ranges::all_of(steps.span->parts, [&](InputAxis at) { return IsGiven(at); }))
+        return std::nullopt;
+      if (size == Port::kDynamic) size = SizeOf(*steps.span, given_);
+    } else if (size == Port::kDynamic) {
+      const InputAxis at = *std::ranges::find(steps.inputs, partner, &InputAxis::input);
+      size = given_[partner].shape()[at.axis];
     }
     if (std::ranges::count(shape, Port::kDynamic) > 0) return std::nullopt;
     return shape;
@@ -142,6 +143,20 @@ class Filler {
       if (past < 0 || real[past + i]) ids.push_back(tensor.IntAt(i));
     }
     return ids;
+  }
+
+  bool IsGiven(InputAxis at) const { return given_[at.input].present(); }
+
+  absl::Status CheckCaches(const SizeSum& span) const {
+    for (const InputAxis at : span.parts) {
+      if (!signature_.inputs[at.input].is_past || !EndsInPadding(given_[at.input], at.axis))
+        continue;
+      return Invalid(
+          "it is missing, and {:?} ends in zeros, like a cache that a reply has padded. Send the "
+          "mask too, or the cache without its padding",
+          signature_.inputs[at.input].name);
+    }
+    return absl::OkStatus();
   }
 
   absl::Status CheckFolder() const {

@@ -1,6 +1,7 @@
 #include "engine/model/find_masks.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "absl/strings/ascii.h"
 #include "base/status.h"
@@ -29,61 +30,109 @@ std::optional<int> OwnAxis(const Port& port) {
   return std::nullopt;
 }
 
+// How many axes of one sequence have more than one index.
+int64_t CountWideAxes(const Port& port) {
+  const Shape shape = port.SequenceShape();
+  return std::ssize(shape) - std::ranges::count(shape, 1);
+}
+
+bool NameHas(const Port& port, const char* part) {
+  return PlainName(port).find(part) != std::string::npos;
+}
+
+// The masks whose meaning Hugging Face's libraries and PyTorch have fixed.
+std::optional<Mask::Kind> KindByName(const Port& port) {
+  const std::string name = PlainName(port);
+  if (name.ends_with("key_padding_mask")) return Mask::kNonzeroIsPadding;
+  const bool is_known = name == "attention_mask" || name == "encoder_attention_mask" ||
+                        name == "decoder_attention_mask";
+  return is_known ? std::optional(Mask::kNonzeroIsReal) : std::nullopt;
+}
+
+Mask::Kind KindByUse(const MaskUse& use) {
+  if (use.hidden == MaskUse::kNegatives) return Mask::kAdditive;
+  return use.hidden == MaskUse::kZeros ? Mask::kNonzeroIsReal : Mask::kNonzeroIsPadding;
+}
+
 class MaskFinder {
  public:
   MaskFinder(const AxisFlow& flow, const StepsFinder& steps, const Signature& signature)
       : flow_(flow), steps_(steps), signature_(signature) {}
 
-  // The input as a mask, if it has the shape of one.
+  // The input as a mask, if it has the shape of one. What the graph does with it beats its name.
   std::optional<Mask> Read(int input, bool is_certain) const {
     const Port& port = signature_.inputs[input];
     if (IsOneInteger(port)) {
-      const std::optional<InputAxis> counted = CountedAxis(input);
+      std::optional<InputAxis> counted = CountedAxis(input);
+      if (!counted) counted = steps_.OnlySequence(input);
       if (!counted) return std::nullopt;
       return Mask{input, Mask::kLength, is_certain, steps_.Of(*counted)};
     }
     const std::optional<int> axis = OwnAxis(port);
     if (!axis) return std::nullopt;
-    const bool is_additive = !(kIntegers | kBools).Has(port.dtype) && flow_.addends.contains(input);
-    const Mask::Kind kind = is_additive ? Mask::kAdditive
-                            : PlainName(port).ends_with("key_padding_mask")
-                                ? Mask::kNonzeroIsPadding
-                                : Mask::kNonzeroIsReal;
+    const MaskUse* use = UseOf(input);
+    const Mask::Kind kind =
+        use != nullptr ? KindByUse(*use) : KindByName(port).value_or(Mask::kNonzeroIsReal);
     return Mask{input, kind, is_certain, steps_.OfMask({input, *axis})};
   }
 
-  // The masks whose meaning a library has fixed, and the lengths that ONNX's operators take.
+  // The masks that a library has named, those that hide an attention's keys, and the lengths that
+  // operators take.
   std::optional<Mask> Recognize(int input) const {
     const Port& port = signature_.inputs[input];
-    const std::string name = PlainName(port);
-    const bool is_known = name == "attention_mask" || name == "encoder_attention_mask" ||
-                          name == "decoder_attention_mask" || name == "input_mask" ||
-                          name.ends_with("key_padding_mask");
-    const bool is_mask = IsOneInteger(port) ? flow_.lengths.contains(input) : is_known;
+    const MaskUse* use = UseOf(input);
+    const bool hides_scores = use != nullptr && use->hides_scores;
+    bool is_mask = false;
+    if (IsOneInteger(port)) {
+      is_mask = CountedAxis(input).has_value();
+    } else if (const std::optional<Mask::Kind> named = KindByName(port)) {
+      is_mask = use == nullptr || hides_scores || KindByUse(*use) == *named;
+    } else {
+      is_mask = NameHas(port, "mask") && hides_scores && CountWideAxes(port) == 1;
+    }
     return is_mask ? Read(input, /*is_certain=*/true) : std::nullopt;
   }
 
   // The inputs that may mark padding, though nothing says how, or that they do.
   std::optional<Mask> Suspect(int input) const {
     const Port& port = signature_.inputs[input];
-    const char* word = IsOneInteger(port) ? "len" : "mask";
-    if (PlainName(port).find(word) == std::string::npos) return std::nullopt;
-    return Read(input, /*is_certain=*/false);
+    if (!port.has_rank && NameHas(port, "mask")) {
+      Mask mask = {input, Mask::kNonzeroIsReal, /*is_certain=*/false};
+      mask.steps.unaligned_outputs.resize(signature_.outputs.size());
+      std::iota(mask.steps.unaligned_outputs.begin(), mask.steps.unaligned_outputs.end(), 0);
+      return mask;
+    }
+    const MaskUse* use = UseOf(input);
+    const bool is_suspect =
+        IsOneInteger(port)
+            ? NameHas(port, "len") || flow_.lengths.contains(input) || flow_.counts.contains(input)
+            : NameHas(port, "mask") || (use != nullptr && use->is_unmistakable);
+    return is_suspect ? Read(input, /*is_certain=*/false) : std::nullopt;
   }
 
-  std::optional<Mask> SuspectIds(int input) const {
-    const Port& port = signature_.inputs[input];
-    const std::optional<int> axis = OwnAxis(port);
-    if (PlainName(port) != "input_ids" || !kIndices.Has(port.dtype) || !axis) return std::nullopt;
-    return Mask{input, Mask::kPaddingIds, /*is_certain=*/false, steps_.Of({input, *axis})};
+  // The token ids are "input_ids", or else the first sequence of integers.
+  std::optional<Mask> SuspectIds() const {
+    std::optional<InputAxis> ids;
+    for (int input = 0; input < std::ssize(signature_.inputs); ++input) {
+      const Port& port = signature_.inputs[input];
+      const std::optional<int> axis = OwnAxis(port);
+      if (!axis || !kIndices.Has(port.dtype) || CountWideAxes(port) != 1) continue;
+      if (!ids || PlainName(port) == "input_ids") ids = {input, *axis};
+    }
+    if (!ids) return std::nullopt;
+    return Mask{ids->input, Mask::kPaddingIds, /*is_certain=*/false, steps_.Of(*ids)};
   }
 
  private:
-  // The steps that a length counts: those of its recurrent operator, or else the only ones.
+  const MaskUse* UseOf(int input) const {
+    const auto found = flow_.mask_uses.find(input);
+    return found != flow_.mask_uses.end() ? &found->second : nullptr;
+  }
+
+  // The input's steps that an operator counts with this length.
   std::optional<InputAxis> CountedAxis(int input) const {
-    const auto recurrent = flow_.lengths.find(input);
-    if (recurrent != flow_.lengths.end()) return FindInputAxis(flow_, recurrent->second);
-    return steps_.OnlySequence(input);
+    const auto found = flow_.lengths.find(input);
+    return found != flow_.lengths.end() ? FindInputAxis(flow_, found->second) : std::nullopt;
   }
 
   const AxisFlow& flow_;
@@ -91,16 +140,16 @@ class MaskFinder {
   const Signature& signature_;
 };
 
-// A sequence has one mask, and the first that is found for it wins. It may have several inputs that
-// look like one, and its ids count only if it has none of those.
+// What only looks like a mask is passed over for a sequence that surely has one, and the ids are
+// for a sequence that has anything like one.
 void AddMask(std::optional<Mask> mask, Signature& signature) {
   if (!mask) return;
   for (const Mask& earlier : signature.masks) {
     const bool overlaps = std::ranges::find_first_of(mask->steps.inputs, earlier.steps.inputs) !=
                           mask->steps.inputs.end();
-    if (earlier.input == mask->input ||
-        (overlaps && (earlier.is_certain || mask->kind == Mask::kPaddingIds)))
-      return;
+    const bool is_weaker =
+        mask->kind == Mask::kPaddingIds || (!mask->is_certain && earlier.is_certain);
+    if (earlier.input == mask->input || (overlaps && is_weaker)) return;
   }
   signature.masks.push_back(*std::move(mask));
 }
@@ -108,9 +157,7 @@ void AddMask(std::optional<Mask> mask, Signature& signature) {
 absl::Status AddNamedMask(const MaskFinder& finder, const std::string& name, Signature& signature) {
   RAGTIME_ASSIGN_OR_RETURN(const int input, signature.FindInput(name));
   const Port& port = signature.inputs[input];
-  const Shape shape = port.SequenceShape();
-  const auto wide_axes = std::ssize(shape) - std::ranges::count(shape, 1);
-  const bool has_mask_shape = wide_axes <= 1 || PlainName(port).find("mask") != std::string::npos;
+  const bool has_mask_shape = CountWideAxes(port) <= 1 || NameHas(port, "mask");
   std::optional<Mask> mask = finder.Read(input, /*is_certain=*/true);
   if (!mask || !has_mask_shape || !port.batch_axis) {
     return Invalid("input {:?} is not a mask of sequences by steps, nor the sequences' lengths",
@@ -136,23 +183,6 @@ void GiveFixedOutputsTheirSteps(const Mask& mask, const Settings& settings, Sign
 
 }  // namespace
 
-void MarkPasts(const AxisFlow& flow, Signature& signature) {
-  for (const AxisSets::Join& join : flow.sets.joins()) {
-    if (join.parts.size() != 2 || flow.sets.Same(join.parts[0], join.parts[1])) continue;
-    if (!FindInputAxis(flow, join.parts[1])) continue;
-    // Either an input such as the mask spans both parts, or the first is called a cache.
-    const bool is_spanned = FindInputAxis(flow, join.whole).has_value();
-    for (size_t i = 0; i < signature.inputs.size(); ++i) {
-      Port& port = signature.inputs[i];
-      if (!port.sequence_axis || !port.has_rank) continue;
-      if (!flow.sets.Same(flow.inputs[i].axes[*port.sequence_axis], join.parts[0])) continue;
-      const std::string name = PlainName(port);
-      port.is_past |= is_spanned || name.find("past") != std::string::npos ||
-                      name.find("cache") != std::string::npos;
-    }
-  }
-}
-
 absl::Status FindMasks(const AxisFlow& flow, const Trials& trials, const AxisNames& names,
                        const Settings& settings, Signature& signature) {
   const StepsFinder steps(flow, trials, names, signature);
@@ -165,7 +195,7 @@ absl::Status FindMasks(const AxisFlow& flow, const Trials& trials, const AxisNam
   const int count = static_cast<int>(signature.inputs.size());
   for (int i = 0; i < count; ++i) AddMask(finder.Recognize(i), signature);
   for (int i = 0; i < count; ++i) AddMask(finder.Suspect(i), signature);
-  for (int i = 0; i < count; ++i) AddMask(finder.SuspectIds(i), signature);
+  AddMask(finder.SuspectIds(), signature);
 
   const bool has_mask = !signature.masks.empty() && signature.masks[0].is_certain;
   signature.main_steps = has_mask ? signature.masks[0].steps : steps.OfAllSequences();

@@ -9,13 +9,9 @@
 
 namespace ragtime {
 
-// In both, `flow` is that of one item, and the signature's ports have their axes.
-
-// Marks the inputs that are a decoder's cache.
-void MarkPasts(const AxisFlow& flow, Signature& signature);
-
 // Sets the signature's `masks`, `lengths_from` and `main_steps`. The outputs of a model of fixed
-// length get their sequence axes here, since only a mask shows that they have any.
+// length get their sequence axes here, since only a mask shows that they have any. `flow` is
+// that of one item, and the signature's ports have their axes.
 absl::Status FindMasks(const AxisFlow& flow, const Trials& trials, const AxisNames& names,
                        const Settings& settings, Signature& signature);
 

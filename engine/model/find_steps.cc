@@ -16,31 +16,84 @@ std::optional<InputAxis> FindInputAxis(const AxisFlow& flow, AxisId id) {
   return std::nullopt;
 }
 
+namespace {
+
+// Nothing if the size of a part is neither fixed nor an input's.
+std::optional<SizeSum> SumOf(const AxisFlow& flow, const AxisSets::Join& join) {
+  SizeSum sum;
+  for (size_t i = 0; i < join.parts.size(); ++i) {
+    if (flow.sets.Same(join.parts[i], join.whole)) return std::nullopt;
+    if (const std::optional<InputAxis> part = FindInputAxis(flow, join.parts[i])) {
+      sum.parts.push_back(*part);
+    } else if (join.sizes[i].is_number()) {
+      sum.fixed += join.sizes[i].number();
+    } else {
+      return std::nullopt;
+    }
+  }
+  return sum;
+}
+
+// In Hugging Face's models, an encoder's mask is not for the decoder's inputs, nor the reverse.
+bool MayBeFor(const std::string& mask, const std::string& input) {
+  if (mask.starts_with("encoder_")) return input.starts_with("encoder_");
+  if (mask.starts_with("decoder_")) return !input.starts_with("encoder_");
+  return !input.starts_with("decoder_");
+}
+
+}  // namespace
+
+void FindSpans(const AxisFlow& flow, Signature& signature) {
+  for (const AxisSets::Join& join : flow.sets.joins()) {
+    const bool is_spanned = FindInputAxis(flow, join.whole).has_value();
+    for (size_t i = 0; i < signature.inputs.size(); ++i) {
+      Port& port = signature.inputs[i];
+      if (!port.sequence_axis || !port.has_rank) continue;
+      const AxisId own = flow.inputs[i].axes[*port.sequence_axis];
+      if (!port.spans && flow.sets.Same(own, join.whole)) port.spans = SumOf(flow, join);
+      const auto is_own = [&](AxisId part) { return flow.sets.Same(own, part); };
+      const bool comes_first =
+          std::ranges::any_of(join.parts, is_own) && !is_own(join.parts.back());
+      const bool is_called_a_cache = port.name.find("past") != std::string::npos ||
+                                     port.name.find("cache") != std::string::npos;
+      port.is_past |= comes_first && (is_spanned || is_called_a_cache);
+    }
+  }
+}
+
 Steps StepsFinder::OfMask(InputAxis mask) const {
-  Steps steps = {.inputs = {mask}};
+  const Port& port = signature_.inputs[mask.input];
+  Steps steps = {.inputs = {mask}, .span = port.spans};
   AddTiedInputs(steps);
-  const auto is_own = [&](InputAxis at) { return at.input == mask.input; };
+  bool is_joined = false;
+  for (const AxisSets::Join& join : flow_.sets.joins()) {
+    if (!flow_.sets.Same(join.whole, IdOf(mask))) continue;
+    is_joined |= std::ranges::any_of(
+        join.parts, [&](AxisId part) { return FindInputAxis(flow_, part).has_value(); });
+    const std::optional<InputAxis> last = FindInputAxis(flow_, join.parts.back());
+    if (!last || IsTied(join.parts.back(), steps)) continue;
+    steps.inputs.push_back(*last);
+    if (!steps.span) steps.span = SumOf(flow_, join);  // A mask of fixed length has no `spans`.
+  }
   // Some exporters look the mask up by computed indices, which hides what it is for.
-  const bool is_hidden =
-      std::ranges::all_of(steps.inputs, is_own) &&
-      std::ranges::none_of(flow_.sets.joins(), [&](const AxisSets::Join& join) {
-        return flow_.sets.Same(join.whole, IdOf(mask)) && FindInputAxis(flow_, join.parts.back());
-      });
+  const auto is_own = [&](InputAxis at) { return at.input == mask.input; };
+  const bool is_hidden = !is_joined && std::ranges::all_of(steps.inputs, is_own);
   if (const std::optional<InputAxis> partner = is_hidden ? PartnerByName(mask) : std::nullopt) {
     steps.inputs.push_back(*partner);
   }
-
-  for (const AxisSets::Join& join : flow_.sets.joins()) {
-    if (join.parts.size() != 2 || steps.past) continue;
-    const std::optional<InputAxis> past = FindInputAxis(flow_, join.parts[0]);
-    const std::optional<InputAxis> present = FindInputAxis(flow_, join.parts[1]);
-    if (!past || !present || !signature_.inputs[past->input].is_past) continue;
-    const bool spans_both = is_hidden ? IsTied(join.parts[1], steps) : IsTied(join.whole, steps);
-    if (!spans_both) continue;
-    steps.past = past;
-    if (!IsTied(join.parts[1], steps)) steps.inputs.push_back(*present);
-  }
+  if (!steps.span && (is_hidden || is_joined)) steps.span = SpanOverCache(steps);
   return Complete(std::move(steps));
+}
+
+// A mask is taken to cover the cache that the graph joins to its steps.
+std::optional<SizeSum> StepsFinder::SpanOverCache(const Steps& steps) const {
+  if (steps.inputs.size() < 2) return std::nullopt;
+  for (const AxisSets::Join& join : flow_.sets.joins()) {
+    if (join.parts.size() != 2 || !IsTied(join.parts[1], steps)) continue;
+    const std::optional<InputAxis> past = FindInputAxis(flow_, join.parts[0]);
+    if (past && signature_.inputs[past->input].is_past) return SizeSum{{*past, steps.inputs[1]}};
+  }
+  return std::nullopt;
 }
 
 absl::StatusOr<Steps> StepsFinder::OfAllSequences() const {
@@ -106,10 +159,22 @@ std::optional<InputAxis> StepsFinder::PartnerByName(InputAxis mask) const {
     if (axis < std::ssize(partner.shape) && axis != partner.batch_axis)
       return InputAxis{*input, axis};
   }
+  const auto may_be_for = [&](InputAxis at) {
+    return MayBeFor(own.name, signature_.inputs[at.input].name);
+  };
   for (const InputAxis other : SequenceAxes(mask.input)) {
-    if (HaveOneName(other, mask)) return other;
+    if (HaveOneName(other, mask) && may_be_for(other)) return other;
   }
-  return OnlySequence(mask.input);
+  if (const std::optional<InputAxis> only = OnlySequence(mask.input)) {
+    return may_be_for(*only) ? only : std::nullopt;
+  }
+  // A model of fixed length has no sequence axes to choose from.
+  if (signature_.inputs.size() != 2 || own.shape[mask.axis] == Port::kDynamic) return std::nullopt;
+  const InputAxis other = {1 - mask.input, mask.axis};
+  const Shape& shape = signature_.inputs[other.input].shape;
+  const bool starts_alike = shape.size() >= own.shape.size() &&
+                            std::equal(own.shape.begin(), own.shape.end(), shape.begin());
+  return starts_alike && may_be_for(other) ? std::optional(other) : std::nullopt;
 }
 
 void StepsFinder::AddTiedInputs(Steps& steps) const {
@@ -142,12 +207,13 @@ void StepsFinder::AddInputsThatMustMatch(Steps& steps) const {
 
 void StepsFinder::AddOutputs(Steps& steps) const {
   // Symbols lose track of a length that is padded and then cut again, so this tries numbers too.
+  // Those cannot tell steps from steps in reverse order.
   const int64_t longer = trials_.UsualLength();
   std::vector<std::pair<int64_t, std::vector<Fact>>> tried;
   const InputAxis own = steps.inputs[0];
   const int64_t fixed_length = signature_.inputs[own.input].shape[own.axis];
   for (const int64_t length : {longer, longer - 1, longer / 2}) {
-    if (fixed_length != Port::kDynamic) break;
+    if (fixed_length != Port::kDynamic || flow_.reverses) break;
     if (auto outputs = trials_.Run(steps.inputs, length, longer))
       tried.emplace_back(length, *outputs);
   }
@@ -165,13 +231,14 @@ void StepsFinder::AddOutputs(Steps& steps) const {
       const auto ends_with_the_steps = [&](const AxisSets::Join& join) {
         return flow_.sets.Same(join.whole, id) && IsTied(join.parts.back(), steps);
       };
-      const bool is_another_inputs = !IsTied(id, steps) && FindInputAxis(flow_, id);
+      const bool is_spanned = steps.span && IsTied(id, {.inputs = steps.span->parts});
+      const bool is_another_inputs = !IsTied(id, steps) && !is_spanned && FindInputAxis(flow_, id);
       // Only a setting gives an output a sequence axis of a fixed size.
       const bool is_said_to_be = axis == port.sequence_axis && !is_another_inputs &&
                                  fixed_length != Port::kDynamic && port.shape[axis] == fixed_length;
       if (IsTied(id, steps) || is_said_to_be ||
           (tried.size() > 1 && std::ranges::all_of(tried, is_as_long))) {
-        steps.outputs.push_back({output, axis, /*is_whole=*/!steps.past});
+        steps.outputs.push_back({output, axis, /*is_whole=*/!steps.span});
       } else if (std::ranges::any_of(flow_.sets.joins(), ends_with_the_steps)) {
         steps.outputs.push_back({output, axis, /*is_whole=*/false});
       } else if (axis == port.sequence_axis && !is_another_inputs) {
@@ -182,12 +249,13 @@ void StepsFinder::AddOutputs(Steps& steps) const {
 }
 
 Steps::Cutting StepsFinder::CuttingOf(const Steps& steps) const {
+  // The mask spans the steps of others, and the last of those are the model's own.
+  if (steps.span && steps.inputs.size() == 1) return Steps::kNever;
   for (const InputAxis at : steps.inputs) {
     if (signature_.inputs[at.input].shape[at.axis] != Port::kDynamic) return Steps::kNever;
   }
   for (const int64_t length : {1, 2, 7}) {
-    const int64_t most = trials_.UsualLength();
-    if (!trials_.Run(steps.inputs, std::min(length, most), most)) return Steps::kIfShapesAllow;
+    if (!trials_.Run(steps.inputs, length, trials_.UsualLength())) return Steps::kIfShapesAllow;
   }
   return Steps::kAlways;
 }

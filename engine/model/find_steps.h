@@ -12,6 +12,10 @@ namespace ragtime {
 // The first axis of an input that is tied to `id`.
 std::optional<InputAxis> FindInputAxis(const AxisFlow& flow, AxisId id);
 
+// Marks the inputs that are a decoder's cache, and those that span several others. `flow` is that
+// of one item, and the signature's ports have their axes.
+void FindSpans(const AxisFlow& flow, Signature& signature);
+
 // The graph decides. Names count only where it ties an input to no other, and sizes never do.
 class StepsFinder {
  public:
@@ -39,6 +43,7 @@ class StepsFinder {
   bool IsTied(AxisId id, const Steps& steps) const;
 
   std::optional<InputAxis> PartnerByName(InputAxis mask) const;
+  std::optional<SizeSum> SpanOverCache(const Steps& steps) const;
   void AddTiedInputs(Steps& steps) const;
   void AddInputsThatMustMatch(Steps& steps) const;
   void AddOutputs(Steps& steps) const;

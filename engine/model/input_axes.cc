@@ -81,7 +81,13 @@ Choice ChooseBatchAxis(const Shape& shape, const std::vector<Evidence>& open) {
   // A model that is meant for a batch of one may pick its first row, or join two copies of it.
   for (const Evidence& each : open) {
     const bool called_batch = each.operator_says_batch || each.name_says_batch;
-    if (called_batch && each.mixing == Mixing::kMoved) return {each.axis, !unmixed.empty()};
+    if (each.mixing == Mixing::kFirstPicked && called_batch) return {each.axis};
+    const bool has_rival = !unmixed.empty();
+    if (each.mixing == Mixing::kMoved && called_batch) return {each.axis, /*in_doubt=*/has_rival};
+    if (each.mixing == Mixing::kFirstPicked && each.axis == 0 && !each.name_says_steps &&
+        has_rival) {
+      return {0, /*in_doubt=*/true};
+    }
   }
   // A sequence of such a model is sent whole, which cannot be misread.
   if (shape[0] != Port::kDynamic) return {};

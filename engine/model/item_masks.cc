@@ -12,23 +12,65 @@ namespace {
 
 int64_t SizeAt(const Item& item, InputAxis at) { return item[at.input].shape()[at.axis]; }
 
-bool IsReal(Mask::Kind kind, const Tensor& mask, int64_t i) {
-  // Additive masks use -10,000 at the least. A value near 0 is a bias, and hides nothing.
-  constexpr double kHidden = -1000;
-  const double value = kHalves.Has(mask.dtype()) ? HalfValue(mask.dtype(), mask.data<uint16_t>()[i])
-                                                 : mask.DoubleAt(i);
-  if (kind == Mask::kAdditive) return value > kHidden;
-  return (value != 0) == (kind == Mask::kNonzeroIsReal);
+double ValueAt(const Tensor& mask, int64_t i) {
+  const DType dtype = mask.dtype();
+  return kHalves.Has(dtype) ? HalfValue(dtype, mask.data<uint16_t>()[i]) : mask.DoubleAt(i);
+}
+
+// Whether each element of the mask marks a real step.
+std::vector<bool> ReadElements(Mask::Kind kind, const Tensor& mask) {
+  // A value above this is a bias, and hides nothing.
+  constexpr double kHidden = -100;
+  // The values that were sent may show another kind than the graph did.
+  const int64_t count = mask.size();
+  int64_t zeros = 0;
+  int64_t ones = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const double value = ValueAt(mask, i);
+    if (value <= kHidden) kind = Mask::kAdditive;
+    zeros += value == 0 ? 1 : 0;
+    ones += value == 1 ? 1 : 0;
+  }
+  if (kind == Mask::kAdditive && ones > 0 && zeros + ones == count) kind = Mask::kNonzeroIsReal;
+  std::vector<bool> real(count);
+  for (int64_t i = 0; i < count; ++i) {
+    const double value = ValueAt(mask, i);
+    real[i] =
+        kind == Mask::kAdditive ? value > kHidden : (value != 0) == (kind == Mask::kNonzeroIsReal);
+  }
+  return real;
+}
+
+// In a mask of queries by keys, a key is real if any query sees it. That holds only if each step
+// that is seen also sees itself: in a strictly causal mask, nothing sees the last step.
+std::vector<bool> ReadKeys(const std::vector<bool>& seen, const Shape& shape, int axis) {
+  const Lines lines(shape, axis);
+  const bool is_square =
+      axis > 0 && axis + 1 == std::ssize(shape) && shape[axis - 1] == shape[axis];
+  std::vector<bool> real(lines.length);
+  std::vector<bool> sees_itself(lines.length);
+  for (int64_t line = 0; line < lines.count; ++line) {
+    for (int64_t step = 0; step < lines.length; ++step) {
+      if (!seen[lines.At(line, step)]) continue;
+      real[step] = true;
+      if (line % lines.length == step) sees_itself[step] = true;
+    }
+  }
+  return is_square && real != sees_itself ? std::vector<bool>(lines.length, true) : real;
+}
+
+bool Has(const std::vector<bool>& flags, bool value) {
+  return std::find(flags.begin(), flags.end(), value) != flags.end();
 }
 
 // The axes that end where the mask ends, or nothing if an input is not as wide as the mask says.
 std::optional<std::vector<InputAxis>> AxesToCut(const Steps& steps, const Item& item) {
   const int64_t width = SizeAt(item, steps.inputs[0]);
-  const int64_t past = steps.past ? SizeAt(item, *steps.past) : 0;
+  const bool spans = steps.span && SizeOf(*steps.span, item) == width;
   std::vector<InputAxis> axes;
   for (const InputAxis at : steps.inputs) {
     const int64_t size = SizeAt(item, at);
-    if (size == width || size + past == width) {
+    if (size == width || (spans && size < width)) {
       axes.push_back(at);
     } else if (size > 1) {  // Less is broadcast, or stands in for a cache that is not used.
       return std::nullopt;
@@ -47,24 +89,23 @@ bool NeedsItsPadding(const Model& model, const Steps& steps, const Item& sent, c
 
 }  // namespace
 
+int64_t SizeOf(const SizeSum& sum, const Item& item) {
+  int64_t size = sum.fixed;
+  for (const InputAxis part : sum.parts) size += SizeAt(item, part);
+  return size;
+}
+
 std::vector<bool> ReadMask(const Signature& signature, const Mask& mask, const Item& item) {
   const Tensor& values = item[mask.input];
   if (mask.kind == Mask::kPaddingIds) return signature.tokens.RealIds(values);
+  if (mask.steps.inputs.empty()) return ReadElements(mask.kind, values);
   const InputAxis own = mask.steps.inputs[0];
-  std::vector<bool> real(SizeAt(item, own));
-  if (mask.kind == Mask::kLength) {
-    // A length that is out of range is the model's to refuse.
-    const int64_t length = values.IntAt(0);
-    std::fill_n(real.begin(), length >= 0 ? std::min(length, std::ssize(real)) : real.size(), true);
-    return real;
-  }
-  // In a mask of queries by keys, a key is real if any query sees it.
-  const Lines lines(values.shape(), own.axis);
-  for (int64_t line = 0; line < lines.count; ++line) {
-    for (int64_t step = 0; step < lines.length; ++step) {
-      if (IsReal(mask.kind, values, lines.At(line, step))) real[step] = true;
-    }
-  }
+  if (mask.kind != Mask::kLength)
+    return ReadKeys(ReadElements(mask.kind, values), values.shape(), own.axis);
+  // A length that is out of range is the model's to refuse.
+  std::vector<bool> real(SizeAt(item, own), true);
+  const int64_t length = values.IntAt(0);
+  if (length >= 0 && length < std::ssize(real)) std::fill(real.begin() + length, real.end(), false);
   return real;
 }
 
@@ -80,46 +121,47 @@ absl::StatusOr<Tensor> FirstSteps(const Tensor& tensor, int axis, int64_t length
   return cut;
 }
 
-absl::StatusOr<bool> ItemMasks::Cut(const Model& model, const Mask& mask, Item& item) {
-  std::vector<bool> real = ReadMask(model.signature(), mask, item);
-  const auto has = [&](bool value) {
-    return std::find(real.begin(), real.end(), value) != real.end();
-  };
-  // What only looks like a mask may have either meaning, so it is harmless if it is uniform.
-  if (!has(false) || (!mask.is_certain && !has(true))) return false;
-
-  const std::optional<std::vector<InputAxis>> axes = AxesToCut(mask.steps, item);
+absl::StatusOr<bool> CutPadding(const Model& model, const Mask& mask, Item& item) {
+  if (!mask.is_certain || mask.steps.cutting == Steps::kNever) return false;
+  const std::vector<bool> real = ReadMask(model.signature(), mask, item);
   const int64_t trailing = std::find(real.rbegin(), real.rend(), true) - real.rbegin();
-  bool cuts = axes && mask.is_certain && mask.steps.cutting != Steps::kNever && trailing > 0;
+  const std::optional<std::vector<InputAxis>> axes = AxesToCut(mask.steps, item);
+  if (trailing == 0 || !axes) return false;
   int64_t shortest = std::ssize(real) - trailing;
-  for (size_t i = 0; cuts && i < axes->size(); ++i) {
-    shortest = std::min(shortest, SizeAt(item, (*axes)[i]) - trailing);
+  for (const InputAxis at : *axes) shortest = std::min(shortest, SizeAt(item, at) - trailing);
+  if (shortest <= 0) return false;
+
+  Item cut = item;
+  for (const InputAxis at : *axes) {
+    RAGTIME_ASSIGN_OR_RETURN(cut[at.input],
+                             FirstSteps(cut[at.input], at.axis, SizeAt(item, at) - trailing));
   }
-  cuts &= shortest > 0;
-  if (cuts) {
-    Item cut = item;
-    for (const InputAxis at : *axes) {
-      RAGTIME_ASSIGN_OR_RETURN(cut[at.input],
-                               FirstSteps(cut[at.input], at.axis, SizeAt(item, at) - trailing));
-    }
-    cuts = !NeedsItsPadding(model, mask.steps, item, cut, shortest);
-    if (cuts) item = std::move(cut);
+  if (NeedsItsPadding(model, mask.steps, item, cut, shortest)) return false;
+  item = std::move(cut);
+  return true;
+}
+
+ItemMasks::ItemMasks(const Signature& signature, const Item& item) {
+  for (const Mask& mask : signature.masks) {
+    std::vector<bool> real = ReadMask(signature, mask, item);
+    // What only looks like a mask may have either meaning, so it is harmless if it is uniform.
+    if (!Has(real, false) || (!mask.is_certain && !Has(real, true))) continue;
+    const bool fits = mask.is_certain && AxesToCut(mask.steps, item);
+    left_.push_back({&mask, std::move(real), fits});
   }
-  if (cuts) real.resize(real.size() - trailing);
-  if (has(false)) left_.push_back({&mask, std::move(real), axes.has_value()});
-  return cuts;
 }
 
 std::vector<bool> ItemMasks::Along(int output, int axis, int64_t size) const {
+  std::vector<bool> real;
   for (const Left& left : left_) {
-    if (!left.mask->is_certain || !left.fits || !left.mask->steps.HasOutput(output, axis)) continue;
+    if (!left.fits || !left.mask->steps.HasOutput(output, axis)) continue;
     // The axis ends with the mask. Any steps before the mask's first are the model's own.
-    std::vector<bool> real(size, true);
-    const int64_t shared = std::min(size, std::ssize(left.real));
-    std::copy(left.real.end() - shared, left.real.end(), real.end() - shared);
-    return real;
+    real.resize(size, true);
+    for (int64_t back = 1; back <= std::min(size, std::ssize(left.real)); ++back) {
+      if (!left.real[left.real.size() - back]) real[size - back] = false;
+    }
   }
-  return {};
+  return real;
 }
 
 RealSteps ItemMasks::OfOutput(int output, const Shape& shape) const {
@@ -146,16 +188,16 @@ absl::Status ItemMasks::CheckReducible(const Signature& signature, int output, i
     }
     if (!mask.is_certain) {
       return Invalid(
-          "input {:?} may mark padding, which the reduction would take in. Give the model the "
-          "setting lengths_from={} if it {}, or lengths_from=none if all steps are real",
-          name, name, mask.kind == Mask::kLength ? "counts the real steps" : "is 0 at the padding");
+          "input {:?} may mark padding, which the reduction would take in. If it does, send the "
+          "sequence without padding, or give the model the setting lengths_from={}. If all steps "
+          "are real, the setting is lengths_from=none",
+          name, name);
     }
     if (!is_aligned || !left.fits) {
       return Invalid(
           "input {:?} marks padding that cannot be cut, and its steps are not those of this "
-          "output, "
-          "so the reduction cannot leave it out. Send the sequence without that padding, or give "
-          "the model the setting lengths_from=none to reduce over all steps",
+          "output, so the reduction cannot leave it out. Send the sequence without that padding, "
+          "or give the model the setting lengths_from=none to reduce over all steps",
           name);
     }
   }

@@ -56,15 +56,15 @@ absl::StatusOr<size_t> CountSequences(const std::vector<Port>& ports,
   return most->size();
 }
 
-absl::Status CutPadding(const Model& model, SequenceItems& result) {
+absl::Status HeedMasks(const Model& model, SequenceItems& result) {
   const Signature& signature = model.signature();
   if (!signature.heeds_masks || signature.masks.empty()) return absl::OkStatus();
-  std::vector<ItemMasks> masks(result.items.size());
+  std::vector<ItemMasks> masks;
   std::set<std::pair<const Mask*, std::vector<Shape>>> widened;  // Padded items are mostly alike.
   for (size_t n = 0; n < result.items.size(); ++n) {
     const Item uncut = result.items[n];
     for (const Mask& mask : signature.masks) {
-      RAGTIME_ASSIGN_OR_RETURN(const bool is_cut, masks[n].Cut(model, mask, result.items[n]));
+      RAGTIME_ASSIGN_OR_RETURN(const bool is_cut, CutPadding(model, mask, result.items[n]));
       if (!is_cut) continue;
       std::vector<Shape> shapes;
       std::ranges::transform(uncut, std::back_inserter(shapes), &Tensor::shape);
@@ -72,6 +72,7 @@ absl::Status CutPadding(const Model& model, SequenceItems& result) {
         WidenToUncut(model, mask.steps, uncut, result.least_shapes);
       }
     }
+    masks.emplace_back(signature, result.items[n]);
   }
   if (!std::ranges::all_of(masks, &ItemMasks::empty)) result.masks = std::move(masks);
   return absl::OkStatus();
@@ -116,7 +117,7 @@ absl::StatusOr<SequenceItems> ItemsFromSequences(const Model& model,
   for (size_t n = 0; n < count && !result.filled_in.empty(); ++n) {
     RAGTIME_RETURN_IF_ERROR(FillIn(model.signature(), result.items[n], SequenceName(n)));
   }
-  RAGTIME_RETURN_IF_ERROR(CutPadding(model, result));
+  RAGTIME_RETURN_IF_ERROR(HeedMasks(model, result));
   for (int64_t n = 0; n < std::ssize(result.items); ++n) {
     RAGTIME_RETURN_IF_ERROR(model.CheckLength(result.items[n], SequenceName(n)));
   }

@@ -128,8 +128,7 @@ absl::StatusOr<CutRows> CutByMask(const Model& model, const Item& tensors, const
   CutRows rows;
   RAGTIME_ASSIGN_OR_RETURN(rows.items, SplitRows(model.signature(), tensors, count, port.name));
   WidenToUncut(model, mask.steps, rows.items[0], rows.least_shapes);
-  for (Item& item : rows.items)
-    RAGTIME_RETURN_IF_ERROR(ItemMasks().Cut(model, mask, item).status());
+  for (Item& item : rows.items) RAGTIME_RETURN_IF_ERROR(CutPadding(model, mask, item).status());
   RAGTIME_RETURN_IF_ERROR(CheckItems(model, rows.items));
   return rows;
 }

@@ -31,10 +31,13 @@ std::string Describe(std::string_view kind, const Port& port) {
 std::string Describe(const Mask& mask, const std::vector<Port>& inputs) {
   std::vector<std::string> names;
   for (const InputAxis& steps : mask.steps.inputs) {
-    if (steps.input != mask.input) names.push_back(fmt::format("{:?}", inputs[steps.input].name));
+    std::string name = fmt::format("{:?}", inputs[steps.input].name);
+    if (steps.input != mask.input && std::ranges::count(names, name) == 0)
+      names.push_back(std::move(name));
   }
-  return fmt::format("  {:?} marks the padding{}{}, which {}\n", inputs[mask.input].name,
-                     names.empty() ? "" : " of ", absl::StrJoin(names, ", "),
+  if (names.empty()) return fmt::format("  {:?} marks padding\n", inputs[mask.input].name);
+  return fmt::format("  {:?} marks the padding of {}, which {}\n", inputs[mask.input].name,
+                     absl::StrJoin(names, ", "),
                      mask.steps.cutting == Steps::kNever ? "this model must compute" : "is cut");
 }
 

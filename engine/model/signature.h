@@ -14,6 +14,19 @@
 
 namespace ragtime {
 
+struct InputAxis {
+  friend bool operator==(const InputAxis&, const InputAxis&) = default;
+
+  int input;
+  int axis;
+};
+
+// A size that is the sum of others, as that of a decoder's mask is of its past and its new steps.
+struct SizeSum {
+  std::vector<InputAxis> parts;  // In order.
+  int64_t fixed = 0;             // The steps that the model adds itself.
+};
+
 // An input or an output. Its axes count as in the model.
 struct Port {
   static constexpr int64_t kDynamic = -1;
@@ -41,17 +54,12 @@ struct Port {
   bool batch_axis_in_doubt = false;
   // For an input: it is a decoder's cache, whose steps come before those of the other inputs.
   bool is_past = false;
+  // For an input: what its sequence axis must add up to, if the graph joins that axis from others.
+  std::optional<SizeSum> spans;
   // For an input: whether the graph reads its elements, and not only its shape.
   bool is_read = true;
   // For an input that is also an initialiser: its value if it is left out, with the batch axis.
   Tensor default_value;
-};
-
-struct InputAxis {
-  friend bool operator==(const InputAxis&, const InputAxis&) = default;
-
-  int input;
-  int axis;
 };
 
 // The axes of a model's inputs and outputs that run over the steps of one sequence. All of them end
@@ -71,8 +79,8 @@ struct Steps {
   bool HasOutput(int output, int axis) const;
 
   std::vector<InputAxis> inputs;
-  // A cache that the first of the `inputs` covers too, so that it is longer than the others.
-  std::optional<InputAxis> past;
+  // The size of the first of the `inputs`, if it also covers earlier steps, such as a cache's.
+  std::optional<SizeSum> span;
   std::vector<OutputAxis> outputs;
   // The outputs whose sequence axes may follow these steps in another way, such as with a stride.
   std::vector<int> unaligned_outputs;
@@ -82,8 +90,8 @@ struct Steps {
 // An input that tells which steps of a sequence are real, and which are the caller's padding.
 struct Mask {
   enum Kind {
-    kNonzeroIsReal,     // Hugging Face's attention_mask.
-    kNonzeroIsPadding,  // PyTorch's key_padding_mask.
+    kNonzeroIsReal,     // As in Hugging Face's attention_mask.
+    kNonzeroIsPadding,  // As in PyTorch's key_padding_mask.
     kAdditive,          // It is added to scores, and so is very negative at the padding.
     kLength,            // One integer: the number of real steps.
     kPaddingIds,        // Token ids, of a model that has no other mask.
@@ -94,7 +102,8 @@ struct Mask {
   // If not, the input only looks like a mask. It then cuts nothing, and only has Predict refuse the
   // reductions that it could change.
   bool is_certain;
-  // The first of its inputs is the mask's own axis, unless the mask is a kLength.
+  // The first of its inputs is the mask's own axis, unless the mask is a kLength. It has none if
+  // the mask's rank is unknown.
   Steps steps;
 };
 

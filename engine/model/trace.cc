@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "engine/model/find_masks.h"
+#include "engine/model/find_steps.h"
 #include "engine/model/trials.h"
 
 namespace ragtime {
@@ -157,13 +158,27 @@ absl::Status CheckNames(const Settings& settings, const Signature& signature) {
   return absl::OkStatus();
 }
 
-absl::Status TraceOutputs(const AxisFlow& any_batch, const AxisFlow& one_item,
-                          const Settings& settings, Signature& signature) {
+// The sizes of the inputs' open axes that may or may not be a sequence's length.
+Dims DoubtfulSizes(const AxisFlow& one_item, const Signature& signature) {
+  Dims lengths;
+  for (size_t i = 0; i < signature.inputs.size(); ++i) {
+    const Port& port = signature.inputs[i];
+    if (port.sequence_axis && port.has_rank)
+      lengths.push_back(one_item.inputs[i].fact.shape[*port.sequence_axis]);
+  }
   Dims doubtful;
   for (size_t i = 0; i < signature.inputs.size(); ++i) {
-    const Fact& fact = one_item.inputs[i].fact;
-    if (signature.inputs[i].ambiguous) std::ranges::copy(fact.shape, std::back_inserter(doubtful));
+    for (const Dim& size : one_item.inputs[i].fact.shape) {
+      if (signature.inputs[i].ambiguous && std::ranges::count(lengths, size) == 0)
+        doubtful.push_back(size);
+    }
   }
+  return doubtful;
+}
+
+absl::Status TraceOutputs(const AxisFlow& any_batch, const AxisFlow& one_item,
+                          const Settings& settings, Signature& signature) {
+  const Dims doubtful = DoubtfulSizes(one_item, signature);
   const bool batched =
       std::ranges::any_of(signature.inputs, [](const Port& p) { return p.batch_axis.has_value(); });
   for (int i = 0; i < std::ssize(signature.outputs); ++i) {
@@ -190,6 +205,17 @@ absl::Status TraceOutputs(const AxisFlow& any_batch, const AxisFlow& one_item,
 bool AllStartWithTheBatch(const std::vector<Port>& ports) {
   return std::ranges::all_of(
       ports, [](const Port& port) { return port.batch_axis == 0 && !port.batch_axis_in_doubt; });
+}
+
+// A graph that looks across its rows may size a value by the longest, and use it only inside.
+bool SplitsIntoRows(const AxisFlow& any_batch, const Trials& trials, const Signature& signature) {
+  if (!AllStartWithTheBatch(signature.inputs) || !AllStartWithTheBatch(signature.outputs))
+    return false;
+  const bool looks_across = std::ranges::any_of(any_batch.inputs, [&](const TracedValue& input) {
+    return !input.axes.empty() && input.axes[0] != kNoAxis &&
+           any_batch.sets.mixing(input.axes[0]) != Mixing::kNone;
+  });
+  return trials.ShapesDecide(/*all_values=*/looks_across);
 }
 
 }  // namespace
@@ -219,13 +245,11 @@ absl::StatusOr<Signature> TraceSignature(const Declarations& declared, const Pla
 
   const AxisFlow one_item = FollowOneItem(plan, signature);
   RAGTIME_RETURN_IF_ERROR(TraceOutputs(any_batch, one_item, settings, signature));
-  MarkPasts(one_item, signature);
+  FindSpans(one_item, signature);
   const Trials trials(plan, signature);
   signature.max_length = trials.FindMaxLength();
   RAGTIME_RETURN_IF_ERROR(FindMasks(one_item, trials, declared.axis_names, settings, signature));
-  signature.splits_into_rows = AllStartWithTheBatch(signature.inputs) &&
-                               AllStartWithTheBatch(signature.outputs) &&
-                               trials.ShapesDecideOutputs();
+  signature.splits_into_rows = SplitsIntoRows(any_batch, trials, signature);
   return signature;
 }
 

@@ -18,19 +18,36 @@ std::vector<Fact> InputFacts(const Signature& signature,
   return facts;
 }
 
-std::optional<std::vector<Fact>> Trials::Run(absl::Span<const InputAxis> chosen, int64_t length,
-                                             int64_t other_length) const {
+std::optional<std::vector<Fact>> Trials::AllValues(absl::Span<const InputAxis> chosen,
+                                                   int64_t length, int64_t other_length) const {
   Symbols symbols;
-  const std::vector<Fact> inputs = InputFacts(signature_, [&](InputAxis at) -> Dim {
+  const auto own_size = [&](InputAxis at) -> Dim {
     const Port& port = signature_.inputs[at.input];
+    if (port.shape[at.axis] != Port::kDynamic) return port.shape[at.axis];
     if (at.axis == port.batch_axis) return 1;
     if (std::ranges::count(chosen, at) > 0) return length;
     if (at.axis == port.sequence_axis) return port.is_past ? 0 : other_length;
     return symbols.Fresh(Dim::kOtherAxis);
+  };
+  const std::vector<Fact> inputs = InputFacts(signature_, [&](InputAxis at) {
+    const Port& port = signature_.inputs[at.input];
+    if (!port.spans || at.axis != port.sequence_axis) return own_size(at);
+    Dim sum = port.spans->fixed;
+    for (const InputAxis part : port.spans->parts) sum = sum + own_size(part);
+    return sum;
   });
-  absl::StatusOr<std::vector<Fact>> outputs = plan_.Infer(inputs, symbols);
-  if (!outputs.ok()) return std::nullopt;
-  return *std::move(outputs);
+  absl::StatusOr<std::vector<Fact>> values = plan_.InferValues(inputs, symbols);
+  if (!values.ok()) return std::nullopt;
+  return *std::move(values);
+}
+
+std::optional<std::vector<Fact>> Trials::Run(absl::Span<const InputAxis> chosen, int64_t length,
+                                             int64_t other_length) const {
+  const std::optional<std::vector<Fact>> values = AllValues(chosen, length, other_length);
+  if (!values) return std::nullopt;
+  std::vector<Fact> outputs;
+  for (const ValueId id : plan_.outputs()) outputs.push_back((*values)[id]);
+  return outputs;
 }
 
 // Halves the length until the shape rules take it, and then bisects.
@@ -46,7 +63,7 @@ std::optional<int64_t> Trials::FindMaxLength() const {
   return good;
 }
 
-bool Trials::ShapesDecideOutputs() const {
+bool Trials::ShapesDecide(bool all_values) const {
   std::vector<InputAxis> open;
   for (int input = 0; input < std::ssize(signature_.inputs); ++input) {
     const Port& port = signature_.inputs[input];
@@ -54,9 +71,11 @@ bool Trials::ShapesDecideOutputs() const {
       open.push_back({input, axis});
     }
   }
-  const std::optional<std::vector<Fact>> outputs = Run(open, UsualLength(), UsualLength());
+  const std::optional<std::vector<Fact>> values =
+      all_values ? AllValues(open, UsualLength(), UsualLength())
+                 : Run(open, UsualLength(), UsualLength());
   const auto is_static = [](const Fact& fact) { return fact.StaticShape().has_value(); };
-  return outputs && std::ranges::all_of(*outputs, is_static);
+  return values && std::ranges::all_of(*values, is_static);
 }
 
 int64_t Trials::UsualLength() const {

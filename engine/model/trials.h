@@ -28,13 +28,17 @@ class Trials {
   // The most steps that the shape rules take, if they set a limit.
   std::optional<int64_t> FindMaxLength() const;
 
-  // Whether the outputs' shapes follow from those of the inputs, whatever their elements are.
-  bool ShapesDecideOutputs() const;
+  // Whether the shapes of the outputs, or of all values, follow from those of the inputs, whatever
+  // their elements are.
+  bool ShapesDecide(bool all_values) const;
 
   // A length that the model is likely to take, and whose half is too.
   int64_t UsualLength() const;
 
  private:
+  std::optional<std::vector<Fact>> AllValues(absl::Span<const InputAxis> chosen, int64_t length,
+                                             int64_t other_length) const;
+
   const Plan& plan_;
   const Signature& signature_;
 };

@@ -122,10 +122,10 @@ def with_prompt():
     return g.output("y", attend(g, x, x, bias_of(g, mask)))
 
 
-def recurrent():
+def recurrent(to_lengths=lambda g, counts: counts):
     g = Graph()
     x = g.Transpose(embed(g, g.input("input_ids", "int64", TOKENS)), perm=[1, 0, 2])
-    lengths = g.Cast(g.input("counts", "int64", ["batch"]), to=TensorProto.INT32)
+    lengths = g.Cast(to_lengths(g, g.input("counts", "int64", ["batch"])), to=TensorProto.INT32)
     weights = g.weights(1, 3 * WIDTH, WIDTH), g.weights(1, 3 * WIDTH, WIDTH)
     return g.output("y", g.Squeeze(g.GRU(x, *weights, None, lengths, hidden_size=WIDTH), [1]))
 
@@ -142,3 +142,53 @@ def by_lengths():
 def no_mask():
     g = Graph()
     return g.output("y", embed(g, g.input("input_ids", "int64", TOKENS)))
+
+
+def with_pairs_mask():
+    """A mask of queries by keys, as PyTorch's scaled_dot_product_attention takes it."""
+    g = Graph()
+    x = embed(g, g.input("input_ids", "int64", TOKENS))
+    seen = g.input("attention_mask", "bool", [*TOKENS, "steps"])
+    scores = g.Where(seen, g.MatMul(x, g.Transpose(x, perm=[0, 2, 1])), -1e30)
+    return g.output("y", g.MatMul(g.Softmax(scores), x))
+
+
+def two_masks():
+    g = Graph()
+    x = embed(g, g.input("input_ids", "int64", TOKENS))
+    first, second = (g.input(name, "int64", TOKENS) for name in ("attention_mask", "input_mask"))
+    return g.output("y", attend(g, x, x, g.Add(bias_of(g, first), bias_of(g, second))))
+
+
+def scaled_by(name):
+    """The mask only clears values, as one of steps to replace would."""
+    g = Graph()
+    x = embed(g, g.input("input_ids", "int64", TOKENS))
+    keep = g.Sub(1.0, as_floats(g, g.input(name, "int64", TOKENS)))
+    return g.output("y", g.Mul(x, g.Unsqueeze(keep, [2])))
+
+
+def reversed_output():
+    g = encoder()
+    return g.output("backwards", g.Slice("y", [-1], [-(2**62)], [1], [-1]))
+
+
+def mask_over_a_prefix():
+    """The caller's mask also covers a first step that is the model's own."""
+    g = Graph()
+    x = g.Concat(g.weights(1, 1, WIDTH), embed(g, g.input("input_ids", "int64", [1, None])), axis=1)
+    return g.output("y", attend(g, x, x, bias_of(g, g.input("attention_mask", "int64", [1, None]))))
+
+
+def decoder_of_sizes(new, past):
+    g = Graph()
+    x = embed(g, g.input("input_ids", "int64", [None, new]))
+    keys = g.Concat(g.input("earlier", "float32", [None, past, WIDTH]), x, axis=1)
+    bias = bias_of(g, g.input("attention_mask", "int64", [None, None]))
+    return g.output("y", attend(g, x, keys, bias))
+
+
+def unread_encoder_mask():
+    g = no_mask()
+    g.input("encoder_attention_mask", "int64", ["batch", "source"])
+    return g

@@ -74,7 +74,12 @@ ALONG_TIME = {
     "reversed": lambda g, x: g.Slice(x, [-1], [-(2**62)], [0], [-1]),
     "delayed": lambda g, x: g.Slice(g.Pad(x, [1, 0, 0, 0, 0, 0]), [0], [-1], [0]),
     "less_the_last": lambda g, x: g.Sub(x, g.Slice(x, [-1], [2**62], [0])),
-    "less_the_first": lambda g, x: g.Sub(x, g.Gather(x, 0, axis=0)),
+    "less_the_second": lambda g, x: g.Sub(x, g.Gather(x, 1, axis=0)),
+    "looked_up_backwards": lambda g, x: g.Gather(
+        x, g.Sub(-1, g.Range(0, g.Squeeze(length(g, x)), 1))
+    ),
+    "hardmax": lambda g, x: g.Add(x, g.Hardmax(g.CumSum(g.Exp(x), 0), axis=0)),
+    "fourier": lambda g, x: g.ReduceSum(g.DFT(g.Unsqueeze(x, [3]), None, 0), [3], keepdims=0),
     "positions": add_positions,
     "sinusoids": add_sinusoids,
     "attention": attention,
@@ -141,10 +146,11 @@ def state_after_input():
 
 
 def shuffled(shape):
-    """Nothing tells a gather by computed indices along the steps from one that sorts the batch."""
+    """Nothing tells a lookup by computed indices along the steps from one that sorts the batch."""
     g = Graph()
     x = g.input("x", "float32", shape)
-    return g.output("y", g.Gather(x, g.Sub(-1, g.Range(0, g.Squeeze(length(g, x)), 1))))
+    backwards = g.Sub(-1, g.Range(0, g.Squeeze(length(g, x)), 1))
+    return g.output("y", g.GatherND(x, g.Unsqueeze(backwards, [1])))
 
 
 def shared_table():
@@ -165,6 +171,9 @@ OTHERS = {
     "last_step": one_input([None, None, WIDTH], lambda g, x: g.Slice(x, [-1], [2**62], [1])),
     "any_rank": one_input(None, lambda g, x: g.Softmax(x, axis=0)),
     "any_rank_rows": one_input(None, lambda g, x: g.Softmax(x, axis=-1)),
+    "first_of_either": one_input([None, None, WIDTH], lambda g, x: g.Gather(x, 0)),
+    "first_of_a_batch": one_input(["batch", None, WIDTH], lambda g, x: g.Gather(x, 0)),
+    "hardmax_of_features": one_input([None, None, 2], lambda g, x: g.Hardmax(x)),
     "state": state_after_input(),
     "shuffled": shuffled([None, None]),
     "shuffled_named": shuffled(["batch", None]),
@@ -230,6 +239,7 @@ def test_where_the_graph_mixes_nothing_names_and_convention_decide(client):
     assert client.predict("first_row", [[0, 0]])["y"].values.tolist() == [[0.5, 0.5]]
     assert client.predict("any_rank_rows", [[0, 0]])["y"].values.ravel().tolist() == [0.5, 0.5]
     assert client.predict("shuffled_named", [[1, 2]])["y"].values.tolist() == [[1, 2]]
+    assert client.predict("hardmax_of_features", [[[1, 2]]])["y"].values.tolist() == [[[0, 1]]]
     assert client.predict("last_step", [steps(3, WIDTH)])["y"].mask.tolist() == [[1]]
 
 
@@ -277,6 +287,22 @@ def test_where_nothing_decides_predict_refuses_and_model_infer_serves(server, cl
         assert_near(ours, reference(folder / f"{name}.onnx").run(None, feed)[0])
         with triton_refusal("INVALID_ARGUMENT", "batch_axis=AXIS"):
             model_infer(triton_client, name, feed | {"ragtime.lengths": np.array([1, 2, 2])})
+
+
+def test_the_first_index_may_be_a_step_or_a_row(client):
+    with refusal("INVALID_ARGUMENT", "batch_axis=AXIS"):
+        client.predict("first_of_either", [steps(5, WIDTH)])
+    assert client.predict("first_of_a_batch", [steps(5, WIDTH)])["y"].lengths.tolist() == [5]
+
+
+def test_axes_that_double_in_each_round_are_not_followed_for_ever(tmp_path):
+    def build(g, x):
+        for _ in range(60):
+            x = g.Reshape(g.Add(g.Unsqueeze(x, [1]), g.Unsqueeze(x, [2])), [0, -1])
+        return x
+
+    path = one_input(["batch", None], build).save(tmp_path / "m.onnx")
+    assert "batch axis 0, sequence axis 1" in run("ragtime-server", "--check", path).stdout
 
 
 def test_a_setting_ends_the_doubt(client):

@@ -44,12 +44,12 @@ parameters { key: "max_rows" value: { string_value: "64" } }
 """
 
 
-def trimmed(batch):
+def trimmed(batch, then=lambda g, kept: kept):
     """Its output is as wide as the batch's longest row, where 1 pads the rows."""
     g = Graph()
     x = g.input("x", "int64", [batch, "steps"])
     lengths = g.ReduceSum(g.Cast(g.Greater(x, 1), to=TensorProto.INT64), [1], keepdims=0)
-    return g.output("y", g.Slice(x, [0], g.ReduceMax(lengths), [1]))
+    return g.output("y", then(g, g.Slice(x, [0], g.ReduceMax(lengths), [1])))
 
 
 def time_major():
@@ -77,6 +77,11 @@ def configured(tmp_path_factory):
     shelve(root / "named", models.double(), 'default_model_filename: "net.onnx"', "net.onnx")
     shelve(root / "nested", models.double(), "", "model.onnx/model.onnx")
     shelve(root / "trimmed", trimmed("batch"), "max_batch_size: 8")
+    shelve(
+        root / "summed",
+        trimmed("batch", lambda g, kept: g.ReduceSum(kept, [1])),
+        "max_batch_size: 8",
+    )
     shelve(root / "trimmed_one", trimmed(1), "max_batch_size: 8")
     shelve(root / "time_major", time_major(), "max_batch_size: 8")
     reshapes = """max_batch_size: 8
@@ -129,6 +134,8 @@ def test_rows_of_a_batch_are_items(triton_client, client):
 def test_a_batch_whose_rows_would_not_add_up_runs_whole(triton_client):
     (kept,) = model_infer(triton_client, "trimmed", {"x": np.int64([[5, 3, 7, 9], [5, 2, 1, 1]])})
     assert kept.tolist() == [[5, 3, 7, 9], [5, 2, 1, 1]]
+    (sums,) = model_infer(triton_client, "summed", {"x": np.int64([[5, 3, 7, 9], [5, 2, 1, 1]])})
+    assert sums.tolist() == [[24], [9]]
     (shares,) = model_infer(triton_client, "time_major", {"x": np.zeros((2, 1), np.float32)})
     assert shares.tolist() == [[0.5], [0.5]]
 

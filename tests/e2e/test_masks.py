@@ -35,7 +35,23 @@ GRAPHS = {
     "fixed_for_one": encoder([1, WIDTH]),
     "fixed_by_a_table": encoder(positions=WIDTH),
     "fixed_by_a_reshape": masked.reshaped_to_a_fixed_length(),
-    "unknown_mask": encoder(mask="mask"),
+    "any_name": encoder(mask="src_mask"),
+    "one_is_padding": encoder(to_bias=lambda g, m: g.Mul(masked.as_floats(g, m), -1e9)),
+    "one_is_real": encoder(mask="key_padding_mask"),
+    "shifted": encoder(dtype="float32", to_bias=lambda g, m: g.Mul(g.Add(m, -1.0), 1e4)),
+    "logarithm": encoder(dtype="float32", to_bias=lambda g, m: g.Log(g.Add(m, 1e-30))),
+    "clipped": encoder(dtype="float32", to_bias=lambda g, m: g.Clip(m, -1e3, 0.0)),
+    "pairs": masked.with_pairs_mask(),
+    "two_masks": masked.two_masks(),
+    "reversed": masked.reversed_output(),
+    "prefix": masked.mask_over_a_prefix(),
+    "one_new_step": masked.decoder_of_sizes(1, None),
+    "fixed_past": masked.decoder_of_sizes(None, 3),
+    "unread": masked.unread_encoder_mask(),
+    "to_replace": masked.scaled_by("input_mask"),
+    "contradicted": masked.scaled_by("attention_mask"),
+    "at_least_one": masked.recurrent(lambda g, counts: g.Max(counts, 1)),
+    "unknown_mask": encoder(mask="valid"),
     "seq2seq": masked.seq2seq(),
     "decoder": masked.decoder(),
     "merged": masked.merged_decoder(),
@@ -49,7 +65,7 @@ GRAPHS = {
 # Each has the file of another, and a setting.
 SET = {
     "every_step": ("encoder", "none"),
-    "named_mask": ("unknown_mask", "mask"),
+    "named_mask": ("unknown_mask", "valid"),
     "named_lengths": ("by_lengths", "lengths"),
     "named_seq2seq": ("seq2seq", "attention_mask"),
     "named_decoder": ("decoder", "attention_mask"),
@@ -131,7 +147,19 @@ def test_trailing_padding_is_not_computed_and_the_reply_keeps_its_width(server, 
         ("inverted", "src_key_padding_mask", lambda mask: mask == 0),
         ("additive", "attention_mask", lambda mask: np.where(mask, 0, -1e4).astype("f")),
         ("looked_up", "attention_mask", lambda mask: mask),
-        ("named_mask", "mask", lambda mask: mask),
+        ("named_mask", "valid", lambda mask: mask),
+        ("any_name", "src_mask", lambda mask: mask),
+        ("one_is_padding", "attention_mask", lambda mask: 1 - mask),
+        ("one_is_real", "key_padding_mask", lambda mask: mask),
+        ("shifted", "attention_mask", lambda mask: mask),
+        ("logarithm", "attention_mask", lambda mask: mask),
+        ("clipped", "attention_mask", lambda mask: np.where(mask, 0, -100)),
+        ("pairs", "attention_mask", lambda mask: np.tril(mask[:, None] * mask[:, :, None] ** 0)),
+        (
+            "prefix",
+            "attention_mask",
+            lambda mask: np.pad(mask, [(0, 0), (1, 0)], constant_values=1),
+        ),
         ("recurrent", "counts", lambda mask: mask.sum(axis=1)),
         ("named_lengths", "lengths", lambda mask: mask.sum(axis=1)),
     ],
@@ -301,7 +329,15 @@ def test_the_models_own_first_steps_are_real(client):
 @pytest.mark.parametrize(
     ("model", "with_padding", "without", "words"),
     [
-        ("unknown_mask", {"mask": [[1, 1, 1, 0]]}, {"mask": [[1] * 4]}, "lengths_from=mask"),
+        ("unknown_mask", {"valid": [[1, 1, 1, 0]]}, {"valid": [[1] * 4]}, "lengths_from=valid"),
+        ("to_replace", {"input_mask": [[0, 1, 0, 0]]}, {"input_mask": [[0] * 4]}, "may mark"),
+        (
+            "contradicted",
+            {"attention_mask": [[0, 1, 0, 0]]},
+            {"attention_mask": [[0] * 4]},
+            "may mark",
+        ),
+        ("at_least_one", {"counts": [3]}, {"counts": [4]}, "lengths_from=counts"),
         ("by_lengths", {"lengths": [3]}, {"lengths": [4]}, "lengths_from=lengths"),
         ("no_mask", {}, {"input_ids": [[101, 7, 102]]}, "the model has no mask"),
     ],
@@ -312,6 +348,48 @@ def test_what_may_be_padding_is_not_reduced_in_silence(client, model, with_paddi
         client.predict(model, ids | with_padding, reduce="mean")
     assert client.predict(model, ids | with_padding)["y"].values.shape == (1, 4, WIDTH)
     assert client.predict(model, ids | without, reduce="mean")["y"].values.shape == (1, WIDTH)
+
+
+@pytest.mark.parametrize("model", ["one_is_padding", "shifted", "clipped"])
+def test_a_mask_that_is_left_out_hides_nothing_whatever_its_kind(client, model):
+    ids = [[5, 6, 7]]
+    assert_same_bits(
+        client.predict(model, ids)["y"].values, client.predict("encoder", ids)["y"].values
+    )
+
+
+@pytest.mark.parametrize(("model", "ids"), [("one_new_step", [5]), ("fixed_past", [5, 6])])
+def test_a_mask_is_filled_in_where_the_past_or_the_new_steps_are_fixed(client, folder, model, ids):
+    feed = {"input_ids": np.array([ids]), "earlier": steps(1, 3, WIDTH)}
+    ones = {"attention_mask": np.ones((1, 3 + len(ids)), np.int64)}
+    assert_near(
+        client.predict(model, feed)["y"].values, as_onnx_runtime(folder, model, feed | ones)[0]
+    )
+
+
+def test_a_step_is_real_only_if_all_its_masks_say_so(client):
+    feed = padded(bits("011110")) | {"input_mask": [bits("110100")]}
+    assert client.predict("two_masks", feed)["y"].mask.tolist() == [bits("010100")]
+
+
+@pytest.mark.parametrize(
+    ("model", "mask"),
+    [
+        ("pairs", {"attention_mask": np.tri(4, k=-1, dtype=bool)[None]}),
+        ("to_replace", {"input_mask": np.array([[0, 0, 1, 1]])}),
+        ("unread", {"encoder_attention_mask": np.array([[1, 1, 0, 0]])}),
+    ],
+)
+def test_steps_that_a_mask_does_not_show_to_be_padding_are_kept(client, folder, model, mask):
+    feed = {"input_ids": np.array([[5, 6, 7, 8]])} | mask
+    y = client.predict(model, feed)["y"]
+    assert y.mask.all()
+    assert_near(y.values, as_onnx_runtime(folder, model, feed)[0])
+
+
+def test_an_output_in_reverse_order_does_not_get_the_masks_order(client):
+    with refusal("INVALID_ARGUMENT", 'output "backwards"', "cannot be cut"):
+        client.predict("reversed", padded([0, 1, 1]), reduce="mean")
 
 
 def test_a_mask_of_another_width_cuts_nothing(client):
