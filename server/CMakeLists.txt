@@ -3,11 +3,12 @@ add_compile_definitions(RAGTIME_VERSION="${PROJECT_VERSION}")
 # No request passes through these, so they are built the quicker way. Not with -O0: the linker keeps
 # one copy of each inline function, and theirs would slow every other file, and gRPC too.
 set_source_files_properties(
-  check.cc config.cc discovery.cc fingerprint.cc grpc_port.cc http_port.cc http_routes.cc loader.cc
-  logging.cc main.cc metadata.cc options.cc server.cc services.cc triton_flags.cc
+  api/metadata.cc check.cc grpc/listener.cc grpc/services.cc http/listener.cc http/routes.cc
+  logging.cc main.cc options.cc repository/discovery.cc repository/fingerprint.cc
+  repository/loader.cc repository/model_config.cc server.cc triton_flags.cc
   PROPERTIES COMPILE_OPTIONS -O1)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 list(FILTER sources EXCLUDE REGEX /main.cc$)
 add_library(ragtime_server STATIC ${sources})
 target_link_libraries(ragtime_server

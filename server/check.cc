@@ -5,7 +5,7 @@
 #include "base/files.h"
 #include "base/status.h"
 #include "engine/inspect/formats.h"
-#include "server/loader.h"
+#include "server/repository/loader.h"
 
 namespace ragtime {
 

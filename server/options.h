@@ -5,9 +5,9 @@
 #include <string>
 #include <variant>
 
-#include "server/discovery.h"
+#include "server/core/auth.h"
 #include "server/limits.h"
-#include "server/security.h"
+#include "server/repository/discovery.h"
 
 namespace ragtime {
 

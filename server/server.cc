@@ -5,7 +5,7 @@
 
 #include "absl/synchronization/notification.h"
 #include "base/status.h"
-#include "server/http_routes.h"
+#include "server/http/routes.h"
 
 namespace ragtime {
 

@@ -7,13 +7,13 @@
 #include <thread>
 
 #include "absl/synchronization/mutex.h"
-#include "server/backend.h"
-#include "server/compute_service.h"
-#include "server/grpc_port.h"
-#include "server/http_port.h"
-#include "server/loader.h"
+#include "server/grpc/inference_service.h"
+#include "server/grpc/listener.h"
+#include "server/grpc/services.h"
+#include "server/http/listener.h"
 #include "server/options.h"
-#include "server/services.h"
+#include "server/repository/loader.h"
+#include "server/server_state.h"
 
 namespace ragtime {
 

@@ -6,9 +6,9 @@
 #include <algorithm>
 
 #include "base/status.h"
-#include "server/config.h"
-#include "server/contract.h"
-#include "server/division.h"
+#include "server/api/batch_split.h"
+#include "server/repository/config_signature.h"
+#include "server/repository/model_config.h"
 #include "tests/fuzz/mutate.h"
 #include "tests/fuzz/scratch.h"
 

@@ -2,10 +2,10 @@
 
 #include <future>
 
-#include "server/exchange.h"
-#include "server/loader.h"
-#include "server/model_infer.h"
-#include "server/predict.h"
+#include "server/api/model_infer.h"
+#include "server/api/predict.h"
+#include "server/core/inference_call.h"
+#include "server/repository/loader.h"
 #include "tests/fuzz/mutate.h"
 #include "tests/fuzz/scratch.h"
 

@@ -1,0 +1,149 @@
+#include "server/api/metadata.h"
+
+#include <algorithm>
+
+#include "base/status.h"
+#include "engine/model/fill_in.h"
+
+namespace ragtime {
+namespace {
+
+v1::Port& EncodePort(const Port& port, v1::Port& message) {
+  message.set_name(port.name);
+  message.set_datatype(std::string(DTypeName(port.dtype)));
+  const Shape shape = port.SequenceShape();
+  if (port.has_rank) message.mutable_shape()->mutable_sizes()->Add(shape.begin(), shape.end());
+  message.set_sequence_axis(port.SequenceAxisWithinSequence().value_or(-1) + 1);
+  return message;
+}
+
+void EncodePort(const Port& port, inference::ModelMetadataResponse::TensorMetadata& message) {
+  message.set_name(port.name);
+  message.set_datatype(std::string(DTypeName(port.dtype)));
+  message.mutable_shape()->Add(port.shape.begin(), port.shape.end());
+  if (!port.has_rank) message.add_shape(Port::kDynamic);  // The protocol cannot say "any rank".
+}
+
+// In the order of the configuration's entries, since Triton's clients often go by place.
+void EncodePorts(const std::vector<Port>& ports, const auto& entries, auto& messages) {
+  const auto place = [&](const Port& port) {
+    const auto name_of = [](const auto& entry) { return entry.name(); };
+    return std::ranges::find(entries, port.name, name_of) - entries.begin();
+  };
+  std::vector<Port> sorted = ports;
+  std::ranges::stable_sort(sorted, {}, place);
+  for (const Port& port : sorted) EncodePort(port, *messages.Add());
+}
+
+// A row for each version, and for each model that has none.
+void ListModels(const std::map<std::string, Repository::Entry>& entries, bool only_ready,
+                auto& rows) {
+  for (const auto& [name, entry] : entries) {
+    const absl::string_view reason = entry.trouble.message();
+    std::vector<std::string> versions;
+    for (const auto& [number, served] : entry.versions) versions.push_back(served->version);
+    if (versions.empty() && !only_ready) versions.emplace_back();
+    for (const std::string& version : versions) {
+      auto& row = *rows.Add();
+      row.set_name(name);
+      row.set_version(version);
+      row.set_state(entry.state());
+      row.set_reason(reason.data(), reason.size());
+    }
+  }
+}
+
+}  // namespace
+
+void Report(inference::ServerMetadataResponse& reply) {
+  reply.set_name("ragtime");
+  reply.set_version(RAGTIME_VERSION);
+  for (const char* name :
+       {"model_configuration", "model_repository", "schedule_policy", "statistics"}) {
+    reply.add_extensions(name);
+  }
+}
+
+absl::Status Report(Backend& backend, const v1::DescribeRequest& request,
+                    v1::DescribeResponse& reply) {
+  RAGTIME_ASSIGN_OR_RETURN(const auto served,
+                           backend.repository.Find(request.model(), request.version()));
+  const Signature& signature = served->model->signature();
+  reply.set_model(served->name);
+  reply.set_version(served->version);
+  for (const Port& port : signature.inputs) {
+    EncodePort(port, *reply.add_inputs()).set_optional(CanFillIn(port));
+  }
+  for (const Port& port : signature.outputs) EncodePort(port, *reply.add_outputs());
+  reply.set_max_length(signature.max_length.value_or(0));
+  return absl::OkStatus();
+}
+
+absl::Status Report(Backend& backend, const v1::ListModelsRequest& /*request*/,
+                    v1::ListModelsResponse& reply) {
+  ListModels(backend.repository.List(), false, *reply.mutable_models());
+  return absl::OkStatus();
+}
+
+absl::Status Report(Backend& backend, const inference::ModelMetadataRequest& request,
+                    inference::ModelMetadataResponse& reply) {
+  RAGTIME_ASSIGN_OR_RETURN(const auto served,
+                           backend.repository.Find(request.name(), request.version()));
+  reply.set_name(served->name);
+  auto entries = backend.repository.List();
+  for (const auto& [number, other] : entries[served->name].versions) {
+    if (request.version().empty() || other == served) reply.add_versions(other->version);
+  }
+  reply.set_platform("onnx_onnxv1");
+  const Signature& signature = served->contract.signature();
+  EncodePorts(signature.inputs, served->config.message().input(), *reply.mutable_inputs());
+  EncodePorts(signature.outputs, served->config.message().output(), *reply.mutable_outputs());
+  return absl::OkStatus();
+}
+
+absl::Status Report(Backend& backend, const inference::ModelConfigRequest& request,
+                    inference::ModelConfigResponse& reply) {
+  RAGTIME_ASSIGN_OR_RETURN(const auto served,
+                           backend.repository.Find(request.name(), request.version()));
+  served->contract.Complete(*reply.mutable_config() = served->config.message());
+  return absl::OkStatus();
+}
+
+absl::Status Report(Backend& backend, const inference::ModelStatisticsRequest& request,
+                    inference::ModelStatisticsResponse& reply) {
+  if (!request.name().empty()) {
+    RAGTIME_RETURN_IF_ERROR(backend.repository.Find(request.name(), request.version()).status());
+  }
+  const auto matches = [](const std::string& asked, const std::string& own) {
+    return asked.empty() || asked == own;
+  };
+  for (const auto& [name, entry] : backend.repository.List()) {
+    for (const auto& [number, served] : entry.versions) {
+      if (!matches(request.name(), name) || !matches(request.version(), served->version)) continue;
+      auto& statistics = *reply.add_model_stats() =
+          backend.metrics.For(name, served->version).Statistics();
+      inference::MemoryUsage& memory = *statistics.add_memory_usage();
+      memory.set_type("CPU");
+      memory.set_byte_size(served->model->plan().weight_bytes());
+    }
+  }
+  return absl::OkStatus();
+}
+
+void ReportIndex(const Repository& repository, const std::set<std::string>& on_disk,
+                 const inference::RepositoryIndexRequest& request,
+                 inference::RepositoryIndexResponse& reply) {
+  std::map<std::string, Repository::Entry> entries = repository.List();
+  std::erase_if(entries, [&](const auto& entry) {
+    const bool was_unloaded = absl::IsNotFound(entry.second.trouble);
+    return was_unloaded && !on_disk.contains(entry.first);
+  });
+  ListModels(entries, request.ready(), *reply.mutable_models());
+  if (request.ready()) return;
+  // As in Triton, a model that was never loaded has a name, and no version or state.
+  for (const std::string& name : on_disk) {
+    if (!entries.contains(name)) reply.add_models()->set_name(name);
+  }
+}
+
+}  // namespace ragtime

@@ -1,0 +1,100 @@
+#include "server/core/inference_call.h"
+
+#include <grpcpp/impl/codegen/proto_utils.h>
+#include <spdlog/spdlog.h>
+
+#include "base/status.h"
+#include "server/core/tensor_parsing.h"
+#include "server/grpc/parsing.h"
+
+namespace ragtime {
+
+void Exchange::Start(grpc::ByteBuffer message, absl::Status refusal) {
+  constexpr size_t kQuickBytes = 64 << 10;
+  start_ = Clock::now();
+  ticket_.Hold(static_cast<int64_t>(message.Length()));
+  const bool quick = message.Length() <= kQuickBytes;
+  auto decode = [self = shared_from_this(), message, refusal = std::move(refusal)]() mutable {
+    if (const absl::Status status = self->Submit(message, refusal); !status.ok()) {
+      self->Refuse(status);
+    }
+  };
+  quick ? decode() : backend_.decoders.Add(std::move(decode));
+}
+
+absl::Status Exchange::Submit(grpc::ByteBuffer& message, const absl::Status& refusal) {
+  RAGTIME_RETURN_IF_ERROR(Parse(message, backend_.limits.request_memory, codec_->message()));
+  RAGTIME_RETURN_IF_ERROR(refusal);
+  auto found = backend_.repository.Find(codec_->model(), codec_->version());
+  if (!found.ok() && backend_.repository.Knows(codec_->model())) {
+    tally_ = &backend_.metrics.For(codec_->model(), "");
+  }
+  RAGTIME_ASSIGN_OR_RETURN(served_, std::move(found));
+  tally_ = &backend_.metrics.For(served_->name, served_->version);
+
+  RAGTIME_ASSIGN_OR_RETURN(Request request, codec_->Decode(*served_, backend_.limits));
+  const int64_t foreseen = request.model->ForeseeBytes(request.items, request.outputs);
+  RAGTIME_RETURN_IF_ERROR(CheckReplySize(foreseen, backend_.limits.reply_bytes));
+  RAGTIME_RETURN_IF_ERROR(ticket_.Reserve(foreseen));
+  request.observer = [tally = tally_](const Minibatch& minibatch, StepTimes times) {
+    tally->Add(minibatch, times);
+  };
+  report_.items = codec_->CountInferences(request);
+  report_.decoding = Clock::now() - start_;
+
+  const auto answer = [self = shared_from_this()](absl::StatusOr<Results> results,
+                                                  Clock::duration waited) {
+    auto reply = self->Encode(std::move(results), waited);
+    reply.ok() ? self->Answer(absl::OkStatus(), *std::move(reply)) : self->Refuse(reply.status());
+  };
+  const std::shared_ptr<Job> job = backend_.scheduler.Submit(std::move(request), answer);
+  absl::ReleasableMutexLock lock(&mutex_);
+  job_ = job;
+  const absl::Status cancelled = cancelled_;
+  lock.Release();
+  if (!cancelled.ok()) backend_.scheduler.Cancel(*job, cancelled);
+  return absl::OkStatus();
+}
+
+void Exchange::Cancel(absl::Status reason) {
+  absl::ReleasableMutexLock lock(&mutex_);
+  cancelled_ = reason;
+  const std::shared_ptr<Job> job = job_.lock();
+  lock.Release();
+  if (job != nullptr) backend_.scheduler.Cancel(*job, std::move(reason));
+}
+
+absl::StatusOr<std::unique_ptr<Codec::Message>> Exchange::Encode(absl::StatusOr<Results> results,
+                                                                 Clock::duration waited) {
+  RAGTIME_RETURN_IF_ERROR(results.status());
+  report_.waiting = waited;
+  report_.computing = Clock::now() - start_ - report_.decoding - waited;
+  return codec_->Encode(*served_, backend_.limits, *std::move(results));
+}
+
+void Exchange::Answer(const absl::Status& status, std::unique_ptr<Codec::Message> reply) {
+  const absl::Status named = Within(served_ != nullptr ? served_->name : "", status);
+  if (!status.ok()) {
+    spdlog::debug("{}: {}", absl::StatusCodeToString(status.code()), MessageOf(named));
+    reply = codec_->EncodeFailure(named);
+  }
+  grpc::ByteBuffer bytes;
+  bool owned = false;
+  // It fails only past 2 GiB, and the limit on replies is lower.
+  if (reply != nullptr) {
+    grpc::SerializationTraits<Codec::Message>::Serialize(*reply, &bytes, &owned);
+  }
+  reply.reset();
+  codec_.reset();
+  served_.reset();
+  ticket_.Hold(static_cast<int64_t>(bytes.Length()));
+
+  // Counted first, so that whoever has the reply finds it in the statistics.
+  report_.outcome = status.code();
+  report_.total = Clock::now() - start_;
+  report_.encoding = report_.total - report_.decoding - report_.waiting - report_.computing;
+  tally_->Add(report_);
+  std::exchange(done_, nullptr)(named, bytes);
+}
+
+}  // namespace ragtime

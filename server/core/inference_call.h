@@ -1,0 +1,56 @@
+#ifndef RAGTIME_SERVER_CORE_INFERENCE_CALL_H_
+#define RAGTIME_SERVER_CORE_INFERENCE_CALL_H_
+
+#include <grpcpp/support/byte_buffer.h>
+
+#include <functional>
+#include <memory>
+
+#include "absl/synchronization/mutex.h"
+#include "server/core/codec.h"
+#include "server/server_state.h"
+
+namespace ragtime {
+
+// One request's way from its message to its reply, whether it is a call or a part of a stream.
+// Thread-safe. It keeps itself alive while it works.
+class Exchange : public std::enable_shared_from_this<Exchange> {
+ public:
+  // The reply is valid if the status is OK, or if the codec encodes failures. It is called once,
+  // on any thread, and must not call this object.
+  using Done = std::function<void(const absl::Status&, grpc::ByteBuffer reply)>;
+
+  // The ticket is kept up to date, and must live until `done` is called.
+  Exchange(Backend& backend, Admission::Ticket& ticket, std::unique_ptr<Codec> codec, Done done)
+      : backend_(backend), ticket_(ticket), codec_(std::move(codec)), done_(std::move(done)) {}
+
+  // One of these two is called, once. With a `refusal`, the message is only parsed, so that the
+  // reply can say which request was refused.
+  void Start(grpc::ByteBuffer message, absl::Status refusal = absl::OkStatus());
+  void Refuse(const absl::Status& status) { Answer(status, nullptr); }
+
+  void Cancel(absl::Status reason);
+
+ private:
+  absl::Status Submit(grpc::ByteBuffer& message, const absl::Status& refusal);
+  absl::StatusOr<std::unique_ptr<Codec::Message>> Encode(absl::StatusOr<Results> results,
+                                                         Clock::duration waited);
+  void Answer(const absl::Status& status, std::unique_ptr<Codec::Message> reply);
+
+  Backend& backend_;
+  Admission::Ticket& ticket_;
+  std::unique_ptr<Codec> codec_;
+  Done done_;
+  std::shared_ptr<const Served> served_;
+  Tally* tally_ = &backend_.metrics.For("", "");
+  RequestReport report_ = {};
+  Clock::time_point start_ = Clock::now();
+
+  absl::Mutex mutex_;
+  absl::Status cancelled_ ABSL_GUARDED_BY(mutex_);
+  std::weak_ptr<Job> job_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace ragtime
+
+#endif  // RAGTIME_SERVER_CORE_INFERENCE_CALL_H_

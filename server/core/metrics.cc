@@ -1,0 +1,161 @@
+#include "server/core/metrics.h"
+
+#include <prometheus/gauge.h>
+#include <prometheus/text_serializer.h>
+#include <unistd.h>
+
+#include <ctime>
+#include <fstream>
+#include <numeric>
+
+#include "absl/time/clock.h"
+
+namespace ragtime {
+namespace {
+
+using Buckets = prometheus::Histogram::BucketBoundaries;
+
+Buckets Seconds() {
+  return {.0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30};
+}
+Buckets Counts() { return {1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024}; }
+
+prometheus::Family<prometheus::Counter>& Counters(prometheus::Registry& registry, const char* name,
+                                                  const char* help) {
+  return prometheus::BuildCounter().Name(name).Help(help).Register(registry);
+}
+
+prometheus::Family<prometheus::Histogram>& Histograms(prometheus::Registry& registry,
+                                                      const char* name, const char* help) {
+  return prometheus::BuildHistogram().Name(name).Help(help).Register(registry);
+}
+
+double ToSeconds(Clock::duration time) { return std::chrono::duration<double>(time).count(); }
+
+void Count(Clock::duration time, inference::StatisticDuration& statistic) {
+  statistic.set_count(statistic.count() + 1);
+  statistic.set_ns(statistic.ns() + std::chrono::nanoseconds(time).count());
+}
+
+int64_t ResidentBytes() {
+  int64_t pages = 0;
+  std::ifstream("/proc/self/statm") >> pages >> pages;
+  return pages * sysconf(_SC_PAGESIZE);
+}
+
+}  // namespace
+
+Tally::Tally(prometheus::Registry& registry, const std::string& name, const std::string& version)
+    : labels_{{"model", name}, {"version", version}},
+      requests_(Counters(registry, "ragtime_requests_total", "Requests answered, by gRPC status.")),
+      padding_avoided_(
+          Counters(registry, "ragtime_padding_avoided_rows_total",
+                   "Rows that padding each minibatch to its longest item would have added.")
+              .Add(labels_)),
+      total_seconds_(Histograms(registry, "ragtime_request_seconds",
+                                "A successful request's time, from its message to its reply.")
+                         .Add(labels_, Seconds())),
+      queue_seconds_(Histograms(registry, "ragtime_queue_seconds",
+                                "A successful request's wait for its first minibatch.")
+                         .Add(labels_, Seconds())),
+      compute_seconds_(Histograms(registry, "ragtime_compute_seconds",
+                                  "A successful request's time, from then to its last result.")
+                           .Add(labels_, Seconds())),
+      items_(Histograms(registry, "ragtime_minibatch_items", "Items in a minibatch.")
+                 .Add(labels_, Counts())),
+      rows_(Histograms(registry, "ragtime_minibatch_rows", "Rows in a minibatch.")
+                .Add(labels_, Counts())) {
+  statistics_.set_name(name);
+  statistics_.set_version(version);
+  // A series that is born with its first failures would show no increase.
+  using enum absl::StatusCode;
+  for (const absl::StatusCode outcome :
+       {kOk, kInvalidArgument, kResourceExhausted, kDeadlineExceeded}) {
+    Requests(outcome);
+  }
+}
+
+prometheus::Counter& Tally::Requests(absl::StatusCode outcome) {
+  prometheus::Labels labels = labels_;
+  labels["outcome"] = absl::StatusCodeToString(outcome);
+  return requests_.Add(labels);
+}
+
+void Tally::Add(const RequestReport& request) {
+  Requests(request.outcome).Increment();
+  const absl::MutexLock lock(&mutex_);
+  statistics_.set_last_inference(absl::ToUnixMillis(absl::Now()));
+  inference::InferStatistics& stages = *statistics_.mutable_inference_stats();
+  if (request.outcome != absl::StatusCode::kOk) return Count(request.total, *stages.mutable_fail());
+  statistics_.set_inference_count(statistics_.inference_count() + request.items);
+  Count(request.total, *stages.mutable_success());
+  Count(request.decoding, *stages.mutable_compute_input());
+  Count(request.waiting, *stages.mutable_queue());
+  Count(request.computing, *stages.mutable_compute_infer());
+  Count(request.encoding, *stages.mutable_compute_output());
+  total_seconds_.Observe(ToSeconds(request.total));
+  queue_seconds_.Observe(ToSeconds(request.waiting));
+  compute_seconds_.Observe(ToSeconds(request.computing));
+}
+
+void Tally::Add(const Minibatch& minibatch, StepTimes times) {
+  const int64_t items = std::ssize(minibatch.members);
+  items_.Observe(static_cast<double>(items));
+  rows_.Observe(static_cast<double>(minibatch.rows));
+  padding_avoided_.Increment(static_cast<double>(items * minibatch.longest - minibatch.rows));
+  const absl::MutexLock lock(&mutex_);
+  statistics_.set_execution_count(statistics_.execution_count() + 1);
+  Count(std::reduce(times.begin(), times.end()), by_size_[items]);
+}
+
+inference::ModelStatistics Tally::Statistics() const {
+  const absl::MutexLock lock(&mutex_);
+  inference::ModelStatistics statistics = statistics_;
+  for (const auto& [size, time] : by_size_) {
+    inference::InferBatchStatistics& batches = *statistics.add_batch_stats();
+    batches.set_batch_size(size);
+    *batches.mutable_compute_infer() = time;
+  }
+  return statistics;
+}
+
+Tally& Metrics::For(const std::string& name, const std::string& version) {
+  const absl::MutexLock lock(&mutex_);
+  return tallies_.try_emplace({name, version}, registry_, name, version).first->second;
+}
+
+std::string Metrics::Text(const Repository& repository, const Scheduler& scheduler,
+                          const Admission& admission) {
+  prometheus::Registry present;
+  const auto gauge = [&](const char* name, const char* help, int64_t value,
+                         const prometheus::Labels& labels = {}) {
+    prometheus::BuildGauge().Name(name).Help(help).Register(present).Add(labels).Set(
+        static_cast<double>(value));
+  };
+  for (const auto& [name, entry] : repository.List()) {
+    gauge("ragtime_model_load_failed", "Whether the model's last load failed.",
+          absl::IsFailedPrecondition(entry.trouble) && !entry.for_other_backend ? 1 : 0,
+          {{"model", name}});
+    for (const auto& [number, served] : entry.versions) {
+      For(name, served->version);  // So that its counters start at 0.
+      const prometheus::Labels labels = {{"model", name}, {"version", served->version}};
+      gauge("ragtime_queue_items", "Items that wait for a minibatch.",
+            scheduler.WaitingItems(*served->model), labels);
+      gauge("ragtime_weight_bytes", "The size of the prepared weights.",
+            served->model->plan().weight_bytes(), labels);
+    }
+  }
+  For("", "");
+  const Admission::Load load = admission.load();
+  gauge("ragtime_ready", "Whether the server is ready.", repository.ready() ? 1 : 0);
+  gauge("ragtime_queued_requests", "Requests whose replies have not left.", load.requests);
+  gauge("ragtime_queued_bytes", "The size of their messages and replies.", load.bytes);
+  gauge("process_resident_memory_bytes", "Resident memory.", ResidentBytes());
+  Counters(present, "process_cpu_seconds_total", "CPU time.")
+      .Add({})
+      .Increment(static_cast<double>(std::clock()) / CLOCKS_PER_SEC);
+  const prometheus::TextSerializer serializer;
+  return serializer.Serialize(registry_.Collect()) + serializer.Serialize(present.Collect());
+}
+
+}  // namespace ragtime

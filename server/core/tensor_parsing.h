@@ -1,0 +1,53 @@
+// What the two services share on the wire.
+
+#ifndef RAGTIME_SERVER_CORE_TENSOR_PARSING_H_
+#define RAGTIME_SERVER_CORE_TENSOR_PARSING_H_
+
+#include <grpcpp/server_context.h>
+
+#include <cmath>
+#include <string>
+
+#include "base/status.h"
+#include "engine/tensor/tensor.h"
+
+namespace ragtime {
+
+grpc::Status ToGrpc(const absl::Status& status);
+
+absl::StatusOr<DType> ParseDType(const std::string& name);
+
+// DEADLINE_EXCEEDED or CANCELLED, for a call that gRPC has cancelled.
+absl::Status WhyCancelled(const grpc::ServerContextBase& context);
+
+// These fail with RESOURCE_EXHAUSTED.
+absl::Status CheckReplySize(int64_t bytes, int64_t limit);
+absl::Status CheckSequenceCount(int64_t count, int64_t limit);
+
+// Converts typed values. It rounds floats, but refuses any other change of value.
+template <typename Field>
+absl::StatusOr<Tensor> TensorFromValues(DType dtype, Shape shape, const Field& values) {
+  if (!kComputable.Has(dtype)) return Invalid("{} must come as raw data", DTypeName(dtype));
+  if (CheckShape(shape).ok() && CountElements(shape) != values.size()) {
+    return Invalid("got {} values, but shape {} takes {}", values.size(), ToString(shape),
+                   CountElements(shape));
+  }
+  std::string bytes(values.size() * ElementBytes(dtype), '\0');
+  RAGTIME_RETURN_IF_ERROR(Dispatch<kComputable>(dtype, [&]<typename T>(T) {
+    for (int i = 0; i < values.size(); ++i) {
+      const auto given = static_cast<long double>(values[i]);  // Holds any integer exactly.
+      const T held = Convert<T>(values[i]);
+      if (std::is_integral_v<T> ? held != given : std::isinf(held) != std::isinf(given)) {
+        return Invalid("{} cannot hold {}, the value at position {}", DTypeName(dtype), values[i],
+                       i);
+      }
+      std::memcpy(&bytes[i * sizeof(T)], &held, sizeof(T));
+    }
+    return absl::OkStatus();
+  }));
+  return Tensor::FromBytes(dtype, std::move(shape), std::move(bytes));
+}
+
+}  // namespace ragtime
+
+#endif  // RAGTIME_SERVER_CORE_TENSOR_PARSING_H_

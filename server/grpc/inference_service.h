@@ -1,0 +1,30 @@
+#ifndef RAGTIME_SERVER_GRPC_INFERENCE_SERVICE_H_
+#define RAGTIME_SERVER_GRPC_INFERENCE_SERVICE_H_
+
+#include <grpcpp/generic/async_generic_service.h>
+
+#include <atomic>
+
+#include "server/server_state.h"
+
+namespace ragtime {
+
+// Serves the calls that run a model: Predict, ModelInfer and ModelStreamInfer.
+//
+// A unary handler would start only once the whole message had arrived, too late to bound memory.
+// So all are generic streams, which read once they are admitted. Clients see no difference.
+class ComputeService : public grpc::CallbackGenericService {
+ public:
+  explicit ComputeService(Backend& backend) : backend_(backend) {}
+
+  grpc::ServerGenericBidiReactor* CreateReactor(
+      grpc::GenericCallbackServerContext* context) override;
+
+ private:
+  Backend& backend_;
+  std::atomic<int> streams_ = 0;
+};
+
+}  // namespace ragtime
+
+#endif  // RAGTIME_SERVER_GRPC_INFERENCE_SERVICE_H_

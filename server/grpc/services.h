@@ -1,0 +1,29 @@
+// The calls of both services that do not compute. Those that do are left to ComputeService.
+
+#ifndef RAGTIME_SERVER_GRPC_SERVICES_H_
+#define RAGTIME_SERVER_GRPC_SERVICES_H_
+
+#include <grpcpp/impl/service_type.h>
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "server/server_state.h"
+
+namespace ragtime {
+
+enum class Change { kLoad, kUnload };
+// Starts to load or unload a model, and calls `done` when that has ended.
+using ModelControl = std::function<void(Change, const std::string& name,
+                                        std::function<void(const absl::Status&)> done)>;
+
+// ragtime.v1.Inference
+std::unique_ptr<grpc::Service> MakeRagtimeService(Backend& backend);
+// inference.GRPCInferenceService
+std::unique_ptr<grpc::Service> MakeOpenInferenceService(Backend& backend, Shelves shelves,
+                                                        ModelControl control);
+
+}  // namespace ragtime
+
+#endif  // RAGTIME_SERVER_GRPC_SERVICES_H_

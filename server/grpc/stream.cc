@@ -1,0 +1,150 @@
+#include "server/grpc/stream.h"
+
+#include <list>
+
+#include "base/status.h"
+#include "server/api/model_infer.h"
+#include "server/core/inference_call.h"
+#include "server/core/tensor_parsing.h"
+
+namespace ragtime {
+namespace {
+
+// A stream may be idle for hours, so it cannot wait its turn to read as a unary call does. These
+// bound its memory instead: past the last two, it is not read until its client has caught up.
+constexpr int kMaxStreams = 1024;
+constexpr int64_t kMaxUnanswered = 128;
+constexpr int64_t kMaxHeldBytes = 64 << 20;
+
+class Stream : public grpc::ServerGenericBidiReactor {
+ public:
+  // gRPC owns the stream until OnDone. Threads that are still inside it keep it a little longer.
+  static Stream* Start(Backend& backend, const grpc::CallbackServerContext& context,
+                       std::atomic<int>& open_streams) {
+    const std::shared_ptr<Stream> stream(new Stream(backend, context, open_streams));
+    stream->self_ = stream;
+    absl::Status status = backend.guard.Check(context);
+    if (++open_streams > kMaxStreams) {
+      status.Update(Exhausted("the server has {} streams", kMaxStreams));
+    }
+    stream->Update([&] {
+      stream->refusal_ = status;
+      stream->ended_ = !status.ok();
+    });
+    return stream.get();
+  }
+
+  void OnReadDone(bool ok) override {
+    std::shared_ptr<Exchange> exchange;
+    grpc::ByteBuffer message;
+    absl::Status refusal;
+    message.Swap(&incoming_);
+    Update([&] {
+      reading_ = false;
+      ended_ |= !ok;
+      if (!ok || broken_) return;
+      Slot& slot = slots_.emplace_back(backend_.admission);
+      refusal = slot.ticket.Enter();
+      Hold(slot, message);
+      slot.exchange = exchange = std::make_shared<Exchange>(
+          backend_, slot.ticket, std::make_unique<StreamInferCodec>(),
+          [self = self_, &slot](const absl::Status&, const grpc::ByteBuffer& reply) {
+            self->Update([&] { self->Hold(slot, slot.reply = reply); });
+          });
+    });
+    if (exchange != nullptr) exchange->Start(message, refusal);
+  }
+
+  void OnWriteDone(bool ok) override {
+    Update([&] {
+      writing_ = false;
+      DropFirst();
+    });
+    if (!ok) OnCancel();
+  }
+
+  void OnCancel() override {
+    std::vector<std::shared_ptr<Exchange>> exchanges;
+    Update([&] {
+      ended_ = broken_ = true;
+      for (const Slot& slot : slots_) exchanges.push_back(slot.exchange);
+    });
+    for (const auto& exchange : exchanges) exchange->Cancel(WhyCancelled(context_));
+  }
+
+  void OnDone() override {
+    --open_streams_;
+    const std::shared_ptr<Stream> last = std::move(self_);
+  }
+
+ private:
+  struct Slot {
+    explicit Slot(Admission& admission) : ticket(admission) {}
+
+    Admission::Ticket ticket;
+    std::shared_ptr<Exchange> exchange;
+    int64_t bytes = 0;
+    grpc::ByteBuffer reply;  // Valid once it has come.
+  };
+
+  Stream(Backend& backend, const grpc::CallbackServerContext& context,
+         std::atomic<int>& open_streams)
+      : backend_(backend), context_(context), open_streams_(open_streams) {}
+
+  void Hold(Slot& slot, const grpc::ByteBuffer& buffer) {
+    const auto bytes = static_cast<int64_t>(buffer.Length());
+    held_bytes_ += bytes - std::exchange(slot.bytes, bytes);
+  }
+
+  void DropFirst() {
+    held_bytes_ -= slots_.front().bytes;
+    slots_.pop_front();
+  }
+
+  // Makes a change under the lock, and then starts whatever that made possible. The stream cannot
+  // finish while it has a read or a slot, so neither is ever started too late.
+  void Update(absl::FunctionRef<void()> change) {
+    absl::ReleasableMutexLock lock(&mutex_);
+    change();
+    const auto answered = [&] {
+      return !writing_ && !slots_.empty() && slots_.front().reply.Valid();
+    };
+    while (broken_ && answered()) DropFirst();
+    const grpc::ByteBuffer* reply = answered() ? &slots_.front().reply : nullptr;
+    const bool read =
+        !reading_ && !ended_ && std::ssize(slots_) < kMaxUnanswered && held_bytes_ < kMaxHeldBytes;
+    const bool finish = ended_ && !reading_ && slots_.empty() && !std::exchange(finished_, true);
+    writing_ |= reply != nullptr;
+    reading_ |= read;
+    lock.Release();
+    if (reply != nullptr) StartWrite(reply);
+    if (read) StartRead(&incoming_);
+    if (finish) Finish(ToGrpc(refusal_));
+  }
+
+  Backend& backend_;
+  const grpc::CallbackServerContext& context_;
+  std::atomic<int>& open_streams_;
+  std::shared_ptr<Stream> self_;
+  grpc::ByteBuffer incoming_;
+
+  absl::Mutex mutex_;      // Guards the rest, which only Update and its changes touch.
+  std::list<Slot> slots_;  // In the order of the requests.
+  int64_t held_bytes_ = 0;
+  bool reading_ = false;
+  bool writing_ = false;
+  bool ended_ = false;   // No more requests will come.
+  bool broken_ = false;  // No more replies can leave.
+  bool finished_ = false;
+  absl::Status refusal_;  // Of the whole stream.
+};
+
+}  // namespace
+
+grpc::ServerGenericBidiReactor* StartStream(Backend& backend,
+                                            const grpc::CallbackServerContext& context,
+                                            std::atomic<int>& open_streams) {
+  return Stream::Start(backend, context, open_streams);
+}
+
+}  // namespace ragtime

@@ -1,0 +1,16 @@
+#ifndef RAGTIME_SERVER_HTTP_ROUTES_H_
+#define RAGTIME_SERVER_HTTP_ROUTES_H_
+
+#include "server/http/listener.h"
+#include "server/server_state.h"
+
+namespace ragtime {
+
+// The Open Inference Protocol's health and metadata.
+HttpPort::Routes ProbeRoutes(Backend& backend);
+
+HttpPort::Routes MetricsRoutes(Backend& backend);
+
+}  // namespace ragtime
+
+#endif  // RAGTIME_SERVER_HTTP_ROUTES_H_

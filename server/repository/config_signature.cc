@@ -1,0 +1,306 @@
+#include "server/repository/config_signature.h"
+
+#include <google/protobuf/util/message_differencer.h>
+
+#include <algorithm>
+
+#include "base/status.h"
+#include "engine/model/items.h"
+#include "engine/model/padded_output.h"
+#include "engine/tensor/padding.h"
+#include "server/core/tensor_parsing.h"
+
+namespace ragtime {
+namespace {
+
+template <typename Entry>
+using Entries = google::protobuf::RepeatedPtrField<Entry>;
+
+// What Triton reports when it has filled the batching in. It is no limit here.
+constexpr int kFilledInMaxBatchSize = 4;
+
+inference::DataType ConfigType(DType dtype) {
+  inference::DataType type = inference::TYPE_INVALID;
+  inference::DataType_Parse(fmt::format("TYPE_{}", DTypeName(dtype)), &type);
+  return type;
+}
+
+// The products of the fixed sizes between the dynamic ones. A reshape must keep them.
+std::optional<Shape> FixedRuns(Ints shape) {
+  Shape runs = {1};
+  for (const int64_t size : shape) {
+    if (size == Port::kDynamic) {
+      runs.push_back(1);
+    } else if (size < 0 || __builtin_mul_overflow(runs.back(), size, &runs.back())) {
+      return std::nullopt;
+    }
+  }
+  return runs;
+}
+
+// Turns a shape that fits the pattern `from` into the pattern `to`. Dynamic sizes carry over in
+// order.
+absl::StatusOr<Shape> Reshape(const Shape& shape, const Shape& from, Shape to) {
+  RAGTIME_RETURN_IF_ERROR(CheckFits(shape, from));
+  auto* next = to.begin();
+  for (size_t axis = 0; axis < from.size(); ++axis) {
+    if (from[axis] == Port::kDynamic) {
+      *(next = std::find(next, to.end(), Port::kDynamic)) = shape[axis];
+    }
+  }
+  return to;
+}
+
+bool IsAllOnes(const Shape& shape) {
+  return std::ranges::all_of(shape, [](int64_t size) { return size == 1; });
+}
+
+// An entry with nothing in it, if none has this name.
+template <typename Entry>
+const Entry& EntryNamed(const Entries<Entry>& entries, const std::string& name) {
+  const auto found = std::ranges::find(entries, name, &Entry::name);
+  return found == entries.end() ? Entry::default_instance() : *found;
+}
+
+template <typename Entry>
+absl::Status CheckRepeats(const Entries<Entry>& entries) {
+  for (const Entry& entry : entries) {
+    const Entry& first = EntryNamed(entries, entry.name());
+    if (!google::protobuf::util::MessageDifferencer::Equals(first, entry)) {
+      return Invalid("{} is listed twice, in different ways", Quoted(entry.name()));
+    }
+  }
+  return absl::OkStatus();
+}
+
+// The model's signature has the ranks of a batch of one. Where an output's rank depends on the
+// inputs' sizes, only the file can say what it is for other batches.
+Signature SignatureForAnyBatch(const Model& model, const OnnxInterface& file) {
+  Signature signature = model.signature();
+  for (size_t i = 0; i < signature.outputs.size(); ++i) {
+    if (model.plan().fact(model.plan().outputs()[i]).has_rank) continue;
+    Port& port = signature.outputs[i];
+    const auto declared = file.output_shapes.find(port.name);
+    // Some exporters declare a scalar where they do not know the shape.
+    port.has_rank =
+        declared != file.output_shapes.end() && (!declared->second.empty() || port.shape.empty());
+    port.shape = port.has_rank ? declared->second : Shape();
+  }
+  return signature;
+}
+
+// Whether each port starts with an open size, which its entry leaves out if it has any dims.
+template <typename Entry>
+bool CanBeBatched(const std::vector<Port>& ports, const Entries<Entry>& entries) {
+  return std::ranges::all_of(ports, [&](const Port& port) {
+    if (port.shape.empty() || port.shape[0] != Port::kDynamic) return false;
+    const Entry& entry = EntryNamed(entries, port.name);
+    const int rank = entry.has_reshape() ? entry.reshape().shape_size() : entry.dims_size();
+    return entry.dims().empty() || rank + 1 == std::ssize(port.shape);
+  });
+}
+
+bool TritonFillsInBatching(const Signature& model, const inference::ModelConfig& config) {
+  if (!config.input().empty() && !config.output().empty()) return false;
+  return CanBeBatched(model.inputs, config.input()) && CanBeBatched(model.outputs, config.output());
+}
+
+// `seen` is the shape that the configuration gives the model, and `own` the one that it has.
+absl::Status CheckAgreement(const Shape& seen, const Shape& own, bool batched) {
+  const auto agree = [](int64_t a, int64_t b) {
+    return a == b || std::min(a, b) == Port::kDynamic;
+  };
+  if (std::ranges::equal(seen, own, agree)) return absl::OkStatus();
+  std::string_view advice;
+  if (batched && seen.size() == own.size() + 1) {
+    advice = ". max_batch_size adds the first axis, so leave the batch axis out of dims";
+  } else if (!batched && seen.size() + 1 == own.size()) {
+    advice = ". Unless max_batch_size is above 0, dims include the batch axis";
+  }
+  return Invalid("its shape is {}, but the model's is {}{}", ToString(seen), ToString(own), advice);
+}
+
+}  // namespace
+
+template <typename Entry>
+absl::Status Contract::Apply(const Entry& entry, Port& port, Link& link) const {
+  if (entry.data_type() != inference::TYPE_INVALID && entry.data_type() != ConfigType(port.dtype)) {
+    return Invalid("it is {}, but the model's is {}", DataType_Name(entry.data_type()),
+                   DTypeName(port.dtype));
+  }
+  const Shape own = port.shape;
+  if (batched_ && port.has_rank) {
+    if (own.empty() || std::abs(own[0]) != 1) {
+      return Invalid("max_batch_size is above 0, but {} does not start with a batch axis",
+                     ToString(own));
+    }
+    port.shape[0] = Port::kDynamic;
+  }
+  if (entry.dims().empty()) {
+    const bool has_no_dims = port.has_rank && own.size() == (batched_ ? 1 : 0);
+    if (has_no_dims && completion_ == Completion::kTriton) {
+      link.reshape = port.shape;
+      link.implied = true;
+      port.shape.push_back(1);
+    }
+    return absl::OkStatus();
+  }
+
+  const auto with_batch = [&](const auto& sizes) {
+    Shape shape(sizes.begin(), sizes.end());
+    if (batched_) shape.insert(shape.begin(), Port::kDynamic);
+    return shape;
+  };
+  const Shape shown = with_batch(entry.dims());
+  const Shape seen = entry.has_reshape() ? with_batch(entry.reshape().shape()) : shown;
+  if (!FixedRuns(shown) || FixedRuns(shown) != FixedRuns(seen)) {
+    return Invalid("cannot have shape {} and reshape it to {}", ToString(shown), ToString(seen));
+  }
+  // Triton has no scalars. It writes them with sizes of 1.
+  const bool may_be_scalar =
+      port.has_rank ? own.empty() : std::is_same_v<Entry, inference::ModelOutput>;
+  if (may_be_scalar && IsAllOnes(seen)) {
+    link.reshape = Shape();
+    link.implied = true;
+  } else {
+    if (port.has_rank) RAGTIME_RETURN_IF_ERROR(CheckAgreement(seen, own, batched_));
+    if (entry.has_reshape()) link.reshape = seen;
+  }
+  port.has_rank = true;
+  port.shape = shown;
+  return absl::OkStatus();
+}
+
+absl::Status Contract::AddInput(const Port& own, const inference::ModelInput& entry) {
+  Link link = {.index = static_cast<int>(inputs_.size())};
+  if (own.default_value.present()) {
+    // Triton refuses both of these too.
+    if (!entry.optional()) {
+      return Invalid("the model has a value for it, so give it `optional: true`, or leave it out");
+    }
+    if (batched_) return Invalid("an optional input needs max_batch_size: 0");
+    RAGTIME_RETURN_IF_ERROR(Within("its default", own.Check(own.default_value, own.shape)));
+  }
+  return Apply(entry, signature_.inputs.emplace_back(own), inputs_.emplace_back(std::move(link)));
+}
+
+absl::StatusOr<Contract> Contract::Make(const Model& model, const OnnxInterface& file,
+                                        const inference::ModelConfig& config,
+                                        Completion completion) {
+  const Signature own = SignatureForAnyBatch(model, file);
+  for (const auto& entry : config.input()) {
+    RAGTIME_RETURN_IF_ERROR(own.FindInput(entry.name()).status());
+  }
+  for (const auto& entry : config.output()) {
+    RAGTIME_RETURN_IF_ERROR(own.FindOutput(entry.name()).status());
+  }
+  RAGTIME_RETURN_IF_ERROR(CheckRepeats(config.input()));
+  RAGTIME_RETURN_IF_ERROR(CheckRepeats(config.output()));
+
+  Contract contract;
+  contract.completion_ = completion;
+  contract.max_batch_size_ = config.max_batch_size();
+  const bool has_defaults = std::ranges::any_of(
+      own.inputs, [](const Port& port) { return port.default_value.present(); });
+  const bool filled_in =
+      completion == Completion::kTriton && !has_defaults && TritonFillsInBatching(own, config);
+  contract.batched_ = config.max_batch_size() > 0 || filled_in;
+
+  for (const Port& port : own.inputs) {
+    const inference::ModelInput& entry = EntryNamed(config.input(), port.name);
+    RAGTIME_RETURN_IF_ERROR(Within(Quoted(port.name), contract.AddInput(port, entry)));
+  }
+  for (int i = 0; i < std::ssize(own.outputs); ++i) {
+    const inference::ModelOutput& entry = EntryNamed(config.output(), own.outputs[i].name);
+    if (!config.output().empty() && entry.name().empty()) continue;
+    Port& port = contract.signature_.outputs.emplace_back(own.outputs[i]);
+    Link& link = contract.outputs_.emplace_back(Link{.index = i});
+    RAGTIME_RETURN_IF_ERROR(Within(Quoted(port.name), contract.Apply(entry, port, link)));
+  }
+  return contract;
+}
+
+int64_t Contract::CountRows(const Item& tensors) const {
+  return batched_ && !tensors.empty() ? tensors[0].shape()[0] : 1;
+}
+
+absl::Status Contract::AdmitInput(size_t input, bool cut, Tensor& tensor) const {
+  const Port& port = signature_.inputs[input];
+  const std::optional<Shape>& reshape = inputs_[input].reshape;
+  Shape expected = port.shape;
+  if (cut && !reshape && port.batch_axis && *port.batch_axis < std::ssize(expected)) {
+    expected[*port.batch_axis] = Port::kDynamic;
+  }
+  RAGTIME_RETURN_IF_ERROR(port.Check(tensor, expected));
+  if (reshape) {
+    RAGTIME_ASSIGN_OR_RETURN(Shape shape, Reshape(tensor.shape(), port.shape, *reshape));
+    tensor = tensor.Reshaped(std::move(shape));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Item> Contract::Admit(Item tensors, bool cut) const {
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const std::string context = fmt::format("input {:?}", signature_.inputs[i].name);
+    if (tensors[i].present()) {
+      RAGTIME_RETURN_IF_ERROR(Within(context, AdmitInput(i, cut, tensors[i])));
+    } else if (signature_.inputs[i].default_value.present()) {
+      tensors[i] = signature_.inputs[i].default_value;
+    } else {
+      return Invalid("{} is missing", context);
+    }
+    if (has_max_batch_size() &&
+        (tensors[i].rank() == 0 || tensors[i].shape()[0] != tensors[0].shape()[0])) {
+      return Invalid("{}: all inputs must start with a batch axis of one size", context);
+    }
+  }
+
+  const int64_t rows = CountRows(tensors);
+  if (has_max_batch_size() && (rows < 1 || rows > max_batch_size_)) {
+    return Invalid("the batch has {} rows, but max_batch_size allows 1 to {}", rows,
+                   max_batch_size_);
+  }
+  return tensors;
+}
+
+Tensor Contract::RestoreBatchAxis(int output, const Tensor& result) const {
+  const Shape seen = outputs_[output].reshape.value_or(signature_.outputs[output].shape);
+  if (!batched_ || result.rank() + 1 != std::ssize(seen)) return result;
+  Shape shape = result.shape();
+  shape.insert(shape.begin(), 1);
+  return result.Reshaped(std::move(shape));
+}
+
+absl::StatusOr<Shape> Contract::ShownShape(int output, const Shape& shape) const {
+  const Link& link = outputs_[output];
+  if (!link.reshape || (link.implied && shape.size() != link.reshape->size())) return shape;
+  return Reshape(shape, *link.reshape, signature_.outputs[output].shape);
+}
+
+void Contract::Complete(inference::ModelConfig& config) const {
+  const auto list = [&]<typename Entry>(const Port& port, const Link& link,
+                                        Entries<Entry>& entries) -> Entry& {
+    const auto found = std::ranges::find(entries, port.name, &Entry::name);
+    Entry& entry = found != entries.end() ? *found : *entries.Add();
+    entry.set_name(port.name);
+    entry.set_data_type(ConfigType(port.dtype));
+    if (!entry.dims().empty()) return entry;
+    if (port.has_rank) {
+      entry.mutable_dims()->Add(port.shape.begin() + (batched_ ? 1 : 0), port.shape.end());
+    } else {
+      entry.add_dims(Port::kDynamic);
+    }
+    if (batched_ && link.implied) entry.mutable_reshape();
+    return entry;
+  };
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    inference::ModelInput& entry = list(signature_.inputs[i], inputs_[i], *config.mutable_input());
+    entry.set_optional(signature_.inputs[i].default_value.present());
+  }
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    list(signature_.outputs[i], outputs_[i], *config.mutable_output());
+  }
+  if (batched_ && !has_max_batch_size()) config.set_max_batch_size(kFilledInMaxBatchSize);
+}
+
+}  // namespace ragtime

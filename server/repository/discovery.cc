@@ -1,0 +1,326 @@
+#include "server/repository/discovery.h"
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+#include <optional>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "base/status.h"
+#include "engine/model/settings.h"
+
+namespace ragtime {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kModelFile = "model.onnx";
+constexpr std::string_view kConfigFile = "config.pbtxt";
+
+// Files may vanish at any moment, so these questions never throw.
+bool Exists(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
+bool IsFolder(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_directory(path, ignored);
+}
+
+// In order. Hidden ones, such as Kubernetes' "..data", are no models.
+std::vector<fs::path> Entries(const fs::path& folder) {
+  std::vector<fs::path> entries;
+  std::error_code error;
+  for (fs::directory_iterator i(folder, error); !error && i != end(i); i.increment(error)) {
+    if (!i->path().filename().string().starts_with('.')) entries.push_back(i->path());
+  }
+  std::ranges::sort(entries);
+  return entries;
+}
+
+std::optional<int64_t> NumberOf(const fs::path& folder) {
+  int64_t number = 0;
+  if (!absl::SimpleAtoi(folder.filename().string(), &number) || number < 0) return std::nullopt;
+  return number;
+}
+
+// As in Triton, a version's folder has the plain number for its name: "2", and not "02" or "+2".
+std::optional<int64_t> VersionOf(const fs::path& folder) {
+  const std::optional<int64_t> number = NumberOf(folder);
+  return number && folder.filename() == std::to_string(*number) ? number : std::nullopt;
+}
+
+// A link that leads nowhere counts, so that reading it fails and the model is not served without.
+bool HasConfig(const fs::path& folder) {
+  std::error_code ignored;
+  return fs::exists(fs::symlink_status(folder / kConfigFile, ignored));
+}
+
+// Whether the folder is a model's in a Triton repository.
+bool HasNumberedFolders(const fs::path& folder) {
+  return std::ranges::any_of(Entries(folder), [&](const fs::path& entry) {
+    if (!NumberOf(entry) || !IsFolder(entry)) return false;
+    return HasConfig(folder) || Exists(entry / kModelFile) || OtherBackendOfFolder(entry);
+  });
+}
+
+ModelSource NamedAfter(const fs::path& folder, std::map<int64_t, fs::path> versions) {
+  return {.name = folder.has_filename() ? folder.filename() : "model",
+          .versions = std::move(versions),
+          .config = HasConfig(folder) ? folder / kConfigFile : "",
+          .place = folder};
+}
+
+// A model.onnx is named after its model's folder, which may be a few levels up.
+ModelSource FromFile(const fs::path& file) {
+  ModelSource source = {.name = file.stem(), .versions = {{1, file}}, .place = file};
+  if (file.filename() != kModelFile) return source;
+  fs::path folder = file.parent_path();
+  if (folder.filename() == "onnx") folder = folder.parent_path();
+  if (folder.parent_path().filename() == "snapshots") {  // models--OWNER--NAME/snapshots/COMMIT
+    const std::string cached = folder.parent_path().parent_path().filename();
+    const size_t dashes = cached.rfind("--");
+    source.name = dashes == std::string::npos ? cached : cached.substr(dashes + 2);
+    return source;
+  }
+  const std::optional<int64_t> version = NumberOf(folder);
+  return NamedAfter(version ? folder.parent_path() : folder, {{version.value_or(1), file}});
+}
+
+// A folder with a model.onnx, as Hugging Face and its cache have them.
+std::optional<ModelSource> FromPlainFolder(const fs::path& folder) {
+  std::string commit;
+  std::ifstream(folder / "refs/main") >> commit;
+  const fs::path top = commit.empty() ? folder : folder / "snapshots" / commit;
+  for (const fs::path& file : {top / kModelFile, top / "onnx" / kModelFile}) {
+    if (!Exists(file)) continue;
+    ModelSource source = FromFile(file);
+    source.file_was_guessed = true;
+    return source;
+  }
+  return std::nullopt;
+}
+
+// A model's folder in a Triton repository. It may turn out to have no version.
+ModelSource FromVersionFolders(const fs::path& folder) {
+  ModelSource source = NamedAfter(folder, {});
+  source.has_version_folders = true;
+  for (const fs::path& entry : Entries(folder)) {
+    const std::string name = absl::AsciiStrToLower(entry.filename().string());
+    const bool is_misnamed_config = source.config.empty() && name.starts_with("config.pb");
+    const std::optional<int64_t> version = VersionOf(entry);
+    if (version && IsFolder(entry)) {
+      source.versions[*version] = entry;
+    } else if (NumberOf(entry) || name.ends_with(".onnx") || is_misnamed_config) {
+      source.passed_over.push_back(entry.filename());
+    }
+  }
+  return source;
+}
+
+// Nothing unless the folder is one model's. Versions come before a model.onnx beside them.
+std::optional<ModelSource> FromFolder(const fs::path& folder) {
+  std::optional<ModelSource> plain = FromPlainFolder(folder);
+  if (!HasNumberedFolders(folder)) return plain;
+  ModelSource versioned = FromVersionFolders(folder);
+  if (versioned.versions.empty() && plain) return plain;
+  return versioned;
+}
+
+std::vector<ModelSource> FromFolderOfModels(const fs::path& folder, bool with_files) {
+  std::vector<ModelSource> sources;
+  for (const fs::path& entry : Entries(folder)) {
+    if (!IsFolder(entry)) {
+      if (with_files && entry.extension() == ".onnx") sources.push_back(FromFile(entry));
+    } else if (const std::optional<ModelSource> one = FromFolder(entry)) {
+      sources.push_back(*one);
+    } else if (HasConfig(entry)) {
+      // Git drops empty folders, such as an ensemble's only version.
+      sources.push_back(FromVersionFolders(entry));
+    }
+  }
+  return sources;
+}
+
+std::vector<ModelSource> FromPath(const fs::path& path, bool is_one_model) {
+  if (!IsFolder(path)) return {FromFile(path)};
+  const std::optional<ModelSource> one = FromFolder(path);
+  // A stray model.onnx at the top of a Triton repository must not hide the repository's models.
+  const bool is_stray = one && one->file_was_guessed && !is_one_model &&
+                        std::ranges::any_of(Entries(path), HasNumberedFolders);
+  if (one && !is_stray) return {*one};
+  return FromFolderOfModels(path, /*with_files=*/true);
+}
+
+absl::StatusOr<fs::path> Locate(const std::string& given) {
+  if (!Exists(given)) {
+    const bool is_url = given.find("://") != std::string::npos;
+    return Invalid("{:?} does not exist{}", given,
+                   is_url ? ". Models are read from local folders only, so copy or mount it" : "");
+  }
+  const fs::path path = fs::absolute(given).lexically_normal();
+  return path.has_filename() ? path : path.parent_path();
+}
+
+absl::Status NoModelsIn(const std::string& given) {
+  const std::string problem = fmt::format(
+      "{:?} holds no NAME.onnx, model.onnx, onnx/model.onnx or NAME/VERSION/model.onnx", given);
+  const std::set<fs::path> of_other_formats = {".bin", ".ckpt", ".gguf",        ".h5",    ".keras",
+                                               ".pt",  ".pth",  ".safetensors", ".tflite"};
+  for (const fs::path& entry : Entries(given)) {
+    if (!of_other_formats.contains(entry.extension())) continue;
+    return Invalid(
+        "{}. {:?} is not ONNX: export the model, as with `optimum-cli export onnx` or "
+        "torch.onnx.export",
+        problem, entry.filename().string());
+  }
+  return Invalid("{}", problem);
+}
+
+absl::StatusOr<std::vector<ModelSource>> FromArgument(const std::string& argument,
+                                                      bool may_be_empty) {
+  const size_t equals = Exists(argument) ? std::string::npos : argument.find('=');
+  const std::string given = argument.substr(equals + 1);
+  RAGTIME_ASSIGN_OR_RETURN(const fs::path path, Locate(given));
+  std::vector<ModelSource> sources = FromPath(path, /*is_one_model=*/equals != std::string::npos);
+  if (sources.empty() && !may_be_empty) return NoModelsIn(given);
+  if (equals == std::string::npos || sources.empty()) return sources;
+  if (equals == 0 || sources.size() > 1) {
+    return Invalid("{:?} must give one name to one model", argument);
+  }
+  sources[0].name = argument.substr(0, equals);
+  return sources;
+}
+
+absl::StatusOr<std::vector<ModelSource>> FromRepository(const std::string& given,
+                                                        bool may_be_empty) {
+  RAGTIME_ASSIGN_OR_RETURN(const fs::path path, Within("--model-repository", Locate(given)));
+  std::vector<ModelSource> sources = FromFolderOfModels(path, /*with_files=*/false);
+  if (!IsFolder(path) || (sources.empty() && !may_be_empty)) {
+    return Invalid(
+        "--model-repository: {:?} holds no NAME/VERSION/model.onnx. Give other paths without the "
+        "flag",
+        given);
+  }
+  for (ModelSource& source : sources) source.from_repository_flag = true;
+  return sources;
+}
+
+// The models of each path and each repository.
+std::vector<absl::StatusOr<std::vector<ModelSource>>> Search(const Shelves& shelves) {
+  std::vector<absl::StatusOr<std::vector<ModelSource>>> found;
+  found.reserve(shelves.paths.size() + shelves.repositories.size());
+  for (const std::string& path : shelves.paths) {
+    found.push_back(FromArgument(path, shelves.may_change));
+  }
+  for (const std::string& path : shelves.repositories) {
+    found.push_back(FromRepository(path, shelves.may_change));
+  }
+  return found;
+}
+
+bool CanBeName(const std::string& name) { return Quoted(name) == '"' + name + '"'; }
+
+bool IsFor(const std::string& setting, const ModelSource& source) {
+  return setting.starts_with(source.name + ".");
+}
+
+absl::Status ApplySetting(const std::string& setting, bool may_name_none,
+                          std::vector<ModelSource>& sources) {
+  // Names may hold dots, so the longest that fits is the one that is meant.
+  ModelSource* named = nullptr;
+  for (ModelSource& source : sources) {
+    if (!IsFor(setting, source)) continue;
+    if (named == nullptr || source.name.size() > named->name.size()) named = &source;
+  }
+  const size_t equals = setting.rfind('=');
+  if (named == nullptr && may_name_none && equals != std::string::npos) return absl::OkStatus();
+  if (named == nullptr || equals == std::string::npos || equals <= named->name.size()) {
+    return Invalid("setting {:?} is not NAME.KEY=VALUE with the name of a model", setting);
+  }
+  named->settings[setting.substr(0, equals).substr(named->name.size() + 1)] =
+      setting.substr(equals + 1);
+  return Within(named->name, Settings::Parse(named->settings).status());
+}
+
+// The names that Triton gives to its other backends' files.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 7> kOtherBackends = {{
+    {"model.savedmodel", "tensorflow"},
+    {"model.graphdef", "tensorflow"},
+    {"model.plan", "tensorrt"},
+    {"model.xml", "openvino"},
+    {"model.pt", "pytorch"},
+    {"model.pt2", "pytorch"},
+    {"model.py", "python"},
+}};
+
+}  // namespace
+
+std::optional<std::string> OtherBackendOfFile(const std::string& name) {
+  for (const auto& [file, backend] : kOtherBackends) {
+    if (fs::path(name).extension() == fs::path(file).extension()) return std::string(backend);
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> OtherBackendOfFolder(const fs::path& folder) {
+  if (Exists(folder / kModelFile)) return std::nullopt;
+  for (const auto& [file, backend] : kOtherBackends) {
+    if (Exists(folder / file)) return std::string(backend);
+  }
+  return std::nullopt;
+}
+
+std::set<std::string> Shelves::Names() const {
+  std::set<std::string> names;
+  for (const absl::StatusOr<std::vector<ModelSource>>& sources : Search(*this)) {
+    if (!sources.ok()) continue;
+    for (const ModelSource& source : *sources) {
+      if (CanBeName(source.name)) names.insert(source.name);
+    }
+  }
+  return names;
+}
+
+std::vector<std::string> Shelves::UnusedSettings(const std::vector<ModelSource>& sources) const {
+  std::vector<std::string> unused;
+  for (const std::string& setting : settings) {
+    const auto takes_it = [&](const ModelSource& source) { return IsFor(setting, source); };
+    if (std::ranges::none_of(sources, takes_it)) unused.push_back(setting);
+  }
+  return unused;
+}
+
+absl::StatusOr<std::vector<ModelSource>> Shelves::Discover() const {
+  std::vector<ModelSource> all;
+  for (const absl::StatusOr<std::vector<ModelSource>>& sources : Search(*this)) {
+    RAGTIME_RETURN_IF_ERROR(sources.status());
+    for (const ModelSource& source : *sources) {
+      if (!CanBeName(source.name)) {
+        return Invalid("{} cannot name a model; give it another name with NAME=PATH",
+                       Quoted(source.name));
+      }
+      if (const auto twin = std::ranges::find(all, source.name, &ModelSource::name);
+          twin != all.end()) {
+        return Invalid("{:?} and {:?} are both named {:?}; rename one with NAME=PATH",
+                       twin->place.string(), source.place.string(), source.name);
+      }
+      all.push_back(source);
+    }
+  }
+  for (ModelSource& source : all) {
+    source.defaults = {{"device", device}, {"precision", precision}};
+    if (as_written) source.settings["rewrite"] = "false";
+    source.needs_whole_config = needs_whole_config;
+    const fs::path chosen = source.place / "configs" / (config_name + ".pbtxt");
+    if (!config_name.empty() && Exists(chosen)) source.config = chosen;
+  }
+  for (const std::string& setting : settings) {
+    RAGTIME_RETURN_IF_ERROR(ApplySetting(setting, may_change, all));
+  }
+  return all;
+}
+
+}  // namespace ragtime

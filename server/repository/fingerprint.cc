@@ -1,0 +1,44 @@
+#include "server/repository/fingerprint.h"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+namespace ragtime {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Empty if there is no such file. The time of the last change of status is part of it, because
+// `cp -p` and rsync set the time of modification back.
+std::string Stamp(const fs::path& path) {
+  struct stat file = {};
+  if (stat(path.c_str(), &file) != 0) return "";
+  return fmt::format("{} {} {}.{} {}.{}", file.st_ino, file.st_size, file.st_mtim.tv_sec,
+                     file.st_mtim.tv_nsec, file.st_ctim.tv_sec, file.st_ctim.tv_nsec);
+}
+
+}  // namespace
+
+Fingerprint::Fingerprint(const ModelSource& source) {
+  AddTree(source.config, 0);
+  for (const auto& [version, path] : source.versions) AddTree(path, 2);
+}
+
+void Fingerprint::Add(const fs::path& file) { added_.try_emplace(file, Stamp(file)); }
+
+Fingerprint Fingerprint::Retake(const ModelSource& source) const {
+  Fingerprint now(source);
+  for (const auto& [file, stamp] : added_) now.Add(file);
+  return now;
+}
+
+void Fingerprint::AddTree(const fs::path& path, int depth) {
+  of_source_[path] = Stamp(path);
+  if (depth == 0) return;
+  std::error_code error;
+  for (fs::directory_iterator i(path, error); !error && i != end(i); i.increment(error)) {
+    if (!i->path().filename().string().starts_with('.')) AddTree(i->path(), depth - 1);
+  }
+}
+
+}  // namespace ragtime

@@ -1,0 +1,216 @@
+#include "server/repository/loader.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
+#include "base/status.h"
+#include "engine/model/tokenizer_files.h"
+#include "engine/onnx/import.h"
+
+namespace ragtime {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Each file goes into the fingerprint before it is read, so that no later change can be missed.
+absl::StatusOr<OnnxFile::Imported> Import(const fs::path& path, const Config& config,
+                                          Fingerprint& fingerprint) {
+  fingerprint.Add(path);
+  for (const fs::path& file : TokenizerFiles(path)) fingerprint.Add(file);
+  RAGTIME_ASSIGN_OR_RETURN(OnnxFile file, OnnxFile::Read(path));
+  for (const fs::path& external : file.ExternalFiles()) fingerprint.Add(external);
+  std::set<std::string> inputs;
+  for (const inference::ModelInput& input : config.message().input()) inputs.insert(input.name());
+  return std::move(file).Import(inputs);
+}
+
+absl::StatusOr<Served> LoadVersion(const ModelSource& source, const Config& config, int64_t version,
+                                   const fs::path& path, const Target& target,
+                                   Fingerprint& fingerprint) {
+  RAGTIME_ASSIGN_OR_RETURN(OnnxFile::Imported imported, Import(path, config, fingerprint));
+  RAGTIME_ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model,
+                           Model::Load(path, std::move(imported.graph), config.settings(), target));
+
+  const auto make_contract = [&](bool as_triton) {
+    const auto completion = as_triton ? Contract::Completion::kTriton : Contract::Completion::kOwn;
+    return Contract::Make(*model, imported.interface, config.message(), completion);
+  };
+  const bool as_triton = config.is_for_triton() || source.from_repository_flag;
+  RAGTIME_ASSIGN_OR_RETURN(Contract contract, Within("config.pbtxt", make_contract(as_triton)));
+  Served served = {source.name, std::to_string(version), model, config, std::move(contract)};
+  if (as_triton || source.has_version_folders) {
+    absl::StatusOr<Contract> second = make_contract(!as_triton);
+    if (second.ok()) served.second_contract = *std::move(second);
+  }
+  return served;
+}
+
+absl::StatusOr<Repository::Versions> LoadVersions(const ModelSource& source, const Target& target,
+                                                  Fingerprint& fingerprint) {
+  for (const std::string& entry : source.passed_over) {
+    spdlog::warn(
+        "{}: {} is ignored, as in Triton, which reads config.pbtxt and the folders that have a "
+        "plain number for their name",
+        source.name, Quoted(entry));
+  }
+  RAGTIME_ASSIGN_OR_RETURN(const Config config, Config::Read(source));
+  RAGTIME_ASSIGN_OR_RETURN(const auto files, config.ChooseFiles(source));
+  if (!config.ignored().empty()) {
+    spdlog::warn("{}: config.pbtxt: these do not apply, and are ignored: {}", source.name,
+                 absl::StrJoin(config.ignored(), ", "));
+  }
+  for (const int64_t version : config.message().version_policy().specific().versions()) {
+    if (files.contains(version)) continue;
+    spdlog::warn("{}: version_policy names version {}, which has no folder", source.name, version);
+  }
+  Repository::Versions versions;
+  for (const auto& [version, file] : files) {
+    const Clock::time_point start = Clock::now();
+    RAGTIME_ASSIGN_OR_RETURN(Served served,
+                             LoadVersion(source, config, version, file, target, fingerprint));
+    const std::shared_ptr<const Model> model = served.model;
+    versions[version] = std::make_shared<const Served>(std::move(served));
+    spdlog::info("{}: loaded in {:.2f} s: version {}, with {:.1f} MB of weights, on {}",
+                 source.name, std::chrono::duration<double>(Clock::now() - start).count(), version,
+                 static_cast<double>(model->plan().weight_bytes()) / 1e6,
+                 model->plan().target().ToString());
+    const Target& chosen = model->plan().target();
+    if (chosen.precision != config.settings().precision) {
+      spdlog::warn("{}: runs in fp32, since {} has no {} kernels here", source.name,
+                   chosen.ToString(),
+                   absl::AsciiStrToLower(std::string(DTypeName(config.settings().precision))));
+    }
+    if (!config.settings().rewrite &&
+        (chosen.precision != DType::kFloat32 || chosen.device != nullptr)) {
+      spdlog::warn("{}: runs in fp32 on the CPU, since rewrite=false leaves it no fused nodes",
+                   source.name);
+    }
+    if (const absl::Status doubt = model->signature().CheckBatchAxes(); !doubt.ok()) {
+      spdlog::warn("{}: Predict is refused, since {}", source.name, MessageOf(doubt));
+    }
+    for (const Port& port : model->signature().outputs) {
+      if (!port.ambiguous) continue;
+      spdlog::warn(
+          "{}: output {:?} gets no mask until the setting sequence_axis:OUTPUT names its axis",
+          source.name, port.name);
+    }
+  }
+  return versions;
+}
+
+}  // namespace
+
+absl::Status Loader::Announce() {
+  RAGTIME_ASSIGN_OR_RETURN(std::vector<ModelSource> sources, shelves_.Discover());
+  LogUnusedSettings(sources);
+  if (const std::optional<std::set<std::string>>& wanted = shelves_.start_with) {
+    for (const std::string& name : *wanted) {
+      if (std::ranges::count(sources, name, &ModelSource::name) > 0) continue;
+      return Invalid("--load-model: the server's folders hold no model {}", Quoted(name));
+    }
+    std::erase_if(sources, [&](const ModelSource& each) { return !wanted->contains(each.name); });
+  }
+  for (const ModelSource& source : sources) {
+    const Fingerprint fingerprint(source);
+    fingerprints_[source.name] = {fingerprint, fingerprint};
+    if (!CheckBackend(source).ok()) continue;
+    repository_.MarkLoading(source.name, /*awaited=*/true);
+    announced_.push_back(source);
+  }
+  if (announced_.empty() && !shelves_.may_change) return Invalid("none of the models is for ONNX");
+  return absl::OkStatus();
+}
+
+int Loader::LoadAnnounced(const std::stop_token& stop) {
+  int loaded = 0;
+  for (const ModelSource& source : announced_) {
+    if (!stop.stop_requested() && LoadFrom(source).ok()) ++loaded;
+  }
+  return loaded;
+}
+
+absl::Status Loader::Load(const std::string& name) {
+  RAGTIME_ASSIGN_OR_RETURN(const std::vector<ModelSource> sources, shelves_.Discover());
+  const auto source = std::ranges::find(sources, name, &ModelSource::name);
+  if (source != sources.end()) return LoadFrom(*source);
+  return Error(absl::StatusCode::kNotFound, "the server's folders hold no model {}", Quoted(name));
+}
+
+absl::Status Loader::Unload(const std::string& name) {
+  if (!repository_.Knows(name)) {
+    return shelves_.Names().contains(name) ? absl::OkStatus() : repository_.Find(name, "").status();
+  }
+  repository_.MarkUnloaded(name);
+  spdlog::info("{}: unloaded", name);
+  return absl::OkStatus();
+}
+
+void Loader::Poll() {
+  const absl::StatusOr<std::vector<ModelSource>> sources = shelves_.Discover();
+  if (std::exchange(last_poll_, sources.status()) != sources.status() && !sources.ok()) {
+    spdlog::error("the models stay as they are: {}", MessageOf(sources.status()));
+  }
+  if (!sources.ok()) return;
+  LogUnusedSettings(*sources);
+
+  for (const ModelSource& source : *sources) {
+    Fingerprints& known = fingerprints_[source.name];
+    const Fingerprint now = known.settled.Retake(source);
+    if (std::exchange(known.polled, now) == now && known.settled != now) {
+      LoadFrom(source).IgnoreError();
+    }
+  }
+  // A model that is being replaced may be missing for a moment, so this too takes two polls.
+  std::erase_if(fingerprints_, [&](auto& entry) {
+    const std::string& name = entry.first;
+    if (std::ranges::count(*sources, name, &ModelSource::name) > 0) return false;
+    if (std::exchange(fingerprints_[name].polled, std::nullopt)) return false;
+    repository_.Forget(name);
+    spdlog::info("{}: unloaded, since its files are gone", name);
+    return true;
+  });
+}
+
+absl::Status Loader::LoadFrom(const ModelSource& source) {
+  Fingerprint fingerprint(source);
+  fingerprints_[source.name] = {fingerprint, fingerprint};
+  RAGTIME_RETURN_IF_ERROR(CheckBackend(source));
+  repository_.MarkLoading(source.name);
+  absl::StatusOr<Repository::Versions> versions = LoadVersions(source, target_, fingerprint);
+  fingerprints_[source.name] = {fingerprint, fingerprint};
+  if (versions.ok()) {
+    repository_.Publish(source.name, *std::move(versions));
+    return absl::OkStatus();
+  }
+  const absl::Status failure = Error(absl::StatusCode::kFailedPrecondition,
+                                     "the model failed to load: {}", MessageOf(versions.status()));
+  repository_.MarkFailed(source.name, failure);
+  spdlog::error("{}: {}", source.name, MessageOf(failure));
+  return Within(source.name, failure);
+}
+
+absl::Status Loader::CheckBackend(const ModelSource& source) {
+  const std::optional<std::string> backend = Config::OtherBackend(source);
+  if (!backend) return absl::OkStatus();
+  const absl::Status reason =
+      Error(absl::StatusCode::kFailedPrecondition,
+            "the model is not served: it is for {}, not for ONNX", Quoted(*backend));
+  repository_.MarkForOtherBackend(source.name, reason);
+  spdlog::warn("{}: {}", source.name, MessageOf(reason));
+  return Within(source.name, reason);
+}
+
+void Loader::LogUnusedSettings(const std::vector<ModelSource>& sources) {
+  std::vector<std::string> unused = shelves_.UnusedSettings(sources);
+  for (const std::string& setting : unused) {
+    if (std::ranges::count(unused_settings_, setting) > 0) continue;
+    spdlog::warn("--set {} names no model; it will apply if a model of that name comes",
+                 Quoted(setting, 300));
+  }
+  unused_settings_ = std::move(unused);
+}
+
+}  // namespace ragtime

@@ -1,0 +1,38 @@
+#ifndef RAGTIME_SERVER_SERVER_STATE_H_
+#define RAGTIME_SERVER_SERVER_STATE_H_
+
+#include <algorithm>
+
+#include "engine/scheduler/scheduler.h"
+#include "server/core/admission.h"
+#include "server/core/auth.h"
+#include "server/core/metrics.h"
+#include "server/limits.h"
+#include "server/repository/repository.h"
+#include "server/task_queue.h"
+
+namespace ragtime {
+
+// What all calls share. Each part is thread-safe.
+struct Backend {
+  Backend(const Limits& limits, int threads, Guard guard)
+      : limits(limits),
+        guard(std::move(guard)),
+        admission({.limit = {limits.queued_requests, limits.queued_bytes}}),
+        scheduler({.threads = threads,
+                   .max_waiting_items = std::max(4 * limits.sequences, limits.queued_requests),
+                   .max_request_bytes = limits.request_memory}),
+        decoders(1 + threads / 8) {}
+
+  const Limits limits;
+  const Guard guard;
+  Repository repository;
+  Metrics metrics;
+  Admission admission;
+  Scheduler scheduler;
+  TaskQueue decoders;  // For large messages.
+};
+
+}  // namespace ragtime
+
+#endif  // RAGTIME_SERVER_SERVER_STATE_H_
