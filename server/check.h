@@ -3,7 +3,7 @@
 #ifndef RAGTIME_SERVER_CHECK_H_
 #define RAGTIME_SERVER_CHECK_H_
 
-#include "engine/operators/target.h"
+#include "engine/framework/target.h"
 #include "server/options.h"
 
 namespace ragtime {

@@ -7,7 +7,7 @@
 #include <csignal>
 
 #include "base/status.h"
-#include "engine/operators/plugins.h"
+#include "engine/framework/plugins.h"
 #include "server/check.h"
 #include "server/logging.h"
 #include "server/server.h"

@@ -2,9 +2,9 @@
 
 #include "base/flags.h"
 #include "base/status.h"
+#include "engine/framework/target.h"
 #include "engine/inspect/operator_list.h"
 #include "engine/model/settings.h"
-#include "engine/operators/target.h"
 #include "engine/scheduler/cores.h"
 #include "server/triton_flags.h"
 

@@ -5,7 +5,7 @@
 #include "engine/axes/probes.h"
 #include "engine/axes/rules.h"
 #include "engine/executor/subplan.h"
-#include "engine/operators/evaluate.h"
+#include "engine/framework/evaluate.h"
 
 namespace ragtime {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/operators/evaluate.h"
+#include "engine/framework/evaluate.h"
 #include "engine/tensor/half.h"
 #include "engine/tensor/padding.h"
 

@@ -6,8 +6,8 @@
 
 #include "absl/strings/str_split.h"
 #include "engine/axes/reshape.h"
-#include "engine/operators/axes.h"
-#include "engine/operators/fused.h"
+#include "engine/framework/axes.h"
+#include "engine/framework/fused.h"
 
 namespace ragtime {
 namespace {

@@ -1,8 +1,8 @@
 #include <array>
 
 #include "engine/executor/subplan.h"
-#include "engine/operators/axes.h"
-#include "engine/operators/define.h"
+#include "engine/framework/axes.h"
+#include "engine/framework/define.h"
 
 namespace ragtime::ops {
 

@@ -2,8 +2,8 @@
 #include <cstring>
 
 #include "engine/executor/subplan.h"
-#include "engine/operators/axes.h"
-#include "engine/operators/define.h"
+#include "engine/framework/axes.h"
+#include "engine/framework/define.h"
 
 namespace ragtime::ops {
 namespace {

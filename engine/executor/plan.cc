@@ -5,8 +5,8 @@
 
 #include "base/status.h"
 #include "engine/executor/subplan.h"
-#include "engine/operators/evaluate.h"
-#include "engine/operators/layout_aware.h"
+#include "engine/framework/batched_operator.h"
+#include "engine/framework/evaluate.h"
 #include "engine/operators/registry.h"
 
 namespace ragtime {

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "engine/framework/batched_operator.h"
+#include "engine/framework/target.h"
 #include "engine/graph/graph.h"
-#include "engine/operators/layout_aware.h"
-#include "engine/operators/target.h"
 
 namespace ragtime {
 

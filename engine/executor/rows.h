@@ -5,7 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "engine/tensor/layout.h"
+#include "engine/tensor/batch_layout.h"
 
 namespace ragtime {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "engine/executor/nest.h"
+#include "engine/executor/nested_batch.h"
 
 namespace ragtime {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "engine/executor/plan.h"
-#include "engine/executor/stage.h"
+#include "engine/executor/step_runner.h"
 
 namespace ragtime {
 

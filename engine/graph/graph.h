@@ -10,7 +10,7 @@
 #include <variant>
 #include <vector>
 
-#include "engine/graph/fact.h"
+#include "engine/graph/value_info.h"
 #include "engine/tensor/tensor.h"
 
 namespace ragtime {

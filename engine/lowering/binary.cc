@@ -2,8 +2,8 @@
 
 #include <numeric>
 
+#include "engine/framework/fused.h"
 #include "engine/lowering/expansion.h"
-#include "engine/operators/fused.h"
 
 namespace ragtime {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "engine/operators/axes.h"
-#include "engine/operators/fused.h"
-#include "engine/operators/transposing.h"
+#include "engine/framework/axes.h"
+#include "engine/framework/fused.h"
+#include "engine/operators/shape/transposing.h"
 
 namespace ragtime {
 

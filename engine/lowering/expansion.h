@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "engine/framework/node_reader.h"
 #include "engine/graph/graph.h"
-#include "engine/operators/node_reader.h"
 
 namespace ragtime {
 

@@ -8,8 +8,8 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "engine/framework/target.h"
 #include "engine/graph/graph.h"
-#include "engine/operators/target.h"
 
 namespace ragtime {
 

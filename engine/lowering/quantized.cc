@@ -1,10 +1,10 @@
 // The operators that ONNX Runtime's quantiser writes. Products become exact sums of integers, and
 // the others floats between a DequantizeLinear and a QuantizeLinear, which the passes then fuse.
 
+#include "engine/framework/axes.h"
+#include "engine/framework/fused.h"
 #include "engine/lowering/expansion.h"
-#include "engine/operators/axes.h"
-#include "engine/operators/fused.h"
-#include "engine/operators/transposing.h"
+#include "engine/operators/shape/transposing.h"
 
 namespace ragtime {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "base/status.h"
 #include "engine/executor/subplan.h"
-#include "engine/operators/evaluate.h"
+#include "engine/framework/evaluate.h"
 
 namespace ragtime {
 namespace {

@@ -6,11 +6,11 @@
 #include <algorithm>
 
 #include "base/status.h"
+#include "engine/framework/batched_operator.h"
 #include "engine/lowering/lower.h"
 #include "engine/model/tokenizer_files.h"
 #include "engine/model/trace.h"
 #include "engine/onnx/import.h"
-#include "engine/operators/layout_aware.h"
 #include "engine/passes/passes.h"
 #include "kernels/opencl/catalog.h"
 

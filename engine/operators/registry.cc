@@ -4,9 +4,9 @@
 #include <cctype>
 
 #include "base/status.h"
-#include "engine/operators/device_registry.h"
-#include "engine/operators/node_reader.h"
-#include "engine/operators/plugins.h"
+#include "engine/framework/node_reader.h"
+#include "engine/framework/plugins.h"
+#include "engine/operators/opencl/device_registry.h"
 
 namespace ragtime {
 namespace ops {

@@ -8,9 +8,9 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "engine/framework/operator.h"
+#include "engine/framework/target.h"
 #include "engine/graph/graph.h"
-#include "engine/operators/operator.h"
-#include "engine/operators/target.h"
 
 namespace ragtime {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/status.h"
-#include "engine/operators/evaluate.h"
+#include "engine/framework/evaluate.h"
 #include "engine/operators/registry.h"
 
 namespace ragtime {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "engine/operators/target.h"
+#include "engine/framework/target.h"
 #include "engine/passes/matcher.h"
 
 namespace ragtime {

@@ -7,9 +7,9 @@
 #include <numeric>
 #include <set>
 
-#include "engine/operators/axes.h"
-#include "engine/operators/fused.h"
-#include "engine/operators/transposing.h"
+#include "engine/framework/axes.h"
+#include "engine/framework/fused.h"
+#include "engine/operators/shape/transposing.h"
 #include "engine/passes/matcher.h"
 #include "engine/passes/passes.h"
 

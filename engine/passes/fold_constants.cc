@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "base/status.h"
-#include "engine/operators/evaluate.h"
+#include "engine/framework/evaluate.h"
 #include "engine/passes/passes.h"
 #include "engine/passes/validate.h"
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "engine/operators/fused.h"
+#include "engine/framework/fused.h"
 #include "engine/passes/chain.h"
 #include "engine/passes/passes.h"
 

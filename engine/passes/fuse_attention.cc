@@ -6,7 +6,7 @@
 #include <limits>
 #include <numeric>
 
-#include "engine/operators/axes.h"
+#include "engine/framework/axes.h"
 #include "engine/passes/matcher.h"
 #include "engine/passes/passes.h"
 

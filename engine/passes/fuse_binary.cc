@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/operators/fused.h"
+#include "engine/framework/fused.h"
 #include "engine/passes/matcher.h"
 #include "engine/passes/passes.h"
 

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <numeric>
 
-#include "engine/operators/fused.h"
+#include "engine/framework/fused.h"
 #include "engine/passes/chain.h"
-#include "engine/passes/coding.h"
 #include "engine/passes/passes.h"
+#include "engine/passes/quant_params.h"
 #include "kernels/activation.h"
 
 namespace ragtime {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/operators/axes.h"
+#include "engine/framework/axes.h"
 #include "engine/passes/matcher.h"
 #include "engine/passes/passes.h"
 

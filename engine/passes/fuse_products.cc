@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/operators/activations.h"
-#include "engine/operators/epilogue.h"
+#include "engine/operators/elementwise/activations.h"
+#include "engine/operators/matmul/epilogue.h"
 #include "engine/passes/matcher.h"
 #include "engine/passes/passes.h"
 

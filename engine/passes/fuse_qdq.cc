@@ -5,10 +5,10 @@
 #include <limits>
 #include <utility>
 
-#include "engine/operators/fused.h"
-#include "engine/passes/coding.h"
+#include "engine/framework/fused.h"
 #include "engine/passes/matcher.h"
 #include "engine/passes/passes.h"
+#include "engine/passes/quant_params.h"
 
 namespace ragtime {
 namespace {

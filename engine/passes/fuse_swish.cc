@@ -1,6 +1,6 @@
 // x * sigmoid(alpha * x), x * HardSigmoid(x) with a slope of 1/6, and x * clip(x + 3, 0, 6) / 6.
 
-#include "engine/operators/activations.h"
+#include "engine/operators/elementwise/activations.h"
 #include "engine/passes/matcher.h"
 #include "engine/passes/passes.h"
 

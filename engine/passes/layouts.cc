@@ -1,7 +1,7 @@
 #include "engine/passes/layouts.h"
 
 #include "base/status.h"
-#include "engine/operators/layout_aware.h"
+#include "engine/framework/batched_operator.h"
 
 namespace ragtime {
 

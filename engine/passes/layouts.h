@@ -7,8 +7,8 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "engine/framework/operator.h"
 #include "engine/graph/graph.h"
-#include "engine/operators/operator.h"
 
 namespace ragtime {
 

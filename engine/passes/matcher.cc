@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "engine/operators/axes.h"
-#include "engine/operators/transposing.h"
+#include "engine/framework/axes.h"
+#include "engine/operators/shape/transposing.h"
 
 namespace ragtime {
 namespace {

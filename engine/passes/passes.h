@@ -5,8 +5,8 @@
 #define RAGTIME_ENGINE_PASSES_PASSES_H_
 
 #include "absl/status/status.h"
+#include "engine/framework/target.h"
 #include "engine/graph/graph.h"
-#include "engine/operators/target.h"
 
 namespace ragtime {
 

@@ -5,7 +5,7 @@
 #include <map>
 #include <set>
 
-#include "engine/operators/fused.h"
+#include "engine/framework/fused.h"
 #include "engine/operators/registry.h"
 #include "engine/passes/passes.h"
 #include "engine/passes/validate.h"

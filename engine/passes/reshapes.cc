@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "engine/operators/axes.h"
+#include "engine/framework/axes.h"
 #include "engine/passes/matcher.h"
 #include "engine/passes/passes.h"
 

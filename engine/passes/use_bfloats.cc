@@ -1,4 +1,4 @@
-#include "engine/operators/fused.h"
+#include "engine/framework/fused.h"
 #include "engine/passes/passes.h"
 
 namespace ragtime {

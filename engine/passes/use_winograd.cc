@@ -2,7 +2,7 @@
 #include <cmath>
 #include <set>
 
-#include "engine/operators/fused.h"
+#include "engine/framework/fused.h"
 #include "engine/passes/passes.h"
 #include "kernels/winograd.h"
 

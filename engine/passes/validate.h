@@ -6,9 +6,9 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
+#include "engine/framework/operator.h"
+#include "engine/framework/target.h"
 #include "engine/graph/graph.h"
-#include "engine/operators/operator.h"
-#include "engine/operators/target.h"
 #include "engine/passes/layouts.h"
 
 namespace ragtime {

@@ -7,7 +7,7 @@
 
 #include "engine/executor/run.h"
 #include "engine/scheduler/queue.h"
-#include "engine/scheduler/team.h"
+#include "engine/scheduler/thread_pool.h"
 
 namespace ragtime {
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/operators/target.h"
+#include "engine/framework/target.h"
 #include "server/repository/discovery.h"
 #include "server/repository/fingerprint.h"
 #include "server/repository/repository.h"

@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "engine/tensor/layout.h"
+#include "engine/tensor/batch_layout.h"
 #include "engine/tensor/nans.h"
 #include "engine/tensor/padding.h"
 #include "tests/random.h"

@@ -1,9 +1,9 @@
 // ragtime.Conv, and ragtime.Linear as a convolution of one tap.
 
-#include "engine/operators/epilogue.h"
+#include "engine/operators/conv/geometry.h"
+#include "engine/operators/matmul/epilogue.h"
 #include "engine/operators/opencl/define.h"
 #include "engine/operators/opencl/map.h"
-#include "engine/operators/spatial/geometry.h"
 #include "kernels/opencl/windows.h"
 
 namespace ragtime::ops::cl {

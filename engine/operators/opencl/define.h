@@ -9,8 +9,8 @@
 #include <memory>
 #include <vector>
 
-#include "engine/operators/define.h"
-#include "engine/operators/layout_aware.h"
+#include "engine/framework/batched_operator.h"
+#include "engine/framework/define.h"
 #include "engine/operators/opencl/memory.h"
 
 namespace ragtime::ops::cl {

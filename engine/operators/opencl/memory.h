@@ -5,7 +5,7 @@
 
 #include <memory>
 
-#include "engine/operators/target.h"
+#include "engine/framework/target.h"
 #include "engine/tensor/tensor.h"
 #include "kernels/opencl/array.h"
 

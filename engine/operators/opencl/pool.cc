@@ -1,7 +1,7 @@
 // MaxPool and AveragePool, and the reductions that global pools become.
 
+#include "engine/operators/conv/geometry.h"
 #include "engine/operators/opencl/define.h"
-#include "engine/operators/spatial/geometry.h"
 #include "kernels/opencl/windows.h"
 
 namespace ragtime::ops::cl {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/operators/node_reader.h"
+#include "engine/framework/node_reader.h"
 
 namespace ragtime::ops {
 

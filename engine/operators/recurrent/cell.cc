@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/operators/products.h"
+#include "engine/operators/matmul/gemm.h"
 #include "engine/operators/recurrent/plain_gates.h"
 
 namespace ragtime::ops {

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "engine/operators/parallel.h"
+#include "engine/framework/parallel.h"
 #include "engine/operators/recurrent/activation.h"
 #include "kernels/gates.h"
 

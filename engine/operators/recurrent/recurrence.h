@@ -6,7 +6,7 @@
 
 #include <vector>
 
-#include "engine/operators/call.h"
+#include "engine/framework/op_context.h"
 #include "engine/operators/recurrent/cell.h"
 
 namespace ragtime::ops {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "engine/operators/define.h"
-#include "engine/operators/layout_aware.h"
+#include "engine/framework/batched_operator.h"
+#include "engine/framework/define.h"
 #include "engine/operators/recurrent/recurrence.h"
 #include "engine/tensor/padding.h"
 

@@ -1,0 +1,80 @@
+#include "engine/executor/nested_batch.h"
+
+#include "base/status.h"
+#include "engine/framework/batched_operator.h"
+
+namespace ragtime {
+
+Outputs Nest::Cross(const Plan::Step& step, Operands inputs, Arena& arena, Parallel& parallel) {
+  using enum Crossing::Kind;
+  const auto& crossing = static_cast<const Crossing&>(*step.kernel);
+  const Crossing::Kind kind = crossing.kind();
+  const std::optional<int> nested_input = crossing.nested_input();
+  const Ragged* nested = nested_input ? std::exchange(inputs[*nested_input], {}).ragged : nullptr;
+
+  Outputs of_owners(step.outputs.size(), Ragged(owners_.size()));
+  Ragged of_sequences;
+  for (int owner = 0; owner < owners_.size(); ++owner) {
+    if (kind == kOpens && owners_.live(owner)) {
+      owners_.FailUnlessOk(owner, Admit(owner, *inputs[0].Of(owner)));
+    }
+    std::vector<Tensor> sequences;
+    if (nested != nullptr) {
+      sequences.assign(nested->begin() + starts_[owner], nested->begin() + starts_[owner + 1]);
+    }
+    if (owners_.live(owner)) {
+      const TensorList tensors = TensorsOf(inputs, owner);
+      std::vector<Tensor> outputs(step.outputs.size());
+      Call call(tensors, absl::MakeSpan(outputs), {arena, owners_.item(owner).owner, parallel});
+      owners_.FailUnlessOk(owner, crossing.Cross(call, sequences));
+      for (size_t i = 0; i < outputs.size(); ++i) of_owners[i][owner] = std::move(outputs[i]);
+    }
+    if (kind != kLeaves)
+      of_sequences.insert(of_sequences.end(), sequences.begin(), sequences.end());
+    if (kind == kOpens) {
+      starts_.push_back(static_cast<int>(of_sequences.size()));
+      const Layout::Item& outer = owners_.item(owner);
+      while (layout_.size() < starts_.back())
+        layout_.Add({.owner = outer.owner, .turns = outer.turns});
+    }
+  }
+
+  if (kind != kLeaves) return {Pack(LiveLayout(), of_sequences, arena)};
+  for (Ragged& output : of_owners) output = Pack(owners_, output, arena);
+  return of_owners;
+}
+
+absl::Status Nest::Admit(int owner, const Tensor& data) {
+  constexpr int64_t kBytesForEach = 1024;
+  const int64_t count = data.rank() > 0 ? data.shape()[0] : 0;
+  RAGTIME_ASSIGN_OR_RETURN(Charge charge,
+                           Charge::Make(owners_.item(owner).owner, count * kBytesForEach));
+  charges_.push_back(std::move(charge));
+  return absl::OkStatus();
+}
+
+Layout& Nest::LiveLayout() {
+  for (int owner = 0; owner < owners_.size(); ++owner) {
+    if (owners_.live(owner)) continue;
+    for (int i = starts_[owner]; i < starts_[owner + 1]; ++i)
+      layout_.Fail(i, owners_.status(owner));
+  }
+  return layout_;
+}
+
+Ragged Nest::Spread(const Ragged& of_owners) const {
+  Ragged spread;
+  for (int owner = 0; owner < owners_.size(); ++owner) {
+    spread.resize(starts_[owner + 1], of_owners[owner]);
+  }
+  return spread;
+}
+
+std::optional<Nest::Failure> Nest::FailureOf(int owner) const {
+  for (int i = starts_[owner]; i < starts_[owner + 1]; ++i) {
+    if (!layout_.live(i)) return Failure{i - starts_[owner], layout_.status(i)};
+  }
+  return std::nullopt;
+}
+
+}  // namespace ragtime

@@ -1,0 +1,34 @@
+// One step of a plan, for the items of one layout.
+
+#ifndef RAGTIME_ENGINE_EXECUTOR_STEP_RUNNER_H_
+#define RAGTIME_ENGINE_EXECUTOR_STEP_RUNNER_H_
+
+#include <vector>
+
+#include "engine/executor/plan.h"
+#include "engine/tensor/batch_layout.h"
+
+namespace ragtime {
+
+// An input of a step: a constant, a tensor for each item, or else left out.
+struct Operand {
+  const Tensor* Of(int item) const { return ragged != nullptr ? &(*ragged)[item] : constant; }
+
+  const Tensor* constant = nullptr;
+  const Ragged* ragged = nullptr;
+};
+
+using Operands = absl::InlinedVector<Operand, 4>;
+using TensorList = absl::InlinedVector<const Tensor*, 4>;
+using Outputs = absl::InlinedVector<Ragged, 2>;
+
+TensorList TensorsOf(const Operands& operands, int item);
+
+// Infers each live item's shapes, allocates its outputs, and computes them in the step's way. Items
+// that fail are marked in the layout.
+Outputs RunStage(const Plan::Step& step, Layout& layout, const Operands& inputs, Arena& arena,
+                 Parallel& parallel);
+
+}  // namespace ragtime
+
+#endif  // RAGTIME_ENGINE_EXECUTOR_STEP_RUNNER_H_

@@ -1,0 +1,38 @@
+// The header for a file that defines operators. Such a file ends with one line for each,
+//   template Factory Make<Gather>;
+// which the table in registry.cc refers to.
+
+#ifndef RAGTIME_ENGINE_FRAMEWORK_DEFINE_H_
+#define RAGTIME_ENGINE_FRAMEWORK_DEFINE_H_
+
+#include <memory>
+#include <type_traits>
+
+#include "base/status.h"
+#include "engine/framework/axes.h"
+#include "engine/framework/node_reader.h"
+#include "engine/framework/operator.h"
+#include "engine/tensor/strides.h"
+
+namespace ragtime::ops {
+
+using Factory = std::unique_ptr<Operator>(NodeReader&);
+
+template <typename Op>
+std::unique_ptr<Operator> Make(NodeReader& node) {
+  if constexpr (std::is_constructible_v<Op, NodeReader&>) {
+    return std::make_unique<Op>(node);
+  } else {
+    return std::make_unique<Op>();
+  }
+}
+
+// For a shape rule that cannot tell even its outputs' ranks.
+inline absl::Status Unranked(absl::Span<Fact> out) {
+  for (Fact& fact : out) fact.has_rank = false;
+  return absl::OkStatus();
+}
+
+}  // namespace ragtime::ops
+
+#endif  // RAGTIME_ENGINE_FRAMEWORK_DEFINE_H_

@@ -1,0 +1,57 @@
+#ifndef RAGTIME_ENGINE_FRAMEWORK_OP_CONTEXT_H_
+#define RAGTIME_ENGINE_FRAMEWORK_OP_CONTEXT_H_
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "engine/framework/parallel.h"
+#include "engine/graph/value_info.h"
+#include "engine/tensor/tensor.h"
+
+namespace ragtime {
+
+using TensorRefs = absl::Span<const Tensor* const>;  // Null for an input that is left out.
+
+FactList FactsOf(TensorRefs tensors);
+
+// The memory and the threads that a computation may use.
+class Workspace {
+ public:
+  Workspace(Arena& arena, const std::shared_ptr<MemoryBudget>& budget, Parallel& parallel)
+      : arena_(arena), budget_(budget), parallel_(parallel) {}
+
+  // For scratch space, and for outputs that are known only after running. Thread-safe.
+  absl::StatusOr<Tensor> Allocate(DType dtype, Shape shape) {
+    return Tensor::Allocate(dtype, std::move(shape), arena_, budget_);
+  }
+
+  Parallel& parallel() { return parallel_; }
+
+ private:
+  Arena& arena_;
+  const std::shared_ptr<MemoryBudget>& budget_;
+  Parallel& parallel_;
+};
+
+// All that one computation may touch.
+class Call : public Workspace {
+ public:
+  Call(TensorRefs inputs, absl::Span<Tensor> outputs, Workspace workspace)
+      : Workspace(workspace), inputs_(inputs), outputs_(outputs) {}
+
+  int input_count() const { return static_cast<int>(inputs_.size()); }
+  bool has_input(int i) const { return i < input_count() && inputs_[i] != nullptr; }
+  const Tensor& input(int i) const { return *inputs_[i]; }
+  FactList InputFacts() const { return FactsOf(inputs_); }
+
+  int output_count() const { return static_cast<int>(outputs_.size()); }
+  Tensor& output(int i = 0) { return outputs_[i]; }
+
+ private:
+  TensorRefs inputs_;
+  absl::Span<Tensor> outputs_;
+};
+
+}  // namespace ragtime
+
+#endif  // RAGTIME_ENGINE_FRAMEWORK_OP_CONTEXT_H_

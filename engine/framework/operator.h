@@ -1,0 +1,80 @@
+// What every operator implements. An operator sees plain tensors, one item's at a time, and knows
+// nothing of layouts.
+
+#ifndef RAGTIME_ENGINE_FRAMEWORK_OPERATOR_H_
+#define RAGTIME_ENGINE_FRAMEWORK_OPERATOR_H_
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "engine/framework/op_context.h"
+#include "engine/framework/weight_store.h"
+#include "engine/graph/value_info.h"
+
+namespace ragtime {
+
+// What a node needs of its inputs' sizes, beyond what it can refuse while they are symbols.
+struct Demands {
+  void Equal(const Dim& a, const Dim& b) { equal.emplace_back(a, b); }
+
+  std::vector<std::pair<Dim, Dim>> equal;
+};
+
+// For people: how a node is computed.
+struct Work {
+  std::string_view kernel;  // Empty for plain C++.
+  Dim multiply_adds = 0;    // For a node that is mostly products.
+};
+
+// One node, with its attributes read and its types checked. After Prepare it is immutable, and
+// many threads use it at once. Most operators need only Infer and Compute.
+class Operator {
+ public:
+  static constexpr int64_t kMostFloatsInRule = 2 * int64_t{kMaxRank};  // As in Resize's roi.
+
+  virtual ~Operator() = default;
+
+  virtual DType OutputType(Facts in, int /*output*/) const { return in[0].dtype; }
+
+  // The shape rule: fills in the outputs' shapes, and refuses inputs that cannot be right. It runs
+  // at load, on symbols, and then for each item, on numbers. Every input has a rank. A size that
+  // is still unknown at run time means "known after running": Compute allocates that output.
+  // It must not read the values of more than kMostFloatsInRule floats in one input.
+  virtual absl::Status Infer(Facts in, absl::Span<Fact> out) const = 0;
+
+  // Fills the outputs, given inputs that Infer accepted. Not called if all outputs are empty. The
+  // result's bits may depend on the inputs alone, not on how loops are shared among threads.
+  virtual absl::Status Compute(Call& call) const = 0;
+
+  // True if the one output is input 0 under another shape. Compute is then never called.
+  virtual bool Aliases() const { return false; }
+  // The same, for an input 0 of this shape. It saves the copy if it holds for all the items.
+  virtual bool AliasesFor(Ints /*shape*/) const { return Aliases(); }
+
+  // Lets one call serve many items. Call the last `RowRank` axes of each input that is not a
+  // constant a row. By returning a rank, an operator promises that each row of its outputs comes
+  // from the same row of those inputs, with the same bits wherever that row lies.
+  virtual std::optional<int> RowRank(Facts /*in*/) const { return std::nullopt; }
+
+  // Turns constant inputs into the form that the kernel reads. Returns the inputs that it no longer
+  // needs: from then on they are left out, and can be freed.
+  virtual absl::StatusOr<std::vector<int>> Prepare(Facts /*in*/, WeightStore& /*store*/) {
+    return std::vector<int>();
+  }
+
+  // Lets validation fix a size that the file leaves open. Called with inputs that Infer accepted.
+  virtual void Demand(Facts /*in*/, Demands& /*demands*/) const {}
+
+  virtual Work Describe(Facts /*in*/, Facts /*out*/) const { return {}; }
+
+  // The last two let validation follow sizes through a model's shape arithmetic. An operator that
+  // only copies elements of an input around says so; any other may work out its output's elements.
+  virtual bool Moves(int input) const { return Aliases() && input == 0; }
+  virtual std::vector<Dim> Contents(Facts /*in*/, Ints /*output_shape*/) const { return {}; }
+};
+
+}  // namespace ragtime
+
+#endif  // RAGTIME_ENGINE_FRAMEWORK_OPERATOR_H_

@@ -1,0 +1,69 @@
+#ifndef RAGTIME_ENGINE_GRAPH_VALUE_INFO_H_
+#define RAGTIME_ENGINE_GRAPH_VALUE_INFO_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/graph/dim.h"
+#include "engine/tensor/tensor.h"
+
+namespace ragtime {
+
+// What is known about a value: at load, perhaps only its type; at run time, everything.
+struct Fact {
+  // The longest list of axes or sizes that a shape rule can read.
+  static constexpr int64_t kMaxList = 4096;
+
+  // All about `tensor`, which must outlive the fact.
+  static Fact Of(const Tensor& tensor);
+
+  bool present() const { return dtype != DType::kUndefined; }
+  int rank() const { return static_cast<int>(shape.size()); }
+
+  // Whether the value is at hand.
+  bool known() const { return tensor != nullptr; }
+
+  // The shape, if all its sizes are numbers.
+  std::optional<Shape> StaticShape() const;
+
+  // The elements of a tensor of integers or bools, each as far as it is known. Nothing if even
+  // their count is unknown, or is past kMaxList.
+  std::optional<Dims> Elements() const;
+
+  // The same, if all are numbers.
+  std::optional<Shape> StaticElements() const;
+
+  // "FP32 [s1, s2, 384]"
+  std::string ToString() const;
+
+  DType dtype = DType::kUndefined;  // Undefined for an input or output that is left out.
+  bool has_rank = true;
+  LayoutId layout = kNoLayout;  // Known only at load.
+  Dims shape;
+  // The value itself, if it is at hand. At load that means a constant, which has no layout.
+  const Tensor* tensor = nullptr;
+  // Otherwise, the elements of a small tensor that was computed from shapes; else empty.
+  std::vector<Dim> contents;
+};
+
+// The facts about a node's inputs, in someone else's memory. Past the end, inputs are left out.
+class Facts {
+ public:
+  template <typename Container>
+  Facts(const Container& facts) : facts_(facts) {}  // NOLINT(google-explicit-constructor)
+
+  const Fact& operator[](size_t i) const;
+  size_t size() const { return facts_.size(); }
+  const Fact* begin() const { return facts_.begin(); }
+  const Fact* end() const { return facts_.end(); }
+
+ private:
+  absl::Span<const Fact> facts_;
+};
+
+using FactList = absl::InlinedVector<Fact, 4>;
+
+}  // namespace ragtime
+
+#endif  // RAGTIME_ENGINE_GRAPH_VALUE_INFO_H_

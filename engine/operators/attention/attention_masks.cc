@@ -1,0 +1,85 @@
+// What the attention operators do with their masks that ONNX's operators cannot express. The second
+// input of each operator here is the shape of the scores: [batch, heads, queries, keys].
+
+#include "engine/framework/define.h"
+
+namespace ragtime::ops {
+namespace {
+
+enum ScoreAxis { kBatch, kHeads, kQueries, kKeys, kScoreAxes };
+
+Dims ScoresShape(Facts in) { return in[1].Elements().value_or(Dims(kScoreAxes, Dim::Unknown())); }
+
+}  // namespace
+
+// Gives a mask four axes, and refuses one that would make the scores larger by broadcasting. With
+// `may_be_short`, the mask may cover only the first keys.
+class FitMask : public Operator {
+ public:
+  explicit FitMask(NodeReader& node) : may_be_short_(node.Flag("may_be_short")) {}
+
+  bool Aliases() const override { return true; }
+
+  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+    const Dims scores = ScoresShape(in);
+    Dims& shape = out[0].shape = in[0].shape;
+    while (shape.size() < kScoreAxes) shape.insert(shape.begin(), 1);
+
+    Dims allowed = scores;
+    const Dim covered = shape.back();
+    const bool is_long = covered.is_number() && scores[kKeys].is_number() &&
+                         covered.number() > scores[kKeys].number();
+    if (may_be_short_ && !is_long) allowed[kKeys] = covered;
+    if (CheckBroadcastsTo(shape, allowed).ok()) return absl::OkStatus();
+    return Invalid("a mask or a bias of shape {} does not fit [batch, heads, queries, keys] = {}",
+                   ToString(in[0].shape), ToString(scores));
+  }
+
+  absl::Status Compute(Call& /*call*/) const override { return absl::OkStatus(); }
+
+ private:
+  const bool may_be_short_;
+};
+
+// Turns com.microsoft's mask_index of one axis into a flag for each key: [batch, 1, 1, keys]. The
+// list begins with where each sequence's keys end, and its length tells what follows:
+//   batch          nothing;
+//   2 * batch      where each sequence's keys start;
+//   3 * batch + 2  offsets into packed queries and keys, which padded inputs have no use for.
+class KeysInRange : public Operator {
+ public:
+  DType OutputType(Facts /*in*/, int /*output*/) const override { return DType::kBool; }
+
+  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+    const Dims scores = ScoresShape(in);
+    const Dim batch = scores[kBatch];
+    const Dim length = Product(in[0].shape);
+    out[0].shape = {batch, 1, 1, scores[kKeys]};
+    if (Clash(length, batch) && Clash(length, batch * 2) && Clash(length, batch * 3 + 2)) {
+      return Invalid(
+          "its mask has {} entries for a batch of {}, but must have batch, 2 * batch or "
+          "3 * batch + 2",
+          length.ToString(), batch.ToString());
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Compute(Call& call) const override {
+    const Tensor& index = call.input(0);
+    const int64_t batch = call.output().shape()[kBatch];
+    const int64_t keys = call.output().shape()[kKeys];
+    bool* flags = call.output().mutable_data<bool>();
+    for (int64_t sequence = 0; sequence < batch; ++sequence) {
+      const int64_t start = index.size() == 2 * batch ? index.IntAt(batch + sequence) : 0;
+      const int64_t end = index.IntAt(sequence);
+      for (int64_t key = 0; key < keys; ++key)
+        flags[sequence * keys + key] = start <= key && key < end;
+    }
+    return absl::OkStatus();
+  }
+};
+
+template Factory Make<FitMask>;
+template Factory Make<KeysInRange>;
+
+}  // namespace ragtime::ops

@@ -1,0 +1,116 @@
+#include <algorithm>
+#include <array>
+
+#include "engine/framework/define.h"
+#include "engine/operators/matmul/gemm.h"
+#include "kernels/attention.h"
+
+namespace ragtime::ops {
+namespace {
+
+// A tensor as a stack of matrices, seen through a transpose and broadcast to `rank` axes.
+class Stack {
+ public:
+  Stack() = default;
+  Stack(const Tensor& tensor, Ints order, size_t rank)
+      : shape_(Permuted(tensor.shape(), order)),
+        strides_(Permuted(BroadcastStrides(tensor.shape(), tensor.rank()), order)) {
+    shape_.insert(shape_.begin(), rank - order.size(), 1);
+    strides_.insert(strides_.begin(), rank - order.size(), 0);
+  }
+
+  int64_t rows() const { return shape_[shape_.size() - 2]; }
+  int64_t columns() const { return shape_.back(); }
+  Ints batch() const { return Ints(shape_).first(shape_.size() - 2); }
+
+  // Matrix `index` among the `batch` that all operands broadcast to.
+  template <typename T>
+  kernels::Matrix<T> At(T* data, Ints batch, int64_t index, int64_t rows, int64_t columns) const {
+    for (size_t axis = batch.size(); axis-- > 0; index /= batch[axis]) {
+      data += index % batch[axis] * strides_[axis];
+    }
+    return {data, rows, columns, strides_[batch.size()], strides_.back()};
+  }
+
+ private:
+  Shape shape_;
+  Strides strides_;
+};
+
+}  // namespace
+
+// softmax(scale * q * k + mask) * v, which FuseAttention makes. Each operand is read through a
+// transpose, its `order`, after which k is features x keys; the output is written through one.
+class FusedAttention : public Operator {
+ public:
+  explicit FusedAttention(NodeReader& node)
+      : options_{node.isa(), node.Require<float>("scale"), node.Flag("zero_nan_weights"),
+                 node.Flag("zero_masked_rows")},
+        orders_{node.Require<Shape>("q_order"), node.Require<Shape>("k_order"),
+                node.Require<Shape>("v_order"), node.Require<Shape>("mask_order")},
+        output_order_(node.Require<Shape>("output_order")) {}
+
+  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+    const auto shape = [&](Input i) { return Permuted(in[i].shape, orders_[i]); };
+    RAGTIME_ASSIGN_OR_RETURN(Dims scores, ProductShape(shape(kQ), shape(kK)));
+    RAGTIME_ASSIGN_OR_RETURN(scores, Broadcast(scores, shape(kMask)));
+    RAGTIME_ASSIGN_OR_RETURN(const Dims result, ProductShape(scores, shape(kV)));
+    out[0].shape = Permuted(result, output_order_);
+    return absl::OkStatus();
+  }
+
+  absl::Status Compute(Call& call) const override {
+    const size_t rank = output_order_.size();
+    std::array<Stack, 4> in;
+    for (int i = 0; i < call.input_count(); ++i) in[i] = Stack(call.input(i), orders_[i], rank);
+    Tensor& y = call.output();
+    const Stack out(y, InverseOrder(output_order_), rank);
+    const Ints batch = out.batch();
+    const int64_t keys = in[kV].rows();
+    const int64_t features = in[kQ].columns();
+    if (keys == 0) {
+      std::fill_n(y.mutable_data<float>(), y.size(), 0.0F);
+      return absl::OkStatus();
+    }
+
+    const auto head = [&](int64_t index) -> kernels::AttentionHead {
+      const auto matrix = [&](Input i, int64_t rows, int64_t columns) {
+        return in[i].At(call.input(i).data<float>(), batch, index, rows, columns);
+      };
+      return {
+          matrix(kQ, out.rows(), features), matrix(kK, features, keys).Transposed(),
+          matrix(kV, keys, out.columns()),
+          call.has_input(kMask) ? matrix(kMask, out.rows(), keys) : kernels::Matrix<const float>(),
+          out.At(y.mutable_data<float>(), batch, index, out.rows(), out.columns())};
+    };
+    const int64_t heads = CountElements(batch);
+    const int64_t blocks = kernels::Attention::Blocks(options_.isa, head(0));
+    const int64_t floats = kernels::Attention::ScratchSize(options_.isa, head(0));
+    const int64_t tasks = blocks * heads;
+    const int64_t parts = call.parallel().Parts(tasks, 2 * floats);
+    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, call.Allocate(DType::kFloat32, {parts, floats}));
+    call.parallel().ForParts(parts, [&](int64_t part) {
+      kernels::Attention attention(options_, scratch.mutable_data<float>() + part * floats);
+      for (int64_t task = tasks * part / parts; task < tasks * (part + 1) / parts; ++task) {
+        attention.Run(head(task % heads), task / heads);
+      }
+    });
+    return absl::OkStatus();
+  }
+
+  Work Describe(Facts in, Facts out) const override {
+    const Dims keys = Permuted(in[kK].shape, orders_[kK]);
+    return {"attention", (Product(in[kQ].shape) + Product(out[0].shape)) * keys.back()};
+  }
+
+ private:
+  enum Input { kQ, kK, kV, kMask };
+
+  const kernels::Attention::Options options_;
+  const std::array<Shape, 4> orders_;
+  const Shape output_order_;
+};
+
+template Factory Make<FusedAttention>;
+
+}  // namespace ragtime::ops

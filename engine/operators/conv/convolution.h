@@ -1,0 +1,81 @@
+// What all convolutions share: their attributes, their shape rule, and when they pack weights.
+
+#ifndef RAGTIME_ENGINE_OPERATORS_CONV_CONVOLUTION_H_
+#define RAGTIME_ENGINE_OPERATORS_CONV_CONVOLUTION_H_
+
+#include <string>
+#include <vector>
+
+#include "engine/framework/batched_operator.h"
+#include "engine/operators/conv/geometry.h"
+#include "engine/operators/conv/pixels.h"
+#include "engine/operators/matmul/epilogue.h"
+
+namespace ragtime::ops {
+
+// With the attribute `transposed`, the weights are a matrix as ragtime.Linear's are, and each row
+// of the input is a pixel by itself.
+class Convolution : public LayoutAware {
+ public:
+  // Pack reads the inputs `packs`. Nodes share the result if those, and the `form`, are the same.
+  Convolution(NodeReader& node, Geometry::Kind kind, std::string form,
+              std::vector<int> packs = {kWeights, kBias});
+
+  absl::Status Infer(Facts in, absl::Span<Fact> out) const override;
+  void Demand(Facts in, Demands& demands) const final;
+  bool Joins(Facts in) const final;
+  int64_t RowsToFill(Facts in) const override;
+  absl::StatusOr<std::vector<int>> Prepare(Facts in, WeightStore& store) final;
+  absl::Status ComputeTogether(absl::Span<Call> items, Workspace& workspace) const final;
+
+ protected:
+  struct Filters {
+    int64_t taps() const { return CountElements(kernel); }
+    int64_t depth() const { return taps() * channels; }
+    int64_t columns() const { return groups * filters; }
+    bool depthwise() const { return groups > 1 && channels == 1 && kernel.size() < 3; }
+
+    int64_t groups;
+    int64_t channels;  // Of the input, in each group.
+    int64_t filters;   // Channels of the output, in each group.
+    Shape kernel;
+    bool in_columns;                 // Whether the weights as given have a filter in each column.
+    const Tensor* packed = nullptr;  // A copy would make all threads share its count of owners.
+  };
+
+  // In words of four bytes.
+  virtual int64_t PackedSize(const Filters& filters) const = 0;
+  // `packed` starts as zeros.
+  virtual void Pack(const Filters& filters, Facts in, Tensor& packed) const = 0;
+  virtual absl::Status Run(const Filters& filters, absl::Span<Call> items,
+                           Workspace& workspace) const = 0;
+
+  Filters FiltersOf(Facts in) const;
+  // Before the residual, which may broadcast it.
+  Shape SumsShape(const Filters& filters, const Tensor& x) const;
+  // Joins the items as far as it can, and has `compute` fill their outputs.
+  absl::Status ForEachPixels(const Filters& filters, absl::Span<Call> items,
+                             absl::FunctionRef<absl::Status(Pixels&)> compute) const;
+
+  const kernels::Isa isa_;
+  const Geometry geometry_;
+  const Epilogue epilogue_;
+
+ private:
+  // As Conv has them.
+  Dims WeightShape(Facts in) const;
+  std::pair<Dim, Dim> InputAndOutputChannels(DimSpan weights) const;
+  void Fill(Facts in, Tensor& packed) const;
+
+  const bool spreads_;
+  const int64_t groups_;
+  const std::optional<int64_t> matrix_transposed_;
+  const std::string form_;
+  const std::vector<int> packs_;
+  Dims prepared_shape_;
+  Tensor packed_;
+};
+
+}  // namespace ragtime::ops
+
+#endif  // RAGTIME_ENGINE_OPERATORS_CONV_CONVOLUTION_H_

@@ -1,0 +1,207 @@
+// MaxPool, AveragePool and LpPool.
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/framework/batched_operator.h"
+#include "engine/operators/conv/channels_first.h"
+#include "engine/operators/conv/geometry.h"
+#include "engine/tensor/lines.h"
+#include "kernels/max_pool.h"
+
+namespace ragtime::ops {
+namespace {
+
+using kernels::Windows;
+
+// Deals the output pixels of all the items out to threads.
+class Pool : public LayoutAware {
+ public:
+  explicit Pool(NodeReader& node) : geometry_(node, Geometry::kPool) {}
+
+  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+    const Dims kernel(geometry_.kernel().begin(), geometry_.kernel().end());
+    RAGTIME_ASSIGN_OR_RETURN(out[0].shape, geometry_.OutputShape(in[0].shape, kernel));
+    out.back().shape = out[0].shape;
+    return absl::OkStatus();
+  }
+
+  bool Joins(Facts /*in*/) const override { return true; }
+
+  absl::Status ComputeTogether(absl::Span<Call> items, Workspace& workspace) const override {
+    std::vector<int64_t> starts = {0};
+    int64_t elements = 0;
+    for (Call& call : items) {
+      starts.push_back(starts.back() + call.output().size() / call.output().shape().back());
+      elements += call.input(0).size();
+    }
+    workspace.parallel().For(
+        starts.back(), elements / starts.back(), [&](int64_t begin, int64_t end) {
+          for (size_t i = 0; i < items.size(); ++i) {
+            if (begin >= starts[i + 1] || end <= starts[i]) continue;
+            const Windows windows =
+                geometry_.Resolve(items[i].input(0).shape(), geometry_.kernel());
+            Run(items[i], windows, std::max(begin, starts[i]) - starts[i],
+                std::min(end, starts[i + 1]) - starts[i]);
+          }
+        });
+    return absl::OkStatus();
+  }
+
+ protected:
+  // Pixels count on through the item's images.
+  virtual void Run(Call& call, const Windows& windows, int64_t begin, int64_t end) const = 0;
+
+  // Starts each of the pixels at `first`, and then has `fold` take in each pixel of its window.
+  template <typename T, typename Fold>
+  static void FoldWindows(Call& call, const Windows& windows, int64_t begin, int64_t end, T first,
+                          const Fold& fold) {
+    const int64_t channels = call.output().shape().back();
+    for (int64_t pixel = begin; pixel < end; ++pixel) {
+      const std::ldiv_t place = std::div(pixel, windows.output_pixels());
+      const T* image = call.input(0).data<T>() + place.quot * windows.input_pixels() * channels;
+      T* to = call.output().mutable_data<T>() + pixel * channels;
+      std::fill_n(to, channels, first);
+      windows.ForEachTap(place.rem, [=](int64_t /*tap*/, int64_t source) {
+        const T* from = image + source * channels;
+#pragma omp simd
+        for (int64_t c = 0; c < channels; ++c) to[c] = fold(to[c], from[c]);
+      });
+    }
+  }
+
+ private:
+  const Geometry geometry_;
+};
+
+constexpr TypeSet kComparable = kFloats | kBytes;
+constexpr double kLowest = -std::numeric_limits<double>::infinity();
+
+}  // namespace
+
+// The padding never wins, a NaN always does, and else the first of the highest.
+class MaxPool : public Pool {
+ public:
+  explicit MaxPool(NodeReader& node)
+      : Pool(node), isa_(node.isa()), column_major_(node.Flag("storage_order")) {}
+
+  DType OutputType(Facts in, int output) const override {
+    return output == 0 ? in[0].dtype : DType::kInt64;
+  }
+
+ private:
+  void Run(Call& call, const Windows& windows, int64_t begin, int64_t end) const override {
+    const DType dtype = call.input(0).dtype();
+    const int64_t channels = call.output().shape().back();
+    if (dtype == DType::kFloat32 && call.output_count() == 1 &&
+        kernels::MaxPool::Fits(isa_, windows, channels)) {
+      return kernels::MaxPool{isa_, windows, channels, call.input(0).data<float>(),
+                              call.output().mutable_data<float>()}
+          .Run(begin, end);
+    }
+    Dispatch<kComparable>(dtype, [&]<typename T>(T) {
+      if (call.output_count() > 1)
+        return FindWinners(call, windows, begin, end, Convert<T>(kLowest));
+      // NOLINTNEXTLINE(misc-redundant-expression): unlike isnan and ||, this is vectorised.
+      FoldWindows(call, windows, begin, end, Convert<T>(kLowest),
+                  [](T best, T x) { return ((x > best) | (x != x)) ? x : best; });
+    });
+  }
+
+  template <typename T>
+  void FindWinners(Call& call, const Windows& windows, int64_t begin, int64_t end, T lowest) const {
+    const int64_t channels = call.output().shape().back();
+    const int64_t pixels = windows.input_pixels();
+    for (int64_t at = begin * channels; at < end * channels; ++at) {
+      const int64_t channel = at % channels;
+      const std::ldiv_t place = std::div(at / channels, windows.output_pixels());
+      const T* plane = call.input(0).data<T>() + place.quot * pixels * channels + channel;
+      int64_t best = -1;
+      windows.ForEachTap(place.rem, [&](int64_t /*tap*/, int64_t source) {
+        if (best < 0 || Above(plane[source * channels], plane[best * channels])) best = source;
+      });
+      call.output().mutable_data<T>()[at] = best < 0 ? lowest : plane[best * channels];
+      if (call.output_count() == 1) continue;
+      // An index counts through the whole input as ONNX has it, with the channels first.
+      call.output(1).mutable_data<int64_t>()[at] =
+          best < 0 ? -1
+                   : (place.quot * channels + channel) * pixels +
+                         (column_major_ ? ColumnMajor(windows, best) : best);
+    }
+  }
+
+  static int64_t ColumnMajor(const Windows& windows, int64_t pixel) {
+    const int64_t line = pixel / windows.x.input;
+    return (pixel % windows.x.input * windows.y.input + line % windows.y.input) * windows.z.input +
+           line / windows.y.input;
+  }
+
+  const kernels::Isa isa_;
+  const bool column_major_;
+};
+
+class AveragePool : public Pool {
+ public:
+  explicit AveragePool(NodeReader& node)
+      : Pool(node), counts_padding_(node.Flag("count_include_pad")) {}
+
+ private:
+  void Run(Call& call, const Windows& windows, int64_t begin, int64_t end) const override {
+    const int64_t channels = call.output().shape().back();
+    Dispatch<kFloats>(call.input(0).dtype(), [&]<typename T>(T zero) {
+      for (int64_t pixel = begin; pixel < end; ++pixel) {
+        FoldWindows(call, windows, pixel, pixel + 1, zero, std::plus<T>());
+        const auto count = static_cast<T>(Count(windows, pixel));
+        T* sums = call.output().mutable_data<T>() + pixel * channels;
+#pragma omp simd
+        for (int64_t c = 0; c < channels; ++c) sums[c] /= count;
+      }
+    });
+  }
+
+  // What ceil_mode adds beyond the pads never counts.
+  double Count(const Windows& windows, int64_t pixel) const {
+    double count = 1;
+    for (const kernels::WindowAxis& axis : {windows.x, windows.y, windows.z}) {
+      const int64_t window = std::exchange(pixel, pixel / axis.output) % axis.output;
+      count *= static_cast<double>(
+          (counts_padding_ ? axis.Within(window, -axis.pad_begin, axis.input + axis.pad_end)
+                           : axis.Inside(window))
+              .count());
+    }
+    return count;
+  }
+
+  const bool counts_padding_;
+};
+
+class LpPool : public Pool {
+ public:
+  explicit LpPool(NodeReader& node) : Pool(node), p_(node.Int("p", 2)) {
+    if (p_ < 1) node.Fail(Invalid("p must be positive"));
+  }
+
+ private:
+  void Run(Call& call, const Windows& windows, int64_t begin, int64_t end) const override {
+    const int64_t channels = call.output().shape().back();
+    Dispatch<kFloats>(call.input(0).dtype(), [&]<typename T>(T zero) {
+      const auto p = static_cast<T>(p_);
+      FoldWindows(call, windows, begin, end, zero,
+                  [p](T sum, T x) { return sum + std::pow(std::abs(x), p); });
+      T* sums = call.output().mutable_data<T>();
+      for (int64_t i = begin * channels; i < end * channels; ++i)
+        sums[i] = std::pow(sums[i], 1 / p);
+    });
+  }
+
+  const int64_t p_;
+};
+
+template Factory Make<LpPool>;
+template Factory Make<ChannelsFirst<LpPool>>;
+template Factory Make<MaxPool>;
+template Factory Make<AveragePool>;
+template Factory Make<ChannelsFirst<MaxPool>>;
+template Factory Make<ChannelsFirst<AveragePool>>;
+
+}  // namespace ragtime::ops

@@ -1,0 +1,111 @@
+#include <algorithm>
+
+#include "engine/operators/conv/convolution.h"
+#include "kernels/winograd.h"
+
+namespace ragtime::ops {
+
+// ragtime.Conv, for the filters that UseWinograd chooses.
+class WinogradConv : public Convolution {
+ public:
+  explicit WinogradConv(NodeReader& node) : Convolution(node, Geometry::kConv, "points") {}
+
+  Work Describe(Facts in, Facts out) const override {
+    return {"winograd", Product(out[0].shape) * FiltersOf(in).depth()};
+  }
+
+ private:
+  // Enough rows for a product to hide the reading of its weights, and few enough for L2.
+  static constexpr int64_t kBlockTiles = 6 * kernels::kTileRows;
+
+  struct Tile {
+    const Pixels::Part* part;
+    int64_t index;
+  };
+
+  int64_t PackedSize(const Filters& filters) const override {
+    return kernels::Winograd{isa_, filters.channels, filters.filters}.PackedSize();
+  }
+
+  void Pack(const Filters& filters, Facts in, Tensor& packed) const override {
+    kernels::Winograd{isa_, filters.channels, filters.filters}.Pack(
+        in[kWeights].tensor->data<float>(),
+        in[kBias].present() ? in[kBias].tensor->data<float>() : nullptr,
+        packed.mutable_data<float>());
+  }
+
+  absl::Status Run(const Filters& filters, absl::Span<Call> items,
+                   Workspace& workspace) const override {
+    const kernels::Winograd winograd = {isa_, filters.channels, filters.filters,
+                                        filters.packed->data<float>()};
+    return ForEachPixels(filters, items,
+                         [&](Pixels& pixels) { return Convolve(winograd, pixels, workspace); });
+  }
+
+  // Threads take whole blocks of tiles if there are enough, and else share each block.
+  static absl::Status Convolve(const kernels::Winograd& winograd, const Pixels& pixels,
+                               Workspace& workspace) {
+    std::vector<Tile> tiles;
+    for (const Pixels::Part& part : pixels.parts) {
+      const int64_t count = part.x.shape()[0] * kernels::WinogradTile::Count(part.windows);
+      for (int64_t index = 0; index < count; ++index) tiles.push_back({&part, index});
+    }
+    Parallel& parallel = workspace.parallel();
+    const int64_t count = std::ssize(tiles), blocks = kernels::CeilDiv(count, kBlockTiles);
+    const int64_t threads = parallel.width();
+    const int64_t parts = blocks >= 3 * threads ? threads : 1;
+    const int64_t room =
+        kernels::CeilDiv(count, blocks) * (winograd.patch_size() + winograd.sums_size());
+    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, workspace.Allocate(DType::kFloat32, {parts, room}));
+    parallel.ForParts(parts, [&](int64_t part) {
+      Parallel serial;
+      for (int64_t block = blocks * part / parts; block < blocks * (part + 1) / parts; ++block) {
+        const int64_t first = count * block / blocks;
+        RunBlock(winograd, pixels,
+                 absl::MakeSpan(tiles).subspan(first, count * (block + 1) / blocks - first),
+                 scratch.mutable_data<float>() + part * room, parts > 1 ? serial : parallel);
+      }
+    });
+    return absl::OkStatus();
+  }
+
+  static void RunBlock(const kernels::Winograd& winograd, const Pixels& pixels,
+                       absl::Span<const Tile> tiles, float* scratch, Parallel& parallel) {
+    const int64_t count = std::ssize(tiles);
+    float* patches = scratch;
+    float* sums = scratch + count * winograd.patch_size();
+    parallel.For(count, winograd.patch_size(), [&](int64_t begin, int64_t end) {
+      std::vector<float> spare(winograd.patch_size());
+      for (int64_t i = begin; i < end; ++i) {
+        const auto& [part, index] = tiles[i];
+        winograd.Forward({part->windows, index}, part->x.data<float>(), spare.data(),
+                         patches + i * winograd.patch_size());
+      }
+    });
+    parallel.For(kernels::Winograd::kPoints, winograd.channels * winograd.filters,
+                 [&](int64_t begin, int64_t end) {
+                   for (int64_t point = begin; point < end; ++point)
+                     winograd.Multiply(point, patches, count, sums);
+                 });
+    parallel.For(count, winograd.sums_size(), [&](int64_t begin, int64_t end) {
+      std::vector<float> spare(winograd.sums_size());
+      for (int64_t i = begin; i < end; ++i) {
+        const auto& [part, index] = tiles[i];
+        const int64_t offset = part->begin * winograd.filters;
+        const kernels::WinogradTile tile = {part->windows, index};
+        const float* own_sums = sums + i * winograd.sums_size();
+        const float* residual = pixels.residual != nullptr ? pixels.residual + offset : nullptr;
+        float* output = static_cast<float*>(pixels.output) + offset;
+        if (winograd.IsFinite(own_sums)) {
+          winograd.Back(tile, own_sums, residual, pixels.activation, spare.data(), output);
+        } else {
+          winograd.Direct(tile, part->x.data<float>(), residual, pixels.activation, output);
+        }
+      }
+    });
+  }
+};
+
+template Factory Make<WinogradConv>;
+
+}  // namespace ragtime::ops

@@ -1,0 +1,161 @@
+// Add, Sub, Mul, Div, Pow, Min, Max and PRelu.
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <functional>
+
+#include "engine/operators/elementwise/elementwise.h"
+#include "kernels/elementwise.h"
+
+namespace ragtime::ops {
+namespace {
+
+using kernels::BinaryFunction;
+
+// Integers wrap around, and divide towards zero.
+template <typename Function, typename T>
+T Apply(T a, T b) {
+  if constexpr (std::is_same_v<Function, std::divides<>> && std::is_signed_v<T> &&
+                std::is_integral_v<T>) {
+    return static_cast<T>(b == -1 ? -static_cast<uint64_t>(a) : a / b);
+  } else {
+    return static_cast<T>(Function()(static_cast<Wrapping<T>>(a), static_cast<Wrapping<T>>(b)));
+  }
+}
+
+template <typename Function, BinaryFunction kKernel>
+class Arithmetic : public Elementwise {
+ public:
+  explicit Arithmetic(NodeReader& node) : isa_(node.isa()) {}
+
+  absl::Status Compute(Call& call) const override {
+    const Tensor& a = call.input(0);
+    const Tensor& b = call.input(1);
+    return Dispatch<kNumbers>(a.dtype(), [&]<typename T>(T) {
+      if constexpr (std::is_same_v<T, float>) {
+        ForEachRun(call, {&a, &b}, [&](const Walk::Run& run) {
+          kernels::Binary(isa_, kKernel, a.data<T>() + run.offsets[0], run.steps[0],
+                          b.data<T>() + run.offsets[1], run.steps[1],
+                          call.output().mutable_data<T>() + run.position, run.count);
+        });
+      } else {
+        if (kKernel == BinaryFunction::kDiv && std::is_integral_v<T> &&
+            std::count(b.data<T>(), b.data<T>() + b.size(), 0) > 0) {
+          return Invalid("integer division by zero");
+        }
+        Zip<T, T>(call, a, b, [](T x, T y) { return Apply<Function>(x, y); });
+      }
+      return absl::OkStatus();
+    });
+  }
+
+  std::vector<Dim> Contents(Facts in, Ints shape) const override {
+    return ZipContents(in, shape, [](const Dim& a, const Dim& b) {
+      // Dims saturate where tensors wrap, so only results that fit any index type are certain.
+      const Dim result = Function()(a, b);
+      const bool fits = result.number() >= -kMaxElements && result.number() <= kMaxElements;
+      return fits ? result : Dim::Unknown();
+    });
+  }
+
+  Work Describe(Facts in, Facts /*out*/) const override {
+    return {in[0].dtype == DType::kFloat32 ? "binary" : ""};
+  }
+
+ private:
+  const kernels::Isa isa_;
+};
+
+// Takes any number of inputs. A NaN wins.
+template <typename Beats>
+class Extreme : public Elementwise {
+ public:
+  absl::Status Compute(Call& call) const override {
+    Dispatch<kNumbers>(call.input(0).dtype(), [&]<typename T>(T) {
+      for (int i = std::min(1, call.input_count() - 1); i < call.input_count(); ++i) {
+        Zip<T, T>(call, i <= 1 ? call.input(0) : call.output(), call.input(i),
+                  [](T a, T b) { return Beats()(b, a) || std::isnan(b) ? b : a; });
+      }
+    });
+    return absl::OkStatus();
+  }
+
+  std::vector<Dim> Contents(Facts in, Ints shape) const override {
+    return ZipContents(in, shape, [](const Dim& a, const Dim& b) {
+      if (a.is_number() && b.is_number()) return Beats()(b.number(), a.number()) ? b : a;
+      return a == b ? a : Dim::Unknown(a.sources() | b.sources());
+    });
+  }
+};
+
+template <typename T, typename Exponent>
+T Power(T base, Exponent exponent) {
+  if constexpr (std::is_integral_v<T> && std::is_integral_v<Exponent>) {
+    if (exponent >= 0) {  // By squaring, since a double cannot hold every result.
+      uint64_t result = 1;
+      for (auto square = static_cast<uint64_t>(base); exponent > 0;
+           exponent /= 2, square *= square) {
+        if (exponent % 2 == 1) result *= square;
+      }
+      return static_cast<T>(result);
+    }
+  } else if constexpr (std::is_floating_point_v<T>) {
+    if (exponent == 2) return base * base;
+  }
+  return Convert<T>(std::pow(static_cast<double>(base), static_cast<double>(exponent)));
+}
+
+}  // namespace
+
+class Add : public Arithmetic<std::plus<>, BinaryFunction::kAdd> {
+  using Arithmetic::Arithmetic;
+};
+class Sub : public Arithmetic<std::minus<>, BinaryFunction::kSub> {
+  using Arithmetic::Arithmetic;
+};
+class Mul : public Arithmetic<std::multiplies<>, BinaryFunction::kMul> {
+  using Arithmetic::Arithmetic;
+};
+class Div : public Arithmetic<std::divides<>, BinaryFunction::kDiv> {
+  using Arithmetic::Arithmetic;
+};
+class Min : public Extreme<std::less<>> {};
+class Max : public Extreme<std::greater<>> {};
+
+class Pow : public Elementwise {
+  absl::Status Compute(Call& call) const override {
+    Dispatch<kWideNumbers>(call.input(0).dtype(), [&]<typename T>(T) {
+      Dispatch<kWideNumbers>(call.input(1).dtype(), [&]<typename E>(E) {
+        Zip<T, E>(call, call.input(0), call.input(1), [](T x, E y) { return Power(x, y); });
+      });
+    });
+    return absl::OkStatus();
+  }
+};
+
+class PRelu : public Elementwise {
+  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+    RAGTIME_RETURN_IF_ERROR(CheckBroadcastsTo(in[1].shape, in[0].shape));
+    return Elementwise::Infer(in, out);
+  }
+
+  absl::Status Compute(Call& call) const override {
+    Dispatch<kFloats>(call.input(0).dtype(), [&]<typename T>(T) {
+      Zip<T, T>(call, call.input(0), call.input(1),
+                [](T x, T slope) { return x < 0 ? x * slope : x; });
+    });
+    return absl::OkStatus();
+  }
+};
+
+template Factory Make<PRelu>;
+template Factory Make<Add>;
+template Factory Make<Sub>;
+template Factory Make<Mul>;
+template Factory Make<Div>;
+template Factory Make<Min>;
+template Factory Make<Max>;
+template Factory Make<Pow>;
+
+}  // namespace ragtime::ops

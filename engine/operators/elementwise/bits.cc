@@ -1,0 +1,92 @@
+// Operators on the bits of integers, which go by the size of an element alone, and BitCast.
+
+#include <algorithm>
+#include <functional>
+
+#include "engine/framework/define.h"
+#include "engine/operators/elementwise/elementwise.h"
+
+namespace ragtime::ops {
+namespace {
+
+class OnBits : public Elementwise {
+ protected:
+  template <typename Function>
+  static absl::Status Combine(Call& call, const Function& function) {
+    const int64_t bytes = ElementBytes(call.output().dtype());
+    const DType same_size = bytes == 1   ? DType::kUint8
+                            : bytes == 2 ? DType::kUint16
+                            : bytes == 4 ? DType::kUint32
+                                         : DType::kUint64;
+    Dispatch<kUnsigned>(same_size, [&]<typename T>(T) {
+      Zip<T, T>(call, call.input(0), call.input(call.input_count() - 1),
+                [&](T a, T b) { return static_cast<T>(function(a, b)); });
+    });
+    return absl::OkStatus();
+  }
+};
+
+template <typename Function>
+class Bitwise : public OnBits {
+  absl::Status Compute(Call& call) const override { return Combine(call, Function()); }
+};
+
+}  // namespace
+
+class BitwiseAnd : public Bitwise<std::bit_and<>> {};
+class BitwiseOr : public Bitwise<std::bit_or<>> {};
+class BitwiseXor : public Bitwise<std::bit_xor<>> {};
+
+class BitwiseNot : public OnBits {
+  absl::Status Compute(Call& call) const override {
+    return Combine(call, [](uint64_t x, uint64_t /*same*/) { return ~x; });
+  }
+};
+
+class BitShift : public OnBits {
+ public:
+  explicit BitShift(NodeReader& node) : left_(node.Choice<bool>("direction", {"RIGHT", "LEFT"})) {}
+
+  absl::Status Compute(Call& call) const override {
+    return Combine(call, [this](uint64_t x, uint64_t by) {
+      return by >= 64 ? 0 : left_ ? x << by : x >> by;
+    });
+  }
+
+ private:
+  const bool left_;
+};
+
+class BitCast : public Elementwise {
+ public:
+  explicit BitCast(NodeReader& node)
+      : to_(DTypeNumbered(node.Require<int64_t>("to")).value_or(DType::kUndefined)) {
+    const DType from = node.input(0).fact.dtype;
+    if (to_ == DType::kUndefined || ElementBytes(to_) != ElementBytes(from)) {
+      node.Fail(Unsupported("it must make a number of the size of {}", DTypeName(from)));
+    }
+  }
+
+  DType OutputType(Facts /*in*/, int /*output*/) const override { return to_; }
+
+  absl::Status Compute(Call& call) const override {
+    if (to_ == DType::kBool) {
+      Map<uint8_t>(call, [](uint8_t byte) { return byte != 0; });
+    } else {
+      std::copy_n(call.input(0).data(), call.input(0).byte_size(), call.output().mutable_data());
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  const DType to_;
+};
+
+template Factory Make<BitwiseAnd>;
+template Factory Make<BitwiseOr>;
+template Factory Make<BitwiseXor>;
+template Factory Make<BitwiseNot>;
+template Factory Make<BitShift>;
+template Factory Make<BitCast>;
+
+}  // namespace ragtime::ops

@@ -1,0 +1,74 @@
+// Comparisons, And, Or, Xor and Where.
+
+#include <functional>
+
+#include "engine/operators/elementwise/elementwise.h"
+
+namespace ragtime::ops {
+namespace {
+
+template <typename Function, TypeSet kTypes>
+class Predicate : public Elementwise {
+ public:
+  DType OutputType(Facts /*in*/, int /*output*/) const override { return DType::kBool; }
+
+  absl::Status Compute(Call& call) const override {
+    Dispatch<kTypes>(call.input(0).dtype(), [&]<typename T>(T) {
+      Zip<T, T>(call, call.input(0), call.input(1), Function());
+    });
+    return absl::OkStatus();
+  }
+
+  // Exports ask whether a size is -1, which it never is.
+  std::vector<Dim> Contents(Facts in, Ints shape) const override {
+    return ZipContents(in, shape, [](const Dim& a, const Dim& b) -> Dim {
+      if (a.is_number() && b.is_number()) return Function()(a.number(), b.number());
+      if (a.is_size() && b.is_number() && b.number() < 0) return Function()(0, b.number());
+      return Dim::Unknown(a.sources() | b.sources());
+    });
+  }
+};
+
+}  // namespace
+
+class Equal : public Predicate<std::equal_to<>, kComputable> {};
+class Less : public Predicate<std::less<>, kNumbers> {};
+class LessOrEqual : public Predicate<std::less_equal<>, kNumbers> {};
+class Greater : public Predicate<std::greater<>, kNumbers> {};
+class GreaterOrEqual : public Predicate<std::greater_equal<>, kNumbers> {};
+class And : public Predicate<std::logical_and<>, kBools> {};
+class Or : public Predicate<std::logical_or<>, kBools> {};
+class Xor : public Predicate<std::not_equal_to<>, kBools> {};
+
+class Where : public Elementwise {
+  DType OutputType(Facts in, int /*output*/) const override { return in[1].dtype; }
+  bool Moves(int input) const override { return input > 0; }
+
+  absl::Status Compute(Call& call) const override {
+    Dispatch<kComputable>(call.output().dtype(), [&]<typename T>(T) {
+      ForEachRun(call, {&call.input(0), &call.input(1), &call.input(2)}, [&](const Walk::Run& run) {
+        const bool* condition = call.input(0).data<bool>() + run.offsets[0];
+        const T* yes = call.input(1).data<T>() + run.offsets[1];
+        const T* no = call.input(2).data<T>() + run.offsets[2];
+        T* to = call.output().mutable_data<T>() + run.position;
+        const Walk::Offsets steps = run.steps;
+        for (int64_t i = 0, count = run.count; i < count; ++i) {
+          to[i] = condition[i * steps[0]] ? yes[i * steps[1]] : no[i * steps[2]];
+        }
+      });
+    });
+    return absl::OkStatus();
+  }
+};
+
+template Factory Make<Equal>;
+template Factory Make<Less>;
+template Factory Make<LessOrEqual>;
+template Factory Make<Greater>;
+template Factory Make<GreaterOrEqual>;
+template Factory Make<And>;
+template Factory Make<Or>;
+template Factory Make<Xor>;
+template Factory Make<Where>;
+
+}  // namespace ragtime::ops

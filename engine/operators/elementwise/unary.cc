@@ -1,0 +1,186 @@
+// Functions of one element.
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/operators/elementwise/elementwise.h"
+
+namespace ragtime::ops {
+namespace {
+
+// Runs Op::Apply on each element.
+template <typename Op, TypeSet kTypes>
+class Scalar : public Elementwise {
+ public:
+  absl::Status Compute(Call& call) const override {
+    Dispatch<kTypes>(call.input(0).dtype(),
+                     [&]<typename T>(T) { Map<T>(call, [](T x) { return Op::Apply(x); }); });
+    return absl::OkStatus();
+  }
+};
+
+// An FP32 function that has a vector kernel. The constructor checks the attributes.
+class Activated : public Elementwise {
+ public:
+  explicit Activated(NodeReader& node, std::initializer_list<const char*> parameters = {})
+      : isa_(node.isa()), activation_(node.activation()) {
+    for (const char* name : parameters) node.Find<float>(name);
+  }
+
+  absl::Status Compute(Call& call) const override {
+    const auto* from = call.input(0).data<float>();
+    auto* to = call.output().mutable_data<float>();
+    call.parallel().For(call.output().size(), 2, [&](int64_t begin, int64_t end) {
+      kernels::Activate(isa_, *activation_, {from + begin, 1, end - begin},
+                        {to + begin, 1, end - begin});
+    });
+    return absl::OkStatus();
+  }
+
+  Work Describe(Facts /*in*/, Facts /*out*/) const override { return {activation_ ? "unary" : ""}; }
+
+ private:
+  const kernels::Isa isa_;
+  const std::optional<kernels::Activation> activation_;
+};
+
+// Other types run Op::Apply.
+template <typename Op, TypeSet kTypes>
+class Vector : public Activated {
+ public:
+  using Activated::Activated;
+
+  absl::Status Compute(Call& call) const override {
+    if (call.input(0).dtype() == DType::kFloat32) return Activated::Compute(call);
+    return Scalar<Op, kTypes>().Compute(call);
+  }
+};
+
+template <typename T>
+T Negate(T x) {
+  return static_cast<T>(-static_cast<Wrapping<T>>(x));
+}
+
+}  // namespace
+
+class Neg : public Scalar<Neg, kSigned> {
+ public:
+  static auto Apply(auto x) { return Negate(x); }
+};
+
+class Abs : public Scalar<Abs, kSigned> {
+ public:
+  static auto Apply(auto x) { return std::signbit(x) ? Negate(x) : x; }
+};
+
+// A NaN has none.
+class Sign : public Scalar<Sign, kNumbers> {
+ public:
+  template <typename T>
+  static T Apply(T x) {
+    return static_cast<T>(int{x > T{0}} - int{x < T{0}});
+  }
+};
+
+class Not : public Scalar<Not, kBools> {
+ public:
+  static bool Apply(bool x) { return !x; }
+};
+
+class Sqrt : public Scalar<Sqrt, kFloats> {
+ public:
+  static auto Apply(auto x) { return std::sqrt(x); }
+};
+
+class Log : public Scalar<Log, kFloats> {
+ public:
+  static auto Apply(auto x) { return std::log(x); }
+};
+
+class Reciprocal : public Scalar<Reciprocal, kFloats> {
+ public:
+  static auto Apply(auto x) { return 1 / x; }
+};
+
+class IsNaN : public Scalar<IsNaN, kFloats> {
+ public:
+  DType OutputType(Facts /*in*/, int /*output*/) const override { return DType::kBool; }
+  static bool Apply(auto x) { return std::isnan(x); }
+};
+
+class Relu : public Vector<Relu, kSigned> {
+ public:
+  using Vector::Vector;
+  static auto Apply(auto x) { return std::max<decltype(x)>(x, 0); }
+};
+
+class Sigmoid : public Vector<Sigmoid, kFloats> {
+ public:
+  using Vector::Vector;
+  static auto Apply(auto x) { return 1 / (1 + std::exp(-x)); }
+};
+
+class Tanh : public Vector<Tanh, kFloats> {
+ public:
+  using Vector::Vector;
+  static auto Apply(auto x) { return std::tanh(x); }
+};
+
+class Erf : public Vector<Erf, kFloats> {
+ public:
+  using Vector::Vector;
+  static auto Apply(auto x) { return std::erf(x); }
+};
+
+class Exp : public Vector<Exp, kFloats> {
+ public:
+  using Vector::Vector;
+  static auto Apply(auto x) { return std::exp(x); }
+};
+
+class Gelu : public Activated {
+ public:
+  explicit Gelu(NodeReader& node) : Activated(node) {
+    node.Choice<int>("approximate", {"none", "tanh"});
+  }
+};
+
+class LeakyRelu : public Activated {
+ public:
+  explicit LeakyRelu(NodeReader& node) : Activated(node, {"alpha"}) {}
+};
+
+class Swish : public Activated {
+ public:
+  explicit Swish(NodeReader& node) : Activated(node, {"alpha"}) {}
+};
+
+class HardSigmoid : public Activated {
+ public:
+  explicit HardSigmoid(NodeReader& node) : Activated(node, {"alpha", "beta"}) {}
+};
+
+class HardSwish : public Activated {
+  using Activated::Activated;
+};
+
+template Factory Make<Neg>;
+template Factory Make<Abs>;
+template Factory Make<Sign>;
+template Factory Make<Not>;
+template Factory Make<Sqrt>;
+template Factory Make<Log>;
+template Factory Make<Reciprocal>;
+template Factory Make<IsNaN>;
+template Factory Make<Relu>;
+template Factory Make<Sigmoid>;
+template Factory Make<Tanh>;
+template Factory Make<Erf>;
+template Factory Make<Exp>;
+template Factory Make<Gelu>;
+template Factory Make<LeakyRelu>;
+template Factory Make<Swish>;
+template Factory Make<HardSigmoid>;
+template Factory Make<HardSwish>;
+
+}  // namespace ragtime::ops

@@ -1,0 +1,37 @@
+#include <algorithm>
+
+#include "engine/framework/define.h"
+
+namespace ragtime::ops {
+
+class NonZero : public Operator {
+  DType OutputType(Facts /*in*/, int /*output*/) const override { return DType::kInt64; }
+
+  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+    out[0].shape = {in[0].rank(), Dim::Unknown()};
+    return absl::OkStatus();
+  }
+
+  absl::Status Compute(Call& call) const override {
+    const Tensor& x = call.input(0);
+    return Dispatch<kComputable>(x.dtype(), [&]<typename T>(T zero) -> absl::Status {
+      const T* values = x.data<T>();
+      const int64_t size = x.size();
+      const int64_t count = size - std::count(values, values + size, zero);
+      RAGTIME_ASSIGN_OR_RETURN(call.output(), call.Allocate(DType::kInt64, {x.rank(), count}));
+      auto* column = call.output().mutable_data<int64_t>();
+      for (int64_t i = 0; i < size; ++i) {
+        if (values[i] == zero) continue;
+        for (int64_t axis = x.rank() - 1, rest = i; axis >= 0; rest /= x.shape()[axis--]) {
+          column[axis * count] = rest % x.shape()[axis];
+        }
+        ++column;
+      }
+      return absl::OkStatus();
+    });
+  }
+};
+
+template Factory Make<NonZero>;
+
+}  // namespace ragtime::ops

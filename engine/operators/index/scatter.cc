@@ -1,0 +1,107 @@
+#include <algorithm>
+
+#include "engine/operators/index/lookup.h"
+
+namespace ragtime::ops {
+
+namespace {
+
+class Scattering : public Lookup {
+ public:
+  explicit Scattering(NodeReader& node)
+      : Lookup(node),
+        reduction_(node.Choice<Reduction>("reduction", {"none", "add", "mul", "max", "min"})) {}
+
+ protected:
+  // Writes the updates, in order, over a copy of the data. Block i goes to block place(i).
+  absl::Status Scatter(Call& call, int64_t block, absl::FunctionRef<int64_t(int64_t)> place) const {
+    CopyBroadcast(call.input(0), call.output());
+    Dispatch<kComputable>(call.output().dtype(), [&]<typename T>(T) {
+      for (int64_t i = 0, count = call.input(2).size() / block; i < count; ++i) {
+        T* to = call.output().mutable_data<T>() + place(i) * block;
+        for (int64_t j = 0; j < block; ++j)
+          to[j] = Combine(to[j], call.input(2).data<T>()[i * block + j]);
+      }
+    });
+    return absl::OkStatus();
+  }
+
+ private:
+  enum Reduction { kNone, kAdd, kMul, kMax, kMin };
+
+  template <typename T>
+  T Combine(T old, T update) const {
+    switch (reduction_) {
+      case kAdd:
+        return static_cast<T>(std::plus<Wrapping<T>>()(old, update));
+      case kMul:
+        return static_cast<T>(std::multiplies<Wrapping<T>>()(old, update));
+      case kMax:
+        return std::max(old, update);
+      case kMin:
+        return std::min(old, update);
+      default:
+        return update;
+    }
+  }
+
+  const Reduction reduction_;
+};
+
+}  // namespace
+
+class ScatterElements : public Scattering {
+ public:
+  explicit ScatterElements(NodeReader& node) : Scattering(node), axis_(node.Int("axis", 0)) {}
+
+  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+    out[0].shape = in[0].shape;
+    if (!MayEqual(in[1].shape, in[2].shape)) {
+      return Invalid("the indices have shape {}, but the updates {}", ToString(in[1].shape),
+                     ToString(in[2].shape));
+    }
+    return CheckElements(in, axis_);
+  }
+
+  absl::Status Compute(Call& call) const override {
+    RAGTIME_ASSIGN_OR_RETURN(const Tensor offsets, ElementOffsets(call, axis_));
+    return Scatter(call, 1, [&](int64_t i) { return offsets.data<int64_t>()[i]; });
+  }
+
+ private:
+  const int64_t axis_;
+};
+
+class ScatterND : public Scattering {
+  using Scattering::Scattering;
+
+  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+    out[0].shape = in[0].shape;
+    const Dim depth = in[1].rank() > 0 ? in[1].shape.back() : 0;
+    if (!depth.is_number()) return absl::OkStatus();
+    if (depth.number() >= 1 && depth.number() <= in[0].rank()) {
+      Dims updates(in[1].shape.begin(), in[1].shape.end() - 1);
+      updates.insert(updates.end(), in[0].shape.begin() + depth.number(), in[0].shape.end());
+      if (MayEqual(updates, in[2].shape)) return absl::OkStatus();
+    }
+    return Invalid("indices of shape {} and updates of shape {} do not fit data of shape {}",
+                   ToString(in[1].shape), ToString(in[2].shape), ToString(in[0].shape));
+  }
+
+  absl::Status Compute(Call& call) const override {
+    const Shape& shape = call.input(0).shape();
+    const int64_t depth = call.input(1).shape().back();
+    RAGTIME_ASSIGN_OR_RETURN(const Tensor checked, CheckedIndices(call, 0, depth));
+    return Scatter(call, CountElements(shape, depth), [&](int64_t i) {
+      int64_t block = 0;
+      for (int64_t k = 0; k < depth; ++k)
+        block = block * shape[k] + checked.data<int64_t>()[i * depth + k];
+      return block;
+    });
+  }
+};
+
+template Factory Make<ScatterElements>;
+template Factory Make<ScatterND>;
+
+}  // namespace ragtime::ops

@@ -1,0 +1,92 @@
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <numeric>
+
+#include "engine/framework/axes.h"
+#include "engine/framework/define.h"
+#include "engine/operators/vision/resampling.h"
+
+namespace ragtime::ops {
+
+// NaNs are equal to each other, and come last.
+class Unique : public Operator {
+ public:
+  explicit Unique(NodeReader& node)
+      : axis_(node.Find<int64_t>("axis")), sorted_(node.Flag("sorted", true)) {}
+
+  DType OutputType(Facts in, int output) const override {
+    return output == 0 ? in[0].dtype : DType::kInt64;
+  }
+
+  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+    for (Fact& fact : out) fact.shape = {Dim::Unknown()};
+    if (!axis_) return absl::OkStatus();
+    RAGTIME_ASSIGN_OR_RETURN(const int axis, ResolveAxis(*axis_, in[0].rank()));
+    (out[0].shape = in[0].shape)[axis] = Dim::Unknown();
+    return absl::OkStatus();
+  }
+
+  absl::Status Compute(Call& call) const override {
+    const Tensor x = axis_ ? call.input(0) : call.input(0).Reshaped({call.input(0).size()});
+    const int axis = AxisIn(x, axis_.value_or(0));
+    const int64_t length = x.shape()[axis];
+    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, call.Allocate(DType::kInt64, {4, length}));
+    int64_t* order = scratch.mutable_data<int64_t>();
+    int64_t *first_equal = order + length, *firsts = first_equal + length,
+            *places = firsts + length;
+
+    const auto less = [&](int64_t a, int64_t b) { return Less(x, axis, a, b); };
+    std::iota(order, order + length, 0);
+    std::stable_sort(order, order + length, less);
+    int64_t count = 0;
+    for (int64_t i = 0; i < length; ++i) {
+      if (i == 0 || less(order[i - 1], order[i])) firsts[count++] = order[i];
+      first_equal[order[i]] = firsts[count - 1];
+    }
+    if (!sorted_) std::sort(firsts, firsts + count);
+    for (int64_t i = 0; i < count; ++i) places[firsts[i]] = i;
+
+    Shape shape = x.shape();
+    shape[axis] = count;
+    RAGTIME_ASSIGN_OR_RETURN(call.output(), call.Allocate(x.dtype(), shape));
+    if (x.size() > 0)
+      PickAlong(
+          axis, x, call.output(), [&](int64_t i) { return firsts[i]; }, x);
+    enum Output { kFirsts = 1, kPlaces, kCounts };
+    for (int output = 1; output < call.output_count(); ++output) {
+      RAGTIME_ASSIGN_OR_RETURN(call.output(output),
+                               call.Allocate(DType::kInt64, {output == kPlaces ? length : count}));
+      auto* to = call.output(output).mutable_data<int64_t>();
+      for (int64_t i = 0; i < count; ++i) to[i] = output == kFirsts ? firsts[i] : 0;
+      for (int64_t i = 0; i < length && output != kFirsts; ++i) {
+        const int64_t place = places[first_equal[i]];
+        output == kPlaces ? to[i] = place : ++to[place];
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  // Compares two slices, element by element.
+  static bool Less(const Tensor& x, int axis, int64_t a, int64_t b) {
+    const int64_t inner = CountElements(x.shape(), axis + 1), stride = x.shape()[axis] * inner;
+    return Dispatch<kComputable>(x.dtype(), [&]<typename T>(T) {
+      for (const T *from = x.data<T>(), *end = from + x.size(); from < end; from += stride) {
+        for (int64_t i = 0; i < inner; ++i) {
+          const T left = from[a * inner + i], right = from[b * inner + i];
+          if (left != right && !(std::isnan(left) && std::isnan(right)))
+            return left < right || std::isnan(right);
+        }
+      }
+      return false;
+    });
+  }
+
+  const std::optional<int64_t> axis_;
+  const bool sorted_;
+};
+
+template Factory Make<Unique>;
+
+}  // namespace ragtime::ops

@@ -1,0 +1,43 @@
+// What the operators that multiply matrices share.
+
+#ifndef RAGTIME_ENGINE_OPERATORS_MATMUL_GEMM_H_
+#define RAGTIME_ENGINE_OPERATORS_MATMUL_GEMM_H_
+
+#include "absl/status/statusor.h"
+#include "engine/framework/parallel.h"
+#include "engine/framework/weight_store.h"
+#include "engine/graph/dim.h"
+#include "engine/tensor/dtype.h"
+#include "kernels/product.h"
+
+namespace ragtime::ops {
+
+// The shape of numpy.matmul(a, b).
+absl::StatusOr<Dims> ProductShape(DimSpan a, DimSpan b);
+
+// A constant matrix and its bias, which may be null, as kernels::Pack lays them out.
+absl::StatusOr<Tensor> PreparePanels(kernels::Isa isa, const Tensor& stored, bool transposed,
+                                     const Tensor* bias, WeightStore& store);
+
+void RunInParallel(const kernels::Product& product, Parallel& parallel);
+
+// output = a * b + bias, in plain C++. The output is dense, and `bias` may be null. Integers wrap.
+template <typename T>
+void MultiplyInParallel(kernels::Matrix<const T> a, kernels::Matrix<const T> b,
+                        const std::type_identity_t<T>* bias, T* output, Parallel& parallel) {
+  parallel.For(a.rows, b.rows * b.columns, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      T* sums = output + i * b.columns;
+      for (int64_t j = 0; j < b.columns; ++j) sums[j] = bias != nullptr ? bias[j] : 0;
+      for (int64_t k = 0; k < b.rows; ++k) {
+        const Wrapping<T> factor = a(i, k);
+        for (int64_t j = 0; j < b.columns; ++j)
+          sums[j] = static_cast<T>(sums[j] + factor * b(k, j));
+      }
+    }
+  });
+}
+
+}  // namespace ragtime::ops
+
+#endif  // RAGTIME_ENGINE_OPERATORS_MATMUL_GEMM_H_

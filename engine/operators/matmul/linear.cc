@@ -1,0 +1,68 @@
+#include "engine/operators/matmul/epilogue.h"
+#include "engine/operators/matmul/gemm.h"
+
+namespace ragtime::ops {
+
+// activation(x * weights + bias + residual), which FuseProducts makes. The weights are a constant
+// matrix, stored `transposed` or not, and the bias a constant with one element for each column.
+class Linear : public Operator {
+ public:
+  explicit Linear(NodeReader& node) : transposed_(node.Flag("transposed")), epilogue_(node) {
+    const Shape& stored = node.input(kWeights).constant->shape();
+    weights_ = {node.isa(), stored[transposed_ ? 1 : 0], stored[transposed_ ? 0 : 1]};
+  }
+
+  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+    RAGTIME_ASSIGN_OR_RETURN(const Dims product,
+                             ProductShape(in[kX].shape, {weights_.depth, weights_.columns}));
+    return Epilogue::Infer(product, in, out[0]);
+  }
+
+  void Demand(Facts in, Demands& demands) const override {
+    demands.Equal(in[kX].shape.back(), weights_.depth);
+  }
+
+  Work Describe(Facts in, Facts /*out*/) const override {
+    return {"product", Product(in[kX].shape) * weights_.columns};
+  }
+
+  std::optional<int> RowRank(Facts /*in*/) const override { return 1; }
+
+  absl::StatusOr<std::vector<int>> Prepare(Facts in, WeightStore& store) override {
+    RAGTIME_ASSIGN_OR_RETURN(packed_, PreparePanels(weights_.isa, *in[kWeights].tensor, transposed_,
+                                                    in[kBias].tensor, store));
+    weights_.data = packed_.data<float>();
+    return std::vector<int>{kWeights, kBias};
+  }
+
+  absl::Status Compute(Call& call) const override {
+    const Tensor& x = call.input(kX);
+    kernels::Product product = {.input = x.data<float>(),
+                                .rows = CountElements(x.shape(), 0, x.rank() - 1),
+                                .weights = weights_,
+                                .output = call.output().mutable_data<float>()};
+    if (Epilogue::Matches(call, product.rows * weights_.columns)) {
+      product.residual = Epilogue::Residual(call);
+      product.activation = epilogue_.Activation(call);
+      RunInParallel(product, call.parallel());
+      return absl::OkStatus();
+    }
+    Shape shape = x.shape();
+    shape.back() = weights_.columns;
+    RAGTIME_ASSIGN_OR_RETURN(Tensor sums, call.Allocate(DType::kFloat32, shape));
+    product.output = sums.mutable_data<float>();
+    RunInParallel(product, call.parallel());
+    epilogue_.Apply(call, sums);
+    return absl::OkStatus();
+  }
+
+ private:
+  const bool transposed_;
+  const Epilogue epilogue_;
+  kernels::PackedWeights weights_;
+  Tensor packed_;
+};
+
+template Factory Make<Linear>;
+
+}  // namespace ragtime::ops

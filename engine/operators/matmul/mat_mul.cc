@@ -1,0 +1,173 @@
+// MatMul and Gemm in general. Where the right side is a constant, FuseProducts replaces them.
+
+#include <algorithm>
+
+#include "engine/framework/define.h"
+#include "engine/operators/matmul/gemm.h"
+
+namespace ragtime::ops {
+namespace {
+
+using kernels::Matrix;
+
+// Multiplies matrices of one shape. FP32 packs the right side, unless it is the last one again.
+class Multiplier {
+ public:
+  Multiplier(Call& call, kernels::Isa isa) : call_(call), isa_(isa) {}
+
+  template <typename T>
+  absl::Status Multiply(Matrix<const T> a, Matrix<const T> b, T* output) {
+    MultiplyInParallel(a, b, nullptr, output, call_.parallel());
+    return absl::OkStatus();
+  }
+
+  absl::Status Multiply(Matrix<const float> a, Matrix<const float> b, float* output) {
+    if (!packed_.present()) {
+      RAGTIME_ASSIGN_OR_RETURN(
+          packed_, call_.Allocate(DType::kFloat32, {kernels::PackedSize(isa_, b.rows, b.columns)}));
+    }
+    if (std::exchange(last_, b.data) != b.data) {
+      weights_ = kernels::Pack(isa_, b, nullptr, packed_.mutable_data<float>());
+    }
+    RunInParallel({.input = a.data, .rows = a.rows, .weights = weights_, .output = output},
+                  call_.parallel());
+    return absl::OkStatus();
+  }
+
+ private:
+  Call& call_;
+  const kernels::Isa isa_;
+  Tensor packed_;
+  std::optional<const float*> last_;
+  kernels::PackedWeights weights_ = {};
+};
+
+Work ProductWork(const Fact& result, const Dim& depth) {
+  return {result.dtype == DType::kFloat32 ? "product" : "", Product(result.shape) * depth};
+}
+
+}  // namespace
+
+class MatMul : public Operator {
+ public:
+  explicit MatMul(NodeReader& node) : isa_(node.isa()) {}
+
+  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+    RAGTIME_ASSIGN_OR_RETURN(out[0].shape, ProductShape(in[0].shape, in[1].shape));
+    return absl::OkStatus();
+  }
+
+  absl::Status Compute(Call& call) const override {
+    const Tensor& a = call.input(0);
+    const Tensor& b = call.input(1);
+    const int64_t rows = a.rank() > 1 ? a.shape()[a.rank() - 2] : 1;
+    const int64_t depth = a.shape().back();
+    const int64_t columns = b.rank() > 1 ? b.shape().back() : 1;
+    const auto batch_of = [](const Tensor& t) {
+      return Ints(t.shape()).first(std::max(t.rank() - 2, 0));
+    };
+    const size_t batch_rank = std::max(batch_of(a).size(), batch_of(b).size());
+
+    const Walk walk(
+        Ints(call.output().shape()).first(batch_rank),
+        {BroadcastStrides(batch_of(a), batch_rank), BroadcastStrides(batch_of(b), batch_rank)});
+    Multiplier multiplier(call, isa_);
+    absl::Status status;
+    Dispatch<kWideNumbers>(a.dtype(), [&]<typename T>(T) {
+      walk.Visit([&](const Walk::Run& run) {
+        for (int64_t i = 0; i < run.count && status.ok(); ++i) {
+          const T* left = a.data<T>() + (run.offsets[0] + i * run.steps[0]) * rows * depth;
+          const T* right = b.data<T>() + (run.offsets[1] + i * run.steps[1]) * depth * columns;
+          T* output = call.output().mutable_data<T>() + (run.position + i) * rows * columns;
+          status = multiplier.Multiply(Matrix<const T>{left, rows, depth},
+                                       Matrix<const T>{right, depth, columns}, output);
+        }
+      });
+    });
+    return status;
+  }
+
+  void Demand(Facts in, Demands& demands) const override {
+    demands.Equal(in[0].shape.back(), in[1].shape[std::max(in[1].rank() - 2, 0)]);
+  }
+
+  Work Describe(Facts in, Facts out) const override {
+    return ProductWork(out[0], in[0].shape.back());
+  }
+
+ private:
+  const kernels::Isa isa_;
+};
+
+class Gemm : public Operator {
+ public:
+  explicit Gemm(NodeReader& node)
+      : isa_(node.isa()),
+        alpha_(node.Float("alpha", 1)),
+        beta_(node.Float("beta", 1)),
+        transpose_a_(node.Flag("transA")),
+        transpose_b_(node.Flag("transB")) {}
+
+  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+    Dims a = in[0].shape;
+    Dims b = in[1].shape;
+    if (a.size() != 2 || b.size() != 2) {
+      return Invalid("{} and {} are not both matrices", ToString(a), ToString(b));
+    }
+    if (transpose_a_) std::swap(a[0], a[1]);
+    if (transpose_b_) std::swap(b[0], b[1]);
+    RAGTIME_ASSIGN_OR_RETURN(out[0].shape, ProductShape(a, b));
+    return CheckBroadcastsTo(in[2].shape, out[0].shape);
+  }
+
+  absl::Status Compute(Call& call) const override {
+    return Dispatch<kFloats>(call.output().dtype(), [&]<typename T>(T) { return Run<T>(call); });
+  }
+
+  void Demand(Facts in, Demands& demands) const override {
+    demands.Equal(Depth(in), in[1].shape[transpose_b_ ? 1 : 0]);
+  }
+
+  Work Describe(Facts in, Facts out) const override { return ProductWork(out[0], Depth(in)); }
+
+ private:
+  const Dim& Depth(Facts in) const { return in[0].shape[transpose_a_ ? 0 : 1]; }
+
+  template <typename T>
+  absl::Status Run(Call& call) const {
+    Tensor& y = call.output();
+    const int64_t rows = y.shape()[0];
+    Tensor a = call.input(0);
+    if (transpose_a_) {
+      RAGTIME_ASSIGN_OR_RETURN(a, call.Allocate(y.dtype(), {rows, a.shape()[0]}));
+      CopyStrided(a.shape(), sizeof(T), call.input(0).data(), {1, rows}, a.mutable_data(),
+                  DenseStrides(a.shape()));
+    }
+    const Tensor& stored = call.input(1);
+    Matrix<const T> b = {stored.data<T>(), stored.shape()[0], stored.shape()[1]};
+    if (transpose_b_) b = b.Transposed();
+    RAGTIME_RETURN_IF_ERROR(
+        Multiplier(call, isa_)
+            .Multiply(Matrix<const T>{a.data<T>(), rows, b.rows}, b, y.mutable_data<T>()));
+
+    const Tensor c = call.has_input(2) && beta_ != 0 ? call.input(2) : Tensor::Of<T>({}, {0});
+    Walk(y.shape(), {BroadcastStrides(c.shape(), 2)}).Visit([&](const Walk::Run& run) {
+      T* to = y.mutable_data<T>() + run.position;
+      for (int64_t i = 0; i < run.count; ++i) {
+        to[i] = alpha_ * to[i] + beta_ * c.data<T>()[run.offsets[0] + i * run.steps[0]];
+      }
+    });
+    return absl::OkStatus();
+  }
+
+  const kernels::Isa isa_;
+  const float alpha_;
+  const float beta_;
+  const bool transpose_a_;
+  const bool transpose_b_;
+};
+
+template Factory Make<MatMul>;
+template Factory Make<Gemm>;
+
+}  // namespace ragtime::ops

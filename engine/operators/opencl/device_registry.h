@@ -1,0 +1,21 @@
+// Which operators have kernels on a device.
+
+#ifndef RAGTIME_ENGINE_OPERATORS_OPENCL_DEVICE_REGISTRY_H_
+#define RAGTIME_ENGINE_OPERATORS_OPENCL_DEVICE_REGISTRY_H_
+
+#include <memory>
+
+#include "engine/framework/node_reader.h"
+#include "engine/framework/operator.h"
+#include "engine/framework/target.h"
+
+namespace ragtime {
+
+// Makes the operator for the key (node.op(), device, type), around the CPU's. If there is none, or
+// it cannot do what the node asks, this fails `node`.
+std::unique_ptr<Operator> MoveToDevice(std::unique_ptr<Operator> on_cpu, Device device, DType type,
+                                       NodeReader& node, const Target& target);
+
+}  // namespace ragtime
+
+#endif  // RAGTIME_ENGINE_OPERATORS_OPENCL_DEVICE_REGISTRY_H_

@@ -1,0 +1,78 @@
+// What FuseByteArithmetic makes of the nodes between a DequantizeLinear and a QuantizeLinear.
+
+#include <algorithm>
+
+#include "engine/framework/define.h"
+#include "engine/operators/elementwise/elementwise.h"
+#include "kernels/elementwise.h"
+#include "kernels/words/quantize.h"
+
+namespace ragtime::ops {
+
+// Any function of one byte, from a table.
+class Recode : public Elementwise {
+ public:
+  explicit Recode(NodeReader& node) : table_(node.Require<Tensor>("table")) {}
+
+  DType OutputType(Facts /*in*/, int /*output*/) const override { return table_.dtype(); }
+
+  absl::Status Compute(Call& call) const override {
+    Map<uint8_t>(call, [table = table_.data<uint8_t>()](uint8_t byte) { return table[byte]; });
+    return absl::OkStatus();
+  }
+
+ private:
+  const Tensor table_;
+};
+
+// A BinaryFunction, whose floats never leave the cache. The scales and zero points are those of the
+// two inputs and the output.
+class ByteArithmetic : public Elementwise {
+ public:
+  explicit ByteArithmetic(NodeReader& node)
+      : isa_(node.isa()),
+        function_(static_cast<kernels::BinaryFunction>(node.Require<int64_t>("function"))),
+        to_(static_cast<DType>(node.Require<int64_t>("to"))),
+        scales_(node.Require<std::vector<float>>("scales")),
+        zeros_(node.Require<Shape>("zeros")) {}
+
+  DType OutputType(Facts /*in*/, int /*output*/) const override { return to_; }
+  Work Describe(Facts /*in*/, Facts /*out*/) const override {
+    return {"dequantize + binary + quantize"};
+  }
+
+  absl::Status Compute(Call& call) const override {
+    const auto code = [&](DType dtype, int i) {
+      return kernels::ByteCode{dtype == DType::kInt8, static_cast<int>(zeros_[i])};
+    };
+    ForEachRun(call, {&call.input(0), &call.input(1)}, [&](const Walk::Run& run) {
+      constexpr int64_t kChunk = 1024;
+      float values[3][kChunk];
+      for (int64_t first = 0; first < run.count; first += kChunk) {
+        const int64_t count = std::min(kChunk, run.count - first);
+        for (const int i : {0, 1}) {
+          kernels::Dequantize(
+              isa_, call.input(i).data<uint8_t>() + run.offsets[i] + first * run.steps[i],
+              run.steps[i] == 0 ? 1 : count, scales_[i], code(call.input(i).dtype(), i), values[i]);
+        }
+        kernels::Binary(isa_, function_, values[0], run.steps[0], values[1], run.steps[1],
+                        values[2], count);
+        kernels::Quantize(isa_, values[2], count, scales_[2], code(to_, 2),
+                          call.output().mutable_data<uint8_t>() + run.position + first);
+      }
+    });
+    return absl::OkStatus();
+  }
+
+ private:
+  const kernels::Isa isa_;
+  const kernels::BinaryFunction function_;
+  const DType to_;
+  const std::vector<float> scales_;
+  const Shape zeros_;
+};
+
+template Factory Make<Recode>;
+template Factory Make<ByteArithmetic>;
+
+}  // namespace ragtime::ops

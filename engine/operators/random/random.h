@@ -1,0 +1,19 @@
+#ifndef RAGTIME_ENGINE_OPERATORS_RANDOM_RANDOM_H_
+#define RAGTIME_ENGINE_OPERATORS_RANDOM_RANDOM_H_
+
+#include "engine/framework/operator.h"
+
+namespace ragtime {
+
+// An operator that draws random numbers. With a seed, they depend only on that seed and on how many
+// turns the loops around the node have taken for the item, so each turn gets new ones.
+class Random : public Operator {
+ public:
+  virtual absl::Status Draw(Call& call, int64_t turns) const = 0;
+
+  absl::Status Compute(Call& call) const final { return Draw(call, 0); }
+};
+
+}  // namespace ragtime
+
+#endif  // RAGTIME_ENGINE_OPERATORS_RANDOM_RANDOM_H_

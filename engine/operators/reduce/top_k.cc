@@ -1,0 +1,129 @@
+// TopK, ArgMax and ArgMin.
+
+#include <algorithm>
+#include <numeric>
+
+#include "engine/framework/define.h"
+#include "engine/tensor/lines.h"
+
+namespace ragtime::ops {
+
+class TopK : public Operator {
+ public:
+  explicit TopK(NodeReader& node)
+      : axis_(node.Int("axis", -1)), largest_(node.Flag("largest", true)) {
+    node.Ignore("sorted");  // They always are.
+    if (!node.has_input(1)) count_ = node.Require<int64_t>("k");
+    if (node.output_count() != 2) node.Fail(Invalid("it must have two outputs"));
+  }
+
+  DType OutputType(Facts in, int output) const override {
+    return output == 0 ? in[0].dtype : DType::kInt64;
+  }
+
+  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+    RAGTIME_ASSIGN_OR_RETURN(const int axis, ResolveAxis(axis_, in[0].rank()));
+    RAGTIME_RETURN_IF_ERROR(CheckScalar(in[1], "k"));
+    const Dim count = count_ ? *count_ : in[1].Elements().value_or(Dims{Dim::Unknown()})[0];
+    const Dim& size = in[0].shape[axis];
+    if (count.is_number() &&
+        (count.number() < 0 || (size.is_number() && count.number() > size.number()))) {
+      return Invalid("cannot take the top {} of {}", count.number(), size.ToString());
+    }
+    out[0].shape = in[0].shape;
+    out[0].shape[axis] = count;
+    out[1].shape = out[0].shape;
+    return absl::OkStatus();
+  }
+
+  absl::Status Compute(Call& call) const override {
+    const Tensor& x = call.input(0);
+    const Lines from(x.shape(), AxisIn(x, axis_));
+    const Lines to(call.output().shape(), AxisIn(x, axis_));
+    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, call.Allocate(DType::kInt64, {from.length}));
+    auto* order = scratch.mutable_data<int64_t>();
+    Dispatch<kWideNumbers>(x.dtype(), [&]<typename T>(T) {
+      for (int64_t line = 0; line < from.count; ++line) {
+        const auto value = [&](int64_t i) { return x.data<T>()[from.At(line, i)]; };
+        const auto before = [&](int64_t a, int64_t b) {
+          const bool above = Above(value(a), value(b));
+          return above == Above(value(b), value(a)) ? a < b : above == largest_;
+        };
+        std::iota(order, order + from.length, 0);
+        std::partial_sort(order, order + to.length, order + from.length, before);
+        for (int64_t i = 0; i < to.length; ++i) {
+          call.output(0).mutable_data<T>()[to.At(line, i)] = value(order[i]);
+          call.output(1).mutable_data<int64_t>()[to.At(line, i)] = order[i];
+        }
+      }
+    });
+    return absl::OkStatus();
+  }
+
+ private:
+  const int64_t axis_;
+  const bool largest_;
+  std::optional<int64_t> count_;  // Old opsets' k.
+};
+
+namespace {
+
+template <bool kLargest>
+class Winner : public Operator {
+ public:
+  explicit Winner(NodeReader& node)
+      : axis_(node.Int("axis", 0)),
+        keep_(node.Flag("keepdims", true)),
+        last_(node.Flag("select_last_index")) {}
+
+  DType OutputType(Facts /*in*/, int /*output*/) const override { return DType::kInt64; }
+
+  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+    RAGTIME_ASSIGN_OR_RETURN(const int axis, ResolveAxis(axis_, in[0].rank()));
+    Dims& shape = out[0].shape = in[0].shape;
+    if (std::exchange(shape[axis], 1) == 0) return Invalid("axis {} has no elements", axis);
+    if (!keep_) shape.erase(shape.begin() + axis);
+    return absl::OkStatus();
+  }
+
+  std::optional<int> RowRank(Facts in) const override { return AxesFrom(axis_, in[0]); }
+
+  absl::Status Compute(Call& call) const override {
+    const Tensor& x = call.input(0);
+    const Lines lines(x.shape(), AxisIn(x, axis_));
+    Dispatch<kNumbers>(x.dtype(), [&]<typename T>(T) {
+      const auto beats = [](T a, T b) { return kLargest ? Above(a, b) : Above(b, a); };
+      for (int64_t line = 0; line < lines.count; ++line) {
+        const T* values = x.data<T>() + lines.At(line, 0);
+        int64_t best = 0;
+        for (int64_t i = 1; i < lines.length; ++i) {
+          const T next = values[i * lines.stride];
+          const T held = values[best * lines.stride];
+          if (last_ ? !beats(held, next) : beats(next, held)) best = i;
+        }
+        call.output().mutable_data<int64_t>()[line] = best;
+      }
+    });
+    return absl::OkStatus();
+  }
+
+ private:
+  const int64_t axis_;
+  const bool keep_;
+  const bool last_;
+};
+
+}  // namespace
+
+class ArgMax : public Winner<true> {
+  using Winner::Winner;
+};
+class ArgMin : public Winner<false> {
+  using Winner::Winner;
+};
+
+template Factory Make<TopK>;
+template Factory Make<ArgMax>;
+template Factory Make<ArgMin>;
+
+}  // namespace ragtime::ops

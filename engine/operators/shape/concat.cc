@@ -1,0 +1,111 @@
+// Concat and its inverse, Split.
+
+#include <algorithm>
+
+#include "engine/framework/define.h"
+
+namespace ragtime::ops {
+
+class Concat : public Operator {
+ public:
+  explicit Concat(NodeReader& node) : axis_(node.Require<int64_t>("axis")) {}
+
+  bool Moves(int /*input*/) const override { return true; }
+
+  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+    RAGTIME_ASSIGN_OR_RETURN(const int axis, ResolveAxis(axis_, in[0].rank()));
+    Dims& shape = out[0].shape = in[0].shape;
+    shape[axis] = 0;
+    for (const Fact& part : in) {
+      bool fits = part.rank() == in[0].rank();
+      for (int i = 0; fits && i < part.rank(); ++i) {
+        fits = i == axis || !Clash(shape[i], part.shape[i]);
+        shape[i] = i == axis ? shape[i] + part.shape[i] : Surer(shape[i], part.shape[i]);
+      }
+      if (!fits) {
+        return Invalid("cannot join {} and {} along axis {}", ToString(in[0].shape),
+                       ToString(part.shape), axis);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Compute(Call& call) const override {
+    Tensor& whole = call.output();
+    const int64_t blocks = CountElements(whole.shape(), 0, AxisIn(whole, axis_));
+    std::byte* to = whole.mutable_data();
+    for (int i = 0; i < call.input_count(); ++i) {
+      const int64_t bytes = call.input(i).byte_size() / blocks;
+      CopyStrided({blocks, bytes}, 1, call.input(i).data(), {bytes, 1}, to,
+                  {whole.byte_size() / blocks, 1});
+      to += bytes;
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  const int64_t axis_;
+};
+
+class Split : public Operator {
+ public:
+  explicit Split(NodeReader& node)
+      : axis_(node.Int("axis", 0)), sizes_(node, "split", 1), must_divide_(node.opset() < 18) {
+    if (node.Int("num_outputs", node.output_count()) != node.output_count()) {
+      node.Fail(Invalid("num_outputs is not the number of its outputs"));
+    }
+  }
+
+  bool Moves(int input) const override { return input == 0; }
+
+  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+    RAGTIME_ASSIGN_OR_RETURN(const int axis, ResolveAxis(axis_, in[0].rank()));
+    const Dim& total = in[0].shape[axis];
+    const Dims sizes = sizes_.given()
+                           ? sizes_.Elements(in).value_or(Dims(out.size(), Dim::Unknown()))
+                           : EvenSizes(total, std::ssize(out));
+    Dim sum = 0;
+    for (const Dim& size : sizes) sum = sum + size;
+    const auto negative = [](const Dim& size) { return size.is_number() && size.number() < 0; };
+    if (sizes.size() != out.size() || Clash(sum, total) || std::ranges::any_of(sizes, negative)) {
+      return Invalid("cannot split {} into {} parts of {}", total.ToString(), out.size(),
+                     ToString(sizes));
+    }
+    for (size_t i = 0; i < out.size(); ++i) {
+      out[i].shape = in[0].shape;
+      out[i].shape[axis] = sizes[i];
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Compute(Call& call) const override {
+    const Tensor& whole = call.input(0);
+    const int64_t blocks = CountElements(whole.shape(), 0, AxisIn(whole, axis_));
+    const std::byte* from = whole.data();
+    for (int i = 0; i < call.output_count(); ++i) {
+      const int64_t bytes = call.output(i).byte_size() / blocks;
+      CopyStrided({blocks, bytes}, 1, from, {whole.byte_size() / blocks, 1},
+                  call.output(i).mutable_data(), {bytes, 1});
+      from += bytes;
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  // From opset 18 on, the last part may be smaller.
+  Dims EvenSizes(const Dim& total, int64_t parts) const {
+    if (must_divide_ || !total.is_number()) return Dims(parts, total / parts);
+    Dims sizes(parts, (total + (parts - 1)) / parts);
+    sizes.back() = total - sizes[0] * (parts - 1);
+    return sizes;
+  }
+
+  const int64_t axis_;
+  const IntList sizes_;
+  const bool must_divide_;
+};
+
+template Factory Make<Concat>;
+template Factory Make<Split>;
+
+}  // namespace ragtime::ops

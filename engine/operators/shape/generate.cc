@@ -1,0 +1,115 @@
+// Operators whose output's size is an input: Expand, ConstantOfShape and Range.
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "engine/framework/define.h"
+
+namespace ragtime::ops {
+namespace {
+
+absl::Status BroadcastToList(DimSpan shape, const Fact& list, absl::Span<Fact> out) {
+  std::optional<Dims> sizes = list.Elements();
+  if (!sizes) return Unranked(out);
+  for (Dim& size : *sizes) {
+    if (size.is_size()) continue;
+    if (size.is_number()) return Invalid("shape {} has a negative size", ToString(*sizes));
+    size = Dim::Unknown(size.sources());
+  }
+  RAGTIME_ASSIGN_OR_RETURN(out[0].shape, Broadcast(shape, *sizes));
+  return absl::OkStatus();
+}
+
+// max(ceil((limit - start) / delta), 0), without overflow.
+template <typename T>
+int64_t CountSteps(T start, T limit, T delta) {
+  if (!(delta > 0 ? limit > start : limit < start)) return 0;
+  if constexpr (std::is_floating_point_v<T>) {
+    return Convert<int64_t>(std::ceil((static_cast<double>(limit) - start) / delta));
+  } else {
+    const auto distance = [](int64_t a, int64_t b) {
+      return static_cast<uint64_t>(std::max(a, b)) - static_cast<uint64_t>(std::min(a, b));
+    };
+    const uint64_t steps = (distance(limit, start) - 1) / distance(delta, 0) + 1;
+    return static_cast<int64_t>(std::min<uint64_t>(steps, std::numeric_limits<int64_t>::max()));
+  }
+}
+
+}  // namespace
+
+class Expand : public Operator {
+  bool Moves(int input) const override { return input == 0; }
+
+  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+    return BroadcastToList(in[0].shape, in[1], out);
+  }
+
+  absl::Status Compute(Call& call) const override {
+    CopyBroadcast(call.input(0), call.output());
+    return absl::OkStatus();
+  }
+};
+
+class ConstantOfShape : public Operator {
+ public:
+  explicit ConstantOfShape(NodeReader& node)
+      : value_(node.Find<Tensor>("value").value_or(Tensor::Of<float>({}, {0}))) {
+    node.Fail(CheckScalar(Fact::Of(value_), "the value"));
+  }
+
+  DType OutputType(Facts /*in*/, int /*output*/) const override { return value_.dtype(); }
+
+  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+    return BroadcastToList({}, in[0], out);
+  }
+
+  absl::Status Compute(Call& call) const override {
+    CopyBroadcast(value_.Reshaped({}), call.output());
+    return absl::OkStatus();
+  }
+
+ private:
+  const Tensor value_;
+};
+
+class Range : public Operator {
+  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+    for (const Fact& input : in) RAGTIME_RETURN_IF_ERROR(CheckScalar(input, "each input"));
+    if (!std::ranges::all_of(in, &Fact::known)) {
+      out[0].shape = {SymbolicCount(in)};
+      return absl::OkStatus();
+    }
+    if (in[2].tensor->DoubleAt(0) == 0) return Invalid("a range's step cannot be 0");
+    out[0].shape = {Dispatch<kWideNumbers>(in[0].dtype, [&]<typename T>(T) {
+      return CountSteps(*in[0].tensor->data<T>(), *in[1].tensor->data<T>(),
+                        *in[2].tensor->data<T>());
+    })};
+    return absl::OkStatus();
+  }
+
+  absl::Status Compute(Call& call) const override {
+    Dispatch<kWideNumbers>(call.output().dtype(), [&]<typename T>(T) {
+      const auto start = static_cast<Wrapping<T>>(*call.input(0).data<T>());
+      const auto delta = static_cast<Wrapping<T>>(*call.input(2).data<T>());
+      T* to = call.output().mutable_data<T>();
+      for (int64_t i = 0, count = call.output().size(); i < count; ++i) {
+        to[i] = static_cast<T>(start + static_cast<Wrapping<T>>(i) * delta);
+      }
+    });
+    return absl::OkStatus();
+  }
+
+  static Dim SymbolicCount(Facts in) {
+    const auto scalar = [&](int i) { return in[i].Elements().value_or(Dims{Dim::Unknown()})[0]; };
+    const Dim span = scalar(1) - scalar(0);
+    if (scalar(2) == 1 && span.is_size()) return span;
+    return Dim::Unknown(span.sources() | scalar(2).sources());
+  }
+};
+
+template Factory Make<Expand>;
+template Factory Make<ConstantOfShape>;
+template Factory Make<Range>;
+
+}  // namespace ragtime::ops

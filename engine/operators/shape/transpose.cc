@@ -1,0 +1,43 @@
+#include "engine/framework/define.h"
+#include "engine/operators/shape/transposing.h"
+
+namespace ragtime::ops {
+
+class Transpose : public Operator {
+ public:
+  explicit Transpose(NodeReader& node) : order_(node.Find<Shape>("perm").value_or(Shape())) {}
+
+  bool Moves(int /*input*/) const override { return true; }
+
+  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+    const Shape order = TransposeOrder(order_, in[0].rank());
+    RAGTIME_ASSIGN_OR_RETURN(const Shape resolved, ResolveAxes(order, in[0].rank()));
+    if (resolved != order || std::ssize(order) != in[0].rank()) {
+      return Invalid("{} is no order for the axes of {}", ToString(order), ToString(in[0].shape));
+    }
+    out[0].shape = Permuted(in[0].shape, order);
+    return absl::OkStatus();
+  }
+
+  // Axes of size 1 can go anywhere, as a batch of one does around a recurrent operator.
+  bool AliasesFor(Ints shape) const override {
+    int64_t last = -1;
+    for (const int64_t axis : TransposeOrder(order_, static_cast<int>(shape.size()))) {
+      if (shape[axis] != 1 && std::exchange(last, axis) > axis) return false;
+    }
+    return true;
+  }
+
+  absl::Status Compute(Call& call) const override {
+    const Tensor& from = call.input(0);
+    TransposeInto(from, TransposeOrder(order_, from.rank()), call.output());
+    return absl::OkStatus();
+  }
+
+ private:
+  const Shape order_;
+};
+
+template Factory Make<Transpose>;
+
+}  // namespace ragtime::ops

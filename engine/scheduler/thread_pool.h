@@ -1,0 +1,75 @@
+#ifndef RAGTIME_ENGINE_SCHEDULER_THREAD_POOL_H_
+#define RAGTIME_ENGINE_SCHEDULER_THREAD_POOL_H_
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <thread>
+#include <vector>
+
+#include "absl/synchronization/mutex.h"
+#include "engine/framework/parallel.h"
+#include "engine/tensor/arena.h"
+
+namespace ragtime {
+
+// One flat OpenMP team. Each thread does work of its own, or else helps with another's loop, or
+// else sleeps: under load no loop is shared, and a lone request gets every core.
+class Team {
+ public:
+  class Worker;
+
+  // `work` does one piece of work and returns true, or returns false if there is none.
+  Team(int threads, std::function<bool(Worker&)> work);
+  // Waits until `work` has run dry.
+  ~Team();
+
+  // To be called whenever `work` may have something new to find.
+  void Wake();
+
+  int idle() const { return idle_.load(std::memory_order_relaxed); }
+
+ private:
+  void Serve(Worker& worker);
+  // Helps others until there may be work.
+  void Idle(uint64_t seen);
+  void Notify();
+
+  const std::function<bool(Worker&)> work_;
+  std::vector<std::unique_ptr<Worker>> workers_;
+
+  std::atomic<uint64_t> wakes_ = 0;   // Counts calls to Wake.
+  std::atomic<uint64_t> events_ = 0;  // Counts those, and loops that were offered.
+  std::atomic<int> idle_ = 0;
+  std::atomic<int> asleep_ = 0;
+  std::atomic<bool> stopping_ = false;
+  absl::Mutex mutex_;
+  absl::CondVar alarm_;
+  std::thread host_;
+};
+
+// What one thread works with.
+class alignas(Buffer::kAlignment) Team::Worker : public Parallel {
+ public:
+  explicit Worker(Team& team);
+
+  Arena& arena() { return arena_; }
+  int width() const override { return 1 + team_.idle(); }
+  void ForParts(int64_t parts, absl::FunctionRef<void(int64_t)> body) override;
+
+ private:
+  friend class Team;
+  struct Loop;
+
+  // Called by other threads. Runs what is left of this worker's loop, if it has one.
+  void Help();
+
+  Team& team_;
+  Arena arena_;
+  std::atomic<Loop*> loop_ = nullptr;
+  std::atomic<int> helpers_ = 0;  // Threads that may be looking at the loop.
+};
+
+}  // namespace ragtime
+
+#endif  // RAGTIME_ENGINE_SCHEDULER_THREAD_POOL_H_

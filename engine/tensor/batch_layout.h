@@ -1,0 +1,65 @@
+// Minibatch layouts, and the ragged values that follow them.
+
+#ifndef RAGTIME_ENGINE_TENSOR_BATCH_LAYOUT_H_
+#define RAGTIME_ENGINE_TENSOR_BATCH_LAYOUT_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "engine/tensor/tensor.h"
+
+namespace ragtime {
+
+// The items that run together, and who owns each.
+class Layout {
+ public:
+  struct Item {
+    std::shared_ptr<MemoryBudget> owner;  // The budget of its request; null for no limit.
+    std::string name;                     // For errors, such as "sequence 2". May be empty.
+    std::shared_ptr<int64_t> turns;       // That the loops around it have taken, if there are any.
+  };
+
+  Layout() = default;
+  explicit Layout(std::vector<Item> items) : items_(std::move(items)), statuses_(items_.size()) {}
+
+  void Add(Item item) {
+    items_.push_back(std::move(item));
+    statuses_.emplace_back();
+  }
+
+  int size() const { return static_cast<int>(items_.size()); }
+  const Item& item(int i) const { return items_[i]; }
+
+  void CountTurns(int i) {
+    if (items_[i].turns == nullptr) items_[i].turns = std::make_shared<int64_t>();
+  }
+
+  // An item that failed is skipped from then on. Threads may fail different items at once.
+  void Fail(int i, absl::Status status) { statuses_[i] = std::move(status); }
+  void FailUnlessOk(int i, const absl::Status& status) { statuses_[i].Update(status); }
+  bool live(int i) const { return statuses_[i].ok(); }
+  const absl::Status& status(int i) const { return statuses_[i]; }
+  std::vector<int> LiveItems() const;
+
+ private:
+  std::vector<Item> items_;
+  std::vector<absl::Status> statuses_;
+};
+
+// A value that has a layout: one tensor for each item, each of its own shape, back to back in one
+// buffer. The tensor of an item that failed may be absent.
+using Ragged = std::vector<Tensor>;
+
+// Allocates a value for the live items. Each pays for its part first, and fails if it cannot.
+Ragged AllocateRagged(Layout& layout, DType dtype, absl::FunctionRef<Shape(int item)> shape_of,
+                      Allocator& memory);
+
+// Copies the live items' tensors, from wherever they are, into one ragged value.
+Ragged Pack(Layout& layout, const Ragged& scattered, Arena& arena);
+
+}  // namespace ragtime
+
+#endif  // RAGTIME_ENGINE_TENSOR_BATCH_LAYOUT_H_
