@@ -19,7 +19,7 @@ endif()
 
 ragtime_add_generators(kernel_generators)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc words/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc f32/*.cc quantized/*.cc)
 list(FILTER sources EXCLUDE REGEX "/table.cc$")
 add_library(ragtime_kernels STATIC ${sources})
 target_link_libraries(ragtime_kernels PRIVATE Halide::Runtime)
@@ -35,8 +35,8 @@ set(flags_avx512_popcount -mavx512bw -mavx512vpopcntdq)
 set(flags_neon_dot -march=armv8.2-a+dotprod)
 set(flags_neon_bf16 -march=armv8.2-a+bf16)
 foreach(tile IN LISTS tiles)
-  target_sources(ragtime_kernels PRIVATE words/tiles/${tile}.cc)
-  set_source_files_properties(words/tiles/${tile}.cc PROPERTIES
+  target_sources(ragtime_kernels PRIVATE quantized/tiles/${tile}.cc)
+  set_source_files_properties(quantized/tiles/${tile}.cc PROPERTIES
                               COMPILE_OPTIONS "${flags_${tile}};${sanitized_tile_flags}")
 endforeach()
 

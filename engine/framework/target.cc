@@ -5,7 +5,7 @@
 #include "base/status.h"
 #include "engine/framework/plugins.h"
 #include "kernels/opencl/device.h"
-#include "kernels/words/tile.h"
+#include "kernels/quantized/tile.h"
 
 namespace ragtime {
 

@@ -1,7 +1,7 @@
 #include "engine/framework/fused.h"
 #include "engine/passes/matcher.h"
 #include "engine/passes/passes.h"
-#include "kernels/activation.h"
+#include "kernels/f32/activation.h"
 
 namespace ragtime {
 namespace {

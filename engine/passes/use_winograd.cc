@@ -4,7 +4,7 @@
 
 #include "engine/framework/fused.h"
 #include "engine/passes/passes.h"
-#include "kernels/winograd.h"
+#include "kernels/f32/winograd.h"
 
 namespace ragtime {
 namespace {

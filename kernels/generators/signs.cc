@@ -1,7 +1,7 @@
 // Multiplies rows of signs by one panel, with a popcount of bytes. words/signs.h has the method.
 
 #include "kernels/generators/schedule.h"
-#include "kernels/words/tile.h"
+#include "kernels/quantized/tile.h"
 
 namespace ragtime::kernels {
 namespace {

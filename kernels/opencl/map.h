@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "kernels/activation.h"
+#include "kernels/f32/activation.h"
 #include "kernels/opencl/array.h"
 
 namespace ragtime::opencl {

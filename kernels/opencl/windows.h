@@ -8,7 +8,7 @@
 
 #include <vector>
 
-#include "kernels/activation.h"
+#include "kernels/f32/activation.h"
 #include "kernels/opencl/array.h"
 #include "kernels/opencl/fields.h"
 #include "kernels/window.h"

@@ -1,4 +1,4 @@
-#include "kernels/attention.h"
+#include "kernels/f32/attention.h"
 
 #include "kernels/tiling.h"
 #include "tests/kernels/kernel_test.h"

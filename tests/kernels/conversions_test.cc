@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <bit>
 
-#include "kernels/words/bfloats.h"
-#include "kernels/words/finish.h"
-#include "kernels/words/quantize.h"
+#include "kernels/quantized/bfloats.h"
+#include "kernels/quantized/epilogue.h"
+#include "kernels/quantized/quantize.h"
 #include "tests/kernels/kernel_test.h"
 
 namespace ragtime::kernels {

@@ -1,11 +1,11 @@
 // Depthwise convolution, dense convolution by patches and a product, and MaxPool, on random
 // geometry.
 
-#include "kernels/depthwise.h"
-#include "kernels/max_pool.h"
-#include "kernels/patches.h"
-#include "kernels/product.h"
-#include "kernels/words/integer_depthwise.h"
+#include "kernels/f32/depthwise.h"
+#include "kernels/f32/gemm.h"
+#include "kernels/f32/max_pool.h"
+#include "kernels/f32/patches.h"
+#include "kernels/quantized/integer_depthwise.h"
 #include "tests/kernels/kernel_test.h"
 #include "tests/kernels/random_windows.h"
 

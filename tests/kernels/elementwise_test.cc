@@ -1,4 +1,4 @@
-#include "kernels/elementwise.h"
+#include "kernels/f32/elementwise.h"
 
 #include "tests/kernels/kernel_test.h"
 

@@ -1,4 +1,4 @@
-#include "kernels/gates.h"
+#include "kernels/f32/gates.h"
 
 #include <algorithm>
 

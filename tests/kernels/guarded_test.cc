@@ -1,6 +1,6 @@
 #include "tests/guarded.h"
 
-#include "kernels/normalize.h"
+#include "kernels/f32/normalize.h"
 #include "tests/kernels/kernel_test.h"
 
 namespace ragtime::kernels {

@@ -14,7 +14,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/activation.h"
+#include "kernels/f32/activation.h"
 #include "kernels/isa.h"
 #include "tests/random.h"
 

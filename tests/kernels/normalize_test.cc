@@ -1,4 +1,4 @@
-#include "kernels/normalize.h"
+#include "kernels/f32/normalize.h"
 
 #include "tests/kernels/kernel_test.h"
 

@@ -1,8 +1,8 @@
 // The kernels that scale their sums in registers, against the same sums and a Finish.
 
-#include "kernels/words/bfloats.h"
-#include "kernels/words/finish.h"
-#include "kernels/words/integer_depthwise.h"
+#include "kernels/quantized/bfloats.h"
+#include "kernels/quantized/epilogue.h"
+#include "kernels/quantized/integer_depthwise.h"
 #include "tests/kernels/kernel_test.h"
 #include "tests/kernels/random_windows.h"
 

@@ -1,4 +1,4 @@
-#include "kernels/transpose.h"
+#include "kernels/f32/transpose.h"
 
 #include <gtest/gtest.h>
 

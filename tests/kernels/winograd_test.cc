@@ -1,4 +1,4 @@
-#include "kernels/winograd.h"
+#include "kernels/f32/winograd.h"
 
 #include "tests/kernels/kernel_test.h"
 #include "tests/kernels/random_windows.h"

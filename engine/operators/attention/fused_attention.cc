@@ -3,7 +3,7 @@
 
 #include "engine/framework/define.h"
 #include "engine/operators/matmul/gemm.h"
-#include "kernels/attention.h"
+#include "kernels/f32/attention.h"
 
 namespace ragtime::ops {
 namespace {

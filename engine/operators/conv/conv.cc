@@ -4,8 +4,8 @@
 
 #include "engine/operators/conv/channels_first.h"
 #include "engine/operators/conv/convolution.h"
-#include "kernels/depthwise.h"
-#include "kernels/product.h"
+#include "kernels/f32/depthwise.h"
+#include "kernels/f32/gemm.h"
 #include "kernels/tiling.h"
 
 namespace ragtime::ops {

@@ -5,7 +5,7 @@
 #include "engine/framework/fused.h"
 #include "engine/operators/conv/geometry.h"
 #include "engine/operators/matmul/gemm.h"
-#include "kernels/depthwise.h"
+#include "kernels/f32/depthwise.h"
 #include "kernels/tiling.h"
 
 namespace ragtime::ops {

@@ -5,7 +5,7 @@
 
 #include "base/status.h"
 #include "engine/tensor/strides.h"
-#include "kernels/patches.h"
+#include "kernels/f32/patches.h"
 
 namespace ragtime::ops {
 

@@ -5,7 +5,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "engine/framework/op_context.h"
-#include "kernels/activation.h"
+#include "kernels/f32/activation.h"
 #include "kernels/matrix.h"
 #include "kernels/window.h"
 

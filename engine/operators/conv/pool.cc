@@ -7,7 +7,7 @@
 #include "engine/operators/conv/channels_first.h"
 #include "engine/operators/conv/geometry.h"
 #include "engine/tensor/lines.h"
-#include "kernels/max_pool.h"
+#include "kernels/f32/max_pool.h"
 
 namespace ragtime::ops {
 namespace {

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "engine/operators/conv/convolution.h"
-#include "kernels/winograd.h"
+#include "kernels/f32/winograd.h"
 
 namespace ragtime::ops {
 

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "engine/graph/graph.h"
-#include "kernels/activation.h"
+#include "kernels/f32/activation.h"
 
 namespace ragtime {
 

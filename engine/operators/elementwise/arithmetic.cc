@@ -6,7 +6,7 @@
 #include <functional>
 
 #include "engine/operators/elementwise/elementwise.h"
-#include "kernels/elementwise.h"
+#include "kernels/f32/elementwise.h"
 
 namespace ragtime::ops {
 namespace {

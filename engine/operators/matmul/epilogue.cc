@@ -1,6 +1,6 @@
 #include "engine/operators/matmul/epilogue.h"
 
-#include "kernels/elementwise.h"
+#include "kernels/f32/elementwise.h"
 
 namespace ragtime::ops {
 

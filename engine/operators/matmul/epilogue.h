@@ -5,7 +5,7 @@
 
 #include "engine/framework/define.h"
 #include "engine/framework/fused.h"
-#include "kernels/activation.h"
+#include "kernels/f32/activation.h"
 
 namespace ragtime::ops {
 

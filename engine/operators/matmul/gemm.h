@@ -8,7 +8,7 @@
 #include "engine/framework/weight_store.h"
 #include "engine/graph/dim.h"
 #include "engine/tensor/dtype.h"
-#include "kernels/product.h"
+#include "kernels/f32/gemm.h"
 
 namespace ragtime::ops {
 

@@ -1,6 +1,6 @@
 #include "engine/framework/define.h"
 #include "engine/operators/quantized/narrow_convolution.h"
-#include "kernels/words/bfloats.h"
+#include "kernels/quantized/bfloats.h"
 
 namespace ragtime::ops {
 

@@ -2,7 +2,7 @@
 
 #include "engine/framework/define.h"
 #include "engine/operators/quantized/narrow_convolution.h"
-#include "kernels/words/signs.h"
+#include "kernels/quantized/signs.h"
 
 namespace ragtime::ops {
 

@@ -5,7 +5,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "engine/framework/op_context.h"
-#include "kernels/words/product.h"
+#include "kernels/quantized/packed_gemm.h"
 
 namespace ragtime::ops {
 

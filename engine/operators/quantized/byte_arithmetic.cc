@@ -4,8 +4,8 @@
 
 #include "engine/framework/define.h"
 #include "engine/operators/elementwise/elementwise.h"
-#include "kernels/elementwise.h"
-#include "kernels/words/quantize.h"
+#include "kernels/f32/elementwise.h"
+#include "kernels/quantized/quantize.h"
 
 namespace ragtime::ops {
 

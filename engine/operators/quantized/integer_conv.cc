@@ -2,7 +2,7 @@
 
 #include "engine/framework/define.h"
 #include "engine/operators/quantized/narrow_convolution.h"
-#include "kernels/words/integer_depthwise.h"
+#include "kernels/quantized/integer_depthwise.h"
 
 namespace ragtime::ops {
 namespace {

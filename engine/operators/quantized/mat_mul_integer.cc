@@ -6,7 +6,7 @@
 #include "engine/operators/matmul/gemm.h"
 #include "engine/operators/quantized/blocks.h"
 #include "engine/tensor/strides.h"
-#include "kernels/words/integers.h"
+#include "kernels/quantized/integers.h"
 
 namespace ragtime::ops {
 

@@ -6,8 +6,8 @@
 
 #include "engine/operators/conv/convolution.h"
 #include "engine/operators/quantized/blocks.h"
-#include "kernels/words/finish.h"
-#include "kernels/words/product.h"
+#include "kernels/quantized/epilogue.h"
+#include "kernels/quantized/packed_gemm.h"
 
 namespace ragtime::ops {
 

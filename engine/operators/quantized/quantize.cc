@@ -1,6 +1,6 @@
 // QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear.
 
-#include "kernels/words/quantize.h"
+#include "kernels/quantized/quantize.h"
 
 #include <algorithm>
 #include <cmath>

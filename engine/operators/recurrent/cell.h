@@ -8,7 +8,7 @@
 
 #include "engine/framework/parallel.h"
 #include "engine/operators/recurrent/activation.h"
-#include "kernels/gates.h"
+#include "kernels/f32/gates.h"
 
 namespace ragtime::ops {
 

@@ -1,4 +1,4 @@
-// As kernels/gates.h, an element at a time, but for any activations and for doubles too.
+// As kernels/f32/gates.h, an element at a time, but for any activations and for doubles too.
 
 #ifndef RAGTIME_ENGINE_OPERATORS_RECURRENT_PLAIN_GATES_H_
 #define RAGTIME_ENGINE_OPERATORS_RECURRENT_PLAIN_GATES_H_
@@ -7,7 +7,7 @@
 
 #include "absl/types/span.h"
 #include "engine/operators/recurrent/activation.h"
-#include "kernels/gates.h"
+#include "kernels/f32/gates.h"
 
 namespace ragtime::ops {
 

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "engine/framework/define.h"
-#include "kernels/normalize.h"
+#include "kernels/f32/normalize.h"
 
 namespace ragtime::ops {
 

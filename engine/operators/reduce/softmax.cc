@@ -5,7 +5,7 @@
 
 #include "engine/framework/define.h"
 #include "engine/tensor/lines.h"
-#include "kernels/normalize.h"
+#include "kernels/f32/normalize.h"
 
 namespace ragtime::ops {
 

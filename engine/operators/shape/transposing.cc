@@ -5,7 +5,7 @@
 
 #include "engine/framework/axes.h"
 #include "engine/tensor/strides.h"
-#include "kernels/transpose.h"
+#include "kernels/f32/transpose.h"
 
 namespace ragtime {
 

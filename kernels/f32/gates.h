@@ -1,0 +1,42 @@
+// The elementwise part of a recurrent cell's step, for ONNX's default activations. A row's result
+// does not depend on its position.
+
+#ifndef RAGTIME_KERNELS_F32_GATES_H_
+#define RAGTIME_KERNELS_F32_GATES_H_
+
+#include <cstdint>
+#include <optional>
+
+#include "kernels/function.h"
+#include "kernels/isa.h"
+#include "kernels/tiling.h"
+
+namespace ragtime::kernels {
+
+// The kernels have no tails. So the rows of a state lie this far apart, with rubbish after their
+// units, and all that they read must be followed by kGateLanes more floats.
+constexpr int64_t StateStride(int64_t units) { return RoundUp(units, kGateLanes); }
+
+// What the products made of each row's input and of its state, as dense rows of gates x units.
+template <typename T>
+struct GateSums {
+  int64_t rows;
+  int64_t units;
+  const T* from_input;
+  const T* from_state;
+  const T* candidate = nullptr;  // A GRU's third gate of `from_state`, which has only two.
+  std::optional<float> clip;
+};
+
+// Updates both states. `peepholes` is 3 x units, or null. With `coupled`, the forget gate is the
+// input gate's complement.
+void LstmGates(Isa isa, const GateSums<float>& sums, const float* peepholes, bool coupled,
+               float* cell, float* hidden);
+
+// `output` is a state too, and may be `hidden`.
+void Gates(Isa isa, GateFunction function, const GateSums<float>& sums, const float* hidden,
+           float* output);
+
+}  // namespace ragtime::kernels
+
+#endif  // RAGTIME_KERNELS_F32_GATES_H_

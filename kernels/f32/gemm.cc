@@ -1,0 +1,253 @@
+#include "kernels/f32/gemm.h"
+
+#include <algorithm>
+
+#include "kernels/copy.h"
+#include "kernels/table.h"
+#include "kernels/tiling.h"
+#include "kernels/view.h"
+
+namespace ragtime::kernels {
+namespace {
+
+constexpr int64_t kBlockBytes = 192 << 10;
+constexpr int64_t kMinBlockRows = 4 * kTileRows;
+constexpr int64_t kMaxBlockRows = 20 * kTileRows;
+constexpr int64_t kCachedWeights = 32 << 10;  // In floats.
+
+int64_t PanelCount(const PackedWeights& weights) {
+  return CeilDiv(weights.columns, TilingFor(weights.isa).panel);
+}
+
+const float* PanelData(const PackedWeights& weights, int64_t panel) {
+  return weights.data + panel * (weights.depth + 1) * TilingFor(weights.isa).panel;
+}
+
+// What to prefetch while each of a block's panels is multiplied. As a rule it is the next panel.
+// Weights that stay in the cache anyway leave that to the next block's input, or to its output if
+// that is larger: the hardware does not follow a tile through short rows.
+class Lookahead {
+ public:
+  // The block has `rows` from `row` on, and ends with panel `last - 1`. Panel `after` comes next.
+  Lookahead(const Product& product, int64_t row, int64_t rows, int64_t last, int64_t after)
+      : last_(last), after_(after) {
+    const PackedWeights& weights = product.weights;
+    start_ = weights.data;
+    share_ = PanelData(weights, 1) - weights.data;
+    const int64_t next = row + rows, panels = PanelCount(weights);
+    if (share_ * panels > kCachedWeights || next == product.rows) return;
+    const bool reads_more = weights.depth >= weights.columns;
+    const int64_t stride =
+        reads_more ? weights.depth + product.input_gap : weights.columns + product.output_gap;
+    start_ = (reads_more ? product.input : product.output) + next * stride;
+    share_ = std::min(rows, product.rows - next) * stride / panels;
+    after_ = 0;
+  }
+
+  int64_t floats() const { return share_; }
+  const float* During(int64_t panel) const {
+    return start_ + (panel + 1 < last_ ? panel + 1 : after_) * share_;
+  }
+
+ private:
+  const float* start_;
+  int64_t share_;
+  int64_t last_;
+  int64_t after_;
+};
+
+// Tiles of one height and width, ready to be multiplied by one panel after another.
+class Strip {
+ public:
+  // `count` tiles from row `row` on, of a block that has `all` tiles and `first` before these.
+  struct Place {
+    int64_t row, height, first, count, all;
+  };
+
+  Strip(const PackedWeights& weights, Matrix<const float> input, int64_t width,
+        int64_t output_stride, int64_t prefetched, Place place)
+      : tiling_(TilingFor(weights.isa)),
+        product_(TableFor(weights.isa).products[width / tiling_.column_step() - 1]),
+        count_(place.count),
+        offset_(place.row * output_stride),
+        ahead_(prefetched * place.first / place.all),
+        pace_(static_cast<int32_t>(
+            std::min<int64_t>(CeilDiv(prefetched * tiling_.round,
+                                      (weights.depth + 1) * tiling_.prefetches() * place.all),
+                              kCacheLineFloats))),
+        input_(&input(place.row, 0), {{weights.depth},
+                                      {place.height, input.row_stride},
+                                      {place.count, place.height * input.row_stride}}),
+        panel_(nullptr, {{tiling_.panel}, {weights.depth + 1, tiling_.panel}}),
+        residual_(
+            nullptr,
+            {{width}, {place.height, output_stride}, {place.count, place.height * output_stride}}),
+        output_(
+            nullptr,
+            {{width}, {place.height, output_stride}, {place.count, place.height * output_stride}}) {
+  }
+
+  // Prefetches its share of the floats at `next` meanwhile. `residual` may be null.
+  void Multiply(const float* panel, const float* next, const float* residual,
+                std::pair<float, float> bounds, float* output) {
+    if (count_ == 0) return;
+    product_(input_, panel_.At(panel), residual != nullptr,
+             residual_.At((residual != nullptr ? residual : output) + offset_), bounds.first,
+             bounds.second, next + ahead_, pace_, output_.At(output + offset_));
+  }
+
+ private:
+  const Tiling tiling_;
+  const Table::ProductKernel product_;
+  const int64_t count_;
+  const int64_t offset_;
+  const int64_t ahead_;
+  const int32_t pace_;
+  View<3> input_;
+  View<2> panel_;
+  View<3> residual_;
+  View<3> output_;
+};
+
+// Multiplies rows by `output.columns` worth of whole panels from `panel` on, or of column steps of
+// one. `residual`, unless null, has the strides of `output`.
+void MultiplyPanels(const PackedWeights& weights, const Activation& activation,
+                    Matrix<const float> input, int64_t panel, const Lookahead& ahead,
+                    const float* residual, Matrix<float> output) {
+  const int64_t width = std::min<int64_t>(TilingFor(weights.isa).panel, output.columns);
+  int64_t column = 0;
+  if (const int64_t pairs = output.columns / (2 * width);
+      input.rows <= kThinRows && residual == nullptr && pairs > 0) {
+    const int64_t size = (weights.depth + 1) * width;
+    TableFor(weights.isa)
+        .thin_product(
+            View(input.data, {{weights.depth}, {input.rows, input.row_stride}}),
+            View(PanelData(weights, panel),
+                 {{width}, {weights.depth + 1, width}, {2, size}, {pairs, 2 * size}}),
+            View(output.data,
+                 {{width}, {2, width}, {pairs, 2 * width}, {output.rows, output.row_stride}}));
+    column = 2 * pairs * width;
+    panel += 2 * pairs;
+    if (!activation.changes_nothing())
+      Activate(weights.isa, activation, {output.data, output.rows, column, output.row_stride});
+  }
+
+  // A low tile cannot hide the latency of its sums, so 13 rows run as 5 + 4 + 4, not 6 + 6 + 1.
+  const int64_t tiles = CeilDiv(input.rows, kTileRows);
+  const int64_t low = input.rows / tiles;
+  const int64_t tall = input.rows % tiles;
+  const auto strip_at = [&](Strip::Place place) {
+    return Strip(weights, input, width, output.row_stride, ahead.floats(), place);
+  };
+  Strip strips[] = {strip_at({0, low + 1, 0, tall, tiles}),
+                    strip_at({tall * (low + 1), low, tall, tiles - tall, tiles})};
+  for (; column < output.columns; column += width, ++panel) {
+    for (Strip& strip : strips) {
+      strip.Multiply(PanelData(weights, panel), ahead.During(panel),
+                     residual != nullptr ? residual + column : nullptr, activation.Bounds(),
+                     output.data + column);
+    }
+    if (activation.only_bounds()) continue;
+    Activate(weights.isa, activation.From(column),
+             {output.data + column, output.rows, width, output.row_stride});
+  }
+}
+
+// The same for a last panel that ends within a column step.
+void MultiplyThroughCopies(const PackedWeights& weights, const Activation& activation,
+                           Matrix<const float> input, int64_t panel, const Lookahead& ahead,
+                           const float* residual, Matrix<float> output) {
+  const int64_t width = RoundUp(output.columns, TilingFor(weights.isa).column_step());
+  float sums[kMaxBlockRows * kMaxPanel];
+  float addends[kMaxBlockRows * kMaxPanel];
+  if (residual != nullptr) {
+    std::fill_n(addends, output.rows * width, 0.0F);
+    CopyRows<float>({residual, output.rows, output.columns, output.row_stride}, addends, width);
+  }
+  float slopes[kMaxPanel] = {};
+  Activation wider = activation;
+  if (wider.slopes != nullptr)
+    std::copy_n(std::exchange(wider.slopes, slopes), output.columns, slopes);
+  MultiplyPanels(weights, wider, input, panel, ahead, residual != nullptr ? addends : nullptr,
+                 {sums, output.rows, width});
+  CopyRows<float>({sums, output.rows, output.columns, width}, output.data, output.row_stride);
+}
+
+// Panels [first, last) of one block of rows.
+void RunBlock(const Product& product, int64_t row, int64_t rows, int64_t first, int64_t last,
+              int64_t after) {
+  const PackedWeights& weights = product.weights;
+  const int64_t width = TilingFor(weights.isa).panel;
+  const int64_t stride = weights.depth + product.input_gap;
+  const Matrix<const float> input = {product.input + row * stride, rows, weights.depth, stride};
+  const int64_t output_stride = weights.columns + product.output_gap;
+  const auto at = [&](auto* matrix, int64_t panel) {
+    return matrix != nullptr ? matrix + row * output_stride + panel * width : nullptr;
+  };
+  const Lookahead ahead(product, row, rows, last, after);
+  const int64_t whole = std::min(last, weights.columns / width);
+  if (first < whole) {
+    MultiplyPanels(weights, product.activation.From(first * width), input, first, ahead,
+                   at(product.residual, first),
+                   {at(product.output, first), rows, (whole - first) * width, output_stride});
+  }
+  if (whole == last) return;
+
+  const int64_t columns = weights.columns % width;
+  const auto multiply =
+      columns % TilingFor(weights.isa).column_step() == 0 ? MultiplyPanels : MultiplyThroughCopies;
+  multiply(weights, product.activation.From(whole * width), input, whole, ahead,
+           at(product.residual, whole), {at(product.output, whole), rows, columns, output_stride});
+}
+
+}  // namespace
+
+// Blocks are about equal, and whole tiles high.
+int64_t BlockRows(int64_t rows, int64_t depth) {
+  const int64_t row_bytes = std::max<int64_t>(depth, 1) * int64_t{sizeof(float)};
+  const int64_t most =
+      std::clamp(kBlockBytes / row_bytes / kTileRows * kTileRows, kMinBlockRows, kMaxBlockRows);
+  rows = std::max<int64_t>(rows, 1);
+  return RoundUp(CeilDiv(rows, CeilDiv(rows, most)), kTileRows);
+}
+
+int64_t PackedSize(Isa isa, int64_t depth, int64_t columns) {
+  return (depth + 1) * RoundUp(columns, TilingFor(isa).panel);
+}
+
+PackedWeights Pack(Isa isa, Matrix<const float> weights, const float* bias, float* storage) {
+  const int width = TilingFor(isa).panel;
+  float* to = storage;
+  for (int64_t first = 0; first < weights.columns; first += width) {
+    const int64_t count = std::min<int64_t>(width, weights.columns - first);
+    for (int j = 0; j < width; ++j) *to++ = bias != nullptr && j < count ? bias[first + j] : 0;
+    for (int64_t k = 0; k < weights.rows; ++k) {
+      if (weights.column_stride == 1) {
+        to = std::copy_n(&weights(k, first), count, to);
+      } else {
+        for (int64_t j = 0; j < count; ++j) *to++ = weights(k, first + j);
+      }
+      to = std::fill_n(to, width - count, 0.0F);
+    }
+  }
+  return {isa, weights.rows, weights.columns, storage};
+}
+
+int64_t Product::tiles() const {
+  return CeilDiv(rows, BlockRows(rows, weights.depth)) * PanelCount(weights);
+}
+
+void Product::Run(int64_t begin, int64_t end) const {
+  const int64_t block_rows = BlockRows(rows, weights.depth);
+  const int64_t panels = PanelCount(weights);
+  for (int64_t tile = begin; tile < end;) {
+    const int64_t row = tile / panels * block_rows;
+    const int64_t first = tile % panels;
+    const int64_t last = std::min(panels, first + end - tile);
+    tile += last - first;
+    const int64_t after = tile < end ? 0 : last - (more_weights_follow ? 0 : 1);
+    RunBlock(*this, row, std::min(block_rows, rows - row), first, last, after);
+  }
+}
+
+}  // namespace ragtime::kernels

@@ -1,0 +1,55 @@
+// output = activation(input * weights + bias + residual), on weights packed ahead of time.
+//
+// A row of the output has the same bits however many rows there are, wherever it lies among them,
+// and however the tiles are dealt out to threads.
+
+#ifndef RAGTIME_KERNELS_F32_GEMM_H_
+#define RAGTIME_KERNELS_F32_GEMM_H_
+
+#include <cstdint>
+
+#include "kernels/f32/activation.h"
+#include "kernels/isa.h"
+#include "kernels/matrix.h"
+
+namespace ragtime::kernels {
+
+// Weights cut into panels of TilingFor(isa).panel columns, each in the order that the kernel reads
+// it: a row of biases, then `depth` rows of weights. The last panel is filled up with zeros.
+struct PackedWeights {
+  Isa isa;
+  int64_t depth;
+  int64_t columns;
+  const float* data;
+};
+
+// The number of floats that packed weights take.
+int64_t PackedSize(Isa isa, int64_t depth, int64_t columns);
+
+// Packs `weights`, which are depth x columns, into `storage`. `bias` may be null.
+PackedWeights Pack(Isa isa, Matrix<const float> weights, const float* bias, float* storage);
+
+// The rows in each block of a product but the last. A block stays in L2 while the panels go by.
+int64_t BlockRows(int64_t rows, int64_t depth);
+
+// All matrices are row-major. The output overlaps nothing.
+struct Product {
+  const float* input;  // rows x depth
+  int64_t rows;
+  PackedWeights weights;
+  const float* residual = nullptr;  // rows x columns
+  Activation activation = {};
+  float* output;                     // rows x columns
+  int64_t input_gap = 0;             // Floats to skip after each row of the input.
+  int64_t output_gap = 0;            // The same for the output and the residual.
+  bool more_weights_follow = false;  // In memory. The last tile then prefetches those.
+
+  // A tile is one block of rows times one panel. Neighbouring tiles share their rows, and each
+  // prefetches for the next, so long ranges run best.
+  int64_t tiles() const;
+  void Run(int64_t begin, int64_t end) const;
+};
+
+}  // namespace ragtime::kernels
+
+#endif  // RAGTIME_KERNELS_F32_GEMM_H_

@@ -1,0 +1,21 @@
+// Lays a convolution's windows out as the rows of a product, a block of them at a time.
+
+#ifndef RAGTIME_KERNELS_F32_PATCHES_H_
+#define RAGTIME_KERNELS_F32_PATCHES_H_
+
+#include <cstddef>
+
+#include "kernels/matrix.h"
+#include "kernels/window.h"
+
+namespace ragtime::kernels {
+
+// `images` has a row for each input pixel of any number of images, and a column for each byte of
+// one group's channels. `padding` is such a row. Fills each row of `patches` with the taps of one
+// output pixel, from pixel `first` on.
+void GatherPatches(const Windows& windows, Matrix<const std::byte> images, const std::byte* padding,
+                   int64_t first, Matrix<std::byte> patches);
+
+}  // namespace ragtime::kernels
+
+#endif  // RAGTIME_KERNELS_F32_PATCHES_H_

@@ -1,0 +1,201 @@
+#include "kernels/f32/winograd.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <vector>
+
+#include "kernels/copy.h"
+#include "kernels/f32/gemm.h"
+#include "kernels/table.h"
+#include "kernels/view.h"
+
+namespace ragtime::kernels {
+namespace {
+
+constexpr int64_t kTaps = 9;
+
+// The bias comes first, then packed weights for each point, and last the weights as they were
+// given.
+int64_t PointStart(const Winograd& shape, int64_t point) {
+  return RoundUp(shape.filters, kCacheLineFloats) +
+         point * PackedSize(shape.isa, shape.channels, shape.filters);
+}
+
+// Three taps as a polynomial at each point, over the product of its distances to the other points.
+std::array<double, kWinogradPatch> AtPoints(double first, double second, double third) {
+  constexpr double kA = kNearPoint, kB = kFarPoint;
+  const auto at = [&](double p, double other) {
+    return (first + p * (second + p * third)) / (2 * p * p * (p * p - other * other));
+  };
+  return {first / (kA * kA * kB * kB), at(kA, kB), at(-kA, kB), at(kB, kA), at(-kB, kA), third};
+}
+
+// A tile's image, and its first output there.
+struct Corner {
+  explicit Corner(const WinogradTile& tile) {
+    const int64_t own = tile.index % WinogradTile::Count(tile.windows);
+    const int64_t across = CeilDiv(tile.windows.x.output, kWinogradTile);
+    image = tile.index / WinogradTile::Count(tile.windows);
+    y = own / across * kWinogradTile;
+    x = own % across * kWinogradTile;
+  }
+
+  int64_t image, y, x;
+};
+
+View<3> Square(const float* data, int64_t side, int64_t depth, int64_t line_stride) {
+  return {data, {{depth}, {side, depth}, {side, line_stride}}};
+}
+
+// Copies the window of one output, in the order of a filter's weights: channels x 3 x 3.
+void GatherWindow(const Windows& windows, const float* image, int64_t channels, int64_t row,
+                  int64_t column, std::vector<float>& window) {
+  window.assign(channels * kTaps, 0.0F);
+  const WindowAxis::Taps ys = windows.y.Inside(row), xs = windows.x.Inside(column);
+  for (int64_t y = ys.first; y < ys.first + ys.count(); ++y) {
+    for (int64_t x = xs.first; x < xs.first + xs.count(); ++x) {
+      const int64_t pixel = windows.y.At(row, y) * windows.x.input + windows.x.At(column, x);
+      for (int64_t channel = 0; channel < channels; ++channel)
+        window[channel * kTaps + y * 3 + x] = image[pixel * channels + channel];
+    }
+  }
+}
+
+float Dot(const float* a, const float* b, int64_t count) {
+  float sum = 0;
+#pragma omp simd reduction(+ : sum)
+  for (int64_t i = 0; i < count; ++i) sum += a[i] * b[i];
+  return sum;
+}
+
+}  // namespace
+
+int64_t Winograd::PackedSize() const {
+  return PointStart(*this, kPoints) + filters * channels * kTaps;
+}
+
+void Winograd::Pack(const float* weights, const float* bias, float* storage) const {
+  if (bias != nullptr) std::copy_n(bias, filters, storage);
+  std::copy_n(weights, filters * channels * kTaps, storage + PointStart(*this, kPoints));
+  const int64_t width = TilingFor(isa).panel, step = PointStart(*this, 1) - PointStart(*this, 0);
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    for (int64_t filter = 0; filter < filters; ++filter) {
+      const float* taps = weights + (filter * channels + channel) * kTaps;
+      const std::array lines = {AtPoints(taps[0], taps[1], taps[2]),
+                                AtPoints(taps[3], taps[4], taps[5]),
+                                AtPoints(taps[6], taps[7], taps[8])};
+      float* to = storage + PointStart(*this, 0) +
+                  (filter / width * (1 + channels) + 1 + channel) * width + filter % width;
+      for (int x = 0; x < kWinogradPatch; ++x) {
+        for (int y = 0; const double value : AtPoints(lines[0][x], lines[1][x], lines[2][x])) {
+          to[(y++ * kWinogradPatch + x) * step] = static_cast<float>(value);
+        }
+      }
+    }
+  }
+}
+
+void Winograd::Forward(const WinogradTile& tile, const float* images, float* spare,
+                       float* patch) const {
+  const Corner corner(tile);
+  WindowAxis y = tile.windows.y, x = tile.windows.x;
+  y.kernel = x.kernel = kWinogradPatch;
+  const WindowAxis::Taps ys = y.Inside(corner.y), xs = x.Inside(corner.x);
+  const auto first_inside = [&] {
+    return images + ((corner.image * y.input + y.At(corner.y, ys.first)) * x.input +
+                     x.At(corner.x, xs.first)) *
+                        channels;
+  };
+  const int64_t line = kWinogradPatch * channels;
+  const bool is_inside = ys.count() * xs.count() == kPoints;
+  if (!is_inside) std::fill_n(spare, kPoints * channels, 0.0F);
+  if (!is_inside && ys.count() * xs.count() > 0) {
+    CopyRows<float>({first_inside(), ys.count(), xs.count() * channels, x.input * channels},
+                    spare + ys.first * line + xs.first * channels, line);
+  }
+  TableFor(isa).winograd_forward(Square(is_inside ? first_inside() : spare, kWinogradPatch,
+                                        channels, is_inside ? x.input * channels : line),
+                                 Square(patch, kWinogradPatch, channels, line));
+}
+
+void Winograd::Multiply(int64_t point, const float* patches, int64_t tiles, float* sums) const {
+  const Product product = {.input = patches + point * channels,
+                           .rows = tiles,
+                           .weights = {isa, channels, filters, packed + PointStart(*this, point)},
+                           .output = sums + point * filters,
+                           .input_gap = patch_size() - channels,
+                           .output_gap = sums_size() - filters,
+                           .more_weights_follow = point + 1 < kPoints};
+  product.Run(0, product.tiles());
+}
+
+void Winograd::Back(const WinogradTile& tile, const float* sums, const float* residual,
+                    const Activation& activation, float* spare, float* images) const {
+  const Corner corner(tile);
+  const auto& [z, y, x] = tile.windows;
+  const int64_t height = std::min<int64_t>(kWinogradTile, y.output - corner.y);
+  const int64_t width = std::min<int64_t>(kWinogradTile, x.output - corner.x);
+  const int64_t line = x.output * filters;
+  const int64_t start = (corner.image * y.output + corner.y) * line + corner.x * filters;
+  const auto [low, high] = activation.Bounds();
+  const auto run = [&, low = low, high = high](const float* addends, float* to, int64_t stride) {
+    TableFor(isa).winograd_back(Square(sums, kWinogradPatch, filters, kWinogradPatch * filters),
+                                View(packed, {{filters}}), residual != nullptr,
+                                Square(addends, kWinogradTile, filters, stride), low, high,
+                                Square(to, kWinogradTile, filters, stride));
+  };
+  const float* addends = (residual != nullptr ? residual : images) + start;
+  if (height == kWinogradTile && width == kWinogradTile) {
+    run(addends, images + start, line);
+  } else {
+    const int64_t stride = kWinogradTile * filters;
+    float* whole = spare + kWinogradTile * stride;
+    if (residual != nullptr) {
+      std::fill(spare, whole, 0.0F);
+      CopyRows<float>({addends, height, width * filters, line}, spare, stride);
+    }
+    run(spare, whole, stride);
+    CopyRows<float>({whole, height, width * filters, stride}, images + start, line);
+  }
+  for (int64_t i = 0; i < height && !activation.only_bounds(); ++i) {
+    Activate(isa, activation, {images + start + i * line, width, filters});
+  }
+}
+
+// A value that is not finite reaches every filter's sum, even through a weight of zero.
+bool Winograd::IsFinite(const float* sums) const {
+  for (int point = 0; point < kPoints; ++point) {
+    if (!std::isfinite(sums[point * filters])) return false;
+  }
+  return true;
+}
+
+void Winograd::Direct(const WinogradTile& tile, const float* inputs, const float* residual,
+                      const Activation& activation, float* images) const {
+  const Corner corner(tile);
+  const WindowAxis &y = tile.windows.y, &x = tile.windows.x;
+  const float* image = inputs + corner.image * y.input * x.input * channels;
+  const float* weights = packed + PointStart(*this, kPoints);
+  const int64_t depth = channels * kTaps;
+  std::vector<float> window;
+  for (int64_t row = corner.y; row < std::min(corner.y + kWinogradTile, y.output); ++row) {
+    for (int64_t column = corner.x; column < std::min(corner.x + kWinogradTile, x.output);
+         ++column) {
+      GatherWindow(tile.windows, image, channels, row, column, window);
+      // Skipping these products keeps an image that is full of NaN from taking long.
+      const bool has_nan = std::ranges::any_of(window, [](float v) { return std::isnan(v); });
+      const int64_t start = ((corner.image * y.output + row) * x.output + column) * filters;
+      for (int64_t filter = 0; filter < filters; ++filter) {
+        const float sum = has_nan ? std::numeric_limits<float>::quiet_NaN()
+                                  : Dot(window.data(), weights + filter * depth, depth);
+        const float addend = residual != nullptr ? residual[start + filter] : 0;
+        images[start + filter] = sum + packed[filter] + addend;
+      }
+      Activate(isa, activation, {images + start, 1, filters});
+    }
+  }
+}
+
+}  // namespace ragtime::kernels

@@ -1,0 +1,64 @@
+// 3x3 convolution with a stride of 1, by Winograd's F(4x4, 3x3): a tile of 4x4 outputs takes 36
+// products where the direct way takes 144. A tile's patch of the input, and the filters, are taken
+// to 36 points, multiplied point by point, and taken back.
+//
+// Rounding errors are about ten times those of the direct way. A NaN or an infinity in a patch
+// would reach its whole tile, so such a tile is computed the direct way. A tile has the same bits
+// whatever others are computed with it.
+
+#ifndef RAGTIME_KERNELS_F32_WINOGRAD_H_
+#define RAGTIME_KERNELS_F32_WINOGRAD_H_
+
+#include <cstdint>
+
+#include "kernels/f32/activation.h"
+#include "kernels/tiling.h"
+#include "kernels/window.h"
+
+namespace ragtime::kernels {
+
+// Where a tile lies.
+struct WinogradTile {
+  // The images of `windows` follow each other, and so do their tiles.
+  static int64_t Count(const Windows& windows) {
+    return CeilDiv(windows.y.output, kWinogradTile) * CeilDiv(windows.x.output, kWinogradTile);
+  }
+
+  const Windows& windows;
+  int64_t index;
+};
+
+struct Winograd {
+  static constexpr int kPoints = kWinogradPatch * kWinogradPatch;
+  static constexpr int64_t kLeastChannels = kCacheLineFloats;  // And filters.
+
+  // In floats. The weights are filters x channels x 3 x 3, and `bias` may be null. `storage` must
+  // start as zeros.
+  int64_t PackedSize() const;
+  void Pack(const float* weights, const float* bias, float* storage) const;
+
+  // The floats of one tile at all points, before and after the products. The extra line keeps
+  // neighbouring tiles out of each other's cache sets.
+  int64_t patch_size() const { return kPoints * channels + kCacheLineFloats; }
+  int64_t sums_size() const { return kPoints * filters + kCacheLineFloats; }
+
+  // The three stages. The first and the last need `spare` room for one tile, of either size.
+  void Forward(const WinogradTile& tile, const float* images, float* spare, float* patch) const;
+  void Multiply(int64_t point, const float* patches, int64_t tiles, float* sums) const;
+  void Back(const WinogradTile& tile, const float* sums, const float* residual,
+            const Activation& activation, float* spare, float* images) const;
+
+  // Whether a tile's patch was finite at all points. If not, Direct must take the place of Back.
+  bool IsFinite(const float* sums) const;
+  void Direct(const WinogradTile& tile, const float* inputs, const float* residual,
+              const Activation& activation, float* images) const;
+
+  Isa isa;
+  int64_t channels;
+  int64_t filters;
+  const float* packed = nullptr;
+};
+
+}  // namespace ragtime::kernels
+
+#endif  // RAGTIME_KERNELS_F32_WINOGRAD_H_

@@ -1,0 +1,23 @@
+#include <immintrin.h>
+
+#include "kernels/quantized/tiles/loop.h"
+
+namespace ragtime::kernels {
+namespace {
+
+struct Bfloats : TileLoop<Bfloats, 16, 8, 2> {
+  static constexpr Element kElement = Element::kBfloats;
+  using Sum = __m512;
+  static Sum Add(Sum sum, const uint32_t* x, Vector w) {
+    return _mm512_dpbf16_ps(sum, reinterpret_cast<__m512bh>(Broadcast(*x)),
+                            reinterpret_cast<__m512bh>(w));
+  }
+  static Vector Total(Sum sum) { return reinterpret_cast<Vector>(sum); }
+};
+
+}  // namespace
+
+const WordTile kAvx512Bfloats = {"bf16 (avx512)", Encoding::kBfloats, Bfloats::kPanel,
+                                 Bfloats::Multiply};
+
+}  // namespace ragtime::kernels

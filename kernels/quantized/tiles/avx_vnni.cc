@@ -1,0 +1,25 @@
+#include <immintrin.h>
+
+#include "kernels/quantized/tiles/loop.h"
+#include "kernels/quantized/tiles/vnni_depthwise.h"
+
+namespace ragtime::kernels {
+namespace {
+
+struct Bytes : TileLoop<Bytes, 8, 6, 2> {
+  static Sum Add(Sum sum, const uint32_t* x, Vector w) {
+    return reinterpret_cast<Sum>(_mm256_dpbusd_avx_epi32(reinterpret_cast<__m256i>(sum),
+                                                         reinterpret_cast<__m256i>(Broadcast(*x)),
+                                                         reinterpret_cast<__m256i>(w)));
+  }
+  static __m256i Add256(__m256i sums, __m256i x, __m256i w) {
+    return _mm256_dpbusd_avx_epi32(sums, x, w);
+  }
+};
+
+}  // namespace
+
+const WordTile kAvxVnni = {"int8 (avx-vnni)", Encoding::kUnsignedBytes, Bytes::kPanel,
+                           Bytes::Multiply, VnniDepthwise<Bytes>::Run};
+
+}  // namespace ragtime::kernels

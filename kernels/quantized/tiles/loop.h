@@ -1,0 +1,264 @@
+// The loop around a dot product of words. The files that include this are compiled with flags of
+// their own, so they must call no inline function that another file could share.
+
+#ifndef RAGTIME_KERNELS_QUANTIZED_TILES_LOOP_H_
+#define RAGTIME_KERNELS_QUANTIZED_TILES_LOOP_H_
+
+#if defined(__aarch64__)
+#include <arm_neon.h>
+#else
+#include <immintrin.h>
+#endif
+
+#include "kernels/quantized/tile.h"
+
+namespace ragtime::kernels {
+
+// A tile is up to kRows by kVectors sums of kLanes each. A file derives from this in an unnamed
+// namespace, and adds:
+//   static Sum Add(Sum sum, const uint32_t* row_word, Vector column_words);
+template <typename Dot, int kLanes, int kRows, int kVectors>
+struct TileLoop {
+  // NOLINTBEGIN(modernize-use-using): an alias would lose the attributes.
+  typedef uint32_t Vector __attribute__((vector_size(4 * kLanes), aligned(4), may_alias));
+  typedef int32_t Integers __attribute__((vector_size(4 * kLanes), aligned(4), may_alias));
+  typedef float Floats __attribute__((vector_size(4 * kLanes), aligned(4), may_alias));
+  // NOLINTEND(modernize-use-using)
+  using Sum = Vector;
+  static constexpr Element kElement = Element::kBytes;
+  static constexpr int kPlanes = 1;  // Words of a row for each of a column.
+  static constexpr int kPanel = kLanes * kVectors;
+
+  static Vector Total(Vector sum) { return sum; }
+  static Vector Broadcast(uint32_t word) { return Vector{} + word; }
+  // GCC converts only those vectors whose type it has deduced.
+  static Floats AsFloats(auto integers) { return __builtin_convertvector(integers, Floats); }
+
+  // Tiles are only as wide as they must be, in steps of kScaledColumns.
+  template <int kWidth = kVectors>
+  static void Multiply(const WordBlock& block) {
+    constexpr int kNarrower = kWidth - kScaledColumns / kLanes;
+    if constexpr (kNarrower > 0) {
+      if (block.columns <= int64_t{kNarrower} * kLanes) return Multiply<kNarrower>(block);
+    }
+    const WordScaling* scaling = block.scaling;
+    if constexpr (Dot::kElement == Element::kBytes) {
+      if (scaling != nullptr && scaling->bytes != nullptr) {
+#if defined(__AVX512BW__)
+        if constexpr (kWidth % 2 == 0) return Strip<kWidth, ToBytePairs>::Run(block);
+#endif
+        return Strip<kWidth, ToBytes>::Run(block);
+      }
+    }
+    if constexpr (Dot::kElement != Element::kSigns) {
+      if (scaling != nullptr && scaling->residual != nullptr)
+        return Strip<kWidth, ToFloats<true>>::Run(block);
+      if (scaling != nullptr) return Strip<kWidth, ToFloats<false>>::Run(block);
+    }
+    Strip<kWidth, ToSums>::Run(block);
+  }
+
+ private:
+  // GCC would narrow a vector lane by lane.
+  static void StoreLowBytes(Vector words, uint8_t* to) {
+#if defined(__AVX512F__)
+    const __m128i bytes = _mm512_cvtepi32_epi8(reinterpret_cast<__m512i>(words));
+#elif defined(__AVX2__)
+    const auto low = reinterpret_cast<__m256i>(words & 0xff);
+    const __m128i shorts =
+        _mm_packs_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
+    const __m128i bytes = _mm_packus_epi16(shorts, shorts);
+#elif defined(__SSE2__)
+    const auto low = reinterpret_cast<__m128i>(words & 0xff);
+    const __m128i bytes = _mm_packus_epi16(_mm_packs_epi32(low, low), low);
+#else
+    const uint16x4_t shorts = vmovn_u32(reinterpret_cast<uint32x4_t>(words));
+    const uint8x8_t bytes = vmovn_u16(vcombine_u16(shorts, shorts));
+#endif
+    __builtin_memcpy(to, &bytes, kLanes);
+  }
+
+  // The three ends of a tile, which take one row after another. They keep copies of their
+  // parameters, which no store can be thought to change.
+  struct ToSums {
+    static constexpr int kStep = 1;  // The vectors that Take takes.
+    explicit ToSums(const WordBlock& block) : sums(block.sums) {}
+    static Vector Offset(int /*v*/) { return Vector{}; }
+    void Expect(int /*row*/, int /*width*/) const {}
+    void Take(int v, Vector total) const { reinterpret_cast<Vector*>(sums)[v] = total; }
+    void NextRow() { sums += kSumsWidth; }
+
+    int32_t* sums;
+  };
+
+  struct Scaled : WordScaling {
+    static constexpr int kStep = 1;
+    explicit Scaled(const WordBlock& block) : WordScaling(*block.scaling) {}
+    Vector Offset(int v) const { return reinterpret_cast<const Vector*>(offsets)[v]; }
+    Floats Scale(int v) const { return reinterpret_cast<const Floats*>(scales)[v]; }
+    Floats Bias(int v) const { return reinterpret_cast<const Floats*>(biases)[v]; }
+    static Floats Value(Vector total) {
+      if constexpr (Dot::kElement == Element::kBfloats) return reinterpret_cast<Floats>(total);
+      return AsFloats(reinterpret_cast<Integers>(total));
+    }
+  };
+
+  template <bool kHasResidual>
+  struct ToFloats : Scaled {
+    using Scaled::Scaled, Scaled::floats, Scaled::residual, Scaled::stride, Scaled::commons,
+        Scaled::low, Scaled::high;
+    // Rows of the output lie far apart, and are seldom in the cache.
+    void Expect(int row, int width) const {
+      for (int i = 0; i < width; i += 16) {
+        __builtin_prefetch(floats + row * stride + i);
+        if (kHasResidual) __builtin_prefetch(residual + row * stride + i);
+      }
+    }
+    void Take(int v, Vector total) const {
+      Floats x = this->Value(total) * (*commons * this->Scale(v)) + this->Bias(v);
+      if (kHasResidual) x += reinterpret_cast<const Floats*>(residual)[v];
+      x = x < low ? low : x;
+      reinterpret_cast<Floats*>(floats)[v] = x > high ? high : x;
+    }
+    void NextRow() {
+      floats += stride;
+      if (kHasResidual) residual += stride;
+      ++commons;
+    }
+  };
+
+  struct ToBytes : Scaled {
+    using Scaled::Scaled, Scaled::bytes, Scaled::low, Scaled::high;
+    void Expect(int /*row*/, int /*width*/) const {}
+    void Take(int v, Vector total) const {
+      constexpr float kRounder = 0x1.8p23F;  // Adding it leaves an integer in the low bits.
+      Floats x = this->Value(total) * this->Scale(v) + this->Bias(v);
+      x = x > low ? x : low;
+      x = (x < high ? x : high) + kRounder;
+      StoreLowBytes(reinterpret_cast<Vector>(x) + this->zero, bytes + int64_t{v} * kLanes);
+    }
+    void NextRow() { bytes += this->stride; }
+  };
+
+#if defined(__AVX512BW__)
+  // Saturating packs narrow two vectors at once, and apply the lower bound for free: results are
+  // packed as their distance from it.
+  struct ToBytePairs : ToBytes {
+    static constexpr int kStep = 2;
+    explicit ToBytePairs(const WordBlock& block) : ToBytes(block) {
+      const int lowest =
+          _mm_cvtss_si32(_mm_set_ss(this->low < this->high ? this->low : this->high));
+      down = _mm512_set1_epi16(static_cast<int16_t>(lowest));
+      up = _mm256_set1_epi8(static_cast<char>(lowest + this->zero));
+    }
+    __m512i Round(int v, Vector total) const {
+      const Floats x = this->Value(total) * this->Scale(v) + this->Bias(v);
+      return _mm512_cvtps_epi32(_mm512_min_ps(_mm512_set1_ps(this->high), x));
+    }
+    void Take(int v, Vector first, Vector second) const {
+      const __m512i shorts =
+          _mm512_subs_epi16(_mm512_packs_epi32(Round(v, first), Round(v + 1, second)), down);
+      const __m512i in_order = _mm512_permutexvar_epi32(
+          _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 0, 0, 0, 0, 0, 0, 0, 0),
+          _mm512_packus_epi16(shorts, shorts));
+      _mm256_storeu_si256(reinterpret_cast<__m256i*>(this->bytes + int64_t{v} * kLanes),
+                          _mm256_add_epi8(_mm512_castsi512_si256(in_order), up));
+    }
+
+    __m512i down;
+    __m256i up;
+  };
+#endif
+
+  // What the tiles of a block share, as they go down its rows.
+  template <int kWidth, typename End>
+  class Strip {
+   public:
+    // A low tile cannot hide the latency of its sums, so the heights are about equal.
+    [[gnu::noinline]] static void Run(const WordBlock& block) {
+      const int64_t tiles = (block.rows.count + kRows - 1) / kRows;
+      const int64_t low = block.rows.count / tiles, tall = block.rows.count % tiles;
+      Strip strip(block, tiles);
+      for (int64_t tile = 0; tile < tiles; ++tile)
+        strip.template Tile<kRows>(low + (tile < tall ? 1 : 0));
+    }
+
+   private:
+    Strip(const WordBlock& block, int64_t tiles)
+        : block_(block), end_(block), pace_((kPanel + tiles - 1) / tiles) {
+#pragma GCC unroll 4
+      for (int v = 0; v < kWidth && Dot::kElement != Element::kBfloats; ++v) {
+        shared_[v] = end_.Offset(v) + (block.rows.terms_stride == 0 ? Terms(0, v) : Vector{});
+      }
+    }
+
+    [[gnu::always_inline]] Vector Terms(int row, int v) const {
+      const uint32_t* terms = block_.rows.terms + row * block_.rows.terms_stride;
+      Vector total = {};
+      if (block_.terms > 0) total = terms[0] * reinterpret_cast<const Vector*>(block_.panel)[v];
+      if (block_.terms > 1)
+        total += terms[1] * reinterpret_cast<const Vector*>(block_.panel)[kVectors + v];
+      return total;
+    }
+
+    template <int kHeight>
+    [[gnu::always_inline]] void Tile(int64_t height) {
+      if constexpr (kHeight > 1) {
+        if (height < kHeight) return Tile<kHeight - 1>(height);
+      }
+      constexpr int kSums = kHeight * kWidth;
+      WordRows& rows = block_.rows;
+      for (int row = 0; row < kHeight; ++row) end_.Expect(row, kWidth * kLanes);
+      const uint32_t* words = rows.words;
+      // NOLINTNEXTLINE(modernize-use-auto): GCC would deduce the type without its attributes.
+      const Vector* columns =
+          reinterpret_cast<const Vector*>(block_.panel) + block_.terms * kVectors;
+
+      // Plain sums can start from what all rows add, which spares a shallow tile an addition.
+      constexpr bool kStartsShared =
+          Dot::kElement == Element::kBytes && sizeof(typename Dot::Sum) == sizeof(Vector);
+      typename Dot::Sum sums[kSums] = {};
+      if constexpr (kStartsShared) {
+#pragma GCC unroll 32
+        for (int i = 0; i < kSums; ++i) sums[i] = shared_[i % kWidth];
+      }
+#pragma GCC unroll 2
+      for (const Vector* last = columns + block_.words * kVectors; columns < last;
+           columns += kVectors, words += Dot::kPlanes) {
+        __builtin_prefetch(block_.next += pace_, 0, 2);
+#pragma GCC unroll 32
+        for (int i = 0; i < kSums; ++i)
+          sums[i] = Dot::Add(sums[i], words + i / kWidth * rows.stride, columns[i % kWidth]);
+      }
+
+      Vector totals[kSums];
+#pragma GCC unroll 32
+      for (int i = 0; i < kSums; ++i)
+        totals[i] = Dot::Total(sums[i]) + (kStartsShared ? Vector{} : shared_[i % kWidth]);
+      if (Dot::kElement != Element::kBfloats && rows.terms_stride != 0) {
+#pragma GCC unroll 32
+        for (int i = 0; i < kSums; ++i) totals[i] += Terms(i / kWidth, i % kWidth);
+      }
+#pragma GCC unroll 32
+      for (int i = 0; i < kSums; i += End::kStep) {
+        if constexpr (End::kStep == 2) {
+          end_.Take(i % kWidth, totals[i], totals[i + 1]);
+        } else {
+          end_.Take(i % kWidth, totals[i]);
+        }
+        if ((i + End::kStep) % kWidth == 0) end_.NextRow();
+      }
+      rows.terms += kHeight * rows.terms_stride;
+      rows.words += kHeight * rows.stride;
+    }
+
+    WordBlock block_;
+    End end_;
+    const int64_t pace_;  // Of prefetching, so that all the tiles together cover the next panel.
+    Vector shared_[kWidth] = {};  // What all rows add to their sums.
+  };
+};
+
+}  // namespace ragtime::kernels
+
+#endif  // RAGTIME_KERNELS_QUANTIZED_TILES_LOOP_H_

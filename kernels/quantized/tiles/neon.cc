@@ -1,0 +1,26 @@
+#include <arm_neon.h>
+
+#include "kernels/quantized/tiles/loop.h"
+
+namespace ragtime::kernels {
+namespace {
+
+// The two halves of a word have sums of their own until the end.
+struct Shorts : TileLoop<Shorts, 4, 5, 2> {
+  struct Sum {
+    int32x4_t low, high;
+  };
+  static Sum Add(Sum sum, const uint32_t* x, Vector w) {
+    const auto row = reinterpret_cast<int16x8_t>(Broadcast(*x)),
+               columns = reinterpret_cast<int16x8_t>(w);
+    return {vmlal_s16(sum.low, vget_low_s16(row), vget_low_s16(columns)),
+            vmlal_high_s16(sum.high, row, columns)};
+  }
+  static Vector Total(Sum sum) { return reinterpret_cast<Vector>(vpaddq_s32(sum.low, sum.high)); }
+};
+
+}  // namespace
+
+const WordTile kNeonShorts = {"int8 (neon)", Encoding::kShorts, Shorts::kPanel, Shorts::Multiply};
+
+}  // namespace ragtime::kernels

@@ -1,0 +1,94 @@
+#include "kernels/f32/gemm.h"
+
+#include "tests/kernels/kernel_test.h"
+
+namespace ragtime::kernels {
+namespace {
+
+struct Problem {
+  Problem(Random& random, int64_t rows, int64_t depth, int64_t columns)
+      : rows(rows),
+        depth(depth),
+        columns(columns),
+        transposed(random.Coin()),
+        input(random.Floats(std::max<int64_t>(rows * depth, 1))),  // No tensor's data is null.
+        weights(random.Floats(depth * columns)),
+        bias(random.Floats(random.Coin() ? columns : 0)),
+        residual(random.Floats(random.Coin() ? rows * columns : 0)),
+        slopes(random.Floats(columns)) {
+    if (random.Coin()) activation = GentleActivation(random, slopes);
+  }
+
+  Matrix<const float> WeightMatrix() const {
+    if (transposed) return Matrix<const float>{weights.data(), columns, depth}.Transposed();
+    return {weights.data(), depth, columns};
+  }
+
+  // Runs rows [first, first + count) by themselves, `range` tiles at a time.
+  Guarded<float> Run(Isa isa, int64_t first, int64_t count, int64_t range) const {
+    Guarded<float> packed(PackedSize(isa, depth, columns));
+    Guarded<float> output(count * columns, NAN);
+    const Product product = {
+        .input = input.data() + first * depth,
+        .rows = count,
+        .weights = Pack(isa, WeightMatrix(), bias.empty() ? nullptr : bias.data(), packed.data()),
+        .residual = residual.empty() ? nullptr : residual.data() + first * columns,
+        .activation = activation,
+        .output = output.data()};
+    for (int64_t tile = 0; tile < product.tiles(); tile += range) {
+      product.Run(tile, std::min(tile + range, product.tiles()));
+    }
+    return output;
+  }
+
+  void Check(Isa isa) const {
+    const Guarded<float> output = Run(isa, 0, rows, 1000);
+    const Matrix<const float> matrix = WeightMatrix();
+    for (int64_t i = 0; i < rows * columns; ++i) {
+      double sum = (bias.empty() ? 0.0 : bias[i % columns]) + (residual.empty() ? 0 : residual[i]);
+      double magnitude = 2;
+      for (int64_t k = 0; k < depth; ++k) {
+        const double term = double{input[i / columns * depth + k]} * matrix(k, i % columns);
+        sum += term;
+        magnitude += std::abs(term);
+      }
+      ASSERT_NEAR(output[i], Reference(activation, sum, i % columns), 4 * kEpsilon * magnitude)
+          << rows << " x " << depth << " x " << columns << ", element " << i;
+    }
+  }
+
+  int64_t rows, depth, columns;
+  bool transposed;
+  Guarded<float> input, weights, bias, residual, slopes;
+  Activation activation;
+};
+
+ON_EACH_ISA(ProductTest);
+
+TEST_P(ProductTest, MatchesReference) {
+  for (int i = 0; i < 150; ++i) {
+    Problem(random_, random_.Int(0, 20), random_.Int(0, 40), random_.Int(0, 140)).Check(isa());
+  }
+}
+
+TEST_P(ProductTest, MatchesReferenceOverSeveralBlocksOfRows) {
+  Problem(random_, 361, 7, 70).Check(isa());
+  Problem(random_, 239, 420, 5).Check(isa());
+  Problem(random_, 53, 2500, 19).Check(isa());
+}
+
+TEST_P(ProductTest, RowHasTheSameBitsAtEveryPosition) {
+  for (int rows = 1; rows <= 40; ++rows) {
+    const Problem problem(random_, rows == 40 ? 130 : rows, random_.Int(1, 50),
+                          random_.Int(1, 200));
+    const Guarded<float> together = problem.Run(isa(), 0, problem.rows, random_.Int(1, 5));
+    for (int64_t row = 0; row < problem.rows; ++row) {
+      ASSERT_TRUE(SameBits(problem.Run(isa(), row, 1, 1000).data(),
+                           &together[row * problem.columns], problem.columns))
+          << "row " << row << " of " << problem.rows;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace ragtime::kernels

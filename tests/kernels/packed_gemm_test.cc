@@ -1,0 +1,189 @@
+// Products of narrow numbers, on every tile that the host runs.
+
+#include <algorithm>
+#include <bit>
+#include <span>
+
+#include "kernels/quantized/bfloats.h"
+#include "kernels/quantized/integers.h"
+#include "kernels/quantized/signs.h"
+#include "tests/kernels/kernel_test.h"
+
+namespace ragtime::kernels {
+namespace {
+
+ON_EACH_ISA(WordsTest);
+
+struct Sizes {
+  Sizes(Random& random, int64_t most_channels)
+      : rows(random.Int(1, 19)),
+        taps(random.Int(1, 3)),
+        channels(random.Int(1, most_channels)),
+        columns(random.Int(1, 80)) {}
+  int64_t depth() const { return taps * channels; }
+  // Weights are [column, channel, tap], and rows [tap, channel].
+  int64_t Weight(int64_t column, int64_t k) const {
+    return column * depth() + k % channels * taps + k / channels;
+  }
+
+  int64_t rows, taps, channels, columns;
+};
+
+// Scratch space starts as rubbish, as it does in the engine.
+template <typename Pack, typename Encode>
+Guarded<int32_t> Multiply(const WordProduct& product, int64_t rows, const Pack& pack,
+                          const Encode& encode) {
+  Guarded<uint32_t> packed(product.size()),
+      words(RoundUp(rows, kSpareRows) * product.row_size(), ~0U);
+  for (int64_t column = 0; column < product.columns; ++column) pack(column, packed.data());
+  encode(words.data());
+  Guarded<int32_t> scratch(RoundUp(rows, kSpareRows) * kSumsWidth), sums(rows * product.columns);
+  for (int64_t first = 0; first < product.columns; first += kSumsWidth) {
+    const Matrix<const int32_t> part =
+        product.Multiply(product.Rows(words.data(), rows), packed.data(), first, scratch.data());
+    for (int64_t row = 0; row < rows; ++row)
+      std::copy_n(&part(row, 0), part.columns, &sums[row * product.columns + first]);
+  }
+  return sums;
+}
+
+TEST_P(WordsTest, IntegersAreExact) {
+  for (const WordTile* tile : WordTiles(isa(), Element::kBytes)) {
+    for (int round = 0; round < 80; ++round) {
+      const Sizes n(random_, round % 10 == 0 ? 300 : 20);
+      // Half of the rounds have only the ends of the range, which would saturate a 16-bit sum.
+      const auto draw = [&](bool is_signed) {
+        return (round % 2 == 0 ? 255 * random_.Int(0, 1) : random_.Int(0, 255)) -
+               (is_signed ? 128 : 0);
+      };
+      const bool x_signed = random_.Coin(), w_signed = random_.Coin(), centred = random_.Coin();
+      const ByteCode x_code = {x_signed, static_cast<int>(draw(x_signed))};
+      const int64_t stride = n.depth() + random_.Int(0, 1);
+      Guarded<uint8_t> x(n.rows * stride), weights(n.columns * n.depth());
+      for (uint8_t& each : x) each = draw(x_signed);
+      for (uint8_t& each : weights) each = draw(w_signed);
+      std::vector<ByteCode> codes(n.columns, {w_signed});
+      for (ByteCode& code : codes)
+        code.zero = centred ? code.middle() : static_cast<int>(draw(w_signed));
+
+      const WordProduct product = IntegerProduct(*tile, n.depth(), n.columns, centred);
+      const Guarded<int32_t> sums = Multiply(
+          product, n.rows,
+          [&](int64_t c, uint32_t* to) {
+            PackIntegers(product, {weights.data(), n.taps, n.channels}, c, codes[c], to);
+          },
+          [&](uint32_t* to) {
+            EncodeIntegers(product, {x.data(), n.rows, n.depth(), stride}, x_code, to);
+          });
+
+      for (int64_t i = 0; i < std::ssize(sums); ++i) {
+        const auto [row, c] = std::div(i, n.columns);
+        int32_t expected = 0;
+        for (int64_t k = 0; k < n.depth(); ++k) {
+          expected += (x_code.Value(x[row * stride + k]) - x_code.zero) *
+                      (codes[c].Value(weights[n.Weight(c, k)]) - codes[c].zero);
+        }
+        ASSERT_EQ(sums[i], expected) << tile->name << ", round " << round;
+      }
+    }
+  }
+}
+
+TEST_P(WordsTest, SignsAreExact) {
+  for (const WordTile* tile : WordTiles(isa(), Element::kSigns)) {
+    for (int round = 0; round < 60; ++round) {
+      const Sizes n(random_, round % 5 == 0 ? 400 : 70);
+      const auto zero_sign = static_cast<int>(random_.Int(-1, 1));
+      // In some rounds every sign is opposite, which would overflow a narrow count.
+      Guarded<float> x(n.rows * n.depth(), 1), weights(n.columns * n.depth(), -1);
+      for (float& each : x) each = round % 10 == 0 ? each : static_cast<float>(random_.Int(-2, 2));
+      for (float& each : weights)
+        each = round % 10 == 0 ? each : static_cast<float>(random_.Int(-2, 2));
+
+      const WordProduct product = SignProduct(*tile, n.taps, n.channels, n.columns);
+      Guarded<Signs> signs(n.rows * product.words);
+      TakeSigns({x.data(), n.rows * n.taps, n.channels}, zero_sign, signs.data());
+      const Guarded<int32_t> sums = Multiply(
+          product, n.rows,
+          [&](int64_t c, uint32_t* to) {
+            PackSigns(product, {weights.data(), n.taps, n.channels}, c, zero_sign, to);
+          },
+          [&](uint32_t* to) {
+            EncodeSigns(product, {signs.data(), n.rows, product.words}, to);
+          });
+
+      const auto sign = [](float value, int zero) { return value > 0 ? 1 : value < 0 ? -1 : zero; };
+      for (int64_t i = 0; i < std::ssize(sums); ++i) {
+        const auto [row, c] = std::div(i, n.columns);
+        int32_t expected = 0;
+        for (int64_t k = 0; k < n.depth(); ++k) {
+          expected += sign(x[row * n.depth() + k], zero_sign) *
+                      sign(weights[n.Weight(c, k)], zero_sign > 0 ? 1 : -1);
+        }
+        ASSERT_EQ(sums[i], expected) << tile->name << ", round " << round;
+      }
+    }
+  }
+}
+
+TEST_P(WordsTest, BfloatsMatchReferenceAndKeepTheirBitsInAnyRow) {
+  const std::vector<const WordTile*> tiles = WordTiles(isa(), Element::kBfloats);
+  if (tiles.empty()) GTEST_SKIP() << "this CPU has no BF16 instructions for " << IsaName(isa());
+  for (int round = 0; round < 40; ++round) {
+    const Sizes n(random_, 50);
+    const Guarded<float> x = random_.Floats(n.rows * n.depth()),
+                         weights = random_.Floats(n.columns * n.depth());
+    const WordProduct product = BfloatProduct(*tiles.back(), n.depth(), n.columns);
+    const auto multiply = [&](int64_t first, int64_t rows) {
+      return Multiply(
+          product, rows,
+          [&](int64_t c, uint32_t* to) {
+            PackBfloats(product, {weights.data(), n.taps, n.channels}, c, to);
+          },
+          [&](uint32_t* to) {
+            EncodeBfloats(isa(), product, {&x[first * n.depth()], rows, n.depth()}, to);
+          });
+    };
+    const Guarded<int32_t> sums = multiply(0, n.rows);
+    for (int64_t i = 0; i < std::ssize(sums); ++i) {
+      const auto [row, c] = std::div(i, n.columns);
+      double expected = 0, size = 0;
+      for (int64_t k = 0; k < n.depth(); ++k) {
+        const double term =
+            NearestBfloat(x[row * n.depth() + k]) * NearestBfloat(weights[n.Weight(c, k)]);
+        expected += term;
+        size += std::abs(term);
+      }
+      ASSERT_NEAR(std::bit_cast<float>(sums[i]), expected, 8 * kEpsilon * size)
+          << "round " << round;
+    }
+    const int64_t row = random_.Int(0, n.rows - 1);
+    ASSERT_TRUE(std::ranges::equal(multiply(row, 1), std::span(&sums[row * n.columns], n.columns)));
+  }
+}
+
+TEST_P(WordsTest, ComparingSumsMatchesReference) {
+  const WordTile& tile = *WordTiles(isa(), Element::kSigns).back();
+  for (const int64_t columns : {1, 31, 32, 33, 64}) {
+    constexpr int64_t kRows = 3, kStride = 5;
+    Guarded<int32_t> sums(kRows * columns), low(columns), high(columns);
+    for (int32_t& sum : sums) sum = static_cast<int32_t>(random_.Int(-3, 3));
+    for (int64_t c = 0; c < columns; ++c) {
+      low[c] = static_cast<int32_t>(random_.Int(-2, 1));
+      high[c] = low[c] + static_cast<int32_t>(random_.Int(-1, 1));
+    }
+    Guarded<Signs> signs(kRows * kStride);
+    CompareSums(tile, {sums.data(), kRows, columns}, low.data(), high.data(), signs.data(),
+                kStride);
+    for (int64_t i = 0; i < kRows * kStride * 32; ++i) {
+      const auto [row, c] = std::div(i, kStride * 32);
+      ASSERT_EQ(signs[i / 32].positive >> c % 32 & 1,
+                c < columns && sums[row * columns + c] > high[c]);
+      ASSERT_EQ(signs[i / 32].negative >> c % 32 & 1,
+                c < columns && sums[row * columns + c] < low[c]);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace ragtime::kernels
