@@ -18,5 +18,5 @@ def pytest_ignore_collect(collection_path, config):
 
 
 pytest.register_assert_rewrite(
-    "tests.e2e.calls", "tests.e2e.company", "tests.e2e.load", "tests.soak"
+    "tests.e2e.support.calls", "tests.e2e.support.company", "tests.e2e.support.load", "tests.soak"
 )

@@ -1,4 +1,5 @@
-// tests/e2e/test_versions.py compares the two tables here with the history of ONNX's schemas.
+// tests/e2e/operators/test_versions.py compares the two tables here with the history of ONNX's
+// schemas.
 
 #include "engine/lowering/versions.h"
 

@@ -12,8 +12,8 @@ import yaml
 
 from examples.local_server import LocalServer
 from examples.spaces.demo import MODEL
-from tests.e2e.calls import http_get
-from tests.e2e.load import bench, eventually
+from tests.e2e.support.calls import http_get
+from tests.e2e.support.load import bench, eventually
 
 MONITORING = Path(__file__).resolve().parents[2] / "deploy/monitoring"
 DASHBOARD = json.loads((MONITORING / "dashboard.json").read_text())

@@ -3,7 +3,7 @@ from ragtime_client import Client
 
 from examples import minilm
 from examples.local_server import LocalServer
-from tests.e2e import models
+from tests.e2e.support import models
 
 
 @pytest.fixture(scope="session")

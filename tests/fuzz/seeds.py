@@ -16,9 +16,9 @@ from ragtime_client._requests import encode_outputs, encode_request
 from tritonclient.grpc import service_pb2
 from tritonclient.utils import np_to_triton_dtype
 
-from tests.e2e import models
-from tests.e2e.node_tests import CASES
-from tests.e2e.test_config import shelve, total
+from tests.e2e.operators.node_tests import CASES
+from tests.e2e.serving.test_config import shelve, total
+from tests.e2e.support import models
 
 MOST_BYTES = 24_000
 SERVED = {

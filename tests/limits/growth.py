@@ -6,8 +6,8 @@ import numpy as np
 from ragtime_client import Client
 
 from examples.local_server import LocalServer
-from tests.e2e import models
-from tests.e2e.graphs import Graph
+from tests.e2e.support import models
+from tests.e2e.support.graphs import Graph
 
 TRIES = 3
 

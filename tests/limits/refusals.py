@@ -17,11 +17,11 @@ from ragtime_client._requests import encode_request
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
 from examples.local_server import LocalServer
-from tests.e2e import models
-from tests.e2e.graphs import Graph
-from tests.e2e.load import blocked, eventually, metric
-from tests.e2e.test_control_flow import endless, save_with_functions, with_input
-from tests.e2e.test_streams import raw_request
+from tests.e2e.api.test_streams import raw_request
+from tests.e2e.operators.test_control_flow import endless, save_with_functions, with_input
+from tests.e2e.support import models
+from tests.e2e.support.graphs import Graph
+from tests.e2e.support.load import blocked, eventually, metric
 
 CAP = 2 << 30
 MIB = 1 << 20

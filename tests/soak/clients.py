@@ -12,7 +12,7 @@ from ragtime_client import Client, RagtimeError
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
 from examples.local_server import BIN
-from tests.e2e.calls import assert_same_bits, http_get, refusal
+from tests.e2e.support.calls import assert_same_bits, http_get, refusal
 
 LOST = 120  # Seconds after which a reply counts as lost.
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.e2e.load import eventually, metric
+from tests.e2e.support.load import eventually, metric
 from tests.soak.clients import CLIENTS
 from tests.soak.scene import Scene
 

@@ -8,9 +8,9 @@ import numpy as np
 from ragtime_client import Client
 
 from examples.local_server import LocalServer
-from tests.e2e import models
-from tests.e2e.calls import assert_same_bits
-from tests.e2e.graphs import Graph
+from tests.e2e.support import models
+from tests.e2e.support.calls import assert_same_bits
+from tests.e2e.support.graphs import Graph
 
 POOL = 40
 VERSIONS = 8  # The statistics of each version last as long as the server.

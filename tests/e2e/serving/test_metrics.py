@@ -1,0 +1,100 @@
+"""HTTP routes, metrics, statistics and logs."""
+
+import json
+import socket
+from contextlib import ExitStack
+
+import pytest
+import tritonclient.grpc as triton
+from ragtime_client import Client
+
+from examples.local_server import LocalServer
+from tests.e2e.support.calls import http_get, refusal
+from tests.e2e.support.load import metric
+
+
+@pytest.mark.parametrize(
+    ("path", "status", "body"),
+    [
+        ("/v2", 200, {"name": "ragtime"}),
+        ("/v2/health/live", 200, {"live": True}),
+        ("/v2/health/ready", 200, {"ready": True}),
+        ("/v2/models/double/ready", 200, {"name": "double", "ready": True}),
+        ("/v2/models/double/versions/1/ready", 200, {"ready": True}),
+        ("/v2/models/double/versions/2/ready", 404, {"ready": False}),
+        ("/v2/models/%22%0A%FF/ready", 404, {"name": '"\n\ufffd'}),
+        (
+            "/v2/models/double",
+            200,
+            {"inputs": [{"name": "x", "datatype": "FP32", "shape": [-1, -1]}]},
+        ),
+        ("/v2/models/double/versions/1", 200, {"versions": ["1"]}),
+        ("/v2/models/double/versions/2", 404, {}),
+    ],
+)
+def test_http_route(server, path, status, body):
+    found, text = http_get(server.http, path)
+    assert found == status
+    assert {key: json.loads(text)[key] for key in body} == body
+
+
+def test_probe_does_not_queue_behind_silent_connections(server):
+    host, port = server.http.split(":")
+    with ExitStack() as stack:
+        first = stack.enter_context(socket.create_connection((host, port)))
+        for _ in range(12):
+            stack.enter_context(socket.create_connection((host, port)))
+            assert http_get(server.http, "/v2/health/live")[0] == 200
+        first.sendall(b"GET /v2/health/live HTTP/1.1\r\n\r\n")  # It was not timed out to make room.
+        assert first.recv(12) == b"HTTP/1.1 200"
+
+
+def test_metrics_and_statistics_agree_with_what_was_sent(model_folder):
+    with (
+        LocalServer(model_folder / "double.onnx", "--threads=1") as server,
+        Client(server.grpc) as client,
+        triton.InferenceServerClient(server.grpc) as triton_client,
+    ):
+        client.predict("double", [[1] * 5, [1] * 2, [1]])
+        client.predict("double", [[1] * 4])
+        with refusal("INVALID_ARGUMENT"):
+            client.predict("double", {"z": [[1]]})
+        with refusal("NOT_FOUND"):
+            client.predict("made up", [[1]])
+        (statistics,) = triton_client.get_inference_statistics("double").model_stats
+
+        def ours(name, **labels):
+            return metric(server, f"ragtime_{name}", model="double", version="1", **labels)
+
+        assert ours("requests_total", outcome="OK") == 2
+        assert ours("requests_total", outcome="INVALID_ARGUMENT") == 1
+        assert metric(server, "ragtime_requests_total", model="", outcome="NOT_FOUND") == 1
+        assert "made up" not in http_get(server.metrics, "/metrics")[1]
+        assert (ours("minibatch_items_sum"), ours("minibatch_items_count")) == (4, 2)
+        assert (ours("minibatch_rows_sum"), ours("padding_avoided_rows_total")) == (12, 7)
+        queue, compute, total = (ours(f"{n}_seconds_sum") for n in ("queue", "compute", "request"))
+        assert 0 < queue < queue + compute < total
+        assert metric(server, "process_resident_memory_bytes") > 1e6
+
+    assert (statistics.inference_count, statistics.execution_count) == (4, 2)
+    stages = statistics.inference_stats
+    assert (stages.success.count, stages.queue.count, stages.fail.count) == (2, 2, 1)
+    assert stages.success.ns / 1e9 == pytest.approx(total)
+    assert [batch.batch_size for batch in statistics.batch_stats] == [1, 3]
+
+
+def test_json_log_and_flags_from_the_environment(model_folder):
+    environment = {
+        "RAGTIME_MODELS": f"twice={model_folder}/double.onnx",
+        "RAGTIME_SET": "twice.max_rows=5,twice.batch_axis=0",
+        "RAGTIME_LOG_FORMAT": "json",
+        "RAGTIME_LOG_LEVEL": "debug",
+        "RAGTIME_THREADS": "7",
+    }
+    with LocalServer("--threads=3", env=environment) as server, Client(server.grpc) as client:
+        with refusal("NOT_FOUND", '"twice"'):
+            client.predict('x"}\n{"level":"forged', [[1]])
+        server.wait_for("NOT_FOUND")
+    events = [json.loads(line) for line in server.log.splitlines()]
+    assert {event["level"] for event in events} == {"info", "debug"}
+    assert any(event["message"].endswith("with 3 threads") for event in events)

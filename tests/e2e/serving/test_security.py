@@ -1,0 +1,140 @@
+"""TLS, mutual TLS and tokens, in the server and in each client."""
+
+import asyncio
+import subprocess
+
+import grpc
+import numpy as np
+import pytest
+import tritonclient.grpc as triton
+from ragtime_client import AsyncClient, Client
+from tritonclient.grpc import service_pb2
+
+from examples.local_server import LocalServer
+from tests.e2e.support.calls import http_get, refusal, run, triton_inputs
+
+PROBES = {"ServerLive", "ServerReady", "ModelReady"}
+OPEN_INFERENCE = service_pb2.DESCRIPTOR.services_by_name["GRPCInferenceService"]
+
+
+@pytest.fixture(scope="module")
+def keys(tmp_path_factory):
+    """A CA has signed the server and the client, but not the stranger."""
+    folder = tmp_path_factory.mktemp("keys")
+    for name in ("ca", "stranger", "server", "client"):
+        command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1"
+        command += f" -subj /CN={name} -keyout {name}.key -out {name}.pem"
+        if name in ("server", "client"):
+            command += " -CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1"
+        subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+    (folder / "token").write_bytes(b"\xef\xbb\xbfs3cret\r\n")
+    (folder / "wrong").write_text("s3creT")
+    return folder
+
+
+def tls_flags(keys):
+    return f"--tls-cert={keys}/server.pem", f"--tls-key={keys}/server.key"
+
+
+@pytest.fixture(scope="module")
+def locked(model_folder, keys):
+    flags = [f"--tls-client-ca={keys}/ca.pem", f"--token-file={keys}/token", "--probe-port=0"]
+    with LocalServer(model_folder / "double.onnx", *tls_flags(keys), *flags) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def credentials(keys):
+    files = {"ca_cert": "ca.pem", "client_cert": "client.pem", "client_key": "client.key"}
+    return {name: keys / file for name, file in (files | {"token_file": "token"}).items()}
+
+
+def predict_from_the_command_line(server, options):
+    flags = [f"--{name.replace('_', '-')}={path}" for name, path in options.items() if path]
+    return run("ragtime", "predict", "double", "-", "--server", server.grpc, *flags, input="[[21]]")
+
+
+def test_every_client_gets_in_with_credentials(locked, credentials):
+    async def predict_async():
+        async with AsyncClient(locked.grpc, **credentials) as client:
+            return await client.predict("double", [[21]])
+
+    with Client(locked.grpc, **credentials) as client:
+        assert client.predict("double", [[21]])["y"].values.item() == 42
+    assert asyncio.run(predict_async())["y"].values.item() == 42
+    assert "42" in predict_from_the_command_line(locked, credentials).stdout
+
+    files = (str(credentials[name]) for name in ("ca_cert", "client_key", "client_cert"))
+    with triton.InferenceServerClient(locked.grpc, False, True, *files) as client:
+        inputs = triton_inputs({"x": np.float32([[21]])})
+        result = client.infer("double", inputs, headers={"authorization": "Bearer s3cret"})
+    assert result.as_numpy("y").item() == 42
+    assert "s3cret" not in locked.log
+
+
+@pytest.mark.parametrize(
+    ("changes", "code"),
+    [
+        ({"token_file": None}, "UNAUTHENTICATED"),
+        ({"token_file": "wrong"}, "UNAUTHENTICATED"),
+        ({"client_cert": None, "client_key": None}, "UNAVAILABLE"),
+        ({"client_cert": "stranger.pem", "client_key": "stranger.key"}, "UNAVAILABLE"),
+        ({"ca_cert": "stranger.pem"}, "UNAVAILABLE"),
+        ({"ca_cert": None, "client_cert": None, "client_key": None}, "UNAVAILABLE"),
+    ],
+)
+def test_each_credential_is_needed(locked, keys, credentials, changes, code):
+    options = credentials | {name: file and keys / file for name, file in changes.items()}
+    with Client(locked.grpc, **options) as client, refusal(code):
+        client.predict("double", [[1]])
+    assert code in predict_from_the_command_line(locked, options).stderr
+
+
+def test_probes_need_no_credentials(locked):
+    probes = locked.wait_for(r"probes on (\S+)")[1]
+    assert run("ragtime", "health", "--server", probes).stdout == "ready\n"
+    assert "UNIMPLEMENTED" in run("ragtime", "models", "--server", probes).stderr
+    for path in ("/v2/health/live", "/v2/health/ready", "/v2/models/double/ready"):
+        assert http_get(locked.http, path)[0] == 200
+    assert http_get(locked.http, "/v2/models/double", {"Authorization": "Bearer s3cret"})[0] == 403
+
+
+def test_tls_alone(model_folder, keys):
+    with (
+        LocalServer(model_folder / "double.onnx", *tls_flags(keys)) as server,
+        Client(server.grpc, ca_cert=keys / "ca.pem") as client,
+    ):
+        assert client.predict("double", [[1]])["y"].values.item() == 2
+
+
+def test_token_guards_every_call_but_the_probes(model_folder, keys):
+    methods = {f"{OPEN_INFERENCE.full_name}/{method.name}" for method in OPEN_INFERENCE.methods}
+    methods |= {f"ragtime.v1.Inference/{name}" for name in ("Predict", "Describe", "ListModels")}
+    flags = [f"--token-file={keys}/token", "--allow-load"]
+    with (
+        LocalServer(model_folder / "double.onnx", *flags) as server,
+        grpc.insecure_channel(server.grpc) as channel,
+    ):
+        codes = {name: channel.unary_unary(f"/{name}").future(b"").code().name for name in methods}
+        assert http_get(server.http, "/v2/models/double")[0] == 401
+        assert http_get(server.http, "/v2", {"Authorization": "bearer s3cret"})[0] == 200
+    assert {name.split("/")[1] for name, code in codes.items() if code == "OK"} == PROBES
+    assert set(codes.values()) == {"OK", "UNAUTHENTICATED", "UNIMPLEMENTED"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--token-file=/dev/null", "is empty"),
+        ("--token-file=absent", "No such file"),
+        ("--token-file=ca.pem", "one token"),
+        ("--tls-client-ca=ca.pem", "needs both"),
+        ("--tls-cert=server.pem --tls-key=client.key", "matching set"),
+        ("--tls-cert=token --tls-key=token", "matching set"),
+    ],
+)
+def test_server_does_not_start_with_bad_credentials(model_folder, keys, flags, words):
+    ports = ["--grpc-port=0", "--http-port=0", "--metrics-port=0"]
+    result = run("ragtime-server", model_folder / "double.onnx", *ports, *flags.split(), cwd=keys)
+    assert result.returncode == 1
+    assert words in result.stderr
