@@ -11,18 +11,18 @@ namespace ragtime {
 
 absl::Status CheckModels(const Options& options, const Target& target) {
   Repository repository;
-  Loader loader(options.shelves, target, repository);
+  Loader loader(options.model_paths, target, repository);
   RAGTIME_RETURN_IF_ERROR(loader.Announce());
   loader.LoadAnnounced();
 
   std::string graphs;
   for (const auto& [name, entry] : repository.List()) {
-    for (const auto& [version, served] : entry.versions) {
-      const Outline outline(*served->model);
+    for (const auto& [version, servable] : entry.versions) {
+      const Outline outline(*servable->model);
       const std::string title = fmt::format("{}, version {}", name, version);
       fmt::print("{}: {} steps on {}\n{}\nFor one sequence of T steps:\n{}", title,
-                 outline.steps.size(), served->model->plan().target().ToString(),
-                 served->model->signature().ToString(), Listing(outline));
+                 outline.steps.size(), servable->model->plan().target().ToString(),
+                 servable->model->signature().ToString(), Listing(outline));
       graphs += Graphviz(outline, title);
     }
   }

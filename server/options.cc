@@ -24,11 +24,11 @@ std::function<std::string(const std::string&)> AsSetting(const char* key) {
 
 void AddModelFlags(CLI::App& app, Options& options) {
   app.option_defaults()->group("Models");
-  app.add_option("models", options.shelves.paths,
+  app.add_option("models", options.model_paths.paths,
                  "An .onnx file, a folder of them, a Triton repository or a Hugging Face folder")
       ->type_name("[NAME=]PATH")
       ->default_str("");
-  app.add_option("--set", options.shelves.settings,
+  app.add_option("--set", options.model_paths.settings,
                  "Settings for one model; repeated, or with commas")
       ->type_name("NAME.KEY=VALUE")
       ->delimiter(',')
@@ -39,7 +39,8 @@ void AddModelFlags(CLI::App& app, Options& options) {
   app.add_option("--graphviz", options.graphviz, "Also write the plans to this file, for dot")
       ->type_name("FILE")
       ->needs(check);
-  app.add_flag("--no-rewrites", options.shelves.as_written, "Take each graph as its file has it");
+  app.add_flag("--no-rewrites", options.model_paths.as_written,
+               "Take each graph as its file has it");
   app.add_option("--plugin", options.plugins, "A library of operators; repeated, or with commas")
       ->type_name("FILE")
       ->delimiter(',')
@@ -50,10 +51,11 @@ void AddModelFlags(CLI::App& app, Options& options) {
       ->check(Seconds());
   app.add_option("--threads", options.threads, "Threads that compute, for all models together")
       ->check(CLI::Range(1, 1024));
-  app.add_option("--precision", options.shelves.precision,
+  app.add_option("--precision", options.model_paths.precision,
                  "fp32; bf16 for products on the CPU; fp16 for storage on a device")
       ->check(AsSetting("precision"));
-  app.add_option("--device", options.shelves.device, "Where models run: cpu, opencl or opencl:N")
+  app.add_option("--device", options.model_paths.device,
+                 "Where models run: cpu, opencl or opencl:N")
       ->check(AsSetting("device"));
   TakeBytes(app.add_option("--max-device-memory", options.device_bytes,
                            "Of each device; by default, all"),
@@ -114,10 +116,10 @@ void AddProcessFlags(CLI::App& app, Options& options) {
 absl::Status Finish(const TritonFlags& triton_flags, Options& options) {
   if (options.host.empty()) return Invalid("--host is empty: for all interfaces, say 0.0.0.0");
   RAGTIME_RETURN_IF_ERROR(triton_flags.ApplyTo(options));
-  if (options.shelves.paths.empty() && options.shelves.repositories.empty()) {
+  if (options.model_paths.paths.empty() && options.model_paths.repositories.empty()) {
     return Invalid("models is required: give a path, or --model-repository");
   }
-  options.shelves.may_change = options.allow_load || options.poll_seconds > 0;
+  options.model_paths.may_change = options.allow_load || options.poll_seconds > 0;
   return absl::OkStatus();
 }
 

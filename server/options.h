@@ -13,7 +13,7 @@ namespace ragtime {
 
 // The command line, and the RAGTIME_* variables.
 struct Options {
-  Shelves shelves;
+  ModelPaths model_paths;
   std::vector<std::string> plugins;
   bool check = false;
   std::string graphviz;

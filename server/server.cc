@@ -9,18 +9,18 @@
 
 namespace ragtime {
 
-Server::Server(const Options& options, const Target& target, Guard guard)
+Server::Server(const Options& options, const Target& target, Authenticator authenticator)
     : options_(options),
-      backend_(options.limits, options.threads, std::move(guard)),
-      loader_(options.shelves, target, backend_.repository),
-      ragtime_service_(MakeRagtimeService(backend_)),
-      open_inference_service_(MakeOpenInferenceService(backend_, options.shelves,
+      state_(options.limits, options.threads, std::move(authenticator)),
+      loader_(options.model_paths, target, state_.repository),
+      ragtime_service_(MakeRagtimeService(state_)),
+      open_inference_service_(MakeOpenInferenceService(state_, options.model_paths,
                                                        std::bind_front(&Server::Control, this))) {}
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options, const Target& target,
                                                       GiveUp give_up) {
-  RAGTIME_ASSIGN_OR_RETURN(Guard guard, Guard::Make(options.security));
-  std::unique_ptr<Server> server(new Server(options, target, std::move(guard)));
+  RAGTIME_ASSIGN_OR_RETURN(Authenticator authenticator, Authenticator::Make(options.security));
+  std::unique_ptr<Server> server(new Server(options, target, std::move(authenticator)));
   RAGTIME_RETURN_IF_ERROR(server->loader_.Announce());
   RAGTIME_RETURN_IF_ERROR(server->OpenPorts());
   spdlog::info("computing on {}, with {} threads", target.ToString(), options.threads);
@@ -30,8 +30,8 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options, co
 
 absl::Status Server::CheckStartUp(int loaded) const {
   if (!options_.exit_on_error) {
-    return loaded > 0 || options_.shelves.may_change ? absl::OkStatus()
-                                                     : Invalid("no model loaded");
+    return loaded > 0 || options_.model_paths.may_change ? absl::OkStatus()
+                                                         : Invalid("no model loaded");
   }
   if (!*options_.exit_on_error || loaded == loader_.announced()) return absl::OkStatus();
   return Invalid("not every model loaded, and --exit-on-error is true");
@@ -42,16 +42,16 @@ void Server::StartBackgroundWork(GiveUp give_up) {
     const int loaded = loader_.LoadAnnounced(stopping_.get_token());
     if (stopping_.stop_requested()) return;
     if (const absl::Status status = CheckStartUp(loaded); !status.ok()) return give_up(status);
-    if (!options_.strict_readiness) backend_.repository.StopAwaiting();
+    if (!options_.strict_readiness) state_.repository.StopAwaiting();
     PublishReadiness();
-    if (!backend_.repository.ready()) spdlog::info("serving, but not ready");
+    if (!state_.repository.ready()) spdlog::info("serving, but not ready");
   });
   if (options_.poll_seconds > 0) {
     poller_ = Repeat(absl::Seconds(options_.poll_seconds), [this] { Poll(); });
   }
   // After large messages, glibc would keep hundreds of free megabytes resident.
   trimmer_ = Repeat(absl::Seconds(5), [this] {
-    if (backend_.admission.load().requests == 0) malloc_trim(0);
+    if (state_.admission.load().requests == 0) malloc_trim(0);
   });
 }
 
@@ -60,13 +60,13 @@ Server::~Server() {
   if (grpc_port_ == nullptr) return;
   Drain();
   grpc_port_->Close([this] {
-    const int64_t left = backend_.admission.Close(absl::Seconds(options_.drain_seconds));
+    const int64_t left = state_.admission.Close(absl::Seconds(options_.drain_seconds));
     if (left > 0) spdlog::warn("cancelling {} requests that did not finish in time", left);
   });
 }
 
 void Server::Drain() {
-  backend_.repository.Drain();
+  state_.repository.Drain();
   PublishReadiness();
 }
 
@@ -74,32 +74,32 @@ absl::Status Server::OpenPorts() {
   const std::string& host = options_.host;
   RAGTIME_ASSIGN_OR_RETURN(
       http_port_,
-      Within("--http-port", HttpPort::Open(host, options_.http_port, ProbeRoutes(backend_))));
-  RAGTIME_ASSIGN_OR_RETURN(
-      metrics_port_, Within("--metrics-port",
-                            HttpPort::Open(host, options_.metrics_port, MetricsRoutes(backend_))));
+      Within("--http-port", HttpListener::Open(host, options_.http_port, ProbeRoutes(state_))));
+  RAGTIME_ASSIGN_OR_RETURN(metrics_port_,
+                           Within("--metrics-port", HttpListener::Open(host, options_.metrics_port,
+                                                                       MetricsRoutes(state_))));
   std::string probes;
   if (options_.probe_port) {
     RAGTIME_ASSIGN_OR_RETURN(
-        probe_port_, Within("--probe-port",
-                            GrpcPort::Open(options_, *options_.probe_port,
-                                           grpc::InsecureServerCredentials(), {}, unimplemented_)));
+        probe_port_, Within("--probe-port", GrpcListener::Open(options_, *options_.probe_port,
+                                                               grpc::InsecureServerCredentials(),
+                                                               {}, unimplemented_)));
     probes = ", probes on " + Address(host, probe_port_->port());
   }
   // A load that a client asks for at once must not see the port before it is in place.
   const absl::MutexLock lock(&readiness_mutex_);
   RAGTIME_ASSIGN_OR_RETURN(
-      grpc_port_,
-      Within("--grpc-port",
-             GrpcPort::Open(options_, options_.grpc_port, backend_.guard.credentials(),
-                            {ragtime_service_.get(), open_inference_service_.get()}, compute_)));
+      grpc_port_, Within("--grpc-port",
+                         GrpcListener::Open(
+                             options_, options_.grpc_port, state_.authenticator.credentials(),
+                             {ragtime_service_.get(), open_inference_service_.get()}, compute_)));
   spdlog::info("listening: gRPC on {}, HTTP on {}, metrics on {}{}",
                Address(host, grpc_port_->port()), Address(host, http_port_->port()),
                Address(host, metrics_port_->port()), probes);
   if (!options_.security.token.empty() && options_.security.tls_cert.empty()) {
     spdlog::warn("without --tls-cert, the token crosses the network in the clear");
   }
-  if (backend_.guard.is_open() && !IsLoopback(host)) {
+  if (state_.authenticator.is_open() && !IsLoopback(host)) {
     spdlog::warn(
         "the server is open: anyone who can reach {} may call{} its models. --token-file or "
         "--tls-client-ca closes it",
@@ -139,7 +139,7 @@ void Server::Poll() {
 
 void Server::PublishReadiness() {
   const absl::MutexLock lock(&readiness_mutex_);
-  const bool ready = backend_.repository.ready();
+  const bool ready = state_.repository.ready();
   if (std::exchange(was_ready_, ready) == ready) return;
   grpc_port_->SetReady(ready);
   if (probe_port_ != nullptr) probe_port_->SetReady(ready);

@@ -33,7 +33,7 @@ class Server {
   void Drain();
 
  private:
-  Server(const Options& options, const Target& target, Guard guard);
+  Server(const Options& options, const Target& target, Authenticator authenticator);
 
   absl::Status OpenPorts();
   void StartBackgroundWork(GiveUp give_up);
@@ -46,18 +46,18 @@ class Server {
   void PublishReadiness();
 
   const Options options_;
-  Backend backend_;
+  ServerState state_;
   Loader loader_;
   std::stop_source stopping_;
 
-  ComputeService compute_{backend_};
+  InferenceService compute_{state_};
   grpc::CallbackGenericService unimplemented_;
   const std::unique_ptr<grpc::Service> ragtime_service_;
   const std::unique_ptr<grpc::Service> open_inference_service_;
-  std::unique_ptr<HttpPort> http_port_;
-  std::unique_ptr<HttpPort> metrics_port_;
-  std::unique_ptr<GrpcPort> probe_port_;  // May be null.
-  std::unique_ptr<GrpcPort> grpc_port_;
+  std::unique_ptr<HttpListener> http_port_;
+  std::unique_ptr<HttpListener> metrics_port_;
+  std::unique_ptr<GrpcListener> probe_port_;  // May be null.
+  std::unique_ptr<GrpcListener> grpc_port_;
 
   absl::Mutex readiness_mutex_;
   bool was_ready_ ABSL_GUARDED_BY(readiness_mutex_) = false;

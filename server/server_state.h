@@ -14,10 +14,10 @@
 namespace ragtime {
 
 // What all calls share. Each part is thread-safe.
-struct Backend {
-  Backend(const Limits& limits, int threads, Guard guard)
+struct ServerState {
+  ServerState(const Limits& limits, int threads, Authenticator authenticator)
       : limits(limits),
-        guard(std::move(guard)),
+        authenticator(std::move(authenticator)),
         admission({.limit = {limits.queued_requests, limits.queued_bytes}}),
         scheduler({.threads = threads,
                    .max_waiting_items = std::max(4 * limits.sequences, limits.queued_requests),
@@ -25,7 +25,7 @@ struct Backend {
         decoders(1 + threads / 8) {}
 
   const Limits limits;
-  const Guard guard;
+  const Authenticator authenticator;
   Repository repository;
   Metrics metrics;
   Admission admission;

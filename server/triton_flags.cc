@@ -100,11 +100,11 @@ TritonFlags::TritonFlags(CLI::App& app) : app_(app) {
 }
 
 absl::Status TritonFlags::ApplyTo(Options& options) const {
-  Shelves& shelves = options.shelves;
-  if (!repositories_.empty() && !IsOnCommandLine(app_, "models")) shelves.paths.clear();
-  shelves.repositories = repositories_;
-  shelves.config_name = config_name_;
-  shelves.needs_whole_config =
+  ModelPaths& model_paths = options.model_paths;
+  if (!repositories_.empty() && !IsOnCommandLine(app_, "models")) model_paths.paths.clear();
+  model_paths.repositories = repositories_;
+  model_paths.config_name = config_name_;
+  model_paths.needs_whole_config =
       needs_whole_config_ || app_.count("--disable-auto-complete-config") > 0;
   options.strict_readiness = strict_readiness_;
   options.exit_on_error = exit_on_error_;
@@ -135,7 +135,7 @@ absl::Status TritonFlags::ApplyControlMode(Options& options) const {
   }
   const std::set<std::string> names(load_models_.begin(), load_models_.end());
   if (!names.contains("*")) {
-    options.shelves.start_with = names;
+    options.model_paths.start_with = names;
   } else if (names.size() > 1) {
     return Invalid("--load-model=* cannot be given with the names of models");
   }

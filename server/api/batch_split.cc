@@ -20,12 +20,12 @@ bool RunsRowByRow(const Signature& signature) {
 
 }  // namespace
 
-absl::StatusOr<Division> Division::Make(const Model& model, Item tensors, Tensor lengths,
-                                        bool has_max_batch_size, int64_t max_items) {
+absl::StatusOr<BatchSplit> BatchSplit::Make(const Model& model, Item tensors, Tensor lengths,
+                                            bool has_max_batch_size, int64_t max_items) {
   const Signature& signature = model.signature();
-  const auto of_rows = [](Kind kind, absl::StatusOr<CutRows> rows) -> absl::StatusOr<Division> {
+  const auto of_rows = [](Kind kind, absl::StatusOr<CutRows> rows) -> absl::StatusOr<BatchSplit> {
     RAGTIME_RETURN_IF_ERROR(rows.status());
-    return Division{kind, std::move(rows->items), std::move(rows->least_shapes)};
+    return BatchSplit{kind, std::move(rows->items), std::move(rows->least_shapes)};
   };
   if (lengths.present()) {
     RAGTIME_RETURN_IF_ERROR(CheckSequenceCount(lengths.size(), max_items));
@@ -38,19 +38,19 @@ absl::StatusOr<Division> Division::Make(const Model& model, Item tensors, Tensor
     if (rows > 0) return of_rows(kMask, CutByMask(model, tensors, mask));
   }
 
-  Division division;
+  BatchSplit split;
   if (has_max_batch_size && !tensors.empty() && RunsRowByRow(signature)) {
     const int64_t rows = tensors[0].shape()[0];
     RAGTIME_RETURN_IF_ERROR(CheckSequenceCount(rows, max_items));
-    division = {.kind = kRows, .items = std::vector<Item>(rows)};
+    split = {.kind = kRows, .items = std::vector<Item>(rows)};
     for (int64_t row = 0; row < rows; ++row) {
-      for (const Tensor& tensor : tensors) division.items[row].push_back(tensor.Row(row));
+      for (const Tensor& tensor : tensors) split.items[row].push_back(tensor.Row(row));
     }
   } else {
-    division.items.push_back(std::move(tensors));
+    split.items.push_back(std::move(tensors));
   }
-  RAGTIME_RETURN_IF_ERROR(CheckItem(model, division.items[0], ""));  // All have the same shapes.
-  return division;
+  RAGTIME_RETURN_IF_ERROR(CheckItem(model, split.items[0], ""));  // All have the same shapes.
+  return split;
 }
 
 }  // namespace ragtime

@@ -12,7 +12,7 @@ namespace ragtime {
 
 inline constexpr std::string_view kLengthsInput = "ragtime.lengths";
 
-struct Division {
+struct BatchSplit {
   enum Kind {
     kWhole,    // One item.
     kRows,     // One for each row, with a max_batch_size and a model that allows it.
@@ -21,8 +21,8 @@ struct Division {
   };
 
   // `tensors` have passed the contract's checks. `lengths` may be absent.
-  static absl::StatusOr<Division> Make(const Model& model, Item tensors, Tensor lengths,
-                                       bool has_max_batch_size, int64_t max_items);
+  static absl::StatusOr<BatchSplit> Make(const Model& model, Item tensors, Tensor lengths,
+                                         bool has_max_batch_size, int64_t max_items);
 
   // For any kind but kWhole. Only with kLengths does a reply differ in shape from that of one item.
   PaddedOutput::Options Padding(int output) const {

@@ -39,9 +39,9 @@ void EncodePorts(const std::vector<Port>& ports, const auto& entries, auto& mess
 void ListModels(const std::map<std::string, Repository::Entry>& entries, bool only_ready,
                 auto& rows) {
   for (const auto& [name, entry] : entries) {
-    const absl::string_view reason = entry.trouble.message();
+    const absl::string_view reason = entry.status.message();
     std::vector<std::string> versions;
-    for (const auto& [number, served] : entry.versions) versions.push_back(served->version);
+    for (const auto& [number, servable] : entry.versions) versions.push_back(servable->version);
     if (versions.empty() && !only_ready) versions.emplace_back();
     for (const std::string& version : versions) {
       auto& row = *rows.Add();
@@ -64,13 +64,13 @@ void Report(inference::ServerMetadataResponse& reply) {
   }
 }
 
-absl::Status Report(Backend& backend, const v1::DescribeRequest& request,
+absl::Status Report(ServerState& state, const v1::DescribeRequest& request,
                     v1::DescribeResponse& reply) {
-  RAGTIME_ASSIGN_OR_RETURN(const auto served,
-                           backend.repository.Find(request.model(), request.version()));
-  const Signature& signature = served->model->signature();
-  reply.set_model(served->name);
-  reply.set_version(served->version);
+  RAGTIME_ASSIGN_OR_RETURN(const auto servable,
+                           state.repository.Find(request.model(), request.version()));
+  const Signature& signature = servable->model->signature();
+  reply.set_model(servable->name);
+  reply.set_version(servable->version);
   for (const Port& port : signature.inputs) {
     EncodePort(port, *reply.add_inputs()).set_optional(CanFillIn(port));
   }
@@ -79,52 +79,53 @@ absl::Status Report(Backend& backend, const v1::DescribeRequest& request,
   return absl::OkStatus();
 }
 
-absl::Status Report(Backend& backend, const v1::ListModelsRequest& /*request*/,
+absl::Status Report(ServerState& state, const v1::ListModelsRequest& /*request*/,
                     v1::ListModelsResponse& reply) {
-  ListModels(backend.repository.List(), false, *reply.mutable_models());
+  ListModels(state.repository.List(), false, *reply.mutable_models());
   return absl::OkStatus();
 }
 
-absl::Status Report(Backend& backend, const inference::ModelMetadataRequest& request,
+absl::Status Report(ServerState& state, const inference::ModelMetadataRequest& request,
                     inference::ModelMetadataResponse& reply) {
-  RAGTIME_ASSIGN_OR_RETURN(const auto served,
-                           backend.repository.Find(request.name(), request.version()));
-  reply.set_name(served->name);
-  auto entries = backend.repository.List();
-  for (const auto& [number, other] : entries[served->name].versions) {
-    if (request.version().empty() || other == served) reply.add_versions(other->version);
+  RAGTIME_ASSIGN_OR_RETURN(const auto servable,
+                           state.repository.Find(request.name(), request.version()));
+  reply.set_name(servable->name);
+  auto entries = state.repository.List();
+  for (const auto& [number, other] : entries[servable->name].versions) {
+    if (request.version().empty() || other == servable) reply.add_versions(other->version);
   }
   reply.set_platform("onnx_onnxv1");
-  const Signature& signature = served->contract.signature();
-  EncodePorts(signature.inputs, served->config.message().input(), *reply.mutable_inputs());
-  EncodePorts(signature.outputs, served->config.message().output(), *reply.mutable_outputs());
+  const Signature& signature = servable->config_signature.signature();
+  EncodePorts(signature.inputs, servable->config.message().input(), *reply.mutable_inputs());
+  EncodePorts(signature.outputs, servable->config.message().output(), *reply.mutable_outputs());
   return absl::OkStatus();
 }
 
-absl::Status Report(Backend& backend, const inference::ModelConfigRequest& request,
+absl::Status Report(ServerState& state, const inference::ModelConfigRequest& request,
                     inference::ModelConfigResponse& reply) {
-  RAGTIME_ASSIGN_OR_RETURN(const auto served,
-                           backend.repository.Find(request.name(), request.version()));
-  served->contract.Complete(*reply.mutable_config() = served->config.message());
+  RAGTIME_ASSIGN_OR_RETURN(const auto servable,
+                           state.repository.Find(request.name(), request.version()));
+  servable->config_signature.Complete(*reply.mutable_config() = servable->config.message());
   return absl::OkStatus();
 }
 
-absl::Status Report(Backend& backend, const inference::ModelStatisticsRequest& request,
+absl::Status Report(ServerState& state, const inference::ModelStatisticsRequest& request,
                     inference::ModelStatisticsResponse& reply) {
   if (!request.name().empty()) {
-    RAGTIME_RETURN_IF_ERROR(backend.repository.Find(request.name(), request.version()).status());
+    RAGTIME_RETURN_IF_ERROR(state.repository.Find(request.name(), request.version()).status());
   }
   const auto matches = [](const std::string& asked, const std::string& own) {
     return asked.empty() || asked == own;
   };
-  for (const auto& [name, entry] : backend.repository.List()) {
-    for (const auto& [number, served] : entry.versions) {
-      if (!matches(request.name(), name) || !matches(request.version(), served->version)) continue;
+  for (const auto& [name, entry] : state.repository.List()) {
+    for (const auto& [number, servable] : entry.versions) {
+      if (!matches(request.name(), name) || !matches(request.version(), servable->version))
+        continue;
       auto& statistics = *reply.add_model_stats() =
-          backend.metrics.For(name, served->version).Statistics();
+          state.metrics.For(name, servable->version).Statistics();
       inference::MemoryUsage& memory = *statistics.add_memory_usage();
       memory.set_type("CPU");
-      memory.set_byte_size(served->model->plan().weight_bytes());
+      memory.set_byte_size(servable->model->plan().weight_bytes());
     }
   }
   return absl::OkStatus();
@@ -135,7 +136,7 @@ void ReportIndex(const Repository& repository, const std::set<std::string>& on_d
                  inference::RepositoryIndexResponse& reply) {
   std::map<std::string, Repository::Entry> entries = repository.List();
   std::erase_if(entries, [&](const auto& entry) {
-    const bool was_unloaded = absl::IsNotFound(entry.second.trouble);
+    const bool was_unloaded = absl::IsNotFound(entry.second.status);
     return was_unloaded && !on_disk.contains(entry.first);
   });
   ListModels(entries, request.ready(), *reply.mutable_models());

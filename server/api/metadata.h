@@ -14,15 +14,15 @@ namespace ragtime {
 
 void Report(inference::ServerMetadataResponse& reply);
 
-absl::Status Report(Backend& backend, const v1::DescribeRequest& request,
+absl::Status Report(ServerState& state, const v1::DescribeRequest& request,
                     v1::DescribeResponse& reply);
-absl::Status Report(Backend& backend, const v1::ListModelsRequest& request,
+absl::Status Report(ServerState& state, const v1::ListModelsRequest& request,
                     v1::ListModelsResponse& reply);
-absl::Status Report(Backend& backend, const inference::ModelMetadataRequest& request,
+absl::Status Report(ServerState& state, const inference::ModelMetadataRequest& request,
                     inference::ModelMetadataResponse& reply);
-absl::Status Report(Backend& backend, const inference::ModelConfigRequest& request,
+absl::Status Report(ServerState& state, const inference::ModelConfigRequest& request,
                     inference::ModelConfigResponse& reply);
-absl::Status Report(Backend& backend, const inference::ModelStatisticsRequest& request,
+absl::Status Report(ServerState& state, const inference::ModelStatisticsRequest& request,
                     inference::ModelStatisticsResponse& reply);
 
 // `on_disk` has the names of the models that the server's folders hold now.

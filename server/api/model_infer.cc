@@ -98,41 +98,41 @@ absl::Status CheckOneShape(const std::vector<Tensor>& rows) {
 
 }  // namespace
 
-absl::StatusOr<Request> ModelInferCodec::Decode(const Served& served, const Limits& limits) {
+absl::StatusOr<Request> ModelInferCodec::Decode(const Servable& servable, const Limits& limits) {
   inference::ModelInferRequest message = std::move(message_);
   message_ = {};
   message_.set_id(message.id());
-  RAGTIME_RETURN_IF_ERROR(DecodeInputs(served, limits, message));
-  RAGTIME_RETURN_IF_ERROR(ChooseOutputs(contract_->signature(), message));
+  RAGTIME_RETURN_IF_ERROR(DecodeInputs(servable, limits, message));
+  RAGTIME_RETURN_IF_ERROR(ChooseOutputs(config_signature_->signature(), message));
   RAGTIME_ASSIGN_OR_RETURN(const uint64_t priority, CountParameter(message, "priority"));
   RAGTIME_ASSIGN_OR_RETURN(const uint64_t timeout, CountParameter(message, "timeout"));
 
-  Request request = {.model = served.model,
-                     .items = std::move(division_.items),
-                     .queueing = served.config.QueueingFor(priority, timeout)};
-  request.of_sequences = request.items.size() > 1 || division_.kind == Division::kLengths;
+  Request request = {.model = servable.model,
+                     .items = std::move(split_.items),
+                     .queueing = servable.config.QueueingFor(priority, timeout)};
+  request.of_sequences = request.items.size() > 1 || split_.kind == BatchSplit::kLengths;
   for (const Chosen& chosen : chosen_)
-    request.outputs.push_back({contract_->ModelOutput(chosen.output)});
+    request.outputs.push_back({config_signature_->ModelOutput(chosen.output)});
   return request;
 }
 
 int64_t ModelInferCodec::CountInferences(const Request& request) const {
-  return division_.kind == Division::kWhole ? rows_ : std::ssize(request.items);
+  return split_.kind == BatchSplit::kWhole ? rows_ : std::ssize(request.items);
 }
 
-absl::Status ModelInferCodec::DecodeInputs(const Served& served, const Limits& limits,
+absl::Status ModelInferCodec::DecodeInputs(const Servable& servable, const Limits& limits,
                                            inference::ModelInferRequest& message) {
   const bool raw = !message.raw_input_contents().empty();
   if (raw && message.raw_input_contents_size() != message.inputs_size()) {
     return Invalid("there are {} inputs, but {} raw contents", message.inputs_size(),
                    message.raw_input_contents_size());
   }
-  const Contract& contract = served.contract;
-  Item tensors(contract.signature().inputs.size());
+  const ConfigSignature& config_signature = servable.config_signature;
+  Item tensors(config_signature.signature().inputs.size());
   Tensor lengths;
   for (int i = 0; i < message.inputs_size(); ++i) {
     const InputMessage& input = message.inputs(i);
-    const absl::StatusOr<int> index = contract.signature().FindInput(input.name());
+    const absl::StatusOr<int> index = config_signature.signature().FindInput(input.name());
     if (!index.ok() && input.name() != kLengthsInput) return index.status();
     Tensor& place = index.ok() ? tensors[*index] : lengths;
     if (place.present()) return Invalid("input {:?} is given twice", input.name());
@@ -141,22 +141,24 @@ absl::Status ModelInferCodec::DecodeInputs(const Served& served, const Limits& l
     if (!tensor.ok()) return Within(fmt::format("input {:?}", input.name()), tensor.status());
     place = *std::move(tensor);
   }
-  const bool cut = lengths.present() || served.model->signature().lengths_from;
-  RAGTIME_ASSIGN_OR_RETURN(tensors, Admit(served, std::move(tensors), cut));
-  rows_ = contract_->CountRows(tensors);
-  RAGTIME_ASSIGN_OR_RETURN(division_,
-                           Division::Make(*served.model, std::move(tensors), std::move(lengths),
-                                          contract.has_max_batch_size(), limits.sequences));
+  const bool cut = lengths.present() || servable.model->signature().lengths_from;
+  RAGTIME_ASSIGN_OR_RETURN(tensors, CheckInputs(servable, std::move(tensors), cut));
+  rows_ = config_signature_->CountRows(tensors);
+  RAGTIME_ASSIGN_OR_RETURN(
+      split_, BatchSplit::Make(*servable.model, std::move(tensors), std::move(lengths),
+                               config_signature.has_max_batch_size(), limits.sequences));
   return absl::OkStatus();
 }
 
-absl::StatusOr<Item> ModelInferCodec::Admit(const Served& served, Item tensors, bool cut) {
-  contract_ = &served.contract;
-  absl::StatusOr<Item> admitted = contract_->Admit(tensors, cut);
-  if (admitted.ok() || !served.second_contract) return admitted;
-  absl::StatusOr<Item> second = served.second_contract->Admit(std::move(tensors), cut);
+absl::StatusOr<Item> ModelInferCodec::CheckInputs(const Servable& servable, Item tensors,
+                                                  bool cut) {
+  config_signature_ = &servable.config_signature;
+  absl::StatusOr<Item> admitted = config_signature_->CheckInputs(tensors, cut);
+  if (admitted.ok() || !servable.second_config_signature) return admitted;
+  absl::StatusOr<Item> second =
+      servable.second_config_signature->CheckInputs(std::move(tensors), cut);
   if (!second.ok()) return admitted;
-  contract_ = &*served.second_contract;
+  config_signature_ = &*servable.second_config_signature;
   return second;
 }
 
@@ -176,7 +178,7 @@ absl::Status ModelInferCodec::ChooseOutputs(const Signature& signature,
   }
   for (Chosen& chosen : chosen_) {
     const Port& port = signature.outputs[chosen.output];
-    chosen.mask |= division_.kind == Division::kLengths && port.sequence_axis &&
+    chosen.mask |= split_.kind == BatchSplit::kLengths && port.sequence_axis &&
                    !signature.FindOutput(port.name + kMaskSuffix).ok();
   }
   return absl::OkStatus();
@@ -189,10 +191,10 @@ absl::Status ModelInferCodec::Choose(const Signature& signature, const std::stri
   if (mask) index = signature.FindOutput(name.substr(0, name.rfind(kMaskSuffix)));
   RAGTIME_RETURN_IF_ERROR(index.status());
   const Port& port = signature.outputs[*index];
-  const bool rows_are_steps = division_.kind == Division::kRows && port.sequence_axis == 0;
+  const bool rows_are_steps = split_.kind == BatchSplit::kRows && port.sequence_axis == 0;
   if (mask && (!port.sequence_axis || rows_are_steps))
     return Invalid("output {:?} has no sequence axis, and so no mask", port.name);
-  if (mask && division_.kind == Division::kWhole) {
+  if (mask && split_.kind == BatchSplit::kWhole) {
     return Invalid("output {:?} needs the input {:?}, or the setting lengths_from", name,
                    kLengthsInput);
   }
@@ -202,7 +204,7 @@ absl::Status ModelInferCodec::Choose(const Signature& signature, const std::stri
   if (std::exchange(mask ? chosen.mask : chosen.values, true)) {
     return Invalid("output {:?} is asked for twice", name);
   }
-  if (mask || division_.kind == Division::kWhole) return absl::OkStatus();
+  if (mask || split_.kind == BatchSplit::kWhole) return absl::OkStatus();
   RAGTIME_ASSIGN_OR_RETURN(chosen.padding,
                            Within(fmt::format("output {:?}", name),
                                   PaddingScalar(port.dtype, padding_value.value_or(0))));
@@ -210,16 +212,17 @@ absl::Status ModelInferCodec::Choose(const Signature& signature, const std::stri
   return absl::OkStatus();
 }
 
-absl::Status ModelInferCodec::Fill(const Served& served, const Limits& limits, Results results,
+absl::Status ModelInferCodec::Fill(const Servable& servable, const Limits& limits, Results results,
                                    inference::ModelInferResponse& reply) const {
-  reply.set_model_name(served.name);
-  reply.set_model_version(served.version);
+  reply.set_model_name(servable.name);
+  reply.set_model_version(servable.version);
   reply.set_id(message_.id());
   for (size_t i = 0; i < chosen_.size(); ++i) {
     const absl::Status status = AddOutput(limits, chosen_[i], std::move(results[i]), reply);
     if (status.ok()) continue;
     return Within(
-        fmt::format("output {:?}", contract_->signature().outputs[chosen_[i].output].name), status);
+        fmt::format("output {:?}", config_signature_->signature().outputs[chosen_[i].output].name),
+        status);
   }
   return absl::OkStatus();
 }
@@ -227,7 +230,7 @@ absl::Status ModelInferCodec::Fill(const Served& served, const Limits& limits, R
 absl::Status ModelInferCodec::AddOutput(const Limits& limits, const Chosen& chosen,
                                         std::vector<Tensor> results,
                                         inference::ModelInferResponse& reply) const {
-  Port port = contract_->signature().outputs[chosen.output];
+  Port port = config_signature_->signature().outputs[chosen.output];
   const auto check_room = [&](int64_t bytes) {
     for (const std::string& earlier : reply.raw_output_contents()) bytes += std::ssize(earlier);
     return CheckReplySize(bytes, limits.reply_bytes);
@@ -241,30 +244,32 @@ absl::Status ModelInferCodec::AddOutput(const Limits& limits, const Chosen& chos
     reply.add_raw_output_contents(std::move(bytes));
   };
 
-  if (division_.kind == Division::kWhole) {
+  if (split_.kind == BatchSplit::kWhole) {
     const Tensor whole =
-        rows_ == 1 ? contract_->RestoreBatchAxis(chosen.output, results[0]) : results[0];
+        rows_ == 1 ? config_signature_->RestoreBatchAxis(chosen.output, results[0]) : results[0];
     RAGTIME_RETURN_IF_ERROR(check_room(whole.byte_size()));
     RAGTIME_ASSIGN_OR_RETURN(const Shape shape,
-                             contract_->ShownShape(chosen.output, whole.shape()));
+                             config_signature_->ShownShape(chosen.output, whole.shape()));
     add(port.name, port.dtype, shape, std::string(whole.data<char>(), whole.byte_size()));
     return absl::OkStatus();
   }
-  if (division_.kind == Division::kRows) {
+  if (split_.kind == BatchSplit::kRows) {
     // max_batch_size makes the first axis the batch's, whatever the model's own axes are.
     port.batch_axis = 0;
     if (port.sequence_axis == 0) port.sequence_axis.reset();
-    for (Tensor& result : results) result = contract_->RestoreBatchAxis(chosen.output, result);
+    for (Tensor& result : results)
+      result = config_signature_->RestoreBatchAxis(chosen.output, result);
     if (!chosen.mask && !chosen.padding_was_asked_for)
       RAGTIME_RETURN_IF_ERROR(CheckOneShape(results));
   }
-  const PaddedOutput::Options options = division_.Padding(contract_->ModelOutput(chosen.output));
+  const PaddedOutput::Options options =
+      split_.Padding(config_signature_->ModelOutput(chosen.output));
   RAGTIME_ASSIGN_OR_RETURN(const PaddedOutput padded,
                            PaddedOutput::Of(port, std::move(results), options));
   if (chosen.values) {
     RAGTIME_RETURN_IF_ERROR(check_room(padded.byte_size()));
     RAGTIME_ASSIGN_OR_RETURN(const Shape shape,
-                             contract_->ShownShape(chosen.output, padded.shape()));
+                             config_signature_->ShownShape(chosen.output, padded.shape()));
     add(port.name, port.dtype, shape, padded.Values(chosen.padding));
   }
   if (chosen.mask) {
@@ -274,11 +279,11 @@ absl::Status ModelInferCodec::AddOutput(const Limits& limits, const Chosen& chos
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::unique_ptr<Codec::Message>> ModelInferCodec::Encode(const Served& served,
+absl::StatusOr<std::unique_ptr<Codec::Message>> ModelInferCodec::Encode(const Servable& servable,
                                                                         const Limits& limits,
                                                                         Results results) const {
   auto reply = std::make_unique<inference::ModelInferResponse>();
-  RAGTIME_RETURN_IF_ERROR(Fill(served, limits, std::move(results), *reply));
+  RAGTIME_RETURN_IF_ERROR(Fill(servable, limits, std::move(results), *reply));
   return reply;
 }
 
@@ -290,12 +295,12 @@ std::unique_ptr<inference::ModelStreamInferResponse> StreamInferCodec::NewReply(
   return reply;
 }
 
-absl::StatusOr<std::unique_ptr<Codec::Message>> StreamInferCodec::Encode(const Served& served,
+absl::StatusOr<std::unique_ptr<Codec::Message>> StreamInferCodec::Encode(const Servable& servable,
                                                                          const Limits& limits,
                                                                          Results results) const {
   auto reply = NewReply();
   RAGTIME_RETURN_IF_ERROR(
-      Fill(served, limits, std::move(results), *reply->mutable_infer_response()));
+      Fill(servable, limits, std::move(results), *reply->mutable_infer_response()));
   return reply;
 }
 

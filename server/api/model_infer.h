@@ -17,13 +17,13 @@ class ModelInferCodec : public Codec {
   const std::string& model() const override { return message_.model_name(); }
   const std::string& version() const override { return message_.model_version(); }
 
-  absl::StatusOr<Request> Decode(const Served& served, const Limits& limits) override;
+  absl::StatusOr<Request> Decode(const Servable& servable, const Limits& limits) override;
   int64_t CountInferences(const Request& request) const override;
-  absl::StatusOr<std::unique_ptr<Message>> Encode(const Served& served, const Limits& limits,
+  absl::StatusOr<std::unique_ptr<Message>> Encode(const Servable& servable, const Limits& limits,
                                                   Results results) const override;
 
  protected:
-  absl::Status Fill(const Served& served, const Limits& limits, Results results,
+  absl::Status Fill(const Servable& servable, const Limits& limits, Results results,
                     inference::ModelInferResponse& reply) const;
 
   inference::ModelInferRequest message_;  // Once decoded, only its id.
@@ -38,10 +38,10 @@ class ModelInferCodec : public Codec {
     bool padding_was_asked_for = false;
   };
 
-  absl::Status DecodeInputs(const Served& served, const Limits& limits,
+  absl::Status DecodeInputs(const Servable& servable, const Limits& limits,
                             inference::ModelInferRequest& message);
   // Chooses the contract, and gives the tensors as the model sees them.
-  absl::StatusOr<Item> Admit(const Served& served, Item tensors, bool cut);
+  absl::StatusOr<Item> CheckInputs(const Servable& servable, Item tensors, bool cut);
   absl::Status ChooseOutputs(const Signature& signature,
                              const inference::ModelInferRequest& message);
   absl::Status Choose(const Signature& signature, const std::string& name,
@@ -49,16 +49,17 @@ class ModelInferCodec : public Codec {
   absl::Status AddOutput(const Limits& limits, const Chosen& chosen, std::vector<Tensor> results,
                          inference::ModelInferResponse& reply) const;
 
-  const Contract* contract_ = nullptr;  // One of the Served's, which outlives this codec.
-  int64_t rows_ = 1;                    // Of the batch, if the contract has one.
-  Division division_;
+  const ConfigSignature* config_signature_ =
+      nullptr;        // One of the Servable's, which outlives this codec.
+  int64_t rows_ = 1;  // Of the batch, if the contract has one.
+  BatchSplit split_;
   std::vector<Chosen> chosen_;
 };
 
 // One request of a ModelStreamInfer.
 class StreamInferCodec : public ModelInferCodec {
  public:
-  absl::StatusOr<std::unique_ptr<Message>> Encode(const Served& served, const Limits& limits,
+  absl::StatusOr<std::unique_ptr<Message>> Encode(const Servable& servable, const Limits& limits,
                                                   Results results) const override;
   std::unique_ptr<Message> EncodeFailure(const absl::Status& failure) const override;
 

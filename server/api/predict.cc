@@ -90,9 +90,9 @@ absl::Status CheckReducible(const Signature& signature, const Wanted& wanted,
 
 }  // namespace
 
-absl::StatusOr<Request> PredictCodec::Decode(const Served& served, const Limits& limits) {
+absl::StatusOr<Request> PredictCodec::Decode(const Servable& servable, const Limits& limits) {
   v1::PredictRequest message = std::move(message_);
-  const Model& model = *served.model;
+  const Model& model = *servable.model;
   const Signature& signature = model.signature();
   std::vector<std::vector<Tensor>> sequences(signature.inputs.size());
   for (v1::Input& input : *message.mutable_inputs()) {
@@ -112,10 +112,10 @@ absl::StatusOr<Request> PredictCodec::Decode(const Served& served, const Limits&
   for (const Chosen& chosen : chosen_) {
     RAGTIME_RETURN_IF_ERROR(CheckReducible(signature, chosen.wanted, masks_));
   }
-  Request request = {.model = served.model,
+  Request request = {.model = servable.model,
                      .items = std::move(items.items),
                      .of_sequences = true,
-                     .queueing = served.config.QueueingFor(message.priority(), 0),
+                     .queueing = servable.config.QueueingFor(message.priority(), 0),
                      .masks = masks_};
   for (const Chosen& chosen : chosen_) request.outputs.push_back(chosen.wanted);
   return request;
@@ -156,17 +156,17 @@ absl::Status PredictCodec::Choose(const Port& port, const Wanted& wanted, bool m
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::unique_ptr<Codec::Message>> PredictCodec::Encode(const Served& served,
+absl::StatusOr<std::unique_ptr<Codec::Message>> PredictCodec::Encode(const Servable& servable,
                                                                      const Limits& limits,
                                                                      Results results) const {
   auto reply = std::make_unique<v1::PredictResponse>();
-  reply->set_model(served.name);
-  reply->set_version(served.version);
+  reply->set_model(servable.name);
+  reply->set_version(servable.version);
   for (const std::string& name : filled_in_) reply->add_filled_inputs(name);
   int64_t bytes = 0;
   for (size_t i = 0; i < chosen_.size(); ++i) {
     const Port& port = chosen_[i].port;
-    const Port& unreduced = served.model->signature().outputs[chosen_[i].wanted.output];
+    const Port& unreduced = servable.model->signature().outputs[chosen_[i].wanted.output];
     const absl::StatusOr<PaddedOutput> padded = PaddedOutput::Of(
         port, std::move(results[i]), {.least = LeastShape(unreduced, chosen_[i].wanted)});
     if (!padded.ok()) return Within(fmt::format("output {:?}", port.name), padded.status());

@@ -17,8 +17,8 @@ class PredictCodec : public Codec {
   const std::string& model() const override { return message_.model(); }
   const std::string& version() const override { return message_.version(); }
 
-  absl::StatusOr<Request> Decode(const Served& served, const Limits& limits) override;
-  absl::StatusOr<std::unique_ptr<Message>> Encode(const Served& served, const Limits& limits,
+  absl::StatusOr<Request> Decode(const Servable& servable, const Limits& limits) override;
+  absl::StatusOr<std::unique_ptr<Message>> Encode(const Servable& servable, const Limits& limits,
                                                   Results results) const override;
 
  private:

@@ -16,44 +16,45 @@ bool IsLoopback(const std::string& host) {
   return host == "localhost";
 }
 
-absl::StatusOr<Guard> Guard::Make(const SecurityFiles& files) {
-  Guard guard;
+absl::StatusOr<Authenticator> Authenticator::Make(const SecurityFiles& files) {
+  Authenticator authenticator;
   if (!files.token.empty()) {
-    RAGTIME_ASSIGN_OR_RETURN(guard.token_, Within("--token-file", ReadToken(files.token)));
+    RAGTIME_ASSIGN_OR_RETURN(authenticator.token_, Within("--token-file", ReadToken(files.token)));
   }
-  if (files.tls_cert.empty() && files.tls_key.empty() && files.tls_client_ca.empty()) return guard;
+  if (files.tls_cert.empty() && files.tls_key.empty() && files.tls_client_ca.empty())
+    return authenticator;
   if (files.tls_cert.empty() || files.tls_key.empty()) {
     return Invalid("TLS needs both --tls-cert and --tls-key");
   }
 
-  guard.mutual_ = !files.tls_client_ca.empty();
+  authenticator.mutual_ = !files.tls_client_ca.empty();
   grpc::SslServerCredentialsOptions tls(
-      guard.mutual_ ? GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY
-                    : GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE);
+      authenticator.mutual_ ? GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY
+                            : GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE);
   auto& pair = tls.pem_key_cert_pairs.emplace_back();
   RAGTIME_ASSIGN_OR_RETURN(pair.cert_chain, Within("--tls-cert", ReadCredential(files.tls_cert)));
   RAGTIME_ASSIGN_OR_RETURN(pair.private_key, Within("--tls-key", ReadCredential(files.tls_key)));
-  if (guard.mutual_) {
+  if (authenticator.mutual_) {
     RAGTIME_ASSIGN_OR_RETURN(tls.pem_root_certs,
                              Within("--tls-client-ca", ReadCredential(files.tls_client_ca)));
   }
-  guard.credentials_ = grpc::SslServerCredentials(tls);
-  return guard;
+  authenticator.credentials_ = grpc::SslServerCredentials(tls);
+  return authenticator;
 }
 
-absl::Status Guard::Check(const grpc::ServerContextBase& context) const {
+absl::Status Authenticator::Check(const grpc::ServerContextBase& context) const {
   if (token_.empty()) return absl::OkStatus();
   const auto header = context.client_metadata().find("authorization");
   if (header == context.client_metadata().end()) return CheckToken("");
   return CheckToken({header->second.data(), header->second.size()});
 }
 
-absl::Status Guard::CheckHttp(std::string_view authorization) const {
+absl::Status Authenticator::CheckHttp(std::string_view authorization) const {
   if (mutual_) return absl::PermissionDeniedError("this needs a certificate; use the gRPC port");
   return token_.empty() ? absl::OkStatus() : CheckToken(authorization);
 }
 
-absl::Status Guard::CheckToken(std::string_view authorization) const {
+absl::Status Authenticator::CheckToken(std::string_view authorization) const {
   constexpr absl::string_view kScheme = "Bearer ";
   if (!absl::StartsWithIgnoreCase({authorization.data(), authorization.size()}, kScheme)) {
     return absl::UnauthenticatedError("this server needs a bearer token");

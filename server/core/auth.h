@@ -25,9 +25,9 @@ struct SecurityFiles {
 // Whether only this machine can reach the address. Of names, only "localhost" counts.
 bool IsLoopback(const std::string& host);
 
-class Guard {
+class Authenticator {
  public:
-  static absl::StatusOr<Guard> Make(const SecurityFiles& files);
+  static absl::StatusOr<Authenticator> Make(const SecurityFiles& files);
 
   const std::shared_ptr<grpc::ServerCredentials>& credentials() const { return credentials_; }
 

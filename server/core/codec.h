@@ -26,12 +26,12 @@ class Codec {
   virtual const std::string& version() const = 0;
 
   // Consumes the message.
-  virtual absl::StatusOr<Request> Decode(const Served& served, const Limits& limits) = 0;
+  virtual absl::StatusOr<Request> Decode(const Servable& servable, const Limits& limits) = 0;
   // How many inferences the statistics count for the request that Decode gave.
   virtual int64_t CountInferences(const Request& request) const {
     return std::ssize(request.items);
   }
-  virtual absl::StatusOr<std::unique_ptr<Message>> Encode(const Served& served,
+  virtual absl::StatusOr<std::unique_ptr<Message>> Encode(const Servable& servable,
                                                           const Limits& limits,
                                                           Results results) const = 0;
   // Null if the call's status is what carries a failure.

@@ -9,7 +9,7 @@
 
 namespace ragtime {
 
-void Exchange::Start(grpc::ByteBuffer message, absl::Status refusal) {
+void InferenceCall::Start(grpc::ByteBuffer message, absl::Status refusal) {
   constexpr size_t kQuickBytes = 64 << 10;
   start_ = Clock::now();
   ticket_.Hold(static_cast<int64_t>(message.Length()));
@@ -19,25 +19,25 @@ void Exchange::Start(grpc::ByteBuffer message, absl::Status refusal) {
       self->Refuse(status);
     }
   };
-  quick ? decode() : backend_.decoders.Add(std::move(decode));
+  quick ? decode() : state_.decoders.Add(std::move(decode));
 }
 
-absl::Status Exchange::Submit(grpc::ByteBuffer& message, const absl::Status& refusal) {
-  RAGTIME_RETURN_IF_ERROR(Parse(message, backend_.limits.request_memory, codec_->message()));
+absl::Status InferenceCall::Submit(grpc::ByteBuffer& message, const absl::Status& refusal) {
+  RAGTIME_RETURN_IF_ERROR(Parse(message, state_.limits.request_memory, codec_->message()));
   RAGTIME_RETURN_IF_ERROR(refusal);
-  auto found = backend_.repository.Find(codec_->model(), codec_->version());
-  if (!found.ok() && backend_.repository.Knows(codec_->model())) {
-    tally_ = &backend_.metrics.For(codec_->model(), "");
+  auto found = state_.repository.Find(codec_->model(), codec_->version());
+  if (!found.ok() && state_.repository.Knows(codec_->model())) {
+    model_metrics_ = &state_.metrics.For(codec_->model(), "");
   }
-  RAGTIME_ASSIGN_OR_RETURN(served_, std::move(found));
-  tally_ = &backend_.metrics.For(served_->name, served_->version);
+  RAGTIME_ASSIGN_OR_RETURN(servable_, std::move(found));
+  model_metrics_ = &state_.metrics.For(servable_->name, servable_->version);
 
-  RAGTIME_ASSIGN_OR_RETURN(Request request, codec_->Decode(*served_, backend_.limits));
+  RAGTIME_ASSIGN_OR_RETURN(Request request, codec_->Decode(*servable_, state_.limits));
   const int64_t foreseen = request.model->ForeseeBytes(request.items, request.outputs);
-  RAGTIME_RETURN_IF_ERROR(CheckReplySize(foreseen, backend_.limits.reply_bytes));
+  RAGTIME_RETURN_IF_ERROR(CheckReplySize(foreseen, state_.limits.reply_bytes));
   RAGTIME_RETURN_IF_ERROR(ticket_.Reserve(foreseen));
-  request.observer = [tally = tally_](const Minibatch& minibatch, StepTimes times) {
-    tally->Add(minibatch, times);
+  request.observer = [model_metrics = model_metrics_](const Minibatch& minibatch, StepTimes times) {
+    model_metrics->Add(minibatch, times);
   };
   report_.items = codec_->CountInferences(request);
   report_.decoding = Clock::now() - start_;
@@ -47,33 +47,33 @@ absl::Status Exchange::Submit(grpc::ByteBuffer& message, const absl::Status& ref
     auto reply = self->Encode(std::move(results), waited);
     reply.ok() ? self->Answer(absl::OkStatus(), *std::move(reply)) : self->Refuse(reply.status());
   };
-  const std::shared_ptr<Job> job = backend_.scheduler.Submit(std::move(request), answer);
+  const std::shared_ptr<Job> job = state_.scheduler.Submit(std::move(request), answer);
   absl::ReleasableMutexLock lock(&mutex_);
   job_ = job;
   const absl::Status cancelled = cancelled_;
   lock.Release();
-  if (!cancelled.ok()) backend_.scheduler.Cancel(*job, cancelled);
+  if (!cancelled.ok()) state_.scheduler.Cancel(*job, cancelled);
   return absl::OkStatus();
 }
 
-void Exchange::Cancel(absl::Status reason) {
+void InferenceCall::Cancel(absl::Status reason) {
   absl::ReleasableMutexLock lock(&mutex_);
   cancelled_ = reason;
   const std::shared_ptr<Job> job = job_.lock();
   lock.Release();
-  if (job != nullptr) backend_.scheduler.Cancel(*job, std::move(reason));
+  if (job != nullptr) state_.scheduler.Cancel(*job, std::move(reason));
 }
 
-absl::StatusOr<std::unique_ptr<Codec::Message>> Exchange::Encode(absl::StatusOr<Results> results,
-                                                                 Clock::duration waited) {
+absl::StatusOr<std::unique_ptr<Codec::Message>> InferenceCall::Encode(
+    absl::StatusOr<Results> results, Clock::duration waited) {
   RAGTIME_RETURN_IF_ERROR(results.status());
   report_.waiting = waited;
   report_.computing = Clock::now() - start_ - report_.decoding - waited;
-  return codec_->Encode(*served_, backend_.limits, *std::move(results));
+  return codec_->Encode(*servable_, state_.limits, *std::move(results));
 }
 
-void Exchange::Answer(const absl::Status& status, std::unique_ptr<Codec::Message> reply) {
-  const absl::Status named = Within(served_ != nullptr ? served_->name : "", status);
+void InferenceCall::Answer(const absl::Status& status, std::unique_ptr<Codec::Message> reply) {
+  const absl::Status named = Within(servable_ != nullptr ? servable_->name : "", status);
   if (!status.ok()) {
     spdlog::debug("{}: {}", absl::StatusCodeToString(status.code()), MessageOf(named));
     reply = codec_->EncodeFailure(named);
@@ -86,14 +86,14 @@ void Exchange::Answer(const absl::Status& status, std::unique_ptr<Codec::Message
   }
   reply.reset();
   codec_.reset();
-  served_.reset();
+  servable_.reset();
   ticket_.Hold(static_cast<int64_t>(bytes.Length()));
 
   // Counted first, so that whoever has the reply finds it in the statistics.
   report_.outcome = status.code();
   report_.total = Clock::now() - start_;
   report_.encoding = report_.total - report_.decoding - report_.waiting - report_.computing;
-  tally_->Add(report_);
+  model_metrics_->Add(report_);
   std::exchange(done_, nullptr)(named, bytes);
 }
 

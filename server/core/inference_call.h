@@ -14,15 +14,16 @@ namespace ragtime {
 
 // One request's way from its message to its reply, whether it is a call or a part of a stream.
 // Thread-safe. It keeps itself alive while it works.
-class Exchange : public std::enable_shared_from_this<Exchange> {
+class InferenceCall : public std::enable_shared_from_this<InferenceCall> {
  public:
   // The reply is valid if the status is OK, or if the codec encodes failures. It is called once,
   // on any thread, and must not call this object.
   using Done = std::function<void(const absl::Status&, grpc::ByteBuffer reply)>;
 
   // The ticket is kept up to date, and must live until `done` is called.
-  Exchange(Backend& backend, Admission::Ticket& ticket, std::unique_ptr<Codec> codec, Done done)
-      : backend_(backend), ticket_(ticket), codec_(std::move(codec)), done_(std::move(done)) {}
+  InferenceCall(ServerState& state, Admission::Ticket& ticket, std::unique_ptr<Codec> codec,
+                Done done)
+      : state_(state), ticket_(ticket), codec_(std::move(codec)), done_(std::move(done)) {}
 
   // One of these two is called, once. With a `refusal`, the message is only parsed, so that the
   // reply can say which request was refused.
@@ -37,12 +38,12 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
                                                          Clock::duration waited);
   void Answer(const absl::Status& status, std::unique_ptr<Codec::Message> reply);
 
-  Backend& backend_;
+  ServerState& state_;
   Admission::Ticket& ticket_;
   std::unique_ptr<Codec> codec_;
   Done done_;
-  std::shared_ptr<const Served> served_;
-  Tally* tally_ = &backend_.metrics.For("", "");
+  std::shared_ptr<const Servable> servable_;
+  ModelMetrics* model_metrics_ = &state_.metrics.For("", "");
   RequestReport report_ = {};
   Clock::time_point start_ = Clock::now();
 

@@ -45,7 +45,8 @@ int64_t ResidentBytes() {
 
 }  // namespace
 
-Tally::Tally(prometheus::Registry& registry, const std::string& name, const std::string& version)
+ModelMetrics::ModelMetrics(prometheus::Registry& registry, const std::string& name,
+                           const std::string& version)
     : labels_{{"model", name}, {"version", version}},
       requests_(Counters(registry, "ragtime_requests_total", "Requests answered, by gRPC status.")),
       padding_avoided_(
@@ -75,13 +76,13 @@ Tally::Tally(prometheus::Registry& registry, const std::string& name, const std:
   }
 }
 
-prometheus::Counter& Tally::Requests(absl::StatusCode outcome) {
+prometheus::Counter& ModelMetrics::Requests(absl::StatusCode outcome) {
   prometheus::Labels labels = labels_;
   labels["outcome"] = absl::StatusCodeToString(outcome);
   return requests_.Add(labels);
 }
 
-void Tally::Add(const RequestReport& request) {
+void ModelMetrics::Add(const RequestReport& request) {
   Requests(request.outcome).Increment();
   const absl::MutexLock lock(&mutex_);
   statistics_.set_last_inference(absl::ToUnixMillis(absl::Now()));
@@ -98,7 +99,7 @@ void Tally::Add(const RequestReport& request) {
   compute_seconds_.Observe(ToSeconds(request.computing));
 }
 
-void Tally::Add(const Minibatch& minibatch, StepTimes times) {
+void ModelMetrics::Add(const Minibatch& minibatch, StepTimes times) {
   const int64_t items = std::ssize(minibatch.members);
   items_.Observe(static_cast<double>(items));
   rows_.Observe(static_cast<double>(minibatch.rows));
@@ -108,7 +109,7 @@ void Tally::Add(const Minibatch& minibatch, StepTimes times) {
   Count(std::reduce(times.begin(), times.end()), by_size_[items]);
 }
 
-inference::ModelStatistics Tally::Statistics() const {
+inference::ModelStatistics ModelMetrics::Statistics() const {
   const absl::MutexLock lock(&mutex_);
   inference::ModelStatistics statistics = statistics_;
   for (const auto& [size, time] : by_size_) {
@@ -119,9 +120,9 @@ inference::ModelStatistics Tally::Statistics() const {
   return statistics;
 }
 
-Tally& Metrics::For(const std::string& name, const std::string& version) {
+ModelMetrics& Metrics::For(const std::string& name, const std::string& version) {
   const absl::MutexLock lock(&mutex_);
-  return tallies_.try_emplace({name, version}, registry_, name, version).first->second;
+  return by_model_.try_emplace({name, version}, registry_, name, version).first->second;
 }
 
 std::string Metrics::Text(const Repository& repository, const Scheduler& scheduler,
@@ -134,15 +135,15 @@ std::string Metrics::Text(const Repository& repository, const Scheduler& schedul
   };
   for (const auto& [name, entry] : repository.List()) {
     gauge("ragtime_model_load_failed", "Whether the model's last load failed.",
-          absl::IsFailedPrecondition(entry.trouble) && !entry.for_other_backend ? 1 : 0,
+          absl::IsFailedPrecondition(entry.status) && !entry.for_other_backend ? 1 : 0,
           {{"model", name}});
-    for (const auto& [number, served] : entry.versions) {
-      For(name, served->version);  // So that its counters start at 0.
-      const prometheus::Labels labels = {{"model", name}, {"version", served->version}};
+    for (const auto& [number, servable] : entry.versions) {
+      For(name, servable->version);  // So that its counters start at 0.
+      const prometheus::Labels labels = {{"model", name}, {"version", servable->version}};
       gauge("ragtime_queue_items", "Items that wait for a minibatch.",
-            scheduler.WaitingItems(*served->model), labels);
+            scheduler.WaitingItems(*servable->model), labels);
       gauge("ragtime_weight_bytes", "The size of the prepared weights.",
-            served->model->plan().weight_bytes(), labels);
+            servable->model->plan().weight_bytes(), labels);
     }
   }
   For("", "");

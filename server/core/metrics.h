@@ -30,9 +30,9 @@ struct RequestReport {
 };
 
 // One model version's figures, both for Prometheus and as Triton's statistics. Thread-safe.
-class Tally {
+class ModelMetrics {
  public:
-  Tally(prometheus::Registry& registry, const std::string& name, const std::string& version);
+  ModelMetrics(prometheus::Registry& registry, const std::string& name, const std::string& version);
 
   void Add(const RequestReport& request);
   void Add(const Minibatch& minibatch, StepTimes times);
@@ -60,7 +60,7 @@ class Metrics {
  public:
   // It lasts as long as this object, through reloads. The name is empty for a request that never
   // got as far as a known model, so that requests cannot make up new series.
-  Tally& For(const std::string& name, const std::string& version);
+  ModelMetrics& For(const std::string& name, const std::string& version);
 
   // In Prometheus' text format, with gauges of the arguments' present state.
   std::string Text(const Repository& repository, const Scheduler& scheduler,
@@ -69,7 +69,7 @@ class Metrics {
  private:
   prometheus::Registry registry_;
   absl::Mutex mutex_;
-  std::map<std::pair<std::string, std::string>, Tally> tallies_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::pair<std::string, std::string>, ModelMetrics> by_model_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace ragtime

@@ -13,16 +13,16 @@ namespace {
 // admit -> read -> exchange -> write. It deletes itself.
 class UnaryCall : public grpc::ServerGenericBidiReactor {
  public:
-  UnaryCall(Backend& backend, const grpc::CallbackServerContext& context,
+  UnaryCall(ServerState& state, const grpc::CallbackServerContext& context,
             std::unique_ptr<Codec> codec)
       : context_(context),
-        ticket_(backend.admission),
-        exchange_(std::make_shared<Exchange>(backend, ticket_, std::move(codec),
-                                             std::bind_front(&UnaryCall::Answer, this))) {
+        ticket_(state.admission),
+        exchange_(std::make_shared<InferenceCall>(state, ticket_, std::move(codec),
+                                                  std::bind_front(&UnaryCall::Answer, this))) {
     const auto read = [this, exchange = exchange_](const absl::Status& admitted) {
       admitted.ok() ? StartRead(&buffer_) : exchange->Refuse(admitted);
     };
-    const absl::Status authorised = backend.guard.Check(context);
+    const absl::Status authorised = state.authenticator.Check(context);
     authorised.ok() ? ticket_.AwaitTurn(read) : read(authorised);
   }
 
@@ -46,23 +46,23 @@ class UnaryCall : public grpc::ServerGenericBidiReactor {
 
   const grpc::CallbackServerContext& context_;
   Admission::Ticket ticket_;
-  const std::shared_ptr<Exchange> exchange_;
+  const std::shared_ptr<InferenceCall> exchange_;
   grpc::ByteBuffer buffer_;  // The message, and then the reply.
 };
 
 }  // namespace
 
-grpc::ServerGenericBidiReactor* ComputeService::CreateReactor(
+grpc::ServerGenericBidiReactor* InferenceService::CreateReactor(
     grpc::GenericCallbackServerContext* context) {
   const std::string& method = context->method();
   if (method == "/ragtime.v1.Inference/Predict") {
-    return new UnaryCall(backend_, *context, std::make_unique<PredictCodec>());
+    return new UnaryCall(state_, *context, std::make_unique<PredictCodec>());
   }
   if (method == "/inference.GRPCInferenceService/ModelInfer") {
-    return new UnaryCall(backend_, *context, std::make_unique<ModelInferCodec>());
+    return new UnaryCall(state_, *context, std::make_unique<ModelInferCodec>());
   }
   if (method == "/inference.GRPCInferenceService/ModelStreamInfer") {
-    return StartStream(backend_, *context, streams_);
+    return StartStream(state_, *context, streams_);
   }
   return CallbackGenericService::CreateReactor(context);  // UNIMPLEMENTED
 }

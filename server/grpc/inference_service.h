@@ -13,15 +13,15 @@ namespace ragtime {
 //
 // A unary handler would start only once the whole message had arrived, too late to bound memory.
 // So all are generic streams, which read once they are admitted. Clients see no difference.
-class ComputeService : public grpc::CallbackGenericService {
+class InferenceService : public grpc::CallbackGenericService {
  public:
-  explicit ComputeService(Backend& backend) : backend_(backend) {}
+  explicit InferenceService(ServerState& state) : state_(state) {}
 
   grpc::ServerGenericBidiReactor* CreateReactor(
       grpc::GenericCallbackServerContext* context) override;
 
  private:
-  Backend& backend_;
+  ServerState& state_;
   std::atomic<int> streams_ = 0;
 };
 

@@ -31,7 +31,7 @@ std::string Address(const std::string& host, int port) {
   return ipv6 ? fmt::format("[{}]:{}", host, port) : fmt::format("{}:{}", host, port);
 }
 
-absl::StatusOr<std::unique_ptr<GrpcPort>> GrpcPort::Open(
+absl::StatusOr<std::unique_ptr<GrpcListener>> GrpcListener::Open(
     const Options& options, int port, const std::shared_ptr<grpc::ServerCredentials>& credentials,
     const std::vector<grpc::Service*>& services, grpc::CallbackGenericService& fallback) {
   constexpr int kProbeBytes = 64 << 10;
@@ -64,25 +64,25 @@ absl::StatusOr<std::unique_ptr<GrpcPort>> GrpcPort::Open(
                      : "is it in use, or are the TLS files not a matching set in PEM?");
   }
   server->GetHealthCheckService()->SetServingStatus("liveness", true);
-  std::unique_ptr<GrpcPort> opened(new GrpcPort(std::move(server), bound));
+  std::unique_ptr<GrpcListener> opened(new GrpcListener(std::move(server), bound));
   opened->SetReady(false);
   if (!services.empty()) opened->heartbeat_ = StartHeartbeat(*opened->server_);
   return opened;
 }
 
-GrpcPort::~GrpcPort() {
+GrpcListener::~GrpcListener() {
   heartbeat_ = {};
   server_->Shutdown(std::chrono::system_clock::now());
 }
 
-void GrpcPort::SetReady(bool ready) {
+void GrpcListener::SetReady(bool ready) {
   for (const char* name :
        {"", "readiness", "ragtime.v1.Inference", "inference.GRPCInferenceService"}) {
     server_->GetHealthCheckService()->SetServingStatus(name, ready);
   }
 }
 
-void GrpcPort::Close(absl::FunctionRef<void()> drain) {
+void GrpcListener::Close(absl::FunctionRef<void()> drain) {
   // Long enough for the last replies to leave. Idle streams and health watches would never end.
   constexpr std::chrono::milliseconds kLastWords{500};
   heartbeat_ = {};

@@ -19,13 +19,13 @@ namespace ragtime {
 std::string Address(const std::string& host, int port);
 
 // Serves gRPC, with health and reflection, until it is destroyed.
-class GrpcPort {
+class GrpcListener {
  public:
   // Port 0 picks a free one. `fallback` gets the calls that none of the services takes.
-  static absl::StatusOr<std::unique_ptr<GrpcPort>> Open(
+  static absl::StatusOr<std::unique_ptr<GrpcListener>> Open(
       const Options& options, int port, const std::shared_ptr<grpc::ServerCredentials>& credentials,
       const std::vector<grpc::Service*>& services, grpc::CallbackGenericService& fallback);
-  ~GrpcPort();
+  ~GrpcListener();
 
   int port() const { return port_; }
 
@@ -36,7 +36,7 @@ class GrpcPort {
   void Close(absl::FunctionRef<void()> drain);
 
  private:
-  GrpcPort(std::unique_ptr<grpc::Server> server, int port)
+  GrpcListener(std::unique_ptr<grpc::Server> server, int port)
       : server_(std::move(server)), port_(port) {}
 
   const std::unique_ptr<grpc::Server> server_;

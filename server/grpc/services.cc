@@ -29,28 +29,28 @@ Reactor* Finish(Context* context, const absl::Status& status = absl::OkStatus())
   return reactor;
 }
 
-Reactor* GuardAndReport(Backend& backend, Context* context, const auto* request, auto* reply) {
-  const absl::Status authorised = backend.guard.Check(*context);
-  return Finish(context, authorised.ok() ? Report(backend, *request, *reply) : authorised);
+Reactor* GuardAndReport(ServerState& state, Context* context, const auto* request, auto* reply) {
+  const absl::Status authorised = state.authenticator.Check(*context);
+  return Finish(context, authorised.ok() ? Report(state, *request, *reply) : authorised);
 }
 
 class RagtimeService
     : public Wrapped<Own::Service, Own::WithGenericMethod_Predict, Own::WithCallbackMethod_Describe,
                      Own::WithCallbackMethod_ListModels>::Type {
  public:
-  explicit RagtimeService(Backend& backend) : backend_(backend) {}
+  explicit RagtimeService(ServerState& state) : state_(state) {}
 
   Reactor* Describe(Context* context, const v1::DescribeRequest* request,
                     v1::DescribeResponse* reply) override {
-    return GuardAndReport(backend_, context, request, reply);
+    return GuardAndReport(state_, context, request, reply);
   }
   Reactor* ListModels(Context* context, const v1::ListModelsRequest* request,
                       v1::ListModelsResponse* reply) override {
-    return GuardAndReport(backend_, context, request, reply);
+    return GuardAndReport(state_, context, request, reply);
   }
 
  private:
-  Backend& backend_;
+  ServerState& state_;
 };
 
 using OipBase =
@@ -64,8 +64,8 @@ using OipBase =
 
 class OpenInferenceService : public OipBase {
  public:
-  OpenInferenceService(Backend& backend, Shelves shelves, ModelControl control)
-      : backend_(backend), shelves_(std::move(shelves)), control_(std::move(control)) {}
+  OpenInferenceService(ServerState& state, ModelPaths model_paths, ModelControl control)
+      : state_(state), model_paths_(std::move(model_paths)), control_(std::move(control)) {}
 
   // The three probes need no credentials.
   Reactor* ServerLive(Context* context, const oip::ServerLiveRequest* /*request*/,
@@ -75,36 +75,36 @@ class OpenInferenceService : public OipBase {
   }
   Reactor* ServerReady(Context* context, const oip::ServerReadyRequest* /*request*/,
                        oip::ServerReadyResponse* reply) override {
-    reply->set_ready(backend_.repository.ready());
+    reply->set_ready(state_.repository.ready());
     return Finish(context);
   }
   Reactor* ModelReady(Context* context, const oip::ModelReadyRequest* request,
                       oip::ModelReadyResponse* reply) override {
-    reply->set_ready(backend_.repository.Find(request->name(), request->version()).ok());
+    reply->set_ready(state_.repository.Find(request->name(), request->version()).ok());
     return Finish(context);
   }
 
   Reactor* ServerMetadata(Context* context, const oip::ServerMetadataRequest* /*request*/,
                           oip::ServerMetadataResponse* reply) override {
     Report(*reply);
-    return Finish(context, backend_.guard.Check(*context));
+    return Finish(context, state_.authenticator.Check(*context));
   }
   Reactor* ModelMetadata(Context* context, const oip::ModelMetadataRequest* request,
                          oip::ModelMetadataResponse* reply) override {
-    return GuardAndReport(backend_, context, request, reply);
+    return GuardAndReport(state_, context, request, reply);
   }
   Reactor* ModelConfig(Context* context, const oip::ModelConfigRequest* request,
                        oip::ModelConfigResponse* reply) override {
-    return GuardAndReport(backend_, context, request, reply);
+    return GuardAndReport(state_, context, request, reply);
   }
   Reactor* ModelStatistics(Context* context, const oip::ModelStatisticsRequest* request,
                            oip::ModelStatisticsResponse* reply) override {
-    return GuardAndReport(backend_, context, request, reply);
+    return GuardAndReport(state_, context, request, reply);
   }
   Reactor* RepositoryIndex(Context* context, const oip::RepositoryIndexRequest* request,
                            oip::RepositoryIndexResponse* reply) override {
     constexpr int64_t kMaxWaiting = 1024;
-    if (const absl::Status status = backend_.guard.Check(*context); !status.ok()) {
+    if (const absl::Status status = state_.authenticator.Check(*context); !status.ok()) {
       return Finish(context, status);
     }
     if (indexer_.waiting() >= kMaxWaiting) {
@@ -112,7 +112,7 @@ class OpenInferenceService : public OipBase {
     }
     Reactor* reactor = context->DefaultReactor();
     indexer_.Add([this, request, reply, reactor] {
-      ReportIndex(backend_.repository, shelves_.Names(), *request, *reply);
+      ReportIndex(state_.repository, model_paths_.Names(), *request, *reply);
       reactor->Finish(grpc::Status::OK);
     });
     return reactor;
@@ -135,7 +135,7 @@ class OpenInferenceService : public OipBase {
 
  private:
   Reactor* Control(Context* context, Change change, const std::string& name) {
-    if (const absl::Status status = backend_.guard.Check(*context); !status.ok()) {
+    if (const absl::Status status = state_.authenticator.Check(*context); !status.ok()) {
       return Finish(context, status);
     }
     Reactor* reactor = context->DefaultReactor();
@@ -144,21 +144,21 @@ class OpenInferenceService : public OipBase {
     return reactor;
   }
 
-  Backend& backend_;
-  const Shelves shelves_;
+  ServerState& state_;
+  const ModelPaths model_paths_;
   const ModelControl control_;
   TaskQueue indexer_{1};  // The disk may be slow, and gRPC's threads must stay free for probes.
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeRagtimeService(Backend& backend) {
-  return std::make_unique<RagtimeService>(backend);
+std::unique_ptr<grpc::Service> MakeRagtimeService(ServerState& state) {
+  return std::make_unique<RagtimeService>(state);
 }
 
-std::unique_ptr<grpc::Service> MakeOpenInferenceService(Backend& backend, Shelves shelves,
+std::unique_ptr<grpc::Service> MakeOpenInferenceService(ServerState& state, ModelPaths model_paths,
                                                         ModelControl control) {
-  return std::make_unique<OpenInferenceService>(backend, std::move(shelves), std::move(control));
+  return std::make_unique<OpenInferenceService>(state, std::move(model_paths), std::move(control));
 }
 
 }  // namespace ragtime

@@ -1,4 +1,4 @@
-// The calls of both services that do not compute. Those that do are left to ComputeService.
+// The calls of both services that do not compute. Those that do are left to InferenceService.
 
 #ifndef RAGTIME_SERVER_GRPC_SERVICES_H_
 #define RAGTIME_SERVER_GRPC_SERVICES_H_
@@ -19,9 +19,9 @@ using ModelControl = std::function<void(Change, const std::string& name,
                                         std::function<void(const absl::Status&)> done)>;
 
 // ragtime.v1.Inference
-std::unique_ptr<grpc::Service> MakeRagtimeService(Backend& backend);
+std::unique_ptr<grpc::Service> MakeRagtimeService(ServerState& state);
 // inference.GRPCInferenceService
-std::unique_ptr<grpc::Service> MakeOpenInferenceService(Backend& backend, Shelves shelves,
+std::unique_ptr<grpc::Service> MakeOpenInferenceService(ServerState& state, ModelPaths model_paths,
                                                         ModelControl control);
 
 }  // namespace ragtime

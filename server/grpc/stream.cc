@@ -19,11 +19,11 @@ constexpr int64_t kMaxHeldBytes = 64 << 20;
 class Stream : public grpc::ServerGenericBidiReactor {
  public:
   // gRPC owns the stream until OnDone. Threads that are still inside it keep it a little longer.
-  static Stream* Start(Backend& backend, const grpc::CallbackServerContext& context,
+  static Stream* Start(ServerState& state, const grpc::CallbackServerContext& context,
                        std::atomic<int>& open_streams) {
-    const std::shared_ptr<Stream> stream(new Stream(backend, context, open_streams));
+    const std::shared_ptr<Stream> stream(new Stream(state, context, open_streams));
     stream->self_ = stream;
-    absl::Status status = backend.guard.Check(context);
+    absl::Status status = state.authenticator.Check(context);
     if (++open_streams > kMaxStreams) {
       status.Update(Exhausted("the server has {} streams", kMaxStreams));
     }
@@ -35,7 +35,7 @@ class Stream : public grpc::ServerGenericBidiReactor {
   }
 
   void OnReadDone(bool ok) override {
-    std::shared_ptr<Exchange> exchange;
+    std::shared_ptr<InferenceCall> exchange;
     grpc::ByteBuffer message;
     absl::Status refusal;
     message.Swap(&incoming_);
@@ -43,11 +43,11 @@ class Stream : public grpc::ServerGenericBidiReactor {
       reading_ = false;
       ended_ |= !ok;
       if (!ok || broken_) return;
-      Slot& slot = slots_.emplace_back(backend_.admission);
+      Slot& slot = slots_.emplace_back(state_.admission);
       refusal = slot.ticket.Enter();
       Hold(slot, message);
-      slot.exchange = exchange = std::make_shared<Exchange>(
-          backend_, slot.ticket, std::make_unique<StreamInferCodec>(),
+      slot.exchange = exchange = std::make_shared<InferenceCall>(
+          state_, slot.ticket, std::make_unique<StreamInferCodec>(),
           [self = self_, &slot](const absl::Status&, const grpc::ByteBuffer& reply) {
             self->Update([&] { self->Hold(slot, slot.reply = reply); });
           });
@@ -64,7 +64,7 @@ class Stream : public grpc::ServerGenericBidiReactor {
   }
 
   void OnCancel() override {
-    std::vector<std::shared_ptr<Exchange>> exchanges;
+    std::vector<std::shared_ptr<InferenceCall>> exchanges;
     Update([&] {
       ended_ = broken_ = true;
       for (const Slot& slot : slots_) exchanges.push_back(slot.exchange);
@@ -82,14 +82,14 @@ class Stream : public grpc::ServerGenericBidiReactor {
     explicit Slot(Admission& admission) : ticket(admission) {}
 
     Admission::Ticket ticket;
-    std::shared_ptr<Exchange> exchange;
+    std::shared_ptr<InferenceCall> exchange;
     int64_t bytes = 0;
     grpc::ByteBuffer reply;  // Valid once it has come.
   };
 
-  Stream(Backend& backend, const grpc::CallbackServerContext& context,
+  Stream(ServerState& state, const grpc::CallbackServerContext& context,
          std::atomic<int>& open_streams)
-      : backend_(backend), context_(context), open_streams_(open_streams) {}
+      : state_(state), context_(context), open_streams_(open_streams) {}
 
   void Hold(Slot& slot, const grpc::ByteBuffer& buffer) {
     const auto bytes = static_cast<int64_t>(buffer.Length());
@@ -122,7 +122,7 @@ class Stream : public grpc::ServerGenericBidiReactor {
     if (finish) Finish(ToGrpc(refusal_));
   }
 
-  Backend& backend_;
+  ServerState& state_;
   const grpc::CallbackServerContext& context_;
   std::atomic<int>& open_streams_;
   std::shared_ptr<Stream> self_;
@@ -141,10 +141,10 @@ class Stream : public grpc::ServerGenericBidiReactor {
 
 }  // namespace
 
-grpc::ServerGenericBidiReactor* StartStream(Backend& backend,
+grpc::ServerGenericBidiReactor* StartStream(ServerState& state,
                                             const grpc::CallbackServerContext& context,
                                             std::atomic<int>& open_streams) {
-  return Stream::Start(backend, context, open_streams);
+  return Stream::Start(state, context, open_streams);
 }
 
 }  // namespace ragtime

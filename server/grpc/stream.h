@@ -11,7 +11,7 @@ namespace ragtime {
 
 // Serves one ModelStreamInfer. Its requests run side by side and are answered in order, and one
 // that fails gets a reply like any other. `open_streams` counts it until it has deleted itself.
-grpc::ServerGenericBidiReactor* StartStream(Backend& backend,
+grpc::ServerGenericBidiReactor* StartStream(ServerState& state,
                                             const grpc::CallbackServerContext& context,
                                             std::atomic<int>& open_streams);
 

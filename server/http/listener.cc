@@ -29,8 +29,8 @@ class ThreadPerConnection : public httplib::TaskQueue {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<HttpPort>> HttpPort::Open(const std::string& host, int port,
-                                                         const Routes& routes) {
+absl::StatusOr<std::unique_ptr<HttpListener>> HttpListener::Open(const std::string& host, int port,
+                                                                 const Routes& routes) {
   auto server = std::make_unique<httplib::Server>();
   // Not the library's SO_REUSEPORT, with which a second server would take half of the traffic.
   server->set_socket_options([](socket_t socket) {
@@ -55,15 +55,15 @@ absl::StatusOr<std::unique_ptr<HttpPort>> HttpPort::Open(const std::string& host
     return Error(absl::StatusCode::kUnavailable, "cannot listen on port {} of {:?}: {}", port, host,
                  std::generic_category().message(errno));
   }
-  return std::unique_ptr<HttpPort>(new HttpPort(std::move(server), bound));
+  return std::unique_ptr<HttpListener>(new HttpListener(std::move(server), bound));
 }
 
-HttpPort::HttpPort(std::unique_ptr<httplib::Server> server, int port)
+HttpListener::HttpListener(std::unique_ptr<httplib::Server> server, int port)
     : server_(std::move(server)), port_(port), listener_([this] { server_->listen_after_bind(); }) {
   while (!server_->is_running()) std::this_thread::yield();  // Until then, stop() would be lost.
 }
 
-HttpPort::~HttpPort() {
+HttpListener::~HttpListener() {
   server_->stop();
   listener_.join();
 }

@@ -17,7 +17,7 @@ class Server;
 namespace ragtime {
 
 // Answers GET requests, on threads of its own, until it is destroyed.
-class HttpPort {
+class HttpListener {
  public:
   struct Get {
     std::vector<std::string> groups;  // What the route's pattern captured.
@@ -32,14 +32,14 @@ class HttpPort {
   using Routes = std::map<std::string, std::function<Reply(const Get&)>>;
 
   // Port 0 picks a free one.
-  static absl::StatusOr<std::unique_ptr<HttpPort>> Open(const std::string& host, int port,
-                                                        const Routes& routes);
-  ~HttpPort();
+  static absl::StatusOr<std::unique_ptr<HttpListener>> Open(const std::string& host, int port,
+                                                            const Routes& routes);
+  ~HttpListener();
 
   int port() const { return port_; }
 
  private:
-  HttpPort(std::unique_ptr<httplib::Server> server, int port);
+  HttpListener(std::unique_ptr<httplib::Server> server, int port);
 
   const std::unique_ptr<httplib::Server> server_;
   const int port_;

@@ -8,15 +8,15 @@
 namespace ragtime {
 namespace {
 
-using Get = HttpPort::Get;
+using Get = HttpListener::Get;
 using Json = nlohmann::ordered_json;
 
 // Paths bring bytes that need not be UTF-8.
-HttpPort::Reply Respond(int status, const Json& body) {
+HttpListener::Reply Respond(int status, const Json& body) {
   return {status, body.dump(-1, ' ', false, Json::error_handler_t::replace)};
 }
 
-HttpPort::Reply Refuse(const absl::Status& status) {
+HttpListener::Reply Refuse(const absl::Status& status) {
   const int code = absl::IsNotFound(status)           ? 404
                    : absl::IsUnauthenticated(status)  ? 401
                    : absl::IsPermissionDenied(status) ? 403
@@ -24,7 +24,7 @@ HttpPort::Reply Refuse(const absl::Status& status) {
   return Respond(code, {{"error", MessageOf(status)}});
 }
 
-HttpPort::Reply ServerMetadata() {
+HttpListener::Reply ServerMetadata() {
   inference::ServerMetadataResponse server;
   Report(server);
   return Respond(200, {{"name", server.name()},
@@ -32,12 +32,12 @@ HttpPort::Reply ServerMetadata() {
                        {"extensions", server.extensions()}});
 }
 
-HttpPort::Reply ModelMetadata(Backend& backend, const Get& get) {
+HttpListener::Reply ModelMetadata(ServerState& state, const Get& get) {
   inference::ModelMetadataRequest request;
   request.set_name(get.groups[0]);
   request.set_version(get.groups[1]);
   inference::ModelMetadataResponse model;
-  if (const absl::Status status = Report(backend, request, model); !status.ok()) {
+  if (const absl::Status status = Report(state, request, model); !status.ok()) {
     return Refuse(status);
   }
   const auto list = [](const auto& tensors) {
@@ -57,19 +57,19 @@ HttpPort::Reply ModelMetadata(Backend& backend, const Get& get) {
 
 }  // namespace
 
-HttpPort::Routes ProbeRoutes(Backend& backend) {
-  const auto guarded = [&backend](auto route) {
-    return [&backend, route](const Get& get) {
-      const absl::Status authorised = backend.guard.CheckHttp(get.authorization);
+HttpListener::Routes ProbeRoutes(ServerState& state) {
+  const auto guarded = [&state](auto route) {
+    return [&state, route](const Get& get) {
+      const absl::Status authorised = state.authenticator.CheckHttp(get.authorization);
       return authorised.ok() ? route(get) : Refuse(authorised);
     };
   };
-  const auto ready = [&backend](const Get&) {
-    const bool is_ready = backend.repository.ready();
+  const auto ready = [&state](const Get&) {
+    const bool is_ready = state.repository.ready();
     return Respond(is_ready ? 200 : 400, {{"ready", is_ready}});
   };
-  const auto model_ready = [&backend](const Get& get) {
-    const absl::Status status = backend.repository.Find(get.groups[0], get.groups[1]).status();
+  const auto model_ready = [&state](const Get& get) {
+    const absl::Status status = state.repository.Find(get.groups[0], get.groups[1]).status();
     return Respond(status.ok() ? 200 : Refuse(status).status,
                    {{"name", get.groups[0]}, {"ready", status.ok()}});
   };
@@ -81,13 +81,13 @@ HttpPort::Routes ProbeRoutes(Backend& backend) {
              return Respond(200, {{"live", true}});
            }},
           {"/v2/health/ready", ready},
-          {model, guarded([&backend](const Get& get) { return ModelMetadata(backend, get); })},
+          {model, guarded([&state](const Get& get) { return ModelMetadata(state, get); })},
           {model + "/ready", model_ready}};
 }
 
-HttpPort::Routes MetricsRoutes(Backend& backend) {
-  const auto metrics = [&backend](const Get&) -> HttpPort::Reply {
-    return {200, backend.metrics.Text(backend.repository, backend.scheduler, backend.admission),
+HttpListener::Routes MetricsRoutes(ServerState& state) {
+  const auto metrics = [&state](const Get&) -> HttpListener::Reply {
+    return {200, state.metrics.Text(state.repository, state.scheduler, state.admission),
             "text/plain; version=0.0.4"};
   };
   return {{"/metrics", metrics}};

@@ -7,9 +7,9 @@
 namespace ragtime {
 
 // The Open Inference Protocol's health and metadata.
-HttpPort::Routes ProbeRoutes(Backend& backend);
+HttpListener::Routes ProbeRoutes(ServerState& state);
 
-HttpPort::Routes MetricsRoutes(Backend& backend);
+HttpListener::Routes MetricsRoutes(ServerState& state);
 
 }  // namespace ragtime
 

@@ -123,7 +123,7 @@ absl::Status CheckAgreement(const Shape& seen, const Shape& own, bool batched) {
 }  // namespace
 
 template <typename Entry>
-absl::Status Contract::Apply(const Entry& entry, Port& port, Link& link) const {
+absl::Status ConfigSignature::Apply(const Entry& entry, Port& port, Link& link) const {
   if (entry.data_type() != inference::TYPE_INVALID && entry.data_type() != ConfigType(port.dtype)) {
     return Invalid("it is {}, but the model's is {}", DataType_Name(entry.data_type()),
                    DTypeName(port.dtype));
@@ -171,7 +171,7 @@ absl::Status Contract::Apply(const Entry& entry, Port& port, Link& link) const {
   return absl::OkStatus();
 }
 
-absl::Status Contract::AddInput(const Port& own, const inference::ModelInput& entry) {
+absl::Status ConfigSignature::AddInput(const Port& own, const inference::ModelInput& entry) {
   Link link = {.index = static_cast<int>(inputs_.size())};
   if (own.default_value.present()) {
     // Triton refuses both of these too.
@@ -184,9 +184,9 @@ absl::Status Contract::AddInput(const Port& own, const inference::ModelInput& en
   return Apply(entry, signature_.inputs.emplace_back(own), inputs_.emplace_back(std::move(link)));
 }
 
-absl::StatusOr<Contract> Contract::Make(const Model& model, const OnnxInterface& file,
-                                        const inference::ModelConfig& config,
-                                        Completion completion) {
+absl::StatusOr<ConfigSignature> ConfigSignature::Make(const Model& model, const OnnxInterface& file,
+                                                      const inference::ModelConfig& config,
+                                                      Completion completion) {
   const Signature own = SignatureForAnyBatch(model, file);
   for (const auto& entry : config.input()) {
     RAGTIME_RETURN_IF_ERROR(own.FindInput(entry.name()).status());
@@ -197,34 +197,34 @@ absl::StatusOr<Contract> Contract::Make(const Model& model, const OnnxInterface&
   RAGTIME_RETURN_IF_ERROR(CheckRepeats(config.input()));
   RAGTIME_RETURN_IF_ERROR(CheckRepeats(config.output()));
 
-  Contract contract;
-  contract.completion_ = completion;
-  contract.max_batch_size_ = config.max_batch_size();
+  ConfigSignature config_signature;
+  config_signature.completion_ = completion;
+  config_signature.max_batch_size_ = config.max_batch_size();
   const bool has_defaults = std::ranges::any_of(
       own.inputs, [](const Port& port) { return port.default_value.present(); });
   const bool filled_in =
       completion == Completion::kTriton && !has_defaults && TritonFillsInBatching(own, config);
-  contract.batched_ = config.max_batch_size() > 0 || filled_in;
+  config_signature.batched_ = config.max_batch_size() > 0 || filled_in;
 
   for (const Port& port : own.inputs) {
     const inference::ModelInput& entry = EntryNamed(config.input(), port.name);
-    RAGTIME_RETURN_IF_ERROR(Within(Quoted(port.name), contract.AddInput(port, entry)));
+    RAGTIME_RETURN_IF_ERROR(Within(Quoted(port.name), config_signature.AddInput(port, entry)));
   }
   for (int i = 0; i < std::ssize(own.outputs); ++i) {
     const inference::ModelOutput& entry = EntryNamed(config.output(), own.outputs[i].name);
     if (!config.output().empty() && entry.name().empty()) continue;
-    Port& port = contract.signature_.outputs.emplace_back(own.outputs[i]);
-    Link& link = contract.outputs_.emplace_back(Link{.index = i});
-    RAGTIME_RETURN_IF_ERROR(Within(Quoted(port.name), contract.Apply(entry, port, link)));
+    Port& port = config_signature.signature_.outputs.emplace_back(own.outputs[i]);
+    Link& link = config_signature.outputs_.emplace_back(Link{.index = i});
+    RAGTIME_RETURN_IF_ERROR(Within(Quoted(port.name), config_signature.Apply(entry, port, link)));
   }
-  return contract;
+  return config_signature;
 }
 
-int64_t Contract::CountRows(const Item& tensors) const {
+int64_t ConfigSignature::CountRows(const Item& tensors) const {
   return batched_ && !tensors.empty() ? tensors[0].shape()[0] : 1;
 }
 
-absl::Status Contract::AdmitInput(size_t input, bool cut, Tensor& tensor) const {
+absl::Status ConfigSignature::CheckInput(size_t input, bool cut, Tensor& tensor) const {
   const Port& port = signature_.inputs[input];
   const std::optional<Shape>& reshape = inputs_[input].reshape;
   Shape expected = port.shape;
@@ -239,11 +239,11 @@ absl::Status Contract::AdmitInput(size_t input, bool cut, Tensor& tensor) const 
   return absl::OkStatus();
 }
 
-absl::StatusOr<Item> Contract::Admit(Item tensors, bool cut) const {
+absl::StatusOr<Item> ConfigSignature::CheckInputs(Item tensors, bool cut) const {
   for (size_t i = 0; i < tensors.size(); ++i) {
     const std::string context = fmt::format("input {:?}", signature_.inputs[i].name);
     if (tensors[i].present()) {
-      RAGTIME_RETURN_IF_ERROR(Within(context, AdmitInput(i, cut, tensors[i])));
+      RAGTIME_RETURN_IF_ERROR(Within(context, CheckInput(i, cut, tensors[i])));
     } else if (signature_.inputs[i].default_value.present()) {
       tensors[i] = signature_.inputs[i].default_value;
     } else {
@@ -263,7 +263,7 @@ absl::StatusOr<Item> Contract::Admit(Item tensors, bool cut) const {
   return tensors;
 }
 
-Tensor Contract::RestoreBatchAxis(int output, const Tensor& result) const {
+Tensor ConfigSignature::RestoreBatchAxis(int output, const Tensor& result) const {
   const Shape seen = outputs_[output].reshape.value_or(signature_.outputs[output].shape);
   if (!batched_ || result.rank() + 1 != std::ssize(seen)) return result;
   Shape shape = result.shape();
@@ -271,13 +271,13 @@ Tensor Contract::RestoreBatchAxis(int output, const Tensor& result) const {
   return result.Reshaped(std::move(shape));
 }
 
-absl::StatusOr<Shape> Contract::ShownShape(int output, const Shape& shape) const {
+absl::StatusOr<Shape> ConfigSignature::ShownShape(int output, const Shape& shape) const {
   const Link& link = outputs_[output];
   if (!link.reshape || (link.implied && shape.size() != link.reshape->size())) return shape;
   return Reshape(shape, *link.reshape, signature_.outputs[output].shape);
 }
 
-void Contract::Complete(inference::ModelConfig& config) const {
+void ConfigSignature::Complete(inference::ModelConfig& config) const {
   const auto list = [&]<typename Entry>(const Port& port, const Link& link,
                                         Entries<Entry>& entries) -> Entry& {
     const auto found = std::ranges::find(entries, port.name, &Entry::name);

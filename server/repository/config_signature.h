@@ -12,7 +12,7 @@ namespace ragtime {
 
 // A model's tensors as the Open Inference Protocol shows them. They are the model's own, unless a
 // configuration narrows or reshapes them, leaves outputs out, or gives them a batch axis.
-class Contract {
+class ConfigSignature {
  public:
   // How the shapes that the configuration leaves out are completed.
   enum class Completion {
@@ -23,8 +23,9 @@ class Contract {
   };
 
   // Fails if the configuration contradicts the model.
-  static absl::StatusOr<Contract> Make(const Model& model, const OnnxInterface& file,
-                                       const inference::ModelConfig& config, Completion completion);
+  static absl::StatusOr<ConfigSignature> Make(const Model& model, const OnnxInterface& file,
+                                              const inference::ModelConfig& config,
+                                              Completion completion);
 
   // The inputs are in the model's order. Batch and sequence axes are the model's too.
   const Signature& signature() const { return signature_; }
@@ -33,13 +34,13 @@ class Contract {
 
   // Whether the configuration itself has one, and so promises that rows are independent.
   bool has_max_batch_size() const { return max_batch_size_ > 0; }
-  // How many inferences Triton counts for the tensors that Admit gave.
+  // How many inferences Triton counts for the tensors that CheckInputs gave.
   int64_t CountRows(const Item& tensors) const;
 
   // Checks a request's tensors, one for each input, and gives them the shapes that the model sees.
   // Optional inputs that are absent get their defaults. If the tensors are to be `cut` into
   // sequences, a model for a batch of one takes any number.
-  absl::StatusOr<Item> Admit(Item tensors, bool cut) const;
+  absl::StatusOr<Item> CheckInputs(Item tensors, bool cut) const;
 
   // The result of a batch of one, with the batch axis put back if the model dropped it, as a
   // Squeeze without axes does.
@@ -63,7 +64,7 @@ class Contract {
   template <typename Entry>
   absl::Status Apply(const Entry& entry, Port& port, Link& link) const;
   absl::Status AddInput(const Port& own, const inference::ModelInput& entry);
-  absl::Status AdmitInput(size_t input, bool cut, Tensor& tensor) const;
+  absl::Status CheckInput(size_t input, bool cut, Tensor& tensor) const;
 
   Completion completion_ = Completion::kOwn;
   int64_t max_batch_size_ = 0;  // The configuration's.

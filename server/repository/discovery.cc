@@ -209,14 +209,14 @@ absl::StatusOr<std::vector<ModelSource>> FromRepository(const std::string& given
 }
 
 // The models of each path and each repository.
-std::vector<absl::StatusOr<std::vector<ModelSource>>> Search(const Shelves& shelves) {
+std::vector<absl::StatusOr<std::vector<ModelSource>>> Search(const ModelPaths& model_paths) {
   std::vector<absl::StatusOr<std::vector<ModelSource>>> found;
-  found.reserve(shelves.paths.size() + shelves.repositories.size());
-  for (const std::string& path : shelves.paths) {
-    found.push_back(FromArgument(path, shelves.may_change));
+  found.reserve(model_paths.paths.size() + model_paths.repositories.size());
+  for (const std::string& path : model_paths.paths) {
+    found.push_back(FromArgument(path, model_paths.may_change));
   }
-  for (const std::string& path : shelves.repositories) {
-    found.push_back(FromRepository(path, shelves.may_change));
+  for (const std::string& path : model_paths.repositories) {
+    found.push_back(FromRepository(path, model_paths.may_change));
   }
   return found;
 }
@@ -273,7 +273,7 @@ std::optional<std::string> OtherBackendOfFolder(const fs::path& folder) {
   return std::nullopt;
 }
 
-std::set<std::string> Shelves::Names() const {
+std::set<std::string> ModelPaths::Names() const {
   std::set<std::string> names;
   for (const absl::StatusOr<std::vector<ModelSource>>& sources : Search(*this)) {
     if (!sources.ok()) continue;
@@ -284,7 +284,7 @@ std::set<std::string> Shelves::Names() const {
   return names;
 }
 
-std::vector<std::string> Shelves::UnusedSettings(const std::vector<ModelSource>& sources) const {
+std::vector<std::string> ModelPaths::UnusedSettings(const std::vector<ModelSource>& sources) const {
   std::vector<std::string> unused;
   for (const std::string& setting : settings) {
     const auto takes_it = [&](const ModelSource& source) { return IsFor(setting, source); };
@@ -293,7 +293,7 @@ std::vector<std::string> Shelves::UnusedSettings(const std::vector<ModelSource>&
   return unused;
 }
 
-absl::StatusOr<std::vector<ModelSource>> Shelves::Discover() const {
+absl::StatusOr<std::vector<ModelSource>> ModelPaths::Discover() const {
   std::vector<ModelSource> all;
   for (const absl::StatusOr<std::vector<ModelSource>>& sources : Search(*this)) {
     RAGTIME_RETURN_IF_ERROR(sources.status());

@@ -39,7 +39,7 @@ std::optional<std::string> OtherBackendOfFile(const std::string& name);
 std::optional<std::string> OtherBackendOfFolder(const std::filesystem::path& folder);
 
 // What the command line says about models. Thread-safe.
-struct Shelves {
+struct ModelPaths {
   // These two look at the disk afresh. The second leaves out a path that cannot be read.
   absl::StatusOr<std::vector<ModelSource>> Discover() const;
   std::set<std::string> Names() const;

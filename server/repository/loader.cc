@@ -27,25 +27,28 @@ absl::StatusOr<OnnxFile::Imported> Import(const fs::path& path, const Config& co
   return std::move(file).Import(inputs);
 }
 
-absl::StatusOr<Served> LoadVersion(const ModelSource& source, const Config& config, int64_t version,
-                                   const fs::path& path, const Target& target,
-                                   Fingerprint& fingerprint) {
+absl::StatusOr<Servable> LoadVersion(const ModelSource& source, const Config& config,
+                                     int64_t version, const fs::path& path, const Target& target,
+                                     Fingerprint& fingerprint) {
   RAGTIME_ASSIGN_OR_RETURN(OnnxFile::Imported imported, Import(path, config, fingerprint));
   RAGTIME_ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model,
                            Model::Load(path, std::move(imported.graph), config.settings(), target));
 
-  const auto make_contract = [&](bool as_triton) {
-    const auto completion = as_triton ? Contract::Completion::kTriton : Contract::Completion::kOwn;
-    return Contract::Make(*model, imported.interface, config.message(), completion);
+  const auto make_signature = [&](bool as_triton) {
+    const auto completion =
+        as_triton ? ConfigSignature::Completion::kTriton : ConfigSignature::Completion::kOwn;
+    return ConfigSignature::Make(*model, imported.interface, config.message(), completion);
   };
   const bool as_triton = config.is_for_triton() || source.from_repository_flag;
-  RAGTIME_ASSIGN_OR_RETURN(Contract contract, Within("config.pbtxt", make_contract(as_triton)));
-  Served served = {source.name, std::to_string(version), model, config, std::move(contract)};
+  RAGTIME_ASSIGN_OR_RETURN(ConfigSignature config_signature,
+                           Within("config.pbtxt", make_signature(as_triton)));
+  Servable servable = {source.name, std::to_string(version), model, config,
+                       std::move(config_signature)};
   if (as_triton || source.has_version_folders) {
-    absl::StatusOr<Contract> second = make_contract(!as_triton);
-    if (second.ok()) served.second_contract = *std::move(second);
+    absl::StatusOr<ConfigSignature> second = make_signature(!as_triton);
+    if (second.ok()) servable.second_config_signature = *std::move(second);
   }
-  return served;
+  return servable;
 }
 
 absl::StatusOr<Repository::Versions> LoadVersions(const ModelSource& source, const Target& target,
@@ -69,10 +72,10 @@ absl::StatusOr<Repository::Versions> LoadVersions(const ModelSource& source, con
   Repository::Versions versions;
   for (const auto& [version, file] : files) {
     const Clock::time_point start = Clock::now();
-    RAGTIME_ASSIGN_OR_RETURN(Served served,
+    RAGTIME_ASSIGN_OR_RETURN(Servable servable,
                              LoadVersion(source, config, version, file, target, fingerprint));
-    const std::shared_ptr<const Model> model = served.model;
-    versions[version] = std::make_shared<const Served>(std::move(served));
+    const std::shared_ptr<const Model> model = servable.model;
+    versions[version] = std::make_shared<const Servable>(std::move(servable));
     spdlog::info("{}: loaded in {:.2f} s: version {}, with {:.1f} MB of weights, on {}",
                  source.name, std::chrono::duration<double>(Clock::now() - start).count(), version,
                  static_cast<double>(model->plan().weight_bytes()) / 1e6,
@@ -104,9 +107,9 @@ absl::StatusOr<Repository::Versions> LoadVersions(const ModelSource& source, con
 }  // namespace
 
 absl::Status Loader::Announce() {
-  RAGTIME_ASSIGN_OR_RETURN(std::vector<ModelSource> sources, shelves_.Discover());
+  RAGTIME_ASSIGN_OR_RETURN(std::vector<ModelSource> sources, model_paths_.Discover());
   LogUnusedSettings(sources);
-  if (const std::optional<std::set<std::string>>& wanted = shelves_.start_with) {
+  if (const std::optional<std::set<std::string>>& wanted = model_paths_.start_with) {
     for (const std::string& name : *wanted) {
       if (std::ranges::count(sources, name, &ModelSource::name) > 0) continue;
       return Invalid("--load-model: the server's folders hold no model {}", Quoted(name));
@@ -120,7 +123,8 @@ absl::Status Loader::Announce() {
     repository_.MarkLoading(source.name, /*awaited=*/true);
     announced_.push_back(source);
   }
-  if (announced_.empty() && !shelves_.may_change) return Invalid("none of the models is for ONNX");
+  if (announced_.empty() && !model_paths_.may_change)
+    return Invalid("none of the models is for ONNX");
   return absl::OkStatus();
 }
 
@@ -133,7 +137,7 @@ int Loader::LoadAnnounced(const std::stop_token& stop) {
 }
 
 absl::Status Loader::Load(const std::string& name) {
-  RAGTIME_ASSIGN_OR_RETURN(const std::vector<ModelSource> sources, shelves_.Discover());
+  RAGTIME_ASSIGN_OR_RETURN(const std::vector<ModelSource> sources, model_paths_.Discover());
   const auto source = std::ranges::find(sources, name, &ModelSource::name);
   if (source != sources.end()) return LoadFrom(*source);
   return Error(absl::StatusCode::kNotFound, "the server's folders hold no model {}", Quoted(name));
@@ -141,7 +145,8 @@ absl::Status Loader::Load(const std::string& name) {
 
 absl::Status Loader::Unload(const std::string& name) {
   if (!repository_.Knows(name)) {
-    return shelves_.Names().contains(name) ? absl::OkStatus() : repository_.Find(name, "").status();
+    return model_paths_.Names().contains(name) ? absl::OkStatus()
+                                               : repository_.Find(name, "").status();
   }
   repository_.MarkUnloaded(name);
   spdlog::info("{}: unloaded", name);
@@ -149,7 +154,7 @@ absl::Status Loader::Unload(const std::string& name) {
 }
 
 void Loader::Poll() {
-  const absl::StatusOr<std::vector<ModelSource>> sources = shelves_.Discover();
+  const absl::StatusOr<std::vector<ModelSource>> sources = model_paths_.Discover();
   if (std::exchange(last_poll_, sources.status()) != sources.status() && !sources.ok()) {
     spdlog::error("the models stay as they are: {}", MessageOf(sources.status()));
   }
@@ -204,7 +209,7 @@ absl::Status Loader::CheckBackend(const ModelSource& source) {
 }
 
 void Loader::LogUnusedSettings(const std::vector<ModelSource>& sources) {
-  std::vector<std::string> unused = shelves_.UnusedSettings(sources);
+  std::vector<std::string> unused = model_paths_.UnusedSettings(sources);
   for (const std::string& setting : unused) {
     if (std::ranges::count(unused_settings_, setting) > 0) continue;
     spdlog::warn("--set {} names no model; it will apply if a model of that name comes",

@@ -18,8 +18,8 @@ namespace ragtime {
 // loaded, so a failure leaves the old ones serving. For one thread at a time.
 class Loader {
  public:
-  Loader(Shelves shelves, Target target, Repository& repository)
-      : shelves_(std::move(shelves)), target_(std::move(target)), repository_(repository) {}
+  Loader(ModelPaths model_paths, Target target, Repository& repository)
+      : model_paths_(std::move(model_paths)), target_(std::move(target)), repository_(repository) {}
 
   // Finds the start-up set, and makes its names known. Models for other backends are made known as
   // unavailable, and are no part of that set.
@@ -47,7 +47,7 @@ class Loader {
   absl::Status CheckBackend(const ModelSource& source);
   void LogUnusedSettings(const std::vector<ModelSource>& sources);
 
-  const Shelves shelves_;
+  const ModelPaths model_paths_;
   const Target target_;
   Repository& repository_;
   std::vector<ModelSource> announced_;

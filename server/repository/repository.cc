@@ -8,11 +8,11 @@
 namespace ragtime {
 
 std::string Repository::Entry::state() const {
-  return !versions.empty() ? "READY" : absl::IsUnavailable(trouble) ? "LOADING" : "UNAVAILABLE";
+  return !versions.empty() ? "READY" : absl::IsUnavailable(status) ? "LOADING" : "UNAVAILABLE";
 }
 
-absl::StatusOr<std::shared_ptr<const Served>> Repository::Find(const std::string& name,
-                                                               const std::string& version) const {
+absl::StatusOr<std::shared_ptr<const Servable>> Repository::Find(const std::string& name,
+                                                                 const std::string& version) const {
   const absl::ReaderMutexLock lock(&mutex_);
   const auto found = entries_.find(name);
   if (found == entries_.end()) {
@@ -21,11 +21,11 @@ absl::StatusOr<std::shared_ptr<const Served>> Repository::Find(const std::string
                  Quoted(name), absl::StrJoin(entries_, ", ", quote));
   }
   const Versions& versions = found->second.versions;
-  if (versions.empty()) return Within(name, found->second.trouble);
+  if (versions.empty()) return Within(name, found->second.status);
   if (version.empty()) return versions.rbegin()->second;
   std::vector<int64_t> others;
-  for (const auto& [number, served] : versions) {
-    if (served->version == version) return served;
+  for (const auto& [number, servable] : versions) {
+    if (servable->version == version) return servable;
     others.push_back(number);
   }
   return Error(absl::StatusCode::kNotFound, "{}: there is no version {}; the versions are [{}]",
@@ -63,7 +63,7 @@ void Repository::MarkLoading(const std::string& name, bool awaited) {
   Entry& entry = entries_[name];
   entry.awaited |= awaited;
   entry.for_other_backend = false;
-  if (entry.versions.empty()) entry.trouble = absl::UnavailableError("the model is still loading");
+  if (entry.versions.empty()) entry.status = absl::UnavailableError("the model is still loading");
 }
 
 void Repository::Publish(const std::string& name, Versions versions) {
@@ -72,19 +72,19 @@ void Repository::Publish(const std::string& name, Versions versions) {
 
 void Repository::MarkFailed(const std::string& name, const absl::Status& reason) {
   const absl::MutexLock lock(&mutex_);
-  entries_[name].trouble = reason;
+  entries_[name].status = reason;
 }
 
 void Repository::MarkForOtherBackend(const std::string& name, const absl::Status& reason) {
   const absl::MutexLock lock(&mutex_);
   Entry& entry = entries_[name];
-  entry.trouble = reason;
+  entry.status = reason;
   entry.awaited = false;
   entry.for_other_backend = entry.versions.empty();
 }
 
 void Repository::MarkUnloaded(const std::string& name) {
-  Replace(name, {.trouble = absl::NotFoundError("the model is not loaded")});
+  Replace(name, {.status = absl::NotFoundError("the model is not loaded")});
 }
 
 void Repository::Forget(const std::string& name) {

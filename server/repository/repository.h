@@ -15,21 +15,21 @@
 namespace ragtime {
 
 // One version of a model. Holding it keeps the model alive, whatever is unloaded meanwhile.
-struct Served {
+struct Servable {
   std::string name;
   std::string version;
   std::shared_ptr<const Model> model;
   Config config;
-  Contract contract;  // The one that metadata shows.
+  ConfigSignature config_signature;  // The one that metadata shows.
   // The same ports with the other completion. It serves a request that only it admits, so that a
   // Triton repository takes both Triton's shapes and the model's own.
-  std::optional<Contract> second_contract;
+  std::optional<ConfigSignature> second_config_signature;
 };
 
 // What the server serves at this moment. Thread-safe.
 class Repository {
  public:
-  using Versions = std::map<int64_t, std::shared_ptr<const Served>>;
+  using Versions = std::map<int64_t, std::shared_ptr<const Servable>>;
 
   struct Entry {
     // "READY", "LOADING" or "UNAVAILABLE"
@@ -38,14 +38,14 @@ class Repository {
     Versions versions;
     // With no versions, what requests get: UNAVAILABLE while it loads, FAILED_PRECONDITION if that
     // failed, and NOT_FOUND if it is not meant to be loaded. Else, why the last reload failed.
-    absl::Status trouble;
+    absl::Status status;
     bool awaited = false;            // One of the start-up set that has yet to load.
     bool for_other_backend = false;  // Its trouble is that it is no ONNX model.
   };
 
   // An empty version means the highest. Errors name the model.
-  absl::StatusOr<std::shared_ptr<const Served>> Find(const std::string& name,
-                                                     const std::string& version) const;
+  absl::StatusOr<std::shared_ptr<const Servable>> Find(const std::string& name,
+                                                       const std::string& version) const;
   std::map<std::string, Entry> List() const;
   bool Knows(const std::string& name) const;
 

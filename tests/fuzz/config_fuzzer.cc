@@ -52,21 +52,23 @@ absl::Status Serve(std::string_view text) {
   Settings settings = config.settings();
   settings.device = Device::kCpu;
   RAGTIME_ASSIGN_OR_RETURN(const auto model, Model::Load(file, settings, Target()));
-  const auto completion =
-      text.size() % 2 == 0 ? Contract::Completion::kTriton : Contract::Completion::kOwn;
-  RAGTIME_ASSIGN_OR_RETURN(const Contract contract,
-                           Contract::Make(*model, {}, config.message(), completion));
+  const auto completion = text.size() % 2 == 0 ? ConfigSignature::Completion::kTriton
+                                               : ConfigSignature::Completion::kOwn;
+  RAGTIME_ASSIGN_OR_RETURN(const ConfigSignature config_signature,
+                           ConfigSignature::Make(*model, {}, config.message(), completion));
 
   inference::ModelConfig completed = config.message();
-  contract.Complete(completed);
-  for (int i = 0; const Port& port : contract.signature().outputs)
-    ExpectReason(contract.ShownShape(i++, Shape(port.shape.size(), 2)).status());
+  config_signature.Complete(completed);
+  for (int i = 0; const Port& port : config_signature.signature().outputs)
+    ExpectReason(config_signature.ShownShape(i++, Shape(port.shape.size(), 2)).status());
   Item item;
-  for (const Port& port : contract.signature().inputs) {
+  for (const Port& port : config_signature.signature().inputs) {
     RAGTIME_ASSIGN_OR_RETURN(item.emplace_back(), Ones(port));
   }
-  RAGTIME_ASSIGN_OR_RETURN(item, contract.Admit(item, model->signature().lengths_from.has_value()));
-  return Division::Make(*model, item, Tensor(), contract.has_max_batch_size(), 64).status();
+  RAGTIME_ASSIGN_OR_RETURN(
+      item, config_signature.CheckInputs(item, model->signature().lengths_from.has_value()));
+  return BatchSplit::Make(*model, item, Tensor(), config_signature.has_max_batch_size(), 64)
+      .status();
 }
 
 }  // namespace

@@ -14,13 +14,13 @@ namespace {
 
 constexpr Limits kLimits = {.reply_bytes = 1 << 20, .sequences = 64, .request_memory = 1 << 20};
 
-Backend& StartBackend() {
+ServerState& StartServer() {
   google::protobuf::SetLogHandler(nullptr);  // It would complain of every string that is not UTF-8.
-  auto& backend = *new Backend(kLimits, 1, Guard());
-  Loader loader({.paths = {ModelFolder()}}, Target(), backend.repository);
-  Expect(loader.Announce().ok() && loader.LoadAnnounced() > 0 && backend.repository.ready(),
+  auto& state = *new ServerState(kLimits, 1, Authenticator());
+  Loader loader({.paths = {ModelFolder()}}, Target(), state.repository);
+  Expect(loader.Announce().ok() && loader.LoadAnnounced() > 0 && state.repository.ready(),
          "the models load");
-  return backend;
+  return state;
 }
 
 std::unique_ptr<Codec> CodecFor(uint8_t call) {
@@ -30,8 +30,8 @@ std::unique_ptr<Codec> CodecFor(uint8_t call) {
 }
 
 void CheckRequest(uint8_t call, std::string_view bytes) {
-  static Backend& backend = StartBackend();
-  Admission::Ticket ticket(backend.admission);
+  static ServerState& state = StartServer();
+  Admission::Ticket ticket(state.admission);
   Expect(ticket.Enter().ok(), "every request leaves the server empty");
   const auto answer = std::make_shared<std::promise<void>>();
   const auto check = [call, answer](const absl::Status& status, const grpc::ByteBuffer& reply) {
@@ -41,7 +41,7 @@ void CheckRequest(uint8_t call, std::string_view bytes) {
     answer->set_value();
   };
   const grpc::Slice slice(bytes.data(), bytes.size());
-  std::make_shared<Exchange>(backend, ticket, CodecFor(call), check)
+  std::make_shared<InferenceCall>(state, ticket, CodecFor(call), check)
       ->Start(grpc::ByteBuffer(&slice, 1));
   answer->get_future().wait();
 }
