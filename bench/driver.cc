@@ -83,7 +83,7 @@ void MeasureEngine(const std::vector<std::string>& args) {
   const auto model =
       Require(Model::Load(args[1], Require(Settings::Parse(pairs)), Require(HostTarget())));
   const std::chrono::duration<double> load_time = std::chrono::steady_clock::now() - start;
-  const Port& output = model->signature().outputs[0];
+  const TensorSpec& output = model->signature().outputs[0];
   const Tensor padding = Require(PaddingScalar(output.dtype, 0));
 
   Load load(args);

@@ -12,14 +12,14 @@ namespace {
 
 using Values = std::vector<TracedValue>;
 
-TracedValue WithoutAxes(Fact fact) {
-  const size_t rank = fact.shape.size();
-  return {.fact = std::move(fact), .axes = AxisIds(rank, kNoAxis)};
+TracedValue WithoutAxes(ValueInfo info) {
+  const size_t rank = info.shape.size();
+  return {.info = std::move(info), .axes = AxisIds(rank, kNoAxis)};
 }
 
 // Exporters give a branch such a constant for an output that only the other branch computes.
 bool IsPlaceholder(const TracedValue& value) {
-  return !value.has_data && value.fact.has_rank && Product(value.fact.shape) == 0;
+  return !value.has_data && value.info.has_rank && NumElements(value.info.shape) == 0;
 }
 
 class Walker {
@@ -30,11 +30,11 @@ class Walker {
   Values Walk(const Plan& plan, const Values& inputs, bool& fits) {
     Values values(plan.value_count());
     for (ValueId id = 0; id < plan.value_count(); ++id) {
-      if (plan.constant(id) != nullptr) values[id] = WithoutAxes(plan.fact(id));
+      if (plan.constant(id) != nullptr) values[id] = WithoutAxes(plan.info(id));
     }
     for (size_t i = 0; i < inputs.size(); ++i) {
       TracedValue& input = values[plan.inputs()[i]] = inputs[i];
-      input.fact.layout = kInputsLayout;
+      input.info.layout = kInputsLayout;
     }
     for (const Plan::Step& step : plan.steps()) {
       Values in;
@@ -53,7 +53,7 @@ class Walker {
   // Tied axes get one symbol for their size, so that shape rules see that they are equal.
   TracedValue WithTiedSizes(TracedValue value) const {
     for (size_t i = 0; i < value.axes.size(); ++i) {
-      Dim& size = value.fact.shape[i];
+      Dim& size = value.info.shape[i];
       if (value.axes[i] != kNoAxis && !size.is_number()) size = flow_.sets.size(value.axes[i]);
     }
     return value;
@@ -61,10 +61,10 @@ class Walker {
 
   Values Visit(const Plan& plan, const Plan::Step& step, const Values& in, bool& fits) {
     if (step.op == "If") return VisitIf(plan, step, in, fits);
-    FactList facts;
-    for (const TracedValue& value : in) facts.push_back(value.fact);
-    const absl::StatusOr<FactList> inferred =
-        InferFacts(*step.kernel, facts, static_cast<int>(step.outputs.size()), symbols_);
+    ValueInfoList infos;
+    for (const TracedValue& value : in) infos.push_back(value.info);
+    const absl::StatusOr<ValueInfoList> inferred =
+        InferValueInfos(*step.kernel, infos, static_cast<int>(step.outputs.size()), symbols_);
     fits &= inferred.ok();
     Values out = Unranked(plan, step);
     for (size_t i = 0; inferred.ok() && i < out.size(); ++i) out[i] = WithoutAxes((*inferred)[i]);
@@ -81,8 +81,8 @@ class Walker {
   static Values Unranked(const Plan& plan, const Plan::Step& step) {
     Values out;
     for (const ValueId id : step.outputs) {
-      const Fact& known = plan.fact(id);
-      out.push_back({.fact = {.dtype = known.dtype, .has_rank = false, .layout = step.layout},
+      const ValueInfo& known = plan.info(id);
+      out.push_back({.info = {.dtype = known.dtype, .has_rank = false, .layout = step.layout},
                      .has_data = true});
     }
     return out;
@@ -104,7 +104,7 @@ class Walker {
   }
 
   Values VisitIf(const Plan& plan, const Plan::Step& step, const Values& in, bool& fits) {
-    const Shape condition = in[0].fact.StaticElements().value_or(Shape());
+    const Shape condition = in[0].info.StaticElements().value_or(Shape());
     std::vector<Values> results;
     for (const bool taken : {true, false}) {
       if (condition.size() == 1 && (condition[0] != 0) != taken) continue;
@@ -114,9 +114,9 @@ class Walker {
     Values out = Unranked(plan, step);
     fits &= !results.empty();
     for (size_t i = 0; i < out.size() && !results.empty(); ++i) {
-      const LayoutId layout = out[i].fact.layout;
+      const BatchLayoutId layout = out[i].info.layout;
       out[i] = results.size() == 1 ? results[0][i] : Either(results[0][i], results[1][i]);
-      out[i].fact.layout = layout;
+      out[i].info.layout = layout;
     }
     return out;
   }
@@ -124,23 +124,23 @@ class Walker {
   // What holds for a value that is one of these two.
   TracedValue Either(const TracedValue& a, const TracedValue& b) {
     if (IsPlaceholder(a) != IsPlaceholder(b)) return IsPlaceholder(a) ? b : a;
-    TracedValue either = {.fact = {.dtype = a.fact.dtype}, .has_data = true};
-    either.fact.has_rank = a.fact.has_rank && b.fact.has_rank && a.fact.rank() == b.fact.rank();
-    if (!either.fact.has_rank) {
+    TracedValue either = {.info = {.dtype = a.info.dtype}, .has_data = true};
+    either.info.has_rank = a.info.has_rank && b.info.has_rank && a.info.rank() == b.info.rank();
+    if (!either.info.has_rank) {
       MixAll(a, Mixing::kUnknown, flow_.sets);
       MixAll(b, Mixing::kUnknown, flow_.sets);
       return either;
     }
-    for (int i = 0; i < a.fact.rank(); ++i) {
-      const Dim& size = a.fact.shape[i];
-      if (flow_.sets.Same(a.axes[i], b.axes[i]) || size == b.fact.shape[i]) {
-        either.fact.shape.push_back(size);
+    for (int i = 0; i < a.info.rank(); ++i) {
+      const Dim& size = a.info.shape[i];
+      if (flow_.sets.Same(a.axes[i], b.axes[i]) || size == b.info.shape[i]) {
+        either.info.shape.push_back(size);
         either.axes.push_back(flow_.sets.Tie(a.axes[i], b.axes[i]));
         continue;
       }
-      const uint8_t sources = size.sources() | b.fact.shape[i].sources() | Dim::kData;
-      either.fact.shape.push_back(symbols_.Fresh(sources));
-      either.axes.push_back(flow_.sets.Add(either.fact.shape.back()));
+      const uint8_t sources = size.sources() | b.info.shape[i].sources() | Dim::kData;
+      either.info.shape.push_back(symbols_.Fresh(sources));
+      either.axes.push_back(flow_.sets.Add(either.info.shape.back()));
       flow_.sets.Mix(a.axes[i], Mixing::kUnknown);
       flow_.sets.Mix(b.axes[i], Mixing::kUnknown);
     }
@@ -154,16 +154,16 @@ class Walker {
     bool has_state = false;
     for (int i = 0; i < body.carried; ++i) {
       TracedValue& carried = in[kFirstCarried + i];
-      carried = {.fact = {.dtype = carried.fact.dtype,
-                          .has_rank = carried.fact.has_rank,
-                          .shape = carried.fact.shape},
+      carried = {.info = {.dtype = carried.info.dtype,
+                          .has_rank = carried.info.has_rank,
+                          .shape = carried.info.shape},
                  .axes = carried.axes,
                  .has_data = true};
-      const bool keeps_shape = i >= std::ssize(out) || out[i].fact.shape == carried.fact.shape;
-      has_state |= keeps_shape && !kIntegers.Has(carried.fact.dtype);
+      const bool keeps_shape = i >= std::ssize(out) || out[i].info.shape == carried.info.shape;
+      has_state |= keeps_shape && !kIntegers.Has(carried.info.dtype);
     }
     for (int i = 0; i < kFirstCarried; ++i) {
-      const Fact& declared = body.plan->fact(body.plan->inputs()[i]);
+      const ValueInfo& declared = body.plan->info(body.plan->inputs()[i]);
       in[i] = WithoutAxes(declared);
       in[i].has_data = true;
     }
@@ -177,11 +177,11 @@ class Walker {
       TracedValue& output = out[i];
       const int stacked = i < body.carried ? 0 : 1;  // Other outputs gain an axis of iterations.
       const TracedValue* result = results ? &(*results)[1 + i] : nullptr;
-      const bool follows = result != nullptr && result->fact.rank() + stacked == output.fact.rank();
-      for (int axis = 0; axis < output.fact.rank(); ++axis) {
-        const Dim& size = output.fact.shape[axis];
+      const bool follows = result != nullptr && result->info.rank() + stacked == output.info.rank();
+      for (int axis = 0; axis < output.info.rank(); ++axis) {
+        const Dim& size = output.info.shape[axis];
         const bool steady =
-            follows && axis >= stacked && result->fact.shape[axis - stacked] == size;
+            follows && axis >= stacked && result->info.shape[axis - stacked] == size;
         output.axes[axis] = steady ? result->axes[axis - stacked] : flow_.sets.OfSize(size);
       }
       output.has_data = true;
@@ -192,12 +192,12 @@ class Walker {
   Symbols symbols_;
 };
 
-AxisFlow WalkOnce(const Plan& plan, const std::vector<Fact>& inputs, const Symbols& symbols) {
+AxisFlow WalkOnce(const Plan& plan, const std::vector<ValueInfo>& inputs, const Symbols& symbols) {
   AxisFlow flow;
-  for (const Fact& fact : inputs) {
-    TracedValue input = {.fact = fact, .has_data = true, .copy_of = std::ssize(flow.inputs)};
-    for (const Dim& size : fact.shape) input.axes.push_back(flow.sets.OfSize(size));
-    input.probe = StartProbe(*input.copy_of, fact.dtype);
+  for (const ValueInfo& info : inputs) {
+    TracedValue input = {.info = info, .has_data = true, .copy_of = std::ssize(flow.inputs)};
+    for (const Dim& size : info.shape) input.axes.push_back(flow.sets.OfSize(size));
+    input.probe = StartProbe(*input.copy_of, info.dtype);
     flow.inputs.push_back(std::move(input));
   }
   flow.outputs = Walker(flow, symbols).Walk(plan, flow.inputs, flow.shapes_fit);
@@ -208,7 +208,7 @@ AxisFlow WalkOnce(const Plan& plan, const std::vector<Fact>& inputs, const Symbo
 
 // Shape arithmetic that comes before a tie cannot profit from it. So the walk is repeated, with one
 // symbol for the inputs' axes that were found to be tied, until it finds no more.
-AxisFlow FollowAxes(const Plan& plan, std::vector<Fact> inputs, const Symbols& symbols) {
+AxisFlow FollowAxes(const Plan& plan, std::vector<ValueInfo> inputs, const Symbols& symbols) {
   constexpr int kMostWalks = 4;
   for (int walk = 1;; ++walk) {
     AxisFlow flow = WalkOnce(plan, inputs, symbols);

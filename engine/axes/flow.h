@@ -34,7 +34,7 @@ struct MaskUse {
 
 // What is known about one value.
 struct TracedValue {
-  Fact fact;
+  ValueInfo info;
   AxisIds axes;  // One for each axis of the fact's shape.
   // Whether its elements depend on those of an input, and not on shapes and constants alone.
   bool has_data = false;
@@ -65,7 +65,7 @@ struct AxisFlow {
 //
 // Unlike the rewrites, this takes two dynamic sizes that are broadcast together to be equal, though
 // either could be 1.
-AxisFlow FollowAxes(const Plan& plan, std::vector<Fact> inputs, const Symbols& symbols);
+AxisFlow FollowAxes(const Plan& plan, std::vector<ValueInfo> inputs, const Symbols& symbols);
 
 }  // namespace ragtime
 

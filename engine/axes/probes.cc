@@ -30,8 +30,8 @@ Probe Uniform(const Tensor& scalar) { return {.values = {scalar, scalar, scalar}
 
 // A constant of one element is its own probe.
 std::optional<Probe> ProbeOf(const TracedValue& value) {
-  if (value.fact.known() && value.fact.tensor->size() == 1) {
-    return Uniform(value.fact.tensor->Reshaped({}));
+  if (value.info.is_constant() && value.info.tensor->size() == 1) {
+    return Uniform(value.info.tensor->Reshaped({}));
   }
   return value.probe;
 }
@@ -111,14 +111,14 @@ void NoteUse(const std::string& op, const std::vector<TracedValue>& in, size_t i
 Tensor Neutral(const Node& node, const std::vector<TracedValue>& in, size_t i) {
   const bool is_one =
       node.op == "Where" ? i == 0 && IsOfAnInput(in[1]) : node.IsOneOf("And Div Mul");
-  return Scalar(in[i].fact.dtype, is_one ? 1 : 0);
+  return Scalar(in[i].info.dtype, is_one ? 1 : 0);
 }
 
 std::optional<Probe> Compute(const Node& node, const Plan::Step& step,
                              const std::vector<TracedValue>& in, std::optional<int> input) {
   std::vector<Probe> operands;
   for (size_t i = 0; i < in.size(); ++i) {
-    std::optional<Probe> probe = in[i].fact.present() ? ProbeOf(in[i]) : Probe();
+    std::optional<Probe> probe = in[i].info.present() ? ProbeOf(in[i]) : Probe();
     if (!probe && !input) return std::nullopt;
     operands.push_back(probe ? *std::move(probe) : Uniform(Neutral(node, in, i)));
   }

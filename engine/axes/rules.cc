@@ -18,13 +18,13 @@ struct Site {
     static const TracedValue kLeftOut;
     return i < in.size() ? in[i] : kLeftOut;
   }
-  int rank() const { return in[0].fact.rank(); }
+  int rank() const { return in[0].info.rank(); }
   // Counts a negative axis of input 0 from the end.
   int Resolve(int64_t axis) const { return static_cast<int>(axis < 0 ? axis + rank() : axis); }
   int Axis(int64_t fallback) const { return Resolve(node.Get("axis", fallback)); }
   // Integers that old opsets give as an attribute, and new ones as an input.
   Shape List(const char* attribute, size_t i) const {
-    return node.Get(attribute, input(i).fact.StaticElements().value_or(Shape()));
+    return node.Get(attribute, input(i).info.StaticElements().value_or(Shape()));
   }
 
   const Node& node;
@@ -69,7 +69,7 @@ void Combine(Site& site, Ints chosen) {
     if (std::ranges::count(chosen, axis) > 0) open_and_chosen += factors;
   }
   if (open > 1 && open_and_chosen == open) return;
-  const bool may_be_lengths = open == 1 && !kFloats.Has(x.fact.dtype) && site.rank() <= 2 &&
+  const bool may_be_lengths = open == 1 && !kFloats.Has(x.info.dtype) && site.rank() <= 2 &&
                               !site.node.IsOneOf("CumProd CumSum");
   for (const int64_t axis : chosen) {
     site.sets.Mix(x.axes[axis], may_be_lengths ? Mixing::kUnknown : Mixing::kCombined);
@@ -85,8 +85,8 @@ Shape AxesBetween(int first, int past) {
 // Each output keeps those axes of input 0 whose sizes it keeps.
 void KeepEqualAxes(Site& site) {
   for (TracedValue& y : site.out) {
-    for (int axis = 0; axis < site.rank() && y.fact.rank() == site.rank(); ++axis) {
-      if (y.fact.shape[axis] == site.in[0].fact.shape[axis]) y.axes[axis] = site.in[0].axes[axis];
+    for (int axis = 0; axis < site.rank() && y.info.rank() == site.rank(); ++axis) {
+      if (y.info.shape[axis] == site.in[0].info.shape[axis]) y.axes[axis] = site.in[0].axes[axis];
     }
   }
 }
@@ -97,14 +97,14 @@ void Elementwise(Site& site) {
   // A constant that varies along an axis, such as a table of positions, tells its indices apart.
   for (const TracedValue& x : site.in) {
     const size_t offset = axes.size() - x.axes.size();
-    for (int i = 0; x.fact.known() && i < x.fact.rank(); ++i) {
-      if (x.fact.shape[i] != 1) site.sets.Mix(axes[offset + i], Mixing::kMoved);
+    for (int i = 0; x.info.is_constant() && i < x.info.rank(); ++i) {
+      if (x.info.shape[i] != 1) site.sets.Mix(axes[offset + i], Mixing::kMoved);
     }
   }
 }
 
 void Expand(Site& site) {
-  const Dims sizes = site.in[1].fact.Elements().value_or(Dims());
+  const Dims sizes = site.in[1].info.Elements().value_or(Dims());
   AxisIds& axes = site.out[0].axes;
   BroadcastInto(axes, site.in[0].axes, site.sets);
   for (size_t i = 0; i < sizes.size(); ++i) {
@@ -118,8 +118,8 @@ void Expand(Site& site) {
 }
 
 void Reshape(Site& site) {
-  if (site.in[0].fact.known()) return;
-  site.out[0].axes = ReshapeAxes(site.in[0].axes, site.out[0].fact.shape, site.sets);
+  if (site.in[0].info.is_constant()) return;
+  site.out[0].axes = ReshapeAxes(site.in[0].axes, site.out[0].info.shape, site.sets);
 }
 
 void Transpose(Site& site) {
@@ -143,37 +143,37 @@ void Slice(Site& site) {
   TracedValue& y = site.out[0];
   const Shape steps = site.List("steps", 4);
   const Shape listed = site.List("axes", 3);
-  const Dims starts = site.input(1).fact.Elements().value_or(Dims());
-  const Dims ends = site.input(2).fact.Elements().value_or(Dims());
+  const Dims starts = site.input(1).info.Elements().value_or(Dims());
+  const Dims ends = site.input(2).info.Elements().value_or(Dims());
   for (size_t i = 0; i < starts.size() && i < ends.size(); ++i) {
     const int axis = i < listed.size() ? site.Resolve(listed[i]) : static_cast<int>(i);
     const int64_t step = i < steps.size() ? steps[i] : 1;
     if (step < 0) {
       site.sets.Mix(x.axes[axis], Mixing::kMoved);
       y.axes[axis] = kNoAxis;
-      site.flow.reverses |= x.has_data && !x.fact.shape[axis].is_number();
-    } else if (starts[i] == 0 && step == 1 && !x.fact.shape[axis].is_number()) {
+      site.flow.reverses |= x.has_data && !x.info.shape[axis].is_number();
+    } else if (starts[i] == 0 && step == 1 && !x.info.shape[axis].is_number()) {
       // Exporters cut a mask to the number of keys, which it is meant to have anyway.
       const AxisId limit = site.sets.Find(ends[i]);
       if (limit != kNoAxis) y.axes[axis] = site.sets.Tie(x.axes[axis], limit);
     }
   }
   for (int axis = 0; axis < site.rank(); ++axis) {
-    if (!x.fact.known() || y.fact.shape[axis].is_number()) continue;
-    y.axes[axis] = site.sets.OfSize(y.fact.shape[axis]);  // The first rows of a table.
+    if (!x.info.is_constant() || y.info.shape[axis].is_number()) continue;
+    y.axes[axis] = site.sets.OfSize(y.info.shape[axis]);  // The first rows of a table.
     site.sets.Mix(y.axes[axis], Mixing::kMoved);
   }
 
   // The shape rule cannot promise that x[:, -1:] has one step, since x may have none. The result
   // is broadcast like a size of 1 all the same, so it must be tied to nothing.
   constexpr int64_t kLong = 1 << 16;
-  FactList long_in;
-  for (const TracedValue& value : site.in) long_in.push_back(value.fact);
+  ValueInfoList long_in;
+  for (const TracedValue& value : site.in) long_in.push_back(value.info);
   std::ranges::replace_if(long_in[0].shape, std::not_fn(&Dim::is_number), Dim(kLong));
-  Fact long_out;
+  ValueInfo long_out;
   if (!site.op.Infer(long_in, {&long_out, 1}).ok() || long_out.rank() != site.rank()) return;
   for (int axis = 0; axis < site.rank(); ++axis) {
-    if (long_out.shape[axis] == 1) y.fact.shape[axis] = 1;
+    if (long_out.shape[axis] == 1) y.info.shape[axis] = 1;
   }
 }
 
@@ -186,16 +186,16 @@ void Concat(Site& site) {
     AxisIds others = x.axes;
     others[axis] = kNoAxis;
     BroadcastInto(y.axes, others, site.sets);
-    if (x.fact.shape[axis] == 0) continue;
+    if (x.info.shape[axis] == 0) continue;
     parts.push_back(x.axes[axis]);
-    sizes.push_back(x.fact.shape[axis]);
+    sizes.push_back(x.info.shape[axis]);
   }
   if (parts.size() == 1) {
     y.axes[axis] = parts[0];
     return;
   }
   for (const AxisId part : parts) site.sets.Mix(part, Mixing::kMoved);
-  y.axes[axis] = site.sets.Concatenate(parts, sizes, y.fact.shape[axis]);
+  y.axes[axis] = site.sets.Concatenate(parts, sizes, y.info.shape[axis]);
 }
 
 // What it does to an `axis` to be looked up at these indices.
@@ -204,7 +204,7 @@ Mixing MixingByIndices(AxisId axis, const TracedValue& indices, const AxisSets& 
   if (indices.has_data) return Mixing::kUnknown;
   // Indices into a flattened axis may well visit each row in its own place.
   if (!indices.numbered.empty() && sets.Factors(axis).size() > 1) return Mixing::kUnknown;
-  return indices.fact.StaticElements() == Shape{0} ? Mixing::kFirstPicked : Mixing::kMoved;
+  return indices.info.StaticElements() == Shape{0} ? Mixing::kFirstPicked : Mixing::kMoved;
 }
 
 void Gather(Site& site) {
@@ -213,7 +213,7 @@ void Gather(Site& site) {
   AxisIds& axes = site.out[0].axes = site.in[0].axes;
   site.sets.Mix(axes[axis], MixingByIndices(axes[axis], indices, site.sets));
   axes.insert(axes.erase(axes.begin() + axis), indices.axes.begin(), indices.axes.end());
-  if (!site.in[0].fact.known()) return;
+  if (!site.in[0].info.is_constant()) return;
   for (const AxisId numbered : indices.numbered) site.sets.Mix(numbered, Mixing::kMoved);
 }
 
@@ -244,8 +244,8 @@ void ScatterND(Site& site) {
 
 void Range(Site& site) {
   TracedValue& y = site.out[0];
-  y.axes[0] = site.sets.OfSize(y.fact.shape[0]);
-  if (kFloats.Has(y.fact.dtype)) {
+  y.axes[0] = site.sets.OfSize(y.info.shape[0]);
+  if (kFloats.Has(y.info.dtype)) {
     site.sets.Mix(y.axes[0], Mixing::kMoved);
   } else {
     y.numbered = y.axes;
@@ -282,7 +282,7 @@ void LayerNormalization(Site& site) {
 
 void CumSum(Site& site) {
   KeepEqualAxes(site);
-  const Shape axis = site.in[1].fact.StaticElements().value_or(Shape());
+  const Shape axis = site.in[1].info.StaticElements().value_or(Shape());
   site.is_sure = axis.size() == 1 && ResolveAxis(axis[0], site.rank()).ok();
   if (site.is_sure) Combine(site, {site.Resolve(axis[0])});
 }
@@ -348,11 +348,11 @@ void Recurrent(Site& site) {
   const AxisId steps = x[1 - batch_place];
   AxisId batch = x[batch_place];
   const TracedValue& lengths = site.input(kLengths);
-  if (lengths.fact.present()) batch = site.sets.Tie(batch, lengths.axes[0]);
+  if (lengths.info.present()) batch = site.sets.Tie(batch, lengths.axes[0]);
   if (lengths.copy_of) site.flow.lengths.try_emplace(*lengths.copy_of, steps);
   for (const Input state : {kInitialH, kInitialC}) {
     const TracedValue& initial = site.input(state);
-    if (initial.fact.present()) batch = site.sets.Tie(batch, initial.axes[batch_place]);
+    if (initial.info.present()) batch = site.sets.Tie(batch, initial.axes[batch_place]);
   }
   site.sets.MarkBatch(batch);
   site.sets.MarkSteps(steps);
@@ -367,7 +367,7 @@ void Recurrent(Site& site) {
 void ToSequence(Site& site) {
   KeepEqualAxes(site);
   const AxisIds& data = site.in[0].axes;
-  const bool has_lengths = site.node.op.ends_with("ToSequence") && site.input(1).fact.present();
+  const bool has_lengths = site.node.op.ends_with("ToSequence") && site.input(1).info.present();
   site.sets.MarkBatch(site.sets.Tie(data[0], has_lengths ? site.in[1].axes[0] : kNoAxis));
   site.sets.MarkSteps(data[1]);
   site.sets.Mix(data[1], Mixing::kCombined);
@@ -377,7 +377,7 @@ void Dft(Site& site) {
   KeepEqualAxes(site);
   const bool is_an_input = site.node.opset >= 20;
   const Shape axis = !is_an_input                   ? Shape{site.Axis(1)}
-                     : site.input(2).fact.present() ? site.List("axis", 2)
+                     : site.input(2).info.present() ? site.List("axis", 2)
                                                     : Shape{-2};
   site.is_sure = axis.size() == 1 && ResolveAxis(axis[0], site.rank()).ok();
   if (site.is_sure) site.sets.Mix(site.in[0].axes[site.Resolve(axis[0])], Mixing::kCombined);
@@ -385,7 +385,7 @@ void Dft(Site& site) {
 
 // Its first input has the number of keys that each sequence has.
 void KeysInRange(Site& site) {
-  const AxisId keys = site.sets.Find(site.out[0].fact.shape.back());
+  const AxisId keys = site.sets.Find(site.out[0].info.shape.back());
   if (site.in[0].copy_of) site.flow.lengths.try_emplace(*site.in[0].copy_of, keys);
 }
 
@@ -403,7 +403,7 @@ constexpr std::pair<Rule, const char*> kRules[] = {
      "HardSigmoid HardSwish Identity IsNaN LeakyRelu Log Mish Neg Not QuantizeLinear "
      "RandomNormalLike RandomUniformLike Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh "
      "Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu ai.ragtime.UnpackSequence "
-     "ragtime.BatchNormalization ragtime.Download ragtime.Recode ragtime.Upload"},
+     "ragtime.BatchNormalization ragtime.Download ragtime.LookupTable ragtime.Upload"},
     {Nothing, "ConstantOfShape Shape Size"},
     {Expand, "Expand"},
     {Range, "Range"},
@@ -453,12 +453,12 @@ Rule RuleFor(const std::string& op) {
 // Gives each axis that the rule has left open the one that its size points to. An axis that a value
 // has twice pairs each of its indices with the others.
 void CompleteAxes(TracedValue& y, AxisSets& sets) {
-  y.axes.resize(y.fact.shape.size(), kNoAxis);
+  y.axes.resize(y.info.shape.size(), kNoAxis);
   for (size_t i = 0; i < y.axes.size(); ++i) {
-    if (y.fact.shape[i] == 1) {
+    if (y.info.shape[i] == 1) {
       y.axes[i] = kNoAxis;
     } else if (y.axes[i] == kNoAxis) {
-      y.axes[i] = sets.OfSize(y.fact.shape[i]);
+      y.axes[i] = sets.OfSize(y.info.shape[i]);
     }
     for (size_t earlier = 0; earlier < i; ++earlier) {
       if (sets.Same(y.axes[earlier], y.axes[i])) sets.Mix(y.axes[i], Mixing::kCombined);
@@ -474,9 +474,9 @@ void FollowElements(Site& site) {
   const bool has_data = std::ranges::any_of(site.in, &TracedValue::has_data);
   for (TracedValue& y : site.out) {
     y.has_data |= has_data;
-    const bool stays_a_number = !y.has_data && !kFloats.Has(y.fact.dtype);
+    const bool stays_a_number = !y.has_data && !kFloats.Has(y.info.dtype);
     for (const TracedValue& x : site.in) {
-      const bool is_flag = x.fact.dtype == DType::kBool || y.fact.dtype == DType::kBool;
+      const bool is_flag = x.info.dtype == DType::kBool || y.info.dtype == DType::kBool;
       for (const AxisId axis : x.numbered) {
         if (!stays_a_number || std::ssize(y.numbered) >= kMaxRank) {
           site.sets.Mix(axis, y.has_data && !is_flag ? Mixing::kUnknown : Mixing::kMoved);
@@ -498,7 +498,7 @@ void ApplyAxisRule(const Plan::Step& step, const std::vector<TracedValue>& in,
                    std::vector<TracedValue>& out, AxisFlow& flow) {
   const Node node = {.op = step.op, .opset = step.opset, .attributes = step.attributes};
   Site site = {node, *step.kernel, in, out, flow, flow.sets};
-  const auto has_rank = [](const TracedValue& value) { return value.fact.has_rank; };
+  const auto has_rank = [](const TracedValue& value) { return value.info.has_rank; };
   const Rule rule = RuleFor(step.op);
   if (rule != nullptr && std::ranges::all_of(in, has_rank) && std::ranges::all_of(out, has_rank)) {
     rule(site);

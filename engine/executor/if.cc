@@ -22,17 +22,17 @@ class If : public ControlFlow {
     }
   }
 
-  DType OutputType(Facts /*in*/, int output) const override {
+  DType OutputType(ValueInfos /*in*/, int output) const override {
     return TypeIn(branches_[0]->plan.ok() ? 0 : 1, output);
   }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
-    std::vector<std::vector<Fact>> results;
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
+    std::vector<std::vector<ValueInfo>> results;
     for (const auto& branch : branches_) {
       if (branch->plan.ok()) results.push_back(branch->Infer(in));
     }
     for (size_t i = 0; i < out.size(); ++i) {
-      const Fact &a = results.front()[i], &b = results.back()[i];
+      const ValueInfo &a = results.front()[i], &b = results.back()[i];
       out[i].has_rank = a.has_rank && b.has_rank && a.rank() == b.rank();
       for (int axis = 0; out[i].has_rank && axis < a.rank(); ++axis) {
         const uint8_t sources = a.shape[axis].sources() | b.shape[axis].sources();
@@ -44,12 +44,12 @@ class If : public ControlFlow {
     return CheckScalar(in[0], "the condition");
   }
 
-  Outputs Run(Layout& layout, const Operands& inputs, size_t count, Arena& arena,
+  Outputs Run(BatchLayout& layout, const Operands& inputs, size_t count, Arena& arena,
               Parallel& parallel) const override {
     std::array<std::vector<int>, 2> takers;
     for (const int item : layout.LiveItems()) {
       const Tensor& condition = *inputs[0].Of(item);
-      layout.FailUnlessOk(item, CheckScalar(Fact::Of(condition), "the condition"));
+      layout.FailUnlessOk(item, CheckScalar(ValueInfo::Of(condition), "the condition"));
       if (layout.live(item))
         layout.FailUnlessOk(item, branches_[condition.IntAt(0)]->plan.status());
       if (layout.live(item)) takers[condition.IntAt(0)].push_back(item);
@@ -72,7 +72,7 @@ class If : public ControlFlow {
  private:
   DType TypeIn(int branch, int output) const {
     const Plan& plan = *branches_[branch]->plan;
-    return plan.fact(plan.outputs()[output]).dtype;
+    return plan.info(plan.outputs()[output]).dtype;
   }
 
   const std::array<std::shared_ptr<const Subplan>, 2> branches_;

@@ -12,7 +12,7 @@ namespace {
 constexpr int64_t kMostTurns = 1'000'000;
 
 // What one item's turns have added to an output.
-class Pile {
+class ScanOutput {
  public:
   absl::Status Add(const Tensor& layer, Arena& arena, const std::shared_ptr<MemoryBudget>& budget) {
     if (count_ > 0 && layer.shape() != shape_) {
@@ -33,11 +33,11 @@ class Pile {
   }
 
   // If there is no layer, `foresee` tells what one would have been.
-  Tensor Whole(absl::FunctionRef<Fact()> foresee) const {
+  Tensor Whole(absl::FunctionRef<ValueInfo()> foresee) const {
     Shape shape = {count_};
     shape.insert(shape.end(), shape_.begin(), shape_.end());
     if (count_ > 0) return room_.Reshaped(shape);
-    const Fact layer = foresee();
+    const ValueInfo layer = foresee();
     for (const Dim& size : layer.shape) shape.push_back(size.is_number() ? size.number() : 0);
     return {layer.dtype, shape, Buffer::Adopt("")};
   }
@@ -64,30 +64,32 @@ class Loop : public ControlFlow {
     }
   }
 
-  DType OutputType(Facts /*in*/, int output) const override { return BodyOutput(output).dtype; }
+  DType OutputType(ValueInfos /*in*/, int output) const override {
+    return BodyOutput(output).dtype;
+  }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
-    FactList state = FirstTurn(in);
-    const std::optional<std::vector<Fact>> results = Settle(state);
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
+    ValueInfoList state = FirstTurn(in);
+    const std::optional<std::vector<ValueInfo>> results = Settle(state);
     for (int i = 0; i < std::ssize(out); ++i) {
-      const Fact& fact = i < carried_ ? state[kCarried + i]
-                         : results    ? (*results)[1 + i]
-                                      : BodyOutput(i);
-      out[i].has_rank = fact.has_rank && (i >= carried_ || BodyInput(kCarried + i).has_rank);
+      const ValueInfo& info = i < carried_ ? state[kCarried + i]
+                              : results    ? (*results)[1 + i]
+                                           : BodyOutput(i);
+      out[i].has_rank = info.has_rank && (i >= carried_ || BodyInput(kCarried + i).has_rank);
       if (!out[i].has_rank) continue;
       if (i >= carried_) out[i].shape = {Turns(in)};
-      for (const Dim& size : fact.shape)
+      for (const Dim& size : info.shape)
         out[i].shape.push_back(results || (i >= carried_ && size.is_number()) ? size
                                                                               : Dim::Unknown());
     }
     return absl::OkStatus();
   }
 
-  Outputs Run(Layout& layout, const Operands& inputs, size_t count, Arena& arena,
+  Outputs Run(BatchLayout& layout, const Operands& inputs, size_t count, Arena& arena,
               Parallel& parallel) const override {
     std::vector<int> going = layout.LiveItems();
     std::vector<State> states(layout.size());
-    Layout counted = layout;
+    BatchLayout counted = layout;
     for (const int item : going) {
       counted.CountTurns(item);
       counted.FailUnlessOk(item, Start(inputs, item, count, states[item]));
@@ -118,10 +120,10 @@ class Loop : public ControlFlow {
       layout.FailUnlessOk(item, counted.status(item));
       for (int j = 0; layout.live(item) && j < std::ssize(outputs); ++j) {
         const auto layer = [&] {
-          return body_->Infer(FirstTurn(FactsOf(TensorsOf(inputs, item))))[1 + j];
+          return body_->Infer(FirstTurn(InfosOf(TensorsOf(inputs, item))))[1 + j];
         };
-        outputs[j][item] =
-            j < carried_ ? states[item].carried[j] : states[item].piles[j - carried_].Whole(layer);
+        outputs[j][item] = j < carried_ ? states[item].carried[j]
+                                        : states[item].scan_outputs[j - carried_].Whole(layer);
       }
     }
     for (Ragged& output : outputs) output = Pack(layout, output, arena);
@@ -135,28 +137,30 @@ class Loop : public ControlFlow {
     int64_t turns = std::numeric_limits<int64_t>::max();
     bool going = true;
     std::vector<Tensor> carried;
-    std::vector<Pile> piles;
+    std::vector<ScanOutput> scan_outputs;
   };
 
-  const Fact& BodyInput(int i) const { return body_->plan->fact(body_->plan->inputs()[i]); }
+  const ValueInfo& BodyInput(int i) const { return body_->plan->info(body_->plan->inputs()[i]); }
   // Counted as the node's, so that the condition is -1.
-  const Fact& BodyOutput(int i) const { return body_->plan->fact(body_->plan->outputs()[1 + i]); }
+  const ValueInfo& BodyOutput(int i) const {
+    return body_->plan->info(body_->plan->outputs()[1 + i]);
+  }
 
-  FactList FirstTurn(Facts in) const {
-    FactList first(in.begin(), in.end());
+  ValueInfoList FirstTurn(ValueInfos in) const {
+    ValueInfoList first(in.begin(), in.end());
     for (const int i : {kTurn, kGoing}) first[i] = BodyInput(i);
     return first;
   }
 
   // Forgets the carried sizes that a turn changes, until one changes no more, and returns the
   // body's results then. Loops within would multiply the tries.
-  std::optional<std::vector<Fact>> Settle(FactList& state) const {
+  std::optional<std::vector<ValueInfo>> Settle(ValueInfoList& state) const {
     for (int tries = body_->depth <= 2 ? 3 : 1; tries > 0; --tries) {
-      std::vector<Fact> results = body_->Infer(state);
+      std::vector<ValueInfo> results = body_->Infer(state);
       bool steady = true;
       for (int i = 0; i < carried_; ++i) {
         Dims& shape = state[kCarried + i].shape;
-        const Fact& next = results[1 + i];
+        const ValueInfo& next = results[1 + i];
         if (!next.has_rank || next.shape.size() != shape.size()) return std::nullopt;
         for (int axis = 0; axis < next.rank(); ++axis) {
           if (shape[axis].is_unknown() || shape[axis] == next.shape[axis]) continue;
@@ -169,7 +173,7 @@ class Loop : public ControlFlow {
     return std::nullopt;
   }
 
-  Dim Turns(Facts in) const {
+  Dim Turns(ValueInfos in) const {
     const bool never_stops_early =
         !in[kGoing].present() && body_->plan->outputs()[0] == body_->plan->inputs()[kGoing];
     const Dims turns = in[kTurn].Elements().value_or(Dims());
@@ -181,29 +185,29 @@ class Loop : public ControlFlow {
       const Tensor* given = inputs[i].Of(item);
       if (given == nullptr) continue;
       RAGTIME_RETURN_IF_ERROR(
-          CheckScalar(Fact::Of(*given), i == kTurn ? "the count of turns" : "the condition"));
+          CheckScalar(ValueInfo::Of(*given), i == kTurn ? "the count of turns" : "the condition"));
       i == kTurn ? void(state.turns = given->IntAt(0)) : void(state.going = given->IntAt(0) != 0);
     }
     for (int i = 0; i < carried_; ++i) state.carried.push_back(*inputs[kCarried + i].Of(item));
-    state.piles.resize(std::max<int64_t>(static_cast<int64_t>(outputs) - carried_, 0));
+    state.scan_outputs.resize(std::max<int64_t>(static_cast<int64_t>(outputs) - carried_, 0));
     return absl::OkStatus();
   }
 
-  absl::Status Advance(const std::vector<Ragged>& results, size_t place, const Layout::Item& item,
-                       Arena& arena, State& state) const {
+  absl::Status Advance(const std::vector<Ragged>& results, size_t place,
+                       const BatchLayout::Item& item, Arena& arena, State& state) const {
     if (item.owner != nullptr && item.owner->abandoned()) return absl::CancelledError();
     if (++*item.turns > kMostTurns) return Exhausted("it has not ended after {} turns", kMostTurns);
-    RAGTIME_RETURN_IF_ERROR(CheckScalar(Fact::Of(results[0][place]), "the condition"));
+    RAGTIME_RETURN_IF_ERROR(CheckScalar(ValueInfo::Of(results[0][place]), "the condition"));
     state.going = results[0][place].IntAt(0) != 0;
     for (int i = 0; i < carried_; ++i) {
       const Tensor& next = state.carried[i] = results[1 + i][place];
-      const Fact& taken = BodyInput(kCarried + i);
+      const ValueInfo& taken = BodyInput(kCarried + i);
       if (taken.has_rank && taken.rank() != next.rank())
         return Invalid("what it carries goes from {} axes to {}", taken.rank(), next.rank());
     }
-    for (size_t i = 0; i < state.piles.size(); ++i) {
+    for (size_t i = 0; i < state.scan_outputs.size(); ++i) {
       RAGTIME_RETURN_IF_ERROR(
-          state.piles[i].Add(results[1 + carried_ + i][place], arena, item.owner));
+          state.scan_outputs[i].Add(results[1 + carried_ + i][place], arena, item.owner));
     }
     return absl::OkStatus();
   }

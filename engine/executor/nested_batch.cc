@@ -5,10 +5,11 @@
 
 namespace ragtime {
 
-Outputs Nest::Cross(const Plan::Step& step, Operands inputs, Arena& arena, Parallel& parallel) {
-  using enum Crossing::Kind;
-  const auto& crossing = static_cast<const Crossing&>(*step.kernel);
-  const Crossing::Kind kind = crossing.kind();
+Outputs NestedBatch::Rebatch(const Plan::Step& step, Operands inputs, Arena& arena,
+                             Parallel& parallel) {
+  using enum RebatchOp::Kind;
+  const auto& crossing = static_cast<const RebatchOp&>(*step.kernel);
+  const RebatchOp::Kind kind = crossing.kind();
   const std::optional<int> nested_input = crossing.nested_input();
   const Ragged* nested = nested_input ? std::exchange(inputs[*nested_input], {}).ragged : nullptr;
 
@@ -25,15 +26,16 @@ Outputs Nest::Cross(const Plan::Step& step, Operands inputs, Arena& arena, Paral
     if (owners_.live(owner)) {
       const TensorList tensors = TensorsOf(inputs, owner);
       std::vector<Tensor> outputs(step.outputs.size());
-      Call call(tensors, absl::MakeSpan(outputs), {arena, owners_.item(owner).owner, parallel});
-      owners_.FailUnlessOk(owner, crossing.Cross(call, sequences));
+      OpContext context(tensors, absl::MakeSpan(outputs),
+                        {arena, owners_.item(owner).owner, parallel});
+      owners_.FailUnlessOk(owner, crossing.Rebatch(context, sequences));
       for (size_t i = 0; i < outputs.size(); ++i) of_owners[i][owner] = std::move(outputs[i]);
     }
     if (kind != kLeaves)
       of_sequences.insert(of_sequences.end(), sequences.begin(), sequences.end());
     if (kind == kOpens) {
       starts_.push_back(static_cast<int>(of_sequences.size()));
-      const Layout::Item& outer = owners_.item(owner);
+      const BatchLayout::Item& outer = owners_.item(owner);
       while (layout_.size() < starts_.back())
         layout_.Add({.owner = outer.owner, .turns = outer.turns});
     }
@@ -44,7 +46,7 @@ Outputs Nest::Cross(const Plan::Step& step, Operands inputs, Arena& arena, Paral
   return of_owners;
 }
 
-absl::Status Nest::Admit(int owner, const Tensor& data) {
+absl::Status NestedBatch::Admit(int owner, const Tensor& data) {
   constexpr int64_t kBytesForEach = 1024;
   const int64_t count = data.rank() > 0 ? data.shape()[0] : 0;
   RAGTIME_ASSIGN_OR_RETURN(Charge charge,
@@ -53,7 +55,7 @@ absl::Status Nest::Admit(int owner, const Tensor& data) {
   return absl::OkStatus();
 }
 
-Layout& Nest::LiveLayout() {
+BatchLayout& NestedBatch::LiveLayout() {
   for (int owner = 0; owner < owners_.size(); ++owner) {
     if (owners_.live(owner)) continue;
     for (int i = starts_[owner]; i < starts_[owner + 1]; ++i)
@@ -62,7 +64,7 @@ Layout& Nest::LiveLayout() {
   return layout_;
 }
 
-Ragged Nest::Spread(const Ragged& of_owners) const {
+Ragged NestedBatch::Spread(const Ragged& of_owners) const {
   Ragged spread;
   for (int owner = 0; owner < owners_.size(); ++owner) {
     spread.resize(starts_[owner + 1], of_owners[owner]);
@@ -70,7 +72,7 @@ Ragged Nest::Spread(const Ragged& of_owners) const {
   return spread;
 }
 
-std::optional<Nest::Failure> Nest::FailureOf(int owner) const {
+std::optional<NestedBatch::Failure> NestedBatch::FailureOf(int owner) const {
   for (int i = starts_[owner]; i < starts_[owner + 1]; ++i) {
     if (!layout_.live(i)) return Failure{i - starts_[owner], layout_.status(i)};
   }

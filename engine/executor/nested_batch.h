@@ -10,15 +10,15 @@
 
 namespace ragtime {
 
-class Nest {
+class NestedBatch {
  public:
-  explicit Nest(Layout& owners) : owners_(owners) {}
+  explicit NestedBatch(BatchLayout& owners) : owners_(owners) {}
 
-  // Runs a step whose operator is a Crossing.
-  Outputs Cross(const Plan::Step& step, Operands inputs, Arena& arena, Parallel& parallel);
+  // Runs a step whose operator is a RebatchOp.
+  Outputs Rebatch(const Plan::Step& step, Operands inputs, Arena& arena, Parallel& parallel);
 
   // The sequences, of which those whose owners have failed have failed too.
-  Layout& LiveLayout();
+  BatchLayout& LiveLayout();
 
   // Gives each sequence its owner's tensor.
   Ragged Spread(const Ragged& of_owners) const;
@@ -34,8 +34,8 @@ class Nest {
   // Pays for the bookkeeping, since sequences without elements would otherwise be free.
   absl::Status Admit(int owner, const Tensor& data);
 
-  Layout& owners_;
-  Layout layout_{{}};
+  BatchLayout& owners_;
+  BatchLayout layout_{{}};
   std::vector<int> starts_ = {0};  // Owner i has the sequences from starts_[i] to starts_[i + 1].
   std::vector<Charge> charges_;
 };

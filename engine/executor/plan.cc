@@ -36,21 +36,21 @@ std::vector<std::string> NameSources(const Graph& graph) {
   return names;
 }
 
-void ChooseWay(Facts in, Plan::Step& step) {
+void ChooseBatchMode(ValueInfos in, Plan::Step& step) {
   const Operator* op = step.kernel.get();
   step.on_device = dynamic_cast<const OnDevice*>(op);
-  const auto* aware = dynamic_cast<const LayoutAware*>(op);
+  const auto* aware = dynamic_cast<const BatchedOperator*>(op);
   const bool has_rows =
-      std::ranges::any_of(in, [](const Fact& f) { return f.present() && !f.known(); });
-  if (dynamic_cast<const Crossing*>(op) != nullptr) {
-    step.way = Way::kCrossing;
+      std::ranges::any_of(in, [](const ValueInfo& f) { return f.present() && !f.is_constant(); });
+  if (dynamic_cast<const RebatchOp*>(op) != nullptr) {
+    step.batch_mode = BatchMode::kRebatch;
   } else if (dynamic_cast<const ControlFlow*>(op) != nullptr) {
-    step.way = Way::kControlFlow;
+    step.batch_mode = BatchMode::kControlFlow;
   } else if (const std::optional<int> rank = has_rows ? op->RowRank(in) : std::nullopt) {
-    step.way = Way::kRowWise;
+    step.batch_mode = BatchMode::kRowWise;
     step.row_rank = *rank;
-  } else if (aware != nullptr && aware->Joins(in)) {
-    step.way = Way::kLayoutAware;
+  } else if (aware != nullptr && aware->CanBatch(in)) {
+    step.batch_mode = BatchMode::kBatched;
   }
 }
 
@@ -90,20 +90,20 @@ absl::Status Plan::AddSteps(Graph& graph) {
                  .outputs = node.outputs,
                  .device = node.device,
                  .sources = std::move(sources[steps_.size()])};
-    step.layout = graph.fact(node.outputs[0]).layout;
+    step.layout = graph.info(node.outputs[0]).layout;
     for (const ValueId input : node.inputs) {
       step.input_names.push_back(input == kNoValue ? "" : graph.values[input].name);
-      if (input != kNoValue) step.layout = std::max(step.layout, graph.fact(input).layout);
+      if (input != kNoValue) step.layout = std::max(step.layout, graph.info(input).layout);
     }
     RAGTIME_ASSIGN_OR_RETURN(step.kernel, MakeOperator(graph, node, target_));
-    const FactList facts = graph.InputFacts(node);
-    ChooseWay(facts, step);
-    if (step.way == Way::kLayoutAware) {
+    const ValueInfoList infos = graph.InputInfos(node);
+    ChooseBatchMode(infos, step);
+    if (step.batch_mode == BatchMode::kBatched) {
       rows_to_fill_ =
-          std::max(rows_to_fill_, static_cast<LayoutAware&>(*step.kernel).RowsToFill(facts));
+          std::max(rows_to_fill_, static_cast<BatchedOperator&>(*step.kernel).RowsToFill(infos));
     }
     RAGTIME_ASSIGN_OR_RETURN(const std::vector<int> absorbed,
-                             Within(node.Label(), step.kernel->Prepare(facts, store)));
+                             Within(node.Label(), step.kernel->Prepare(infos, store)));
     for (const int i : absorbed) {
       const ValueId input = node.input(i);
       if (input == kNoValue) continue;
@@ -136,30 +136,31 @@ void Plan::FixLifetimes() {
   }
 }
 
-absl::StatusOr<std::vector<Fact>> Plan::InferValues(absl::Span<const Fact> inputs,
-                                                    Symbols& symbols) const {
-  std::vector<Fact> facts(values_.size());
+absl::StatusOr<std::vector<ValueInfo>> Plan::InferValues(absl::Span<const ValueInfo> inputs,
+                                                         Symbols& symbols) const {
+  std::vector<ValueInfo> infos(values_.size());
   for (ValueId id = 0; id < value_count(); ++id) {
-    if (constant(id) != nullptr) facts[id] = fact(id);
+    if (constant(id) != nullptr) infos[id] = info(id);
   }
   for (size_t i = 0; i < inputs.size(); ++i) {
-    (facts[inputs_[i]] = inputs[i]).layout = kInputsLayout;
+    (infos[inputs_[i]] = inputs[i]).layout = kInputsLayout;
   }
   for (const Step& step : steps_) {
-    FactList in;
-    for (const ValueId id : step.inputs) in.push_back(id == kNoValue ? Fact() : facts[id]);
-    const auto out = InferFacts(*step.kernel, in, static_cast<int>(step.outputs.size()), symbols);
+    ValueInfoList in;
+    for (const ValueId id : step.inputs) in.push_back(id == kNoValue ? ValueInfo() : infos[id]);
+    const auto out =
+        InferValueInfos(*step.kernel, in, static_cast<int>(step.outputs.size()), symbols);
     if (!out.ok()) return Within(step.Label(), out.status());
-    for (size_t i = 0; i < step.outputs.size(); ++i) facts[step.outputs[i]] = (*out)[i];
+    for (size_t i = 0; i < step.outputs.size(); ++i) infos[step.outputs[i]] = (*out)[i];
   }
-  return facts;
+  return infos;
 }
 
-absl::StatusOr<std::vector<Fact>> Plan::Infer(absl::Span<const Fact> inputs,
-                                              Symbols& symbols) const {
-  RAGTIME_ASSIGN_OR_RETURN(const std::vector<Fact> facts, InferValues(inputs, symbols));
-  std::vector<Fact> outputs;
-  for (const ValueId id : outputs_) outputs.push_back(facts[id]);
+absl::StatusOr<std::vector<ValueInfo>> Plan::Infer(absl::Span<const ValueInfo> inputs,
+                                                   Symbols& symbols) const {
+  RAGTIME_ASSIGN_OR_RETURN(const std::vector<ValueInfo> infos, InferValues(inputs, symbols));
+  std::vector<ValueInfo> outputs;
+  for (const ValueId id : outputs_) outputs.push_back(infos[id]);
   return outputs;
 }
 

@@ -14,11 +14,11 @@
 namespace ragtime {
 
 // How a step serves the items of a minibatch.
-enum class Way {
+enum class BatchMode {
   kPerItem,      // A call for each.
   kRowWise,      // One call over the rows of all whose rows are alike.
-  kLayoutAware,  // One call, to a LayoutAware operator.
-  kCrossing,     // To or from a nested layout.
+  kBatched,      // One call, to a BatchedOperator operator.
+  kRebatch,      // To or from a nested layout.
   kControlFlow,  // Plans of its own, for the items that go the same way.
 };
 
@@ -35,11 +35,11 @@ class Plan {
     std::vector<ValueId> inputs;
     std::vector<ValueId> outputs;
     std::vector<ValueId> expiring;  // Values that no later step reads.
-    Way way = Way::kPerItem;
+    BatchMode batch_mode = BatchMode::kPerItem;
     int row_rank = 0;
     Device device = Device::kCpu;
     const OnDevice* on_device = nullptr;  // The kernel, if it is one.
-    LayoutId layout = kNoLayout;          // The innermost that it touches.
+    BatchLayoutId layout = kNoLayout;     // The innermost that it touches.
     std::string sources;  // For errors, the model's inputs that reach it: input "ids"
     std::vector<std::string> input_names;  // For people, with the weights that it has absorbed.
 
@@ -57,18 +57,19 @@ class Plan {
     return values_[id].constant.get();
   }  // Null if ragged.
   // What validation found, for any request.
-  const Fact& fact(ValueId id) const { return values_[id].fact; }
+  const ValueInfo& info(ValueId id) const { return values_[id].info; }
   const std::string& name(ValueId id) const { return values_[id].name; }
   const Target& target() const { return target_; }
   int64_t weight_bytes() const { return weight_bytes_; }
-  // The most that any of its LayoutAware operators asks for, in subgraphs too.
+  // The most that any of its BatchedOperator operators asks for, in subgraphs too.
   int64_t rows_to_fill() const { return rows_to_fill_; }
 
   // Follows the shape rules from what is known about the inputs, without computing. The first gives
   // a fact for every value, and the second for the outputs.
-  absl::StatusOr<std::vector<Fact>> InferValues(absl::Span<const Fact> inputs,
-                                                Symbols& symbols) const;
-  absl::StatusOr<std::vector<Fact>> Infer(absl::Span<const Fact> inputs, Symbols& symbols) const;
+  absl::StatusOr<std::vector<ValueInfo>> InferValues(absl::Span<const ValueInfo> inputs,
+                                                     Symbols& symbols) const;
+  absl::StatusOr<std::vector<ValueInfo>> Infer(absl::Span<const ValueInfo> inputs,
+                                               Symbols& symbols) const;
 
  private:
   explicit Plan(Target target) : target_(std::move(target)) {}

@@ -9,8 +9,8 @@ namespace ragtime {
 namespace {
 
 // `inner` is the item's sequence that is at fault, if only one is.
-absl::Status Explain(const absl::Status& status, const Plan::Step& step, const Layout::Item& item,
-                     std::optional<int> inner = std::nullopt) {
+absl::Status Explain(const absl::Status& status, const Plan::Step& step,
+                     const BatchLayout::Item& item, std::optional<int> inner = std::nullopt) {
   std::vector<std::string> places = {step.sources, item.name};
   if (inner)
     places.push_back(fmt::format("{}sequence {}", item.name.empty() ? "" : "its ", *inner));
@@ -24,7 +24,7 @@ bool FillsTilesAlone(const Tensor& input) { return input.byte_size() >= 128 << 1
 
 }  // namespace
 
-Run::Run(const Plan& plan, Layout& layout, Arena& arena,
+Run::Run(const Plan& plan, BatchLayout& layout, Arena& arena,
          absl::FunctionRef<const Tensor&(int item, int input)> input_of, bool packs)
     : plan_(plan), layout_(layout), arena_(arena), values_(plan.value_count()) {
   for (int input = 0; input < std::ssize(plan.inputs()); ++input) {
@@ -40,7 +40,7 @@ bool Run::done() const { return next_ == plan_.steps().size() || layout_.LiveIte
 void Run::Step(Parallel& parallel) {
   const Plan::Step& step = plan_.steps()[next_++];
   const std::vector<int> items = layout_.LiveItems();
-  Nest* nest = nullptr;
+  NestedBatch* nest = nullptr;
   if (step.layout >= kFirstNested) {
     const size_t index = step.layout - kFirstNested;
     nest = index < nests_.size() ? &nests_[index] : &nests_.emplace_back(layout_);
@@ -65,19 +65,20 @@ Operand Run::Find(ValueId id) const {
   return {.ragged = &values_[id]};
 }
 
-Outputs Run::Compute(const Plan::Step& step, Nest* nest, Parallel& parallel) {
+Outputs Run::Compute(const Plan::Step& step, NestedBatch* nest, Parallel& parallel) {
   Operands inputs;
   for (const ValueId id : step.inputs) inputs.push_back(Find(id));
-  if (nest == nullptr) return RunStage(step, layout_, inputs, arena_, parallel);
-  if (step.way == Way::kCrossing) return nest->Cross(step, std::move(inputs), arena_, parallel);
+  if (nest == nullptr) return RunStep(step, layout_, inputs, arena_, parallel);
+  if (step.batch_mode == BatchMode::kRebatch)
+    return nest->Rebatch(step, std::move(inputs), arena_, parallel);
 
   // A value that has no layout, but was too large to fold, has been computed for each owner.
   std::deque<Ragged> spread;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i].ragged == nullptr || plan_.fact(step.inputs[i]).layout != kNoLayout) continue;
+    if (inputs[i].ragged == nullptr || plan_.info(step.inputs[i]).layout != kNoLayout) continue;
     inputs[i].ragged = &spread.emplace_back(nest->Spread(*inputs[i].ragged));
   }
-  return RunStage(step, nest->LiveLayout(), inputs, arena_, parallel);
+  return RunStep(step, nest->LiveLayout(), inputs, arena_, parallel);
 }
 
 }  // namespace ragtime

@@ -15,7 +15,7 @@ class Run {
  public:
   // Packs the inputs, unless told not to. They must have the types and ranks that the plan's graph
   // declared.
-  Run(const Plan& plan, Layout& layout, Arena& arena,
+  Run(const Plan& plan, BatchLayout& layout, Arena& arena,
       absl::FunctionRef<const Tensor&(int item, int input)> input_of, bool packs = true);
 
   bool done() const;
@@ -26,13 +26,13 @@ class Run {
 
  private:
   Operand Find(ValueId id) const;
-  Outputs Compute(const Plan::Step& step, Nest* nest, Parallel& parallel);
+  Outputs Compute(const Plan::Step& step, NestedBatch* nest, Parallel& parallel);
 
   const Plan& plan_;
-  Layout& layout_;
+  BatchLayout& layout_;
   Arena& arena_;
-  std::vector<Ragged> values_;  // By ValueId.
-  std::deque<Nest> nests_;      // By LayoutId, from the first that is nested.
+  std::vector<Ragged> values_;     // By ValueId.
+  std::deque<NestedBatch> nests_;  // By BatchLayoutId, from the first that is nested.
   size_t next_ = 0;
 };
 

@@ -15,9 +15,9 @@ namespace {
 using Items = absl::Span<const int>;
 using Tensors = absl::InlinedVector<Tensor, 3>;
 
-class Stage {
+class StepRunner {
  public:
-  Stage(const Plan::Step& step, Layout& layout, const Operands& inputs, Arena& arena)
+  StepRunner(const Plan::Step& step, BatchLayout& layout, const Operands& inputs, Arena& arena)
       : step_(step),
         layout_(layout),
         inputs_(inputs),
@@ -55,12 +55,12 @@ class Stage {
         std::copy_n(&shapes[(i - 1) * outputs_.size()], count, &shapes[i * outputs_.size()]);
         continue;
       }
-      const absl::StatusOr<FactList> facts =
+      const absl::StatusOr<ValueInfoList> infos =
           InferShapes(*step_.kernel, TensorsOf(inputs_, i), count);
-      layout_.FailUnlessOk(i, facts.status());
-      for (int j = 0; facts.ok() && j < count; ++j) {
-        dtypes[j] = (*facts)[j].dtype;
-        shapes[i * count + j] = (*facts)[j].StaticShape();
+      layout_.FailUnlessOk(i, infos.status());
+      for (int j = 0; infos.ok() && j < count; ++j) {
+        dtypes[j] = (*infos)[j].dtype;
+        shapes[i * count + j] = (*infos)[j].StaticShape();
       }
     }
 
@@ -91,7 +91,7 @@ class Stage {
   void Compute(Parallel& parallel) {
     const std::vector<int> items = layout_.LiveItems();
     if (step_.on_device != nullptr) {
-      const absl::Status status = ComputeTogether(items, parallel);
+      const absl::Status status = ComputeBatch(items, parallel);
       for (const int item : items) layout_.FailUnlessOk(item, status);
       return;
     }
@@ -101,13 +101,13 @@ class Stage {
     for (const Operand& input : inputs_) {
       if (input.ragged != nullptr) ragged.push_back(input.ragged);
     }
-    const bool row_wise = step_.way == Way::kRowWise;
+    const bool row_wise = step_.batch_mode == BatchMode::kRowWise;
     std::vector<Items> groups;
     int64_t elements = 0;
     for (size_t i = 0; i < items.size(); ++i) {
       const bool joins =
           i > 0 && (row_wise ? RowsJoin(ragged, items[i - 1], items[i], step_.row_rank)
-                             : step_.way == Way::kLayoutAware);
+                             : step_.batch_mode == BatchMode::kBatched);
       if (!joins) groups.emplace_back(&items[i], 0);
       groups.back() = Items(groups.back().data(), groups.back().size() + 1);
       for (const Ragged* value : ragged) elements += (*value)[items[i]].size();
@@ -116,7 +116,7 @@ class Stage {
     const auto compute = [&](Items group, Parallel& inner) {
       // If a group fails, each of its items runs alone, so that only those at fault fail.
       if (group.size() > 1 &&
-          (row_wise ? ComputeRows(group, inner) : ComputeTogether(group, inner)).ok()) {
+          (row_wise ? ComputeRows(group, inner) : ComputeBatch(group, inner)).ok()) {
         return;
       }
       for (const int item : group) ComputeItem(item, inner);
@@ -137,12 +137,13 @@ class Stage {
     for (Ragged& output : outputs_) outputs.push_back(std::move(output[item]));
     if (NeedsComputing(outputs)) {
       const TensorList inputs = TensorsOf(inputs_, item);
-      Call call(inputs, absl::MakeSpan(outputs), {arena_, layout_.item(item).owner, parallel});
+      OpContext context(inputs, absl::MakeSpan(outputs),
+                        {arena_, layout_.item(item).owner, parallel});
       const int64_t* turns = layout_.item(item).turns.get();
       const auto* random =
           turns != nullptr ? dynamic_cast<const Random*>(step_.kernel.get()) : nullptr;
       layout_.FailUnlessOk(
-          item, random != nullptr ? random->Draw(call, *turns) : step_.kernel->Compute(call));
+          item, random != nullptr ? random->Draw(context, *turns) : step_.kernel->Compute(context));
     }
     for (size_t j = 0; j < outputs.size(); ++j) outputs_[j][item] = std::move(outputs[j]);
   }
@@ -155,22 +156,22 @@ class Stage {
       RAGTIME_ASSIGN_OR_RETURN(joined[i], JoinRows(*inputs_[i].ragged, items, step_.row_rank));
       inputs[i] = &joined[i];
     }
-    RAGTIME_ASSIGN_OR_RETURN(const FactList facts,
+    RAGTIME_ASSIGN_OR_RETURN(const ValueInfoList infos,
                              InferShapes(*step_.kernel, inputs, static_cast<int>(outputs_.size())));
     Tensors outputs;
-    for (size_t j = 0; j < facts.size(); ++j) {
-      outputs.push_back(outputs_[j][items[0]].Reshaped(*facts[j].StaticShape()));
+    for (size_t j = 0; j < infos.size(); ++j) {
+      outputs.push_back(outputs_[j][items[0]].Reshaped(*infos[j].StaticShape()));
       RAGTIME_RETURN_IF_ERROR(CheckShape(outputs.back().shape()));
     }
     if (!NeedsComputing(outputs)) return absl::OkStatus();
-    Call call(inputs, absl::MakeSpan(outputs), {arena_, nobody_, parallel});
-    return step_.kernel->Compute(call);
+    OpContext context(inputs, absl::MakeSpan(outputs), {arena_, nobody_, parallel});
+    return step_.kernel->Compute(context);
   }
 
-  absl::Status ComputeTogether(Items items, Parallel& parallel) {
+  absl::Status ComputeBatch(Items items, Parallel& parallel) {
     std::vector<TensorList> inputs(items.size());
     std::vector<Tensors> outputs(items.size());
-    std::vector<Call> calls;
+    std::vector<OpContext> calls;
     for (size_t i = 0; i < items.size(); ++i) {
       inputs[i] = TensorsOf(inputs_, items[i]);
       for (const Ragged& output : outputs_) outputs[i].push_back(output[items[i]]);
@@ -180,12 +181,12 @@ class Stage {
     }
     if (calls.empty()) return absl::OkStatus();
     Workspace shared(arena_, nobody_, parallel);
-    return static_cast<const LayoutAware&>(*step_.kernel)
-        .ComputeTogether(absl::MakeSpan(calls), shared);
+    return static_cast<const BatchedOperator&>(*step_.kernel)
+        .ComputeBatch(absl::MakeSpan(calls), shared);
   }
 
   const Plan::Step& step_;
-  Layout& layout_;
+  BatchLayout& layout_;
   const Operands& inputs_;
   Arena& arena_;
   Outputs outputs_;
@@ -202,13 +203,13 @@ TensorList TensorsOf(const Operands& operands, int item) {
   return tensors;
 }
 
-Outputs RunStage(const Plan::Step& step, Layout& layout, const Operands& inputs, Arena& arena,
-                 Parallel& parallel) {
-  if (step.way == Way::kControlFlow) {
+Outputs RunStep(const Plan::Step& step, BatchLayout& layout, const Operands& inputs, Arena& arena,
+                Parallel& parallel) {
+  if (step.batch_mode == BatchMode::kControlFlow) {
     return static_cast<const ControlFlow&>(*step.kernel)
         .Run(layout, inputs, step.outputs.size(), arena, parallel);
   }
-  return Stage(step, layout, inputs, arena).Run(parallel);
+  return StepRunner(step, layout, inputs, arena).Run(parallel);
 }
 
 }  // namespace ragtime

@@ -26,8 +26,8 @@ TensorList TensorsOf(const Operands& operands, int item);
 
 // Infers each live item's shapes, allocates its outputs, and computes them in the step's way. Items
 // that fail are marked in the layout.
-Outputs RunStage(const Plan::Step& step, Layout& layout, const Operands& inputs, Arena& arena,
-                 Parallel& parallel);
+Outputs RunStep(const Plan::Step& step, BatchLayout& layout, const Operands& inputs, Arena& arena,
+                Parallel& parallel);
 
 }  // namespace ragtime
 

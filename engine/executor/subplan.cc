@@ -8,14 +8,14 @@ namespace ragtime {
 
 // The plan's symbols are its own, so each of the node's goes in as a fresh one, and comes out only
 // if that does.
-std::vector<Fact> Subplan::Infer(Facts in) const {
+std::vector<ValueInfo> Subplan::Infer(ValueInfos in) const {
   Symbols symbols;
   std::vector<std::pair<Dim, Dim>> inner_and_outer;
-  std::vector<Fact> facts;
+  std::vector<ValueInfo> infos;
   for (const int input : inputs) {
-    Fact& fact = facts.emplace_back(
-        Fact{.dtype = in[input].dtype, .has_rank = in[input].has_rank, .shape = in[input].shape});
-    for (Dim& size : fact.shape) {
+    ValueInfo& info = infos.emplace_back(ValueInfo{
+        .dtype = in[input].dtype, .has_rank = in[input].has_rank, .shape = in[input].shape});
+    for (Dim& size : info.shape) {
       if (size.is_number()) continue;
       const auto known = std::ranges::find(inner_and_outer, size, &std::pair<Dim, Dim>::second);
       size = known != inner_and_outer.end()
@@ -23,12 +23,12 @@ std::vector<Fact> Subplan::Infer(Facts in) const {
                  : inner_and_outer.emplace_back(symbols.Fresh(size.sources()), size).first;
     }
   }
-  const absl::StatusOr<std::vector<Fact>> followed = plan->Infer(facts, symbols);
+  const absl::StatusOr<std::vector<ValueInfo>> followed = plan->Infer(infos, symbols);
 
-  std::vector<Fact> outputs;
+  std::vector<ValueInfo> outputs;
   for (const ValueId id : plan->outputs()) {
-    const Fact& fact = followed.ok() ? (*followed)[outputs.size()] : plan->fact(id);
-    outputs.push_back({.dtype = fact.dtype, .has_rank = fact.has_rank, .shape = fact.shape});
+    const ValueInfo& info = followed.ok() ? (*followed)[outputs.size()] : plan->info(id);
+    outputs.push_back({.dtype = info.dtype, .has_rank = info.has_rank, .shape = info.shape});
     for (Dim& size : outputs.back().shape) {
       const auto known = std::ranges::find(inner_and_outer, size, &std::pair<Dim, Dim>::first);
       if (!size.is_number())
@@ -39,10 +39,10 @@ std::vector<Fact> Subplan::Infer(Facts in) const {
   return outputs;
 }
 
-std::vector<Ragged> Subplan::Run(Layout& layout, absl::Span<const int> items, Arena& arena,
+std::vector<Ragged> Subplan::Run(BatchLayout& layout, absl::Span<const int> items, Arena& arena,
                                  Parallel& parallel,
                                  absl::FunctionRef<const Tensor&(int, int)> input_of) const {
-  Layout inner;
+  BatchLayout inner;
   for (const int item : items)
     inner.Add({.owner = layout.item(item).owner, .turns = layout.item(item).turns});
   ragtime::Run run(

@@ -13,12 +13,12 @@ namespace ragtime {
 // A subgraph, made ready to run.
 struct Subplan {
   // The outputs' facts for the node's, in the node's own symbols. The plan must be there.
-  std::vector<Fact> Infer(Facts in) const;
+  std::vector<ValueInfo> Infer(ValueInfos in) const;
 
   // Runs some of a layout's items together, and fails those that fail. `input_of` counts the node's
   // inputs. Returns each of the plan's outputs, with a tensor for each of `items`, in no one
   // buffer.
-  std::vector<Ragged> Run(Layout& layout, absl::Span<const int> items, Arena& arena,
+  std::vector<Ragged> Run(BatchLayout& layout, absl::Span<const int> items, Arena& arena,
                           Parallel& parallel,
                           absl::FunctionRef<const Tensor&(int item, int input)> input_of) const;
 
@@ -31,10 +31,10 @@ struct Subplan {
 // The executor hands these a whole step.
 class ControlFlow : public Operator {
  public:
-  virtual Outputs Run(Layout& layout, const Operands& inputs, size_t outputs, Arena& arena,
+  virtual Outputs Run(BatchLayout& layout, const Operands& inputs, size_t outputs, Arena& arena,
                       Parallel& parallel) const = 0;
 
-  absl::Status Compute(Call& /*call*/) const final {
+  absl::Status Compute(OpContext& /*call*/) const final {
     return absl::InternalError("control flow needs the executor");
   }
 };

@@ -36,14 +36,14 @@ Shape TransposeOrder(Ints perm, int rank) {
   return order;
 }
 
-std::optional<int> AxesFrom(int64_t axis, const Fact& fact) {
-  if (axis < -kMaxRank || axis > kMaxRank || (axis >= 0 && !fact.has_rank)) return std::nullopt;
-  return axis < 0 ? -axis : fact.rank() - axis;
+std::optional<int> AxesFrom(int64_t axis, const ValueInfo& info) {
+  if (axis < -kMaxRank || axis > kMaxRank || (axis >= 0 && !info.has_rank)) return std::nullopt;
+  return axis < 0 ? -axis : info.rank() - axis;
 }
 
-absl::Status CheckScalar(const Fact& fact, std::string_view what) {
-  if (Clash(Product(fact.shape), 1)) {
-    return Invalid("{} must be one value, but has shape {}", what, ToString(fact.shape));
+absl::Status CheckScalar(const ValueInfo& info, std::string_view what) {
+  if (DefinitelyUnequal(NumElements(info.shape), 1)) {
+    return Invalid("{} must be one value, but has shape {}", what, ToString(info.shape));
   }
   return absl::OkStatus();
 }
@@ -53,12 +53,12 @@ IntList::IntList(NodeReader& node, std::string_view attribute, int input)
       input_(input),
       given_(attribute_ || node.has_input(input)) {}
 
-std::optional<Dims> IntList::Elements(Facts in) const {
+std::optional<Dims> IntList::Elements(ValueInfos in) const {
   if (attribute_) return Dims(attribute_->begin(), attribute_->end());
   return given_ ? in[input_].Elements() : Dims();
 }
 
-std::optional<Shape> IntList::Numbers(Facts in) const {
+std::optional<Shape> IntList::Numbers(ValueInfos in) const {
   if (attribute_) return attribute_;
   return given_ ? in[input_].StaticElements() : Shape();
 }

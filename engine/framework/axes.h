@@ -38,11 +38,11 @@ Shape InverseOrder(Ints order);
 // The order that Transpose's `perm` stands for: without one, the axes are reversed.
 Shape TransposeOrder(Ints perm, int rank);
 
-// How many axes `fact` has from `axis` on, if that can be told.
-std::optional<int> AxesFrom(int64_t axis, const Fact& fact);
+// How many axes `info` has from `axis` on, if that can be told.
+std::optional<int> AxesFrom(int64_t axis, const ValueInfo& info);
 
-// Fails if `fact` certainly has other than one element.
-absl::Status CheckScalar(const Fact& fact, std::string_view what);
+// Fails if `info` certainly has other than one element.
+absl::Status CheckScalar(const ValueInfo& info, std::string_view what);
 
 // Integers that old opsets give as an attribute, and new ones as an input.
 class IntList {
@@ -52,8 +52,8 @@ class IntList {
   bool given() const { return given_; }
 
   // Empty if the list is not given. Nothing if its length, or for Numbers any entry, is unknown.
-  std::optional<Dims> Elements(Facts in) const;
-  std::optional<Shape> Numbers(Facts in) const;
+  std::optional<Dims> Elements(ValueInfos in) const;
+  std::optional<Shape> Numbers(ValueInfos in) const;
 
  private:
   std::optional<Shape> attribute_;

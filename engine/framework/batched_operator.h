@@ -15,36 +15,38 @@ inline constexpr int64_t kLeastRows = 128;
 inline constexpr int64_t kUsualRows = 384;
 
 // Computes all the items of a minibatch in one call, to share more than whole rows.
-class LayoutAware : public Operator {
+class BatchedOperator : public Operator {
  public:
   // Whether items can share a call, given what is known at load: whether the weights are constants.
-  virtual bool Joins(Facts in) const = 0;
+  virtual bool CanBatch(ValueInfos in) const = 0;
 
   // Fills each item's outputs, with the bits that it would get alone. Scratch space comes from
   // `workspace`. If it fails, each item is tried by itself.
-  virtual absl::Status ComputeTogether(absl::Span<Call> items, Workspace& workspace) const = 0;
+  virtual absl::Status ComputeBatch(absl::Span<OpContext> items, Workspace& workspace) const = 0;
 
-  absl::Status Compute(Call& call) const final { return ComputeTogether({&call, 1}, call); }
+  absl::Status Compute(OpContext& context) const final {
+    return ComputeBatch({&context, 1}, context);
+  }
 
   // How many rows a minibatch needs to keep this operator's kernel busy, if more than the least.
-  virtual int64_t RowsToFill(Facts /*in*/) const { return 0; }
+  virtual int64_t RowsToFill(ValueInfos /*in*/) const { return 0; }
 };
 
 // Runs on a device, or copies to or from one. It gets all the items whose outputs have elements,
 // and those outputs fill one buffer from its start. So if it fails, all its items do.
-class OnDevice : public LayoutAware {
+class OnDevice : public BatchedOperator {
  public:
   // Where its outputs go, or null for the host.
   virtual Allocator* memory() const = 0;
 
-  bool Joins(Facts /*in*/) const final { return true; }
+  bool CanBatch(ValueInfos /*in*/) const final { return true; }
   // A GPU has thousands of threads to keep busy.
-  int64_t RowsToFill(Facts /*in*/) const final { return 8 * kUsualRows; }
+  int64_t RowsToFill(ValueInfos /*in*/) const final { return 8 * kUsualRows; }
 };
 
 // Moves values between the layout of a model's inputs and one that is nested in it, in which each
 // item, an owner, has any number of sequences. Infer runs only at load.
-class Crossing : public Operator {
+class RebatchOp : public Operator {
  public:
   enum class Kind {
     kOpens,   // Its output has a new layout, with a sequence for each row of input 0.
@@ -54,11 +56,11 @@ class Crossing : public Operator {
 
   virtual Kind kind() const = 0;
 
-  // Crosses for one owner. Its part of the nested input, which `call` leaves out, comes in
+  // Crosses for one owner. Its part of the nested input, which `context` leaves out, comes in
   // `sequences`, and its part of the nested output goes there. Other outputs are to be allocated.
-  virtual absl::Status Cross(Call& call, std::vector<Tensor>& sequences) const = 0;
+  virtual absl::Status Rebatch(OpContext& context, std::vector<Tensor>& sequences) const = 0;
 
-  absl::Status Compute(Call& /*call*/) const final {
+  absl::Status Compute(OpContext& /*call*/) const final {
     return absl::InternalError("a crossing needs the executor");
   }
 

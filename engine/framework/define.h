@@ -28,8 +28,8 @@ std::unique_ptr<Operator> Make(NodeReader& node) {
 }
 
 // For a shape rule that cannot tell even its outputs' ranks.
-inline absl::Status Unranked(absl::Span<Fact> out) {
-  for (Fact& fact : out) fact.has_rank = false;
+inline absl::Status Unranked(absl::Span<ValueInfo> out) {
+  for (ValueInfo& info : out) info.has_rank = false;
   return absl::OkStatus();
 }
 

@@ -12,11 +12,11 @@ namespace ragtime {
 
 // All that can be told about the outputs. Each size that is unknown gets a symbol of its own. The
 // inputs' layouts must not clash.
-absl::StatusOr<FactList> InferFacts(const Operator& op, Facts in, int output_count,
-                                    Symbols& symbols);
+absl::StatusOr<ValueInfoList> InferValueInfos(const Operator& op, ValueInfos in, int output_count,
+                                              Symbols& symbols);
 
 // The outputs' types and shapes for inputs that are at hand. All have ranks.
-absl::StatusOr<FactList> InferShapes(const Operator& op, TensorRefs inputs, int output_count);
+absl::StatusOr<ValueInfoList> InferShapes(const Operator& op, TensorRefs inputs, int output_count);
 
 // Whether there is anything for Compute to fill.
 bool NeedsComputing(absl::Span<const Tensor> outputs);
@@ -26,7 +26,7 @@ absl::StatusOr<std::vector<Tensor>> Evaluate(const Operator& op, TensorRefs inpu
                                              int output_count, int64_t most_bytes);
 
 // The value itself, if the fact gives all its elements.
-std::optional<Tensor> TensorFromContents(const Fact& fact);
+std::optional<Tensor> TensorFromSymbolicValues(const ValueInfo& info);
 
 }  // namespace ragtime
 

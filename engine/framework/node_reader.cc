@@ -20,9 +20,9 @@ int NodeReader::Choose(std::string_view name, std::initializer_list<std::string_
 }
 
 void NodeReader::RequireSameType(int a, int b) {
-  if (!has_input(a) || !has_input(b) || input(a).fact.dtype == input(b).fact.dtype) return;
-  Fail(Invalid("{:?} is {}, but {:?} is {}", input(a).name, DTypeName(input(a).fact.dtype),
-               input(b).name, DTypeName(input(b).fact.dtype)));
+  if (!has_input(a) || !has_input(b) || input(a).info.dtype == input(b).info.dtype) return;
+  Fail(Invalid("{:?} is {}, but {:?} is {}", input(a).name, DTypeName(input(a).info.dtype),
+               input(b).name, DTypeName(input(b).info.dtype)));
 }
 
 absl::Status NodeReader::Finish() const {

@@ -2,12 +2,12 @@
 
 namespace ragtime {
 
-FactList FactsOf(TensorRefs tensors) {
-  FactList facts;
+ValueInfoList InfosOf(TensorRefs tensors) {
+  ValueInfoList infos;
   for (const Tensor* tensor : tensors) {
-    facts.push_back(tensor != nullptr ? Fact::Of(*tensor) : Fact());
+    infos.push_back(tensor != nullptr ? ValueInfo::Of(*tensor) : ValueInfo());
   }
-  return facts;
+  return infos;
 }
 
 }  // namespace ragtime

@@ -12,7 +12,7 @@ namespace ragtime {
 
 using TensorRefs = absl::Span<const Tensor* const>;  // Null for an input that is left out.
 
-FactList FactsOf(TensorRefs tensors);
+ValueInfoList InfosOf(TensorRefs tensors);
 
 // The memory and the threads that a computation may use.
 class Workspace {
@@ -34,15 +34,15 @@ class Workspace {
 };
 
 // All that one computation may touch.
-class Call : public Workspace {
+class OpContext : public Workspace {
  public:
-  Call(TensorRefs inputs, absl::Span<Tensor> outputs, Workspace workspace)
+  OpContext(TensorRefs inputs, absl::Span<Tensor> outputs, Workspace workspace)
       : Workspace(workspace), inputs_(inputs), outputs_(outputs) {}
 
   int input_count() const { return static_cast<int>(inputs_.size()); }
   bool has_input(int i) const { return i < input_count() && inputs_[i] != nullptr; }
   const Tensor& input(int i) const { return *inputs_[i]; }
-  FactList InputFacts() const { return FactsOf(inputs_); }
+  ValueInfoList InputInfos() const { return InfosOf(inputs_); }
 
   int output_count() const { return static_cast<int>(outputs_.size()); }
   Tensor& output(int i = 0) { return outputs_[i]; }

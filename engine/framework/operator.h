@@ -16,14 +16,14 @@
 namespace ragtime {
 
 // What a node needs of its inputs' sizes, beyond what it can refuse while they are symbols.
-struct Demands {
+struct DimConstraints {
   void Equal(const Dim& a, const Dim& b) { equal.emplace_back(a, b); }
 
   std::vector<std::pair<Dim, Dim>> equal;
 };
 
 // For people: how a node is computed.
-struct Work {
+struct KernelInfo {
   std::string_view kernel;  // Empty for plain C++.
   Dim multiply_adds = 0;    // For a node that is mostly products.
 };
@@ -36,17 +36,17 @@ class Operator {
 
   virtual ~Operator() = default;
 
-  virtual DType OutputType(Facts in, int /*output*/) const { return in[0].dtype; }
+  virtual DType OutputType(ValueInfos in, int /*output*/) const { return in[0].dtype; }
 
   // The shape rule: fills in the outputs' shapes, and refuses inputs that cannot be right. It runs
   // at load, on symbols, and then for each item, on numbers. Every input has a rank. A size that
   // is still unknown at run time means "known after running": Compute allocates that output.
   // It must not read the values of more than kMostFloatsInRule floats in one input.
-  virtual absl::Status Infer(Facts in, absl::Span<Fact> out) const = 0;
+  virtual absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const = 0;
 
   // Fills the outputs, given inputs that Infer accepted. Not called if all outputs are empty. The
   // result's bits may depend on the inputs alone, not on how loops are shared among threads.
-  virtual absl::Status Compute(Call& call) const = 0;
+  virtual absl::Status Compute(OpContext& context) const = 0;
 
   // True if the one output is input 0 under another shape. Compute is then never called.
   virtual bool Aliases() const { return false; }
@@ -56,23 +56,25 @@ class Operator {
   // Lets one call serve many items. Call the last `RowRank` axes of each input that is not a
   // constant a row. By returning a rank, an operator promises that each row of its outputs comes
   // from the same row of those inputs, with the same bits wherever that row lies.
-  virtual std::optional<int> RowRank(Facts /*in*/) const { return std::nullopt; }
+  virtual std::optional<int> RowRank(ValueInfos /*in*/) const { return std::nullopt; }
 
   // Turns constant inputs into the form that the kernel reads. Returns the inputs that it no longer
   // needs: from then on they are left out, and can be freed.
-  virtual absl::StatusOr<std::vector<int>> Prepare(Facts /*in*/, WeightStore& /*store*/) {
+  virtual absl::StatusOr<std::vector<int>> Prepare(ValueInfos /*in*/, WeightStore& /*store*/) {
     return std::vector<int>();
   }
 
   // Lets validation fix a size that the file leaves open. Called with inputs that Infer accepted.
-  virtual void Demand(Facts /*in*/, Demands& /*demands*/) const {}
+  virtual void ConstrainDims(ValueInfos /*in*/, DimConstraints& /*demands*/) const {}
 
-  virtual Work Describe(Facts /*in*/, Facts /*out*/) const { return {}; }
+  virtual KernelInfo Describe(ValueInfos /*in*/, ValueInfos /*out*/) const { return {}; }
 
   // The last two let validation follow sizes through a model's shape arithmetic. An operator that
   // only copies elements of an input around says so; any other may work out its output's elements.
-  virtual bool Moves(int input) const { return Aliases() && input == 0; }
-  virtual std::vector<Dim> Contents(Facts /*in*/, Ints /*output_shape*/) const { return {}; }
+  virtual bool ForwardsElements(int input) const { return Aliases() && input == 0; }
+  virtual std::vector<Dim> SymbolicValues(ValueInfos /*in*/, Ints /*output_shape*/) const {
+    return {};
+  }
 };
 
 }  // namespace ragtime

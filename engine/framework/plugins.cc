@@ -45,7 +45,7 @@ class PluginOperator : public Operator {
     const absl::Span<const int32_t> inputs = Types(op.input_types);
     for (int i = 0; i < std::ssize(inputs); ++i) {
       const DType wanted = *DTypeNumbered(inputs[i]);
-      if (!node.has_input(i) || node.input(i).fact.dtype != wanted)
+      if (!node.has_input(i) || node.input(i).info.dtype != wanted)
         node.Fail(Invalid("input {} must be {}", i, DTypeName(wanted)));
     }
     if (node.input_count() != std::ssize(inputs) || node.output_count() != outputs_) {
@@ -59,13 +59,13 @@ class PluginOperator : public Operator {
     }
   }
 
-  DType OutputType(Facts /*in*/, int output) const override {
+  DType OutputType(ValueInfos /*in*/, int output) const override {
     return *DTypeNumbered(op_.output_types[output]);
   }
-  Work Describe(Facts /*in*/, Facts /*out*/) const override { return {"plugin"}; }
+  KernelInfo Describe(ValueInfos /*in*/, ValueInfos /*out*/) const override { return {"plugin"}; }
 
   // Open sizes are numbered from -2 down.
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     std::vector<RagtimeTensor> inputs(in.size()), outputs(out.size());
     Dims open;
     uint8_t sources = 0;
@@ -77,7 +77,7 @@ class PluginOperator : public Operator {
         sources |= size.sources();
       }
     }
-    RAGTIME_RETURN_IF_ERROR(Call(op_.infer, inputs, outputs));
+    RAGTIME_RETURN_IF_ERROR(OpContext(op_.infer, inputs, outputs));
     for (size_t i = 0; i < out.size(); ++i) {
       if (outputs[i].rank < 0 || outputs[i].rank > kMaxRank)
         return absl::InternalError("the plugin gave an impossible rank");
@@ -92,11 +92,11 @@ class PluginOperator : public Operator {
     return absl::OkStatus();
   }
 
-  absl::Status Compute(ragtime::Call& call) const override {
+  absl::Status Compute(ragtime::OpContext& context) const override {
     std::vector<RagtimeTensor> inputs, outputs;
-    for (int i = 0; i < call.input_count(); ++i) inputs.push_back(ViewOf(call.input(i)));
-    for (int i = 0; i < call.output_count(); ++i) outputs.push_back(ViewOf(call.output(i)));
-    return Call(op_.compute, inputs, outputs);
+    for (int i = 0; i < context.input_count(); ++i) inputs.push_back(ViewOf(context.input(i)));
+    for (int i = 0; i < context.output_count(); ++i) outputs.push_back(ViewOf(context.output(i)));
+    return OpContext(op_.compute, inputs, outputs);
   }
 
  private:
@@ -106,8 +106,8 @@ class PluginOperator : public Operator {
     return view;
   }
 
-  absl::Status Call(RagtimeFunction* function, const std::vector<RagtimeTensor>& inputs,
-                    std::vector<RagtimeTensor>& outputs) const {
+  absl::Status OpContext(RagtimeFunction* function, const std::vector<RagtimeTensor>& inputs,
+                         std::vector<RagtimeTensor>& outputs) const {
     const char* complaint = function(attributes_.data(), inputs.data(), outputs.data());
     return complaint == nullptr ? absl::OkStatus()
                                 : Invalid("the plugin says {:?}", std::string_view(complaint));

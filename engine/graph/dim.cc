@@ -84,14 +84,15 @@ std::string Dim::ToString() const {
   return text;
 }
 
-Dim Product(DimSpan dims) {
+Dim NumElements(DimSpan dims) {
   Dim product = 1;
   for (const Dim& dim : dims) product = product * dim;
   return product;
 }
 
 bool MayEqual(DimSpan a, DimSpan b) {
-  return std::ranges::equal(a, b, [](const Dim& x, const Dim& y) { return !Clash(x, y); });
+  return std::ranges::equal(a, b,
+                            [](const Dim& x, const Dim& y) { return !DefinitelyUnequal(x, y); });
 }
 
 absl::StatusOr<Dims> Broadcast(DimSpan a, DimSpan b) {
@@ -103,7 +104,7 @@ absl::StatusOr<Dims> Broadcast(DimSpan a, DimSpan b) {
     if (*size == 1) {
       *size = other;
     } else if (other != 1 && other != *size) {
-      if (Clash(*size, other)) {
+      if (DefinitelyUnequal(*size, other)) {
         return Invalid("cannot broadcast {} with {}", ToString(a), ToString(b));
       }
       // Of two different symbols, either may turn out to be 1.
@@ -115,7 +116,7 @@ absl::StatusOr<Dims> Broadcast(DimSpan a, DimSpan b) {
 }
 
 absl::Status CheckBroadcastsTo(DimSpan from, DimSpan to) {
-  const auto fits = [](const Dim& a, const Dim& b) { return a == 1 || !Clash(a, b); };
+  const auto fits = [](const Dim& a, const Dim& b) { return a == 1 || !DefinitelyUnequal(a, b); };
   if (from.size() > to.size() || !std::ranges::equal(from, to.last(from.size()), fits)) {
     return Invalid("cannot broadcast {} to {}", ToString(from), ToString(to));
   }

@@ -41,7 +41,7 @@ class Dim {
     return a.factor_ == b.factor_ && a.symbols_ == b.symbols_ && !a.is_unknown() && !b.is_unknown();
   }
   // Certainly not equal.
-  friend bool Clash(const Dim& a, const Dim& b) {
+  friend bool DefinitelyUnequal(const Dim& a, const Dim& b) {
     return a.is_number() && b.is_number() && a.factor_ != b.factor_;
   }
 
@@ -63,35 +63,35 @@ using Dims = absl::InlinedVector<Dim, 5>;
 using DimSpan = absl::Span<const Dim>;
 
 // Values of one layout have the same items. Those of constants have none, and go with any.
-using LayoutId = int;
-inline constexpr LayoutId kNoLayout = 0;
-inline constexpr LayoutId kInputsLayout = 1;
-inline constexpr LayoutId kFirstNested = 2;
+using BatchLayoutId = int;
+inline constexpr BatchLayoutId kNoLayout = 0;
+inline constexpr BatchLayoutId kInputsLayout = 1;
+inline constexpr BatchLayoutId kFirstNested = 2;
 
 // Hands out symbols, and nested layouts, that differ from one another.
 class Symbols {
  public:
   Dim Fresh(uint8_t sources) { return Dim::Symbol(++last_, sources); }
 
-  LayoutId Nest(const Dim& sequences) {
+  BatchLayoutId AddNestedLayout(const Dim& sequences) {
     counts_.push_back(sequences);
-    return kFirstNested + static_cast<LayoutId>(counts_.size()) - 1;
+    return kFirstNested + static_cast<BatchLayoutId>(counts_.size()) - 1;
   }
   // How many sequences each owner has.
-  const Dim& SequencesIn(LayoutId nested) const { return counts_[nested - kFirstNested]; }
+  const Dim& SequencesIn(BatchLayoutId nested) const { return counts_[nested - kFirstNested]; }
 
  private:
   Dim::SymbolId last_ = 0;
   std::vector<Dim> counts_;
 };
 
-Dim Product(DimSpan dims);
+Dim NumElements(DimSpan dims);
 
 // False if two shapes certainly differ.
 bool MayEqual(DimSpan a, DimSpan b);
 
 // Of two Dims that must be equal, the one that says more.
-inline Dim Surer(const Dim& a, const Dim& b) { return b.is_number() || a.is_unknown() ? b : a; }
+inline Dim MergeDims(const Dim& a, const Dim& b) { return b.is_number() || a.is_unknown() ? b : a; }
 
 // The shape of an elementwise result, by NumPy's rules.
 absl::StatusOr<Dims> Broadcast(DimSpan a, DimSpan b);

@@ -26,7 +26,7 @@ std::string Node::Label() const { return fmt::format("{} node {:?}", op, name); 
 
 void Value::SetConstant(Tensor tensor) {
   constant = std::make_shared<const Tensor>(std::move(tensor));
-  fact = Fact::Of(*constant);
+  info = ValueInfo::Of(*constant);
 }
 
 ValueId Graph::AddValue(std::string name) {
@@ -40,10 +40,10 @@ ValueId Graph::AddConstant(std::string name, Tensor tensor) {
   return id;
 }
 
-FactList Graph::InputFacts(const Node& node) const {
-  FactList facts;
-  for (const ValueId id : node.inputs) facts.push_back(id == kNoValue ? Fact() : fact(id));
-  return facts;
+ValueInfoList Graph::InputInfos(const Node& node) const {
+  ValueInfoList infos;
+  for (const ValueId id : node.inputs) infos.push_back(id == kNoValue ? ValueInfo() : info(id));
+  return infos;
 }
 
 int64_t Graph::ConstantBytes() const {

@@ -63,7 +63,7 @@ struct Node {
 // A value is either a constant, which all items share, or has a tensor for each item of its layout.
 struct Value {
   std::string name;
-  Fact fact;
+  ValueInfo info;
   std::shared_ptr<const Tensor> constant;
 
   void SetConstant(Tensor tensor);
@@ -83,8 +83,8 @@ struct Graph {
 
   ValueId AddValue(std::string name);
   ValueId AddConstant(std::string name, Tensor tensor);
-  const Fact& fact(ValueId id) const { return values[id].fact; }
-  FactList InputFacts(const Node& node) const;
+  const ValueInfo& info(ValueId id) const { return values[id].info; }
+  ValueInfoList InputInfos(const Node& node) const;
   // With those of the subgraphs that have no plan yet.
   int64_t ConstantBytes() const;
 

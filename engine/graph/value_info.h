@@ -11,18 +11,18 @@
 namespace ragtime {
 
 // What is known about a value: at load, perhaps only its type; at run time, everything.
-struct Fact {
+struct ValueInfo {
   // The longest list of axes or sizes that a shape rule can read.
   static constexpr int64_t kMaxList = 4096;
 
   // All about `tensor`, which must outlive the fact.
-  static Fact Of(const Tensor& tensor);
+  static ValueInfo Of(const Tensor& tensor);
 
   bool present() const { return dtype != DType::kUndefined; }
   int rank() const { return static_cast<int>(shape.size()); }
 
   // Whether the value is at hand.
-  bool known() const { return tensor != nullptr; }
+  bool is_constant() const { return tensor != nullptr; }
 
   // The shape, if all its sizes are numbers.
   std::optional<Shape> StaticShape() const;
@@ -39,30 +39,30 @@ struct Fact {
 
   DType dtype = DType::kUndefined;  // Undefined for an input or output that is left out.
   bool has_rank = true;
-  LayoutId layout = kNoLayout;  // Known only at load.
+  BatchLayoutId layout = kNoLayout;  // Known only at load.
   Dims shape;
   // The value itself, if it is at hand. At load that means a constant, which has no layout.
   const Tensor* tensor = nullptr;
   // Otherwise, the elements of a small tensor that was computed from shapes; else empty.
-  std::vector<Dim> contents;
+  std::vector<Dim> symbolic_values;
 };
 
 // The facts about a node's inputs, in someone else's memory. Past the end, inputs are left out.
-class Facts {
+class ValueInfos {
  public:
   template <typename Container>
-  Facts(const Container& facts) : facts_(facts) {}  // NOLINT(google-explicit-constructor)
+  ValueInfos(const Container& infos) : infos_(infos) {}  // NOLINT(google-explicit-constructor)
 
-  const Fact& operator[](size_t i) const;
-  size_t size() const { return facts_.size(); }
-  const Fact* begin() const { return facts_.begin(); }
-  const Fact* end() const { return facts_.end(); }
+  const ValueInfo& operator[](size_t i) const;
+  size_t size() const { return infos_.size(); }
+  const ValueInfo* begin() const { return infos_.begin(); }
+  const ValueInfo* end() const { return infos_.end(); }
 
  private:
-  absl::Span<const Fact> facts_;
+  absl::Span<const ValueInfo> infos_;
 };
 
-using FactList = absl::InlinedVector<Fact, 4>;
+using ValueInfoList = absl::InlinedVector<ValueInfo, 4>;
 
 }  // namespace ragtime
 

@@ -16,20 +16,20 @@ std::string Join(const std::vector<Outline::Value>& values, std::string Outline:
 }
 
 std::string Summary(const Outline& outline) {
-  std::map<Way, double> operations;
+  std::map<BatchMode, double> operations;
   double all = 0;
   for (const Outline::Step& step : outline.steps) {
-    operations[step.way] += step.operations;
+    operations[step.batch_mode] += step.operations;
     all += step.operations;
   }
   if (all == 0) return "It does no arithmetic.\n";
-  const auto share = [&](Way way) { return 100 * operations[way] / all; };
+  const auto share = [&](BatchMode batch_mode) { return 100 * operations[batch_mode] / all; };
   return fmt::format(
       "{:.1f}% of the arithmetic is shared across requests, at T = {}: {:.1f}% row-wise and "
       "{:.1f}% "
       "layout-aware. {:.1f}% runs per item.\n",
-      share(Way::kRowWise) + share(Way::kLayoutAware), outline.sample_length, share(Way::kRowWise),
-      share(Way::kLayoutAware), share(Way::kPerItem));
+      share(BatchMode::kRowWise) + share(BatchMode::kBatched), outline.sample_length,
+      share(BatchMode::kRowWise), share(BatchMode::kBatched), share(BatchMode::kPerItem));
 }
 
 // Graphviz reads entities, too, in a quoted string.
@@ -50,7 +50,7 @@ std::string Listing(const Outline& outline) {
     text += fmt::format("  {} = {}({})\n      {}; layout {}; kernel {}; {}; on {}\n",
                         Join(step.outputs, &Outline::Value::name), step.op,
                         absl::StrJoin(inputs, ", "), Join(step.outputs, &Outline::Value::type),
-                        step.layout, step.kernel, WayName(step.way), step.device);
+                        step.layout, step.kernel, WayName(step.batch_mode), step.device);
   }
   return text + "\n" + Summary(outline);
 }
@@ -84,10 +84,10 @@ std::string Graphviz(const Outline& outline, const std::string& title) {
   for (const Outline::Step& step : outline.steps) {
     add(fmt::format("{} = {}\nlayout {}; kernel {}; {}; on {}",
                     Join(step.outputs, &Outline::Value::name), step.op, step.layout, step.kernel,
-                    WayName(step.way), step.device),
-        step.way == Way::kPerItem   ? "fillcolor=gainsboro"
-        : step.way == Way::kRowWise ? "fillcolor=lightblue"
-                                    : "fillcolor=palegreen",
+                    WayName(step.batch_mode), step.device),
+        step.batch_mode == BatchMode::kPerItem   ? "fillcolor=gainsboro"
+        : step.batch_mode == BatchMode::kRowWise ? "fillcolor=lightblue"
+                                                 : "fillcolor=palegreen",
         step.inputs);
     for (const Outline::Value& output : step.outputs) sources[output.name] = {nodes, output.type};
   }

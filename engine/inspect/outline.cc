@@ -20,31 +20,32 @@ std::string Printable(const std::string& name) {
 }
 
 // Every value's fact for one sequence. Other open axes get the `others`.
-absl::StatusOr<std::vector<Fact>> Follow(const Model& model, const Dim& length, const Dim& others,
-                                         Symbols symbols) {
-  std::vector<Fact> inputs;
-  for (const Port& port : model.signature().inputs) {
-    Fact& fact = inputs.emplace_back(Fact{.dtype = port.dtype, .has_rank = port.has_rank});
-    for (int axis = 0; axis < std::ssize(port.shape); ++axis) {
-      fact.shape.push_back(port.shape[axis] != Port::kDynamic ? Dim(port.shape[axis])
-                           : axis == port.batch_axis          ? Dim(1)
-                           : axis == port.sequence_axis       ? (port.is_past ? Dim(0) : length)
-                           : others.is_number()               ? others
-                                                              : symbols.Fresh(Dim::kOtherAxis));
+absl::StatusOr<std::vector<ValueInfo>> Follow(const Model& model, const Dim& length,
+                                              const Dim& others, Symbols symbols) {
+  std::vector<ValueInfo> inputs;
+  for (const TensorSpec& spec : model.signature().inputs) {
+    ValueInfo& info =
+        inputs.emplace_back(ValueInfo{.dtype = spec.dtype, .has_rank = spec.has_rank});
+    for (int axis = 0; axis < std::ssize(spec.shape); ++axis) {
+      info.shape.push_back(spec.shape[axis] != TensorSpec::kDynamic ? Dim(spec.shape[axis])
+                           : axis == spec.batch_axis                ? Dim(1)
+                           : axis == spec.sequence_axis ? (spec.is_past ? Dim(0) : length)
+                           : others.is_number()         ? others
+                                                        : symbols.Fresh(Dim::kOtherAxis));
     }
   }
   return model.plan().InferValues(inputs, symbols);
 }
 
 // The same or, if the model takes no such sequence, for any request.
-std::vector<Fact> FactsFor(const Model& model, const Dim& length, const Dim& others,
-                           const Symbols& symbols) {
+std::vector<ValueInfo> InfosFor(const Model& model, const Dim& length, const Dim& others,
+                                const Symbols& symbols) {
   const Plan& plan = model.plan();
-  absl::StatusOr<std::vector<Fact>> facts = Follow(model, length, others, symbols);
-  if (facts.ok()) return *std::move(facts);
-  std::vector<Fact> general;
+  absl::StatusOr<std::vector<ValueInfo>> infos = Follow(model, length, others, symbols);
+  if (infos.ok()) return *std::move(infos);
+  std::vector<ValueInfo> general;
   general.reserve(plan.value_count());
-  for (ValueId id = 0; id < plan.value_count(); ++id) general.push_back(plan.fact(id));
+  for (ValueId id = 0; id < plan.value_count(); ++id) general.push_back(plan.info(id));
   return general;
 }
 
@@ -61,23 +62,23 @@ class Types {
   Types(const Model& model, int64_t length) : lengths_{length, (length + 1) / 2} {
     Symbols symbols;
     const Dim steps = symbols.Fresh(Dim::kSequence);
-    symbolic_ = FactsFor(model, steps, Dim::Unknown(), symbols);
-    for (const int i : {0, 1}) probed_[i] = FactsFor(model, lengths_[i], Dim::Unknown(), symbols);
+    symbolic_ = InfosFor(model, steps, Dim::Unknown(), symbols);
+    for (const int i : {0, 1}) probed_[i] = InfosFor(model, lengths_[i], Dim::Unknown(), symbols);
   }
 
   std::string Of(ValueId id) const {
-    const Fact& fact = symbolic_[id];
-    if (!fact.has_rank) return fact.ToString();
+    const ValueInfo& info = symbolic_[id];
+    if (!info.has_rank) return info.ToString();
     std::vector<std::string> sizes;
-    for (int axis = 0; axis < fact.rank(); ++axis) {
+    for (int axis = 0; axis < info.rank(); ++axis) {
       const auto is = [&](int64_t times) {
         const auto holds = [&](int i) {
-          return probed_[i][id].rank() == fact.rank() &&
+          return probed_[i][id].rank() == info.rank() &&
                  probed_[i][id].shape[axis] == Dim(times) * lengths_[i];
         };
         return times > 0 && holds(0) && holds(1);
       };
-      const Dim& size = fact.shape[axis];
+      const Dim& size = info.shape[axis];
       const int64_t times =
           axis < probed_[0][id].rank() ? probed_[0][id].shape[axis].number() / lengths_[0] : 0;
       sizes.push_back(size.is_number() ? size.ToString()
@@ -85,7 +86,7 @@ class Types {
                       : times == 1     ? "T"
                                        : fmt::format("{}*T", times));
     }
-    return fmt::format("{} [{}]", DTypeName(fact.dtype), absl::StrJoin(sizes, ", "));
+    return fmt::format("{} [{}]", DTypeName(info.dtype), absl::StrJoin(sizes, ", "));
   }
 
   // Whether a value's last `rank` axes differ from one sequence to the next.
@@ -96,13 +97,13 @@ class Types {
 
  private:
   const std::array<int64_t, 2> lengths_;
-  std::vector<Fact> symbolic_;
-  std::array<std::vector<Fact>, 2> probed_;
+  std::vector<ValueInfo> symbolic_;
+  std::array<std::vector<ValueInfo>, 2> probed_;
 };
 
-FactList Select(const std::vector<Fact>& facts, const std::vector<ValueId>& ids) {
-  FactList selected;
-  for (const ValueId id : ids) selected.push_back(id == kNoValue ? Fact() : facts[id]);
+ValueInfoList Select(const std::vector<ValueInfo>& infos, const std::vector<ValueId>& ids) {
+  ValueInfoList selected;
+  for (const ValueId id : ids) selected.push_back(id == kNoValue ? ValueInfo() : infos[id]);
   return selected;
 }
 
@@ -111,9 +112,9 @@ FactList Select(const std::vector<Fact>& facts, const std::vector<ValueId>& ids)
 Outline::Outline(const Model& model) : sample_length(SampleLength(model)) {
   const Plan& plan = model.plan();
   const Types types(model, sample_length);
-  std::vector<Fact> sample = FactsFor(model, sample_length, sample_length, {});
-  for (Fact& fact : sample) {
-    std::ranges::replace_if(fact.shape, std::not_fn(&Dim::is_number), sample_length);
+  std::vector<ValueInfo> sample = InfosFor(model, sample_length, sample_length, {});
+  for (ValueInfo& info : sample) {
+    std::ranges::replace_if(info.shape, std::not_fn(&Dim::is_number), sample_length);
   }
 
   // A value that is an output goes by the output's name.
@@ -130,39 +131,43 @@ Outline::Outline(const Model& model) : sample_length(SampleLength(model)) {
   for (const ValueId id : plan.inputs()) inputs.push_back({show(plan.name(id)), types.Of(id)});
   for (const ValueId id : plan.outputs()) outputs.push_back(show(plan.name(id)));
 
-  std::map<LayoutId, std::string> layouts = {{kNoLayout, "none"}, {kInputsLayout, "inputs"}};
+  std::map<BatchLayoutId, std::string> layouts = {{kNoLayout, "none"}, {kInputsLayout, "inputs"}};
   for (const Plan::Step& planned : plan.steps()) {
     Step& step =
         steps.emplace_back(Step{.op = planned.op,
                                 .device = planned.device == Device::kCpu ? "cpu" : "opencl",
-                                .way = planned.way});
+                                .batch_mode = planned.batch_mode});
     // Such rows join only those of equally long sequences.
     const auto varies = [&](ValueId id) {
       return id != kNoValue && types.RowsVary(id, planned.row_rank);
     };
-    if (std::ranges::any_of(planned.inputs, varies)) step.way = Way::kPerItem;
+    if (std::ranges::any_of(planned.inputs, varies)) step.batch_mode = BatchMode::kPerItem;
     std::ranges::transform(planned.input_names, std::back_inserter(step.inputs), show);
     while (!step.inputs.empty() && step.inputs.back().empty()) step.inputs.pop_back();
     for (const ValueId id : planned.outputs)
       step.outputs.push_back({show(plan.name(id)), types.Of(id)});
-    step.layout = layouts.try_emplace(plan.fact(planned.outputs[0]).layout, step.outputs[0].name)
+    step.layout = layouts.try_emplace(plan.info(planned.outputs[0]).layout, step.outputs[0].name)
                       .first->second;
 
-    const FactList in = Select(sample, planned.inputs);
-    const FactList out = Select(sample, planned.outputs);
+    const ValueInfoList in = Select(sample, planned.inputs);
+    const ValueInfoList out = Select(sample, planned.outputs);
     const Operator& op = *planned.kernel;
-    const Work work = std::ranges::all_of(in, &Fact::has_rank) ? op.Describe(in, out) : Work();
+    const KernelInfo work =
+        std::ranges::all_of(in, &ValueInfo::has_rank) ? op.Describe(in, out) : KernelInfo();
     step.kernel = op.Aliases() ? "none" : work.kernel.empty() ? "C++" : work.kernel;
-    const bool only_moves = op.Moves(0) || step.kernel == "copy" || planned.way == Way::kCrossing;
+    const bool only_moves = op.ForwardsElements(0) || step.kernel == "copy" ||
+                            planned.batch_mode == BatchMode::kRebatch;
     const Dim operations = work.multiply_adds != 0 ? work.multiply_adds * 2
                            : only_moves            ? 0
-                                                   : Product(out[0].shape);
+                                                   : NumElements(out[0].shape);
     step.operations = static_cast<double>(operations.number());
   }
 }
 
-std::string_view WayName(Way way) {
-  return way == Way::kPerItem ? "per item" : way == Way::kRowWise ? "row-wise" : "layout-aware";
+std::string_view WayName(BatchMode batch_mode) {
+  return batch_mode == BatchMode::kPerItem   ? "per item"
+         : batch_mode == BatchMode::kRowWise ? "row-wise"
+                                             : "layout-aware";
 }
 
 }  // namespace ragtime

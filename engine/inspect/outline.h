@@ -24,7 +24,7 @@ struct Outline {
     std::string layout;       // "inputs", "none", or the name of the value that opened it.
     std::string_view device;  // "cpu" or "opencl".
     std::string kernel;
-    Way way;
+    BatchMode batch_mode;
     double operations;  // At the sample length.
   };
 
@@ -37,7 +37,7 @@ struct Outline {
 };
 
 // "per item", "row-wise" or "layout-aware".
-std::string_view WayName(Way way);
+std::string_view WayName(BatchMode batch_mode);
 
 }  // namespace ragtime
 

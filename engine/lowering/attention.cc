@@ -18,7 +18,7 @@ ValueId SplitHeads(Expansion& e, ValueId x, const char* attribute) {
   if (rank == 4) return x;
   if (rank != 3 || heads < 1)
     e.Fail(Invalid("it needs inputs of four axes, or of three and a positive {}", attribute));
-  const Dim size = rank == 3 && heads > 0 ? e.fact(x).shape[2] / heads : Dim::Unknown();
+  const Dim size = rank == 3 && heads > 0 ? e.info(x).shape[2] / heads : Dim::Unknown();
   return e.Transpose(e.Reshape(x, {0, 0, heads, size.is_number() ? size.number() : -1}),
                      {0, 2, 1, 3});
 }
@@ -31,7 +31,7 @@ ValueId JoinHeads(Expansion& e, ValueId x) {
 ValueId Scores(Expansion& e, ValueId q, ValueId k, std::optional<float> scale) {
   const ValueId factor =
       scale ? e.Like(*scale, q)
-            : e("Reciprocal", {e("Sqrt", {e.Cast(e.Size(q, 3), e.fact(q).dtype)})});
+            : e("Reciprocal", {e("Sqrt", {e.Cast(e.Size(q, 3), e.info(q).dtype)})});
   return e("Mul", {e("MatMul", {q, e.Transpose(k, {0, 1, 3, 2})}), factor});
 }
 
@@ -57,7 +57,7 @@ ValueId QueryPositions(Expansion& e, ValueId q, ValueId past) {
 
 // Gives each head of q the head of its group.
 ValueId ForEachHead(Expansion& e, ValueId x, ValueId q) {
-  if (e.fact(x).rank() == 4 && e.fact(q).rank() == 4 && e.fact(x).shape[1] == e.fact(q).shape[1])
+  if (e.info(x).rank() == 4 && e.info(q).rank() == 4 && e.info(x).shape[1] == e.info(q).shape[1])
     return x;
   const ValueId groups = e("Div", {e.Iota(e.Size(q, 1)), e("Div", {e.Size(q, 1), e.Size(x, 1)})});
   return e("Gather", {x, groups}, {{"axis", int64_t{1}}});
@@ -73,7 +73,7 @@ enum AttentionInput { kQ, kK, kV, kMask, kPastK, kPastV, kLengths };
 ValueId GivenMask(Expansion& e, ValueId q, ValueId k) {
   if (!e.has_input(kMask)) return kNoValue;
   ValueId mask = e.input(kMask);
-  if (e.fact(mask).dtype == DType::kBool) mask = Mask(e, mask, kNever, q);
+  if (e.info(mask).dtype == DType::kBool) mask = Mask(e, mask, kNever, q);
   const bool may_be_short = e.node().opset >= 24;
   mask = Fit(e, mask, q, k, may_be_short);
   if (!may_be_short) return mask;
@@ -195,8 +195,8 @@ ValueId Part(Expansion& e, ValueId all, const Shape& widths, int part) {
 }
 
 int64_t WidthOf(Expansion& e, ValueId x) {
-  const Fact fact = e.fact(x);
-  if (fact.rank() > 0 && fact.shape.back().is_number()) return fact.shape.back().number();
+  const ValueInfo info = e.info(x);
+  if (info.rank() > 0 && info.shape.back().is_number()) return info.shape.back().number();
   e.Fail(Unsupported("the widths of its inputs must be known at load"));
   return 0;
 }

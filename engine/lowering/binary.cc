@@ -21,7 +21,7 @@ void BinaryConvolve(Expansion& e) {
   NodeReader& node = e.reader();
   const int64_t zero_sign = node.Int("zero_sign", -1), pad_value = node.Int("pad_value", 0);
   const bool scaled = node.Choice<bool>("scale", {"none", "mean_abs"});
-  const Fact weights = e.fact(e.input(1)), bias = e.fact(e.input(2));
+  const ValueInfo weights = e.info(e.input(1)), bias = e.info(e.input(2));
   node.RequireSameType(0, 1);
   node.RequireSameType(0, 2);
   if (zero_sign != 1 && zero_sign != -1)

@@ -10,9 +10,9 @@
 namespace ragtime {
 
 int Expansion::RankOf(ValueId id) {
-  if (!fact(id).has_rank)
+  if (!info(id).has_rank)
     status_.Update(Unsupported("the rank of {:?} must be known at load", graph_.values[id].name));
-  return fact(id).rank();
+  return info(id).rank();
 }
 
 int Expansion::AxisOf(ValueId id, int64_t axis) {
@@ -44,9 +44,9 @@ std::vector<ValueId> Expansion::Add(Node node, size_t outputs) {
 }
 
 ValueId Expansion::Like(double value, ValueId like) {
-  if (!kComputable.Has(fact(like).dtype)) return kNoValue;
+  if (!kComputable.Has(info(like).dtype)) return kNoValue;
   return Constant(Dispatch<kComputable>(
-      fact(like).dtype, [&]<typename T>(T) { return Tensor::Of<T>({}, {Convert<T>(value)}); }));
+      info(like).dtype, [&]<typename T>(T) { return Tensor::Of<T>({}, {Convert<T>(value)}); }));
 }
 
 ValueId Expansion::Transpose(ValueId value, const Shape& order) {
@@ -84,10 +84,10 @@ ValueId Expansion::Convolve(std::string op, std::vector<ValueId> inputs, Attribu
     reader_.Ignore(name);
   }
   const int rank = RankOf(inputs[ops::kWeights]);
-  const Fact x = fact(inputs[ops::kX]);
+  const ValueInfo x = info(inputs[ops::kX]);
   if (rank < 3 || (x.has_rank && x.rank() != rank)) {
     status_.Update(Invalid("cannot convolve {} with {}", x.ToString(),
-                           fact(inputs[ops::kWeights]).ToString()));
+                           info(inputs[ops::kWeights]).ToString()));
     return kNoValue;
   }
   const Shape order = ChannelsLastOrder(rank);

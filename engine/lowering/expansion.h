@@ -26,7 +26,7 @@ class Expansion {
   NodeReader& reader() { return reader_; }
   ValueId input(size_t i) const { return node_.input(i); }
   bool has_input(size_t i) const { return input(i) != kNoValue; }
-  Fact fact(ValueId id) const { return id == kNoValue ? Fact() : graph_.fact(id); }
+  ValueInfo info(ValueId id) const { return id == kNoValue ? ValueInfo() : graph_.info(id); }
   // These two fail if they cannot tell, and then return 0.
   int RankOf(ValueId id);
   int AxisOf(ValueId id, int64_t axis);

@@ -108,7 +108,7 @@ void Upsample(Expansion& e) {
 // theta is [N, axes, axes + 1], and its columns go from the last axis of the image to the first.
 void AffineGrid(Expansion& e) {
   const ValueId theta = e.input(0);
-  const Dim sizes = Product(e.fact(e.input(1)).shape);
+  const Dim sizes = NumElements(e.info(e.input(1)).shape);
   if (sizes != 4 && sizes != 5)
     return e.Fail(Invalid("its size must have 4 or 5 elements, as is known at load"));
   const int axes = static_cast<int>(sizes.number()) - 2;
@@ -118,7 +118,7 @@ void AffineGrid(Expansion& e) {
     return e.Unsqueeze(e("Gather", {theta, e.Int(i)}, {{"axis", int64_t{2}}}), of_image);
   };
   const ValueId one = e.Like(1, theta);
-  const DType dtype = e.fact(theta).dtype;
+  const DType dtype = e.info(theta).dtype;
   ValueId grid = column(axes);
   for (int i = 0; i < axes; ++i) {
     const ValueId count = e("Gather", {e.input(1), e.Int(axes + 1 - i)});
@@ -137,7 +137,7 @@ void DeformConv(Expansion& e) {
   enum Input { kX, kWeights, kOffsets, kBias, kMask };
   NodeReader& node = e.reader();
   const ValueId x = e.input(kX), offsets = e.input(kOffsets);
-  const std::optional<Shape> weights = e.fact(e.input(kWeights)).StaticShape();
+  const std::optional<Shape> weights = e.info(e.input(kWeights)).StaticShape();
   const Shape strides = node.Find<Shape>("strides").value_or(Shape{1, 1}),
               dilations = node.Find<Shape>("dilations").value_or(Shape{1, 1});
   const Shape pads = node.Find<Shape>("pads").value_or(Shape(4, 0));
@@ -160,11 +160,11 @@ void DeformConv(Expansion& e) {
     const ValueId within =
         e("Mul", {e.Iota(e.Int(kernel[axis]), 3 - axis), e.Int(dilations[axis])});
     const ValueId usual =
-        e.Cast(e("Sub", {e("Add", {windows, within}), e.Int(pads[axis])}), e.fact(x).dtype);
+        e.Cast(e("Sub", {e("Add", {windows, within}), e.Int(pads[axis])}), e.info(x).dtype);
     const ValueId moves =
         e("Gather", {Reshaped(e, offsets, {planes, taps, e.List({2}), h, w}), e.Int(axis)},
           {{"axis", int64_t{3}}});
-    const ValueId half = e("Mul", {e.Cast(e.Size(x, 2 + axis), e.fact(x).dtype), e.Like(0.5, x)});
+    const ValueId half = e("Mul", {e.Cast(e.Size(x, 2 + axis), e.info(x).dtype), e.Like(0.5, x)});
     const ValueId centred = e("Add", {e("Add", {usual, moves}), e("Sub", {e.Like(0.5, x), half})});
     return e.Unsqueeze(e("Div", {centred, half}), {5});
   };

@@ -23,7 +23,7 @@ void EyeLike(Expansion& e) {
   if (e.RankOf(e.input(0)) != 2) return e.Fail(Invalid("its input must be a matrix"));
   const ValueId ones = e("Equal", {Diagonals(e, e.input(0)), e.Int(e.reader().Int("k", 0))});
   e.Output(e("Cast", {ones},
-             {{"to", e.reader().Int("dtype", static_cast<int64_t>(e.fact(e.input(0)).dtype))}}));
+             {{"to", e.reader().Int("dtype", static_cast<int64_t>(e.info(e.input(0)).dtype))}}));
 }
 
 void OneHot(Expansion& e) {
@@ -81,7 +81,7 @@ void TensorScatter(Expansion& e) {
 
 void CastLike(Expansion& e) {
   Attributes attributes = e.AttributesBut({"to"});
-  attributes["to"] = static_cast<int64_t>(e.fact(e.input(1)).dtype);
+  attributes["to"] = static_cast<int64_t>(e.info(e.input(1)).dtype);
   e.Output(e("Cast", {e.input(0)}, attributes));
 }
 

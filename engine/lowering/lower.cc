@@ -80,7 +80,7 @@ class Lowerer {
 
  private:
   DType TypeOf(ValueId id) const {
-    return id == kNoValue ? DType::kUndefined : graph_.fact(id).dtype;
+    return id == kNoValue ? DType::kUndefined : graph_.info(id).dtype;
   }
 
   // The type that the file means for an output that is computed in FP32. With few exceptions, it
@@ -105,7 +105,7 @@ class Lowerer {
   }
 
   absl::Status Cast(const Node& near, ValueId from, ValueId to, DType dtype) {
-    if (graph_.fact(from).dtype == dtype)
+    if (graph_.info(from).dtype == dtype)
       return Expand({"Identity", Expansion::kOpset, near.name, {from}, {to}});
     return Expand({"Cast",
                    Expansion::kOpset,
@@ -116,7 +116,7 @@ class Lowerer {
   }
 
   absl::Status Expand(Node node) {
-    if (node.IsOneOf("If Loop")) return Within(node.Label(), Nest(node));
+    if (node.IsOneOf("If Loop")) return Within(node.Label(), LowerControlFlow(node));
     const auto found = AllLowerings().find(node.op);
     if (found == AllLowerings().end() || target_.HasPlugin(node.op)) return Keep(std::move(node));
     const Lowering* lowering = &found->second;
@@ -135,7 +135,7 @@ class Lowerer {
     return Within(node.Label(), expansion.Finish());
   }
 
-  absl::Status Nest(Node node) {
+  absl::Status LowerControlFlow(Node node) {
     RAGTIME_RETURN_IF_ERROR(CheckSubgraphs(graph_, node));
     expanded_ = true;
     if (std::optional<std::vector<Node>> branch = InlineTakenBranch(graph_, node)) {

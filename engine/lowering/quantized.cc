@@ -20,7 +20,7 @@ ValueId Dequantized(Expansion& e, size_t first) {
 ValueId Quantized(Expansion& e, ValueId value, size_t first, ValueId like) {
   const ValueId zero = e.input(first + 1);
   return e("QuantizeLinear", {value, e.input(first), zero},
-           {{"output_dtype", static_cast<int64_t>(e.fact(zero != kNoValue ? zero : like).dtype)}});
+           {{"output_dtype", static_cast<int64_t>(e.info(zero != kNoValue ? zero : like).dtype)}});
 }
 
 ValueId Convolve(Expansion& e, std::initializer_list<std::pair<ops::FusedInput, ValueId>> given,
@@ -40,7 +40,7 @@ void ConvInteger(Expansion& e) {
 // The three scales make one factor, so that a tie is a tie wherever that is exact.
 void QLinearConv(Expansion& e) {
   for (const int i : {1, 6})
-    e.reader().Fail(CheckScalar(e.fact(e.input(i)), "the scale of an input or an output"));
+    e.reader().Fail(CheckScalar(e.info(e.input(i)), "the scale of an input or an output"));
   const ValueId scales = e("Div", {e("Mul", {e.input(1), e.input(4)}), e.input(6)});
   const ValueId steps = Convolve(e,
                                  {{kX, e.input(0)},
@@ -54,7 +54,7 @@ void QLinearConv(Expansion& e) {
 }
 
 void QLinearMatMul(Expansion& e) {
-  const Fact left = e.fact(e.input(1));
+  const ValueInfo left = e.info(e.input(1));
   const bool for_rows = left.rank() == 1 && left.shape[0] != 1;
   const ValueId scales =
       e("Mul", {for_rows ? e("Unsqueeze", {e.input(1), e.List({1})}) : e.input(1), e.input(4)});
@@ -150,7 +150,7 @@ constexpr Lowering kTable[] = {
     {"com.microsoft.QGemm", QGemm, 6, 9},
     {"com.microsoft.QLinearAdd", QLinearBinary, 2, 8},
     {"com.microsoft.QLinearAveragePool", QLinearPool, 2, 5},
-    {"com.microsoft.QLinearConcat", QLinearConcat, 5, Fact::kMaxList},
+    {"com.microsoft.QLinearConcat", QLinearConcat, 5, ValueInfo::kMaxList},
     {"com.microsoft.QLinearGlobalAveragePool", QLinearPool, 5, 5},
     {"com.microsoft.QLinearLeakyRelu", QLinearUnary, 2, 5},
     {"com.microsoft.QLinearMul", QLinearBinary, 2, 8},

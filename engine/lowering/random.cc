@@ -11,7 +11,7 @@ void RandomOfShape(Expansion& e) {
 void Bernoulli(Expansion& e) {
   const ValueId draws = e("RandomUniformLike", {e.input(0)}, e.AttributesBut({"dtype"}));
   e.Output(e("Cast", {e("Less", {draws, e.input(0)})},
-             {{"to", e.reader().Int("dtype", static_cast<int64_t>(e.fact(draws).dtype))}}));
+             {{"to", e.reader().Int("dtype", static_cast<int64_t>(e.info(draws).dtype))}}));
 }
 
 // The highest of the log-probabilities, after each has had Gumbel noise added.

@@ -67,7 +67,7 @@ void Scan(Expansion& e) {
   }
 }
 
-constexpr Lowering kTable[] = {{"Scan", Scan, 0, Fact::kMaxList, Fact::kMaxList}};
+constexpr Lowering kTable[] = {{"Scan", Scan, 0, ValueInfo::kMaxList, ValueInfo::kMaxList}};
 
 }  // namespace
 

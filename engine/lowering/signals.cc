@@ -43,7 +43,7 @@ void STFT(Expansion& e) {
 }
 
 void CausalConvWithState(Expansion& e) {
-  const Fact weights = e.fact(e.input(1));
+  const ValueInfo weights = e.info(e.input(1));
   if (weights.rank() != 3 || !weights.StaticShape())
     return e.Fail(Invalid("its weights need three axes, with sizes that are known at load"));
   const int64_t dilation = e.reader().Int("dilation", 1);

@@ -78,7 +78,7 @@ void RMSNormalization(Expansion& e) {
   while (axis < 0) axes.push_back(axis++);
   const ValueId power = e("Add", {e("ReduceMean", {Square(e, x), e.List(axes)}),
                                   e.Like(e.reader().Float("epsilon", 1e-5F), x)});
-  e.Output(e("Mul", {e("Div", {x, e("Sqrt", {power})}), e.Cast(e.input(1), e.fact(x).dtype)}));
+  e.Output(e("Mul", {e("Div", {x, e("Sqrt", {power})}), e.Cast(e.input(1), e.info(x).dtype)}));
 }
 
 void Hardmax(Expansion& e) {
@@ -132,7 +132,7 @@ constexpr Lowering kTable[] = {
     {"Hardmax", Hardmax, 1},
     {"IsInf", IsInf, 1},
     {"LpNormalization", LpNormalization, 1},
-    {"Mean", Mean, 1, Fact::kMaxList},
+    {"Mean", Mean, 1, ValueInfo::kMaxList},
     {"MeanVarianceNormalization", MeanVarianceNormalization, 1},
     {"NegativeLogLikelihoodLoss", NegativeLogLikelihoodLoss, 2, 3},
     {"RMSNormalization", RMSNormalization, 2},
@@ -142,7 +142,7 @@ constexpr Lowering kTable[] = {
     {"ReduceSumSquare", ReduceSumSquare, 1, 2},
     {"SimplifiedLayerNormalization", RMSNormalization, 2},
     {"SoftmaxCrossEntropyLoss", SoftmaxCrossEntropyLoss, 2, 3, 2},
-    {"Sum", Sum, 1, Fact::kMaxList},
+    {"Sum", Sum, 1, ValueInfo::kMaxList},
 };
 
 }  // namespace

@@ -43,22 +43,22 @@ Subplan Bind(const Graph& graph, const Node& node, size_t first, const std::set<
     Value& value = inner.values[input.value];
     if (place < 2 && place < own) {  // A loop's turn, and whether it goes on.
       // They are scalars, unless the body declares them as lists of one.
-      const Dims shape = value.fact.rank() == 1 ? Dims{1} : Dims();
-      value.fact = {.dtype = place == 0 ? DType::kInt64 : DType::kBool, .shape = shape};
+      const Dims shape = value.info.rank() == 1 ? Dims{1} : Dims();
+      value.info = {.dtype = place == 0 ? DType::kInt64 : DType::kBool, .shape = shape};
     } else if (const Value& outer = graph.values[node.inputs[first + place]];
                place >= own && outer.constant) {
       value = outer;
       continue;
     } else if (std::optional<Tensor> sizes =
-                   place >= own ? TensorFromContents(outer.fact) : std::nullopt) {
+                   place >= own ? TensorFromSymbolicValues(outer.info) : std::nullopt) {
       value.SetConstant(*std::move(sizes));
       continue;
     } else {
-      value.fact = {
-          .dtype = outer.fact.dtype, .has_rank = outer.fact.has_rank, .shape = outer.fact.shape};
+      value.info = {
+          .dtype = outer.info.dtype, .has_rank = outer.info.has_rank, .shape = outer.info.shape};
       // What a loop carries may change its sizes.
-      if (place < own) std::ranges::fill(value.fact.shape, Dim::Unknown());
-      if (unranked.contains(place)) value.fact = {.dtype = outer.fact.dtype, .has_rank = false};
+      if (place < own) std::ranges::fill(value.info.shape, Dim::Unknown());
+      if (unranked.contains(place)) value.info = {.dtype = outer.info.dtype, .has_rank = false};
     }
     inner.inputs.push_back(input);
     subplan.inputs.push_back(static_cast<int>(first + place));
@@ -72,8 +72,8 @@ Subplan Bind(const Graph& graph, const Node& node, size_t first, const std::set<
 bool FindRankChanges(const Subplan& body, std::set<size_t>& places) {
   const size_t before = places.size();
   for (int64_t i = 0; i < body.carried; ++i) {
-    const Fact& taken = body.plan->fact(body.plan->inputs()[2 + i]);
-    const Fact& returned = body.plan->fact(body.plan->outputs()[1 + i]);
+    const ValueInfo& taken = body.plan->info(body.plan->inputs()[2 + i]);
+    const ValueInfo& returned = body.plan->info(body.plan->outputs()[1 + i]);
     if (taken.has_rank && returned.has_rank && taken.rank() != returned.rank())
       places.insert(2 + i);
   }
@@ -131,7 +131,7 @@ absl::Status CheckSubgraphs(const Graph& graph, const Node& node) {
     return Invalid("its inputs, outputs and attributes do not match its subgraphs");
   }
   const auto is = [&](size_t i, DType dtype) {
-    return node.inputs[i] == kNoValue || graph.fact(node.inputs[i]).dtype == dtype;
+    return node.inputs[i] == kNoValue || graph.info(node.inputs[i]).dtype == dtype;
   };
   if (node.op == "If" ? is(0, DType::kBool) : is(0, DType::kInt64) && is(1, DType::kBool))
     return absl::OkStatus();
@@ -140,7 +140,7 @@ absl::Status CheckSubgraphs(const Graph& graph, const Node& node) {
 
 std::optional<std::vector<Node>> InlineTakenBranch(Graph& graph, const Node& node) {
   const std::optional<Shape> condition =
-      node.op == "If" ? graph.fact(node.inputs[0]).StaticElements() : std::nullopt;
+      node.op == "If" ? graph.info(node.inputs[0]).StaticElements() : std::nullopt;
   if (!condition || condition->size() != 1) return std::nullopt;
   const bool then = (*condition)[0] != 0;
   const Subgraph branch = SubgraphOf(node, then ? "then_branch" : "else_branch");

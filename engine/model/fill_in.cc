@@ -77,11 +77,11 @@ class Filler {
  private:
   // The given input whose shape the missing one has in the model's file.
   std::optional<int> InputLike(int input) const {
-    const std::vector<Port>& ports = signature_.inputs;
+    const std::vector<TensorSpec>& specs = signature_.inputs;
     std::optional<int> found;
-    for (int i = 0; i < std::ssize(ports); ++i) {
-      if (!given_[i].present() || ports[i].shape != ports[input].shape) continue;
-      if (!found || ports[i].name == "input_ids") found = i;
+    for (int i = 0; i < std::ssize(specs); ++i) {
+      if (!given_[i].present() || specs[i].shape != specs[input].shape) continue;
+      if (!found || specs[i].name == "input_ids") found = i;
     }
     return found;
   }
@@ -102,20 +102,20 @@ class Filler {
   // The mask spans the partner's steps, and the cache before them. Nothing if it has another open
   // axis, like a mask of queries by keys, which may be causal.
   std::optional<Shape> ShapeOf(const Mask& mask, int partner) const {
-    const Port& port = signature_.inputs[mask.input];
+    const TensorSpec& spec = signature_.inputs[mask.input];
     const Steps& steps = mask.steps;
-    Shape shape = port.shape;
-    if (port.batch_axis) shape[*port.batch_axis] = 1;
+    Shape shape = spec.shape;
+    if (spec.batch_axis) shape[*spec.batch_axis] = 1;
     int64_t& size = shape[steps.inputs[0].axis];
     if (steps.span) {
       if (!std::ranges::all_of(steps.span->parts, [&](InputAxis at) { return IsGiven(at); }))
         return std::nullopt;
-      if (size == Port::kDynamic) size = SizeOf(*steps.span, given_);
-    } else if (size == Port::kDynamic) {
+      if (size == TensorSpec::kDynamic) size = SizeOf(*steps.span, given_);
+    } else if (size == TensorSpec::kDynamic) {
       const InputAxis at = *std::ranges::find(steps.inputs, partner, &InputAxis::input);
       size = given_[partner].shape()[at.axis];
     }
-    if (std::ranges::count(shape, Port::kDynamic) > 0) return std::nullopt;
+    if (std::ranges::count(shape, TensorSpec::kDynamic) > 0) return std::nullopt;
     return shape;
   }
 
@@ -183,7 +183,7 @@ class Filler {
 
 }  // namespace
 
-bool CanFillIn(const Port& input) {
+bool CanFillIn(const TensorSpec& input) {
   return input.default_value.present() || input.name == kMask || input.name == kTypes;
 }
 
@@ -193,9 +193,9 @@ absl::Status FillIn(const Signature& signature, Item& item, std::string_view nam
   }
   Filler filler(signature, item);
   for (const std::string_view missing : {kMask, kTypes}) {  // The types' check reads the mask.
-    const auto port = std::ranges::find(signature.inputs, missing, &Port::name);
-    const auto input = static_cast<int>(port - signature.inputs.begin());
-    if (port == signature.inputs.end() || item[input].present()) continue;
+    const auto spec = std::ranges::find(signature.inputs, missing, &TensorSpec::name);
+    const auto input = static_cast<int>(spec - signature.inputs.begin());
+    if (spec == signature.inputs.end() || item[input].present()) continue;
     const absl::Status status = missing == kMask ? filler.FillMask(input) : filler.FillTypes(input);
     if (!status.ok()) return Within(fmt::format("input {:?}, {}", missing, name), status);
   }

@@ -8,7 +8,7 @@
 
 namespace ragtime {
 
-bool CanFillIn(const Port& input);
+bool CanFillIn(const TensorSpec& input);
 
 // Gives the item the inputs that it lacks, all of which CanFillIn: the model's own defaults, a mask
 // that hides nothing, and the token types of a single text. Fails where the item's ids show that

@@ -11,38 +11,38 @@ namespace ragtime {
 namespace {
 
 // TensorFlow's exporter leaves ":0" after each name.
-std::string PlainName(const Port& port) {
-  return absl::AsciiStrToLower(port.name.substr(0, port.name.find(':')));
+std::string PlainName(const TensorSpec& spec) {
+  return absl::AsciiStrToLower(spec.name.substr(0, spec.name.find(':')));
 }
 
-bool IsOneInteger(const Port& port) {
-  const Shape shape = port.SequenceShape();
-  return kIntegers.Has(port.dtype) && port.has_rank &&
+bool IsOneInteger(const TensorSpec& spec) {
+  const Shape shape = spec.SequenceShape();
+  return kIntegers.Has(spec.dtype) && spec.has_rank &&
          std::ranges::count(shape, 1) == std::ssize(shape);
 }
 
 // A mask's own axis of steps. Of a mask of queries by keys, it is that of the keys.
-std::optional<int> OwnAxis(const Port& port) {
-  if (port.sequence_axis && port.has_rank) return port.sequence_axis;
-  for (int axis = static_cast<int>(port.shape.size()) - 1; axis >= 0; --axis) {
-    if (axis != port.batch_axis && port.shape[axis] != 1) return axis;
+std::optional<int> OwnAxis(const TensorSpec& spec) {
+  if (spec.sequence_axis && spec.has_rank) return spec.sequence_axis;
+  for (int axis = static_cast<int>(spec.shape.size()) - 1; axis >= 0; --axis) {
+    if (axis != spec.batch_axis && spec.shape[axis] != 1) return axis;
   }
   return std::nullopt;
 }
 
 // How many axes of one sequence have more than one index.
-int64_t CountWideAxes(const Port& port) {
-  const Shape shape = port.SequenceShape();
+int64_t CountWideAxes(const TensorSpec& spec) {
+  const Shape shape = spec.SequenceShape();
   return std::ssize(shape) - std::ranges::count(shape, 1);
 }
 
-bool NameHas(const Port& port, const char* part) {
-  return PlainName(port).find(part) != std::string::npos;
+bool NameHas(const TensorSpec& spec, const char* part) {
+  return PlainName(spec).find(part) != std::string::npos;
 }
 
 // The masks whose meaning Hugging Face's libraries and PyTorch have fixed.
-std::optional<Mask::Kind> KindByName(const Port& port) {
-  const std::string name = PlainName(port);
+std::optional<Mask::Kind> KindByName(const TensorSpec& spec) {
+  const std::string name = PlainName(spec);
   if (name.ends_with("key_padding_mask")) return Mask::kNonzeroIsPadding;
   const bool is_known = name == "attention_mask" || name == "encoder_attention_mask" ||
                         name == "decoder_attention_mask";
@@ -61,42 +61,42 @@ class MaskFinder {
 
   // The input as a mask, if it has the shape of one. What the graph does with it beats its name.
   std::optional<Mask> Read(int input, bool is_certain) const {
-    const Port& port = signature_.inputs[input];
-    if (IsOneInteger(port)) {
+    const TensorSpec& spec = signature_.inputs[input];
+    if (IsOneInteger(spec)) {
       std::optional<InputAxis> counted = CountedAxis(input);
       if (!counted) counted = steps_.OnlySequence(input);
       if (!counted) return std::nullopt;
       return Mask{input, Mask::kLength, is_certain, steps_.Of(*counted)};
     }
-    const std::optional<int> axis = OwnAxis(port);
+    const std::optional<int> axis = OwnAxis(spec);
     if (!axis) return std::nullopt;
     const MaskUse* use = UseOf(input);
     const Mask::Kind kind =
-        use != nullptr ? KindByUse(*use) : KindByName(port).value_or(Mask::kNonzeroIsReal);
+        use != nullptr ? KindByUse(*use) : KindByName(spec).value_or(Mask::kNonzeroIsReal);
     return Mask{input, kind, is_certain, steps_.OfMask({input, *axis})};
   }
 
   // The masks that a library has named, those that hide an attention's keys, and the lengths that
   // operators take.
   std::optional<Mask> Recognize(int input) const {
-    const Port& port = signature_.inputs[input];
+    const TensorSpec& spec = signature_.inputs[input];
     const MaskUse* use = UseOf(input);
     const bool hides_scores = use != nullptr && use->hides_scores;
     bool is_mask = false;
-    if (IsOneInteger(port)) {
+    if (IsOneInteger(spec)) {
       is_mask = CountedAxis(input).has_value();
-    } else if (const std::optional<Mask::Kind> named = KindByName(port)) {
+    } else if (const std::optional<Mask::Kind> named = KindByName(spec)) {
       is_mask = use == nullptr || hides_scores || KindByUse(*use) == *named;
     } else {
-      is_mask = NameHas(port, "mask") && hides_scores && CountWideAxes(port) == 1;
+      is_mask = NameHas(spec, "mask") && hides_scores && CountWideAxes(spec) == 1;
     }
     return is_mask ? Read(input, /*is_certain=*/true) : std::nullopt;
   }
 
   // The inputs that may mark padding, though nothing says how, or that they do.
   std::optional<Mask> Suspect(int input) const {
-    const Port& port = signature_.inputs[input];
-    if (!port.has_rank && NameHas(port, "mask")) {
+    const TensorSpec& spec = signature_.inputs[input];
+    if (!spec.has_rank && NameHas(spec, "mask")) {
       Mask mask = {input, Mask::kNonzeroIsReal, /*is_certain=*/false};
       mask.steps.unaligned_outputs.resize(signature_.outputs.size());
       std::iota(mask.steps.unaligned_outputs.begin(), mask.steps.unaligned_outputs.end(), 0);
@@ -104,9 +104,9 @@ class MaskFinder {
     }
     const MaskUse* use = UseOf(input);
     const bool is_suspect =
-        IsOneInteger(port)
-            ? NameHas(port, "len") || flow_.lengths.contains(input) || flow_.counts.contains(input)
-            : NameHas(port, "mask") || (use != nullptr && use->is_unmistakable);
+        IsOneInteger(spec)
+            ? NameHas(spec, "len") || flow_.lengths.contains(input) || flow_.counts.contains(input)
+            : NameHas(spec, "mask") || (use != nullptr && use->is_unmistakable);
     return is_suspect ? Read(input, /*is_certain=*/false) : std::nullopt;
   }
 
@@ -114,10 +114,10 @@ class MaskFinder {
   std::optional<Mask> SuspectIds() const {
     std::optional<InputAxis> ids;
     for (int input = 0; input < std::ssize(signature_.inputs); ++input) {
-      const Port& port = signature_.inputs[input];
-      const std::optional<int> axis = OwnAxis(port);
-      if (!axis || !kIndices.Has(port.dtype) || CountWideAxes(port) != 1) continue;
-      if (!ids || PlainName(port) == "input_ids") ids = {input, *axis};
+      const TensorSpec& spec = signature_.inputs[input];
+      const std::optional<int> axis = OwnAxis(spec);
+      if (!axis || !kIndices.Has(spec.dtype) || CountWideAxes(spec) != 1) continue;
+      if (!ids || PlainName(spec) == "input_ids") ids = {input, *axis};
     }
     if (!ids) return std::nullopt;
     return Mask{ids->input, Mask::kPaddingIds, /*is_certain=*/false, steps_.Of(*ids)};
@@ -156,14 +156,14 @@ void AddMask(std::optional<Mask> mask, Signature& signature) {
 
 absl::Status AddNamedMask(const MaskFinder& finder, const std::string& name, Signature& signature) {
   RAGTIME_ASSIGN_OR_RETURN(const int input, signature.FindInput(name));
-  const Port& port = signature.inputs[input];
-  const bool has_mask_shape = CountWideAxes(port) <= 1 || NameHas(port, "mask");
+  const TensorSpec& spec = signature.inputs[input];
+  const bool has_mask_shape = CountWideAxes(spec) <= 1 || NameHas(spec, "mask");
   std::optional<Mask> mask = finder.Read(input, /*is_certain=*/true);
-  if (!mask || !has_mask_shape || !port.batch_axis) {
+  if (!mask || !has_mask_shape || !spec.batch_axis) {
     return Invalid("input {:?} is not a mask of sequences by steps, nor the sequences' lengths",
                    name);
   }
-  for (const Port& output : signature.outputs) {
+  for (const TensorSpec& output : signature.outputs) {
     if (output.batch_axis) continue;
     return Invalid("output {:?} has no batch axis to join rows along", output.name);
   }
@@ -174,10 +174,10 @@ absl::Status AddNamedMask(const MaskFinder& finder, const std::string& name, Sig
 
 void GiveFixedOutputsTheirSteps(const Mask& mask, const Settings& settings, Signature& signature) {
   for (const Steps::OutputAxis& steps : mask.steps.outputs) {
-    Port& port = signature.outputs[steps.output];
-    if (port.sequence_axis || port.ambiguous || settings.sequence_axes.contains(port.name))
+    TensorSpec& spec = signature.outputs[steps.output];
+    if (spec.sequence_axis || spec.ambiguous || settings.sequence_axes.contains(spec.name))
       continue;
-    port.sequence_axis = steps.axis;
+    spec.sequence_axis = steps.axis;
   }
 }
 

@@ -47,23 +47,23 @@ void FindSpans(const AxisFlow& flow, Signature& signature) {
   for (const AxisSets::Join& join : flow.sets.joins()) {
     const bool is_spanned = FindInputAxis(flow, join.whole).has_value();
     for (size_t i = 0; i < signature.inputs.size(); ++i) {
-      Port& port = signature.inputs[i];
-      if (!port.sequence_axis || !port.has_rank) continue;
-      const AxisId own = flow.inputs[i].axes[*port.sequence_axis];
-      if (!port.spans && flow.sets.Same(own, join.whole)) port.spans = SumOf(flow, join);
+      TensorSpec& spec = signature.inputs[i];
+      if (!spec.sequence_axis || !spec.has_rank) continue;
+      const AxisId own = flow.inputs[i].axes[*spec.sequence_axis];
+      if (!spec.spans && flow.sets.Same(own, join.whole)) spec.spans = SumOf(flow, join);
       const auto is_own = [&](AxisId part) { return flow.sets.Same(own, part); };
       const bool comes_first =
           std::ranges::any_of(join.parts, is_own) && !is_own(join.parts.back());
-      const bool is_called_a_cache = port.name.find("past") != std::string::npos ||
-                                     port.name.find("cache") != std::string::npos;
-      port.is_past |= comes_first && (is_spanned || is_called_a_cache);
+      const bool is_called_a_cache = spec.name.find("past") != std::string::npos ||
+                                     spec.name.find("cache") != std::string::npos;
+      spec.is_past |= comes_first && (is_spanned || is_called_a_cache);
     }
   }
 }
 
 Steps StepsFinder::OfMask(InputAxis mask) const {
-  const Port& port = signature_.inputs[mask.input];
-  Steps steps = {.inputs = {mask}, .span = port.spans};
+  const TensorSpec& spec = signature_.inputs[mask.input];
+  Steps steps = {.inputs = {mask}, .span = spec.spans};
   AddTiedInputs(steps);
   bool is_joined = false;
   for (const AxisSets::Join& join : flow_.sets.joins()) {
@@ -98,7 +98,7 @@ std::optional<SizeSum> StepsFinder::SpanOverCache(const Steps& steps) const {
 
 absl::StatusOr<Steps> StepsFinder::OfAllSequences() const {
   const std::vector<InputAxis> sequences = SequenceAxes(/*except=*/-1);
-  const auto unclear = std::ranges::find(signature_.inputs, true, &Port::ambiguous);
+  const auto unclear = std::ranges::find(signature_.inputs, true, &TensorSpec::ambiguous);
   if (unclear != signature_.inputs.end()) {
     return Invalid("several axes of input {:?} vary, so the setting sequence_axis:{} must name one",
                    unclear->name, unclear->name);
@@ -130,9 +130,9 @@ std::optional<InputAxis> StepsFinder::OnlySequence(int except) const {
 std::vector<InputAxis> StepsFinder::SequenceAxes(int except) const {
   std::vector<InputAxis> axes;
   for (int input = 0; input < std::ssize(signature_.inputs); ++input) {
-    const Port& port = signature_.inputs[input];
-    if (input == except || !port.sequence_axis || !port.has_rank || port.is_past) continue;
-    axes.push_back({input, *port.sequence_axis});
+    const TensorSpec& spec = signature_.inputs[input];
+    if (input == except || !spec.sequence_axis || !spec.has_rank || spec.is_past) continue;
+    axes.push_back({input, *spec.sequence_axis});
   }
   return axes;
 }
@@ -149,12 +149,12 @@ bool StepsFinder::IsTied(AxisId id, const Steps& steps) const {
 
 // Hugging Face's names come first, then the file's names for the axes, and then the only choice.
 std::optional<InputAxis> StepsFinder::PartnerByName(InputAxis mask) const {
-  const Port& own = signature_.inputs[mask.input];
+  const TensorSpec& own = signature_.inputs[mask.input];
   const std::string prefix = own.name.substr(0, own.name.find("attention_mask"));
   for (const char* kind : {"input_ids", "inputs_embeds", "hidden_states"}) {
     const absl::StatusOr<int> input = signature_.FindInput(prefix + kind);
     if (!input.ok()) continue;
-    const Port& partner = signature_.inputs[*input];
+    const TensorSpec& partner = signature_.inputs[*input];
     const int axis = partner.sequence_axis.value_or(mask.axis);
     if (axis < std::ssize(partner.shape) && axis != partner.batch_axis)
       return InputAxis{*input, axis};
@@ -169,7 +169,8 @@ std::optional<InputAxis> StepsFinder::PartnerByName(InputAxis mask) const {
     return may_be_for(*only) ? only : std::nullopt;
   }
   // A model of fixed length has no sequence axes to choose from.
-  if (signature_.inputs.size() != 2 || own.shape[mask.axis] == Port::kDynamic) return std::nullopt;
+  if (signature_.inputs.size() != 2 || own.shape[mask.axis] == TensorSpec::kDynamic)
+    return std::nullopt;
   const InputAxis other = {1 - mask.input, mask.axis};
   const Shape& shape = signature_.inputs[other.input].shape;
   const bool starts_alike = shape.size() >= own.shape.size() &&
@@ -179,7 +180,7 @@ std::optional<InputAxis> StepsFinder::PartnerByName(InputAxis mask) const {
 
 void StepsFinder::AddTiedInputs(Steps& steps) const {
   for (int input = 0; input < std::ssize(flow_.inputs); ++input) {
-    for (int axis = 0; axis < flow_.inputs[input].fact.rank(); ++axis) {
+    for (int axis = 0; axis < flow_.inputs[input].info.rank(); ++axis) {
       const InputAxis at = {input, axis};
       if (std::ranges::count(steps.inputs, at) == 0 && IsTied(IdOf(at), steps)) {
         steps.inputs.push_back(at);
@@ -209,24 +210,24 @@ void StepsFinder::AddOutputs(Steps& steps) const {
   // Symbols lose track of a length that is padded and then cut again, so this tries numbers too.
   // Those cannot tell steps from steps in reverse order.
   const int64_t longer = trials_.UsualLength();
-  std::vector<std::pair<int64_t, std::vector<Fact>>> tried;
+  std::vector<std::pair<int64_t, std::vector<ValueInfo>>> tried;
   const InputAxis own = steps.inputs[0];
   const int64_t fixed_length = signature_.inputs[own.input].shape[own.axis];
   for (const int64_t length : {longer, longer - 1, longer / 2}) {
-    if (fixed_length != Port::kDynamic || flow_.reverses) break;
+    if (fixed_length != TensorSpec::kDynamic || flow_.reverses) break;
     if (auto outputs = trials_.Run(steps.inputs, length, longer))
       tried.emplace_back(length, *outputs);
   }
 
   for (int output = 0; output < std::ssize(signature_.outputs); ++output) {
-    const Port& port = signature_.outputs[output];
+    const TensorSpec& spec = signature_.outputs[output];
     const AxisIds& axes = flow_.outputs[output].axes;
-    for (int axis = 0; axis < std::ssize(port.shape); ++axis) {
-      if (axis == port.batch_axis) continue;
+    for (int axis = 0; axis < std::ssize(spec.shape); ++axis) {
+      if (axis == spec.batch_axis) continue;
       const AxisId id = axis < std::ssize(axes) ? axes[axis] : kNoAxis;
       const auto is_as_long = [&](const auto& trial) {
         const Dims& shape = trial.second[output].shape;
-        return shape.size() == port.shape.size() && shape[axis] == trial.first;
+        return shape.size() == spec.shape.size() && shape[axis] == trial.first;
       };
       const auto ends_with_the_steps = [&](const AxisSets::Join& join) {
         return flow_.sets.Same(join.whole, id) && IsTied(join.parts.back(), steps);
@@ -234,14 +235,15 @@ void StepsFinder::AddOutputs(Steps& steps) const {
       const bool is_spanned = steps.span && IsTied(id, {.inputs = steps.span->parts});
       const bool is_another_inputs = !IsTied(id, steps) && !is_spanned && FindInputAxis(flow_, id);
       // Only a setting gives an output a sequence axis of a fixed size.
-      const bool is_said_to_be = axis == port.sequence_axis && !is_another_inputs &&
-                                 fixed_length != Port::kDynamic && port.shape[axis] == fixed_length;
+      const bool is_said_to_be = axis == spec.sequence_axis && !is_another_inputs &&
+                                 fixed_length != TensorSpec::kDynamic &&
+                                 spec.shape[axis] == fixed_length;
       if (IsTied(id, steps) || is_said_to_be ||
           (tried.size() > 1 && std::ranges::all_of(tried, is_as_long))) {
         steps.outputs.push_back({output, axis, /*is_whole=*/!steps.span});
       } else if (std::ranges::any_of(flow_.sets.joins(), ends_with_the_steps)) {
         steps.outputs.push_back({output, axis, /*is_whole=*/false});
-      } else if (axis == port.sequence_axis && !is_another_inputs) {
+      } else if (axis == spec.sequence_axis && !is_another_inputs) {
         steps.unaligned_outputs.push_back(output);
       }
     }
@@ -252,7 +254,7 @@ Steps::Cutting StepsFinder::CuttingOf(const Steps& steps) const {
   // The mask spans the steps of others, and the last of those are the model's own.
   if (steps.span && steps.inputs.size() == 1) return Steps::kNever;
   for (const InputAxis at : steps.inputs) {
-    if (signature_.inputs[at.input].shape[at.axis] != Port::kDynamic) return Steps::kNever;
+    if (signature_.inputs[at.input].shape[at.axis] != TensorSpec::kDynamic) return Steps::kNever;
   }
   for (const int64_t length : {1, 2, 7}) {
     if (!trials_.Run(steps.inputs, length, trials_.UsualLength())) return Steps::kIfShapesAllow;

@@ -90,7 +90,7 @@ Choice ChooseBatchAxis(const Shape& shape, const std::vector<Evidence>& open) {
     }
   }
   // A sequence of such a model is sent whole, which cannot be misread.
-  if (shape[0] != Port::kDynamic) return {};
+  if (shape[0] != TensorSpec::kDynamic) return {};
 
   if (!unmixed.empty() && unmixed[0].axis == 0) {
     return WeighFirstAxis(shape, unmixed[0], {unmixed.begin() + 1, unmixed.end()});
@@ -103,7 +103,7 @@ Choice ChooseBatchAxis(const Shape& shape, const std::vector<Evidence>& open) {
 
 class AxisChooser {
  public:
-  AxisChooser(const AxisFlow& flow, const AxisNames& names, std::vector<Port>& inputs)
+  AxisChooser(const AxisFlow& flow, const AxisNames& names, std::vector<TensorSpec>& inputs)
       : flow_(flow), names_(names), inputs_(inputs) {}
 
   // Inputs that are tied must agree, so each choice binds the later ones. The settings go first,
@@ -118,15 +118,15 @@ class AxisChooser {
       }
     }
     std::ranges::stable_sort(unset, std::greater(), [&](int input) {
-      return std::ranges::count(inputs_[input].shape, Port::kDynamic);
+      return std::ranges::count(inputs_[input].shape, TensorSpec::kDynamic);
     });
     for (const int input : unset) {
-      Port& port = inputs_[input];
+      TensorSpec& spec = inputs_[input];
       std::optional<int> steps;
-      ApplySetting(settings.sequence_axes, port, steps);
+      ApplySetting(settings.sequence_axes, spec, steps);
       const Choice choice = Choose(input, steps);
-      port.batch_axis = choice.axis;
-      port.batch_axis_in_doubt = choice.in_doubt;
+      spec.batch_axis = choice.axis;
+      spec.batch_axis_in_doubt = choice.in_doubt;
       Bind(input);
     }
     // A state of [2, batch, 128] learns its batch axis from an input that may come after it.
@@ -137,18 +137,18 @@ class AxisChooser {
 
   // It is the axis that a recurrent operator steps along, or else the only other dynamic one.
   void ChooseSequenceAxis(int input) {
-    Port& port = inputs_[input];
+    TensorSpec& spec = inputs_[input];
     std::vector<int> open;
-    for (int axis = 0; axis < std::ssize(port.shape); ++axis) {
-      if (port.shape[axis] != Port::kDynamic || axis == port.batch_axis) continue;
+    for (int axis = 0; axis < std::ssize(spec.shape); ++axis) {
+      if (spec.shape[axis] != TensorSpec::kDynamic || axis == spec.batch_axis) continue;
       if (flow_.sets.is_steps(IdOf(input, axis))) {
-        port.sequence_axis = axis;
+        spec.sequence_axis = axis;
         return;
       }
       open.push_back(axis);
     }
-    port.ambiguous = open.size() > 1;
-    if (open.size() == 1) port.sequence_axis = open[0];
+    spec.ambiguous = open.size() > 1;
+    if (open.size() == 1) spec.sequence_axis = open[0];
   }
 
  private:
@@ -158,29 +158,29 @@ class AxisChooser {
     return std::ranges::any_of(ids, [&](AxisId other) { return flow_.sets.Same(id, other); });
   }
 
-  static bool ApplyBatchSettings(const Settings& settings, Port& port) {
-    if (ApplySetting(settings.batch_axes, port, port.batch_axis)) return true;
+  static bool ApplyBatchSettings(const Settings& settings, TensorSpec& spec) {
+    if (ApplySetting(settings.batch_axes, spec, spec.batch_axis)) return true;
     if (!settings.batch_axis) return false;
     // The setting for all inputs passes over those that cannot have their batch there.
     const Settings::Axis axis = *settings.batch_axis;
-    const bool fits = !axis || !port.has_rank ||
-                      (*axis < std::ssize(port.shape) && std::abs(port.shape[*axis]) == 1);
-    if (fits) port.batch_axis = axis;
+    const bool fits = !axis || !spec.has_rank ||
+                      (*axis < std::ssize(spec.shape) && std::abs(spec.shape[*axis]) == 1);
+    if (fits) spec.batch_axis = axis;
     return true;
   }
 
   void Bind(int input) {
-    const Port& port = inputs_[input];
-    if (!port.batch_axis || port.batch_axis_in_doubt) return;
-    for (int axis = 0; axis < std::ssize(port.shape); ++axis) {
-      if (port.shape[axis] != Port::kDynamic) continue;
-      (axis == port.batch_axis ? batches_ : ruled_out_).push_back(IdOf(input, axis));
+    const TensorSpec& spec = inputs_[input];
+    if (!spec.batch_axis || spec.batch_axis_in_doubt) return;
+    for (int axis = 0; axis < std::ssize(spec.shape); ++axis) {
+      if (spec.shape[axis] != TensorSpec::kDynamic) continue;
+      (axis == spec.batch_axis ? batches_ : ruled_out_).push_back(IdOf(input, axis));
     }
   }
 
   std::optional<int> KnownBatchAxis(int input) const {
     for (int axis = 0; axis < std::ssize(inputs_[input].shape); ++axis) {
-      const bool is_open = inputs_[input].shape[axis] == Port::kDynamic;
+      const bool is_open = inputs_[input].shape[axis] == TensorSpec::kDynamic;
       if (is_open && IsAmong(IdOf(input, axis), batches_)) return axis;
     }
     return std::nullopt;
@@ -210,25 +210,26 @@ class AxisChooser {
   }
 
   Choice Choose(int input, std::optional<int> steps) const {
-    const Port& port = inputs_[input];
-    if (!port.has_rank) return {0};
+    const TensorSpec& spec = inputs_[input];
+    if (!spec.has_rank) return {0};
     if (const std::optional<int> known = KnownBatchAxis(input)) return {known};
     if (const std::optional<int> broadcast = BroadcastBatchAxis(input)) return {broadcast};
     std::vector<Evidence> open;
-    for (int axis = 0; axis < std::ssize(port.shape); ++axis) {
+    for (int axis = 0; axis < std::ssize(spec.shape); ++axis) {
       const AxisId id = IdOf(input, axis);
-      if (port.shape[axis] != Port::kDynamic || axis == steps || IsAmong(id, ruled_out_)) continue;
+      if (spec.shape[axis] != TensorSpec::kDynamic || axis == steps || IsAmong(id, ruled_out_))
+        continue;
       const bool says_batch = IsNamed(id, NameSaysBatch);
       open.push_back({axis, flow_.sets.mixing(id), flow_.sets.is_batch(id), says_batch,
                       !says_batch && IsNamed(id, NameSaysSteps)});
     }
-    const Choice choice = ChooseBatchAxis(port.shape, open);
-    return choice.in_doubt && IsBatchFirstByName(port.name) ? Choice{0} : choice;
+    const Choice choice = ChooseBatchAxis(spec.shape, open);
+    return choice.in_doubt && IsBatchFirstByName(spec.name) ? Choice{0} : choice;
   }
 
   const AxisFlow& flow_;
   const AxisNames& names_;
-  std::vector<Port>& inputs_;
+  std::vector<TensorSpec>& inputs_;
   std::vector<AxisId> batches_;    // The axes that earlier inputs have for their batch.
   std::vector<AxisId> ruled_out_;  // Their other dynamic axes.
 };
@@ -236,20 +237,20 @@ class AxisChooser {
 }  // namespace
 
 void ChooseInputAxes(const AxisFlow& flow, const AxisNames& names, const Settings& settings,
-                     std::vector<Port>& inputs) {
+                     std::vector<TensorSpec>& inputs) {
   AxisChooser chooser(flow, names, inputs);
   chooser.ChooseBatchAxes(settings);
   for (int input = 0; input < std::ssize(inputs); ++input) {
-    Port& port = inputs[input];
-    if (!ApplySetting(settings.sequence_axes, port, port.sequence_axis)) {
+    TensorSpec& spec = inputs[input];
+    if (!ApplySetting(settings.sequence_axes, spec, spec.sequence_axis)) {
       chooser.ChooseSequenceAxis(input);
     }
   }
 }
 
-bool ApplySetting(const std::map<std::string, Settings::Axis>& setting, const Port& port,
+bool ApplySetting(const std::map<std::string, Settings::Axis>& setting, const TensorSpec& spec,
                   std::optional<int>& axis) {
-  const auto found = setting.find(port.name);
+  const auto found = setting.find(spec.name);
   if (found != setting.end()) axis = found->second;
   return found != setting.end();
 }

@@ -18,10 +18,10 @@ using AxisNames = std::vector<std::vector<std::string>>;
 // A setting comes first, then what the graph does along each axis, then the axes' names, and then
 // the convention that the batch comes first. In `flow`, each dynamic axis was a symbol.
 void ChooseInputAxes(const AxisFlow& flow, const AxisNames& names, const Settings& settings,
-                     std::vector<Port>& inputs);
+                     std::vector<TensorSpec>& inputs);
 
 // Overrides `axis` if a setting names the port, and returns whether one does.
-bool ApplySetting(const std::map<std::string, Settings::Axis>& setting, const Port& port,
+bool ApplySetting(const std::map<std::string, Settings::Axis>& setting, const TensorSpec& spec,
                   std::optional<int>& axis);
 
 }  // namespace ragtime

@@ -10,48 +10,48 @@
 namespace ragtime {
 namespace {
 
-bool IsPerRequest(const Port& port) { return port.has_rank && port.shape.empty(); }
+bool IsPerRequest(const TensorSpec& spec) { return spec.has_rank && spec.shape.empty(); }
 
 // What to do about a sequence of the wrong shape, if that would fit with another batch axis.
-std::string AdviseOnBatchAxis(const Port& port, const Tensor& sequence) {
-  if (port.batch_axis && port.Check(sequence, port.shape).ok()) {
+std::string AdviseOnBatchAxis(const TensorSpec& spec, const Tensor& sequence) {
+  if (spec.batch_axis && spec.Check(sequence, spec.shape).ok()) {
     return ". Send sequences without the batch axis or, if the model has none, give it the setting "
            "batch_axis=none";
   }
-  for (int axis = 0; axis < std::ssize(port.shape); ++axis) {
-    Shape others = port.shape;
+  for (int axis = 0; axis < std::ssize(spec.shape); ++axis) {
+    Shape others = spec.shape;
     others.erase(others.begin() + axis);
-    if (std::abs(port.shape[axis]) != 1 || !port.Check(sequence, others).ok()) continue;
+    if (std::abs(spec.shape[axis]) != 1 || !spec.Check(sequence, others).ok()) continue;
     return fmt::format(
         ". If axis {} of the model's {} is its batch axis, give it the setting batch_axis:{}={}",
-        axis, ToString(port.shape), port.name, axis);
+        axis, ToString(spec.shape), spec.name, axis);
   }
   return "";
 }
 
-absl::StatusOr<Tensor> WithBatchAxis(const Port& port, const Tensor& sequence) {
-  if (const absl::Status status = port.Check(sequence, port.SequenceShape()); !status.ok()) {
-    return Invalid("{}{}", MessageOf(status), AdviseOnBatchAxis(port, sequence));
+absl::StatusOr<Tensor> WithBatchAxis(const TensorSpec& spec, const Tensor& sequence) {
+  if (const absl::Status status = spec.Check(sequence, spec.SequenceShape()); !status.ok()) {
+    return Invalid("{}{}", MessageOf(status), AdviseOnBatchAxis(spec, sequence));
   }
-  if (!port.batch_axis) return sequence;
+  if (!spec.batch_axis) return sequence;
   Shape shape = sequence.shape();
-  if (*port.batch_axis > sequence.rank()) {
-    return Invalid("shape {} has no room for batch axis {}", ToString(shape), *port.batch_axis);
+  if (*spec.batch_axis > sequence.rank()) {
+    return Invalid("shape {} has no room for batch axis {}", ToString(shape), *spec.batch_axis);
   }
-  shape.insert(shape.begin() + *port.batch_axis, 1);
+  shape.insert(shape.begin() + *spec.batch_axis, 1);
   RAGTIME_RETURN_IF_ERROR(CheckShape(shape));
   return sequence.Reshaped(std::move(shape));
 }
 
-absl::StatusOr<size_t> CountSequences(const std::vector<Port>& ports,
+absl::StatusOr<size_t> CountSequences(const std::vector<TensorSpec>& specs,
                                       const std::vector<std::vector<Tensor>>& sequences) {
   const auto most = std::ranges::max_element(sequences, {}, &std::vector<Tensor>::size);
   if (most == sequences.end() || most->empty()) return Invalid("the request has no sequences");
-  for (size_t i = 0; i < ports.size(); ++i) {
+  for (size_t i = 0; i < specs.size(); ++i) {
     const size_t count = sequences[i].size();
-    if (count == 0 || count == most->size() || (count == 1 && IsPerRequest(ports[i]))) continue;
-    return Invalid("input {:?} has {} sequences, but input {:?} has {}", ports[i].name, count,
-                   ports[most - sequences.begin()].name, most->size());
+    if (count == 0 || count == most->size() || (count == 1 && IsPerRequest(specs[i]))) continue;
+    return Invalid("input {:?} has {} sequences, but input {:?} has {}", specs[i].name, count,
+                   specs[most - sequences.begin()].name, most->size());
   }
   return most->size();
 }
@@ -84,9 +84,9 @@ std::string SequenceName(int64_t index) { return fmt::format("sequence {}", inde
 
 absl::Status CheckItem(const Model& model, const Item& item, std::string_view name) {
   for (size_t i = 0; i < item.size(); ++i) {
-    const Port& port = model.signature().inputs[i];
-    if (const absl::Status status = port.Check(item[i], port.shape); !status.ok()) {
-      return Within(fmt::format("input {:?}{}{}", port.name, name.empty() ? "" : ", ", name),
+    const TensorSpec& spec = model.signature().inputs[i];
+    if (const absl::Status status = spec.Check(item[i], spec.shape); !status.ok()) {
+      return Within(fmt::format("input {:?}{}{}", spec.name, name.empty() ? "" : ", ", name),
                     status);
     }
   }
@@ -95,24 +95,24 @@ absl::Status CheckItem(const Model& model, const Item& item, std::string_view na
 
 absl::StatusOr<SequenceItems> ItemsFromSequences(const Model& model,
                                                  std::vector<std::vector<Tensor>> sequences) {
-  const std::vector<Port>& ports = model.signature().inputs;
+  const std::vector<TensorSpec>& specs = model.signature().inputs;
   RAGTIME_RETURN_IF_ERROR(model.signature().CheckBatchAxes());
-  RAGTIME_ASSIGN_OR_RETURN(const size_t count, CountSequences(ports, sequences));
-  SequenceItems result = {std::vector<Item>(count, Item(ports.size()))};
-  for (size_t i = 0; i < ports.size(); ++i) {
+  RAGTIME_ASSIGN_OR_RETURN(const size_t count, CountSequences(specs, sequences));
+  SequenceItems result = {std::vector<Item>(count, Item(specs.size()))};
+  for (size_t i = 0; i < specs.size(); ++i) {
     for (size_t n = 0; n < count && !sequences[i].empty(); ++n) {
       absl::StatusOr<Tensor> tensor =
-          WithBatchAxis(ports[i], sequences[i][n % sequences[i].size()]);
+          WithBatchAxis(specs[i], sequences[i][n % sequences[i].size()]);
       if (!tensor.ok()) {
-        return Within(fmt::format("input {:?}, sequence {}", ports[i].name, n), tensor.status());
+        return Within(fmt::format("input {:?}, sequence {}", specs[i].name, n), tensor.status());
       }
       result.items[n][i] = *std::move(tensor);
     }
   }
-  for (size_t i = 0; i < ports.size(); ++i) {
+  for (size_t i = 0; i < specs.size(); ++i) {
     if (!sequences[i].empty()) continue;
-    if (!CanFillIn(ports[i])) return Invalid("input {:?} is missing", ports[i].name);
-    result.filled_in.push_back(ports[i].name);
+    if (!CanFillIn(specs[i])) return Invalid("input {:?} is missing", specs[i].name);
+    result.filled_in.push_back(specs[i].name);
   }
   for (size_t n = 0; n < count && !result.filled_in.empty(); ++n) {
     RAGTIME_RETURN_IF_ERROR(FillIn(model.signature(), result.items[n], SequenceName(n)));

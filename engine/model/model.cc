@@ -37,9 +37,9 @@ int64_t FoldingAllowance(const Graph& graph) { return (256 << 20) + 16 * graph.C
 int64_t ChooseBudget(const Plan& plan) {
   int64_t widest = 1;
   for (const Plan::Step& step : plan.steps()) {
-    const Fact& fact = plan.fact(step.outputs[0]);
-    if (fact.rank() == 0 || !fact.shape.back().is_number()) continue;
-    widest = std::max(widest, (fact.shape.back() * ElementBytes(fact.dtype)).number());
+    const ValueInfo& info = plan.info(step.outputs[0]);
+    if (info.rank() == 0 || !info.shape.back().is_number()) continue;
+    widest = std::max(widest, (info.shape.back() * ElementBytes(info.dtype)).number());
   }
   constexpr int64_t kLeastCache = 512 << 10;  // Not every system reports a size.
   const int64_t cached = std::max<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), kLeastCache) / widest;
@@ -49,7 +49,7 @@ int64_t ChooseBudget(const Plan& plan) {
 // Other models are spared the reading of a tokenizer's files.
 bool TakesTokenIds(const Graph& graph) {
   return std::ranges::any_of(graph.inputs, [&](const Graph::Input& input) {
-    return kIndices.Has(graph.fact(input.value).dtype) && graph.fact(input.value).rank() > 0;
+    return kIndices.Has(graph.info(input.value).dtype) && graph.info(input.value).rank() > 0;
   });
 }
 
@@ -95,50 +95,51 @@ int64_t Model::Rows(const Item& item) const {
   constexpr int64_t kMostElementsInRow = 1024;
   int64_t most = 1;
   for (size_t i = 0; i < item.size(); ++i) {
-    const Port& port = signature_.inputs[i];
-    int64_t rows = port.has_rank ? 1 : item[i].size();
-    for (size_t axis = 0; axis < port.shape.size(); ++axis) {
-      if (port.shape[axis] == Port::kDynamic) rows *= item[i].shape()[axis];
+    const TensorSpec& spec = signature_.inputs[i];
+    int64_t rows = spec.has_rank ? 1 : item[i].size();
+    for (size_t axis = 0; axis < spec.shape.size(); ++axis) {
+      if (spec.shape[axis] == TensorSpec::kDynamic) rows *= item[i].shape()[axis];
     }
     most = std::max({most, rows, item[i].size() / kMostElementsInRow});
   }
   return most;
 }
 
-int64_t Model::ForeseeBytes(absl::Span<const Item> items, absl::Span<const Wanted> outputs) const {
+int64_t Model::EstimateReplyBytes(absl::Span<const Item> items,
+                                  absl::Span<const OutputRequest> outputs) const {
   constexpr int64_t kRowsWorthALook = 1024;
   const Item& longest =
       *std::ranges::max_element(items, {}, [&](const Item& item) { return Rows(item); });
   if (Rows(longest) * std::ssize(items) < kRowsWorthALook) return 0;
-  const absl::StatusOr<std::vector<Fact>> facts = InferOutputs(longest);
+  const absl::StatusOr<std::vector<ValueInfo>> infos = InferOutputs(longest);
   Dim bytes = 0;  // It saturates.
-  for (const auto& [output, reduction] : facts.ok() ? outputs : absl::Span<const Wanted>()) {
-    Fact fact = (*facts)[output];
-    if (!fact.StaticShape()) continue;
-    const std::optional<int> axis = reduction.Axis(signature_.outputs[output], fact.rank());
-    if (axis && *axis >= 0 && *axis < fact.rank()) fact.shape[*axis] = 1;
-    bytes = bytes + Product(fact.shape) * ElementBytes(fact.dtype) * std::ssize(items);
+  for (const auto& [output, reduction] : infos.ok() ? outputs : absl::Span<const OutputRequest>()) {
+    ValueInfo info = (*infos)[output];
+    if (!info.StaticShape()) continue;
+    const std::optional<int> axis = reduction.Axis(signature_.outputs[output], info.rank());
+    if (axis && *axis >= 0 && *axis < info.rank()) info.shape[*axis] = 1;
+    bytes = bytes + NumElements(info.shape) * ElementBytes(info.dtype) * std::ssize(items);
   }
   return bytes.number();
 }
 
-absl::StatusOr<std::vector<Fact>> Model::InferOutputs(const Item& item) const {
-  std::vector<Fact> facts;
-  std::ranges::transform(item, std::back_inserter(facts), Fact::Of);
+absl::StatusOr<std::vector<ValueInfo>> Model::InferOutputs(const Item& item) const {
+  std::vector<ValueInfo> infos;
+  std::ranges::transform(item, std::back_inserter(infos), ValueInfo::Of);
   Symbols symbols;
-  return plan_.Infer(facts, symbols);
+  return plan_.Infer(infos, symbols);
 }
 
 absl::Status Model::CheckLength(const Item& item, std::string_view name) const {
   if (!signature_.max_length) return absl::OkStatus();
   for (size_t i = 0; i < item.size(); ++i) {
-    const Port& port = signature_.inputs[i];
-    if (!port.sequence_axis || !port.has_rank) continue;
-    const int64_t length = item[i].shape()[*port.sequence_axis];
+    const TensorSpec& spec = signature_.inputs[i];
+    if (!spec.sequence_axis || !spec.has_rank) continue;
+    const int64_t length = item[i].shape()[*spec.sequence_axis];
     if (length <= *signature_.max_length) continue;
     // The limit was found with all inputs equally long, so only this item's own shapes can convict.
     if (InferOutputs(item).ok()) break;
-    return Invalid("input {:?}{}{}: {} steps are more than the {} that the model takes", port.name,
+    return Invalid("input {:?}{}{}: {} steps are more than the {} that the model takes", spec.name,
                    name.empty() ? "" : ", ", name, length, *signature_.max_length);
   }
   return absl::OkStatus();

@@ -45,13 +45,14 @@ class Model {
 
   // The bytes that these outputs will take at least, once padded, going by the longest item's
   // shapes. It is 0 where shapes cannot tell, and for requests too small to be worth the look.
-  int64_t ForeseeBytes(absl::Span<const Item> items, absl::Span<const Wanted> outputs) const;
+  int64_t EstimateReplyBytes(absl::Span<const Item> items,
+                             absl::Span<const OutputRequest> outputs) const;
 
   // Refuses an item that is longer than the model allows. `name` is the item's, for the error.
   absl::Status CheckLength(const Item& item, std::string_view name) const;
 
   // What the shape rules say about this item's outputs, without computing them.
-  absl::StatusOr<std::vector<Fact>> InferOutputs(const Item& item) const;
+  absl::StatusOr<std::vector<ValueInfo>> InferOutputs(const Item& item) const;
 
  private:
   const Plan plan_;

@@ -11,13 +11,13 @@
 namespace ragtime {
 namespace {
 
-absl::Status CheckRows(const Port& port, const Tensor& tensor, int64_t count,
+absl::Status CheckRows(const TensorSpec& spec, const Tensor& tensor, int64_t count,
                        std::string_view source) {
-  if (std::max(port.batch_axis, port.sequence_axis) >= tensor.rank()) {
+  if (std::max(spec.batch_axis, spec.sequence_axis) >= tensor.rank()) {
     return Invalid("shape {} lacks its batch or its sequence axis", ToString(tensor.shape()));
   }
-  if (port.batch_axis && tensor.shape()[*port.batch_axis] != count) {
-    return Invalid("it has {} sequences, but {:?} has {}", tensor.shape()[*port.batch_axis], source,
+  if (spec.batch_axis && tensor.shape()[*spec.batch_axis] != count) {
+    return Invalid("it has {} sequences, but {:?} has {}", tensor.shape()[*spec.batch_axis], source,
                    count);
   }
   return absl::OkStatus();
@@ -42,17 +42,17 @@ absl::StatusOr<std::vector<Item>> SplitRows(const Signature& signature, const It
                                             int64_t count, std::string_view source) {
   RAGTIME_RETURN_IF_ERROR(signature.CheckBatchAxes());
   const bool has_batch = std::ranges::any_of(
-      signature.inputs, [](const Port& port) { return port.batch_axis.has_value(); });
+      signature.inputs, [](const TensorSpec& spec) { return spec.batch_axis.has_value(); });
   if (!has_batch && count != 1) {
     return Invalid("no input has a batch axis, but {:?} has {} sequences", source, count);
   }
   std::vector<Item> items(count, tensors);
   for (size_t i = 0; i < tensors.size(); ++i) {
-    const Port& port = signature.inputs[i];
+    const TensorSpec& spec = signature.inputs[i];
     RAGTIME_RETURN_IF_ERROR(
-        Within(fmt::format("input {:?}", port.name), CheckRows(port, tensors[i], count, source)));
-    for (int64_t row = 0; row < count && port.batch_axis; ++row) {
-      RAGTIME_ASSIGN_OR_RETURN(items[row][i], RowOf(tensors[i], *port.batch_axis, row));
+        Within(fmt::format("input {:?}", spec.name), CheckRows(spec, tensors[i], count, source)));
+    for (int64_t row = 0; row < count && spec.batch_axis; ++row) {
+      RAGTIME_ASSIGN_OR_RETURN(items[row][i], RowOf(tensors[i], *spec.batch_axis, row));
     }
   }
   return items;
@@ -68,7 +68,7 @@ absl::Status CheckItems(const Model& model, const std::vector<Item>& items) {
 void WidenWholeAxes(const Signature& signature, const Steps& steps, const Item& uncut,
                     std::vector<Shape>& shapes) {
   if (shapes.empty()) {
-    for (const Port& port : signature.outputs) shapes.emplace_back(port.shape.size());
+    for (const TensorSpec& spec : signature.outputs) shapes.emplace_back(spec.shape.size());
   }
   const int64_t width = uncut[steps.inputs[0].input].shape()[steps.inputs[0].axis];
   for (const Steps::OutputAxis& each : steps.outputs) {
@@ -81,7 +81,7 @@ void WidenWholeAxes(const Signature& signature, const Steps& steps, const Item& 
 bool VariesOtherwise(const Signature& signature, const Steps& steps) {
   return !steps.unaligned_outputs.empty() ||
          !std::ranges::all_of(steps.outputs, &Steps::OutputAxis::is_whole) ||
-         std::ranges::any_of(signature.outputs, &Port::ambiguous);
+         std::ranges::any_of(signature.outputs, &TensorSpec::ambiguous);
 }
 
 }  // namespace
@@ -123,10 +123,10 @@ absl::StatusOr<CutRows> CutToLengths(const Model& model, const Item& tensors, co
 }
 
 absl::StatusOr<CutRows> CutByMask(const Model& model, const Item& tensors, const Mask& mask) {
-  const Port& port = model.signature().inputs[mask.input];
-  const int64_t count = tensors[mask.input].shape()[*port.batch_axis];
+  const TensorSpec& spec = model.signature().inputs[mask.input];
+  const int64_t count = tensors[mask.input].shape()[*spec.batch_axis];
   CutRows rows;
-  RAGTIME_ASSIGN_OR_RETURN(rows.items, SplitRows(model.signature(), tensors, count, port.name));
+  RAGTIME_ASSIGN_OR_RETURN(rows.items, SplitRows(model.signature(), tensors, count, spec.name));
   WidenToUncut(model, mask.steps, rows.items[0], rows.least_shapes);
   for (Item& item : rows.items) RAGTIME_RETURN_IF_ERROR(CutPadding(model, mask, item).status());
   RAGTIME_RETURN_IF_ERROR(CheckItems(model, rows.items));
@@ -138,10 +138,10 @@ void WidenToUncut(const Model& model, const Steps& steps, const Item& uncut,
   WidenWholeAxes(model.signature(), steps, uncut, shapes);
   if (!VariesOtherwise(model.signature(), steps)) return;
   // Only the shapes go in, since a size that depends on data has no width to keep.
-  std::vector<Fact> inputs;
-  for (const Tensor& tensor : uncut) inputs.emplace_back(Fact::Of(tensor)).tensor = nullptr;
+  std::vector<ValueInfo> inputs;
+  for (const Tensor& tensor : uncut) inputs.emplace_back(ValueInfo::Of(tensor)).tensor = nullptr;
   Symbols symbols;
-  const absl::StatusOr<std::vector<Fact>> outputs = model.plan().Infer(inputs, symbols);
+  const absl::StatusOr<std::vector<ValueInfo>> outputs = model.plan().Infer(inputs, symbols);
   for (size_t i = 0; outputs.ok() && i < shapes.size(); ++i) {
     const Dims& sizes = (*outputs)[i].shape;
     for (size_t axis = 0; axis < sizes.size() && sizes.size() == shapes[i].size(); ++axis) {

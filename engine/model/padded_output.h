@@ -21,7 +21,7 @@ class PaddedOutput {
   };
 
   // `results` holds what the model returned for each item.
-  static absl::StatusOr<PaddedOutput> Of(const Port& port, std::vector<Tensor> results,
+  static absl::StatusOr<PaddedOutput> Of(const TensorSpec& spec, std::vector<Tensor> results,
                                          const Options& options);
 
   const Shape& shape() const { return shape_; }

@@ -79,12 +79,12 @@ void Normalize(const Lines& lines, Ints indices, T* values) {
 
 }  // namespace
 
-std::optional<int> Reduction::Axis(const Port& output, int rank) const {
+std::optional<int> Reduction::Axis(const TensorSpec& output, int rank) const {
   if (kind == kNone) return std::nullopt;
   return pools() ? output.sequence_axis : LastAxis(output.batch_axis, rank);
 }
 
-std::optional<int> Reduction::NormalizedAxis(const Port& output, int rank) const {
+std::optional<int> Reduction::NormalizedAxis(const TensorSpec& output, int rank) const {
   if (!normalize || kind > kLast) return std::nullopt;
   for (int axis = rank - 1; axis >= 0; --axis) {
     if (axis != output.batch_axis && axis != Axis(output, rank)) return axis;
@@ -92,7 +92,7 @@ std::optional<int> Reduction::NormalizedAxis(const Port& output, int rank) const
   return std::nullopt;
 }
 
-absl::StatusOr<Port> Reduction::After(Port output) const {
+absl::StatusOr<TensorSpec> Reduction::After(TensorSpec output) const {
   if (kind == kNone && !normalize) return output;
   const TypeSet types = kind == kMean || normalize ? kFloats : kComputable;
   if (!types.Has(output.dtype)) {
@@ -118,7 +118,7 @@ absl::StatusOr<Port> Reduction::After(Port output) const {
   return output;
 }
 
-absl::StatusOr<Tensor> Reduction::Apply(const Port& output, const Tensor& result,
+absl::StatusOr<Tensor> Reduction::Apply(const TensorSpec& output, const Tensor& result,
                                         const RealSteps& real,
                                         const std::shared_ptr<MemoryBudget>& budget) const {
   if ((kind != kNone || normalize) && result.rank() != std::ssize(output.shape)) {

@@ -31,16 +31,17 @@ struct Reduction {
   bool pools() const { return kind >= kMean && kind <= kLast; }
 
   // What an output becomes, or why it cannot.
-  absl::StatusOr<Port> After(Port output) const;
+  absl::StatusOr<TensorSpec> After(TensorSpec output) const;
 
   // One item's result for an output that After accepted, always in memory of its own.
-  absl::StatusOr<Tensor> Apply(const Port& output, const Tensor& result, const RealSteps& real,
+  absl::StatusOr<Tensor> Apply(const TensorSpec& output, const Tensor& result,
+                               const RealSteps& real,
                                const std::shared_ptr<MemoryBudget>& budget) const;
 
   // The axis that goes away, of a result of this rank.
-  std::optional<int> Axis(const Port& output, int rank) const;
+  std::optional<int> Axis(const TensorSpec& output, int rank) const;
   // The axis of such a result along which it is scaled, counted before the other has gone.
-  std::optional<int> NormalizedAxis(const Port& output, int rank) const;
+  std::optional<int> NormalizedAxis(const TensorSpec& output, int rank) const;
 
   Kind kind = kNone;
   // Scales the result to a length of 1 along its last axis. A score is made a softmax instead.
@@ -49,7 +50,7 @@ struct Reduction {
 };
 
 // One of a model's outputs, as a request wants it.
-struct Wanted {
+struct OutputRequest {
   int output;
   Reduction reduction = {};
 };

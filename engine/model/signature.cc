@@ -8,27 +8,27 @@
 namespace ragtime {
 namespace {
 
-absl::StatusOr<int> Find(const std::vector<Port>& ports, std::string_view kind,
+absl::StatusOr<int> Find(const std::vector<TensorSpec>& specs, std::string_view kind,
                          std::string_view name) {
-  const auto found = std::ranges::find(ports, name, &Port::name);
-  if (found != ports.end()) return static_cast<int>(found - ports.begin());
+  const auto found = std::ranges::find(specs, name, &TensorSpec::name);
+  if (found != specs.end()) return static_cast<int>(found - specs.begin());
   std::string names;
-  for (const Port& port : ports) {
-    names += fmt::format("{}{:?}", names.empty() ? "" : ", ", port.name);
+  for (const TensorSpec& spec : specs) {
+    names += fmt::format("{}{:?}", names.empty() ? "" : ", ", spec.name);
   }
   return Invalid("there is no {} {}; the {}s are {}", kind, Quoted(name), kind, names);
 }
 
-std::string Describe(std::string_view kind, const Port& port) {
-  std::string text = fmt::format("  {:<7}{:?}: {} {}", kind, port.name, DTypeName(port.dtype),
-                                 port.has_rank ? ToString(port.shape) : "[...]");
-  if (port.batch_axis_in_doubt) return text + ", axes in doubt until a setting names them\n";
-  if (port.batch_axis) text += fmt::format(", batch axis {}", *port.batch_axis);
-  if (port.sequence_axis) text += fmt::format(", sequence axis {}", *port.sequence_axis);
+std::string Describe(std::string_view kind, const TensorSpec& spec) {
+  std::string text = fmt::format("  {:<7}{:?}: {} {}", kind, spec.name, DTypeName(spec.dtype),
+                                 spec.has_rank ? ToString(spec.shape) : "[...]");
+  if (spec.batch_axis_in_doubt) return text + ", axes in doubt until a setting names them\n";
+  if (spec.batch_axis) text += fmt::format(", batch axis {}", *spec.batch_axis);
+  if (spec.sequence_axis) text += fmt::format(", sequence axis {}", *spec.sequence_axis);
   return text + "\n";
 }
 
-std::string Describe(const Mask& mask, const std::vector<Port>& inputs) {
+std::string Describe(const Mask& mask, const std::vector<TensorSpec>& inputs) {
   std::vector<std::string> names;
   for (const InputAxis& steps : mask.steps.inputs) {
     std::string name = fmt::format("{:?}", inputs[steps.input].name);
@@ -43,18 +43,18 @@ std::string Describe(const Mask& mask, const std::vector<Port>& inputs) {
 
 }  // namespace
 
-Shape Port::SequenceShape() const {
+Shape TensorSpec::SequenceShape() const {
   Shape sequence = shape;
   if (batch_axis && has_rank) sequence.erase(sequence.begin() + *batch_axis);
   return sequence;
 }
 
-std::optional<int> Port::SequenceAxisWithinSequence() const {
+std::optional<int> TensorSpec::SequenceAxisWithinSequence() const {
   if (!sequence_axis) return std::nullopt;
   return *sequence_axis - (batch_axis && *batch_axis < *sequence_axis ? 1 : 0);
 }
 
-Tensor Port::AsSequence(const Tensor& result) const {
+Tensor TensorSpec::AsSequence(const Tensor& result) const {
   if (!batch_axis || !sequence_axis || result.rank() != std::ssize(shape)) return result;
   if (result.shape()[*batch_axis] != 0) return result;
   Shape sizes = result.shape();
@@ -63,7 +63,7 @@ Tensor Port::AsSequence(const Tensor& result) const {
   return result.Reshaped(std::move(sizes));
 }
 
-absl::Status Port::Check(const Tensor& tensor, Ints expected) const {
+absl::Status TensorSpec::Check(const Tensor& tensor, Ints expected) const {
   if (tensor.dtype() != dtype) {
     return Invalid("got {}, but the model takes {}", DTypeName(tensor.dtype()), DTypeName(dtype));
   }
@@ -76,7 +76,7 @@ absl::Status CheckFits(Ints shape, Ints expected) {
                    shape.size(), expected.size(), ToString(expected));
   }
   const auto fits = [](int64_t size, int64_t wanted) {
-    return wanted == Port::kDynamic || size == wanted;
+    return wanted == TensorSpec::kDynamic || size == wanted;
   };
   if (!std::ranges::equal(shape, expected, fits)) {
     return Invalid("got shape {}, but the model takes {}", ToString(shape), ToString(expected));
@@ -90,13 +90,13 @@ bool Steps::HasOutput(int output, int axis) const {
 }
 
 absl::Status Signature::CheckBatchAxes() const {
-  const auto port = std::ranges::find(inputs, true, &Port::batch_axis_in_doubt);
-  if (port == inputs.end()) return absl::OkStatus();
+  const auto spec = std::ranges::find(inputs, true, &TensorSpec::batch_axis_in_doubt);
+  if (spec == inputs.end()) return absl::OkStatus();
   return Invalid(
       "the graph does not show which axis of input {:?} is the batch, and the answer may depend on "
       "it. Give the model the setting batch_axis=AXIS or batch_axis=none, or batch_axis:{}=AXIS "
       "for this input alone",
-      port->name, port->name);
+      spec->name, spec->name);
 }
 
 absl::StatusOr<int> Signature::FindInput(std::string_view name) const {
@@ -109,8 +109,8 @@ absl::StatusOr<int> Signature::FindOutput(std::string_view name) const {
 
 std::string Signature::ToString() const {
   std::string text;
-  for (const Port& port : inputs) text += Describe("input", port);
-  for (const Port& port : outputs) text += Describe("output", port);
+  for (const TensorSpec& spec : inputs) text += Describe("input", spec);
+  for (const TensorSpec& spec : outputs) text += Describe("output", spec);
   for (const Mask& mask : masks) {
     if (mask.is_certain && heeds_masks) text += Describe(mask, inputs);
   }

@@ -28,7 +28,7 @@ struct SizeSum {
 };
 
 // An input or an output. Its axes count as in the model.
-struct Port {
+struct TensorSpec {
   static constexpr int64_t kDynamic = -1;
 
   // The shape of one sequence: without the batch axis.
@@ -120,8 +120,8 @@ struct Signature {
   // A line for each port and each mask.
   std::string ToString() const;
 
-  std::vector<Port> inputs;
-  std::vector<Port> outputs;
+  std::vector<TensorSpec> inputs;
+  std::vector<TensorSpec> outputs;
   // The most steps that the model's shapes allow, such as the rows of a table of positions.
   std::optional<int64_t> max_length;
   std::vector<Mask> masks;

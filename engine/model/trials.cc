@@ -4,48 +4,49 @@
 
 namespace ragtime {
 
-std::vector<Fact> InputFacts(const Signature& signature,
-                             absl::FunctionRef<Dim(InputAxis)> size_of) {
-  std::vector<Fact> facts;
+std::vector<ValueInfo> InputInfos(const Signature& signature,
+                                  absl::FunctionRef<Dim(InputAxis)> size_of) {
+  std::vector<ValueInfo> infos;
   for (int input = 0; input < std::ssize(signature.inputs); ++input) {
-    const Port& port = signature.inputs[input];
-    Fact& fact = facts.emplace_back(Fact{.dtype = port.dtype, .has_rank = port.has_rank});
-    for (int axis = 0; axis < std::ssize(port.shape); ++axis) {
-      const bool is_fixed = port.shape[axis] != Port::kDynamic;
-      fact.shape.push_back(is_fixed ? Dim(port.shape[axis]) : size_of({input, axis}));
+    const TensorSpec& spec = signature.inputs[input];
+    ValueInfo& info = infos.emplace_back(ValueInfo{.dtype = spec.dtype, .has_rank = spec.has_rank});
+    for (int axis = 0; axis < std::ssize(spec.shape); ++axis) {
+      const bool is_fixed = spec.shape[axis] != TensorSpec::kDynamic;
+      info.shape.push_back(is_fixed ? Dim(spec.shape[axis]) : size_of({input, axis}));
     }
   }
-  return facts;
+  return infos;
 }
 
-std::optional<std::vector<Fact>> Trials::AllValues(absl::Span<const InputAxis> chosen,
-                                                   int64_t length, int64_t other_length) const {
+std::optional<std::vector<ValueInfo>> Trials::AllValues(absl::Span<const InputAxis> chosen,
+                                                        int64_t length,
+                                                        int64_t other_length) const {
   Symbols symbols;
   const auto own_size = [&](InputAxis at) -> Dim {
-    const Port& port = signature_.inputs[at.input];
-    if (port.shape[at.axis] != Port::kDynamic) return port.shape[at.axis];
-    if (at.axis == port.batch_axis) return 1;
+    const TensorSpec& spec = signature_.inputs[at.input];
+    if (spec.shape[at.axis] != TensorSpec::kDynamic) return spec.shape[at.axis];
+    if (at.axis == spec.batch_axis) return 1;
     if (std::ranges::count(chosen, at) > 0) return length;
-    if (at.axis == port.sequence_axis) return port.is_past ? 0 : other_length;
+    if (at.axis == spec.sequence_axis) return spec.is_past ? 0 : other_length;
     return symbols.Fresh(Dim::kOtherAxis);
   };
-  const std::vector<Fact> inputs = InputFacts(signature_, [&](InputAxis at) {
-    const Port& port = signature_.inputs[at.input];
-    if (!port.spans || at.axis != port.sequence_axis) return own_size(at);
-    Dim sum = port.spans->fixed;
-    for (const InputAxis part : port.spans->parts) sum = sum + own_size(part);
+  const std::vector<ValueInfo> inputs = InputInfos(signature_, [&](InputAxis at) {
+    const TensorSpec& spec = signature_.inputs[at.input];
+    if (!spec.spans || at.axis != spec.sequence_axis) return own_size(at);
+    Dim sum = spec.spans->fixed;
+    for (const InputAxis part : spec.spans->parts) sum = sum + own_size(part);
     return sum;
   });
-  absl::StatusOr<std::vector<Fact>> values = plan_.InferValues(inputs, symbols);
+  absl::StatusOr<std::vector<ValueInfo>> values = plan_.InferValues(inputs, symbols);
   if (!values.ok()) return std::nullopt;
   return *std::move(values);
 }
 
-std::optional<std::vector<Fact>> Trials::Run(absl::Span<const InputAxis> chosen, int64_t length,
-                                             int64_t other_length) const {
-  const std::optional<std::vector<Fact>> values = AllValues(chosen, length, other_length);
+std::optional<std::vector<ValueInfo>> Trials::Run(absl::Span<const InputAxis> chosen,
+                                                  int64_t length, int64_t other_length) const {
+  const std::optional<std::vector<ValueInfo>> values = AllValues(chosen, length, other_length);
   if (!values) return std::nullopt;
-  std::vector<Fact> outputs;
+  std::vector<ValueInfo> outputs;
   for (const ValueId id : plan_.outputs()) outputs.push_back((*values)[id]);
   return outputs;
 }
@@ -66,15 +67,15 @@ std::optional<int64_t> Trials::FindMaxLength() const {
 bool Trials::ShapesDecide(bool all_values) const {
   std::vector<InputAxis> open;
   for (int input = 0; input < std::ssize(signature_.inputs); ++input) {
-    const Port& port = signature_.inputs[input];
-    for (int axis = 0; axis < std::ssize(port.shape) && !port.is_past; ++axis) {
+    const TensorSpec& spec = signature_.inputs[input];
+    for (int axis = 0; axis < std::ssize(spec.shape) && !spec.is_past; ++axis) {
       open.push_back({input, axis});
     }
   }
-  const std::optional<std::vector<Fact>> values =
+  const std::optional<std::vector<ValueInfo>> values =
       all_values ? AllValues(open, UsualLength(), UsualLength())
                  : Run(open, UsualLength(), UsualLength());
-  const auto is_static = [](const Fact& fact) { return fact.StaticShape().has_value(); };
+  const auto is_static = [](const ValueInfo& info) { return info.StaticShape().has_value(); };
   return values && std::ranges::all_of(*values, is_static);
 }
 

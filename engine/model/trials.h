@@ -13,7 +13,8 @@
 namespace ragtime {
 
 // A fact for each input, in which the dynamic axes have the sizes that `size_of` gives.
-std::vector<Fact> InputFacts(const Signature& signature, absl::FunctionRef<Dim(InputAxis)> size_of);
+std::vector<ValueInfo> InputInfos(const Signature& signature,
+                                  absl::FunctionRef<Dim(InputAxis)> size_of);
 
 // Each trial is of a batch of one, with an empty cache. The inputs' axes must have been chosen.
 class Trials {
@@ -22,8 +23,8 @@ class Trials {
 
   // The outputs, or nothing if a shape rule objects. The `chosen` axes have `length`, the other
   // sequence axes have `other_length`, and the remaining open axes are symbols.
-  std::optional<std::vector<Fact>> Run(absl::Span<const InputAxis> chosen, int64_t length,
-                                       int64_t other_length) const;
+  std::optional<std::vector<ValueInfo>> Run(absl::Span<const InputAxis> chosen, int64_t length,
+                                            int64_t other_length) const;
 
   // The most steps that the shape rules take, if they set a limit.
   std::optional<int64_t> FindMaxLength() const;
@@ -36,8 +37,8 @@ class Trials {
   int64_t UsualLength() const;
 
  private:
-  std::optional<std::vector<Fact>> AllValues(absl::Span<const InputAxis> chosen, int64_t length,
-                                             int64_t other_length) const;
+  std::optional<std::vector<ValueInfo>> AllValues(absl::Span<const InputAxis> chosen,
+                                                  int64_t length, int64_t other_length) const;
 
   const Plan& plan_;
   const Signature& signature_;

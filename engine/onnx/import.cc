@@ -146,18 +146,18 @@ class Importer {
     if (outer_ != nullptr) {
       // Its node says what a subgraph is given, but for whether a Loop's counter has an axis.
       const int rank = proto.type().tensor_type().shape().dim_size();
-      graph_.values[id].fact.shape.assign(rank, Dim::Unknown());
+      graph_.values[id].info.shape.assign(rank, Dim::Unknown());
       return absl::OkStatus();
     }
 
     if (!proto.type().has_tensor_type()) return Unsupported("only tensors are supported");
     const onnx::TypeProto::Tensor& type = proto.type().tensor_type();
-    Fact& fact = graph_.values[id].fact;
-    RAGTIME_ASSIGN_OR_RETURN(fact.dtype, ImportDType(type.elem_type()));
-    fact.has_rank = type.has_shape();
+    ValueInfo& info = graph_.values[id].info;
+    RAGTIME_ASSIGN_OR_RETURN(info.dtype, ImportDType(type.elem_type()));
+    info.has_rank = type.has_shape();
     for (const onnx::TensorShapeProto::Dimension& dim : type.shape().dim()) {
       const bool fixed = dim.has_dim_value() && dim.dim_value() >= 0;
-      fact.shape.push_back(fixed ? Dim(dim.dim_value()) : Dim::Unknown());
+      info.shape.push_back(fixed ? Dim(dim.dim_value()) : Dim::Unknown());
       input.axis_names.push_back(dim.dim_param());
     }
     return absl::OkStatus();

@@ -34,9 +34,9 @@ struct Kernel {
 
 constexpr TypeSet kFp32 = {DType::kFloat32};
 constexpr TypeSet kFp64 = {DType::kFloat64};
-constexpr TypeSet kPoolable = kFloats | kBytes;
-constexpr TypeSet kCodes = kBytes | TypeSet{DType::kInt16, DType::kUint16, DType::kInt32};
-constexpr int kMany = Fact::kMaxList;
+constexpr TypeSet kPoolable = kFloats | kInt8Types;
+constexpr TypeSet kCodes = kInt8Types | TypeSet{DType::kInt16, DType::kUint16, DType::kInt32};
+constexpr int kMany = ValueInfo::kMaxList;
 
 }  // namespace
 
@@ -119,7 +119,7 @@ constexpr Kernel kKernels[] = {
     {"Loop", Make<class Loop>, kIndices, "ta*", kMany},
     {"LpPool", Make<ChannelsFirst<class LpPool>>, kFloats, "T"},
     {"MatMul", Make<class MatMul>, kWideNumbers, "TT"},
-    {"MatMulInteger", Make<class MatMulInteger>, kBytes, "TOoo"},
+    {"MatMulInteger", Make<class MatMulInteger>, kInt8Types, "TOoo"},
     {"Max", Make<class Max>, kNumbers, "T*"},
     {"MaxPool", Make<ChannelsFirst<class MaxPool>>, kPoolable, "T", 2},
     {"MelWeightMatrix", Make<class MelWeightMatrix>, kIndices, "TIIWW"},
@@ -142,9 +142,9 @@ constexpr Kernel kKernels[] = {
     {"Range", Make<class Range>, kWideNumbers, "TTT"},
     {"Reciprocal", Make<class Reciprocal>, kFloats, "T"},
     {"ReduceL2", Make<class ReduceL2>, kWideNumbers, "Ti"},
-    {"ReduceMax", Make<class ReduceMax>, kWideNumbers | kBytes | kBools, "Ti"},
+    {"ReduceMax", Make<class ReduceMax>, kWideNumbers | kInt8Types | kBools, "Ti"},
     {"ReduceMean", Make<class ReduceMean>, kWideNumbers, "Ti"},
-    {"ReduceMin", Make<class ReduceMin>, kWideNumbers | kBytes | kBools, "Ti"},
+    {"ReduceMin", Make<class ReduceMin>, kWideNumbers | kInt8Types | kBools, "Ti"},
     {"ReduceProd", Make<class ReduceProd>, kWideNumbers, "Ti"},
     {"ReduceSum", Make<class ReduceSum>, kWideNumbers, "Ti"},
     {"Relu", Make<class Relu>, kSigned, "T"},
@@ -194,21 +194,21 @@ constexpr Kernel kKernels[] = {
      Make<class BinaryConv>,
      {DType::kFloat32, DType::kUint64},
      "TFffffaaaas"},
-    {"ragtime.ByteArithmetic", Make<class ByteArithmetic>, kBytes, "TO"},
+    {"ragtime.ByteArithmetic", Make<class ByteArithmetic>, kInt8Types, "TO"},
     {"ragtime.Conv", Make<class Conv>, kFp32, "TTttt"},
     {"ragtime.ConvTranspose", Make<class ConvTranspose>, kFp32, "TTttt"},
     {"ragtime.Download", Make<class Identity>, kFp32, "T"},
     {"ragtime.FitMask", Make<class FitMask>, kFloats, "TI"},
     {"ragtime.GroupNormalization", Make<class GroupNormalization>, kFloats, "TTT"},
     {"ragtime.InstanceNormalization", Make<class InstanceNormalization>, kFloats, "TTT"},
-    {"ragtime.IntegerConv", Make<class IntegerConv>, kBytes, "TOffffsfooa"},
-    {"ragtime.IntegerLinear", Make<class IntegerConv>, kBytes, "TOffffsfooa"},
+    {"ragtime.IntegerConv", Make<class IntegerConv>, kInt8Types, "TOffffsfooa"},
+    {"ragtime.IntegerLinear", Make<class IntegerConv>, kInt8Types, "TOffffsfooa"},
     {"ragtime.InvertedResidual", Make<class InvertedResidual>, kFp32, "TTtttttt"},
     {"ragtime.KeysInRange", Make<class KeysInRange>, kIndices, "TI"},
     {"ragtime.Linear", Make<class Linear>, kFp32, "TTttt"},
     {"ragtime.LpPool", Make<class LpPool>, kFloats, "T"},
     {"ragtime.MaxPool", Make<class MaxPool>, kPoolable, "T", 2},
-    {"ragtime.Recode", Make<class Recode>, kBytes, "T"},
+    {"ragtime.LookupTable", Make<class LookupTable>, kInt8Types, "T"},
     {"ragtime.Upload", Make<class Identity>, kFp32, "T"},
     {"ragtime.WinogradConv", Make<class WinogradConv>, kFp32, "TTttt"},
 };
@@ -228,7 +228,7 @@ TypeSet TypesFor(char letter, DType t) {
     case 'F':
       return {DType::kFloat32};
     case 'O':
-      return kBytes;
+      return kInt8Types;
     case 'S':
       return {DType::kInt32};
     case 'W':
@@ -238,7 +238,7 @@ TypeSet TypesFor(char letter, DType t) {
   }
 }
 
-absl::Status CheckInputs(std::string_view letters, Facts in, DType t) {
+absl::Status CheckInputs(std::string_view letters, ValueInfos in, DType t) {
   const bool repeats = letters.ends_with('*');
   if (repeats) letters.remove_suffix(1);
   if (!repeats && in.size() > letters.size()) {
@@ -281,16 +281,16 @@ absl::StatusOr<std::unique_ptr<Operator>> MakeOperator(const Graph& graph, const
   };
   if (target.HasPlugin(node.op)) return checked(target.plugins->Make(reader));
 
-  FactList facts = graph.InputFacts(node);
-  for (Fact& fact : facts) {
-    if (node.device != Device::kCpu && fact.dtype == target.precision) fact.dtype = DType::kFloat32;
+  ValueInfoList infos = graph.InputInfos(node);
+  for (ValueInfo& info : infos) {
+    if (node.device != Device::kCpu && info.dtype == target.precision) info.dtype = DType::kFloat32;
   }
   DType t = DType::kUndefined;
   TypeSet offered = {};
   for (const ops::Kernel& kernel : ops::kKernels) {
     if (kernel.op != node.op) continue;
-    t = Facts(facts)[kernel.inputs.find_first_of("Tt")].dtype;
-    RAGTIME_RETURN_IF_ERROR(CheckInputs(kernel.inputs, facts, t));
+    t = ValueInfos(infos)[kernel.inputs.find_first_of("Tt")].dtype;
+    RAGTIME_RETURN_IF_ERROR(CheckInputs(kernel.inputs, infos, t));
     offered = offered | kernel.types;
     if (t != DType::kUndefined && !kernel.types.Has(t)) continue;
     if (node.outputs.empty() || std::ssize(node.outputs) > kernel.most_outputs) {

@@ -22,20 +22,20 @@ std::optional<Chain> Chain::Find(const Graph& graph, const Matcher& match, Value
           node->op == "ragtime.BatchNormalization"))
       break;
 
-    const Fact& result = graph.fact(chain.start_);
+    const ValueInfo& result = graph.info(chain.start_);
     int varying = 0;
     for (const ValueId input : node->inputs) {
       if (input == kNoValue) continue;
-      const Fact& fact = graph.fact(input);
-      if (!fact.known()) {
+      const ValueInfo& info = graph.info(input);
+      if (!info.is_constant()) {
         ++varying;
         chain.start_ = input;
-      } else if (fact.tensor->size() != 1 &&
-                 (!per_column || scales || !IsPerColumn(fact, result))) {
+      } else if (info.tensor->size() != 1 &&
+                 (!per_column || scales || !IsPerColumn(info, result))) {
         return std::nullopt;
       }
     }
-    const Fact& source = graph.fact(chain.start_);
+    const ValueInfo& source = graph.info(chain.start_);
     if (varying != 1 || !source.has_rank || source.rank() != result.rank() ||
         (per_column && source.shape.back() != result.shape.back())) {
       break;
@@ -47,15 +47,15 @@ std::optional<Chain> Chain::Find(const Graph& graph, const Matcher& match, Value
 
 absl::StatusOr<Tensor> Chain::Apply(const Graph& graph, const Target& target,
                                     const Tensor& rows) const {
-  Shape shape(std::max(graph.fact(start_).rank(), 2), 1);
+  Shape shape(std::max(graph.info(start_).rank(), 2), 1);
   std::ranges::copy(rows.shape(), shape.end() - 2);
   Tensor values = rows.Reshaped(shape);
   for (const Node* node : nodes_) {
     RAGTIME_ASSIGN_OR_RETURN(const std::unique_ptr<Operator> op,
                              MakeOperator(graph, *node, target));
     std::vector<const Tensor*> inputs;
-    for (const Fact& fact : graph.InputFacts(*node))
-      inputs.push_back(fact.present() && !fact.known() ? &values : fact.tensor);
+    for (const ValueInfo& info : graph.InputInfos(*node))
+      inputs.push_back(info.present() && !info.is_constant() ? &values : info.tensor);
     constexpr int64_t kMostBytes = int64_t{1} << 30;
     RAGTIME_ASSIGN_OR_RETURN(const std::vector<Tensor> outputs,
                              Evaluate(*op, inputs, 1, kMostBytes));

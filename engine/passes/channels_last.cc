@@ -26,7 +26,7 @@ class Mover {
 
   void Visit(Node node) {
     const bool follows = made_.contains(node.input(0));
-    if (!graph_.fact(node.outputs[0]).has_rank) return graph_.nodes.push_back(std::move(node));
+    if (!graph_.info(node.outputs[0]).has_rank) return graph_.nodes.push_back(std::move(node));
     if (node.op == ops::kIntegerConv || node.op == ops::kBinaryConv)
       already_last_.insert(node.outputs[0]);
     if (node.op == "Transpose" && already_last_.contains(node.inputs[0])) {
@@ -40,7 +40,7 @@ class Mover {
     const bool any_follows =
         std::ranges::any_of(node.inputs, [&](ValueId id) { return made_.contains(id); });
     if ((any_follows && Broadcasts(node)) ||
-        (follows && Follow(node, graph_.fact(node.inputs[0]).rank())))
+        (follows && Follow(node, graph_.info(node.inputs[0]).rank())))
       return;
     graph_.nodes.push_back(std::move(node));
   }
@@ -49,11 +49,11 @@ class Mover {
   // Each of these takes the node over, and returns true, if it can.
 
   bool Broadcasts(Node& node) {
-    const Fact& result = graph_.fact(node.outputs[0]);
+    const ValueInfo& result = graph_.info(node.outputs[0]);
     const auto fits = [&](ValueId id) {
-      const Fact& fact = graph_.fact(id);
-      return fact.rank() == result.rank() ||
-             (!made_.contains(id) && (fact.known() || fact.rank() == 0));
+      const ValueInfo& info = graph_.info(id);
+      return info.rank() == result.rank() ||
+             (!made_.contains(id) && (info.is_constant() || info.rank() == 0));
     };
     if (!(node.IsOneOf(kBroadcasting) || node.op == "Concat") ||
         !std::ranges::all_of(node.inputs, fits)) {
@@ -83,7 +83,7 @@ class Mover {
       if (!axes || (axes->empty() && node.op == "Slice")) return false;
       SetAxes(node, input, Moved(axes->empty() ? all : *axes, rank));
     } else if (node.IsOneOf("QuantizeLinear DequantizeLinear")) {
-      if (Product(graph_.fact(node.inputs[1]).shape) != 1) return false;
+      if (NumElements(graph_.info(node.inputs[1]).shape) != 1) return false;
     } else if (!node.IsOneOf(kOfFirstInput) && node.op != "DynamicQuantizeLinear") {
       return false;
     }
@@ -127,11 +127,11 @@ class Mover {
   // Has the node read the twins of its first `count` inputs, and make those of its outputs.
   void Convert(Node node, size_t count) {
     int rank = 0;
-    for (size_t i = 0; i < count; ++i) rank = std::max(rank, graph_.fact(node.inputs[i]).rank());
+    for (size_t i = 0; i < count; ++i) rank = std::max(rank, graph_.info(node.inputs[i]).rank());
     for (size_t i = 0; i < count; ++i) node.inputs[i] = TwinOf(node.inputs[i], rank, node);
     std::vector<ValueId> originals;
     for (ValueId& output : node.outputs) {
-      if (graph_.fact(output).rank() == 0) continue;
+      if (graph_.info(output).rank() == 0) continue;
       originals.push_back(output);
       made_.insert(output);
       output = twins_[output] = graph_.AddValue(graph_.values[output].name + "/channels_last");
@@ -143,10 +143,10 @@ class Mover {
 
   ValueId TwinOf(ValueId id, int rank, const Node& reader) {
     const Value value = graph_.values[id];
-    if (value.fact.rank() == 0) return id;
-    if (value.fact.rank() == rank && twins_.contains(id)) return twins_[id];
+    if (value.info.rank() == 0) return id;
+    if (value.info.rank() == rank && twins_.contains(id)) return twins_[id];
     ValueId source = id;
-    if (value.fact.rank() < rank) {  // A constant, which the next folding transposes.
+    if (value.info.rank() < rank) {  // A constant, which the next folding transposes.
       Shape shape = value.constant->shape();
       shape.insert(shape.begin(), rank - shape.size(), 1);
       source = graph_.AddConstant(value.name, value.constant->Reshaped(shape));
@@ -170,8 +170,8 @@ class Mover {
   std::optional<Shape> AxesOf(const Node& node, int input) const {
     const std::optional<Shape> axes = node.input(input) == kNoValue
                                           ? node.Get("axes", Shape())
-                                          : graph_.fact(node.inputs[input]).StaticElements();
-    return axes && ResolveAxes(*axes, graph_.fact(node.inputs[0]).rank()).ok() ? axes
+                                          : graph_.info(node.inputs[input]).StaticElements();
+    return axes && ResolveAxes(*axes, graph_.info(node.inputs[0]).rank()).ok() ? axes
                                                                                : std::nullopt;
   }
 

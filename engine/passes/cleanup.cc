@@ -46,8 +46,8 @@ void MergeSmallConstants(const Graph& graph, Redirects& redirects) {
 
 bool IsIdentity(const Graph& graph, const Node& node) {
   if (node.input(0) == kNoValue) return false;
-  const Fact& from = graph.fact(node.inputs[0]);
-  const Fact& to = graph.fact(node.outputs[0]);
+  const ValueInfo& from = graph.info(node.inputs[0]);
+  const ValueInfo& to = graph.info(node.outputs[0]);
   if (node.op == "Cast") return from.dtype == to.dtype;
   if (node.op == "Reshape") return to.has_rank && from.shape == to.shape;
   if (node.op == "Transpose") {

@@ -16,16 +16,17 @@ absl::StatusOr<std::vector<Tensor>> Fold(const Graph& graph, const Node& node, c
                                          int64_t allowance) {
   std::vector<Tensor> outputs;
   // A constant has no layout, and UnpackSequence needs its input to keep one.
-  if (graph.fact(node.outputs[0]).layout >= kFirstNested || !node.IsPure()) return outputs;
+  if (graph.info(node.outputs[0]).layout >= kFirstNested || !node.IsPure()) return outputs;
   if (node.outputs.size() == 1) {
-    if (auto sizes = TensorFromContents(graph.fact(node.outputs[0]))) return std::vector{*sizes};
+    if (auto sizes = TensorFromSymbolicValues(graph.info(node.outputs[0])))
+      return std::vector{*sizes};
   }
   std::vector<const Tensor*> inputs;
   int64_t most_bytes = kAlwaysAffordableBytes;
-  for (const Fact& input : graph.InputFacts(node)) {
-    if (input.present() && !input.known()) return outputs;
+  for (const ValueInfo& input : graph.InputInfos(node)) {
+    if (input.present() && !input.is_constant()) return outputs;
     inputs.push_back(input.tensor);
-    if (input.known()) most_bytes += kMostGrowth * input.tensor->byte_size();
+    if (input.is_constant()) most_bytes += kMostGrowth * input.tensor->byte_size();
   }
   auto result =
       Evaluate(op, inputs, static_cast<int>(node.outputs.size()), std::min(most_bytes, allowance));
@@ -46,9 +47,9 @@ absl::Status FoldConstants(Graph& graph, const Target& target, Folding folding,
       continue;
     }
     // Layers that share a weight go on sharing one tensor, and so its prepared form.
-    if (node.op == "Identity" && graph.fact(node.inputs[0]).known()) {
+    if (node.op == "Identity" && graph.info(node.inputs[0]).is_constant()) {
       graph.values[node.outputs[0]].constant = graph.values[node.inputs[0]].constant;
-      graph.values[node.outputs[0]].fact = graph.fact(node.inputs[0]);
+      graph.values[node.outputs[0]].info = graph.info(node.inputs[0]);
       continue;
     }
     RAGTIME_ASSIGN_OR_RETURN(std::vector<Tensor> outputs,

@@ -20,7 +20,7 @@ bool IsUngrouped(const Node* node) {
 }
 
 // A row of the node's results for each sum from -depth to depth.
-Tensor AllResults(Facts in, int64_t depth, int64_t filters) {
+Tensor AllResults(ValueInfos in, int64_t depth, int64_t filters) {
   std::vector<float> scales(filters, 1), biases(filters, 0), results;
   if (in[kScales].present())
     std::copy_n(in[kScales].tensor->data<float>(), filters, scales.begin());
@@ -61,10 +61,10 @@ std::optional<Thresholds> FindThresholds(const float* table, int64_t depth, int6
 }
 
 void Fold(Graph& graph, const Target& target, const Chain& chain, Node& first, Node& second) {
-  const FactList list = graph.InputFacts(first);
-  const Facts in = list;
+  const ValueInfoList list = graph.InputInfos(first);
+  const ValueInfos in = list;
   if (!std::all_of(in.begin() + kWeights, in.end(),
-                   [](const Fact& fact) { return fact.known() || !fact.present(); }))
+                   [](const ValueInfo& info) { return info.is_constant() || !info.present(); }))
     return;
   const Tensor stored = *in[kWeights].tensor;
   const int64_t filters = stored.shape()[0], depth = stored.size() / filters;
@@ -95,11 +95,11 @@ void Fold(Graph& graph, const Target& target, const Chain& chain, Node& first, N
 void FoldThresholds(Graph& graph, const Target& target) {
   const Matcher match(graph);
   for (Node& node : graph.nodes) {
-    if (!IsUngrouped(&node) || !graph.fact(node.inputs[kWeights]).known()) continue;
+    if (!IsUngrouped(&node) || !graph.info(node.inputs[kWeights]).is_constant()) continue;
     const std::optional<Chain> chain =
         Chain::Find(graph, match, node.inputs[kX], /*per_column=*/true,
                     [&](ValueId id) { return IsUngrouped(match.Producer(id)); });
-    if (!chain || !chain->alone() || !graph.fact(chain->start()).has_rank) continue;
+    if (!chain || !chain->alone() || !graph.info(chain->start()).has_rank) continue;
     Fold(graph, target, *chain, graph.nodes[match.Producer(chain->start()) - graph.nodes.data()],
          node);
   }

@@ -29,7 +29,7 @@ Shape SameOrder(int rank) {
 }
 
 Operand MatchOperand(const Graph& graph, const Matcher& match, ValueId value, bool may_scale) {
-  const int rank = graph.fact(value).rank();
+  const int rank = graph.info(value).rank();
   Operand operand = {value, SameOrder(rank)};
   while (true) {
     if (may_scale) {
@@ -57,14 +57,14 @@ ValueId MatchAllMasked(const Graph& graph, const Matcher& match, ValueId value) 
   const Node* highest = equal != nullptr ? match.Producer(equal->inputs[0], "ReduceMax") : nullptr;
   if (highest == nullptr || highest->input(1) == kNoValue) return kNoValue;
   const bool keeps_axis = highest->Get<int64_t>("keepdims", 1) != 0;
-  const bool is_over_keys = graph.fact(highest->inputs[1]).StaticElements() == Shape{-1};
+  const bool is_over_keys = graph.info(highest->inputs[1]).StaticElements() == Shape{-1};
   const bool is_masked = match.ScalarInput(*equal, 1) == -std::numeric_limits<double>::infinity();
   return keeps_axis && is_over_keys && is_masked ? highest->inputs[0] : kNoValue;
 }
 
 // Whether a condition is a constant that neither holds anywhere nor widens `shape`.
-bool NeverHolds(const Fact& condition, DimSpan shape) {
-  if (!condition.known() || condition.shape.size() > shape.size()) return false;
+bool NeverHolds(const ValueInfo& condition, DimSpan shape) {
+  if (!condition.is_constant() || condition.shape.size() > shape.size()) return false;
   const auto fits = [](const Dim& own, const Dim& size) { return own == 1 || own == size; };
   const bool* flags = condition.tensor->data<bool>();
   return std::ranges::equal(condition.shape, shape.last(condition.shape.size()), fits) &&
@@ -76,14 +76,14 @@ Weights MatchWeights(const Graph& graph, const Matcher& match, ValueId value) {
   if (where == nullptr) return {match.SoleProducer(value, "Softmax")};
   const ValueId condition = where->inputs[0];
   const ValueId weights = where->inputs[2];
-  if (!match.Is(where->inputs[1], 0) || graph.fact(weights).rank() != graph.fact(value).rank())
+  if (!match.Is(where->inputs[1], 0) || graph.info(weights).rank() != graph.info(value).rank())
     return {};
 
   const Node* test = match.Producer(condition, "IsNaN");
   if (test != nullptr && test->inputs[0] == weights)
     return {.softmax = match.Producer(weights, "Softmax"), .zero_nans = true};
   const Node* softmax = match.SoleProducer(weights, "Softmax");
-  if (NeverHolds(graph.fact(condition), graph.fact(weights).shape)) return {softmax};
+  if (NeverHolds(graph.info(condition), graph.info(weights).shape)) return {softmax};
   const ValueId mask = MatchAllMasked(graph, match, condition);
   if (mask == kNoValue) return {};
   return {.softmax = softmax, .zero_rows_masked_by = mask};
@@ -110,11 +110,11 @@ std::optional<Scores> MatchScores(const Matcher& match, ValueId value) {
 void FuseProducts(const Graph& graph, const Matcher& match, Node& node) {
   const Weights weights = MatchWeights(graph, match, node.inputs[0]);
   const Node* softmax = weights.softmax;
-  const Fact& result = graph.fact(node.outputs[0]);
+  const ValueInfo& result = graph.info(node.outputs[0]);
   if (softmax == nullptr || !result.has_rank || result.dtype != DType::kFloat32) return;
   const auto axis = softmax->Get<int64_t>("axis", softmax->opset < 13 ? 1 : -1);
   const std::optional<Scores> scores = MatchScores(match, softmax->inputs[0]);
-  if (!scores || AxesFrom(axis, graph.fact(softmax->inputs[0])) != 1) return;
+  if (!scores || AxesFrom(axis, graph.info(softmax->inputs[0])) != 1) return;
   const bool zero_masked_rows = weights.zero_rows_masked_by != kNoValue;
   if (zero_masked_rows && weights.zero_rows_masked_by != scores->mask) return;
 
@@ -126,7 +126,7 @@ void FuseProducts(const Graph& graph, const Matcher& match, Node& node) {
   Shape mask_order;
   if (scores->mask != kNoValue) {
     inputs.push_back(scores->mask);
-    mask_order = SameOrder(graph.fact(scores->mask).rank());
+    mask_order = SameOrder(graph.info(scores->mask).rank());
   }
   Replace(node, std::string(kFused), inputs,
           {{"scale", static_cast<float>(scores->scale * q.scale * k.scale)},

@@ -54,7 +54,7 @@ class SignFinder {
       if (test != nullptr && test->IsOneOf("Greater GreaterOrEqual") &&
           Uniform(test->inputs[1]) == 0 && Uniform(where->inputs[1]) == 1 &&
           Uniform(where->inputs[2]) == -1 &&
-          graph_.fact(test->inputs[0]).shape == graph_.fact(source.value).shape) {
+          graph_.info(test->inputs[0]).shape == graph_.info(source.value).shape) {
         source.value = test->inputs[0];
         source.zero_sign = test->op == "Greater" ? -1 : 1;
       }
@@ -66,9 +66,9 @@ class SignFinder {
   // The one value of all the elements of an FP32 tensor.
   std::optional<double> Uniform(ValueId id) const {
     const Node* filler = match_.Producer(id, "ConstantOfShape");
-    const Tensor values = filler != nullptr         ? filler->Get("value", Tensor())
-                          : graph_.fact(id).known() ? *graph_.fact(id).tensor
-                                                    : Tensor();
+    const Tensor values = filler != nullptr               ? filler->Get("value", Tensor())
+                          : graph_.info(id).is_constant() ? *graph_.info(id).tensor
+                                                          : Tensor();
     if (values.dtype() != DType::kFloat32 || values.size() == 0) return std::nullopt;
     const auto* first = values.data<float>();
     return std::count(first, first + values.size(), *first) == values.size()
@@ -98,11 +98,11 @@ class SignFinder {
 
   void LookThrough(const Node& pad, const Node& conv, Source& source) const {
     const std::optional<Shape> pads = pad.input(1) != kNoValue
-                                          ? graph_.fact(pad.inputs[1]).StaticElements()
+                                          ? graph_.info(pad.inputs[1]).StaticElements()
                                           : pad.Get("pads", Shape());
     const std::optional<double> value = PadValue(pad);
     const Matcher::Scaled inner = match_.Unscale(pad.inputs[0]);
-    const int64_t rank = graph_.fact(conv.outputs[0]).rank();
+    const int64_t rank = graph_.info(conv.outputs[0]).rank();
     if (!pads || std::ssize(*pads) != 2 * rank || !value || !IsSign(*value / inner.scale) ||
         pad.input(3) != kNoValue || pad.attributes.contains("axes") ||
         pad.Get<std::string>("mode", "constant") != "constant" ||
@@ -130,8 +130,8 @@ void FuseBinary(Graph& graph) {
   const SignFinder finder(graph);
   std::vector<size_t> convolutions;
   for (Node& node : graph.nodes) {
-    const Tensor* weights = node.op == "Conv" ? graph.fact(node.inputs[kWeights]).tensor : nullptr;
-    if (weights == nullptr || !graph.fact(node.outputs[0]).has_rank) continue;
+    const Tensor* weights = node.op == "Conv" ? graph.info(node.inputs[kWeights]).tensor : nullptr;
+    if (weights == nullptr || !graph.info(node.outputs[0]).has_rank) continue;
     // With one channel in each group, a word would hold one sign.
     if (weights->shape()[1] == 1 && node.Get<int64_t>("group", 1) > 1) continue;
     std::optional<SignFinder::Source> source = finder.Find(node);

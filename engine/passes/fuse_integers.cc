@@ -15,7 +15,7 @@ namespace {
 
 using enum ops::FusedInput;
 
-bool IsOneNumber(const Fact& fact) { return fact.has_rank && Product(fact.shape) == 1; }
+bool IsOneNumber(const ValueInfo& info) { return info.has_rank && NumElements(info.shape) == 1; }
 
 const Node* IntegerProduct(const Matcher& match, ValueId value) {
   const Node* linear = match.SoleProducer(value, ops::kIntegerLinear);
@@ -23,10 +23,10 @@ const Node* IntegerProduct(const Matcher& match, ValueId value) {
 }
 
 void StartLinear(const Graph& graph, Node& node) {
-  const FactList list = graph.InputFacts(node);
-  const Facts in = list;
-  if (!in[1].known() || in[1].rank() != 2 || in[1].tensor->size() == 0 || !IsOneNumber(in[2]) ||
-      (in[3].present() && !in[3].known()))
+  const ValueInfoList list = graph.InputInfos(node);
+  const ValueInfos in = list;
+  if (!in[1].is_constant() || in[1].rank() != 2 || in[1].tensor->size() == 0 ||
+      !IsOneNumber(in[2]) || (in[3].present() && !in[3].is_constant()))
     return;
   std::vector<ValueId> inputs = {node.inputs[0], node.inputs[1]};
   inputs.resize(kFusedInputs, kNoValue);
@@ -38,14 +38,14 @@ void StartLinear(const Graph& graph, Node& node) {
 
 // Has `fused` do what `node` does to its input `side`, if it can.
 bool Absorb(const Graph& graph, const Matcher& match, const Node& node, int side, Node& fused) {
-  const Fact& sums = graph.fact(node.inputs[side]);
+  const ValueInfo& sums = graph.info(node.inputs[side]);
   if (node.op == "Cast") {
     fused.attributes["to"] = static_cast<int64_t>(DType::kFloat32);
-    return sums.dtype == DType::kInt32 && graph.fact(node.outputs[0]).dtype == DType::kFloat32;
+    return sums.dtype == DType::kInt32 && graph.info(node.outputs[0]).dtype == DType::kFloat32;
   }
   const ValueId other = node.inputs[1 - side];
   const auto fits = [&](ValueId id) {
-    return IsPerColumn(graph.fact(id), sums, /*one_will_do=*/true);
+    return IsPerColumn(graph.info(id), sums, /*one_will_do=*/true);
   };
   if (sums.dtype == DType::kInt32) {
     return node.op == "Add" && fits(other) &&
@@ -64,17 +64,18 @@ bool Absorb(const Graph& graph, const Matcher& match, const Node& node, int side
       fused.inputs[kXScale] = both->inputs[1 - weights];
     }
   }
-  const Fact& scale = graph.fact(fused.inputs[kXScale]);
-  return !scale.known() && IsOneNumber(scale) && scale.rank() <= sums.rank();
+  const ValueInfo& scale = graph.info(fused.inputs[kXScale]);
+  return !scale.is_constant() && IsOneNumber(scale) && scale.rank() <= sums.rank();
 }
 
-void AbsorbQuantize(Graph& graph, const Node& product, const Coding& coding, Node& node) {
+void AbsorbQuantize(Graph& graph, const Node& product, const QuantParams& coding, Node& node) {
   constexpr auto kClip = static_cast<int64_t>(kernels::UnaryFunction::kClip);
-  const FactList in = graph.InputFacts(product);
-  const Fact& sums = graph.fact(product.outputs[0]);
+  const ValueInfoList in = graph.InputInfos(product);
+  const ValueInfo& sums = graph.info(product.outputs[0]);
   if (in[kResidual].present() || in[kXScale].present() ||
-      product.Get("activation", kClip) != kClip || in[kScales].present() != in[kScales].known() ||
-      in[kBias].present() != in[kBias].known() || sums.rank() == 0 ||
+      product.Get("activation", kClip) != kClip ||
+      in[kScales].present() != in[kScales].is_constant() ||
+      in[kBias].present() != in[kBias].is_constant() || sums.rank() == 0 ||
       !sums.shape.back().is_number()) {
     return;
   }
@@ -101,14 +102,16 @@ void AbsorbQuantize(Graph& graph, const Node& product, const Coding& coding, Nod
   node = std::move(fused);
 }
 
-void FuseTwoOperands(const Graph& graph, const Matcher& match, const Coding& result, Node& node) {
+void FuseTwoOperands(const Graph& graph, const Matcher& match, const QuantParams& result,
+                     Node& node) {
   using enum kernels::BinaryFunction;
   for (const auto& [op, function] : {std::pair("Add", kAdd), {"Sub", kSub}, {"Mul", kMul}}) {
     const Node* arithmetic = match.SoleProducer(node.inputs[0], op);
     if (arithmetic == nullptr) continue;
     const Node* left = match.Producer(arithmetic->inputs[0], "DequantizeLinear");
     const Node* right = match.Producer(arithmetic->inputs[1], "DequantizeLinear");
-    const std::optional<Coding> a = Coding::Of(graph, left), b = Coding::Of(graph, right);
+    const std::optional<QuantParams> a = QuantParams::Of(graph, left),
+                                     b = QuantParams::Of(graph, right);
     if (!a || !b) return;
     return Replace(node, "ragtime.ByteArithmetic", {left->inputs[0], right->inputs[0]},
                    {{"function", static_cast<int64_t>(function)},
@@ -121,15 +124,15 @@ void FuseTwoOperands(const Graph& graph, const Matcher& match, const Coding& res
 void FuseTable(const Graph& graph, const Matcher& match, const Target& target, Node& node) {
   const std::optional<Chain> chain = Chain::Find(
       graph, match, node.outputs[0], /*per_column=*/false,
-      [&](ValueId id) { return id != node.outputs[0] && kBytes.Has(graph.fact(id).dtype); });
+      [&](ValueId id) { return id != node.outputs[0] && kInt8Types.Has(graph.info(id).dtype); });
   if (!chain) return;
   std::string bytes(256, 0);
   std::iota(bytes.begin(), bytes.end(), 0);
-  const Tensor all = *Tensor::FromBytes(graph.fact(chain->start()).dtype, {1, 256}, bytes);
+  const Tensor all = *Tensor::FromBytes(graph.info(chain->start()).dtype, {1, 256}, bytes);
   const absl::StatusOr<Tensor> table = chain->Apply(graph, target, all);
   if (!table.ok()) return;
   if (table->Reshaped(all.shape()) == all) return Replace(node, "Identity", {chain->start()});
-  Replace(node, "ragtime.Recode", {chain->start()}, {{"table", *table}});
+  Replace(node, "ragtime.LookupTable", {chain->start()}, {{"table", *table}});
 }
 
 }  // namespace
@@ -154,8 +157,8 @@ void FuseIntegerProducts(Graph& graph) {
 void FuseQuantize(Graph& graph, const Target& target) {
   const Matcher match(graph);
   for (Node& node : graph.nodes) {
-    const std::optional<Coding> coding =
-        node.op == "QuantizeLinear" ? Coding::Of(graph, &node) : std::nullopt;
+    const std::optional<QuantParams> coding =
+        node.op == "QuantizeLinear" ? QuantParams::Of(graph, &node) : std::nullopt;
     if (!coding) continue;
     if (const Node* product = IntegerProduct(match, node.inputs[0]))
       AbsorbQuantize(graph, *product, *coding, node);

@@ -37,7 +37,7 @@ class Fuser {
                     input(projection, kBias)};
     block.outputs = last.outputs;
     if (block.inputs[kResidual] != kNoValue &&
-        !(graph_.fact(block.inputs[kResidual]).shape == SumsShape(last)))
+        !(graph_.info(block.inputs[kResidual]).shape == SumsShape(last)))
       return std::nullopt;
 
     std::vector<float> activations;
@@ -57,27 +57,27 @@ class Fuser {
  private:
   bool IsPlain(const Node* node, const char* op) const {
     return node != nullptr && node->op == op && node->device == Device::kCpu &&
-           node->input(kSlopes) == kNoValue && graph_.fact(node->inputs[kX]).rank() == 4 &&
-           graph_.fact(node->inputs[kWeights]).known() &&
-           (node->input(kBias) == kNoValue || graph_.fact(node->inputs[kBias]).known());
+           node->input(kSlopes) == kNoValue && graph_.info(node->inputs[kX]).rank() == 4 &&
+           graph_.info(node->inputs[kWeights]).is_constant() &&
+           (node->input(kBias) == kNoValue || graph_.info(node->inputs[kBias]).is_constant());
   }
 
   // Few channels go with large images. Larger weights are better read once for a whole minibatch.
   bool IsSmallProduct(const Node* node) const {
     constexpr int64_t kMostWeights = 8 << 10;
     return IsPlain(node, ops::kLinear) && node->Get<int64_t>("transposed", 0) != 0 &&
-           graph_.fact(node->inputs[kWeights]).tensor->size() <= kMostWeights;
+           graph_.info(node->inputs[kWeights]).tensor->size() <= kMostWeights;
   }
 
   bool IsDepthwise(const Node* node) const {
     if (!IsPlain(node, ops::kConv) || node->input(kResidual) != kNoValue) return false;
-    const Shape& shape = graph_.fact(node->inputs[kWeights]).tensor->shape();
+    const Shape& shape = graph_.info(node->inputs[kWeights]).tensor->shape();
     return shape[0] > 1 && shape[0] == node->Get<int64_t>("group", 1) && shape[1] == 1;
   }
 
   Dims SumsShape(const Node& product) const {
-    Dims shape = graph_.fact(product.inputs[kX]).shape;
-    shape.back() = graph_.fact(product.inputs[kWeights]).shape[0];
+    Dims shape = graph_.info(product.inputs[kX]).shape;
+    shape.back() = graph_.info(product.inputs[kWeights]).shape[0];
     return shape;
   }
 

@@ -19,8 +19,8 @@ std::optional<Mean> MatchMean(const Graph& graph, const Matcher& match, ValueId 
   if (node == nullptr || node->Get<int64_t>("keepdims", 1) == 0) return std::nullopt;
   const Shape given = node->input(1) == kNoValue
                           ? node->Get("axes", Shape())
-                          : graph.fact(node->inputs[1]).StaticElements().value_or(Shape());
-  const int rank = graph.fact(node->inputs[0]).rank();
+                          : graph.info(node->inputs[1]).StaticElements().value_or(Shape());
+  const int rank = graph.info(node->inputs[0]).rank();
   const absl::StatusOr<Shape> axes = ResolveAxes(given, rank);
   if (!axes.ok() || axes->empty() || std::ranges::min(*axes) != rank - std::ssize(*axes)) {
     return std::nullopt;
@@ -48,10 +48,10 @@ void FuseNormalization(Graph& graph, const Matcher& match, Node& div) {
           {{"axis", -mean->axes}, {"epsilon", static_cast<float>(*epsilon)}});
 }
 
-// Whether `fact` is a constant that certainly does not widen `x`.
-bool FitsInto(const Fact& fact, const Fact& x) {
-  const absl::StatusOr<Dims> both = Broadcast(x.shape, fact.shape);
-  return fact.known() && x.has_rank && both.ok() && *both == x.shape;
+// Whether `info` is a constant that certainly does not widen `x`.
+bool FitsInto(const ValueInfo& info, const ValueInfo& x) {
+  const absl::StatusOr<Dims> both = Broadcast(x.shape, info.shape);
+  return info.is_constant() && x.has_rank && both.ok() && *both == x.shape;
 }
 
 void AbsorbScaleOrBias(const Graph& graph, const Matcher& match, Node& node) {
@@ -59,7 +59,7 @@ void AbsorbScaleOrBias(const Graph& graph, const Matcher& match, Node& node) {
     const Node* norm = match.SoleProducer(node.inputs[side], "LayerNormalization");
     const ValueId other = node.inputs[1 - side];
     if (norm == nullptr || norm->outputs.size() > 1 || norm->input(2) != kNoValue ||
-        !FitsInto(graph.fact(other), graph.fact(norm->inputs[0]))) {
+        !FitsInto(graph.info(other), graph.info(norm->inputs[0]))) {
       continue;
     }
     if (node.op == "Add") {

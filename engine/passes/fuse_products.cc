@@ -18,8 +18,8 @@ using ops::kConv;
 using ops::kConvTranspose;
 using ops::kLinear;
 
-bool IsWeights(const Fact& fact) {
-  return fact.known() && fact.dtype == DType::kFloat32 && fact.tensor->size() > 0;
+bool IsWeights(const ValueInfo& info) {
+  return info.is_constant() && info.dtype == DType::kFloat32 && info.tensor->size() > 0;
 }
 
 // Such a node scales its sums, and so keeps its weights as they are.
@@ -29,12 +29,12 @@ bool IsNarrow(const Node& node) {
 
 void StartLinear(const Graph& graph, Node& node) {
   const ValueId bias = node.input(2);
-  const Fact& weights = graph.fact(node.inputs[1]);
+  const ValueInfo& weights = graph.info(node.inputs[1]);
   if (!IsWeights(weights) || weights.rank() != 2 || node.Get<int64_t>("transA", 0) != 0 ||
       node.Get("alpha", 1.0F) != 1)
     return;
   if (bias != kNoValue && (node.Get("beta", 1.0F) != 1 ||
-                           !IsPerColumn(graph.fact(bias), graph.fact(node.outputs[0]), false))) {
+                           !IsPerColumn(graph.info(bias), graph.info(node.outputs[0]), false))) {
     return;
   }
   Replace(node, kLinear, {node.inputs[0], node.inputs[1], bias},
@@ -51,7 +51,7 @@ struct Affine {
 
 // What a node does to its input `side`, if it is of that form.
 std::optional<Affine> AffineOf(const Graph& graph, const Node& node, int side) {
-  const Fact& sums = graph.fact(node.inputs[side]);
+  const ValueInfo& sums = graph.info(node.inputs[side]);
   if (sums.rank() == 0 || !sums.shape.back().is_number()) return std::nullopt;
   const bool norm = node.op == "ragtime.BatchNormalization" ||
                     (node.op == "BatchNormalization" && sums.rank() == 2);
@@ -59,13 +59,13 @@ std::optional<Affine> AffineOf(const Graph& graph, const Node& node, int side) {
       node.op == "Add" || node.op == "Mul" || (side == 0 && (node.op == "Sub" || node.op == "Div"));
   if (!norm && !arithmetic) return std::nullopt;
   for (int i = 0; i < std::ssize(node.inputs); ++i) {
-    if (i != side && !IsPerColumn(graph.fact(node.inputs[i]), sums, true)) return std::nullopt;
+    if (i != side && !IsPerColumn(graph.info(node.inputs[i]), sums, true)) return std::nullopt;
   }
 
   Affine affine(sums.shape.back().number());
   for (int64_t column = 0; column < std::ssize(affine.scales); ++column) {
     const auto at = [&](int input) {
-      const Tensor& values = *graph.fact(node.inputs[input]).tensor;
+      const Tensor& values = *graph.info(node.inputs[input]).tensor;
       return values.DoubleAt(column % values.size());
     };
     double& scale = affine.scales[column];
@@ -106,7 +106,7 @@ class Fuser {
  private:
   // One that nothing else reads, and that has no activation yet.
   const Node* OpenProduct(ValueId value) const {
-    if (value == kNoValue || graph_.fact(value).dtype != DType::kFloat32) return nullptr;
+    if (value == kNoValue || graph_.info(value).dtype != DType::kFloat32) return nullptr;
     for (const char* op : {kLinear, kConv, kConvTranspose, ops::kIntegerLinear, ops::kIntegerConv,
                            ops::kBinaryConv}) {
       const Node* node = match_.SoleProducer(value, op);
@@ -119,7 +119,7 @@ class Fuser {
     const ValueId bias = fused.inputs[kBias];
     const std::optional<Affine> affine = AffineOf(graph_, node, side);
     const ops::FusedInput scaled = IsNarrow(fused) ? kScales : kWeights;
-    const auto is_fixed = [&](ValueId id) { return id == kNoValue || IsWeights(graph_.fact(id)); };
+    const auto is_fixed = [&](ValueId id) { return id == kNoValue || IsWeights(graph_.info(id)); };
     if (!affine || fused.inputs[kResidual] != kNoValue || !is_fixed(fused.inputs[scaled]) ||
         !is_fixed(bias))
       return false;
@@ -130,13 +130,13 @@ class Fuser {
 
     std::vector<float> biases;
     for (size_t i = 0; i < affine->shifts.size(); ++i) {
-      const double before = bias != kNoValue ? graph_.fact(bias).tensor->DoubleAt(i) : 0;
+      const double before = bias != kNoValue ? graph_.info(bias).tensor->DoubleAt(i) : 0;
       biases.push_back(static_cast<float>(before * affine->scales[i] + affine->shifts[i]));
     }
     // A bias that is taken as it is stays shared with the layers that share it.
     const ValueId other = node.inputs[1 - side];
     const bool as_it_is = node.op == "Add" && bias == kNoValue &&
-                          graph_.fact(other).shape == Dims{std::ssize(biases)};
+                          graph_.info(other).shape == Dims{std::ssize(biases)};
     fused.inputs[kBias] = as_it_is
                               ? other
                               : graph_.AddConstant(fused.name + "/bias",
@@ -146,7 +146,7 @@ class Fuser {
 
   ValueId ScaledScales(const Node& fused, const std::vector<double>& factors) {
     const Tensor* before =
-        fused.inputs[kScales] != kNoValue ? graph_.fact(fused.inputs[kScales]).tensor : nullptr;
+        fused.inputs[kScales] != kNoValue ? graph_.info(fused.inputs[kScales]).tensor : nullptr;
     std::vector<float> scales;
     scales.reserve(factors.size());
     for (const double factor : factors) {
@@ -178,7 +178,7 @@ class Fuser {
 
   bool AbsorbResidual(const Node& node, int side, Node& fused) const {
     if (node.op != "Add" || fused.inputs[kResidual] != kNoValue ||
-        graph_.fact(node.inputs[1 - side]).known())
+        graph_.info(node.inputs[1 - side]).is_constant())
       return false;
     fused.inputs[kResidual] = node.inputs[1 - side];
     return true;
@@ -189,13 +189,13 @@ class Fuser {
     if (!activation) return false;
     if (activation->function == kernels::UnaryFunction::kPRelu) {
       // A residual could be what gave the sums their columns.
-      const Dims& weights = graph_.fact(fused.inputs[kWeights]).shape;
-      const auto may_be_one = [](const Dim& size) { return !Clash(size, 1); };
+      const Dims& weights = graph_.info(fused.inputs[kWeights]).shape;
+      const auto may_be_one = [](const Dim& size) { return !DefinitelyUnequal(size, 1); };
       const bool widened =
           fused.inputs[kResidual] != kNoValue &&
           std::any_of(weights.begin(), weights.begin() + (fused.op.ends_with("Conv") ? 1 : 2),
                       may_be_one);
-      if (widened || !IsPerColumn(graph_.fact(node.inputs[1]), graph_.fact(node.inputs[0]), false))
+      if (widened || !IsPerColumn(graph_.info(node.inputs[1]), graph_.info(node.inputs[0]), false))
         return false;
       fused.inputs[kSlopes] = node.inputs[1];
     }
@@ -212,10 +212,10 @@ class Fuser {
 // A convolution of single pixels is a product over the rows of all the items.
 void StartPointwise(Graph& graph, Node& node) {
   const Value weights = graph.values[node.inputs[kWeights]];
-  if (!IsWeights(weights.fact) || CountElements(weights.constant->shape(), 2) != 1 ||
+  if (!IsWeights(weights.info) || CountElements(weights.constant->shape(), 2) != 1 ||
       !node.HasOnly("strides", 1) || !node.HasOnly("pads", 0) ||
       node.Get<int64_t>("group", 1) != 1 ||
-      (node.input(kBias) != kNoValue && !graph.fact(node.inputs[kBias]).known())) {
+      (node.input(kBias) != kNoValue && !graph.info(node.inputs[kBias]).is_constant())) {
     return;
   }
   const Shape& shape = weights.constant->shape();

@@ -31,9 +31,10 @@ bool OnlyPicks(const Node& node) {
 
 // The scales of a DequantizeLinear of constants, for each index of `axis`, if it has no others.
 std::optional<std::vector<float>> ScalesAlong(const Graph& graph, const Node* node, int axis) {
-  const FactList in = node != nullptr ? graph.InputFacts(*node) : FactList();
+  const ValueInfoList in = node != nullptr ? graph.InputInfos(*node) : ValueInfoList();
   if (in.empty() ||
-      !std::ranges::all_of(in, [](const Fact& fact) { return fact.known() || !fact.present(); }) ||
+      !std::ranges::all_of(
+          in, [](const ValueInfo& info) { return info.is_constant() || !info.present(); }) ||
       axis >= in[0].rank()) {
     return std::nullopt;
   }
@@ -52,26 +53,26 @@ std::optional<std::vector<float>> ScalesAlong(const Graph& graph, const Node* no
 // Whether a bias is made of integers that can be added to sums of these scales.
 bool IsInSteps(const Graph& graph, const Node* bias, const std::vector<float>& scales) {
   const std::optional<std::vector<float>> own = ScalesAlong(graph, bias, 0);
-  if (!own || graph.fact(bias->inputs[0]).dtype != DType::kInt32 ||
+  if (!own || graph.info(bias->inputs[0]).dtype != DType::kInt32 ||
       !std::ranges::equal(*own, scales, IsAbout))
     return false;
-  const Tensor* zeros = bias->input(2) != kNoValue ? graph.fact(bias->inputs[2]).tensor : nullptr;
+  const Tensor* zeros = bias->input(2) != kNoValue ? graph.info(bias->inputs[2]).tensor : nullptr;
   return zeros == nullptr || std::count(zeros->data<int32_t>(),
                                         zeros->data<int32_t>() + zeros->size(), 0) == zeros->size();
 }
 
 // How far from zero the products of bytes can take a filter's sum, for the filter where that is
 // furthest. `weights` is the DequantizeLinear of a constant whose filters lie along `axis`.
-int64_t LargestSum(const Graph& graph, const Coding& x, const Node& weights, int axis) {
+int64_t LargestSum(const Graph& graph, const QuantParams& x, const Node& weights, int axis) {
   constexpr int64_t kByteRange = 255;
-  const Tensor& stored = *graph.fact(weights.inputs[0]).tensor;
+  const Tensor& stored = *graph.info(weights.inputs[0]).tensor;
   const int64_t filters = stored.shape()[axis];
   const int64_t depth = stored.size() / filters;
   // This bound reads no weights, and leaves room for any usual bias.
   if (const int64_t bound = depth * kByteRange * kByteRange; bound < kMostInSum / 2) return bound;
 
   const Tensor* zeros =
-      weights.input(2) != kNoValue ? graph.fact(weights.inputs[2]).tensor : nullptr;
+      weights.input(2) != kNoValue ? graph.info(weights.inputs[2]).tensor : nullptr;
   std::vector<int64_t> totals(filters);
   for (int64_t i = 0; i < stored.size(); ++i) {
     const int64_t filter = axis == 0 ? i / depth : i % filters;
@@ -92,16 +93,16 @@ void FuseProduct(Graph& graph, const Matcher& match, Node& node) {
   const bool transposed = node.Get<int64_t>("transB", 0) != 0;
   const Node* x = match.Producer(node.inputs[0], kDequantize);
   const Node* weights = match.Producer(node.inputs[1], kDequantize);
-  const std::optional<Coding> coding = Coding::Of(graph, x);
+  const std::optional<QuantParams> coding = QuantParams::Of(graph, x);
   const int filter_axis = convolves || transposed ? 0 : 1;
   std::optional<std::vector<float>> scales = ScalesAlong(graph, weights, filter_axis);
-  if (!coding || !scales || !graph.fact(node.outputs[0]).has_rank) return;
-  const Fact stored = graph.fact(weights->inputs[0]);
+  if (!coding || !scales || !graph.info(node.outputs[0]).has_rank) return;
+  const ValueInfo stored = graph.info(weights->inputs[0]);
   const ValueId bias = node.input(2);
-  if (!kBytes.Has(stored.dtype) || stored.tensor->size() == 0 ||
+  if (!kInt8Types.Has(stored.dtype) || stored.tensor->size() == 0 ||
       (!convolves && stored.rank() != 2) || node.Get<int64_t>("transA", 0) != 0 ||
       node.Get("alpha", 1.0F) != 1 || node.Get("beta", 1.0F) != 1 ||
-      (bias != kNoValue && graph.fact(bias).shape != Dims{std::ssize(*scales)})) {
+      (bias != kNoValue && graph.info(bias).shape != Dims{std::ssize(*scales)})) {
     return;
   }
 
@@ -117,7 +118,7 @@ void FuseProduct(Graph& graph, const Matcher& match, Node& node) {
   inputs[kWeightZero] = weights->input(2);
   const Node* steps = match.Producer(bias, kDequantize);
   if (IsInSteps(graph, steps, *scales) &&
-      IsWithin(*graph.fact(steps->inputs[0]).tensor, room_for_bias)) {
+      IsWithin(*graph.info(steps->inputs[0]).tensor, room_for_bias)) {
     inputs[kBias] = kNoValue;
     inputs[kOffsets] = steps->inputs[0];
   }
@@ -135,7 +136,8 @@ void SinkDequantize(Graph& graph) {
   std::map<ValueId, Node> dequantizers;  // By their outputs.
   for (Node& node : std::exchange(graph.nodes, {})) {
     const auto found = OnlyPicks(node) ? dequantizers.find(node.inputs[0]) : dequantizers.end();
-    if (node.op == kDequantize && Coding::Of(graph, &node)) dequantizers[node.outputs[0]] = node;
+    if (node.op == kDequantize && QuantParams::Of(graph, &node))
+      dequantizers[node.outputs[0]] = node;
     graph.nodes.push_back(node);
     if (found == dequantizers.end()) continue;
     const size_t picker = graph.nodes.size() - 1;

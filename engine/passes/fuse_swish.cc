@@ -30,7 +30,7 @@ void FuseSwish(Graph& graph) {
   const Matcher match(graph);
   for (Node& node : graph.nodes) {
     if ((node.op != "Mul" && node.op != "Div") ||
-        graph.fact(node.outputs[0]).dtype != DType::kFloat32)
+        graph.info(node.outputs[0]).dtype != DType::kFloat32)
       continue;
     const Matcher::Factors factors = match.FactorsOf(node);
     for (size_t side = 0; factors.values.size() == 2 && side < 2; ++side) {

@@ -6,12 +6,12 @@
 namespace ragtime {
 
 absl::Status LayoutChecker::CheckInputs(const Node& node, const Operator& op) const {
-  const auto* crossing = dynamic_cast<const Crossing*>(&op);
+  const auto* crossing = dynamic_cast<const RebatchOp*>(&op);
   ValueId first = kNoValue;
   for (int i = 0; i < std::ssize(node.inputs); ++i) {
     const ValueId id = node.inputs[i];
     if (id == kNoValue) continue;
-    const LayoutId layout = graph_.fact(id).layout;
+    const BatchLayoutId layout = graph_.info(id).layout;
     if (crossing != nullptr) {
       const bool nested = layout >= kFirstNested;
       if (nested == (crossing->nested_input() == i)) continue;
@@ -20,7 +20,7 @@ absl::Status LayoutChecker::CheckInputs(const Node& node, const Operator& op) co
     }
     if (layout == kNoLayout) continue;
     if (first == kNoValue) first = id;
-    if (layout != graph_.fact(first).layout) {
+    if (layout != graph_.info(first).layout) {
       return Invalid("{}, but {}; ToSequenceLike gives one value the layout of another",
                      Describe(first), Describe(id));
     }
@@ -29,23 +29,23 @@ absl::Status LayoutChecker::CheckInputs(const Node& node, const Operator& op) co
 }
 
 void LayoutChecker::NoteOutputs(const Node& node) {
-  const LayoutId layout = graph_.fact(node.outputs[0]).layout;
+  const BatchLayoutId layout = graph_.info(node.outputs[0]).layout;
   if (!origins_.contains(layout)) origins_[layout] = node.Label();
 }
 
 absl::Status LayoutChecker::CheckOutputs() const {
   for (const Graph::Output& output : graph_.outputs) {
-    if (graph_.fact(output.value).layout < kFirstNested) continue;
+    if (graph_.info(output.value).layout < kFirstNested) continue;
     return Invalid("output {:?} must go through UnpackSequence: it has the layout of {}",
-                   output.name, origins_.at(graph_.fact(output.value).layout));
+                   output.name, origins_.at(graph_.info(output.value).layout));
   }
   return absl::OkStatus();
 }
 
 std::string LayoutChecker::Describe(ValueId id) const {
   const Value& value = graph_.values[id];
-  if (value.fact.layout == kNoLayout) return fmt::format("{:?} has no layout", value.name);
-  return fmt::format("{:?} has the layout of {}", value.name, origins_.at(value.fact.layout));
+  if (value.info.layout == kNoLayout) return fmt::format("{:?} has no layout", value.name);
+  return fmt::format("{:?} has the layout of {}", value.name, origins_.at(value.info.layout));
 }
 
 }  // namespace ragtime

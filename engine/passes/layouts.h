@@ -30,7 +30,7 @@ class LayoutChecker {
   std::string Describe(ValueId id) const;
 
   const Graph& graph_;
-  std::map<LayoutId, std::string> origins_ = {{kInputsLayout, "the model's inputs"}};
+  std::map<BatchLayoutId, std::string> origins_ = {{kInputsLayout, "the model's inputs"}};
 };
 
 }  // namespace ragtime

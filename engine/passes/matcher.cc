@@ -10,8 +10,8 @@ namespace {
 
 constexpr size_t kMostFactors = 8;
 
-bool IsFloatScalar(const Fact& fact) {
-  return fact.known() && fact.dtype == DType::kFloat32 && fact.tensor->size() == 1;
+bool IsFloatScalar(const ValueInfo& info) {
+  return info.is_constant() && info.dtype == DType::kFloat32 && info.tensor->size() == 1;
 }
 
 }  // namespace
@@ -42,13 +42,13 @@ const Node* Matcher::SoleProducer(ValueId value, std::string_view op) const {
 }
 
 bool Matcher::Is(ValueId value, double expected) const {
-  const Fact& fact = graph_.fact(value);
-  return IsFloatScalar(fact) && IsAbout(fact.tensor->DoubleAt(0), expected);
+  const ValueInfo& info = graph_.info(value);
+  return IsFloatScalar(info) && IsAbout(info.tensor->DoubleAt(0), expected);
 }
 
 std::optional<double> Matcher::ScalarInput(const Node& node, int i) const {
-  const Fact& scalar = graph_.fact(node.inputs[i]);
-  if (!IsFloatScalar(scalar) || scalar.rank() > graph_.fact(node.inputs[1 - i]).rank()) {
+  const ValueInfo& scalar = graph_.info(node.inputs[i]);
+  if (!IsFloatScalar(scalar) || scalar.rank() > graph_.info(node.inputs[1 - i]).rank()) {
     return std::nullopt;
   }
   return scalar.tensor->DoubleAt(0);
@@ -83,9 +83,9 @@ Matcher::Factors Matcher::FactorsOf(const Node& node) const {
   };
   for (size_t i = 0; i < open.size(); ++i) {
     const Node& next = *open[i];
-    const Fact& right = graph_.fact(next.inputs[1]);
+    const ValueInfo& right = graph_.info(next.inputs[1]);
     const std::optional<double> scalar = ScalarInput(next, 1);
-    const bool small_power = next.op == "Pow" && right.known() && right.rank() == 0 &&
+    const bool small_power = next.op == "Pow" && right.is_constant() && right.rank() == 0 &&
                              (right.tensor->DoubleAt(0) == 2 || right.tensor->DoubleAt(0) == 3);
     if (small_power) {
       factors.values.insert(factors.values.end(), right.tensor->IntAt(0), next.inputs[0]);
@@ -111,11 +111,11 @@ Matcher::Factors Matcher::FactorsOf(ValueId value) const {
   return {{value}};
 }
 
-bool IsPerColumn(const Fact& fact, const Fact& sums, bool one_will_do) {
-  if (!fact.known() || sums.rank() == 0 || fact.rank() > sums.rank()) return false;
-  const int64_t size = fact.tensor->size();
+bool IsPerColumn(const ValueInfo& info, const ValueInfo& sums, bool one_will_do) {
+  if (!info.is_constant() || sums.rank() == 0 || info.rank() > sums.rank()) return false;
+  const int64_t size = info.tensor->size();
   return size == 1 ? one_will_do || sums.shape.back() == 1
-                   : fact.shape.back() == size && sums.shape.back() == size;
+                   : info.shape.back() == size && sums.shape.back() == size;
 }
 
 bool IsAbout(double value, double expected) {
@@ -131,7 +131,7 @@ void Replace(Node& node, std::string op, std::vector<ValueId> inputs, Attributes
 void WrapInTransposes(Graph& graph, const std::vector<size_t>& places) {
   for (auto place = places.rbegin(); place != places.rend(); ++place) {
     const auto at = graph.nodes.begin() + static_cast<ptrdiff_t>(*place);
-    const Shape order = ChannelsLastOrder(graph.fact(at->outputs[0]).rank());
+    const Shape order = ChannelsLastOrder(graph.info(at->outputs[0]).rank());
     const auto twin = [&](ValueId id) {
       return graph.AddValue(graph.values[id].name + "/channels_last");
     };

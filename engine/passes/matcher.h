@@ -58,9 +58,9 @@ inline constexpr std::string_view kOfFirstInput =
 inline constexpr std::string_view kBroadcasting =
     "Add Div Greater GreaterOrEqual Less LessOrEqual Max Min Mul PRelu Pow Sub Where";
 
-// Whether `fact` is a constant with an element for each column of `sums`, or with `one_will_do` for
+// Whether `info` is a constant with an element for each column of `sums`, or with `one_will_do` for
 // all, and does not widen them.
-bool IsPerColumn(const Fact& fact, const Fact& sums, bool one_will_do = false);
+bool IsPerColumn(const ValueInfo& info, const ValueInfo& sums, bool one_will_do = false);
 
 // Equal as far as exporters' rounding of constants allows.
 bool IsAbout(double value, double expected);

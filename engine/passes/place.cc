@@ -37,7 +37,7 @@ class Placer {
   // Products are worth a copy. Any other node goes to the device only to be where its input is.
   bool Suits(Node node) const {
     const auto is_there = [&](ValueId id) { return made_.contains(id); };
-    const auto has_rank = [&](ValueId id) { return id == kNoValue || graph_.fact(id).has_rank; };
+    const auto has_rank = [&](ValueId id) { return id == kNoValue || graph_.info(id).has_rank; };
     node.device = Device::kOpenCl;
     return (node.op == ops::kConv || node.op == ops::kLinear ||
             std::ranges::any_of(node.inputs, is_there)) &&
@@ -46,7 +46,8 @@ class Placer {
   }
 
   bool IsActivation(ValueId id) const {
-    return id != kNoValue && graph_.fact(id).dtype == DType::kFloat32 && !graph_.fact(id).known();
+    return id != kNoValue && graph_.info(id).dtype == DType::kFloat32 &&
+           !graph_.info(id).is_constant();
   }
 
   ValueId NewTwin(ValueId id) {

@@ -8,9 +8,9 @@
 namespace ragtime {
 
 // How bytes stand for floats, where one constant scale and zero point hold for a whole tensor.
-struct Coding {
+struct QuantParams {
   // That of a QuantizeLinear or a DequantizeLinear, if it has one with a positive scale.
-  static std::optional<Coding> Of(const Graph& graph, const Node* node);
+  static std::optional<QuantParams> Of(const Graph& graph, const Node* node);
 
   DType dtype;
   float scale;

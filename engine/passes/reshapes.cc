@@ -9,7 +9,7 @@ namespace ragtime {
 namespace {
 
 // A target in which 0 copies the input's size. What was -1 stays so, and nothing else becomes it.
-std::optional<Shape> ConstantTarget(const Fact& input, const Dims& target) {
+std::optional<Shape> ConstantTarget(const ValueInfo& input, const Dims& target) {
   Shape constant;
   for (int i = 0; i < std::ssize(target); ++i) {
     if (target[i].is_number() && target[i] != 0) {
@@ -27,10 +27,10 @@ std::optional<Shape> ConstantTarget(const Fact& input, const Dims& target) {
 
 void SimplifyReshapes(Graph& graph) {
   for (Node& node : graph.nodes) {
-    if (node.op != "Reshape" || graph.fact(node.inputs[1]).known()) continue;
-    const std::optional<Dims> target = graph.fact(node.inputs[1]).Elements();
+    if (node.op != "Reshape" || graph.info(node.inputs[1]).is_constant()) continue;
+    const std::optional<Dims> target = graph.info(node.inputs[1]).Elements();
     if (!target) continue;
-    if (const std::optional<Shape> constant = ConstantTarget(graph.fact(node.inputs[0]), *target)) {
+    if (const std::optional<Shape> constant = ConstantTarget(graph.info(node.inputs[0]), *target)) {
       const Tensor shape = Tensor::Of<int64_t>({std::ssize(*constant)}, *constant);
       Replace(node, "Reshape", {node.inputs[0], graph.AddConstant(node.name + "/shape", shape)});
     }
@@ -42,7 +42,7 @@ void MergeTransposes(Graph& graph) {
   for (Node& node : graph.nodes) {
     const Node* first =
         node.op == "Transpose" ? match.Producer(node.inputs[0], "Transpose") : nullptr;
-    const Fact& result = graph.fact(node.outputs[0]);
+    const ValueInfo& result = graph.info(node.outputs[0]);
     if (first == nullptr || !result.has_rank) continue;
     const auto order = [&](const Node& each) {
       return TransposeOrder(each.Get("perm", Shape()), result.rank());
@@ -60,8 +60,8 @@ void UnwrapTransposes(Graph& graph) {
     const Node* flatten = match.Producer(transpose->inputs[0], "Reshape");
     if (flatten == nullptr) continue;
 
-    Dims shape = graph.fact(flatten->inputs[0]).shape;
-    const Dims& stack = graph.fact(flatten->outputs[0]).shape;
+    Dims shape = graph.info(flatten->inputs[0]).shape;
+    const Dims& stack = graph.info(flatten->outputs[0]).shape;
     const size_t rank = shape.size();
     if (rank < 2 || stack.size() != 3 || stack[1] != shape[rank - 2] ||
         stack[2] != shape[rank - 1]) {
@@ -71,7 +71,7 @@ void UnwrapTransposes(Graph& graph) {
     std::iota(order.begin(), order.end(), 0);
     std::swap(order[rank - 2], order[rank - 1]);
     std::swap(shape[rank - 2], shape[rank - 1]);
-    if (shape == graph.fact(node.outputs[0]).shape) {
+    if (shape == graph.info(node.outputs[0]).shape) {
       Replace(node, "Transpose", {flatten->inputs[0]}, {{"perm", order}});
     }
   }

@@ -8,8 +8,8 @@ void UseBfloats(Graph& graph) {
     if (node.op == ops::kLinear) node.op = "ragtime.BfloatLinear";
     if (node.op != ops::kConv) continue;
     // A word holds two channels, so depthwise filters have nothing to gain.
-    const Fact& weights = graph.fact(node.inputs[ops::kWeights]);
-    if (weights.known() && weights.rank() > 1 && weights.shape[1] != 1)
+    const ValueInfo& weights = graph.info(node.inputs[ops::kWeights]);
+    if (weights.is_constant() && weights.rank() > 1 && weights.shape[1] != 1)
       node.op = "ragtime.BfloatConv";
   }
 }

@@ -19,7 +19,7 @@ bool HasFewMagnitudes(const Tensor& weights) {
   return magnitudes.size() <= kFew;
 }
 
-bool Pays(const Tensor& weights, const Fact& result) {
+bool Pays(const Tensor& weights, const ValueInfo& result) {
   // The weights take five times the room. Larger ones would cost more to read than they save.
   constexpr int64_t kMostPairs = int64_t{256} * 256;
   const Shape& shape = weights.shape();
@@ -38,9 +38,9 @@ void UseWinograd(Graph& graph) {
         !node.HasOnly("dilations", 1)) {
       continue;
     }
-    const Tensor* weights = graph.fact(node.inputs[ops::kWeights]).tensor;
+    const Tensor* weights = graph.info(node.inputs[ops::kWeights]).tensor;
     if (weights != nullptr && weights->rank() == 4 && weights->shape()[2] == 3 &&
-        weights->shape()[3] == 3 && Pays(*weights, graph.fact(node.outputs[0])) &&
+        weights->shape()[3] == 3 && Pays(*weights, graph.info(node.outputs[0])) &&
         !HasFewMagnitudes(*weights)) {
       node.op = "ragtime.WinogradConv";
     }

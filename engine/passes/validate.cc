@@ -19,8 +19,8 @@ absl::Status Validate(Graph& graph, const Target& target) {
 Validator::Validator(Graph& graph, const Target& target)
     : graph_(graph), target_(target), layouts_(graph) {
   for (const Graph::Input& input : graph.inputs) {
-    graph.values[input.value].fact.layout = kInputsLayout;
-    for (Dim& size : graph.values[input.value].fact.shape) {
+    graph.values[input.value].info.layout = kInputsLayout;
+    for (Dim& size : graph.values[input.value].info.shape) {
       if (!size.is_number()) size = symbols_.Fresh(Dim::kData);
     }
   }
@@ -30,28 +30,28 @@ absl::StatusOr<std::unique_ptr<Operator>> Validator::Visit(const Node& node) {
   absl::StatusOr<std::unique_ptr<Operator>> op = MakeOperator(graph_, node, target_);
   if (!op.ok()) return Within(node.Label(), op.status());
   RAGTIME_RETURN_IF_ERROR(Within(node.Label(), layouts_.CheckInputs(node, **op)));
-  const FactList in = graph_.InputFacts(node);
-  absl::StatusOr<FactList> facts =
-      InferFacts(**op, in, static_cast<int>(node.outputs.size()), symbols_);
-  if (!facts.ok()) return Within(node.Label(), facts.status());
+  const ValueInfoList in = graph_.InputInfos(node);
+  absl::StatusOr<ValueInfoList> infos =
+      InferValueInfos(**op, in, static_cast<int>(node.outputs.size()), symbols_);
+  if (!infos.ok()) return Within(node.Label(), infos.status());
   for (size_t i = 0; i < node.outputs.size(); ++i) {
-    graph_.values[node.outputs[i]].fact = std::move((*facts)[i]);
+    graph_.values[node.outputs[i]].info = std::move((*infos)[i]);
   }
   layouts_.NoteOutputs(node);
 
-  Demands demands;
-  if (std::ranges::all_of(in, &Fact::has_rank)) (*op)->Demand(in, demands);
-  Meet(demands);
+  DimConstraints constraints;
+  if (std::ranges::all_of(in, &ValueInfo::has_rank)) (*op)->ConstrainDims(in, constraints);
+  Meet(constraints);
   return op;
 }
 
-void Validator::Meet(const Demands& demands) {
+void Validator::Meet(const DimConstraints& constraints) {
   for (const Graph::Input& input : graph_.inputs) {
-    Dims& shape = graph_.values[input.value].fact.shape;
+    Dims& shape = graph_.values[input.value].info.shape;
     for (int axis = 0; axis < std::ssize(shape); ++axis) {
       const Dim open = shape[axis];
       if (open.is_number()) continue;
-      for (auto [size, needed] : demands.equal) {
+      for (auto [size, needed] : constraints.equal) {
         if (size.is_number()) std::swap(size, needed);
         const Dim factor = size / open;  // Above 1 after a Flatten, for one.
         if (!needed.is_number() || !factor.is_number() || factor.number() < 1) continue;

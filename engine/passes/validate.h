@@ -31,7 +31,7 @@ class Validator {
   bool fixed_a_size() const { return fixed_a_size_; }
 
  private:
-  void Meet(const Demands& demands);
+  void Meet(const DimConstraints& constraints);
 
   Graph& graph_;
   const Target target_;

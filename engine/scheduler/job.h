@@ -36,7 +36,7 @@ struct Queueing {
 struct Request {
   std::shared_ptr<const Model> model;
   std::vector<Item> items;  // At least one. They have passed the checks of model/items.h.
-  std::vector<Wanted> outputs;
+  std::vector<OutputRequest> outputs;
   bool of_sequences = false;  // Whether errors call the items "sequence 0" and so on.
   Queueing queueing;
   std::vector<ItemMasks> masks;  // For each item, or empty if reductions are to take in all steps.

@@ -13,9 +13,10 @@ absl::Status Queue::Push(std::shared_ptr<Job> job) {
                      items_, max_items_, job->size());
   }
   const Request& request = job->request();
-  const auto found = std::ranges::find(lanes_, request.model.get(), &Lane::model);
-  Lane& lane = found != lanes_.end() ? *found : lanes_.emplace_back(Lane{request.model.get()});
-  Line& line = lane.lines[request.queueing.priority];
+  const auto found = std::ranges::find(lanes_, request.model.get(), &ModelQueue::model);
+  ModelQueue& lane =
+      found != lanes_.end() ? *found : lanes_.emplace_back(ModelQueue{request.model.get()});
+  PriorityLevel& line = lane.lines[request.queueing.priority];
   if (!line.empty() && std::ssize(line) >= request.queueing.max_waiting) {
     return Exhausted("{} requests are waiting, which is the model's max_queue_size", line.size());
   }
@@ -27,7 +28,7 @@ absl::Status Queue::Push(std::shared_ptr<Job> job) {
 
 void Queue::Remove(const Job& job) {
   const absl::MutexLock lock(&mutex_);
-  const auto lane = std::ranges::find(lanes_, job.request().model.get(), &Lane::model);
+  const auto lane = std::ranges::find(lanes_, job.request().model.get(), &ModelQueue::model);
   if (lane == lanes_.end()) return;
   std::erase_if(lane->lines[job.request().queueing.priority], [&](const Waiting& waiting) {
     if (waiting.job.get() == &job) Count(job, -waiting.items());
@@ -57,7 +58,7 @@ Minibatch Queue::TakeTurn(const Minibatch* running) {
   return minibatch;
 }
 
-bool Queue::Fill(Minibatch& minibatch, Line& line, bool overtakes) {
+bool Queue::Fill(Minibatch& minibatch, PriorityLevel& line, bool overtakes) {
   std::vector<Waiting> passed_over;
   while (!line.empty()) {
     Waiting& first = line.front();
@@ -100,7 +101,7 @@ std::vector<std::shared_ptr<Job>> Queue::TakeExpired(Clock::time_point now) {
     expired.push_back(waiting.job);
     return true;
   };
-  for (Lane& lane : lanes_) {
+  for (ModelQueue& lane : lanes_) {
     for (auto& [priority, line] : lane.lines) std::erase_if(line, take);
   }
   no_deadline_before_ = earliest;
@@ -110,7 +111,7 @@ std::vector<std::shared_ptr<Job>> Queue::TakeExpired(Clock::time_point now) {
 
 int64_t Queue::WaitingItems(const Model& model) const {
   const absl::MutexLock lock(&mutex_);
-  const auto lane = std::ranges::find(lanes_, &model, &Lane::model);
+  const auto lane = std::ranges::find(lanes_, &model, &ModelQueue::model);
   if (lane == lanes_.end()) return 0;
   int64_t items = 0;
   for (const auto& [priority, line] : lane->lines) {
@@ -125,10 +126,10 @@ void Queue::Count(const Job& job, int64_t items) {
 }
 
 void Queue::Prune() {
-  for (Lane& lane : lanes_) {
+  for (ModelQueue& lane : lanes_) {
     std::erase_if(lane.lines, [](const auto& entry) { return entry.second.empty(); });
   }
-  std::erase_if(lanes_, [](const Lane& lane) { return lane.lines.empty(); });
+  std::erase_if(lanes_, [](const ModelQueue& lane) { return lane.lines.empty(); });
 }
 
 }  // namespace ragtime

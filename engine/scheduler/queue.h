@@ -58,21 +58,22 @@ class Queue {
     std::shared_ptr<Job> job;
     int next = 0;
   };
-  using Line = std::deque<Waiting>;
-  struct Lane {
+  using PriorityLevel = std::deque<Waiting>;
+  struct ModelQueue {
     const Model* model;
-    std::map<uint64_t, Line> lines;  // By priority. None is empty.
+    std::map<uint64_t, PriorityLevel> lines;  // By priority. None is empty.
   };
 
   Minibatch TakeTurn(const Minibatch* running);
   // Returns whether the minibatch may have room for more.
-  bool Fill(Minibatch& minibatch, Line& line, bool overtakes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool Fill(Minibatch& minibatch, PriorityLevel& line, bool overtakes)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Count(const Job& job, int64_t items) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Prune() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const int64_t max_items_;
   mutable absl::Mutex mutex_;
-  std::deque<Lane> lanes_ ABSL_GUARDED_BY(mutex_);
+  std::deque<ModelQueue> lanes_ ABSL_GUARDED_BY(mutex_);
   int64_t items_ ABSL_GUARDED_BY(mutex_) = 0;
   std::atomic<int64_t> ordinary_items_ = 0;  // Those that are not of bulk requests.
   std::atomic<Clock::time_point> no_deadline_before_ = Clock::time_point::max();

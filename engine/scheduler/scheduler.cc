@@ -8,12 +8,12 @@
 namespace ragtime {
 namespace {
 
-Layout LayoutOf(const Minibatch& minibatch) {
-  std::vector<Layout::Item> items;
+BatchLayout LayoutOf(const Minibatch& minibatch) {
+  std::vector<BatchLayout::Item> items;
   for (const auto& [job, item] : minibatch.members) {
     items.push_back({job->budget(), job->request().of_sequences ? SequenceName(item) : ""});
   }
-  return Layout(std::move(items));
+  return BatchLayout(std::move(items));
 }
 
 // Between its steps, a minibatch gives way to ordinary ones for up to this many times as long as it
@@ -28,7 +28,7 @@ int PatienceOf(const Minibatch& minibatch) {
 Scheduler::Scheduler(Options options)
     : options_(options),
       queue_(options_.max_waiting_items),
-      team_(options_.threads, [this](Team::Worker& worker) {
+      pool_(options_.threads, [this](ThreadPool::Worker& worker) {
         DropExpired(Clock::now());
         return Execute(queue_.Take(), worker);
       }) {}
@@ -38,7 +38,7 @@ std::shared_ptr<Job> Scheduler::Submit(Request request, Done done) {
   if (absl::Status status = queue_.Push(job); !status.ok()) {
     job->Fail(std::move(status));
   } else {
-    team_.Wake();
+    pool_.Wake();
   }
   return job;
 }
@@ -54,9 +54,9 @@ void Scheduler::DropExpired(Clock::time_point now) {
   }
 }
 
-bool Scheduler::Execute(const Minibatch& minibatch, Team::Worker& worker) {
+bool Scheduler::Execute(const Minibatch& minibatch, ThreadPool::Worker& worker) {
   if (minibatch.members.empty()) return false;
-  Layout layout = LayoutOf(minibatch);
+  BatchLayout layout = LayoutOf(minibatch);
   Run run(minibatch.model().plan(), layout, worker.arena(), [&](int i, int input) -> const Tensor& {
     return minibatch.members[i].job->request().items[minibatch.members[i].item][input];
   });
@@ -71,7 +71,7 @@ bool Scheduler::Execute(const Minibatch& minibatch, Team::Worker& worker) {
     times.push_back(end - start);
     DropExpired(end);
     owed = std::min(owed, Clock::duration()) + patience * times.back();
-    while (owed > Clock::now() - end && team_.idle() == 0 &&
+    while (owed > Clock::now() - end && pool_.idle() == 0 &&
            Execute(queue_.TakeAheadOf(minibatch), worker)) {
     }
     owed -= Clock::now() - end;
@@ -84,7 +84,7 @@ bool Scheduler::Execute(const Minibatch& minibatch, Team::Worker& worker) {
   return true;
 }
 
-void Scheduler::ShareFailures(const Minibatch& minibatch, Layout& layout) {
+void Scheduler::ShareFailures(const Minibatch& minibatch, BatchLayout& layout) {
   for (int i = 0; i < layout.size(); ++i) {
     Job& job = *minibatch.members[i].job;
     if (!layout.live(i) && !job.answered()) Cancel(job, layout.status(i));
@@ -97,14 +97,14 @@ void Scheduler::Deliver(const Minibatch::Member& member, const Run& run, int ite
   const Request& request = member.job->request();
   std::vector<Tensor> results;
   for (const auto& [output, reduction] : request.outputs) {
-    const Port& port = request.model->signature().outputs[output];
+    const TensorSpec& spec = request.model->signature().outputs[output];
     const Tensor& computed = run.output(item, output);
-    absl::StatusOr<Tensor> result = request.of_sequences ? port.AsSequence(computed) : computed;
+    absl::StatusOr<Tensor> result = request.of_sequences ? spec.AsSequence(computed) : computed;
     if (member.job->size() > 1 || reduction.kind != Reduction::kNone || reduction.normalize) {
       RealSteps real;
       if (!request.masks.empty())
         real = request.masks[member.item].OfOutput(output, result->shape());
-      result = reduction.Apply(port, *result, real, member.job->budget());
+      result = reduction.Apply(spec, *result, real, member.job->budget());
     }
     if (result.ok()) result = WithPlainNans(*std::move(result), member.job->budget());
     if (!result.ok()) return Cancel(*member.job, result.status());

@@ -37,14 +37,14 @@ class Scheduler {
   // Workers call this between steps. While none of them is busy, nothing waits.
   void DropExpired(Clock::time_point now);
   // Returns whether the minibatch had anything in it.
-  bool Execute(const Minibatch& minibatch, Team::Worker& worker);
+  bool Execute(const Minibatch& minibatch, ThreadPool::Worker& worker);
   // Passes failures on, from items to their jobs and from jobs to their other items.
-  void ShareFailures(const Minibatch& minibatch, Layout& layout);
+  void ShareFailures(const Minibatch& minibatch, BatchLayout& layout);
   void Deliver(const Minibatch::Member& member, const Run& run, int item);
 
   const Options options_;
   Queue queue_;
-  Team team_;
+  ThreadPool pool_;
 };
 
 }  // namespace ragtime

@@ -16,7 +16,7 @@ constexpr std::chrono::microseconds kSpinTime{250};
 
 }  // namespace
 
-struct Team::Worker::Loop {
+struct ThreadPool::Worker::Loop {
   void RunParts() {
     for (int64_t part; (part = next.fetch_add(1, std::memory_order_relaxed)) < parts;) body(part);
   }
@@ -26,27 +26,27 @@ struct Team::Worker::Loop {
   std::atomic<int64_t> next = 0;
 };
 
-Team::Worker::Worker(Team& team) : team_(team), arena_(kArenaBytes) {}
+ThreadPool::Worker::Worker(ThreadPool& pool) : pool_(pool), arena_(kArenaBytes) {}
 
-void Team::Worker::ForParts(int64_t parts, absl::FunctionRef<void(int64_t)> body) {
+void ThreadPool::Worker::ForParts(int64_t parts, absl::FunctionRef<void(int64_t)> body) {
   if (parts == 1) return body(0);
   Loop loop = {parts, body};
   loop_ = &loop;
-  team_.Notify();
+  pool_.Notify();
   loop.RunParts();
   // A helper counts itself before it looks, so one that this misses finds no loop.
   loop_ = nullptr;
   while (helpers_ > 0) std::this_thread::yield();
 }
 
-void Team::Worker::Help() {
+void ThreadPool::Worker::Help() {
   if (loop_ == nullptr) return;
   ++helpers_;
   if (Loop* loop = loop_) loop->RunParts();
   --helpers_;
 }
 
-Team::Team(int threads, std::function<bool(Worker&)> work) : work_(std::move(work)) {
+ThreadPool::ThreadPool(int threads, std::function<bool(Worker&)> work) : work_(std::move(work)) {
   for (int i = 0; i < threads; ++i) workers_.push_back(std::make_unique<Worker>(*this));
   host_ = std::thread([this, threads] {
     pthread_setname_np(pthread_self(), "ragtime-worker");
@@ -55,25 +55,25 @@ Team::Team(int threads, std::function<bool(Worker&)> work) : work_(std::move(wor
   });
 }
 
-Team::~Team() {
+ThreadPool::~ThreadPool() {
   stopping_ = true;
   Wake();
   host_.join();
 }
 
-void Team::Wake() {
+void ThreadPool::Wake() {
   ++wakes_;
   Notify();
 }
 
-void Team::Notify() {
+void ThreadPool::Notify() {
   ++events_;
   if (asleep_ == 0) return;
   const absl::MutexLock lock(&mutex_);
   alarm_.SignalAll();
 }
 
-void Team::Serve(Worker& worker) {
+void ThreadPool::Serve(Worker& worker) {
   while (true) {
     const uint64_t seen = wakes_;
     const bool last_look = stopping_;
@@ -85,7 +85,7 @@ void Team::Serve(Worker& worker) {
   }
 }
 
-void Team::Idle(uint64_t seen) {
+void ThreadPool::Idle(uint64_t seen) {
   while (true) {
     const uint64_t event = events_;
     if (wakes_ != seen) return;

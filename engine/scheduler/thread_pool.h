@@ -15,14 +15,14 @@ namespace ragtime {
 
 // One flat OpenMP team. Each thread does work of its own, or else helps with another's loop, or
 // else sleeps: under load no loop is shared, and a lone request gets every core.
-class Team {
+class ThreadPool {
  public:
   class Worker;
 
   // `work` does one piece of work and returns true, or returns false if there is none.
-  Team(int threads, std::function<bool(Worker&)> work);
+  ThreadPool(int threads, std::function<bool(Worker&)> work);
   // Waits until `work` has run dry.
-  ~Team();
+  ~ThreadPool();
 
   // To be called whenever `work` may have something new to find.
   void Wake();
@@ -49,22 +49,22 @@ class Team {
 };
 
 // What one thread works with.
-class alignas(Buffer::kAlignment) Team::Worker : public Parallel {
+class alignas(Buffer::kAlignment) ThreadPool::Worker : public Parallel {
  public:
-  explicit Worker(Team& team);
+  explicit Worker(ThreadPool& pool);
 
   Arena& arena() { return arena_; }
-  int width() const override { return 1 + team_.idle(); }
+  int width() const override { return 1 + pool_.idle(); }
   void ForParts(int64_t parts, absl::FunctionRef<void(int64_t)> body) override;
 
  private:
-  friend class Team;
+  friend class ThreadPool;
   struct Loop;
 
   // Called by other threads. Runs what is left of this worker's loop, if it has one.
   void Help();
 
-  Team& team_;
+  ThreadPool& pool_;
   Arena arena_;
   std::atomic<Loop*> loop_ = nullptr;
   std::atomic<int> helpers_ = 0;  // Threads that may be looking at the loop.

@@ -6,7 +6,7 @@
 
 namespace ragtime {
 
-std::vector<int> Layout::LiveItems() const {
+std::vector<int> BatchLayout::LiveItems() const {
   std::vector<int> items;
   items.reserve(size());
   for (int i = 0; i < size(); ++i) {
@@ -15,7 +15,7 @@ std::vector<int> Layout::LiveItems() const {
   return items;
 }
 
-Ragged AllocateRagged(Layout& layout, DType dtype, absl::FunctionRef<Shape(int item)> shape_of,
+Ragged AllocateRagged(BatchLayout& layout, DType dtype, absl::FunctionRef<Shape(int item)> shape_of,
                       Allocator& memory) {
   std::vector<Shape> shapes(layout.size());
   std::vector<Charge> charges;
@@ -47,7 +47,7 @@ Ragged AllocateRagged(Layout& layout, DType dtype, absl::FunctionRef<Shape(int i
   return value;
 }
 
-Ragged Pack(Layout& layout, const Ragged& scattered, Arena& arena) {
+Ragged Pack(BatchLayout& layout, const Ragged& scattered, Arena& arena) {
   const std::vector<int> items = layout.LiveItems();
   if (items.empty()) return Ragged(layout.size());
   const auto shape_of = [&](int i) { return scattered[i].shape(); };

@@ -14,7 +14,7 @@
 namespace ragtime {
 
 // The items that run together, and who owns each.
-class Layout {
+class BatchLayout {
  public:
   struct Item {
     std::shared_ptr<MemoryBudget> owner;  // The budget of its request; null for no limit.
@@ -22,8 +22,9 @@ class Layout {
     std::shared_ptr<int64_t> turns;       // That the loops around it have taken, if there are any.
   };
 
-  Layout() = default;
-  explicit Layout(std::vector<Item> items) : items_(std::move(items)), statuses_(items_.size()) {}
+  BatchLayout() = default;
+  explicit BatchLayout(std::vector<Item> items)
+      : items_(std::move(items)), statuses_(items_.size()) {}
 
   void Add(Item item) {
     items_.push_back(std::move(item));
@@ -54,11 +55,11 @@ class Layout {
 using Ragged = std::vector<Tensor>;
 
 // Allocates a value for the live items. Each pays for its part first, and fails if it cannot.
-Ragged AllocateRagged(Layout& layout, DType dtype, absl::FunctionRef<Shape(int item)> shape_of,
+Ragged AllocateRagged(BatchLayout& layout, DType dtype, absl::FunctionRef<Shape(int item)> shape_of,
                       Allocator& memory);
 
 // Copies the live items' tensors, from wherever they are, into one ragged value.
-Ragged Pack(Layout& layout, const Ragged& scattered, Arena& arena);
+Ragged Pack(BatchLayout& layout, const Ragged& scattered, Arena& arena);
 
 }  // namespace ragtime
 

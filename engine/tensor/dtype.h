@@ -56,7 +56,7 @@ struct TypeSet {
 inline constexpr TypeSet kBools = {DType::kBool};
 inline constexpr TypeSet kFloats = {DType::kFloat32, DType::kFloat64};
 inline constexpr TypeSet kHalves = {DType::kFloat16, DType::kBfloat16};
-inline constexpr TypeSet kBytes = {DType::kInt8, DType::kUint8};
+inline constexpr TypeSet kInt8Types = {DType::kInt8, DType::kUint8};
 inline constexpr TypeSet kUnsigned = {DType::kUint8, DType::kUint16, DType::kUint32,
                                       DType::kUint64};
 inline constexpr TypeSet kIndices = {DType::kInt32, DType::kInt64};

@@ -6,18 +6,18 @@
 namespace ragtime {
 namespace {
 
-template <int64_t kBytes>
+template <int64_t kInt8Types>
 void CopyRun(const std::byte* from, std::byte* to, const Walk::Run& run) {
-  from += run.offsets[0] * kBytes;
-  to += run.offsets[1] * kBytes;
-  const int64_t from_step = run.steps[0] * kBytes;
-  const int64_t to_step = run.steps[1] * kBytes;
-  if (from_step == kBytes && to_step == kBytes) {
-    std::memcpy(to, from, run.count * kBytes);
+  from += run.offsets[0] * kInt8Types;
+  to += run.offsets[1] * kInt8Types;
+  const int64_t from_step = run.steps[0] * kInt8Types;
+  const int64_t to_step = run.steps[1] * kInt8Types;
+  if (from_step == kInt8Types && to_step == kInt8Types) {
+    std::memcpy(to, from, run.count * kInt8Types);
     return;
   }
   for (int64_t i = 0, count = run.count; i < count; ++i) {
-    std::memcpy(to + i * to_step, from + i * from_step, kBytes);
+    std::memcpy(to + i * to_step, from + i * from_step, kInt8Types);
   }
 }
 

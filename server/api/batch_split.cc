@@ -12,8 +12,8 @@ namespace {
 
 // Where the rows' results might not add up to the batch's, the batch runs whole, if it can.
 bool RunsRowByRow(const Signature& signature) {
-  const auto takes_one_row = [](const Port& port) {
-    return !port.shape.empty() && port.shape[0] == 1;
+  const auto takes_one_row = [](const TensorSpec& spec) {
+    return !spec.shape.empty() && spec.shape[0] == 1;
   };
   return signature.splits_into_rows || std::ranges::any_of(signature.inputs, takes_one_row);
 }

@@ -8,31 +8,32 @@
 namespace ragtime {
 namespace {
 
-v1::Port& EncodePort(const Port& port, v1::Port& message) {
-  message.set_name(port.name);
-  message.set_datatype(std::string(DTypeName(port.dtype)));
-  const Shape shape = port.SequenceShape();
-  if (port.has_rank) message.mutable_shape()->mutable_sizes()->Add(shape.begin(), shape.end());
-  message.set_sequence_axis(port.SequenceAxisWithinSequence().value_or(-1) + 1);
+v1::Port& EncodePort(const TensorSpec& spec, v1::Port& message) {
+  message.set_name(spec.name);
+  message.set_datatype(std::string(DTypeName(spec.dtype)));
+  const Shape shape = spec.SequenceShape();
+  if (spec.has_rank) message.mutable_shape()->mutable_sizes()->Add(shape.begin(), shape.end());
+  message.set_sequence_axis(spec.SequenceAxisWithinSequence().value_or(-1) + 1);
   return message;
 }
 
-void EncodePort(const Port& port, inference::ModelMetadataResponse::TensorMetadata& message) {
-  message.set_name(port.name);
-  message.set_datatype(std::string(DTypeName(port.dtype)));
-  message.mutable_shape()->Add(port.shape.begin(), port.shape.end());
-  if (!port.has_rank) message.add_shape(Port::kDynamic);  // The protocol cannot say "any rank".
+void EncodePort(const TensorSpec& spec, inference::ModelMetadataResponse::TensorMetadata& message) {
+  message.set_name(spec.name);
+  message.set_datatype(std::string(DTypeName(spec.dtype)));
+  message.mutable_shape()->Add(spec.shape.begin(), spec.shape.end());
+  if (!spec.has_rank)
+    message.add_shape(TensorSpec::kDynamic);  // The protocol cannot say "any rank".
 }
 
 // In the order of the configuration's entries, since Triton's clients often go by place.
-void EncodePorts(const std::vector<Port>& ports, const auto& entries, auto& messages) {
-  const auto place = [&](const Port& port) {
+void EncodePorts(const std::vector<TensorSpec>& specs, const auto& entries, auto& messages) {
+  const auto place = [&](const TensorSpec& spec) {
     const auto name_of = [](const auto& entry) { return entry.name(); };
-    return std::ranges::find(entries, port.name, name_of) - entries.begin();
+    return std::ranges::find(entries, spec.name, name_of) - entries.begin();
   };
-  std::vector<Port> sorted = ports;
+  std::vector<TensorSpec> sorted = specs;
   std::ranges::stable_sort(sorted, {}, place);
-  for (const Port& port : sorted) EncodePort(port, *messages.Add());
+  for (const TensorSpec& spec : sorted) EncodePort(spec, *messages.Add());
 }
 
 // A row for each version, and for each model that has none.
@@ -71,10 +72,10 @@ absl::Status Report(ServerState& state, const v1::DescribeRequest& request,
   const Signature& signature = servable->model->signature();
   reply.set_model(servable->name);
   reply.set_version(servable->version);
-  for (const Port& port : signature.inputs) {
-    EncodePort(port, *reply.add_inputs()).set_optional(CanFillIn(port));
+  for (const TensorSpec& spec : signature.inputs) {
+    EncodePort(spec, *reply.add_inputs()).set_optional(CanFillIn(spec));
   }
-  for (const Port& port : signature.outputs) EncodePort(port, *reply.add_outputs());
+  for (const TensorSpec& spec : signature.outputs) EncodePort(spec, *reply.add_outputs());
   reply.set_max_length(signature.max_length.value_or(0));
   return absl::OkStatus();
 }

@@ -173,13 +173,13 @@ absl::Status ModelInferCodec::ChooseOutputs(const Signature& signature,
     RAGTIME_RETURN_IF_ERROR(Choose(signature, requested.name(), own));
   }
   if (message.outputs().empty()) {
-    for (const Port& port : signature.outputs)
-      RAGTIME_RETURN_IF_ERROR(Choose(signature, port.name, for_all));
+    for (const TensorSpec& spec : signature.outputs)
+      RAGTIME_RETURN_IF_ERROR(Choose(signature, spec.name, for_all));
   }
   for (Chosen& chosen : chosen_) {
-    const Port& port = signature.outputs[chosen.output];
-    chosen.mask |= split_.kind == BatchSplit::kLengths && port.sequence_axis &&
-                   !signature.FindOutput(port.name + kMaskSuffix).ok();
+    const TensorSpec& spec = signature.outputs[chosen.output];
+    chosen.mask |= split_.kind == BatchSplit::kLengths && spec.sequence_axis &&
+                   !signature.FindOutput(spec.name + kMaskSuffix).ok();
   }
   return absl::OkStatus();
 }
@@ -190,10 +190,10 @@ absl::Status ModelInferCodec::Choose(const Signature& signature, const std::stri
   const bool mask = !index.ok() && name.ends_with(kMaskSuffix);
   if (mask) index = signature.FindOutput(name.substr(0, name.rfind(kMaskSuffix)));
   RAGTIME_RETURN_IF_ERROR(index.status());
-  const Port& port = signature.outputs[*index];
-  const bool rows_are_steps = split_.kind == BatchSplit::kRows && port.sequence_axis == 0;
-  if (mask && (!port.sequence_axis || rows_are_steps))
-    return Invalid("output {:?} has no sequence axis, and so no mask", port.name);
+  const TensorSpec& spec = signature.outputs[*index];
+  const bool rows_are_steps = split_.kind == BatchSplit::kRows && spec.sequence_axis == 0;
+  if (mask && (!spec.sequence_axis || rows_are_steps))
+    return Invalid("output {:?} has no sequence axis, and so no mask", spec.name);
   if (mask && split_.kind == BatchSplit::kWhole) {
     return Invalid("output {:?} needs the input {:?}, or the setting lengths_from", name,
                    kLengthsInput);
@@ -207,7 +207,7 @@ absl::Status ModelInferCodec::Choose(const Signature& signature, const std::stri
   if (mask || split_.kind == BatchSplit::kWhole) return absl::OkStatus();
   RAGTIME_ASSIGN_OR_RETURN(chosen.padding,
                            Within(fmt::format("output {:?}", name),
-                                  PaddingScalar(port.dtype, padding_value.value_or(0))));
+                                  PaddingScalar(spec.dtype, padding_value.value_or(0))));
   chosen.padding_was_asked_for = padding_value.has_value();
   return absl::OkStatus();
 }
@@ -230,7 +230,7 @@ absl::Status ModelInferCodec::Fill(const Servable& servable, const Limits& limit
 absl::Status ModelInferCodec::AddOutput(const Limits& limits, const Chosen& chosen,
                                         std::vector<Tensor> results,
                                         inference::ModelInferResponse& reply) const {
-  Port port = config_signature_->signature().outputs[chosen.output];
+  TensorSpec spec = config_signature_->signature().outputs[chosen.output];
   const auto check_room = [&](int64_t bytes) {
     for (const std::string& earlier : reply.raw_output_contents()) bytes += std::ssize(earlier);
     return CheckReplySize(bytes, limits.reply_bytes);
@@ -250,13 +250,13 @@ absl::Status ModelInferCodec::AddOutput(const Limits& limits, const Chosen& chos
     RAGTIME_RETURN_IF_ERROR(check_room(whole.byte_size()));
     RAGTIME_ASSIGN_OR_RETURN(const Shape shape,
                              config_signature_->ShownShape(chosen.output, whole.shape()));
-    add(port.name, port.dtype, shape, std::string(whole.data<char>(), whole.byte_size()));
+    add(spec.name, spec.dtype, shape, std::string(whole.data<char>(), whole.byte_size()));
     return absl::OkStatus();
   }
   if (split_.kind == BatchSplit::kRows) {
     // max_batch_size makes the first axis the batch's, whatever the model's own axes are.
-    port.batch_axis = 0;
-    if (port.sequence_axis == 0) port.sequence_axis.reset();
+    spec.batch_axis = 0;
+    if (spec.sequence_axis == 0) spec.sequence_axis.reset();
     for (Tensor& result : results)
       result = config_signature_->RestoreBatchAxis(chosen.output, result);
     if (!chosen.mask && !chosen.padding_was_asked_for)
@@ -265,16 +265,16 @@ absl::Status ModelInferCodec::AddOutput(const Limits& limits, const Chosen& chos
   const PaddedOutput::Options options =
       split_.Padding(config_signature_->ModelOutput(chosen.output));
   RAGTIME_ASSIGN_OR_RETURN(const PaddedOutput padded,
-                           PaddedOutput::Of(port, std::move(results), options));
+                           PaddedOutput::Of(spec, std::move(results), options));
   if (chosen.values) {
     RAGTIME_RETURN_IF_ERROR(check_room(padded.byte_size()));
     RAGTIME_ASSIGN_OR_RETURN(const Shape shape,
                              config_signature_->ShownShape(chosen.output, padded.shape()));
-    add(port.name, port.dtype, shape, padded.Values(chosen.padding));
+    add(spec.name, spec.dtype, shape, padded.Values(chosen.padding));
   }
   if (chosen.mask) {
     RAGTIME_RETURN_IF_ERROR(check_room(CountElements(padded.mask_shape())));
-    add(port.name + kMaskSuffix, DType::kBool, padded.mask_shape(), padded.Mask());
+    add(spec.name + kMaskSuffix, DType::kBool, padded.mask_shape(), padded.Mask());
   }
   return absl::OkStatus();
 }

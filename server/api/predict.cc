@@ -28,9 +28,9 @@ absl::StatusOr<int> FindInput(const Signature& signature, const std::string& nam
                  absl::StrJoin(names, ", "));
 }
 
-absl::StatusOr<Tensor> DecodeSequence(const Port& port, const std::string& datatype,
+absl::StatusOr<Tensor> DecodeSequence(const TensorSpec& spec, const std::string& datatype,
                                       v1::Sequence& sequence) {
-  RAGTIME_ASSIGN_OR_RETURN(const DType dtype, datatype.empty() ? port.dtype : ParseDType(datatype));
+  RAGTIME_ASSIGN_OR_RETURN(const DType dtype, datatype.empty() ? spec.dtype : ParseDType(datatype));
   const auto shape_for = [&](int64_t count) {
     const auto& sizes = sequence.shape().sizes();
     return sequence.has_shape() ? Shape(sizes.begin(), sizes.end()) : Shape{count};
@@ -50,13 +50,13 @@ absl::StatusOr<Tensor> DecodeSequence(const Port& port, const std::string& datat
   return Tensor::FromBytes(dtype, std::move(shape), std::move(*sequence.mutable_data()));
 }
 
-absl::Status DecodeInput(const Port& port, v1::Input& input, std::vector<Tensor>& sequences) {
-  if (!sequences.empty()) return Invalid("input {:?} is given twice", port.name);
-  if (input.sequences().empty()) return Invalid("input {:?} has no sequences", port.name);
+absl::Status DecodeInput(const TensorSpec& spec, v1::Input& input, std::vector<Tensor>& sequences) {
+  if (!sequences.empty()) return Invalid("input {:?} is given twice", spec.name);
+  if (input.sequences().empty()) return Invalid("input {:?} has no sequences", spec.name);
   for (v1::Sequence& sequence : *input.mutable_sequences()) {
-    absl::StatusOr<Tensor> tensor = DecodeSequence(port, input.datatype(), sequence);
+    absl::StatusOr<Tensor> tensor = DecodeSequence(spec, input.datatype(), sequence);
     if (!tensor.ok()) {
-      return Within(fmt::format("input {:?}, sequence {}", port.name, sequences.size()),
+      return Within(fmt::format("input {:?}, sequence {}", spec.name, sequences.size()),
                     tensor.status());
     }
     sequences.push_back(*std::move(tensor));
@@ -73,16 +73,16 @@ absl::StatusOr<Reduction> DecodeReduction(const v1::RequestedOutput& requested) 
                    requested.padding_value()};
 }
 
-absl::Status CheckReducible(const Signature& signature, const Wanted& wanted,
+absl::Status CheckReducible(const Signature& signature, const OutputRequest& wanted,
                             const std::vector<ItemMasks>& masks) {
-  const Port& port = signature.outputs[wanted.output];
-  const int rank = static_cast<int>(port.shape.size());
+  const TensorSpec& spec = signature.outputs[wanted.output];
+  const int rank = static_cast<int>(spec.shape.size());
   for (const std::optional<int> axis :
-       {wanted.reduction.Axis(port, rank), wanted.reduction.NormalizedAxis(port, rank)}) {
+       {wanted.reduction.Axis(spec, rank), wanted.reduction.NormalizedAxis(spec, rank)}) {
     for (size_t n = 0; axis && n < masks.size(); ++n) {
       const absl::Status status = masks[n].CheckReducible(signature, wanted.output, *axis);
       if (!status.ok())
-        return Within(fmt::format("output {:?}, sequence {}", port.name, n), status);
+        return Within(fmt::format("output {:?}, sequence {}", spec.name, n), status);
     }
   }
   return absl::OkStatus();
@@ -127,28 +127,28 @@ absl::Status PredictCodec::ChooseOutputs(const Signature& signature,
     RAGTIME_RETURN_IF_ERROR(signature.FindOutput(requested.name()).status());
   }
   RAGTIME_ASSIGN_OR_RETURN(const Reduction reduction, DecodeReduction(requested));
-  const auto has_steps = [](const Port& port) { return port.sequence_axis.has_value(); };
+  const auto has_steps = [](const TensorSpec& spec) { return spec.sequence_axis.has_value(); };
   const bool pools_some = requested.name().empty() && reduction.pools() &&
                           std::ranges::any_of(signature.outputs, has_steps);
   for (int i = 0; i < std::ssize(signature.outputs); ++i) {
-    const Port& port = signature.outputs[i];
-    if (!requested.name().empty() && requested.name() != port.name) continue;
-    Wanted wanted = {i, reduction};
-    if (pools_some && !has_steps(port)) wanted.reduction.kind = Reduction::kNone;
-    absl::Status status = Choose(port, wanted, !requested.omit_mask());
+    const TensorSpec& spec = signature.outputs[i];
+    if (!requested.name().empty() && requested.name() != spec.name) continue;
+    OutputRequest wanted = {i, reduction};
+    if (pools_some && !has_steps(spec)) wanted.reduction.kind = Reduction::kNone;
+    absl::Status status = Choose(spec, wanted, !requested.omit_mask());
     if (status.ok() && reduction.kind == Reduction::kArgmax) {
       wanted.reduction.kind = Reduction::kScore;
-      status = Choose(port, wanted, !requested.omit_mask());
+      status = Choose(spec, wanted, !requested.omit_mask());
     }
-    if (!status.ok()) return Within(fmt::format("output {:?}", port.name), status);
+    if (!status.ok()) return Within(fmt::format("output {:?}", spec.name), status);
   }
   return absl::OkStatus();
 }
 
-absl::Status PredictCodec::Choose(const Port& port, const Wanted& wanted, bool mask) {
-  RAGTIME_ASSIGN_OR_RETURN(Port reduced, wanted.reduction.After(port));
+absl::Status PredictCodec::Choose(const TensorSpec& spec, const OutputRequest& wanted, bool mask) {
+  RAGTIME_ASSIGN_OR_RETURN(TensorSpec reduced, wanted.reduction.After(spec));
   if (wanted.reduction.kind == Reduction::kScore) reduced.name += ".score";
-  if (std::ranges::any_of(chosen_, [&](const Chosen& c) { return c.port.name == reduced.name; })) {
+  if (std::ranges::any_of(chosen_, [&](const Chosen& c) { return c.spec.name == reduced.name; })) {
     return Invalid("{:?} is asked for twice", reduced.name);
   }
   RAGTIME_ASSIGN_OR_RETURN(Tensor padding, PaddingScalar(reduced.dtype, wanted.reduction.if_empty));
@@ -165,18 +165,18 @@ absl::StatusOr<std::unique_ptr<Codec::Message>> PredictCodec::Encode(const Serva
   for (const std::string& name : filled_in_) reply->add_filled_inputs(name);
   int64_t bytes = 0;
   for (size_t i = 0; i < chosen_.size(); ++i) {
-    const Port& port = chosen_[i].port;
-    const Port& unreduced = servable.model->signature().outputs[chosen_[i].wanted.output];
+    const TensorSpec& spec = chosen_[i].spec;
+    const TensorSpec& unreduced = servable.model->signature().outputs[chosen_[i].wanted.output];
     const absl::StatusOr<PaddedOutput> padded = PaddedOutput::Of(
-        port, std::move(results[i]), {.least = LeastShape(unreduced, chosen_[i].wanted)});
-    if (!padded.ok()) return Within(fmt::format("output {:?}", port.name), padded.status());
+        spec, std::move(results[i]), {.least = LeastShape(unreduced, chosen_[i].wanted)});
+    if (!padded.ok()) return Within(fmt::format("output {:?}", spec.name), padded.status());
     const bool masked = chosen_[i].mask && padded->sequence_axis();
     bytes += padded->byte_size() + (masked ? CountElements(padded->mask_shape()) : 0);
     RAGTIME_RETURN_IF_ERROR(CheckReplySize(bytes, limits.reply_bytes));
 
     v1::Output& output = *reply->add_outputs();
-    output.set_name(port.name);
-    output.set_datatype(std::string(DTypeName(port.dtype)));
+    output.set_name(spec.name);
+    output.set_datatype(std::string(DTypeName(spec.dtype)));
     output.mutable_shape()->Add(padded->shape().begin(), padded->shape().end());
     output.set_data(padded->Values(chosen_[i].padding));
     for (const Tensor& sequence : padded->sequences()) {
@@ -189,7 +189,7 @@ absl::StatusOr<std::unique_ptr<Codec::Message>> PredictCodec::Encode(const Serva
   return reply;
 }
 
-Shape PredictCodec::LeastShape(const Port& unreduced, const Wanted& wanted) const {
+Shape PredictCodec::LeastShape(const TensorSpec& unreduced, const OutputRequest& wanted) const {
   if (least_shapes_.empty()) return {};
   Shape shape = least_shapes_[wanted.output];
   const std::optional<int> gone = wanted.reduction.Axis(unreduced, static_cast<int>(shape.size()));
@@ -198,7 +198,7 @@ Shape PredictCodec::LeastShape(const Port& unreduced, const Wanted& wanted) cons
 }
 
 // It is false after each sequence's end, and at the padding that had to be computed.
-std::string PredictCodec::MaskOf(const PaddedOutput& padded, const Port& unreduced,
+std::string PredictCodec::MaskOf(const PaddedOutput& padded, const TensorSpec& unreduced,
                                  int output) const {
   std::string mask = padded.Mask();
   const int64_t width = padded.mask_shape()[1];

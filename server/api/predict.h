@@ -23,16 +23,16 @@ class PredictCodec : public Codec {
 
  private:
   struct Chosen {
-    Wanted wanted;
-    Port port;  // After the reduction.
+    OutputRequest wanted;
+    TensorSpec spec;  // After the reduction.
     Tensor padding;
     bool mask;
   };
 
   absl::Status ChooseOutputs(const Signature& signature, const v1::RequestedOutput& requested);
-  absl::Status Choose(const Port& port, const Wanted& wanted, bool mask);
-  Shape LeastShape(const Port& unreduced, const Wanted& wanted) const;
-  std::string MaskOf(const PaddedOutput& padded, const Port& unreduced, int output) const;
+  absl::Status Choose(const TensorSpec& spec, const OutputRequest& wanted, bool mask);
+  Shape LeastShape(const TensorSpec& unreduced, const OutputRequest& wanted) const;
+  std::string MaskOf(const PaddedOutput& padded, const TensorSpec& unreduced, int output) const;
 
   v1::PredictRequest message_;
   std::vector<Chosen> chosen_;

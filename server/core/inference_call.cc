@@ -33,7 +33,7 @@ absl::Status InferenceCall::Submit(grpc::ByteBuffer& message, const absl::Status
   model_metrics_ = &state_.metrics.For(servable_->name, servable_->version);
 
   RAGTIME_ASSIGN_OR_RETURN(Request request, codec_->Decode(*servable_, state_.limits));
-  const int64_t foreseen = request.model->ForeseeBytes(request.items, request.outputs);
+  const int64_t foreseen = request.model->EstimateReplyBytes(request.items, request.outputs);
   RAGTIME_RETURN_IF_ERROR(CheckReplySize(foreseen, state_.limits.reply_bytes));
   RAGTIME_RETURN_IF_ERROR(ticket_.Reserve(foreseen));
   request.observer = [model_metrics = model_metrics_](const Minibatch& minibatch, StepTimes times) {

@@ -29,7 +29,7 @@ inference::DataType ConfigType(DType dtype) {
 std::optional<Shape> FixedRuns(Ints shape) {
   Shape runs = {1};
   for (const int64_t size : shape) {
-    if (size == Port::kDynamic) {
+    if (size == TensorSpec::kDynamic) {
       runs.push_back(1);
     } else if (size < 0 || __builtin_mul_overflow(runs.back(), size, &runs.back())) {
       return std::nullopt;
@@ -44,8 +44,8 @@ absl::StatusOr<Shape> Reshape(const Shape& shape, const Shape& from, Shape to) {
   RAGTIME_RETURN_IF_ERROR(CheckFits(shape, from));
   auto* next = to.begin();
   for (size_t axis = 0; axis < from.size(); ++axis) {
-    if (from[axis] == Port::kDynamic) {
-      *(next = std::find(next, to.end(), Port::kDynamic)) = shape[axis];
+    if (from[axis] == TensorSpec::kDynamic) {
+      *(next = std::find(next, to.end(), TensorSpec::kDynamic)) = shape[axis];
     }
   }
   return to;
@@ -78,25 +78,25 @@ absl::Status CheckRepeats(const Entries<Entry>& entries) {
 Signature SignatureForAnyBatch(const Model& model, const OnnxInterface& file) {
   Signature signature = model.signature();
   for (size_t i = 0; i < signature.outputs.size(); ++i) {
-    if (model.plan().fact(model.plan().outputs()[i]).has_rank) continue;
-    Port& port = signature.outputs[i];
-    const auto declared = file.output_shapes.find(port.name);
+    if (model.plan().info(model.plan().outputs()[i]).has_rank) continue;
+    TensorSpec& spec = signature.outputs[i];
+    const auto declared = file.output_shapes.find(spec.name);
     // Some exporters declare a scalar where they do not know the shape.
-    port.has_rank =
-        declared != file.output_shapes.end() && (!declared->second.empty() || port.shape.empty());
-    port.shape = port.has_rank ? declared->second : Shape();
+    spec.has_rank =
+        declared != file.output_shapes.end() && (!declared->second.empty() || spec.shape.empty());
+    spec.shape = spec.has_rank ? declared->second : Shape();
   }
   return signature;
 }
 
 // Whether each port starts with an open size, which its entry leaves out if it has any dims.
 template <typename Entry>
-bool CanBeBatched(const std::vector<Port>& ports, const Entries<Entry>& entries) {
-  return std::ranges::all_of(ports, [&](const Port& port) {
-    if (port.shape.empty() || port.shape[0] != Port::kDynamic) return false;
-    const Entry& entry = EntryNamed(entries, port.name);
+bool CanBeBatched(const std::vector<TensorSpec>& specs, const Entries<Entry>& entries) {
+  return std::ranges::all_of(specs, [&](const TensorSpec& spec) {
+    if (spec.shape.empty() || spec.shape[0] != TensorSpec::kDynamic) return false;
+    const Entry& entry = EntryNamed(entries, spec.name);
     const int rank = entry.has_reshape() ? entry.reshape().shape_size() : entry.dims_size();
-    return entry.dims().empty() || rank + 1 == std::ssize(port.shape);
+    return entry.dims().empty() || rank + 1 == std::ssize(spec.shape);
   });
 }
 
@@ -108,7 +108,7 @@ bool TritonFillsInBatching(const Signature& model, const inference::ModelConfig&
 // `seen` is the shape that the configuration gives the model, and `own` the one that it has.
 absl::Status CheckAgreement(const Shape& seen, const Shape& own, bool batched) {
   const auto agree = [](int64_t a, int64_t b) {
-    return a == b || std::min(a, b) == Port::kDynamic;
+    return a == b || std::min(a, b) == TensorSpec::kDynamic;
   };
   if (std::ranges::equal(seen, own, agree)) return absl::OkStatus();
   std::string_view advice;
@@ -123,32 +123,32 @@ absl::Status CheckAgreement(const Shape& seen, const Shape& own, bool batched) {
 }  // namespace
 
 template <typename Entry>
-absl::Status ConfigSignature::Apply(const Entry& entry, Port& port, Link& link) const {
-  if (entry.data_type() != inference::TYPE_INVALID && entry.data_type() != ConfigType(port.dtype)) {
+absl::Status ConfigSignature::Apply(const Entry& entry, TensorSpec& spec, Link& link) const {
+  if (entry.data_type() != inference::TYPE_INVALID && entry.data_type() != ConfigType(spec.dtype)) {
     return Invalid("it is {}, but the model's is {}", DataType_Name(entry.data_type()),
-                   DTypeName(port.dtype));
+                   DTypeName(spec.dtype));
   }
-  const Shape own = port.shape;
-  if (batched_ && port.has_rank) {
+  const Shape own = spec.shape;
+  if (batched_ && spec.has_rank) {
     if (own.empty() || std::abs(own[0]) != 1) {
       return Invalid("max_batch_size is above 0, but {} does not start with a batch axis",
                      ToString(own));
     }
-    port.shape[0] = Port::kDynamic;
+    spec.shape[0] = TensorSpec::kDynamic;
   }
   if (entry.dims().empty()) {
-    const bool has_no_dims = port.has_rank && own.size() == (batched_ ? 1 : 0);
+    const bool has_no_dims = spec.has_rank && own.size() == (batched_ ? 1 : 0);
     if (has_no_dims && completion_ == Completion::kTriton) {
-      link.reshape = port.shape;
+      link.reshape = spec.shape;
       link.implied = true;
-      port.shape.push_back(1);
+      spec.shape.push_back(1);
     }
     return absl::OkStatus();
   }
 
   const auto with_batch = [&](const auto& sizes) {
     Shape shape(sizes.begin(), sizes.end());
-    if (batched_) shape.insert(shape.begin(), Port::kDynamic);
+    if (batched_) shape.insert(shape.begin(), TensorSpec::kDynamic);
     return shape;
   };
   const Shape shown = with_batch(entry.dims());
@@ -158,20 +158,20 @@ absl::Status ConfigSignature::Apply(const Entry& entry, Port& port, Link& link) 
   }
   // Triton has no scalars. It writes them with sizes of 1.
   const bool may_be_scalar =
-      port.has_rank ? own.empty() : std::is_same_v<Entry, inference::ModelOutput>;
+      spec.has_rank ? own.empty() : std::is_same_v<Entry, inference::ModelOutput>;
   if (may_be_scalar && IsAllOnes(seen)) {
     link.reshape = Shape();
     link.implied = true;
   } else {
-    if (port.has_rank) RAGTIME_RETURN_IF_ERROR(CheckAgreement(seen, own, batched_));
+    if (spec.has_rank) RAGTIME_RETURN_IF_ERROR(CheckAgreement(seen, own, batched_));
     if (entry.has_reshape()) link.reshape = seen;
   }
-  port.has_rank = true;
-  port.shape = shown;
+  spec.has_rank = true;
+  spec.shape = shown;
   return absl::OkStatus();
 }
 
-absl::Status ConfigSignature::AddInput(const Port& own, const inference::ModelInput& entry) {
+absl::Status ConfigSignature::AddInput(const TensorSpec& own, const inference::ModelInput& entry) {
   Link link = {.index = static_cast<int>(inputs_.size())};
   if (own.default_value.present()) {
     // Triton refuses both of these too.
@@ -201,21 +201,21 @@ absl::StatusOr<ConfigSignature> ConfigSignature::Make(const Model& model, const 
   config_signature.completion_ = completion;
   config_signature.max_batch_size_ = config.max_batch_size();
   const bool has_defaults = std::ranges::any_of(
-      own.inputs, [](const Port& port) { return port.default_value.present(); });
+      own.inputs, [](const TensorSpec& spec) { return spec.default_value.present(); });
   const bool filled_in =
       completion == Completion::kTriton && !has_defaults && TritonFillsInBatching(own, config);
   config_signature.batched_ = config.max_batch_size() > 0 || filled_in;
 
-  for (const Port& port : own.inputs) {
-    const inference::ModelInput& entry = EntryNamed(config.input(), port.name);
-    RAGTIME_RETURN_IF_ERROR(Within(Quoted(port.name), config_signature.AddInput(port, entry)));
+  for (const TensorSpec& spec : own.inputs) {
+    const inference::ModelInput& entry = EntryNamed(config.input(), spec.name);
+    RAGTIME_RETURN_IF_ERROR(Within(Quoted(spec.name), config_signature.AddInput(spec, entry)));
   }
   for (int i = 0; i < std::ssize(own.outputs); ++i) {
     const inference::ModelOutput& entry = EntryNamed(config.output(), own.outputs[i].name);
     if (!config.output().empty() && entry.name().empty()) continue;
-    Port& port = config_signature.signature_.outputs.emplace_back(own.outputs[i]);
+    TensorSpec& spec = config_signature.signature_.outputs.emplace_back(own.outputs[i]);
     Link& link = config_signature.outputs_.emplace_back(Link{.index = i});
-    RAGTIME_RETURN_IF_ERROR(Within(Quoted(port.name), config_signature.Apply(entry, port, link)));
+    RAGTIME_RETURN_IF_ERROR(Within(Quoted(spec.name), config_signature.Apply(entry, spec, link)));
   }
   return config_signature;
 }
@@ -225,15 +225,15 @@ int64_t ConfigSignature::CountRows(const Item& tensors) const {
 }
 
 absl::Status ConfigSignature::CheckInput(size_t input, bool cut, Tensor& tensor) const {
-  const Port& port = signature_.inputs[input];
+  const TensorSpec& spec = signature_.inputs[input];
   const std::optional<Shape>& reshape = inputs_[input].reshape;
-  Shape expected = port.shape;
-  if (cut && !reshape && port.batch_axis && *port.batch_axis < std::ssize(expected)) {
-    expected[*port.batch_axis] = Port::kDynamic;
+  Shape expected = spec.shape;
+  if (cut && !reshape && spec.batch_axis && *spec.batch_axis < std::ssize(expected)) {
+    expected[*spec.batch_axis] = TensorSpec::kDynamic;
   }
-  RAGTIME_RETURN_IF_ERROR(port.Check(tensor, expected));
+  RAGTIME_RETURN_IF_ERROR(spec.Check(tensor, expected));
   if (reshape) {
-    RAGTIME_ASSIGN_OR_RETURN(Shape shape, Reshape(tensor.shape(), port.shape, *reshape));
+    RAGTIME_ASSIGN_OR_RETURN(Shape shape, Reshape(tensor.shape(), spec.shape, *reshape));
     tensor = tensor.Reshaped(std::move(shape));
   }
   return absl::OkStatus();
@@ -278,17 +278,17 @@ absl::StatusOr<Shape> ConfigSignature::ShownShape(int output, const Shape& shape
 }
 
 void ConfigSignature::Complete(inference::ModelConfig& config) const {
-  const auto list = [&]<typename Entry>(const Port& port, const Link& link,
+  const auto list = [&]<typename Entry>(const TensorSpec& spec, const Link& link,
                                         Entries<Entry>& entries) -> Entry& {
-    const auto found = std::ranges::find(entries, port.name, &Entry::name);
+    const auto found = std::ranges::find(entries, spec.name, &Entry::name);
     Entry& entry = found != entries.end() ? *found : *entries.Add();
-    entry.set_name(port.name);
-    entry.set_data_type(ConfigType(port.dtype));
+    entry.set_name(spec.name);
+    entry.set_data_type(ConfigType(spec.dtype));
     if (!entry.dims().empty()) return entry;
-    if (port.has_rank) {
-      entry.mutable_dims()->Add(port.shape.begin() + (batched_ ? 1 : 0), port.shape.end());
+    if (spec.has_rank) {
+      entry.mutable_dims()->Add(spec.shape.begin() + (batched_ ? 1 : 0), spec.shape.end());
     } else {
-      entry.add_dims(Port::kDynamic);
+      entry.add_dims(TensorSpec::kDynamic);
     }
     if (batched_ && link.implied) entry.mutable_reshape();
     return entry;

@@ -60,10 +60,10 @@ class ConfigSignature {
     bool implied = false;
   };
 
-  // `Entry` is one of the configuration's inputs or outputs, which is made to describe `port`.
+  // `Entry` is one of the configuration's inputs or outputs, which is made to describe `spec`.
   template <typename Entry>
-  absl::Status Apply(const Entry& entry, Port& port, Link& link) const;
-  absl::Status AddInput(const Port& own, const inference::ModelInput& entry);
+  absl::Status Apply(const Entry& entry, TensorSpec& spec, Link& link) const;
+  absl::Status AddInput(const TensorSpec& own, const inference::ModelInput& entry);
   absl::Status CheckInput(size_t input, bool cut, Tensor& tensor) const;
 
   Completion completion_ = Completion::kOwn;

@@ -94,11 +94,11 @@ absl::StatusOr<Repository::Versions> LoadVersions(const ModelSource& source, con
     if (const absl::Status doubt = model->signature().CheckBatchAxes(); !doubt.ok()) {
       spdlog::warn("{}: Predict is refused, since {}", source.name, MessageOf(doubt));
     }
-    for (const Port& port : model->signature().outputs) {
-      if (!port.ambiguous) continue;
+    for (const TensorSpec& spec : model->signature().outputs) {
+      if (!spec.ambiguous) continue;
       spdlog::warn(
           "{}: output {:?} gets no mask until the setting sequence_axis:OUTPUT names its axis",
-          source.name, port.name);
+          source.name, spec.name);
     }
   }
   return versions;

@@ -12,7 +12,7 @@ const Dim kBatch = Dim::Symbol(1, Dim::kBatch);
 const Dim kSteps = Dim::Symbol(2, Dim::kSequence);
 
 TEST(DimTest, ProductsCancel) {
-  EXPECT_TRUE(Product({kBatch, kSteps, 384}) / Product({kSteps, 32, kBatch}) == 12);
+  EXPECT_TRUE(NumElements({kBatch, kSteps, 384}) / NumElements({kSteps, 32, kBatch}) == 12);
   EXPECT_TRUE(kSteps + kSteps == kSteps * 2);
 }
 
@@ -21,7 +21,7 @@ TEST(DimTest, WhatCannotBeExpressedIsUnknownButKeepsItsSources) {
   EXPECT_TRUE(frames.is_unknown());
   EXPECT_EQ(frames.sources(), Dim::kSequence);
   EXPECT_FALSE(frames == Dim(frames));
-  EXPECT_FALSE(Clash(frames, 7));
+  EXPECT_FALSE(DefinitelyUnequal(frames, 7));
 }
 
 // Rewrites rest on this: whatever symbols prove equal is equal for real sizes.

@@ -20,15 +20,15 @@ inline Tensor RandomTensor(Random& random, const Shape& shape, float bound = 1) 
 // Writes graphs as expressions, at opset 21, with seeded weights.
 class GraphBuilder {
  public:
-  static constexpr int64_t kAny = Port::kDynamic;
+  static constexpr int64_t kAny = TensorSpec::kDynamic;
 
   explicit GraphBuilder(unsigned seed = 0) : random_(seed) {}
 
   ValueId Input(std::string name, DType dtype, const Shape& shape) {
     const ValueId id = graph_.AddValue(std::move(name));
-    Fact& fact = graph_.values[id].fact;
-    fact.dtype = dtype;
-    for (const int64_t size : shape) fact.shape.push_back(size == kAny ? Dim::Unknown() : size);
+    ValueInfo& info = graph_.values[id].info;
+    info.dtype = dtype;
+    for (const int64_t size : shape) info.shape.push_back(size == kAny ? Dim::Unknown() : size);
     graph_.inputs.push_back({id});
     return id;
   }

@@ -211,13 +211,13 @@ TEST(SchedulerRaceTest, EachRequestIsAnsweredOnceThoughCancellingRacesFinishing)
   EXPECT_EQ(std::ranges::count(answers, 1, [](const auto& count) { return count.load(); }), 3000);
 }
 
-TEST(TeamTest, IdleThreadsHelpWithALoop) {
+TEST(ThreadPoolTest, IdleThreadsHelpWithALoop) {
   constexpr int kThreads = 4;
   std::atomic<bool> taken = false;
   std::latch all_inside(kThreads);  // Opens only if each part has a thread of its own.
   std::latch finished(1);
   std::vector<int> visits(kThreads);
-  const Team team(kThreads, [&](Team::Worker& worker) {
+  const ThreadPool pool(kThreads, [&](ThreadPool::Worker& worker) {
     if (taken.exchange(true)) return false;
     worker.ForParts(kThreads, [&](int64_t part) {
       ++visits[part];

@@ -85,9 +85,9 @@ TEST(ArenaTest, LiveBuffersNeverOverlapAndFreedOnesMergeAgain) {
   EXPECT_EQ(Must(arena.Allocate(kCapacity))->data(), start);
 }
 
-TEST(LayoutTest, ItemThatCannotPayLeavesNoGap) {
+TEST(BatchLayoutTest, ItemThatCannotPayLeavesNoGap) {
   Arena heap;
-  Layout layout({{}, {std::make_shared<MemoryBudget>(4)}, {}});
+  BatchLayout layout({{}, {std::make_shared<MemoryBudget>(4)}, {}});
   const Ragged value = AllocateRagged(
       layout, DType::kFloat32,
       [](int item) {

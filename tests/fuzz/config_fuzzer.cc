@@ -22,13 +22,13 @@ bool ParseQuietly(std::string_view text, inference::ModelConfig& config) {
   return pb::TextFormat::ParseFromString(std::string(text), &config);
 }
 
-absl::StatusOr<Tensor> Ones(const Port& port) {
-  Shape shape = port.shape;
-  std::ranges::replace(shape, Port::kDynamic, 2);
+absl::StatusOr<Tensor> Ones(const TensorSpec& spec) {
+  Shape shape = spec.shape;
+  std::ranges::replace(shape, TensorSpec::kDynamic, 2);
   Arena heap;
   RAGTIME_ASSIGN_OR_RETURN(
       Tensor tensor,
-      Tensor::Allocate(port.dtype, shape, heap, std::make_shared<MemoryBudget>(1 << 20)));
+      Tensor::Allocate(spec.dtype, shape, heap, std::make_shared<MemoryBudget>(1 << 20)));
   std::fill_n(tensor.mutable_data(), tensor.byte_size(), std::byte{1});
   return tensor;
 }
@@ -59,11 +59,11 @@ absl::Status Serve(std::string_view text) {
 
   inference::ModelConfig completed = config.message();
   config_signature.Complete(completed);
-  for (int i = 0; const Port& port : config_signature.signature().outputs)
-    ExpectReason(config_signature.ShownShape(i++, Shape(port.shape.size(), 2)).status());
+  for (int i = 0; const TensorSpec& spec : config_signature.signature().outputs)
+    ExpectReason(config_signature.ShownShape(i++, Shape(spec.shape.size(), 2)).status());
   Item item;
-  for (const Port& port : config_signature.signature().inputs) {
-    RAGTIME_ASSIGN_OR_RETURN(item.emplace_back(), Ones(port));
+  for (const TensorSpec& spec : config_signature.signature().inputs) {
+    RAGTIME_ASSIGN_OR_RETURN(item.emplace_back(), Ones(spec));
   }
   RAGTIME_ASSIGN_OR_RETURN(
       item, config_signature.CheckInputs(item, model->signature().lengths_from.has_value()));

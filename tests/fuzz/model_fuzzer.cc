@@ -27,24 +27,24 @@ absl::StatusOr<Item> RandomItem(const Model& model, Random& random) {
   const bool alike = random.Int(0, 3) > 0, wild = random.Int(0, 5) == 0;
   const auto budget = std::make_shared<MemoryBudget>(kMostBytes / 4);
   Item item;
-  for (const Port& port : model.signature().inputs) {
-    Shape shape = port.has_rank ? port.shape : Shape(random.Int(0, 4), Port::kDynamic);
+  for (const TensorSpec& spec : model.signature().inputs) {
+    Shape shape = spec.has_rank ? spec.shape : Shape(random.Int(0, 4), TensorSpec::kDynamic);
     for (int axis = 0; axis < std::ssize(shape); ++axis) {
-      if (shape[axis] != Port::kDynamic) continue;
-      shape[axis] = axis == port.batch_axis ? 1 : alike ? length : random.Int(0, 9);
+      if (shape[axis] != TensorSpec::kDynamic) continue;
+      shape[axis] = axis == spec.batch_axis ? 1 : alike ? length : random.Int(0, 9);
     }
     Arena heap;
-    RAGTIME_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(port.dtype, shape, heap, budget));
-    const int64_t width = ElementBytes(port.dtype);
+    RAGTIME_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(spec.dtype, shape, heap, budget));
+    const int64_t width = ElementBytes(spec.dtype);
     for (int64_t i = 0; i < tensor.size(); ++i) {
       std::byte* element = tensor.mutable_data() + i * width;
-      if (wild && port.dtype != DType::kBool) {
+      if (wild && spec.dtype != DType::kBool) {
         std::generate_n(element, width, [&] { return static_cast<std::byte>(random.Int(0, 255)); });
         continue;
       }
       const auto value = static_cast<double>(random.Int(0, 9) == 0 ? -1 : random.Int(0, 3));
-      RAGTIME_ASSIGN_OR_RETURN(const Tensor scalar, PaddingScalar(port.dtype, 1));
-      std::copy_n(PaddingScalar(port.dtype, value).value_or(scalar).data(), width, element);
+      RAGTIME_ASSIGN_OR_RETURN(const Tensor scalar, PaddingScalar(spec.dtype, 1));
+      std::copy_n(PaddingScalar(spec.dtype, value).value_or(scalar).data(), width, element);
     }
     item.push_back(std::move(tensor));
   }
@@ -77,7 +77,7 @@ using Results = std::vector<std::vector<Tensor>>;  // [output][item]
 absl::StatusOr<Results> Answer(const Model& model, const std::vector<Item>& items) {
   const auto budget = std::make_shared<MemoryBudget>(kMostBytes);
   const Alarm alarm(*budget);
-  Layout layout(std::vector<Layout::Item>(items.size(), {budget}));
+  BatchLayout layout(std::vector<BatchLayout::Item>(items.size(), {budget}));
   Arena heap;
   Parallel serial;
   Run run(model.plan(), layout, heap,
@@ -111,13 +111,13 @@ void CheckRun(const Model& model, bool is_pure, Random& random) {
   Expect(alone.ok() || !is_pure, "what runs in company runs alone");
 
   for (size_t i = 0; i < together->size(); ++i) {
-    const Port& port = model.signature().outputs[i];
+    const TensorSpec& spec = model.signature().outputs[i];
     Expect(!is_pure || (*together)[i].back() == (*alone)[i][0], "the bits are the same alone");
-    Expect((*together)[i].back().dtype() == port.dtype, "an output has its declared type");
-    const absl::StatusOr<PaddedOutput> padded = PaddedOutput::Of(port, (*together)[i], {});
+    Expect((*together)[i].back().dtype() == spec.dtype, "an output has its declared type");
+    const absl::StatusOr<PaddedOutput> padded = PaddedOutput::Of(spec, (*together)[i], {});
     ExpectReason(padded.status());
     if (!padded.ok() || padded->byte_size() > kMostBytes) continue;
-    Expect(std::ssize(padded->Values(*PaddingScalar(port.dtype, 0))) == padded->byte_size(),
+    Expect(std::ssize(padded->Values(*PaddingScalar(spec.dtype, 0))) == padded->byte_size(),
            "a padded output fills its shape");
   }
 }

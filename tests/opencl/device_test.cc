@@ -48,7 +48,7 @@ TEST(ModelTest, AMinibatchCostsALaunchForEachNodeAndNoNewMemory) {
   for (int64_t i = 0; i < 20; ++i) images.push_back(RandomTensor(random, {1, 3, 4 + i % 3, 4 + i}));
   const auto launches = [&](int count) {
     const int64_t before = device->launches();
-    Layout layout(std::vector<Layout::Item>(static_cast<size_t>(count)));
+    BatchLayout layout(std::vector<BatchLayout::Item>(static_cast<size_t>(count)));
     Arena arena;
     Parallel serial;
     ragtime::Run run(model->plan(), layout, arena,

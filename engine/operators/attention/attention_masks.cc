@@ -8,7 +8,9 @@ namespace {
 
 enum ScoreAxis { kBatch, kHeads, kQueries, kKeys, kScoreAxes };
 
-Dims ScoresShape(Facts in) { return in[1].Elements().value_or(Dims(kScoreAxes, Dim::Unknown())); }
+Dims ScoresShape(ValueInfos in) {
+  return in[1].Elements().value_or(Dims(kScoreAxes, Dim::Unknown()));
+}
 
 }  // namespace
 
@@ -20,7 +22,7 @@ class FitMask : public Operator {
 
   bool Aliases() const override { return true; }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     const Dims scores = ScoresShape(in);
     Dims& shape = out[0].shape = in[0].shape;
     while (shape.size() < kScoreAxes) shape.insert(shape.begin(), 1);
@@ -35,7 +37,7 @@ class FitMask : public Operator {
                    ToString(in[0].shape), ToString(scores));
   }
 
-  absl::Status Compute(Call& /*call*/) const override { return absl::OkStatus(); }
+  absl::Status Compute(OpContext& /*call*/) const override { return absl::OkStatus(); }
 
  private:
   const bool may_be_short_;
@@ -48,14 +50,15 @@ class FitMask : public Operator {
 //   3 * batch + 2  offsets into packed queries and keys, which padded inputs have no use for.
 class KeysInRange : public Operator {
  public:
-  DType OutputType(Facts /*in*/, int /*output*/) const override { return DType::kBool; }
+  DType OutputType(ValueInfos /*in*/, int /*output*/) const override { return DType::kBool; }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     const Dims scores = ScoresShape(in);
     const Dim batch = scores[kBatch];
-    const Dim length = Product(in[0].shape);
+    const Dim length = NumElements(in[0].shape);
     out[0].shape = {batch, 1, 1, scores[kKeys]};
-    if (Clash(length, batch) && Clash(length, batch * 2) && Clash(length, batch * 3 + 2)) {
+    if (DefinitelyUnequal(length, batch) && DefinitelyUnequal(length, batch * 2) &&
+        DefinitelyUnequal(length, batch * 3 + 2)) {
       return Invalid(
           "its mask has {} entries for a batch of {}, but must have batch, 2 * batch or "
           "3 * batch + 2",
@@ -64,11 +67,11 @@ class KeysInRange : public Operator {
     return absl::OkStatus();
   }
 
-  absl::Status Compute(Call& call) const override {
-    const Tensor& index = call.input(0);
-    const int64_t batch = call.output().shape()[kBatch];
-    const int64_t keys = call.output().shape()[kKeys];
-    bool* flags = call.output().mutable_data<bool>();
+  absl::Status Compute(OpContext& context) const override {
+    const Tensor& index = context.input(0);
+    const int64_t batch = context.output().shape()[kBatch];
+    const int64_t keys = context.output().shape()[kKeys];
+    bool* flags = context.output().mutable_data<bool>();
     for (int64_t sequence = 0; sequence < batch; ++sequence) {
       const int64_t start = index.size() == 2 * batch ? index.IntAt(batch + sequence) : 0;
       const int64_t end = index.IntAt(sequence);

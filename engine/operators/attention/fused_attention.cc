@@ -50,7 +50,7 @@ class FusedAttention : public Operator {
                 node.Require<Shape>("v_order"), node.Require<Shape>("mask_order")},
         output_order_(node.Require<Shape>("output_order")) {}
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     const auto shape = [&](Input i) { return Permuted(in[i].shape, orders_[i]); };
     RAGTIME_ASSIGN_OR_RETURN(Dims scores, ProductShape(shape(kQ), shape(kK)));
     RAGTIME_ASSIGN_OR_RETURN(scores, Broadcast(scores, shape(kMask)));
@@ -59,11 +59,12 @@ class FusedAttention : public Operator {
     return absl::OkStatus();
   }
 
-  absl::Status Compute(Call& call) const override {
+  absl::Status Compute(OpContext& context) const override {
     const size_t rank = output_order_.size();
     std::array<Stack, 4> in;
-    for (int i = 0; i < call.input_count(); ++i) in[i] = Stack(call.input(i), orders_[i], rank);
-    Tensor& y = call.output();
+    for (int i = 0; i < context.input_count(); ++i)
+      in[i] = Stack(context.input(i), orders_[i], rank);
+    Tensor& y = context.output();
     const Stack out(y, InverseOrder(output_order_), rank);
     const Ints batch = out.batch();
     const int64_t keys = in[kV].rows();
@@ -75,21 +76,21 @@ class FusedAttention : public Operator {
 
     const auto head = [&](int64_t index) -> kernels::AttentionHead {
       const auto matrix = [&](Input i, int64_t rows, int64_t columns) {
-        return in[i].At(call.input(i).data<float>(), batch, index, rows, columns);
+        return in[i].At(context.input(i).data<float>(), batch, index, rows, columns);
       };
-      return {
-          matrix(kQ, out.rows(), features), matrix(kK, features, keys).Transposed(),
-          matrix(kV, keys, out.columns()),
-          call.has_input(kMask) ? matrix(kMask, out.rows(), keys) : kernels::Matrix<const float>(),
-          out.At(y.mutable_data<float>(), batch, index, out.rows(), out.columns())};
+      return {matrix(kQ, out.rows(), features), matrix(kK, features, keys).Transposed(),
+              matrix(kV, keys, out.columns()),
+              context.has_input(kMask) ? matrix(kMask, out.rows(), keys)
+                                       : kernels::Matrix<const float>(),
+              out.At(y.mutable_data<float>(), batch, index, out.rows(), out.columns())};
     };
     const int64_t heads = CountElements(batch);
     const int64_t blocks = kernels::Attention::Blocks(options_.isa, head(0));
     const int64_t floats = kernels::Attention::ScratchSize(options_.isa, head(0));
     const int64_t tasks = blocks * heads;
-    const int64_t parts = call.parallel().Parts(tasks, 2 * floats);
-    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, call.Allocate(DType::kFloat32, {parts, floats}));
-    call.parallel().ForParts(parts, [&](int64_t part) {
+    const int64_t parts = context.parallel().Parts(tasks, 2 * floats);
+    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, context.Allocate(DType::kFloat32, {parts, floats}));
+    context.parallel().ForParts(parts, [&](int64_t part) {
       kernels::Attention attention(options_, scratch.mutable_data<float>() + part * floats);
       for (int64_t task = tasks * part / parts; task < tasks * (part + 1) / parts; ++task) {
         attention.Run(head(task % heads), task / heads);
@@ -98,9 +99,9 @@ class FusedAttention : public Operator {
     return absl::OkStatus();
   }
 
-  Work Describe(Facts in, Facts out) const override {
+  KernelInfo Describe(ValueInfos in, ValueInfos out) const override {
     const Dims keys = Permuted(in[kK].shape, orders_[kK]);
-    return {"attention", (Product(in[kQ].shape) + Product(out[0].shape)) * keys.back()};
+    return {"attention", (NumElements(in[kQ].shape) + NumElements(out[0].shape)) * keys.back()};
   }
 
  private:

@@ -25,7 +25,7 @@ class LinearAttention : public Operator {
       node.Fail(Invalid("q_num_heads must be a positive multiple of kv_num_heads"));
   }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     absl::Status refusal = Invalid("the shapes of its inputs do not fit each other, or its heads");
     if (in[kQ].rank() != 3 || in[kV].rank() != 3) return refusal;
     const Dim batch = in[kQ].shape[0], steps = in[kQ].shape[1],
@@ -45,36 +45,37 @@ class LinearAttention : public Operator {
     return absl::OkStatus();
   }
 
-  absl::Status Compute(Call& call) const override {
-    const Shape& shape = call.input(kQ).shape();
-    const int64_t keys = shape[2] / query_heads_, values = call.input(kV).shape()[2] / heads_;
+  absl::Status Compute(OpContext& context) const override {
+    const Shape& shape = context.input(kQ).shape();
+    const int64_t keys = shape[2] / query_heads_, values = context.input(kV).shape()[2] / heads_;
     RAGTIME_ASSIGN_OR_RETURN(Tensor states,
-                             call.Allocate(DType::kFloat32, {shape[0], heads_, keys, values}));
+                             context.Allocate(DType::kFloat32, {shape[0], heads_, keys, values}));
     RAGTIME_ASSIGN_OR_RETURN(Tensor written,
-                             call.Allocate(DType::kFloat32, {shape[0], heads_, values}));
+                             context.Allocate(DType::kFloat32, {shape[0], heads_, values}));
     if (states.size() > 0)
-      CopyBroadcast(call.has_input(kPast) ? call.input(kPast) : Tensor::Of<float>({}, {0}), states);
-    call.parallel().For(shape[0] * heads_, shape[1] * keys * values,
-                        [&](int64_t begin, int64_t end) {
-                          for (int64_t i = begin; i < end; ++i) {
-                            for (int64_t step = 0; step < shape[1]; ++step) {
-                              Step(call, i / heads_ * shape[1] + step, i % heads_,
-                                   states.mutable_data<float>() + i * keys * values,
-                                   written.mutable_data<float>() + i * values);
-                            }
-                          }
-                        });
-    if (call.output_count() > 1)
-      std::copy_n(states.data(), states.byte_size(), call.output(1).mutable_data());
+      CopyBroadcast(context.has_input(kPast) ? context.input(kPast) : Tensor::Of<float>({}, {0}),
+                    states);
+    context.parallel().For(shape[0] * heads_, shape[1] * keys * values,
+                           [&](int64_t begin, int64_t end) {
+                             for (int64_t i = begin; i < end; ++i) {
+                               for (int64_t step = 0; step < shape[1]; ++step) {
+                                 Step(context, i / heads_ * shape[1] + step, i % heads_,
+                                      states.mutable_data<float>() + i * keys * values,
+                                      written.mutable_data<float>() + i * values);
+                               }
+                             }
+                           });
+    if (context.output_count() > 1)
+      std::copy_n(states.data(), states.byte_size(), context.output(1).mutable_data());
     return absl::OkStatus();
   }
 
  private:
   enum Input { kQ, kK, kV, kPast, kDecay, kRate };
 
-  void Step(Call& call, int64_t row, int64_t head, float* state, float* written) const {
-    const auto width = [&](Input i) { return call.input(i).shape()[2]; };
-    const auto at = [&](Input i) { return call.input(i).data<float>() + row * width(i); };
+  void Step(OpContext& context, int64_t row, int64_t head, float* state, float* written) const {
+    const auto width = [&](Input i) { return context.input(i).shape()[2]; };
+    const auto at = [&](Input i) { return context.input(i).data<float>() + row * width(i); };
     const int64_t keys = width(kQ) / query_heads_, values = width(kV) / heads_,
                   group = query_heads_ / heads_;
     // to += scale * (weights times the state)
@@ -86,20 +87,20 @@ class LinearAttention : public Operator {
       }
     };
 
-    for (int64_t k = 0; call.has_input(kDecay) && k < keys; ++k) {
+    for (int64_t k = 0; context.has_input(kDecay) && k < keys; ++k) {
       const float kept = std::exp(at(kDecay)[width(kDecay) == heads_ ? head : head * keys + k]);
       for (int64_t v = 0; v < values; ++v) state[k * values + v] *= kept;
     }
     const float* key = at(kK) + head * keys;
     std::copy_n(at(kV) + head * values, values, written);
-    if (call.has_input(kRate)) read(key, -1, written);
-    const float rate = call.has_input(kRate) ? at(kRate)[head % width(kRate)] : 1;
+    if (context.has_input(kRate)) read(key, -1, written);
+    const float rate = context.has_input(kRate) ? at(kRate)[head % width(kRate)] : 1;
     for (int64_t k = 0; k < keys; ++k) {
 #pragma omp simd
       for (int64_t v = 0; v < values; ++v) state[k * values + v] += key[k] * (rate * written[v]);
     }
     for (int64_t query = head * group; query < (head + 1) * group; ++query) {
-      float* to = call.output().mutable_data<float>() + (row * query_heads_ + query) * values;
+      float* to = context.output().mutable_data<float>() + (row * query_heads_ + query) * values;
       std::fill_n(to, values, 0.0F);
       read(at(kQ) + query * keys, scale_ != 0 ? scale_ : 1 / std::sqrt(static_cast<float>(keys)),
            to);

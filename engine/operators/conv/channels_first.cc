@@ -4,39 +4,39 @@
 
 namespace ragtime::ops {
 
-absl::Status ChannelsFirstBase::Infer(Facts in, absl::Span<Fact> out) const {
+absl::Status ChannelsFirstBase::Infer(ValueInfos in, absl::Span<ValueInfo> out) const {
   if (in[0].rank() < 2)
     return Invalid("its input has shape {}, and no channels", ToString(in[0].shape));
   RAGTIME_RETURN_IF_ERROR(inner_->Infer(Moved(in), out));
-  for (Fact& fact : out)
-    fact.shape = Permuted(fact.shape, InverseOrder(ChannelsLastOrder(fact.rank())));
+  for (ValueInfo& info : out)
+    info.shape = Permuted(info.shape, InverseOrder(ChannelsLastOrder(info.rank())));
   return absl::OkStatus();
 }
 
-absl::Status ChannelsFirstBase::Compute(Call& call) const {
-  const Shape order = ChannelsLastOrder(call.input(0).rank());
+absl::Status ChannelsFirstBase::Compute(OpContext& context) const {
+  const Shape order = ChannelsLastOrder(context.input(0).rank());
   const auto twin = [&](const Tensor& tensor) {
-    return call.Allocate(tensor.dtype(), Permuted(tensor.shape(), order));
+    return context.Allocate(tensor.dtype(), Permuted(tensor.shape(), order));
   };
-  RAGTIME_ASSIGN_OR_RETURN(Tensor x, twin(call.input(0)));
-  TransposeInto(call.input(0), order, x);
+  RAGTIME_ASSIGN_OR_RETURN(Tensor x, twin(context.input(0)));
+  TransposeInto(context.input(0), order, x);
   std::vector<const Tensor*> inputs = {&x};
-  for (int i = 1; i < call.input_count(); ++i)
-    inputs.push_back(call.has_input(i) ? &call.input(i) : nullptr);
-  std::vector<Tensor> outputs(call.output_count());
-  for (int i = 0; i < call.output_count(); ++i) {
-    RAGTIME_ASSIGN_OR_RETURN(outputs[i], twin(call.output(i)));
+  for (int i = 1; i < context.input_count(); ++i)
+    inputs.push_back(context.has_input(i) ? &context.input(i) : nullptr);
+  std::vector<Tensor> outputs(context.output_count());
+  for (int i = 0; i < context.output_count(); ++i) {
+    RAGTIME_ASSIGN_OR_RETURN(outputs[i], twin(context.output(i)));
   }
-  Call inner(inputs, absl::MakeSpan(outputs), call);
+  OpContext inner(inputs, absl::MakeSpan(outputs), context);
   RAGTIME_RETURN_IF_ERROR(inner_->Compute(inner));
-  for (int i = 0; i < call.output_count(); ++i)
-    TransposeInto(outputs[i], InverseOrder(order), call.output(i));
+  for (int i = 0; i < context.output_count(); ++i)
+    TransposeInto(outputs[i], InverseOrder(order), context.output(i));
   return absl::OkStatus();
 }
 
-FactList ChannelsFirstBase::Moved(Facts facts) {
-  FactList moved(facts.begin(), facts.end());
-  moved[0].shape = Permuted(facts[0].shape, ChannelsLastOrder(facts[0].rank()));
+ValueInfoList ChannelsFirstBase::Moved(ValueInfos infos) {
+  ValueInfoList moved(infos.begin(), infos.end());
+  moved[0].shape = Permuted(infos[0].shape, ChannelsLastOrder(infos[0].rank()));
   moved[0].tensor = nullptr;
   return moved;
 }

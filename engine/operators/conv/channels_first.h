@@ -14,20 +14,24 @@ class ChannelsFirstBase : public Operator {
  public:
   explicit ChannelsFirstBase(std::unique_ptr<Operator> inner) : inner_(std::move(inner)) {}
 
-  DType OutputType(Facts in, int output) const override { return inner_->OutputType(in, output); }
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override;
-  absl::Status Compute(Call& call) const override;
-  absl::StatusOr<std::vector<int>> Prepare(Facts in, WeightStore& store) override {
+  DType OutputType(ValueInfos in, int output) const override {
+    return inner_->OutputType(in, output);
+  }
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override;
+  absl::Status Compute(OpContext& context) const override;
+  absl::StatusOr<std::vector<int>> Prepare(ValueInfos in, WeightStore& store) override {
     return inner_->Prepare(in, store);
   }
-  void Demand(Facts in, Demands& demands) const override { inner_->Demand(Moved(in), demands); }
-  Work Describe(Facts in, Facts out) const override {
+  void ConstrainDims(ValueInfos in, DimConstraints& constraints) const override {
+    inner_->ConstrainDims(Moved(in), constraints);
+  }
+  KernelInfo Describe(ValueInfos in, ValueInfos out) const override {
     return inner_->Describe(Moved(in), Moved(out));
   }
 
  private:
   // With the channels of the first one last.
-  static FactList Moved(Facts facts);
+  static ValueInfoList Moved(ValueInfos infos);
 
   const std::unique_ptr<Operator> inner_;
 };

@@ -10,7 +10,7 @@ class Col2Im : public Operator {
  public:
   explicit Col2Im(NodeReader& node) : geometry_(node, Geometry::kConv) {}
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     const std::optional<Dims> image = in[1].Elements(), kernel = in[2].Elements();
     if (!image || !kernel) return Unranked(out);
     const auto is_wrong = [](const Dim& size) {
@@ -22,23 +22,23 @@ class Col2Im : public Operator {
         std::ranges::any_of(*kernel, is_wrong))
       return refusal;
     RAGTIME_ASSIGN_OR_RETURN(const Dims windows, geometry_.OutputShape(AsImage(*image), *kernel));
-    const Dim channels = in[0].shape[1] / Product(*kernel);
-    if (Clash(channels * Product(*kernel), in[0].shape[1]) ||
-        Clash(Product(windows), in[0].shape[2]))
+    const Dim channels = in[0].shape[1] / NumElements(*kernel);
+    if (DefinitelyUnequal(channels * NumElements(*kernel), in[0].shape[1]) ||
+        DefinitelyUnequal(NumElements(windows), in[0].shape[2]))
       return refusal;
     out[0].shape = {in[0].shape[0], channels};
     out[0].shape.insert(out[0].shape.end(), image->begin(), image->end());
     return absl::OkStatus();
   }
 
-  absl::Status Compute(Call& call) const override {
-    const FactList in = call.InputFacts();
+  absl::Status Compute(OpContext& context) const override {
+    const ValueInfoList in = context.InputInfos();
     const kernels::Windows windows =
         geometry_.Resolve(AsImage(*in[1].StaticElements()), *in[2].StaticElements());
-    Dispatch<kFloats>(call.input(0).dtype(), [&]<typename T>(T zero) {
-      const T* columns = call.input(0).data<T>();
-      T* const end = std::fill_n(call.output().mutable_data<T>(), call.output().size(), zero);
-      for (T* image = call.output().mutable_data<T>(); image < end;
+    Dispatch<kFloats>(context.input(0).dtype(), [&]<typename T>(T zero) {
+      const T* columns = context.input(0).data<T>();
+      T* const end = std::fill_n(context.output().mutable_data<T>(), context.output().size(), zero);
+      for (T* image = context.output().mutable_data<T>(); image < end;
            image += windows.input_pixels(), columns += windows.taps() * windows.output_pixels()) {
         for (int64_t column = 0; column < windows.output_pixels(); ++column) {
           windows.ForEachTap(column, [&](int64_t tap, int64_t pixel) {

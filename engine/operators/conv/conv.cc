@@ -14,10 +14,10 @@ class Conv : public Convolution {
  public:
   explicit Conv(NodeReader& node) : Convolution(node, Geometry::kConv, "filters") {}
 
-  Work Describe(Facts in, Facts out) const override {
+  KernelInfo Describe(ValueInfos in, ValueInfos out) const override {
     const Filters filters = FiltersOf(in);
     return {filters.depthwise() ? "depthwise" : "patches + product",
-            Product(out[0].shape) * filters.depth()};
+            NumElements(out[0].shape) * filters.depth()};
   }
 
  private:
@@ -31,7 +31,7 @@ class Conv : public Convolution {
   }
 
   // A patch has the channels of each tap together, and ONNX the taps of each channel.
-  void Pack(const Filters& filters, Facts in, Tensor& packed) const override {
+  void Pack(const Filters& filters, ValueInfos in, Tensor& packed) const override {
     const float* weights = in[kWeights].tensor->data<float>();
     const float* bias = in[kBias].present() ? in[kBias].tensor->data<float>() : nullptr;
     const int64_t taps = filters.taps();
@@ -51,7 +51,7 @@ class Conv : public Convolution {
     }
   }
 
-  absl::Status Run(const Filters& filters, absl::Span<Call> items,
+  absl::Status Run(const Filters& filters, absl::Span<OpContext> items,
                    Workspace& workspace) const override {
     return ForEachPixels(filters, items, [&](Pixels& pixels) {
       return filters.depthwise() ? RunDepthwise(filters, pixels, workspace)

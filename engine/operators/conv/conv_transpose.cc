@@ -15,9 +15,9 @@ class ConvTranspose : public Convolution {
   explicit ConvTranspose(NodeReader& node)
       : Convolution(node, Geometry::kConvTranspose, "spreading filters") {}
 
-  Work Describe(Facts in, Facts /*out*/) const override {
+  KernelInfo Describe(ValueInfos in, ValueInfos /*out*/) const override {
     const Filters filters = FiltersOf(in);
-    return {"product", Product(in[kX].shape) * filters.taps() * filters.filters};
+    return {"product", NumElements(in[kX].shape) * filters.taps() * filters.filters};
   }
 
  private:
@@ -30,7 +30,7 @@ class ConvTranspose : public Convolution {
     return filters.groups * (GroupSize(filters) + filters.filters);
   }
 
-  void Pack(const Filters& filters, Facts in, Tensor& all) const override {
+  void Pack(const Filters& filters, ValueInfos in, Tensor& all) const override {
     const float* weights = in[kWeights].tensor->data<float>();
     auto* packed = all.mutable_data<float>();
     const int64_t taps = filters.taps();
@@ -48,32 +48,32 @@ class ConvTranspose : public Convolution {
       std::copy_n(in[kBias].tensor->data<float>(), filters.columns(), packed);
   }
 
-  absl::Status Run(const Filters& filters, absl::Span<Call> items,
+  absl::Status Run(const Filters& filters, absl::Span<OpContext> items,
                    Workspace& /*workspace*/) const override {
-    for (Call& call : items) {
-      const Shape shape = SumsShape(filters, call.input(kX));
-      Tensor sums = call.output();
+    for (OpContext& context : items) {
+      const Shape shape = SumsShape(filters, context.input(kX));
+      Tensor sums = context.output();
       if (shape != sums.shape()) {
-        RAGTIME_ASSIGN_OR_RETURN(sums, call.Allocate(DType::kFloat32, shape));
+        RAGTIME_ASSIGN_OR_RETURN(sums, context.Allocate(DType::kFloat32, shape));
       }
       const float* bias = filters.packed->data<float>() + filters.groups * GroupSize(filters);
       for (int64_t at = 0, size = sums.size(); at < size; at += shape.back()) {
         std::copy_n(bias, shape.back(), sums.mutable_data<float>() + at);
       }
-      RAGTIME_RETURN_IF_ERROR(AddWindows(filters, call, sums.mutable_data<float>()));
-      epilogue_.Apply(call, sums);
+      RAGTIME_RETURN_IF_ERROR(AddWindows(filters, context, sums.mutable_data<float>()));
+      epilogue_.Apply(context, sums);
     }
     return absl::OkStatus();
   }
 
-  absl::Status AddWindows(const Filters& filters, Call& call, float* sums) const {
-    const Tensor& x = call.input(kX);
+  absl::Status AddWindows(const Filters& filters, OpContext& context, float* sums) const {
+    const Tensor& x = context.input(kX);
     const kernels::Windows windows = geometry_.Resolve(x.shape(), filters.kernel);
     const int64_t channels = x.shape().back();
     const int64_t rows = x.size() / channels;
     const int64_t columns = filters.taps() * filters.filters;
     const int64_t block = kernels::BlockRows(rows, std::max(columns, filters.channels));
-    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, call.Allocate(DType::kFloat32, {block, columns}));
+    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, context.Allocate(DType::kFloat32, {block, columns}));
     for (int64_t group = 0; group < filters.groups; ++group) {
       for (int64_t begin = 0; begin < rows; begin += block) {
         const kernels::Product product = {
@@ -83,7 +83,7 @@ class ConvTranspose : public Convolution {
                         filters.packed->data<float>() + group * GroupSize(filters)},
             .output = scratch.mutable_data<float>(),
             .input_gap = channels - filters.channels};
-        RunInParallel(product, call.parallel());
+        RunInParallel(product, context.parallel());
         for (int64_t row = 0; row < product.rows; ++row) {
           const std::ldiv_t place = std::div(begin + row, windows.output_pixels());
           windows.ForEachTap(place.rem, [&](int64_t tap, int64_t pixel) {

@@ -22,21 +22,21 @@ Convolution::Convolution(NodeReader& node, Geometry::Kind kind, std::string form
   if (groups_ < 1) node.Fail(Invalid("group must be positive"));
 }
 
-absl::Status Convolution::Infer(Facts in, absl::Span<Fact> out) const {
+absl::Status Convolution::Infer(ValueInfos in, absl::Span<ValueInfo> out) const {
   const Dims weights = WeightShape(in);
   if (matrix_transposed_) {
     RAGTIME_ASSIGN_OR_RETURN(const Dims shape,
                              ProductShape(in[kX].shape, {weights[1], weights[0]}));
     return Epilogue::Infer(shape, in, out[0]);
   }
-  if (weights.size() < 3 || Product(weights) == 0 ||
-      Clash(weights[0] / groups_ * groups_, weights[0])) {
+  if (weights.size() < 3 || NumElements(weights) == 0 ||
+      DefinitelyUnequal(weights[0] / groups_ * groups_, weights[0])) {
     return Invalid("weights of shape {} are not filters in {} groups", ToString(weights), groups_);
   }
   RAGTIME_ASSIGN_OR_RETURN(Dims shape,
                            geometry_.OutputShape(in[kX].shape, DimSpan(weights).subspan(2)));
   const auto [channels, filters] = InputAndOutputChannels(weights);
-  if (Clash(shape.back(), channels)) {
+  if (DefinitelyUnequal(shape.back(), channels)) {
     return Invalid("its input has {} channels, but weights of shape {} in {} groups take {}",
                    shape.back().number(), ToString(weights), groups_, channels.number());
   }
@@ -48,24 +48,25 @@ absl::Status Convolution::Infer(Facts in, absl::Span<Fact> out) const {
   return Epilogue::Infer(shape, in, out[0]);
 }
 
-void Convolution::Demand(Facts in, Demands& demands) const {
-  demands.Equal(in[kX].shape.back(), InputAndOutputChannels(WeightShape(in)).first);
+void Convolution::ConstrainDims(ValueInfos in, DimConstraints& constraints) const {
+  constraints.Equal(in[kX].shape.back(), InputAndOutputChannels(WeightShape(in)).first);
 }
 
-bool Convolution::Joins(Facts in) const {
-  return std::ranges::all_of(packs_, [&](int i) { return !in[i].present() || in[i].known(); });
+bool Convolution::CanBatch(ValueInfos in) const {
+  return std::ranges::all_of(packs_,
+                             [&](int i) { return !in[i].present() || in[i].is_constant(); });
 }
 
 // Where it cuts raw samples into frames, a whole stride of them makes one row.
-int64_t Convolution::RowsToFill(Facts in) const {
+int64_t Convolution::RowsToFill(ValueInfos in) const {
   const Dims weights = WeightShape(in);
   const bool frames = !spreads_ && weights.size() == 3 && weights[1] * groups_ == 1;
   return kUsualRows * (frames ? geometry_.first_stride() : 1);
 }
 
-absl::StatusOr<std::vector<int>> Convolution::Prepare(Facts in, WeightStore& store) {
+absl::StatusOr<std::vector<int>> Convolution::Prepare(ValueInfos in, WeightStore& store) {
   // Infer has checked the weights, unless the input's rank is unknown.
-  if (!Joins(in) || !in[kX].has_rank) return std::vector<int>();
+  if (!CanBatch(in) || !in[kX].has_rank) return std::vector<int>();
   prepared_shape_ = in[kWeights].shape;
   WeightStore::Key key = {
       {}, fmt::format("{} in {} groups, {}", form_, groups_, matrix_transposed_.value_or(1))};
@@ -75,8 +76,8 @@ absl::StatusOr<std::vector<int>> Convolution::Prepare(Facts in, WeightStore& sto
   return packs_;
 }
 
-absl::Status Convolution::ComputeTogether(absl::Span<Call> items, Workspace& workspace) const {
-  const FactList in = items[0].InputFacts();
+absl::Status Convolution::ComputeBatch(absl::Span<OpContext> items, Workspace& workspace) const {
+  const ValueInfoList in = items[0].InputInfos();
   Filters filters = FiltersOf(in);
   Tensor packed_now;
   filters.packed = packed_.present() ? &packed_ : &packed_now;
@@ -87,7 +88,7 @@ absl::Status Convolution::ComputeTogether(absl::Span<Call> items, Workspace& wor
   return Run(filters, items, workspace);
 }
 
-Convolution::Filters Convolution::FiltersOf(Facts in) const {
+Convolution::Filters Convolution::FiltersOf(ValueInfos in) const {
   const Dims weights = WeightShape(in);
   const auto [channels, filters] = InputAndOutputChannels(weights);
   Filters result = {groups_,
@@ -110,39 +111,40 @@ Shape Convolution::SumsShape(const Filters& filters, const Tensor& x) const {
   return shape;
 }
 
-absl::Status Convolution::ForEachPixels(const Filters& filters, absl::Span<Call> items,
+absl::Status Convolution::ForEachPixels(const Filters& filters, absl::Span<OpContext> items,
                                         absl::FunctionRef<absl::Status(Pixels&)> compute) const {
   Pixels pixels;
   const auto flush = [&] { return pixels.rows() > 0 ? compute(pixels) : absl::OkStatus(); };
-  for (Call* last = nullptr; Call & call : items) {
-    const Shape shape = SumsShape(filters, call.input(kX));
+  for (OpContext* last = nullptr; OpContext & context : items) {
+    const Shape shape = SumsShape(filters, context.input(kX));
     const int64_t rows = CountElements(shape) / filters.columns();
-    kernels::Windows windows = geometry_.Resolve(call.input(kX).shape(), filters.kernel);
+    kernels::Windows windows = geometry_.Resolve(context.input(kX).shape(), filters.kernel);
     if (matrix_transposed_) windows.x.input = windows.x.output = rows;
 
-    const bool matches = Epilogue::Matches(call, CountElements(shape));
-    if (!matches || last == nullptr || !call.output().Follows(last->output()) ||
-        (call.has_input(kResidual) && !call.input(kResidual).Follows(last->input(kResidual)))) {
+    const bool matches = Epilogue::Matches(context, CountElements(shape));
+    if (!matches || last == nullptr || !context.output().Follows(last->output()) ||
+        (context.has_input(kResidual) &&
+         !context.input(kResidual).Follows(last->input(kResidual)))) {
       RAGTIME_RETURN_IF_ERROR(flush());
       pixels = {{},
-                call.output().dtype(),
-                call.output().mutable_data(),
-                Epilogue::Residual(call),
-                epilogue_.Activation(call)};
+                context.output().dtype(),
+                context.output().mutable_data(),
+                Epilogue::Residual(context),
+                epilogue_.Activation(context)};
     }
-    pixels.Add(call, windows, rows);
-    last = matches ? &call : nullptr;
+    pixels.Add(context, windows, rows);
+    last = matches ? &context : nullptr;
     if (matches) continue;
-    RAGTIME_ASSIGN_OR_RETURN(Tensor sums, call.Allocate(DType::kFloat32, shape));
+    RAGTIME_ASSIGN_OR_RETURN(Tensor sums, context.Allocate(DType::kFloat32, shape));
     pixels = {std::move(pixels.parts), sums.dtype(), sums.mutable_data()};
     RAGTIME_RETURN_IF_ERROR(flush());
-    epilogue_.Apply(call, sums);
+    epilogue_.Apply(context, sums);
     pixels = {};
   }
   return flush();
 }
 
-Dims Convolution::WeightShape(Facts in) const {
+Dims Convolution::WeightShape(ValueInfos in) const {
   const Dims& shape = in[kWeights].present() ? in[kWeights].shape : prepared_shape_;
   return matrix_transposed_ == 0 ? Dims{shape[1], shape[0]} : shape;
 }
@@ -152,7 +154,7 @@ std::pair<Dim, Dim> Convolution::InputAndOutputChannels(DimSpan weights) const {
   return spreads_ ? std::pair(weights[0], grouped) : std::pair(grouped, weights[0]);
 }
 
-void Convolution::Fill(Facts in, Tensor& packed) const {
+void Convolution::Fill(ValueInfos in, Tensor& packed) const {
   std::fill_n(packed.mutable_data(), packed.byte_size(), std::byte{0});
   Pack(FiltersOf(in), in, packed);
 }

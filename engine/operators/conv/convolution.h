@@ -15,18 +15,18 @@ namespace ragtime::ops {
 
 // With the attribute `transposed`, the weights are a matrix as ragtime.Linear's are, and each row
 // of the input is a pixel by itself.
-class Convolution : public LayoutAware {
+class Convolution : public BatchedOperator {
  public:
   // Pack reads the inputs `packs`. Nodes share the result if those, and the `form`, are the same.
   Convolution(NodeReader& node, Geometry::Kind kind, std::string form,
               std::vector<int> packs = {kWeights, kBias});
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override;
-  void Demand(Facts in, Demands& demands) const final;
-  bool Joins(Facts in) const final;
-  int64_t RowsToFill(Facts in) const override;
-  absl::StatusOr<std::vector<int>> Prepare(Facts in, WeightStore& store) final;
-  absl::Status ComputeTogether(absl::Span<Call> items, Workspace& workspace) const final;
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override;
+  void ConstrainDims(ValueInfos in, DimConstraints& constraints) const final;
+  bool CanBatch(ValueInfos in) const final;
+  int64_t RowsToFill(ValueInfos in) const override;
+  absl::StatusOr<std::vector<int>> Prepare(ValueInfos in, WeightStore& store) final;
+  absl::Status ComputeBatch(absl::Span<OpContext> items, Workspace& workspace) const final;
 
  protected:
   struct Filters {
@@ -46,15 +46,15 @@ class Convolution : public LayoutAware {
   // In words of four bytes.
   virtual int64_t PackedSize(const Filters& filters) const = 0;
   // `packed` starts as zeros.
-  virtual void Pack(const Filters& filters, Facts in, Tensor& packed) const = 0;
-  virtual absl::Status Run(const Filters& filters, absl::Span<Call> items,
+  virtual void Pack(const Filters& filters, ValueInfos in, Tensor& packed) const = 0;
+  virtual absl::Status Run(const Filters& filters, absl::Span<OpContext> items,
                            Workspace& workspace) const = 0;
 
-  Filters FiltersOf(Facts in) const;
+  Filters FiltersOf(ValueInfos in) const;
   // Before the residual, which may broadcast it.
   Shape SumsShape(const Filters& filters, const Tensor& x) const;
   // Joins the items as far as it can, and has `compute` fill their outputs.
-  absl::Status ForEachPixels(const Filters& filters, absl::Span<Call> items,
+  absl::Status ForEachPixels(const Filters& filters, absl::Span<OpContext> items,
                              absl::FunctionRef<absl::Status(Pixels&)> compute) const;
 
   const kernels::Isa isa_;
@@ -63,9 +63,9 @@ class Convolution : public LayoutAware {
 
  private:
   // As Conv has them.
-  Dims WeightShape(Facts in) const;
+  Dims WeightShape(ValueInfos in) const;
   std::pair<Dim, Dim> InputAndOutputChannels(DimSpan weights) const;
-  void Fill(Facts in, Tensor& packed) const;
+  void Fill(ValueInfos in, Tensor& packed) const;
 
   const bool spreads_;
   const int64_t groups_;

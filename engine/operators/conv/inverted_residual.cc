@@ -34,10 +34,10 @@ class InvertedResidual : public Operator {
     if (node.has_input(kProjection)) projection_ = {isa_, channels_, stored(kProjection, 0)};
   }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     RAGTIME_ASSIGN_OR_RETURN(
         out[0].shape, geometry_.OutputShape(in[kX].shape, Dims(kernel_.begin(), kernel_.end())));
-    if (Clash(in[kX].shape.back(), inputs())) {
+    if (DefinitelyUnequal(in[kX].shape.back(), inputs())) {
       return Invalid("its input has {} channels, but its weights take {}",
                      in[kX].shape.back().number(), inputs());
     }
@@ -45,14 +45,14 @@ class InvertedResidual : public Operator {
     return absl::OkStatus();
   }
 
-  Work Describe(Facts in, Facts out) const override {
+  KernelInfo Describe(ValueInfos in, ValueInfos out) const override {
     const Dim per_output = CountElements(kernel_) + (projection_ ? outputs() : 0);
     return {"product + depthwise + product",
-            Product(in[kX].shape) * (expansion_ ? channels_ : 0) +
-                Product(DimSpan(out[0].shape).first(3)) * channels_ * per_output};
+            NumElements(in[kX].shape) * (expansion_ ? channels_ : 0) +
+                NumElements(DimSpan(out[0].shape).first(3)) * channels_ * per_output};
   }
 
-  absl::StatusOr<std::vector<int>> Prepare(Facts in, WeightStore& store) override {
+  absl::StatusOr<std::vector<int>> Prepare(ValueInfos in, WeightStore& store) override {
     const auto floats = [&](int input) {
       return in[input].present() ? in[input].tensor->data<float>() : nullptr;
     };
@@ -76,8 +76,8 @@ class InvertedResidual : public Operator {
                             kExpansionBias, kProjection, kProjectionBias};
   }
 
-  absl::Status Compute(Call& call) const override {
-    const kernels::Windows windows = geometry_.Resolve(call.input(kX).shape(), kernel_);
+  absl::Status Compute(OpContext& context) const override {
+    const kernels::Windows windows = geometry_.Resolve(context.input(kX).shape(), kernel_);
     const kernels::WindowAxis &y = windows.y, &x = windows.x;
     const int64_t band = std::clamp<int64_t>(
         kBandFloats / channels_ / std::max(x.input * y.stride, x.output), 1, y.output);
@@ -87,16 +87,16 @@ class InvertedResidual : public Operator {
             : 0;
     const int64_t room = kernels::RoundUp(
         wide_room + (projection_ ? band * x.output * channels_ : 0), kernels::kCacheLineFloats);
-    const int64_t lines = call.input(kX).shape()[0] * y.output;
-    const int64_t parts = std::min<int64_t>(call.parallel().Parts(lines, x.output * channels_),
-                                            call.parallel().width());
-    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, call.Allocate(DType::kFloat32, {parts, room}));
-    call.parallel().ForParts(parts, [&](int64_t part) {
+    const int64_t lines = context.input(kX).shape()[0] * y.output;
+    const int64_t parts = std::min<int64_t>(context.parallel().Parts(lines, x.output * channels_),
+                                            context.parallel().width());
+    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, context.Allocate(DType::kFloat32, {parts, room}));
+    context.parallel().ForParts(parts, [&](int64_t part) {
       float* own = scratch.mutable_data<float>() + part * room;
       Lines held = {own};
       for (int64_t line = lines * part / parts, end = lines * (part + 1) / parts; line < end;) {
         const int64_t count = std::min({band, end - line, y.output - line % y.output});
-        RunBand(call, windows, line, count, held, own + wide_room);
+        RunBand(context, windows, line, count, held, own + wide_room);
         line += count;
       }
     });
@@ -115,8 +115,8 @@ class InvertedResidual : public Operator {
   int64_t inputs() const { return expansion_ ? expansion_->depth : channels_; }
   int64_t outputs() const { return projection_ ? projection_->columns : channels_; }
 
-  void RunBand(Call& call, kernels::Windows windows, int64_t line, int64_t count, Lines& held,
-               float* narrow) const {
+  void RunBand(OpContext& context, kernels::Windows windows, int64_t line, int64_t count,
+               Lines& held, float* narrow) const {
     // The band is an image of its own, which has padding only where the whole one does.
     kernels::WindowAxis& y = windows.y;
     const auto [image, first] = std::div(line, y.output);
@@ -124,11 +124,11 @@ class InvertedResidual : public Operator {
     const int64_t bottom =
         std::clamp<int64_t>(y.At(first + count - 1, y.kernel - 1) + 1, top, y.input);
     const float* input =
-        Expand(call.input(kX), image * y.input + top, image * y.input + bottom, held);
+        Expand(context.input(kX), image * y.input + top, image * y.input + bottom, held);
     y = {bottom - top, count, y.kernel, y.stride, y.dilation, top - y.At(first, 0)};
 
     const int64_t start = line * windows.x.output * outputs();
-    float* output = call.output().mutable_data<float>() + start;
+    float* output = context.output().mutable_data<float>() + start;
     kernels::Depthwise{isa_,
                        windows,
                        channels_,
@@ -140,7 +140,7 @@ class InvertedResidual : public Operator {
         .Run(0, count);
     if (!projection_) return;
     const float* residual =
-        call.has_input(kResidual) ? call.input(kResidual).data<float>() + start : nullptr;
+        context.has_input(kResidual) ? context.input(kResidual).data<float>() + start : nullptr;
     const kernels::Product product = {narrow,   count * windows.x.output, *projection_,
                                       residual, activations_[2],          output};
     product.Run(0, product.tiles());

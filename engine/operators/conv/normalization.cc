@@ -14,7 +14,7 @@ class Normalization : public Operator {
  public:
   explicit Normalization(NodeReader& node) : epsilon_(node.Float("epsilon", 1e-5F)) {}
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     out[0].shape = in[0].shape;
     const Dim count = Parameters(in[0].shape.back());
     for (size_t i = 1; i < in.size(); ++i) {
@@ -25,30 +25,30 @@ class Normalization : public Operator {
     return absl::OkStatus();
   }
 
-  void Demand(Facts in, Demands& demands) const override {
-    demands.Equal(Parameters(in[0].shape.back()), in[1].shape[0]);
+  void ConstrainDims(ValueInfos in, DimConstraints& constraints) const override {
+    constraints.Equal(Parameters(in[0].shape.back()), in[1].shape[0]);
   }
 
-  absl::Status Compute(Call& call) const override {
-    const Tensor& x = call.input(0);
+  absl::Status Compute(OpContext& context) const override {
+    const Tensor& x = context.input(0);
     const int64_t channels = x.shape().back();
     const int64_t size = x.size() / x.shape()[0];
-    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, call.Allocate(DType::kFloat64, {3, channels}));
+    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, context.Allocate(DType::kFloat64, {3, channels}));
     auto* means = scratch.mutable_data<double>();
     double* factors = means + channels;
     double* biases = factors + channels;
     for (int64_t image = 0; image < x.shape()[0]; ++image) {
-      Measure(call, x.Row(image), means, factors);
+      Measure(context, x.Row(image), means, factors);
       for (int64_t c = 0; c < channels; ++c) {
-        const int64_t own = c * call.input(1).size() / channels;
-        factors[c] = call.input(1).DoubleAt(own) / std::sqrt(factors[c] + epsilon_);
-        biases[c] = call.input(2).DoubleAt(own);
+        const int64_t own = c * context.input(1).size() / channels;
+        factors[c] = context.input(1).DoubleAt(own) / std::sqrt(factors[c] + epsilon_);
+        biases[c] = context.input(2).DoubleAt(own);
       }
       Dispatch<kFloats>(x.dtype(), [&]<typename T>(T) {
-        call.parallel().For(size / channels, channels, [&](int64_t begin, int64_t end) {
+        context.parallel().For(size / channels, channels, [&](int64_t begin, int64_t end) {
           for (int64_t pixel = begin; pixel < end; ++pixel) {
             const T* from = x.data<T>() + image * size + pixel * channels;
-            T* to = call.output().mutable_data<T>() + image * size + pixel * channels;
+            T* to = context.output().mutable_data<T>() + image * size + pixel * channels;
 #pragma omp simd
             for (int64_t c = 0; c < channels; ++c)
               to[c] = static_cast<T>((from[c] - means[c]) * factors[c] + biases[c]);
@@ -62,7 +62,7 @@ class Normalization : public Operator {
  protected:
   // How many scales there are.
   virtual Dim Parameters(const Dim& channels) const { return channels; }
-  virtual void Measure(const Call& call, const Tensor& image, double* means,
+  virtual void Measure(const OpContext& context, const Tensor& image, double* means,
                        double* variances) const = 0;
 
   // Over the pixels, and over each `group` of neighbouring channels.
@@ -104,11 +104,11 @@ class BatchNormalization : public Normalization {
   }
 
  private:
-  void Measure(const Call& call, const Tensor& image, double* means,
+  void Measure(const OpContext& context, const Tensor& image, double* means,
                double* variances) const override {
     for (int64_t c = 0; c < image.shape().back(); ++c) {
-      means[c] = call.input(3).DoubleAt(c);
-      variances[c] = call.input(4).DoubleAt(c);
+      means[c] = context.input(3).DoubleAt(c);
+      variances[c] = context.input(4).DoubleAt(c);
     }
   }
 };
@@ -116,7 +116,7 @@ class BatchNormalization : public Normalization {
 class InstanceNormalization : public Normalization {
   using Normalization::Normalization;
 
-  void Measure(const Call& /*call*/, const Tensor& image, double* means,
+  void Measure(const OpContext& /*call*/, const Tensor& image, double* means,
                double* variances) const override {
     MeasureGroups(image, 1, means, variances);
   }
@@ -132,9 +132,9 @@ class GroupNormalization : public Normalization {
     node.Ignore("stash_type");  // The statistics are doubles.
   }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     const Dim& channels = in[0].shape.back();
-    if (Clash(channels / groups_ * groups_, channels)) {
+    if (DefinitelyUnequal(channels / groups_ * groups_, channels)) {
       return Invalid("{} channels do not make {} groups", channels.number(), groups_);
     }
     return Normalization::Infer(in, out);
@@ -143,7 +143,7 @@ class GroupNormalization : public Normalization {
  private:
   Dim Parameters(const Dim& channels) const override { return scales_groups_ ? groups_ : channels; }
 
-  void Measure(const Call& /*call*/, const Tensor& image, double* means,
+  void Measure(const OpContext& /*call*/, const Tensor& image, double* means,
                double* variances) const override {
     MeasureGroups(image, image.shape().back() / groups_, means, variances);
   }

@@ -9,9 +9,9 @@
 
 namespace ragtime::ops {
 
-void Pixels::Add(Call& call, const kernels::Windows& windows, int64_t count) {
+void Pixels::Add(OpContext& context, const kernels::Windows& windows, int64_t count) {
   const int64_t lines_before = parts.empty() ? 0 : lines();
-  parts.push_back({&call, call.input(0), windows, rows(), rows() + count,
+  parts.push_back({&context, context.input(0), windows, rows(), rows() + count,
                    lines_before + count / windows.x.output});
 }
 
@@ -41,7 +41,7 @@ absl::Status Pixels::RepeatChannels(int64_t times) {
   if (times == 1) return absl::OkStatus();
   for (Part& part : parts) {
     const Tensor once = part.x.Reshaped({part.x.size(), 1});
-    RAGTIME_ASSIGN_OR_RETURN(part.x, part.call->Allocate(once.dtype(), {once.size(), times}));
+    RAGTIME_ASSIGN_OR_RETURN(part.x, part.context->Allocate(once.dtype(), {once.size(), times}));
     CopyBroadcast(once, part.x);
   }
   return absl::OkStatus();

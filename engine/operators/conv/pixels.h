@@ -15,7 +15,7 @@ namespace ragtime::ops {
 // for each pixel.
 struct Pixels {
   struct Part {
-    Call* call;
+    OpContext* context;
     Tensor x;
     kernels::Windows windows;
     int64_t begin, end;  // Its rows.
@@ -30,7 +30,7 @@ struct Pixels {
     int64_t begin, end;
   };
 
-  void Add(Call& call, const kernels::Windows& windows, int64_t count);
+  void Add(OpContext& context, const kernels::Windows& windows, int64_t count);
   int64_t rows() const { return parts.empty() ? 0 : parts.back().end; }
   int64_t lines() const { return parts.back().lines_end; }
 

@@ -15,25 +15,25 @@ namespace {
 using kernels::Windows;
 
 // Deals the output pixels of all the items out to threads.
-class Pool : public LayoutAware {
+class Pool : public BatchedOperator {
  public:
   explicit Pool(NodeReader& node) : geometry_(node, Geometry::kPool) {}
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     const Dims kernel(geometry_.kernel().begin(), geometry_.kernel().end());
     RAGTIME_ASSIGN_OR_RETURN(out[0].shape, geometry_.OutputShape(in[0].shape, kernel));
     out.back().shape = out[0].shape;
     return absl::OkStatus();
   }
 
-  bool Joins(Facts /*in*/) const override { return true; }
+  bool CanBatch(ValueInfos /*in*/) const override { return true; }
 
-  absl::Status ComputeTogether(absl::Span<Call> items, Workspace& workspace) const override {
+  absl::Status ComputeBatch(absl::Span<OpContext> items, Workspace& workspace) const override {
     std::vector<int64_t> starts = {0};
     int64_t elements = 0;
-    for (Call& call : items) {
-      starts.push_back(starts.back() + call.output().size() / call.output().shape().back());
-      elements += call.input(0).size();
+    for (OpContext& context : items) {
+      starts.push_back(starts.back() + context.output().size() / context.output().shape().back());
+      elements += context.input(0).size();
     }
     workspace.parallel().For(
         starts.back(), elements / starts.back(), [&](int64_t begin, int64_t end) {
@@ -50,17 +50,18 @@ class Pool : public LayoutAware {
 
  protected:
   // Pixels count on through the item's images.
-  virtual void Run(Call& call, const Windows& windows, int64_t begin, int64_t end) const = 0;
+  virtual void Run(OpContext& context, const Windows& windows, int64_t begin,
+                   int64_t end) const = 0;
 
   // Starts each of the pixels at `first`, and then has `fold` take in each pixel of its window.
   template <typename T, typename Fold>
-  static void FoldWindows(Call& call, const Windows& windows, int64_t begin, int64_t end, T first,
-                          const Fold& fold) {
-    const int64_t channels = call.output().shape().back();
+  static void FoldWindows(OpContext& context, const Windows& windows, int64_t begin, int64_t end,
+                          T first, const Fold& fold) {
+    const int64_t channels = context.output().shape().back();
     for (int64_t pixel = begin; pixel < end; ++pixel) {
       const std::ldiv_t place = std::div(pixel, windows.output_pixels());
-      const T* image = call.input(0).data<T>() + place.quot * windows.input_pixels() * channels;
-      T* to = call.output().mutable_data<T>() + pixel * channels;
+      const T* image = context.input(0).data<T>() + place.quot * windows.input_pixels() * channels;
+      T* to = context.output().mutable_data<T>() + pixel * channels;
       std::fill_n(to, channels, first);
       windows.ForEachTap(place.rem, [=](int64_t /*tap*/, int64_t source) {
         const T* from = image + source * channels;
@@ -74,7 +75,7 @@ class Pool : public LayoutAware {
   const Geometry geometry_;
 };
 
-constexpr TypeSet kComparable = kFloats | kBytes;
+constexpr TypeSet kComparable = kFloats | kInt8Types;
 constexpr double kLowest = -std::numeric_limits<double>::infinity();
 
 }  // namespace
@@ -85,45 +86,46 @@ class MaxPool : public Pool {
   explicit MaxPool(NodeReader& node)
       : Pool(node), isa_(node.isa()), column_major_(node.Flag("storage_order")) {}
 
-  DType OutputType(Facts in, int output) const override {
+  DType OutputType(ValueInfos in, int output) const override {
     return output == 0 ? in[0].dtype : DType::kInt64;
   }
 
  private:
-  void Run(Call& call, const Windows& windows, int64_t begin, int64_t end) const override {
-    const DType dtype = call.input(0).dtype();
-    const int64_t channels = call.output().shape().back();
-    if (dtype == DType::kFloat32 && call.output_count() == 1 &&
+  void Run(OpContext& context, const Windows& windows, int64_t begin, int64_t end) const override {
+    const DType dtype = context.input(0).dtype();
+    const int64_t channels = context.output().shape().back();
+    if (dtype == DType::kFloat32 && context.output_count() == 1 &&
         kernels::MaxPool::Fits(isa_, windows, channels)) {
-      return kernels::MaxPool{isa_, windows, channels, call.input(0).data<float>(),
-                              call.output().mutable_data<float>()}
+      return kernels::MaxPool{isa_, windows, channels, context.input(0).data<float>(),
+                              context.output().mutable_data<float>()}
           .Run(begin, end);
     }
     Dispatch<kComparable>(dtype, [&]<typename T>(T) {
-      if (call.output_count() > 1)
-        return FindWinners(call, windows, begin, end, Convert<T>(kLowest));
+      if (context.output_count() > 1)
+        return FindWinners(context, windows, begin, end, Convert<T>(kLowest));
       // NOLINTNEXTLINE(misc-redundant-expression): unlike isnan and ||, this is vectorised.
-      FoldWindows(call, windows, begin, end, Convert<T>(kLowest),
+      FoldWindows(context, windows, begin, end, Convert<T>(kLowest),
                   [](T best, T x) { return ((x > best) | (x != x)) ? x : best; });
     });
   }
 
   template <typename T>
-  void FindWinners(Call& call, const Windows& windows, int64_t begin, int64_t end, T lowest) const {
-    const int64_t channels = call.output().shape().back();
+  void FindWinners(OpContext& context, const Windows& windows, int64_t begin, int64_t end,
+                   T lowest) const {
+    const int64_t channels = context.output().shape().back();
     const int64_t pixels = windows.input_pixels();
     for (int64_t at = begin * channels; at < end * channels; ++at) {
       const int64_t channel = at % channels;
       const std::ldiv_t place = std::div(at / channels, windows.output_pixels());
-      const T* plane = call.input(0).data<T>() + place.quot * pixels * channels + channel;
+      const T* plane = context.input(0).data<T>() + place.quot * pixels * channels + channel;
       int64_t best = -1;
       windows.ForEachTap(place.rem, [&](int64_t /*tap*/, int64_t source) {
         if (best < 0 || Above(plane[source * channels], plane[best * channels])) best = source;
       });
-      call.output().mutable_data<T>()[at] = best < 0 ? lowest : plane[best * channels];
-      if (call.output_count() == 1) continue;
+      context.output().mutable_data<T>()[at] = best < 0 ? lowest : plane[best * channels];
+      if (context.output_count() == 1) continue;
       // An index counts through the whole input as ONNX has it, with the channels first.
-      call.output(1).mutable_data<int64_t>()[at] =
+      context.output(1).mutable_data<int64_t>()[at] =
           best < 0 ? -1
                    : (place.quot * channels + channel) * pixels +
                          (column_major_ ? ColumnMajor(windows, best) : best);
@@ -146,13 +148,13 @@ class AveragePool : public Pool {
       : Pool(node), counts_padding_(node.Flag("count_include_pad")) {}
 
  private:
-  void Run(Call& call, const Windows& windows, int64_t begin, int64_t end) const override {
-    const int64_t channels = call.output().shape().back();
-    Dispatch<kFloats>(call.input(0).dtype(), [&]<typename T>(T zero) {
+  void Run(OpContext& context, const Windows& windows, int64_t begin, int64_t end) const override {
+    const int64_t channels = context.output().shape().back();
+    Dispatch<kFloats>(context.input(0).dtype(), [&]<typename T>(T zero) {
       for (int64_t pixel = begin; pixel < end; ++pixel) {
-        FoldWindows(call, windows, pixel, pixel + 1, zero, std::plus<T>());
+        FoldWindows(context, windows, pixel, pixel + 1, zero, std::plus<T>());
         const auto count = static_cast<T>(Count(windows, pixel));
-        T* sums = call.output().mutable_data<T>() + pixel * channels;
+        T* sums = context.output().mutable_data<T>() + pixel * channels;
 #pragma omp simd
         for (int64_t c = 0; c < channels; ++c) sums[c] /= count;
       }
@@ -182,13 +184,13 @@ class LpPool : public Pool {
   }
 
  private:
-  void Run(Call& call, const Windows& windows, int64_t begin, int64_t end) const override {
-    const int64_t channels = call.output().shape().back();
-    Dispatch<kFloats>(call.input(0).dtype(), [&]<typename T>(T zero) {
+  void Run(OpContext& context, const Windows& windows, int64_t begin, int64_t end) const override {
+    const int64_t channels = context.output().shape().back();
+    Dispatch<kFloats>(context.input(0).dtype(), [&]<typename T>(T zero) {
       const auto p = static_cast<T>(p_);
-      FoldWindows(call, windows, begin, end, zero,
+      FoldWindows(context, windows, begin, end, zero,
                   [p](T sum, T x) { return sum + std::pow(std::abs(x), p); });
-      T* sums = call.output().mutable_data<T>();
+      T* sums = context.output().mutable_data<T>();
       for (int64_t i = begin * channels; i < end * channels; ++i)
         sums[i] = std::pow(sums[i], 1 / p);
     });

@@ -10,8 +10,8 @@ class WinogradConv : public Convolution {
  public:
   explicit WinogradConv(NodeReader& node) : Convolution(node, Geometry::kConv, "points") {}
 
-  Work Describe(Facts in, Facts out) const override {
-    return {"winograd", Product(out[0].shape) * FiltersOf(in).depth()};
+  KernelInfo Describe(ValueInfos in, ValueInfos out) const override {
+    return {"winograd", NumElements(out[0].shape) * FiltersOf(in).depth()};
   }
 
  private:
@@ -27,14 +27,14 @@ class WinogradConv : public Convolution {
     return kernels::Winograd{isa_, filters.channels, filters.filters}.PackedSize();
   }
 
-  void Pack(const Filters& filters, Facts in, Tensor& packed) const override {
+  void Pack(const Filters& filters, ValueInfos in, Tensor& packed) const override {
     kernels::Winograd{isa_, filters.channels, filters.filters}.Pack(
         in[kWeights].tensor->data<float>(),
         in[kBias].present() ? in[kBias].tensor->data<float>() : nullptr,
         packed.mutable_data<float>());
   }
 
-  absl::Status Run(const Filters& filters, absl::Span<Call> items,
+  absl::Status Run(const Filters& filters, absl::Span<OpContext> items,
                    Workspace& workspace) const override {
     const kernels::Winograd winograd = {isa_, filters.channels, filters.filters,
                                         filters.packed->data<float>()};

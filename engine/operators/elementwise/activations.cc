@@ -11,13 +11,13 @@ std::optional<kernels::Activation> ActivationOf(const Graph& graph, const Node& 
   const auto scalar = [&](int input, const char* attribute,
                           float fallback) -> std::optional<float> {
     if (node.input(input) == kNoValue) return node.Get(attribute, fallback);
-    const Tensor* tensor = graph.fact(node.inputs[input]).tensor;
+    const Tensor* tensor = graph.info(node.inputs[input]).tensor;
     if (tensor == nullptr || tensor->size() != 1 || std::isnan(tensor->DoubleAt(0)))
       return std::nullopt;
     return static_cast<float>(tensor->DoubleAt(0));
   };
 
-  if (graph.fact(node.inputs[0]).dtype != DType::kFloat32 && node.device == Device::kCpu)
+  if (graph.info(node.inputs[0]).dtype != DType::kFloat32 && node.device == Device::kCpu)
     return std::nullopt;
   if (node.op == "Clip") {
     const float most = node.opset < 11 ? std::numeric_limits<float>::max() : Activation::kInfinity;
@@ -25,7 +25,7 @@ std::optional<kernels::Activation> ActivationOf(const Graph& graph, const Node& 
     return low && high ? std::optional(Activation{kClip, *low, *high}) : std::nullopt;
   }
   if (node.op == "PRelu") {
-    if (!graph.fact(node.inputs[1]).known()) return std::nullopt;
+    if (!graph.info(node.inputs[1]).is_constant()) return std::nullopt;
     const std::optional<float> slope = scalar(1, "", 0);
     return slope ? Activation{kLeakyRelu, *slope} : Activation{kPRelu};
   }

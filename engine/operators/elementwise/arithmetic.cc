@@ -29,28 +29,28 @@ class Arithmetic : public Elementwise {
  public:
   explicit Arithmetic(NodeReader& node) : isa_(node.isa()) {}
 
-  absl::Status Compute(Call& call) const override {
-    const Tensor& a = call.input(0);
-    const Tensor& b = call.input(1);
+  absl::Status Compute(OpContext& context) const override {
+    const Tensor& a = context.input(0);
+    const Tensor& b = context.input(1);
     return Dispatch<kNumbers>(a.dtype(), [&]<typename T>(T) {
       if constexpr (std::is_same_v<T, float>) {
-        ForEachRun(call, {&a, &b}, [&](const Walk::Run& run) {
+        ForEachRun(context, {&a, &b}, [&](const Walk::Run& run) {
           kernels::Binary(isa_, kKernel, a.data<T>() + run.offsets[0], run.steps[0],
                           b.data<T>() + run.offsets[1], run.steps[1],
-                          call.output().mutable_data<T>() + run.position, run.count);
+                          context.output().mutable_data<T>() + run.position, run.count);
         });
       } else {
         if (kKernel == BinaryFunction::kDiv && std::is_integral_v<T> &&
             std::count(b.data<T>(), b.data<T>() + b.size(), 0) > 0) {
           return Invalid("integer division by zero");
         }
-        Zip<T, T>(call, a, b, [](T x, T y) { return Apply<Function>(x, y); });
+        Zip<T, T>(context, a, b, [](T x, T y) { return Apply<Function>(x, y); });
       }
       return absl::OkStatus();
     });
   }
 
-  std::vector<Dim> Contents(Facts in, Ints shape) const override {
+  std::vector<Dim> SymbolicValues(ValueInfos in, Ints shape) const override {
     return ZipContents(in, shape, [](const Dim& a, const Dim& b) {
       // Dims saturate where tensors wrap, so only results that fit any index type are certain.
       const Dim result = Function()(a, b);
@@ -59,7 +59,7 @@ class Arithmetic : public Elementwise {
     });
   }
 
-  Work Describe(Facts in, Facts /*out*/) const override {
+  KernelInfo Describe(ValueInfos in, ValueInfos /*out*/) const override {
     return {in[0].dtype == DType::kFloat32 ? "binary" : ""};
   }
 
@@ -71,17 +71,17 @@ class Arithmetic : public Elementwise {
 template <typename Beats>
 class Extreme : public Elementwise {
  public:
-  absl::Status Compute(Call& call) const override {
-    Dispatch<kNumbers>(call.input(0).dtype(), [&]<typename T>(T) {
-      for (int i = std::min(1, call.input_count() - 1); i < call.input_count(); ++i) {
-        Zip<T, T>(call, i <= 1 ? call.input(0) : call.output(), call.input(i),
+  absl::Status Compute(OpContext& context) const override {
+    Dispatch<kNumbers>(context.input(0).dtype(), [&]<typename T>(T) {
+      for (int i = std::min(1, context.input_count() - 1); i < context.input_count(); ++i) {
+        Zip<T, T>(context, i <= 1 ? context.input(0) : context.output(), context.input(i),
                   [](T a, T b) { return Beats()(b, a) || std::isnan(b) ? b : a; });
       }
     });
     return absl::OkStatus();
   }
 
-  std::vector<Dim> Contents(Facts in, Ints shape) const override {
+  std::vector<Dim> SymbolicValues(ValueInfos in, Ints shape) const override {
     return ZipContents(in, shape, [](const Dim& a, const Dim& b) {
       if (a.is_number() && b.is_number()) return Beats()(b.number(), a.number()) ? b : a;
       return a == b ? a : Dim::Unknown(a.sources() | b.sources());
@@ -124,10 +124,11 @@ class Min : public Extreme<std::less<>> {};
 class Max : public Extreme<std::greater<>> {};
 
 class Pow : public Elementwise {
-  absl::Status Compute(Call& call) const override {
-    Dispatch<kWideNumbers>(call.input(0).dtype(), [&]<typename T>(T) {
-      Dispatch<kWideNumbers>(call.input(1).dtype(), [&]<typename E>(E) {
-        Zip<T, E>(call, call.input(0), call.input(1), [](T x, E y) { return Power(x, y); });
+  absl::Status Compute(OpContext& context) const override {
+    Dispatch<kWideNumbers>(context.input(0).dtype(), [&]<typename T>(T) {
+      Dispatch<kWideNumbers>(context.input(1).dtype(), [&]<typename E>(E) {
+        Zip<T, E>(context, context.input(0), context.input(1),
+                  [](T x, E y) { return Power(x, y); });
       });
     });
     return absl::OkStatus();
@@ -135,14 +136,14 @@ class Pow : public Elementwise {
 };
 
 class PRelu : public Elementwise {
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     RAGTIME_RETURN_IF_ERROR(CheckBroadcastsTo(in[1].shape, in[0].shape));
     return Elementwise::Infer(in, out);
   }
 
-  absl::Status Compute(Call& call) const override {
-    Dispatch<kFloats>(call.input(0).dtype(), [&]<typename T>(T) {
-      Zip<T, T>(call, call.input(0), call.input(1),
+  absl::Status Compute(OpContext& context) const override {
+    Dispatch<kFloats>(context.input(0).dtype(), [&]<typename T>(T) {
+      Zip<T, T>(context, context.input(0), context.input(1),
                 [](T x, T slope) { return x < 0 ? x * slope : x; });
     });
     return absl::OkStatus();

@@ -12,14 +12,14 @@ namespace {
 class OnBits : public Elementwise {
  protected:
   template <typename Function>
-  static absl::Status Combine(Call& call, const Function& function) {
-    const int64_t bytes = ElementBytes(call.output().dtype());
+  static absl::Status Combine(OpContext& context, const Function& function) {
+    const int64_t bytes = ElementBytes(context.output().dtype());
     const DType same_size = bytes == 1   ? DType::kUint8
                             : bytes == 2 ? DType::kUint16
                             : bytes == 4 ? DType::kUint32
                                          : DType::kUint64;
     Dispatch<kUnsigned>(same_size, [&]<typename T>(T) {
-      Zip<T, T>(call, call.input(0), call.input(call.input_count() - 1),
+      Zip<T, T>(context, context.input(0), context.input(context.input_count() - 1),
                 [&](T a, T b) { return static_cast<T>(function(a, b)); });
     });
     return absl::OkStatus();
@@ -28,7 +28,7 @@ class OnBits : public Elementwise {
 
 template <typename Function>
 class Bitwise : public OnBits {
-  absl::Status Compute(Call& call) const override { return Combine(call, Function()); }
+  absl::Status Compute(OpContext& context) const override { return Combine(context, Function()); }
 };
 
 }  // namespace
@@ -38,8 +38,8 @@ class BitwiseOr : public Bitwise<std::bit_or<>> {};
 class BitwiseXor : public Bitwise<std::bit_xor<>> {};
 
 class BitwiseNot : public OnBits {
-  absl::Status Compute(Call& call) const override {
-    return Combine(call, [](uint64_t x, uint64_t /*same*/) { return ~x; });
+  absl::Status Compute(OpContext& context) const override {
+    return Combine(context, [](uint64_t x, uint64_t /*same*/) { return ~x; });
   }
 };
 
@@ -47,8 +47,8 @@ class BitShift : public OnBits {
  public:
   explicit BitShift(NodeReader& node) : left_(node.Choice<bool>("direction", {"RIGHT", "LEFT"})) {}
 
-  absl::Status Compute(Call& call) const override {
-    return Combine(call, [this](uint64_t x, uint64_t by) {
+  absl::Status Compute(OpContext& context) const override {
+    return Combine(context, [this](uint64_t x, uint64_t by) {
       return by >= 64 ? 0 : left_ ? x << by : x >> by;
     });
   }
@@ -61,19 +61,20 @@ class BitCast : public Elementwise {
  public:
   explicit BitCast(NodeReader& node)
       : to_(DTypeNumbered(node.Require<int64_t>("to")).value_or(DType::kUndefined)) {
-    const DType from = node.input(0).fact.dtype;
+    const DType from = node.input(0).info.dtype;
     if (to_ == DType::kUndefined || ElementBytes(to_) != ElementBytes(from)) {
       node.Fail(Unsupported("it must make a number of the size of {}", DTypeName(from)));
     }
   }
 
-  DType OutputType(Facts /*in*/, int /*output*/) const override { return to_; }
+  DType OutputType(ValueInfos /*in*/, int /*output*/) const override { return to_; }
 
-  absl::Status Compute(Call& call) const override {
+  absl::Status Compute(OpContext& context) const override {
     if (to_ == DType::kBool) {
-      Map<uint8_t>(call, [](uint8_t byte) { return byte != 0; });
+      Map<uint8_t>(context, [](uint8_t byte) { return byte != 0; });
     } else {
-      std::copy_n(call.input(0).data(), call.input(0).byte_size(), call.output().mutable_data());
+      std::copy_n(context.input(0).data(), context.input(0).byte_size(),
+                  context.output().mutable_data());
     }
     return absl::OkStatus();
   }

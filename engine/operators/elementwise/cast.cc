@@ -15,40 +15,42 @@ class Cast : public Elementwise {
     }
   }
 
-  DType OutputType(Facts /*in*/, int /*output*/) const override { return to_; }
+  DType OutputType(ValueInfos /*in*/, int /*output*/) const override { return to_; }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     out[0].shape = in[0].shape;
     return absl::OkStatus();
   }
 
-  absl::Status Compute(Call& call) const override {
-    const DType from = call.input(0).dtype();
+  absl::Status Compute(OpContext& context) const override {
+    const DType from = context.input(0).dtype();
     if (kHalves.Has(from)) {
-      Write<uint16_t>(call, [from](uint16_t bits) { return HalfValue(from, bits); });
+      Write<uint16_t>(context, [from](uint16_t bits) { return HalfValue(from, bits); });
     } else {
-      Dispatch<kComputable>(from, [&]<typename From>(From) { Write<From>(call, std::identity()); });
+      Dispatch<kComputable>(from,
+                            [&]<typename From>(From) { Write<From>(context, std::identity()); });
     }
     return absl::OkStatus();
   }
 
-  std::vector<Dim> Contents(Facts in, Ints /*shape*/) const override {
-    std::vector<Dim> contents;
-    if (to_ == DType::kBool) return contents;
+  std::vector<Dim> SymbolicValues(ValueInfos in, Ints /*shape*/) const override {
+    std::vector<Dim> symbolic_values;
+    if (to_ == DType::kBool) return symbolic_values;
     for (const Dim& element : in[0].Elements().value_or(Dims())) {
       const bool narrows = to_ == DType::kInt32 && element.is_number();
-      contents.push_back(narrows ? static_cast<int32_t>(element.number()) : element);
+      symbolic_values.push_back(narrows ? static_cast<int32_t>(element.number()) : element);
     }
-    return contents;
+    return symbolic_values;
   }
 
  private:
   template <typename From, typename Read>
-  void Write(Call& call, const Read& read) const {
+  void Write(OpContext& context, const Read& read) const {
     if (kHalves.Has(to_))
-      return Map<From>(call, [&](From x) { return HalfBits(to_, static_cast<double>(read(x))); });
+      return Map<From>(context,
+                       [&](From x) { return HalfBits(to_, static_cast<double>(read(x))); });
     Dispatch<kComputable>(to_, [&]<typename To>(To) {
-      Map<From>(call, [&](From x) { return Convert<To>(read(x)); });
+      Map<From>(context, [&](From x) { return Convert<To>(read(x)); });
     });
   }
 

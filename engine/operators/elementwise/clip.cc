@@ -13,23 +13,25 @@ class Clip : public Elementwise {
     high_ = node.Float("max", std::numeric_limits<float>::max());
   }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     RAGTIME_RETURN_IF_ERROR(CheckScalar(in[1], "min"));
     RAGTIME_RETURN_IF_ERROR(CheckScalar(in[2], "max"));
     out[0].shape = in[0].shape;
     return absl::OkStatus();
   }
 
-  std::optional<int> RowRank(Facts in) const override {
-    const auto shared = [](const Fact& bound) { return !bound.present() || bound.known(); };
+  std::optional<int> RowRank(ValueInfos in) const override {
+    const auto shared = [](const ValueInfo& bound) {
+      return !bound.present() || bound.is_constant();
+    };
     return shared(in[1]) && shared(in[2]) ? std::optional(0) : std::nullopt;
   }
 
-  absl::Status Compute(Call& call) const override {
-    Dispatch<kNumbers>(call.input(0).dtype(), [&]<typename T>(T) {
-      const T low = call.has_input(1) ? *call.input(1).data<T>() : Convert<T>(low_);
-      const T high = call.has_input(2) ? *call.input(2).data<T>() : Convert<T>(high_);
-      Map<T>(call, [=](T x) { return std::min(std::max(x, low), high); });
+  absl::Status Compute(OpContext& context) const override {
+    Dispatch<kNumbers>(context.input(0).dtype(), [&]<typename T>(T) {
+      const T low = context.has_input(1) ? *context.input(1).data<T>() : Convert<T>(low_);
+      const T high = context.has_input(2) ? *context.input(2).data<T>() : Convert<T>(high_);
+      Map<T>(context, [=](T x) { return std::min(std::max(x, low), high); });
     });
     return absl::OkStatus();
   }

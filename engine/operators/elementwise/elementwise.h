@@ -11,22 +11,22 @@ namespace ragtime::ops {
 
 class Elementwise : public Operator {
  public:
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override;
-  std::optional<int> RowRank(Facts in) const override;
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override;
+  std::optional<int> RowRank(ValueInfos in) const override;
 
  protected:
   // Visits the output's positions, in parallel, with offsets into up to three operands.
-  static void ForEachRun(Call& call, std::initializer_list<const Tensor*> operands,
+  static void ForEachRun(OpContext& context, std::initializer_list<const Tensor*> operands,
                          Walk::Visitor visit);
 
   // output = function(a, b), where `a` may be the output itself.
   template <typename A, typename B, typename Function>
-  static void Zip(Call& call, const Tensor& a, const Tensor& b, const Function& function) {
+  static void Zip(OpContext& context, const Tensor& a, const Tensor& b, const Function& function) {
     using Result = std::invoke_result_t<Function, A, B>;
-    ForEachRun(call, {&a, &b}, [&](const Walk::Run& run) {
+    ForEachRun(context, {&a, &b}, [&](const Walk::Run& run) {
       const A* x = a.data<A>() + run.offsets[0];
       const B* y = b.data<B>() + run.offsets[1];
-      Result* to = call.output().mutable_data<Result>() + run.position;
+      Result* to = context.output().mutable_data<Result>() + run.position;
       const auto [x_step, y_step, unused] = run.steps;
       for (int64_t i = 0, n = run.count; i < n; ++i) to[i] = function(x[i * x_step], y[i * y_step]);
     });
@@ -34,16 +34,16 @@ class Elementwise : public Operator {
 
   // output = function(input 0)
   template <typename T, typename Function>
-  static void Map(Call& call, const Function& function) {
-    const T* from = call.input(0).data<T>();
-    auto* to = call.output().mutable_data<std::invoke_result_t<Function, T>>();
-    call.parallel().For(call.output().size(), 2, [&](int64_t begin, int64_t end) {
+  static void Map(OpContext& context, const Function& function) {
+    const T* from = context.input(0).data<T>();
+    auto* to = context.output().mutable_data<std::invoke_result_t<Function, T>>();
+    context.parallel().For(context.output().size(), 2, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) to[i] = function(from[i]);
     });
   }
 
   // The same as Zip, on what is known of two small tensors.
-  static std::vector<Dim> ZipContents(Facts in, Ints shape,
+  static std::vector<Dim> ZipContents(ValueInfos in, Ints shape,
                                       absl::FunctionRef<Dim(const Dim&, const Dim&)> function);
 };
 

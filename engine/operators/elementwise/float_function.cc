@@ -92,9 +92,9 @@ class FloatFunction : public Elementwise {
     if (node.op() == "Gelu") a_ = node.Choice<int>("approximate", {"none", "tanh"});
   }
 
-  absl::Status Compute(Call& call) const override {
-    Dispatch<kFloats>(call.input(0).dtype(), [&]<typename T>(T) {
-      Map<T>(call, [&](T x) { return static_cast<T>(function_.apply(x, a_, b_)); });
+  absl::Status Compute(OpContext& context) const override {
+    Dispatch<kFloats>(context.input(0).dtype(), [&]<typename T>(T) {
+      Map<T>(context, [&](T x) { return static_cast<T>(function_.apply(x, a_, b_)); });
     });
     return absl::OkStatus();
   }

@@ -10,17 +10,17 @@ namespace {
 template <typename Function, TypeSet kTypes>
 class Predicate : public Elementwise {
  public:
-  DType OutputType(Facts /*in*/, int /*output*/) const override { return DType::kBool; }
+  DType OutputType(ValueInfos /*in*/, int /*output*/) const override { return DType::kBool; }
 
-  absl::Status Compute(Call& call) const override {
-    Dispatch<kTypes>(call.input(0).dtype(), [&]<typename T>(T) {
-      Zip<T, T>(call, call.input(0), call.input(1), Function());
+  absl::Status Compute(OpContext& context) const override {
+    Dispatch<kTypes>(context.input(0).dtype(), [&]<typename T>(T) {
+      Zip<T, T>(context, context.input(0), context.input(1), Function());
     });
     return absl::OkStatus();
   }
 
   // Exports ask whether a size is -1, which it never is.
-  std::vector<Dim> Contents(Facts in, Ints shape) const override {
+  std::vector<Dim> SymbolicValues(ValueInfos in, Ints shape) const override {
     return ZipContents(in, shape, [](const Dim& a, const Dim& b) -> Dim {
       if (a.is_number() && b.is_number()) return Function()(a.number(), b.number());
       if (a.is_size() && b.is_number() && b.number() < 0) return Function()(0, b.number());
@@ -41,21 +41,22 @@ class Or : public Predicate<std::logical_or<>, kBools> {};
 class Xor : public Predicate<std::not_equal_to<>, kBools> {};
 
 class Where : public Elementwise {
-  DType OutputType(Facts in, int /*output*/) const override { return in[1].dtype; }
-  bool Moves(int input) const override { return input > 0; }
+  DType OutputType(ValueInfos in, int /*output*/) const override { return in[1].dtype; }
+  bool ForwardsElements(int input) const override { return input > 0; }
 
-  absl::Status Compute(Call& call) const override {
-    Dispatch<kComputable>(call.output().dtype(), [&]<typename T>(T) {
-      ForEachRun(call, {&call.input(0), &call.input(1), &call.input(2)}, [&](const Walk::Run& run) {
-        const bool* condition = call.input(0).data<bool>() + run.offsets[0];
-        const T* yes = call.input(1).data<T>() + run.offsets[1];
-        const T* no = call.input(2).data<T>() + run.offsets[2];
-        T* to = call.output().mutable_data<T>() + run.position;
-        const Walk::Offsets steps = run.steps;
-        for (int64_t i = 0, count = run.count; i < count; ++i) {
-          to[i] = condition[i * steps[0]] ? yes[i * steps[1]] : no[i * steps[2]];
-        }
-      });
+  absl::Status Compute(OpContext& context) const override {
+    Dispatch<kComputable>(context.output().dtype(), [&]<typename T>(T) {
+      ForEachRun(context, {&context.input(0), &context.input(1), &context.input(2)},
+                 [&](const Walk::Run& run) {
+                   const bool* condition = context.input(0).data<bool>() + run.offsets[0];
+                   const T* yes = context.input(1).data<T>() + run.offsets[1];
+                   const T* no = context.input(2).data<T>() + run.offsets[2];
+                   T* to = context.output().mutable_data<T>() + run.position;
+                   const Walk::Offsets steps = run.steps;
+                   for (int64_t i = 0, count = run.count; i < count; ++i) {
+                     to[i] = condition[i * steps[0]] ? yes[i * steps[1]] : no[i * steps[2]];
+                   }
+                 });
     });
     return absl::OkStatus();
   }

@@ -11,19 +11,19 @@ class Mod : public Elementwise {
  public:
   explicit Mod(NodeReader& node) : truncates_(node.Flag("fmod")) {}
 
-  absl::Status Compute(Call& call) const override {
-    const Tensor& divisors = call.input(1);
+  absl::Status Compute(OpContext& context) const override {
+    const Tensor& divisors = context.input(1);
     return Dispatch<kNumbers>(divisors.dtype(), [&]<typename T>(T) {
       if (std::is_integral_v<T> &&
           std::count(divisors.data<T>(), divisors.data<T>() + divisors.size(), 0) > 0) {
         return Invalid("integer division by zero");
       }
-      Zip<T, T>(call, call.input(0), divisors, [this](T a, T b) { return Apply(a, b); });
+      Zip<T, T>(context, context.input(0), divisors, [this](T a, T b) { return Apply(a, b); });
       return absl::OkStatus();
     });
   }
 
-  std::vector<Dim> Contents(Facts in, Ints shape) const override {
+  std::vector<Dim> SymbolicValues(ValueInfos in, Ints shape) const override {
     return ZipContents(in, shape, [this](const Dim& a, const Dim& b) {
       return a.is_number() && b.is_number() && b != 0
                  ? Apply(a.number(), b.number())

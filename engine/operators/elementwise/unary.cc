@@ -12,9 +12,9 @@ namespace {
 template <typename Op, TypeSet kTypes>
 class Scalar : public Elementwise {
  public:
-  absl::Status Compute(Call& call) const override {
-    Dispatch<kTypes>(call.input(0).dtype(),
-                     [&]<typename T>(T) { Map<T>(call, [](T x) { return Op::Apply(x); }); });
+  absl::Status Compute(OpContext& context) const override {
+    Dispatch<kTypes>(context.input(0).dtype(),
+                     [&]<typename T>(T) { Map<T>(context, [](T x) { return Op::Apply(x); }); });
     return absl::OkStatus();
   }
 };
@@ -27,17 +27,19 @@ class Activated : public Elementwise {
     for (const char* name : parameters) node.Find<float>(name);
   }
 
-  absl::Status Compute(Call& call) const override {
-    const auto* from = call.input(0).data<float>();
-    auto* to = call.output().mutable_data<float>();
-    call.parallel().For(call.output().size(), 2, [&](int64_t begin, int64_t end) {
+  absl::Status Compute(OpContext& context) const override {
+    const auto* from = context.input(0).data<float>();
+    auto* to = context.output().mutable_data<float>();
+    context.parallel().For(context.output().size(), 2, [&](int64_t begin, int64_t end) {
       kernels::Activate(isa_, *activation_, {from + begin, 1, end - begin},
                         {to + begin, 1, end - begin});
     });
     return absl::OkStatus();
   }
 
-  Work Describe(Facts /*in*/, Facts /*out*/) const override { return {activation_ ? "unary" : ""}; }
+  KernelInfo Describe(ValueInfos /*in*/, ValueInfos /*out*/) const override {
+    return {activation_ ? "unary" : ""};
+  }
 
  private:
   const kernels::Isa isa_;
@@ -50,9 +52,9 @@ class Vector : public Activated {
  public:
   using Activated::Activated;
 
-  absl::Status Compute(Call& call) const override {
-    if (call.input(0).dtype() == DType::kFloat32) return Activated::Compute(call);
-    return Scalar<Op, kTypes>().Compute(call);
+  absl::Status Compute(OpContext& context) const override {
+    if (context.input(0).dtype() == DType::kFloat32) return Activated::Compute(context);
+    return Scalar<Op, kTypes>().Compute(context);
   }
 };
 
@@ -104,7 +106,7 @@ class Reciprocal : public Scalar<Reciprocal, kFloats> {
 
 class IsNaN : public Scalar<IsNaN, kFloats> {
  public:
-  DType OutputType(Facts /*in*/, int /*output*/) const override { return DType::kBool; }
+  DType OutputType(ValueInfos /*in*/, int /*output*/) const override { return DType::kBool; }
   static bool Apply(auto x) { return std::isnan(x); }
 };
 

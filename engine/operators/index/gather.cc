@@ -10,15 +10,15 @@ namespace {
 class Gathering : public Lookup {
  public:
   using Lookup::Lookup;
-  bool Moves(int input) const override { return input == 0; }
+  bool ForwardsElements(int input) const override { return input == 0; }
 
  protected:
   // Copies `count` blocks of `elements` each to the output, from the blocks that `source` names.
-  static void CopyBlocks(Call& call, int64_t count, int64_t elements, const auto& source) {
-    const int64_t bytes = elements * ElementBytes(call.input(0).dtype());
-    const std::byte* from = call.input(0).data();
-    std::byte* to = call.output().mutable_data();
-    call.parallel().For(count, elements, [&](int64_t begin, int64_t end) {
+  static void CopyBlocks(OpContext& context, int64_t count, int64_t elements, const auto& source) {
+    const int64_t bytes = elements * ElementBytes(context.input(0).dtype());
+    const std::byte* from = context.input(0).data();
+    std::byte* to = context.output().mutable_data();
+    context.parallel().For(count, elements, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         std::memcpy(to + i * bytes, from + source(i) * bytes, bytes);
       }
@@ -32,7 +32,7 @@ class Gather : public Gathering {
  public:
   explicit Gather(NodeReader& node) : Gathering(node), axis_(node.Int("axis", 0)) {}
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     RAGTIME_ASSIGN_OR_RETURN(const int axis, ResolveAxis(axis_, in[0].rank()));
     Dims& shape = out[0].shape = in[0].shape;
     shape.insert(shape.erase(shape.begin() + axis), in[1].shape.begin(), in[1].shape.end());
@@ -40,18 +40,18 @@ class Gather : public Gathering {
   }
 
   // An embedding: each index is a row.
-  std::optional<int> RowRank(Facts in) const override {
-    const bool embeds = in[0].known() && (axis_ == 0 || axis_ == -in[0].rank());
+  std::optional<int> RowRank(ValueInfos in) const override {
+    const bool embeds = in[0].is_constant() && (axis_ == 0 || axis_ == -in[0].rank());
     return embeds ? std::optional(0) : std::nullopt;
   }
 
-  absl::Status Compute(Call& call) const override {
-    const Shape& shape = call.input(0).shape();
-    const int axis = AxisIn(call.input(0), axis_);
-    RAGTIME_ASSIGN_OR_RETURN(const Tensor checked, CheckedIndices(call, axis));
+  absl::Status Compute(OpContext& context) const override {
+    const Shape& shape = context.input(0).shape();
+    const int axis = AxisIn(context.input(0), axis_);
+    RAGTIME_ASSIGN_OR_RETURN(const Tensor checked, CheckedIndices(context, axis));
     const auto* indices = checked.data<int64_t>();
     const int64_t count = checked.size();
-    CopyBlocks(call, CountElements(shape, 0, axis) * count, CountElements(shape, axis + 1),
+    CopyBlocks(context, CountElements(shape, 0, axis) * count, CountElements(shape, axis + 1),
                [&](int64_t i) { return i / count * shape[axis] + indices[i % count]; });
     return absl::OkStatus();
   }
@@ -64,14 +64,14 @@ class GatherElements : public Gathering {
  public:
   explicit GatherElements(NodeReader& node) : Gathering(node), axis_(node.Int("axis", 0)) {}
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     out[0].shape = in[1].shape;
     return CheckElements(in, axis_);
   }
 
-  absl::Status Compute(Call& call) const override {
-    RAGTIME_ASSIGN_OR_RETURN(const Tensor offsets, ElementOffsets(call, axis_));
-    CopyBlocks(call, offsets.size(), 1, [&](int64_t i) { return offsets.data<int64_t>()[i]; });
+  absl::Status Compute(OpContext& context) const override {
+    RAGTIME_ASSIGN_OR_RETURN(const Tensor offsets, ElementOffsets(context, axis_));
+    CopyBlocks(context, offsets.size(), 1, [&](int64_t i) { return offsets.data<int64_t>()[i]; });
     return absl::OkStatus();
   }
 
@@ -83,7 +83,7 @@ class GatherND : public Gathering {
  public:
   explicit GatherND(NodeReader& node) : Gathering(node), batch_rank_(node.Int("batch_dims", 0)) {}
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     const Dims& data = in[0].shape;
     const Dims& indices = in[1].shape;
     const auto refusal = [&] {
@@ -95,21 +95,21 @@ class GatherND : public Gathering {
     const int64_t depth = indices.back().number();
     if (depth < 1 || depth > in[0].rank() - batch_rank_) return refusal();
     for (int i = 0; i < batch_rank_; ++i) {
-      if (Clash(data[i], indices[i])) return refusal();
+      if (DefinitelyUnequal(data[i], indices[i])) return refusal();
     }
     out[0].shape.assign(indices.begin(), indices.end() - 1);
     out[0].shape.insert(out[0].shape.end(), data.begin() + batch_rank_ + depth, data.end());
     return absl::OkStatus();
   }
 
-  absl::Status Compute(Call& call) const override {
-    const Shape& shape = call.input(0).shape();
-    const int64_t depth = call.input(1).shape().back();
+  absl::Status Compute(OpContext& context) const override {
+    const Shape& shape = context.input(0).shape();
+    const int64_t depth = context.input(1).shape().back();
     RAGTIME_ASSIGN_OR_RETURN(const Tensor checked,
-                             CheckedIndices(call, static_cast<int>(batch_rank_), depth));
+                             CheckedIndices(context, static_cast<int>(batch_rank_), depth));
     const int64_t count = checked.size() / depth;
     const int64_t in_each_batch = count / CountElements(shape, 0, batch_rank_);
-    CopyBlocks(call, count, CountElements(shape, batch_rank_ + depth), [&](int64_t i) {
+    CopyBlocks(context, count, CountElements(shape, batch_rank_ + depth), [&](int64_t i) {
       int64_t block = i / in_each_batch;
       for (int64_t k = 0; k < depth; ++k) {
         block = block * shape[batch_rank_ + k] + checked.data<int64_t>()[i * depth + k];

@@ -2,14 +2,14 @@
 
 namespace ragtime::ops {
 
-absl::StatusOr<Tensor> Lookup::CheckedIndices(Call& call, int first_axis,
+absl::StatusOr<Tensor> Lookup::CheckedIndices(OpContext& context, int first_axis,
                                               int64_t axis_count) const {
-  const Tensor& given = call.input(1);
-  RAGTIME_ASSIGN_OR_RETURN(Tensor checked, call.Allocate(DType::kInt64, given.shape()));
+  const Tensor& given = context.input(1);
+  RAGTIME_ASSIGN_OR_RETURN(Tensor checked, context.Allocate(DType::kInt64, given.shape()));
   RAGTIME_RETURN_IF_ERROR(Dispatch<kIndices>(given.dtype(), [&]<typename T>(T) {
     for (int64_t i = 0, count = given.size(); i < count; ++i) {
       const int64_t axis = first_axis + i % axis_count;
-      const int64_t size = call.input(0).shape()[axis];
+      const int64_t size = context.input(0).shape()[axis];
       const int64_t index = given.data<T>()[i];
       if (index < -size || index >= size) {
         return Invalid("index {} is outside the {} {} of {:?}", index, size,
@@ -22,7 +22,7 @@ absl::StatusOr<Tensor> Lookup::CheckedIndices(Call& call, int first_axis,
   return checked;
 }
 
-absl::Status Lookup::CheckElements(Facts in, int64_t axis) {
+absl::Status Lookup::CheckElements(ValueInfos in, int64_t axis) {
   RAGTIME_ASSIGN_OR_RETURN(axis, ResolveAxis(axis, in[0].rank()));
   bool fits = in[0].rank() == in[1].rank();
   for (int i = 0; fits && i < in[0].rank(); ++i) {
@@ -34,11 +34,11 @@ absl::Status Lookup::CheckElements(Facts in, int64_t axis) {
                  ToString(in[0].shape));
 }
 
-absl::StatusOr<Tensor> Lookup::ElementOffsets(Call& call, int64_t axis) const {
-  axis = AxisIn(call.input(0), axis);
-  RAGTIME_ASSIGN_OR_RETURN(Tensor checked, CheckedIndices(call, static_cast<int>(axis)));
+absl::StatusOr<Tensor> Lookup::ElementOffsets(OpContext& context, int64_t axis) const {
+  axis = AxisIn(context.input(0), axis);
+  RAGTIME_ASSIGN_OR_RETURN(Tensor checked, CheckedIndices(context, static_cast<int>(axis)));
   auto* offsets = checked.mutable_data<int64_t>();
-  Strides strides = DenseStrides(call.input(0).shape());
+  Strides strides = DenseStrides(context.input(0).shape());
   const int64_t axis_stride = std::exchange(strides[axis], 0);
   Walk(checked.shape(), {strides}).Visit([&](const Walk::Run& run) {
     for (int64_t i = 0; i < run.count; ++i) {

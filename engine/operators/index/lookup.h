@@ -16,11 +16,12 @@ class Lookup : public Operator {
  protected:
   // The indices as INT64, in range and not negative. They take turns among the `axis_count` axes
   // from `first_axis` on.
-  absl::StatusOr<Tensor> CheckedIndices(Call& call, int first_axis, int64_t axis_count = 1) const;
+  absl::StatusOr<Tensor> CheckedIndices(OpContext& context, int first_axis,
+                                        int64_t axis_count = 1) const;
 
   // For indices that each name one element along `axis`: whether they fit, and their offsets.
-  static absl::Status CheckElements(Facts in, int64_t axis);
-  absl::StatusOr<Tensor> ElementOffsets(Call& call, int64_t axis) const;
+  static absl::Status CheckElements(ValueInfos in, int64_t axis);
+  absl::StatusOr<Tensor> ElementOffsets(OpContext& context, int64_t axis) const;
 
  private:
   const std::string table_name_;

@@ -5,21 +5,22 @@
 namespace ragtime::ops {
 
 class NonZero : public Operator {
-  DType OutputType(Facts /*in*/, int /*output*/) const override { return DType::kInt64; }
+  DType OutputType(ValueInfos /*in*/, int /*output*/) const override { return DType::kInt64; }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     out[0].shape = {in[0].rank(), Dim::Unknown()};
     return absl::OkStatus();
   }
 
-  absl::Status Compute(Call& call) const override {
-    const Tensor& x = call.input(0);
+  absl::Status Compute(OpContext& context) const override {
+    const Tensor& x = context.input(0);
     return Dispatch<kComputable>(x.dtype(), [&]<typename T>(T zero) -> absl::Status {
       const T* values = x.data<T>();
       const int64_t size = x.size();
       const int64_t count = size - std::count(values, values + size, zero);
-      RAGTIME_ASSIGN_OR_RETURN(call.output(), call.Allocate(DType::kInt64, {x.rank(), count}));
-      auto* column = call.output().mutable_data<int64_t>();
+      RAGTIME_ASSIGN_OR_RETURN(context.output(),
+                               context.Allocate(DType::kInt64, {x.rank(), count}));
+      auto* column = context.output().mutable_data<int64_t>();
       for (int64_t i = 0; i < size; ++i) {
         if (values[i] == zero) continue;
         for (int64_t axis = x.rank() - 1, rest = i; axis >= 0; rest /= x.shape()[axis--]) {

@@ -14,13 +14,14 @@ class Scattering : public Lookup {
 
  protected:
   // Writes the updates, in order, over a copy of the data. Block i goes to block place(i).
-  absl::Status Scatter(Call& call, int64_t block, absl::FunctionRef<int64_t(int64_t)> place) const {
-    CopyBroadcast(call.input(0), call.output());
-    Dispatch<kComputable>(call.output().dtype(), [&]<typename T>(T) {
-      for (int64_t i = 0, count = call.input(2).size() / block; i < count; ++i) {
-        T* to = call.output().mutable_data<T>() + place(i) * block;
+  absl::Status Scatter(OpContext& context, int64_t block,
+                       absl::FunctionRef<int64_t(int64_t)> place) const {
+    CopyBroadcast(context.input(0), context.output());
+    Dispatch<kComputable>(context.output().dtype(), [&]<typename T>(T) {
+      for (int64_t i = 0, count = context.input(2).size() / block; i < count; ++i) {
+        T* to = context.output().mutable_data<T>() + place(i) * block;
         for (int64_t j = 0; j < block; ++j)
-          to[j] = Combine(to[j], call.input(2).data<T>()[i * block + j]);
+          to[j] = Combine(to[j], context.input(2).data<T>()[i * block + j]);
       }
     });
     return absl::OkStatus();
@@ -54,7 +55,7 @@ class ScatterElements : public Scattering {
  public:
   explicit ScatterElements(NodeReader& node) : Scattering(node), axis_(node.Int("axis", 0)) {}
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     out[0].shape = in[0].shape;
     if (!MayEqual(in[1].shape, in[2].shape)) {
       return Invalid("the indices have shape {}, but the updates {}", ToString(in[1].shape),
@@ -63,9 +64,9 @@ class ScatterElements : public Scattering {
     return CheckElements(in, axis_);
   }
 
-  absl::Status Compute(Call& call) const override {
-    RAGTIME_ASSIGN_OR_RETURN(const Tensor offsets, ElementOffsets(call, axis_));
-    return Scatter(call, 1, [&](int64_t i) { return offsets.data<int64_t>()[i]; });
+  absl::Status Compute(OpContext& context) const override {
+    RAGTIME_ASSIGN_OR_RETURN(const Tensor offsets, ElementOffsets(context, axis_));
+    return Scatter(context, 1, [&](int64_t i) { return offsets.data<int64_t>()[i]; });
   }
 
  private:
@@ -75,7 +76,7 @@ class ScatterElements : public Scattering {
 class ScatterND : public Scattering {
   using Scattering::Scattering;
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     out[0].shape = in[0].shape;
     const Dim depth = in[1].rank() > 0 ? in[1].shape.back() : 0;
     if (!depth.is_number()) return absl::OkStatus();
@@ -88,11 +89,11 @@ class ScatterND : public Scattering {
                    ToString(in[1].shape), ToString(in[2].shape), ToString(in[0].shape));
   }
 
-  absl::Status Compute(Call& call) const override {
-    const Shape& shape = call.input(0).shape();
-    const int64_t depth = call.input(1).shape().back();
-    RAGTIME_ASSIGN_OR_RETURN(const Tensor checked, CheckedIndices(call, 0, depth));
-    return Scatter(call, CountElements(shape, depth), [&](int64_t i) {
+  absl::Status Compute(OpContext& context) const override {
+    const Shape& shape = context.input(0).shape();
+    const int64_t depth = context.input(1).shape().back();
+    RAGTIME_ASSIGN_OR_RETURN(const Tensor checked, CheckedIndices(context, 0, depth));
+    return Scatter(context, CountElements(shape, depth), [&](int64_t i) {
       int64_t block = 0;
       for (int64_t k = 0; k < depth; ++k)
         block = block * shape[k] + checked.data<int64_t>()[i * depth + k];

@@ -15,23 +15,24 @@ class Unique : public Operator {
   explicit Unique(NodeReader& node)
       : axis_(node.Find<int64_t>("axis")), sorted_(node.Flag("sorted", true)) {}
 
-  DType OutputType(Facts in, int output) const override {
+  DType OutputType(ValueInfos in, int output) const override {
     return output == 0 ? in[0].dtype : DType::kInt64;
   }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
-    for (Fact& fact : out) fact.shape = {Dim::Unknown()};
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
+    for (ValueInfo& info : out) info.shape = {Dim::Unknown()};
     if (!axis_) return absl::OkStatus();
     RAGTIME_ASSIGN_OR_RETURN(const int axis, ResolveAxis(*axis_, in[0].rank()));
     (out[0].shape = in[0].shape)[axis] = Dim::Unknown();
     return absl::OkStatus();
   }
 
-  absl::Status Compute(Call& call) const override {
-    const Tensor x = axis_ ? call.input(0) : call.input(0).Reshaped({call.input(0).size()});
+  absl::Status Compute(OpContext& context) const override {
+    const Tensor x =
+        axis_ ? context.input(0) : context.input(0).Reshaped({context.input(0).size()});
     const int axis = AxisIn(x, axis_.value_or(0));
     const int64_t length = x.shape()[axis];
-    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, call.Allocate(DType::kInt64, {4, length}));
+    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, context.Allocate(DType::kInt64, {4, length}));
     int64_t* order = scratch.mutable_data<int64_t>();
     int64_t *first_equal = order + length, *firsts = first_equal + length,
             *places = firsts + length;
@@ -49,15 +50,16 @@ class Unique : public Operator {
 
     Shape shape = x.shape();
     shape[axis] = count;
-    RAGTIME_ASSIGN_OR_RETURN(call.output(), call.Allocate(x.dtype(), shape));
+    RAGTIME_ASSIGN_OR_RETURN(context.output(), context.Allocate(x.dtype(), shape));
     if (x.size() > 0)
       PickAlong(
-          axis, x, call.output(), [&](int64_t i) { return firsts[i]; }, x);
+          axis, x, context.output(), [&](int64_t i) { return firsts[i]; }, x);
     enum Output { kFirsts = 1, kPlaces, kCounts };
-    for (int output = 1; output < call.output_count(); ++output) {
-      RAGTIME_ASSIGN_OR_RETURN(call.output(output),
-                               call.Allocate(DType::kInt64, {output == kPlaces ? length : count}));
-      auto* to = call.output(output).mutable_data<int64_t>();
+    for (int output = 1; output < context.output_count(); ++output) {
+      RAGTIME_ASSIGN_OR_RETURN(
+          context.output(output),
+          context.Allocate(DType::kInt64, {output == kPlaces ? length : count}));
+      auto* to = context.output(output).mutable_data<int64_t>();
       for (int64_t i = 0; i < count; ++i) to[i] = output == kFirsts ? firsts[i] : 0;
       for (int64_t i = 0; i < length && output != kFirsts; ++i) {
         const int64_t place = places[first_equal[i]];

@@ -6,21 +6,21 @@
 namespace ragtime::ops {
 
 class Det : public Operator {
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     const Dims& shape = in[0].shape;
-    if (shape.size() < 2 || Clash(shape.back(), shape[shape.size() - 2]))
+    if (shape.size() < 2 || DefinitelyUnequal(shape.back(), shape[shape.size() - 2]))
       return Invalid("{} is no stack of square matrices", ToString(shape));
     out[0].shape.assign(shape.begin(), shape.end() - 2);
     return absl::OkStatus();
   }
 
-  absl::Status Compute(Call& call) const override {
-    const int64_t n = call.input(0).shape().back();
-    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, call.Allocate(DType::kFloat64, {n, n}));
-    Dispatch<kFloats>(call.input(0).dtype(), [&]<typename T>(T) {
-      for (int64_t i = 0; i < call.output().size(); ++i) {
-        std::copy_n(call.input(0).data<T>() + i * n * n, n * n, scratch.mutable_data<double>());
-        call.output().mutable_data<T>()[i] =
+  absl::Status Compute(OpContext& context) const override {
+    const int64_t n = context.input(0).shape().back();
+    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, context.Allocate(DType::kFloat64, {n, n}));
+    Dispatch<kFloats>(context.input(0).dtype(), [&]<typename T>(T) {
+      for (int64_t i = 0; i < context.output().size(); ++i) {
+        std::copy_n(context.input(0).data<T>() + i * n * n, n * n, scratch.mutable_data<double>());
+        context.output().mutable_data<T>()[i] =
             static_cast<T>(Eliminate(scratch.mutable_data<double>(), n));
       }
     });

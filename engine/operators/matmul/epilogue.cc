@@ -12,28 +12,28 @@ Epilogue::Epilogue(NodeReader& node) : isa_(node.isa()) {
                  node.Require<float>("beta")};
 }
 
-absl::Status Epilogue::Infer(DimSpan sums, Facts in, Fact& out) {
+absl::Status Epilogue::Infer(DimSpan sums, ValueInfos in, ValueInfo& out) {
   RAGTIME_ASSIGN_OR_RETURN(out.shape, Broadcast(sums, in[kResidual].shape));
   return absl::OkStatus();
 }
 
-bool Epilogue::Matches(Call& call, int64_t sums) {
-  return !call.has_input(kResidual) ||
-         (call.input(kResidual).size() == sums && call.output().size() == sums);
+bool Epilogue::Matches(OpContext& context, int64_t sums) {
+  return !context.has_input(kResidual) ||
+         (context.input(kResidual).size() == sums && context.output().size() == sums);
 }
 
-kernels::Activation Epilogue::Activation(const Call& call) const {
+kernels::Activation Epilogue::Activation(const OpContext& context) const {
   kernels::Activation activation = activation_;
-  if (call.has_input(kSlopes)) activation.slopes = call.input(kSlopes).data<float>();
+  if (context.has_input(kSlopes)) activation.slopes = context.input(kSlopes).data<float>();
   return activation;
 }
 
-void Epilogue::Apply(Call& call, const Tensor& sums) const {
-  const Shape& full = call.output().shape();
+void Epilogue::Apply(OpContext& context, const Tensor& sums) const {
+  const Shape& full = context.output().shape();
   const float* from = sums.data<float>();
-  float* y = call.output().mutable_data<float>();
-  if (call.has_input(kResidual)) {
-    const Tensor& residual = call.input(kResidual);
+  float* y = context.output().mutable_data<float>();
+  if (context.has_input(kResidual)) {
+    const Tensor& residual = context.input(kResidual);
     Walk(full, {BroadcastStrides(sums.shape(), full.size()),
                 BroadcastStrides(residual.shape(), full.size())})
         .Visit([&](const Walk::Run& run) {
@@ -43,8 +43,8 @@ void Epilogue::Apply(Call& call, const Tensor& sums) const {
         });
     from = y;
   }
-  const int64_t rows = call.output().size() / full.back();
-  kernels::Activate(isa_, Activation(call), {from, rows, full.back()}, {y, rows, full.back()});
+  const int64_t rows = context.output().size() / full.back();
+  kernels::Activate(isa_, Activation(context), {from, rows, full.back()}, {y, rows, full.back()});
 }
 
 }  // namespace ragtime::ops

@@ -14,21 +14,21 @@ class Epilogue {
   explicit Epilogue(NodeReader& node);
 
   // The output's shape, given that of the sums.
-  static absl::Status Infer(DimSpan sums, Facts in, Fact& out);
+  static absl::Status Infer(DimSpan sums, ValueInfos in, ValueInfo& out);
 
   // Whether the residual, if there is one, has an element for each of the sums. Shapes at load
   // seldom prove it.
-  static bool Matches(Call& call, int64_t sums);
+  static bool Matches(OpContext& context, int64_t sums);
 
   // For a kernel, where the residual matches.
-  static const float* Residual(const Call& call) {
-    return call.has_input(kResidual) ? call.input(kResidual).data<float>() : nullptr;
+  static const float* Residual(const OpContext& context) {
+    return context.has_input(kResidual) ? context.input(kResidual).data<float>() : nullptr;
   }
-  kernels::Activation Activation(const Call& call) const;
+  kernels::Activation Activation(const OpContext& context) const;
   const kernels::Activation& activation() const { return activation_; }  // Without its slopes.
 
   // The same operations one after another, with the same bits. `sums` may be the output.
-  void Apply(Call& call, const Tensor& sums) const;
+  void Apply(OpContext& context, const Tensor& sums) const;
 
  private:
   const kernels::Isa isa_;

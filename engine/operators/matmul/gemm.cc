@@ -7,7 +7,7 @@ namespace ragtime::ops {
 absl::StatusOr<Dims> ProductShape(DimSpan a, DimSpan b) {
   const auto batch = [](DimSpan s) { return s.first(s.size() < 2 ? 0 : s.size() - 2); };
   absl::StatusOr<Dims> shape = Broadcast(batch(a), batch(b));
-  if (!shape.ok() || a.empty() || b.empty() || Clash(a.back(), b[batch(b).size()])) {
+  if (!shape.ok() || a.empty() || b.empty() || DefinitelyUnequal(a.back(), b[batch(b).size()])) {
     return Invalid("cannot multiply {} by {}", ToString(a), ToString(b));
   }
   if (a.size() > 1) shape->push_back(a[a.size() - 2]);

@@ -12,47 +12,47 @@ class Linear : public Operator {
     weights_ = {node.isa(), stored[transposed_ ? 1 : 0], stored[transposed_ ? 0 : 1]};
   }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     RAGTIME_ASSIGN_OR_RETURN(const Dims product,
                              ProductShape(in[kX].shape, {weights_.depth, weights_.columns}));
     return Epilogue::Infer(product, in, out[0]);
   }
 
-  void Demand(Facts in, Demands& demands) const override {
-    demands.Equal(in[kX].shape.back(), weights_.depth);
+  void ConstrainDims(ValueInfos in, DimConstraints& constraints) const override {
+    constraints.Equal(in[kX].shape.back(), weights_.depth);
   }
 
-  Work Describe(Facts in, Facts /*out*/) const override {
-    return {"product", Product(in[kX].shape) * weights_.columns};
+  KernelInfo Describe(ValueInfos in, ValueInfos /*out*/) const override {
+    return {"product", NumElements(in[kX].shape) * weights_.columns};
   }
 
-  std::optional<int> RowRank(Facts /*in*/) const override { return 1; }
+  std::optional<int> RowRank(ValueInfos /*in*/) const override { return 1; }
 
-  absl::StatusOr<std::vector<int>> Prepare(Facts in, WeightStore& store) override {
+  absl::StatusOr<std::vector<int>> Prepare(ValueInfos in, WeightStore& store) override {
     RAGTIME_ASSIGN_OR_RETURN(packed_, PreparePanels(weights_.isa, *in[kWeights].tensor, transposed_,
                                                     in[kBias].tensor, store));
     weights_.data = packed_.data<float>();
     return std::vector<int>{kWeights, kBias};
   }
 
-  absl::Status Compute(Call& call) const override {
-    const Tensor& x = call.input(kX);
+  absl::Status Compute(OpContext& context) const override {
+    const Tensor& x = context.input(kX);
     kernels::Product product = {.input = x.data<float>(),
                                 .rows = CountElements(x.shape(), 0, x.rank() - 1),
                                 .weights = weights_,
-                                .output = call.output().mutable_data<float>()};
-    if (Epilogue::Matches(call, product.rows * weights_.columns)) {
-      product.residual = Epilogue::Residual(call);
-      product.activation = epilogue_.Activation(call);
-      RunInParallel(product, call.parallel());
+                                .output = context.output().mutable_data<float>()};
+    if (Epilogue::Matches(context, product.rows * weights_.columns)) {
+      product.residual = Epilogue::Residual(context);
+      product.activation = epilogue_.Activation(context);
+      RunInParallel(product, context.parallel());
       return absl::OkStatus();
     }
     Shape shape = x.shape();
     shape.back() = weights_.columns;
-    RAGTIME_ASSIGN_OR_RETURN(Tensor sums, call.Allocate(DType::kFloat32, shape));
+    RAGTIME_ASSIGN_OR_RETURN(Tensor sums, context.Allocate(DType::kFloat32, shape));
     product.output = sums.mutable_data<float>();
-    RunInParallel(product, call.parallel());
-    epilogue_.Apply(call, sums);
+    RunInParallel(product, context.parallel());
+    epilogue_.Apply(context, sums);
     return absl::OkStatus();
   }
 

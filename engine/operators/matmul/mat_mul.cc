@@ -13,7 +13,7 @@ using kernels::Matrix;
 // Multiplies matrices of one shape. FP32 packs the right side, unless it is the last one again.
 class Multiplier {
  public:
-  Multiplier(Call& call, kernels::Isa isa) : call_(call), isa_(isa) {}
+  Multiplier(OpContext& context, kernels::Isa isa) : call_(context), isa_(isa) {}
 
   template <typename T>
   absl::Status Multiply(Matrix<const T> a, Matrix<const T> b, T* output) {
@@ -35,15 +35,15 @@ class Multiplier {
   }
 
  private:
-  Call& call_;
+  OpContext& call_;
   const kernels::Isa isa_;
   Tensor packed_;
   std::optional<const float*> last_;
   kernels::PackedWeights weights_ = {};
 };
 
-Work ProductWork(const Fact& result, const Dim& depth) {
-  return {result.dtype == DType::kFloat32 ? "product" : "", Product(result.shape) * depth};
+KernelInfo ProductWork(const ValueInfo& result, const Dim& depth) {
+  return {result.dtype == DType::kFloat32 ? "product" : "", NumElements(result.shape) * depth};
 }
 
 }  // namespace
@@ -52,14 +52,14 @@ class MatMul : public Operator {
  public:
   explicit MatMul(NodeReader& node) : isa_(node.isa()) {}
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     RAGTIME_ASSIGN_OR_RETURN(out[0].shape, ProductShape(in[0].shape, in[1].shape));
     return absl::OkStatus();
   }
 
-  absl::Status Compute(Call& call) const override {
-    const Tensor& a = call.input(0);
-    const Tensor& b = call.input(1);
+  absl::Status Compute(OpContext& context) const override {
+    const Tensor& a = context.input(0);
+    const Tensor& b = context.input(1);
     const int64_t rows = a.rank() > 1 ? a.shape()[a.rank() - 2] : 1;
     const int64_t depth = a.shape().back();
     const int64_t columns = b.rank() > 1 ? b.shape().back() : 1;
@@ -69,16 +69,16 @@ class MatMul : public Operator {
     const size_t batch_rank = std::max(batch_of(a).size(), batch_of(b).size());
 
     const Walk walk(
-        Ints(call.output().shape()).first(batch_rank),
+        Ints(context.output().shape()).first(batch_rank),
         {BroadcastStrides(batch_of(a), batch_rank), BroadcastStrides(batch_of(b), batch_rank)});
-    Multiplier multiplier(call, isa_);
+    Multiplier multiplier(context, isa_);
     absl::Status status;
     Dispatch<kWideNumbers>(a.dtype(), [&]<typename T>(T) {
       walk.Visit([&](const Walk::Run& run) {
         for (int64_t i = 0; i < run.count && status.ok(); ++i) {
           const T* left = a.data<T>() + (run.offsets[0] + i * run.steps[0]) * rows * depth;
           const T* right = b.data<T>() + (run.offsets[1] + i * run.steps[1]) * depth * columns;
-          T* output = call.output().mutable_data<T>() + (run.position + i) * rows * columns;
+          T* output = context.output().mutable_data<T>() + (run.position + i) * rows * columns;
           status = multiplier.Multiply(Matrix<const T>{left, rows, depth},
                                        Matrix<const T>{right, depth, columns}, output);
         }
@@ -87,11 +87,11 @@ class MatMul : public Operator {
     return status;
   }
 
-  void Demand(Facts in, Demands& demands) const override {
-    demands.Equal(in[0].shape.back(), in[1].shape[std::max(in[1].rank() - 2, 0)]);
+  void ConstrainDims(ValueInfos in, DimConstraints& constraints) const override {
+    constraints.Equal(in[0].shape.back(), in[1].shape[std::max(in[1].rank() - 2, 0)]);
   }
 
-  Work Describe(Facts in, Facts out) const override {
+  KernelInfo Describe(ValueInfos in, ValueInfos out) const override {
     return ProductWork(out[0], in[0].shape.back());
   }
 
@@ -108,7 +108,7 @@ class Gemm : public Operator {
         transpose_a_(node.Flag("transA")),
         transpose_b_(node.Flag("transB")) {}
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     Dims a = in[0].shape;
     Dims b = in[1].shape;
     if (a.size() != 2 || b.size() != 2) {
@@ -120,37 +120,40 @@ class Gemm : public Operator {
     return CheckBroadcastsTo(in[2].shape, out[0].shape);
   }
 
-  absl::Status Compute(Call& call) const override {
-    return Dispatch<kFloats>(call.output().dtype(), [&]<typename T>(T) { return Run<T>(call); });
+  absl::Status Compute(OpContext& context) const override {
+    return Dispatch<kFloats>(context.output().dtype(),
+                             [&]<typename T>(T) { return Run<T>(context); });
   }
 
-  void Demand(Facts in, Demands& demands) const override {
-    demands.Equal(Depth(in), in[1].shape[transpose_b_ ? 1 : 0]);
+  void ConstrainDims(ValueInfos in, DimConstraints& constraints) const override {
+    constraints.Equal(Depth(in), in[1].shape[transpose_b_ ? 1 : 0]);
   }
 
-  Work Describe(Facts in, Facts out) const override { return ProductWork(out[0], Depth(in)); }
+  KernelInfo Describe(ValueInfos in, ValueInfos out) const override {
+    return ProductWork(out[0], Depth(in));
+  }
 
  private:
-  const Dim& Depth(Facts in) const { return in[0].shape[transpose_a_ ? 0 : 1]; }
+  const Dim& Depth(ValueInfos in) const { return in[0].shape[transpose_a_ ? 0 : 1]; }
 
   template <typename T>
-  absl::Status Run(Call& call) const {
-    Tensor& y = call.output();
+  absl::Status Run(OpContext& context) const {
+    Tensor& y = context.output();
     const int64_t rows = y.shape()[0];
-    Tensor a = call.input(0);
+    Tensor a = context.input(0);
     if (transpose_a_) {
-      RAGTIME_ASSIGN_OR_RETURN(a, call.Allocate(y.dtype(), {rows, a.shape()[0]}));
-      CopyStrided(a.shape(), sizeof(T), call.input(0).data(), {1, rows}, a.mutable_data(),
+      RAGTIME_ASSIGN_OR_RETURN(a, context.Allocate(y.dtype(), {rows, a.shape()[0]}));
+      CopyStrided(a.shape(), sizeof(T), context.input(0).data(), {1, rows}, a.mutable_data(),
                   DenseStrides(a.shape()));
     }
-    const Tensor& stored = call.input(1);
+    const Tensor& stored = context.input(1);
     Matrix<const T> b = {stored.data<T>(), stored.shape()[0], stored.shape()[1]};
     if (transpose_b_) b = b.Transposed();
     RAGTIME_RETURN_IF_ERROR(
-        Multiplier(call, isa_)
+        Multiplier(context, isa_)
             .Multiply(Matrix<const T>{a.data<T>(), rows, b.rows}, b, y.mutable_data<T>()));
 
-    const Tensor c = call.has_input(2) && beta_ != 0 ? call.input(2) : Tensor::Of<T>({}, {0});
+    const Tensor c = context.has_input(2) && beta_ != 0 ? context.input(2) : Tensor::Of<T>({}, {0});
     Walk(y.shape(), {BroadcastStrides(c.shape(), 2)}).Visit([&](const Walk::Run& run) {
       T* to = y.mutable_data<T>() + run.position;
       for (int64_t i = 0; i < run.count; ++i) {

@@ -10,16 +10,16 @@ namespace ragtime::ops::cl {
 
 class Conv : public DeviceOperator {
  public:
-  explicit Conv(Parts parts) : Conv(parts, parts.node, parts.node.input(kWeights).fact) {}
+  explicit Conv(Parts parts) : Conv(parts, parts.node, parts.node.input(kWeights).info) {}
 
  private:
-  Conv(Parts& parts, NodeReader& node, const Fact& weights)
+  Conv(Parts& parts, NodeReader& node, const ValueInfo& weights)
       : DeviceOperator(parts, "convolution"),
         geometry_(node, Geometry::kConv),
         activation_(Epilogue(node).activation()),
         in_columns_(node.op() == kLinear && !node.Flag("transposed")) {
-    if (!weights.known() || weights.rank() > 4 ||
-        (node.has_input(kBias) && !node.input(kBias).fact.known())) {
+    if (!weights.is_constant() || weights.rank() > 4 ||
+        (node.has_input(kBias) && !node.input(kBias).info.is_constant())) {
       node.Fail(Unsupported("it has three axes, or weights that are not constants"));
       return;
     }
@@ -32,7 +32,7 @@ class Conv : public DeviceOperator {
 
   int64_t columns() const { return filters_.groups * filters_.filters; }
 
-  absl::StatusOr<std::vector<int>> Absorb(Facts in, WeightStore& store) override {
+  absl::StatusOr<std::vector<int>> Absorb(ValueInfos in, WeightStore& store) override {
     const WeightStore::Key key = {
         {in[kWeights].tensor, in[kBias].tensor},
         fmt::format("filters on the device, {} {}", filters_.groups, in_columns_)};
@@ -40,7 +40,7 @@ class Conv : public DeviceOperator {
     return std::vector<int>{kWeights, kBias};
   }
 
-  Tensor Pack(Facts in) const {
+  Tensor Pack(ValueInfos in) const {
     std::vector<float> packed(filters_.PackedSize());
     const float* weights = in[kWeights].tensor->data<float>();
     const int64_t depth = filters_.channels * filters_.taps;
@@ -55,7 +55,7 @@ class Conv : public DeviceOperator {
     return Tensor::Of<float>({std::ssize(packed)}, packed);
   }
 
-  absl::Status Launch(absl::Span<Call> items) const override {
+  absl::Status Launch(absl::Span<OpContext> items) const override {
     opencl::Convolution convolution = {
         .images = {memory_.storage(), InputMemory(items, kX), {}, OutputMemory(items)},
         .filters = filters_,
@@ -64,20 +64,21 @@ class Conv : public DeviceOperator {
         .activation = activation_,
         .slopes = InputMemory(items, kSlopes)};
     bool matches = true;
-    for (Call& call : items) {
-      const Tensor x = Operand(call, kX);
+    for (OpContext& context : items) {
+      const Tensor x = Operand(context, kX);
       const opencl::Images::Item& item = convolution.images.items.emplace_back(opencl::Images::Item{
           kernel_.empty() ? CountElements(x.shape(), 0, x.rank() - 1) : x.shape()[0],
-          geometry_.Resolve(x.shape(), kernel_), PlaceOf(x), PlaceOf(Operand(call, kResidual))});
-      matches =
-          matches && Epilogue::Matches(call, item.count * item.windows.output_pixels() * columns());
+          geometry_.Resolve(x.shape(), kernel_), PlaceOf(x), PlaceOf(Operand(context, kResidual))});
+      matches = matches &&
+                Epilogue::Matches(context, item.count * item.windows.output_pixels() * columns());
     }
     return matches ? convolution.Run(memory_.device())
                    : LaunchThenBroadcast(items, std::move(convolution));
   }
 
   // The same operations in two launches, with the same bits.
-  absl::Status LaunchThenBroadcast(absl::Span<Call> items, opencl::Convolution convolution) const {
+  absl::Status LaunchThenBroadcast(absl::Span<OpContext> items,
+                                   opencl::Convolution convolution) const {
     opencl::Map map = {.storage = memory_.storage(),
                        .b = std::exchange(convolution.residual, nullptr),
                        .activation = std::exchange(convolution.activation, {}),

@@ -14,7 +14,7 @@ class Copy : public DeviceOperator {
  protected:
   // The inputs, each as `describe` has it. Those that lie back to back make one piece.
   template <typename Describe>
-  static auto Pieces(absl::Span<Call> items, const Describe& describe) {
+  static auto Pieces(absl::Span<OpContext> items, const Describe& describe) {
     std::vector<std::invoke_result_t<Describe, Tensor>> pieces;
     for (size_t i = 0; i < items.size(); ++i) {
       const Tensor& x = items[i].input(0);
@@ -33,7 +33,7 @@ class Copy : public DeviceOperator {
 class Upload : public Copy {
   using Copy::Copy;
 
-  absl::Status Launch(absl::Span<Call> items) const override {
+  absl::Status Launch(absl::Span<OpContext> items) const override {
     return opencl::Upload(memory_.device(), memory_.storage(), Pieces(items, &FloatsOf),
                           OutputMemory(items));
   }
@@ -43,10 +43,10 @@ class Upload : public Copy {
 class Download : public Copy {
   using Copy::Copy;
 
-  DType OutputType(Facts /*in*/, int /*output*/) const override { return DType::kFloat32; }
+  DType OutputType(ValueInfos /*in*/, int /*output*/) const override { return DType::kFloat32; }
   Allocator* memory() const override { return nullptr; }
 
-  absl::Status Launch(absl::Span<Call> items) const override {
+  absl::Status Launch(absl::Span<OpContext> items) const override {
     const auto range = [](const Tensor& x) { return opencl::Range{PlaceOf(x), x.size()}; };
     return opencl::Download(memory_.device(), memory_.storage(), InputMemory(items, 0),
                             Pieces(items, range),

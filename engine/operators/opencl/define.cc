@@ -4,14 +4,14 @@
 
 namespace ragtime::ops::cl {
 
-Work DeviceOperator::Describe(Facts in, Facts out) const {
+KernelInfo DeviceOperator::Describe(ValueInfos in, ValueInfos out) const {
   return {kernel_, rule_->Describe(WithAbsorbed(in), out).multiply_adds};
 }
 
-absl::StatusOr<std::vector<int>> DeviceOperator::Prepare(Facts in, WeightStore& store) {
+absl::StatusOr<std::vector<int>> DeviceOperator::Prepare(ValueInfos in, WeightStore& store) {
   RAGTIME_ASSIGN_OR_RETURN(const std::vector<int> absorbed, Absorb(in, store));
   for (int i = 0; i < std::ssize(in); ++i) {
-    if (!in[i].known() || in[i].dtype != DType::kFloat32) continue;
+    if (!in[i].is_constant() || in[i].dtype != DType::kFloat32) continue;
     if (std::ranges::count(absorbed, i) > 0) {
       absorbed_[i] = {.dtype = in[i].dtype, .shape = in[i].shape};
       continue;
@@ -24,23 +24,23 @@ absl::StatusOr<std::vector<int>> DeviceOperator::Prepare(Facts in, WeightStore& 
   return absorbed;
 }
 
-Tensor DeviceOperator::Operand(const Call& call, int i) const {
+Tensor DeviceOperator::Operand(const OpContext& context, int i) const {
   if (const auto constant = constants_.find(i); constant != constants_.end())
     return constant->second;
-  return call.has_input(i) ? call.input(i) : Tensor();
+  return context.has_input(i) ? context.input(i) : Tensor();
 }
 
-opencl::Memory DeviceOperator::InputMemory(absl::Span<Call> items, int i) const {
+opencl::Memory DeviceOperator::InputMemory(absl::Span<OpContext> items, int i) const {
   return items.empty() ? nullptr : MemoryOf(Operand(items[0], i));
 }
 
-opencl::Memory DeviceOperator::OutputMemory(absl::Span<Call> items) {
+opencl::Memory DeviceOperator::OutputMemory(absl::Span<OpContext> items) {
   return items.empty() ? nullptr : MemoryOf(items[0].output());
 }
 
-FactList DeviceOperator::WithAbsorbed(Facts in) const {
-  FactList all(in.begin(), in.end());
-  for (const auto& [i, fact] : absorbed_) all[i] = fact;
+ValueInfoList DeviceOperator::WithAbsorbed(ValueInfos in) const {
+  ValueInfoList all(in.begin(), in.end());
+  for (const auto& [i, info] : absorbed_) all[i] = info;
   return all;
 }
 

@@ -38,42 +38,42 @@ class DeviceOperator : public OnDevice {
   DeviceOperator(Parts& parts, std::string_view kernel)
       : memory_(parts.target), rule_(std::move(parts.rule)), kernel_(kernel) {}
 
-  DType OutputType(Facts /*in*/, int /*output*/) const override { return memory_.dtype(); }
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  DType OutputType(ValueInfos /*in*/, int /*output*/) const override { return memory_.dtype(); }
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     return rule_->Infer(WithAbsorbed(in), out);
   }
   bool AliasesFor(Ints shape) const override { return rule_->AliasesFor(shape); }
-  Work Describe(Facts in, Facts out) const override;
+  KernelInfo Describe(ValueInfos in, ValueInfos out) const override;
   Allocator* memory() const override { return &memory_; }
 
   // Uploads the constants, and compiles the kernel by launching it on no items.
-  absl::StatusOr<std::vector<int>> Prepare(Facts in, WeightStore& store) final;
-  absl::Status ComputeTogether(absl::Span<Call> items, Workspace& /*workspace*/) const final {
+  absl::StatusOr<std::vector<int>> Prepare(ValueInfos in, WeightStore& store) final;
+  absl::Status ComputeBatch(absl::Span<OpContext> items, Workspace& /*workspace*/) const final {
     return Launch(items);
   }
 
  protected:
-  virtual absl::Status Launch(absl::Span<Call> items) const = 0;
+  virtual absl::Status Launch(absl::Span<OpContext> items) const = 0;
   // For the constants that it uploads in a form of its own, which it returns.
-  virtual absl::StatusOr<std::vector<int>> Absorb(Facts /*in*/, WeightStore& /*store*/) {
+  virtual absl::StatusOr<std::vector<int>> Absorb(ValueInfos /*in*/, WeightStore& /*store*/) {
     return std::vector<int>();
   }
 
   // An input as it is on the device. It is absent if it is left out.
-  Tensor Operand(const Call& call, int i) const;
+  Tensor Operand(const OpContext& context, int i) const;
   // The buffer that an input, or the output, has for all the items. Null if there are none.
-  opencl::Memory InputMemory(absl::Span<Call> items, int i) const;
-  static opencl::Memory OutputMemory(absl::Span<Call> items);
+  opencl::Memory InputMemory(absl::Span<OpContext> items, int i) const;
+  static opencl::Memory OutputMemory(absl::Span<OpContext> items);
 
   mutable DeviceMemory memory_;
 
  private:
-  FactList WithAbsorbed(Facts in) const;
+  ValueInfoList WithAbsorbed(ValueInfos in) const;
 
   const std::unique_ptr<Operator> rule_;
   const std::string_view kernel_;
   std::map<int, Tensor> constants_;
-  std::map<int, Fact> absorbed_;
+  std::map<int, ValueInfo> absorbed_;
 };
 
 }  // namespace ragtime::ops::cl

@@ -18,16 +18,16 @@ class Mapping : public DeviceOperator {
  protected:
   explicit Mapping(Parts& parts) : DeviceOperator(parts, "map") {}
 
-  virtual opencl::Map::Item ItemFor(Call& call) const {
-    return Broadcasting(call.output().shape(), Operand(call, 0),
-                        function_ ? Operand(call, 1) : Tensor());
+  virtual opencl::Map::Item ItemFor(OpContext& context) const {
+    return Broadcasting(context.output().shape(), Operand(context, 0),
+                        function_ ? Operand(context, 1) : Tensor());
   }
 
   std::optional<kernels::BinaryFunction> function_;
   kernels::Activation activation_;
 
  private:
-  absl::Status Launch(absl::Span<Call> items) const final {
+  absl::Status Launch(absl::Span<OpContext> items) const final {
     opencl::Map map = {.storage = memory_.storage(),
                        .a = InputMemory(items, 0),
                        .activation = activation_,
@@ -36,7 +36,7 @@ class Mapping : public DeviceOperator {
       map.b = InputMemory(items, 1);
       map.function = *function_;
     }
-    for (Call& call : items) map.items.push_back(ItemFor(call));
+    for (OpContext& context : items) map.items.push_back(ItemFor(context));
     return map.Run(memory_.device());
   }
 };
@@ -73,13 +73,13 @@ class Transpose : public Mapping {
   explicit Transpose(Parts parts)
       : Mapping(parts), order_(parts.node.Find<Shape>("perm").value_or(Shape())) {}
 
-  bool Moves(int /*input*/) const override { return true; }
+  bool ForwardsElements(int /*input*/) const override { return true; }
 
  private:
-  opencl::Map::Item ItemFor(Call& call) const override {
-    const Tensor& x = call.input(0);
+  opencl::Map::Item ItemFor(OpContext& context) const override {
+    const Tensor& x = context.input(0);
     const Strides strides = Permuted(DenseStrides(x.shape()), TransposeOrder(order_, x.rank()));
-    return ItemOf({call.output().shape(), {strides}}, x, {});
+    return ItemOf({context.output().shape(), {strides}}, x, {});
   }
 
   const Shape order_;

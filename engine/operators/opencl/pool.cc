@@ -17,15 +17,15 @@ class Pooled : public DeviceOperator {
   virtual opencl::Images::Item ItemFor(const Tensor& x) const = 0;
 
   void TakeChannels(NodeReader& node, int first_axis) {
-    const Dim channels = Product(DimSpan(node.input(0).fact.shape).subspan(first_axis));
+    const Dim channels = NumElements(DimSpan(node.input(0).info.shape).subspan(first_axis));
     if (!channels.is_number()) node.Fail(Unsupported("its number of channels is open"));
     channels_ = channels.number();
   }
 
  private:
-  absl::Status Launch(absl::Span<Call> items) const final {
+  absl::Status Launch(absl::Span<OpContext> items) const final {
     opencl::Images images = {memory_.storage(), InputMemory(items, 0), {}, OutputMemory(items)};
-    for (const Call& call : items) images.items.push_back(ItemFor(call.input(0)));
+    for (const OpContext& context : items) images.items.push_back(ItemFor(context.input(0)));
     return RunPool(memory_.device(), images, channels_, pooling_);
   }
 
@@ -48,7 +48,7 @@ class Pool : public Pooled {
     if (kernel.size() > 2 || CountElements(kernel) > kMostTaps || parts.node.output_count() > 1) {
       parts.node.Fail(Unsupported("it has three axes, too many taps, or indices"));
     }
-    TakeChannels(parts.node, parts.node.input(0).fact.rank() - 1);
+    TakeChannels(parts.node, parts.node.input(0).info.rank() - 1);
   }
 
  private:
@@ -65,7 +65,8 @@ class Reduce : public Pooled {
   explicit Reduce(Parts parts)
       : Pooled(parts, parts.node.op() == "ReduceMax" ? Pooling::kMax : Pooling::kMean) {
     NodeReader& node = parts.node;
-    const FactList in = {node.input(0).fact, node.has_input(1) ? node.input(1).fact : Fact()};
+    const ValueInfoList in = {node.input(0).info,
+                              node.has_input(1) ? node.input(1).info : ValueInfo()};
     const absl::StatusOr<Shape> axes =
         ResolveAxes(IntList(node, "axes", 1).Numbers(in).value_or(Shape()), in[0].rank());
     if (axes.ok() && !axes->empty()) {

@@ -11,7 +11,7 @@ class BfloatConv : public NarrowConvolution {
       : NarrowConvolution(node, kernels::Element::kBfloats, "bfloats", {kWeights, kBias}),
         is_matrix_(node.op() == "ragtime.BfloatLinear") {}
 
-  int64_t RowsToFill(Facts in) const override {
+  int64_t RowsToFill(ValueInfos in) const override {
     return is_matrix_ ? 0 : NarrowConvolution::RowsToFill(in);
   }
 
@@ -20,13 +20,13 @@ class BfloatConv : public NarrowConvolution {
     return kernels::BfloatProduct(tile_, filters.depth(), filters.filters);
   }
 
-  void PackFilter(const Filters& filters, Facts in, int64_t filter,
+  void PackFilter(const Filters& filters, ValueInfos in, int64_t filter,
                   uint32_t* weights) const override {
     const auto [bank, packed] = GroupOf<float>(filters, in, filter, weights);
     kernels::PackBfloats(ProductOf(filters), bank, filter % filters.filters, packed);
   }
 
-  void Encode(const kernels::WordProduct& product, const Call& /*call*/,
+  void Encode(const kernels::WordProduct& product, const OpContext& /*call*/,
               kernels::Matrix<const std::byte> patches, uint32_t* words) const override {
     kernels::EncodeBfloats(isa_, product, patches.As<const float>(), words);
   }

@@ -18,12 +18,12 @@ class BinaryConv : public NarrowConvolution {
         zero_sign_(static_cast<int>(node.Int("zero_sign", 0))),
         pad_value_(node.Int("pad_value", 0)) {}
 
-  DType OutputType(Facts in, int /*output*/) const override {
+  DType OutputType(ValueInfos in, int /*output*/) const override {
     return in[kThresholds].present() ? DType::kUint64 : DType::kFloat32;
   }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
-    FactList unpacked(in.begin(), in.end());
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
+    ValueInfoList unpacked(in.begin(), in.end());
     if (in[kX].dtype == DType::kUint64) unpacked[kX].shape.back() = FiltersOf(in).channels;
     RAGTIME_RETURN_IF_ERROR(NarrowConvolution::Infer(unpacked, out));
     if (in[kThresholds].present())
@@ -36,13 +36,13 @@ class BinaryConv : public NarrowConvolution {
     return kernels::SignProduct(tile_, filters.taps(), filters.channels, filters.filters);
   }
 
-  void PackFilter(const Filters& filters, Facts in, int64_t filter,
+  void PackFilter(const Filters& filters, ValueInfos in, int64_t filter,
                   uint32_t* weights) const override {
     const auto [bank, packed] = GroupOf<float>(filters, in, filter, weights);
     kernels::PackSigns(ProductOf(filters), bank, filter % filters.filters, zero_sign_, packed);
   }
 
-  void FillPadding(const Filters& filters, const Call& /*call*/,
+  void FillPadding(const Filters& filters, const OpContext& /*call*/,
                    absl::Span<std::byte> pixel) const override {
     if (pad_value_ == 0) return;
     const std::vector<float> values(filters.channels, static_cast<float>(pad_value_));
@@ -50,7 +50,7 @@ class BinaryConv : public NarrowConvolution {
                        reinterpret_cast<kernels::Signs*>(pixel.data()));
   }
 
-  void Encode(const kernels::WordProduct& product, const Call& /*call*/,
+  void Encode(const kernels::WordProduct& product, const OpContext& /*call*/,
               kernels::Matrix<const std::byte> patches, uint32_t* words) const override {
     kernels::EncodeSigns(product, patches.As<const kernels::Signs>(), words);
   }
@@ -62,9 +62,9 @@ class BinaryConv : public NarrowConvolution {
   }
 
   void Finish(const Filters& filters, const Pixels& pixels, const Sums& sums) const override {
-    const Call& call = *sums.part.call;
-    if (!call.has_input(kThresholds)) return NarrowConvolution::Finish(filters, pixels, sums);
-    const int32_t* lows = call.input(kThresholds).data<int32_t>() + sums.column;
+    const OpContext& context = *sums.part.context;
+    if (!context.has_input(kThresholds)) return NarrowConvolution::Finish(filters, pixels, sums);
+    const int32_t* lows = context.input(kThresholds).data<int32_t>() + sums.column;
     const int64_t words = kernels::SignWords(filters.columns());
     kernels::CompareSums(tile_, sums.values, lows, lows + filters.columns(),
                          static_cast<kernels::Signs*>(pixels.output) + sums.row * words +
@@ -81,7 +81,7 @@ class BinaryConv : public NarrowConvolution {
       const int64_t rows = x.size() / channels;
       RAGTIME_ASSIGN_OR_RETURN(
           part.x,
-          part.call->Allocate(DType::kUint64, {rows / filters.groups, filters.groups * words}));
+          part.context->Allocate(DType::kUint64, {rows / filters.groups, filters.groups * words}));
       workspace.parallel().For(rows, channels, [&](int64_t begin, int64_t end) {
         kernels::TakeSigns({x.data<float>() + begin * channels, end - begin, channels}, zero_sign_,
                            part.x.mutable_data<kernels::Signs>() + begin * words);

@@ -10,14 +10,14 @@
 namespace ragtime::ops {
 
 // Any function of one byte, from a table.
-class Recode : public Elementwise {
+class LookupTable : public Elementwise {
  public:
-  explicit Recode(NodeReader& node) : table_(node.Require<Tensor>("table")) {}
+  explicit LookupTable(NodeReader& node) : table_(node.Require<Tensor>("table")) {}
 
-  DType OutputType(Facts /*in*/, int /*output*/) const override { return table_.dtype(); }
+  DType OutputType(ValueInfos /*in*/, int /*output*/) const override { return table_.dtype(); }
 
-  absl::Status Compute(Call& call) const override {
-    Map<uint8_t>(call, [table = table_.data<uint8_t>()](uint8_t byte) { return table[byte]; });
+  absl::Status Compute(OpContext& context) const override {
+    Map<uint8_t>(context, [table = table_.data<uint8_t>()](uint8_t byte) { return table[byte]; });
     return absl::OkStatus();
   }
 
@@ -36,29 +36,30 @@ class ByteArithmetic : public Elementwise {
         scales_(node.Require<std::vector<float>>("scales")),
         zeros_(node.Require<Shape>("zeros")) {}
 
-  DType OutputType(Facts /*in*/, int /*output*/) const override { return to_; }
-  Work Describe(Facts /*in*/, Facts /*out*/) const override {
+  DType OutputType(ValueInfos /*in*/, int /*output*/) const override { return to_; }
+  KernelInfo Describe(ValueInfos /*in*/, ValueInfos /*out*/) const override {
     return {"dequantize + binary + quantize"};
   }
 
-  absl::Status Compute(Call& call) const override {
+  absl::Status Compute(OpContext& context) const override {
     const auto code = [&](DType dtype, int i) {
       return kernels::ByteCode{dtype == DType::kInt8, static_cast<int>(zeros_[i])};
     };
-    ForEachRun(call, {&call.input(0), &call.input(1)}, [&](const Walk::Run& run) {
+    ForEachRun(context, {&context.input(0), &context.input(1)}, [&](const Walk::Run& run) {
       constexpr int64_t kChunk = 1024;
       float values[3][kChunk];
       for (int64_t first = 0; first < run.count; first += kChunk) {
         const int64_t count = std::min(kChunk, run.count - first);
         for (const int i : {0, 1}) {
           kernels::Dequantize(
-              isa_, call.input(i).data<uint8_t>() + run.offsets[i] + first * run.steps[i],
-              run.steps[i] == 0 ? 1 : count, scales_[i], code(call.input(i).dtype(), i), values[i]);
+              isa_, context.input(i).data<uint8_t>() + run.offsets[i] + first * run.steps[i],
+              run.steps[i] == 0 ? 1 : count, scales_[i], code(context.input(i).dtype(), i),
+              values[i]);
         }
         kernels::Binary(isa_, function_, values[0], run.steps[0], values[1], run.steps[1],
                         values[2], count);
         kernels::Quantize(isa_, values[2], count, scales_[2], code(to_, 2),
-                          call.output().mutable_data<uint8_t>() + run.position + first);
+                          context.output().mutable_data<uint8_t>() + run.position + first);
       }
     });
     return absl::OkStatus();
@@ -72,7 +73,7 @@ class ByteArithmetic : public Elementwise {
   const Shape zeros_;
 };
 
-template Factory Make<Recode>;
+template Factory Make<LookupTable>;
 template Factory Make<ByteArithmetic>;
 
 }  // namespace ragtime::ops

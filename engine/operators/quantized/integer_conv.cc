@@ -8,9 +8,9 @@ namespace ragtime::ops {
 namespace {
 
 bool HasCentredWeights(const NodeReader& node) {
-  const bool is_signed = node.input(kWeights).fact.dtype == DType::kInt8;
+  const bool is_signed = node.input(kWeights).info.dtype == DType::kInt8;
   if (!node.has_input(kWeightZero)) return is_signed;
-  const Tensor* zeros = node.input(kWeightZero).fact.tensor;
+  const Tensor* zeros = node.input(kWeightZero).info.tensor;
   return zeros != nullptr &&
          std::all_of(zeros->data<uint8_t>(), zeros->data<uint8_t>() + zeros->size(),
                      [&](uint8_t zero) { return zero == (is_signed ? 0 : 128); });
@@ -35,10 +35,10 @@ class IntegerConv : public NarrowConvolution {
     node.RequireSameType(kWeights, kWeightZero);
   }
 
-  DType OutputType(Facts /*in*/, int /*output*/) const override { return to_; }
+  DType OutputType(ValueInfos /*in*/, int /*output*/) const override { return to_; }
 
-  Work Describe(Facts in, Facts out) const override {
-    Work work = NarrowConvolution::Describe(in, out);
+  KernelInfo Describe(ValueInfos in, ValueInfos out) const override {
+    KernelInfo work = NarrowConvolution::Describe(in, out);
     if (IsDepthwise(FiltersOf(in))) work.kernel = "int8 depthwise";
     return work;
   }
@@ -48,9 +48,9 @@ class IntegerConv : public NarrowConvolution {
     return filters.depthwise() && filters.taps() <= kernels::IntegerDepthwise::kMostTaps;
   }
 
-  static kernels::ByteCode InputCode(const Call& call) {
-    return {call.input(kX).dtype() == DType::kInt8,
-            call.has_input(kXZero) ? static_cast<int>(call.input(kXZero).IntAt(0)) : 0};
+  static kernels::ByteCode InputCode(const OpContext& context) {
+    return {context.input(kX).dtype() == DType::kInt8,
+            context.has_input(kXZero) ? static_cast<int>(context.input(kXZero).IntAt(0)) : 0};
   }
 
   kernels::WordProduct ProductOf(const Filters& filters) const override {
@@ -62,7 +62,7 @@ class IntegerConv : public NarrowConvolution {
                                 : NarrowConvolution::WeightsSize(filters);
   }
 
-  void PackFilter(const Filters& filters, Facts in, int64_t filter,
+  void PackFilter(const Filters& filters, ValueInfos in, int64_t filter,
                   uint32_t* weights) const override {
     const Tensor* zeros = in[kWeightZero].tensor;
     const kernels::ByteCode code = {
@@ -81,19 +81,19 @@ class IntegerConv : public NarrowConvolution {
     weights[filter] = std::bit_cast<uint32_t>(total);
   }
 
-  void FillPadding(const Filters& /*filters*/, const Call& call,
+  void FillPadding(const Filters& /*filters*/, const OpContext& context,
                    absl::Span<std::byte> pixel) const override {
-    std::ranges::fill(pixel, static_cast<std::byte>(InputCode(call).zero));
+    std::ranges::fill(pixel, static_cast<std::byte>(InputCode(context).zero));
   }
 
-  void Encode(const kernels::WordProduct& product, const Call& call,
+  void Encode(const kernels::WordProduct& product, const OpContext& context,
               kernels::Matrix<const std::byte> patches, uint32_t* words) const override {
-    kernels::EncodeIntegers(product, patches.As<const uint8_t>(), InputCode(call), words);
+    kernels::EncodeIntegers(product, patches.As<const uint8_t>(), InputCode(context), words);
   }
 
   std::optional<uint32_t> OnlyTerm(const kernels::WordProduct& product,
-                                   const Call& call) const override {
-    const kernels::ByteCode code = InputCode(call);
+                                   const OpContext& context) const override {
+    const kernels::ByteCode code = InputCode(context);
     return kernels::NeedsNoEncoding(product, code.is_signed) ? std::optional<uint32_t>(code.zero)
                                                              : std::nullopt;
   }
@@ -137,11 +137,11 @@ class IntegerConv : public NarrowConvolution {
                                        part.windows,
                                        channels,
                                        part.x.data<uint8_t>() + pixel * channels,
-                                       InputCode(*part.call),
+                                       InputCode(*part.context),
                                        reinterpret_cast<const float*>(WeightsOf(filters))};
     };
     const int64_t lines = pixels.lines(), cost = pixels.rows() * channels / lines;
-    if (centred_ && kBytes.Has(to_) && problem_of(pixels.parts[0], 0).Suits(tile_)) {
+    if (centred_ && kInt8Types.Has(to_) && problem_of(pixels.parts[0], 0).Suits(tile_)) {
       workspace.parallel().For(lines, cost, [&](int64_t begin, int64_t end) {
         pixels.ForEachBand(begin, end, [&](const Pixels::Band& band) {
           const int64_t row = band.output_pixel + band.begin * band.part.windows.x.output;
@@ -158,7 +158,8 @@ class IntegerConv : public NarrowConvolution {
     };
     const Pixels::Part& largest = *std::ranges::max_element(pixels.parts, {}, room_for);
     const int64_t room = room_for(largest), parts = workspace.parallel().Parts(lines, cost);
-    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, largest.call->Allocate(DType::kInt32, {parts, room}));
+    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch,
+                             largest.context->Allocate(DType::kInt32, {parts, room}));
 
     workspace.parallel().ForParts(parts, [&](int64_t part) {
       pixels.ForEachBand(

@@ -18,9 +18,9 @@ class MatMulInteger : public Operator {
     node.RequireSameType(1, 3);
   }
 
-  DType OutputType(Facts /*in*/, int /*output*/) const override { return DType::kInt32; }
+  DType OutputType(ValueInfos /*in*/, int /*output*/) const override { return DType::kInt32; }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     RAGTIME_ASSIGN_OR_RETURN(out[0].shape, ProductShape(in[0].shape, in[1].shape));
     for (const int side : {0, 1}) {
       Dims lines = AsMatrices(in[side].shape, side);
@@ -31,18 +31,19 @@ class MatMulInteger : public Operator {
     return absl::OkStatus();
   }
 
-  Work Describe(Facts in, Facts out) const override {
-    return {tile_.name, Product(out[0].shape) * in[0].shape.back()};
+  KernelInfo Describe(ValueInfos in, ValueInfos out) const override {
+    return {tile_.name, NumElements(out[0].shape) * in[0].shape.back()};
   }
 
-  absl::Status Compute(Call& call) const override {
-    const Shape a = AsMatrices(call.input(0).shape(), 0), b = AsMatrices(call.input(1).shape(), 1);
+  absl::Status Compute(OpContext& context) const override {
+    const Shape a = AsMatrices(context.input(0).shape(), 0),
+                b = AsMatrices(context.input(1).shape(), 1);
     const int64_t rows = a[a.size() - 2], depth = a.back(), columns = b.back();
     const kernels::WordProduct product =
         kernels::IntegerProduct(tile_, depth, columns, /*centred=*/false);
-    RAGTIME_ASSIGN_OR_RETURN(Tensor packed, call.Allocate(DType::kUint32, {product.size()}));
-    RAGTIME_ASSIGN_OR_RETURN(const Tensor a_zeros, ZeroOfEachLine(call, a, 0));
-    RAGTIME_ASSIGN_OR_RETURN(const Tensor b_zeros, ZeroOfEachLine(call, b, 1));
+    RAGTIME_ASSIGN_OR_RETURN(Tensor packed, context.Allocate(DType::kUint32, {product.size()}));
+    RAGTIME_ASSIGN_OR_RETURN(const Tensor a_zeros, ZeroOfEachLine(context, a, 0));
+    RAGTIME_ASSIGN_OR_RETURN(const Tensor b_zeros, ZeroOfEachLine(context, b, 1));
     const auto code = [](const Tensor& zeros, int64_t line) {
       return kernels::ByteCode{zeros.dtype() == DType::kInt8, static_cast<int>(zeros.IntAt(line))};
     };
@@ -52,23 +53,24 @@ class MatMulInteger : public Operator {
       return BroadcastStrides(shape.first(shape.size() - 2), rank);
     };
     absl::Status status;
-    Walk(Ints(call.output().shape()).first(rank), {strides(a), strides(b)})
+    Walk(Ints(context.output().shape()).first(rank), {strides(a), strides(b)})
         .Visit([&](const Walk::Run& run) {
           for (int64_t i = 0; i < run.count && status.ok(); ++i) {
             const int64_t left = run.offsets[0] + i * run.steps[0],
                           right = run.offsets[1] + i * run.steps[1];
             std::fill_n(packed.mutable_data<uint32_t>(), packed.size(), 0);
             for (int64_t column = 0; column < columns; ++column) {
-              kernels::PackIntegers(
-                  product,
-                  {call.input(1).data<uint8_t>() + right * depth * columns, 1, depth, 1, columns},
-                  column, code(b_zeros, right * columns + column), packed.mutable_data<uint32_t>());
+              kernels::PackIntegers(product,
+                                    {context.input(1).data<uint8_t>() + right * depth * columns, 1,
+                                     depth, 1, columns},
+                                    column, code(b_zeros, right * columns + column),
+                                    packed.mutable_data<uint32_t>());
             }
             const auto encode = [&](const Block& block) {
               for (int64_t row = 0, line = left * rows + block.first; row < block.rows;
                    ++row, ++line) {
                 kernels::EncodeIntegers(
-                    product, {call.input(0).data<uint8_t>() + line * depth, 1, depth},
+                    product, {context.input(0).data<uint8_t>() + line * depth, 1, depth},
                     code(a_zeros, line), block.words + row * product.row_size());
               }
               return product.Rows(block.words, block.rows);
@@ -76,13 +78,13 @@ class MatMulInteger : public Operator {
             const auto multiply = [&](const Block& block, const kernels::WordRows& encoded,
                                       int64_t column) {
               const auto sums = product.Multiply(encoded, block.weights, column, block.sums);
-              int32_t* to = call.output().mutable_data<int32_t>() +
+              int32_t* to = context.output().mutable_data<int32_t>() +
                             ((run.position + i) * rows + block.first) * columns + column;
               for (int64_t row = 0; row < sums.rows; ++row)
                 std::copy_n(&sums(row, 0), sums.columns, to + row * columns);
             };
-            status =
-                BlockedProduct{product, packed.data<uint32_t>(), rows}.Run(call, encode, multiply);
+            status = BlockedProduct{product, packed.data<uint32_t>(), rows}.Run(context, encode,
+                                                                                multiply);
           }
         });
     return status;
@@ -102,11 +104,11 @@ class MatMulInteger : public Operator {
     return AsMatrices(shape, 1 - side);
   }
 
-  static absl::StatusOr<Tensor> ZeroOfEachLine(Call& call, Shape shape, int side) {
+  static absl::StatusOr<Tensor> ZeroOfEachLine(OpContext& context, Shape shape, int side) {
     shape[shape.size() - 1 - side] = 1;
-    RAGTIME_ASSIGN_OR_RETURN(Tensor zeros, call.Allocate(call.input(side).dtype(), shape));
+    RAGTIME_ASSIGN_OR_RETURN(Tensor zeros, context.Allocate(context.input(side).dtype(), shape));
     const Tensor given =
-        call.has_input(2 + side) ? call.input(2 + side) : Tensor::Of<uint8_t>({}, {0});
+        context.has_input(2 + side) ? context.input(2 + side) : Tensor::Of<uint8_t>({}, {0});
     CopyBroadcast(given.Reshaped(ZeroShape(given.shape(), side)), zeros);
     return zeros;
   }

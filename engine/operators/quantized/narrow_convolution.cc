@@ -29,8 +29,8 @@ void Repeat(T* to, int64_t count, T value) {
   for (int64_t i = 0; i < count; ++i) to[i] = value;
 }
 
-float CommonScale(const Call& call) {
-  return call.has_input(kXScale) ? *call.input(kXScale).data<float>() : 1;
+float CommonScale(const OpContext& context) {
+  return context.has_input(kXScale) ? *context.input(kXScale).data<float>() : 1;
 }
 
 int64_t PixelBytes(const Pixels::Part& part) {
@@ -64,13 +64,13 @@ NarrowConvolution::NarrowConvolution(NodeReader& node, kernels::Element element,
     : Convolution(node, Geometry::kConv, form, std::move(packs)),
       tile_(*kernels::WordTiles(isa_, element).back()) {}
 
-absl::Status NarrowConvolution::Infer(Facts in, absl::Span<Fact> out) const {
+absl::Status NarrowConvolution::Infer(ValueInfos in, absl::Span<ValueInfo> out) const {
   RAGTIME_RETURN_IF_ERROR(Convolution::Infer(in, out));
   for (const auto& [input, what] : {std::pair(kScales, "weights' scale"),
                                     {kWeightZero, "weights' zero point"},
                                     {kOffsets, "bias"}}) {
-    const Dim size = Product(in[input].shape);
-    if (Clash(size, 1) && Clash(size, out[0].shape.back())) {
+    const Dim size = NumElements(in[input].shape);
+    if (DefinitelyUnequal(size, 1) && DefinitelyUnequal(size, out[0].shape.back())) {
       return Invalid("its {} has shape {}, but it has {} filters", what, ToString(in[input].shape),
                      out[0].shape.back().ToString());
     }
@@ -79,18 +79,19 @@ absl::Status NarrowConvolution::Infer(Facts in, absl::Span<Fact> out) const {
   return CheckScalar(in[kXZero], "its input's zero point");
 }
 
-Work NarrowConvolution::Describe(Facts in, Facts out) const {
+KernelInfo NarrowConvolution::Describe(ValueInfos in, ValueInfos out) const {
   const Filters filters = FiltersOf(in);
   const DimSpan shape = out[0].shape;
-  return {tile_.name, Product(shape.first(shape.size() - 1)) * filters.columns() * filters.depth()};
+  return {tile_.name,
+          NumElements(shape.first(shape.size() - 1)) * filters.columns() * filters.depth()};
 }
 
 void NarrowConvolution::Finish(const Filters& filters, const Pixels& pixels,
                                const Sums& sums) const {
-  const Call& call = *sums.part.call;
+  const OpContext& context = *sums.part.context;
   const int64_t at = sums.row * filters.columns() + sums.column;
   FinishOf(filters, sums.column)
-      .ToFloats(sums.values, CommonScale(call),
+      .ToFloats(sums.values, CommonScale(context),
                 pixels.residual != nullptr ? pixels.residual + at : nullptr,
                 pixels.activation.From(sums.column),
                 {static_cast<float*>(pixels.output) + at, sums.values.rows, sums.values.columns,
@@ -138,8 +139,9 @@ absl::Status NarrowConvolution::Convolve(const Filters& filters, Pixels& pixels,
         });
   };
   const auto rows_of = [&](const Block& block) {
-    return OnlyTerm(product, *pixels.parts[0].call) ? PatchesAsRows(filters, pixels, product, block)
-                                                    : EncodedRows(filters, pixels, product, block);
+    return OnlyTerm(product, *pixels.parts[0].context)
+               ? PatchesAsRows(filters, pixels, product, block)
+               : EncodedRows(filters, pixels, product, block);
   };
   return blocked.Run(workspace, rows_of, multiply);
 }
@@ -152,7 +154,7 @@ kernels::Matrix<const std::byte> NarrowConvolution::Gather(const Filters& filter
   const kernels::Matrix<std::byte> patches = {block.patches + (begin - block.first) * stride,
                                               end - begin, filters.taps() * group_bytes, stride};
   std::vector<std::byte> padding(group_bytes);
-  FillPadding(filters, *part.call, absl::MakeSpan(padding));
+  FillPadding(filters, *part.context, absl::MakeSpan(padding));
   Pixels::Gather(part, begin, block.group, filters.groups, padding.data(), patches);
   return {patches.data, patches.rows, patches.columns, stride};
 }
@@ -168,8 +170,8 @@ kernels::WordRows NarrowConvolution::EncodedRows(const Filters& filters, const P
         const kernels::Matrix<const std::byte> in_place = {
             part.x.data() + (begin - part.begin) * pixel + block.group * own, end - begin, own,
             pixel};
-        Repeat(block.commons + row, end - begin, CommonScale(*part.call));
-        Encode(product, *part.call,
+        Repeat(block.commons + row, end - begin, CommonScale(*part.context));
+        Encode(product, *part.context,
                IsPointwise(part.windows) ? in_place : Gather(filters, part, begin, end, block),
                block.words + row * product.row_size());
       });
@@ -186,8 +188,8 @@ kernels::WordRows NarrowConvolution::PatchesAsRows(const Filters& filters, const
   pixels.ForEachPart(block.first, block.first + block.rows,
                      [&](const Pixels::Part& part, int64_t begin, int64_t end) {
                        const int64_t row = begin - block.first;
-                       Repeat(block.commons + row, end - begin, CommonScale(*part.call));
-                       Repeat(block.words + row, end - begin, *OnlyTerm(product, *part.call));
+                       Repeat(block.commons + row, end - begin, CommonScale(*part.context));
+                       Repeat(block.words + row, end - begin, *OnlyTerm(product, *part.context));
                        if (in_place == nullptr) Gather(filters, part, begin, end, block);
                      });
   const bool alike =
@@ -214,7 +216,7 @@ int64_t NarrowConvolution::PackedSize(const Filters& filters) const {
   return WeightsStart(filters.columns()) + WeightsSize(filters);
 }
 
-void NarrowConvolution::Pack(const Filters& filters, Facts in, Tensor& packed) const {
+void NarrowConvolution::Pack(const Filters& filters, ValueInfos in, Tensor& packed) const {
   const int64_t columns = filters.columns();
   for (int64_t filter = 0; filter < columns; ++filter) {
     const auto element = [&](int input, double fallback) {
@@ -228,7 +230,7 @@ void NarrowConvolution::Pack(const Filters& filters, Facts in, Tensor& packed) c
   }
 }
 
-absl::Status NarrowConvolution::Run(const Filters& filters, absl::Span<Call> items,
+absl::Status NarrowConvolution::Run(const Filters& filters, absl::Span<OpContext> items,
                                     Workspace& workspace) const {
   return ForEachPixels(filters, items,
                        [&](Pixels& pixels) { return Convolve(filters, pixels, workspace); });

@@ -16,9 +16,9 @@ class NarrowConvolution : public Convolution {
   NarrowConvolution(NodeReader& node, kernels::Element element, const std::string& form,
                     std::vector<int> packs);
 
-  DType OutputType(Facts /*in*/, int /*output*/) const override { return DType::kFloat32; }
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override;
-  Work Describe(Facts in, Facts out) const override;
+  DType OutputType(ValueInfos /*in*/, int /*output*/) const override { return DType::kFloat32; }
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override;
+  KernelInfo Describe(ValueInfos in, ValueInfos out) const override;
 
  protected:
   // Rows of one item, and some of the columns.
@@ -34,16 +34,16 @@ class NarrowConvolution : public Convolution {
   virtual int64_t WeightsSize(const Filters& filters) const {
     return filters.groups * ProductOf(filters).size();
   }
-  virtual void PackFilter(const Filters& filters, Facts in, int64_t filter,
+  virtual void PackFilter(const Filters& filters, ValueInfos in, int64_t filter,
                           uint32_t* weights) const = 0;
   // One group's channels of a pixel that lies in the padding. They start as zeros.
-  virtual void FillPadding(const Filters& /*filters*/, const Call& /*call*/,
+  virtual void FillPadding(const Filters& /*filters*/, const OpContext& /*call*/,
                            absl::Span<std::byte> /*pixel*/) const {}
-  virtual void Encode(const kernels::WordProduct& product, const Call& call,
+  virtual void Encode(const kernels::WordProduct& product, const OpContext& context,
                       kernels::Matrix<const std::byte> patches, uint32_t* words) const = 0;
   // The one term of an item's rows, if its patches can serve as their words.
   virtual std::optional<uint32_t> OnlyTerm(const kernels::WordProduct& /*product*/,
-                                           const Call& /*call*/) const {
+                                           const OpContext& /*call*/) const {
     return std::nullopt;
   }
   // How a tile can finish the sums of a block from a column on, if it can. As they come, this and
@@ -56,7 +56,7 @@ class NarrowConvolution : public Convolution {
 
   // The filters of one group, and where their packed form starts.
   template <typename T>
-  std::pair<kernels::FilterBank<T>, uint32_t*> GroupOf(const Filters& filters, Facts in,
+  std::pair<kernels::FilterBank<T>, uint32_t*> GroupOf(const Filters& filters, ValueInfos in,
                                                        int64_t filter, uint32_t* weights) const {
     const int64_t group = filter / filters.filters;
     kernels::FilterBank<T> bank = {
@@ -80,8 +80,8 @@ class NarrowConvolution : public Convolution {
   kernels::WordRows PatchesAsRows(const Filters& filters, const Pixels& pixels,
                                   const kernels::WordProduct& product, const Block& block) const;
   int64_t PackedSize(const Filters& filters) const final;
-  void Pack(const Filters& filters, Facts in, Tensor& packed) const final;
-  absl::Status Run(const Filters& filters, absl::Span<Call> items,
+  void Pack(const Filters& filters, ValueInfos in, Tensor& packed) const final;
+  absl::Status Run(const Filters& filters, absl::Span<OpContext> items,
                    Workspace& workspace) const final;
 };
 

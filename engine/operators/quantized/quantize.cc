@@ -11,13 +11,13 @@
 namespace ragtime::ops {
 namespace {
 
-constexpr TypeSet kCodes = kBytes | TypeSet{DType::kInt16, DType::kUint16, DType::kInt32};
+constexpr TypeSet kCodes = kInt8Types | TypeSet{DType::kInt16, DType::kUint16, DType::kInt32};
 
-void QuantizeInParallel(kernels::Isa isa, Call& call, float scale, int zero) {
-  call.parallel().For(call.output().size(), 1, [&](int64_t begin, int64_t end) {
-    kernels::Quantize(isa, call.input(0).data<float>() + begin, end - begin, scale,
-                      {call.output().dtype() == DType::kInt8, zero},
-                      call.output().mutable_data<uint8_t>() + begin);
+void QuantizeInParallel(kernels::Isa isa, OpContext& context, float scale, int zero) {
+  context.parallel().For(context.output().size(), 1, [&](int64_t begin, int64_t end) {
+    kernels::Quantize(isa, context.input(0).data<float>() + begin, end - begin, scale,
+                      {context.output().dtype() == DType::kInt8, zero},
+                      context.output().mutable_data<uint8_t>() + begin);
   });
 }
 
@@ -30,14 +30,14 @@ class Scaling : public Operator {
     if (block_ < 0) node.Fail(Invalid("block_size must not be negative"));
   }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     Dims needed = out[0].shape = in[0].shape;
-    const Dim scales = Product(in[1].shape);
-    if (in[2].present() && Clash(Product(in[2].shape), scales)) {
+    const Dim scales = NumElements(in[1].shape);
+    if (in[2].present() && DefinitelyUnequal(NumElements(in[2].shape), scales)) {
       return Invalid("its scale has shape {}, and its zero point {}", ToString(in[1].shape),
                      ToString(in[2].shape));
     }
-    if (!Clash(scales, 1)) return absl::OkStatus();
+    if (!DefinitelyUnequal(scales, 1)) return absl::OkStatus();
     RAGTIME_ASSIGN_OR_RETURN(const int axis, ResolveAxis(axis_, in[0].rank()));
     if (block_ > 0) needed[axis] = (needed[axis] + (block_ - 1)) / block_;
     if (MayEqual(in[1].shape, block_ > 0 ? needed : Dims{needed[axis]})) return absl::OkStatus();
@@ -45,38 +45,42 @@ class Scaling : public Operator {
                    ToString(in[0].shape));
   }
 
-  std::optional<int> RowRank(Facts in) const override {
+  std::optional<int> RowRank(ValueInfos in) const override {
     return IsFixed(in) ? std::optional(0) : std::nullopt;
   }
 
  protected:
-  static bool IsFixed(Facts in) {
-    return in[1].known() && in[1].tensor->size() == 1 && (!in[2].present() || in[2].known());
+  static bool IsFixed(ValueInfos in) {
+    return in[1].is_constant() && in[1].tensor->size() == 1 &&
+           (!in[2].present() || in[2].is_constant());
   }
-  static float Scale(const Call& call, int64_t i = 0) { return call.input(1).data<float>()[i]; }
-  static int Zero(const Call& call, int64_t i = 0) {
-    return call.has_input(2) ? static_cast<int>(call.input(2).IntAt(i)) : 0;
+  static float Scale(const OpContext& context, int64_t i = 0) {
+    return context.input(1).data<float>()[i];
+  }
+  static int Zero(const OpContext& context, int64_t i = 0) {
+    return context.has_input(2) ? static_cast<int>(context.input(2).IntAt(i)) : 0;
   }
 
   // output = function(input, scale, zero)
   template <typename From, typename Function>
-  void Map(Call& call, const Function& function) const {
-    const Tensor& x = call.input(0);
-    const bool whole = call.input(1).size() == 1;
+  void Map(OpContext& context, const Function& function) const {
+    const Tensor& x = context.input(0);
+    const bool whole = context.input(1).size() == 1;
     const int axis = AxisIn(x, axis_);
     const int64_t length = whole ? 1 : x.shape()[axis];
     const int64_t inner = whole ? x.size() : CountElements(x.shape(), axis + 1);
     const bool in_blocks = !whole && block_ > 0;
-    auto* to = call.output().mutable_data<std::invoke_result_t<Function, From, float, int>>();
+    auto* to = context.output().mutable_data<std::invoke_result_t<Function, From, float, int>>();
     for (int64_t line = 0, lines = x.size() / inner; line < lines; ++line) {
       const int64_t first =
-          in_blocks ? (line / length * call.input(1).shape()[axis] + line % length / block_) * inner
-                    : line % length;
-      const int zero = Zero(call, first);
+          in_blocks
+              ? (line / length * context.input(1).shape()[axis] + line % length / block_) * inner
+              : line % length;
+      const int zero = Zero(context, first);
       for (int64_t i = 0; i < inner; ++i) {
         const From value = x.data<From>()[line * inner + i];
-        *to++ = in_blocks ? function(value, Scale(call, first + i), Zero(call, first + i))
-                          : function(value, Scale(call, first), zero);
+        *to++ = in_blocks ? function(value, Scale(context, first + i), Zero(context, first + i))
+                          : function(value, Scale(context, first), zero);
       }
     }
   }
@@ -96,27 +100,27 @@ class QuantizeLinear : public Scaling {
     node.Ignore("saturate");  // It concerns only 8-bit floats.
     node.Ignore("precision");
     const auto usual =
-        static_cast<int64_t>(node.has_input(2) ? node.input(2).fact.dtype : DType::kUint8);
+        static_cast<int64_t>(node.has_input(2) ? node.input(2).info.dtype : DType::kUint8);
     const int64_t wanted = node.Int("output_dtype", 0);
     to_ = DTypeNumbered(wanted != 0 ? wanted : usual).value_or(DType::kUndefined);
-    if (!kCodes.Has(to_) || (node.has_input(2) && to_ != node.input(2).fact.dtype)) {
+    if (!kCodes.Has(to_) || (node.has_input(2) && to_ != node.input(2).info.dtype)) {
       node.Fail(Unsupported("it can make {}, as its zero point is, but not ONNX's element type {}",
                             kCodes.ToString(), wanted != 0 ? wanted : usual));
     }
   }
 
-  DType OutputType(Facts /*in*/, int /*output*/) const override { return to_; }
-  Work Describe(Facts in, Facts /*out*/) const override {
-    return {IsFixed(in) && kBytes.Has(to_) ? "quantize" : ""};
+  DType OutputType(ValueInfos /*in*/, int /*output*/) const override { return to_; }
+  KernelInfo Describe(ValueInfos in, ValueInfos /*out*/) const override {
+    return {IsFixed(in) && kInt8Types.Has(to_) ? "quantize" : ""};
   }
 
-  absl::Status Compute(Call& call) const override {
-    if (kBytes.Has(to_) && call.input(1).size() == 1) {
-      QuantizeInParallel(isa_, call, Scale(call), Zero(call));
+  absl::Status Compute(OpContext& context) const override {
+    if (kInt8Types.Has(to_) && context.input(1).size() == 1) {
+      QuantizeInParallel(isa_, context, Scale(context), Zero(context));
       return absl::OkStatus();
     }
     Dispatch<kCodes>(to_, [&]<typename To>(To) {
-      Map<float>(call, [](float x, float scale, int zero) {
+      Map<float>(context, [](float x, float scale, int zero) {
         const float steps = std::nearbyint(x / scale);
         return std::isnan(steps) ? std::numeric_limits<To>::min()
                                  : Convert<To>(double{steps} + zero);
@@ -138,23 +142,23 @@ class DequantizeLinear : public Scaling {
       node.Fail(Unsupported("output_dtype {} is not supported", wanted));
   }
 
-  DType OutputType(Facts /*in*/, int /*output*/) const override { return DType::kFloat32; }
-  Work Describe(Facts in, Facts /*out*/) const override {
-    return {IsFixed(in) && kBytes.Has(in[0].dtype) ? "dequantize" : ""};
+  DType OutputType(ValueInfos /*in*/, int /*output*/) const override { return DType::kFloat32; }
+  KernelInfo Describe(ValueInfos in, ValueInfos /*out*/) const override {
+    return {IsFixed(in) && kInt8Types.Has(in[0].dtype) ? "dequantize" : ""};
   }
 
-  absl::Status Compute(Call& call) const override {
-    const Tensor& x = call.input(0);
-    if (kBytes.Has(x.dtype()) && call.input(1).size() == 1) {
-      call.parallel().For(x.size(), 1, [&](int64_t begin, int64_t end) {
-        kernels::Dequantize(isa_, x.data<uint8_t>() + begin, end - begin, Scale(call),
-                            {x.dtype() == DType::kInt8, Zero(call)},
-                            call.output().mutable_data<float>() + begin);
+  absl::Status Compute(OpContext& context) const override {
+    const Tensor& x = context.input(0);
+    if (kInt8Types.Has(x.dtype()) && context.input(1).size() == 1) {
+      context.parallel().For(x.size(), 1, [&](int64_t begin, int64_t end) {
+        kernels::Dequantize(isa_, x.data<uint8_t>() + begin, end - begin, Scale(context),
+                            {x.dtype() == DType::kInt8, Zero(context)},
+                            context.output().mutable_data<float>() + begin);
       });
       return absl::OkStatus();
     }
     Dispatch<kCodes>(x.dtype(), [&]<typename From>(From) {
-      Map<From>(call, [](int64_t code, float scale, int zero) {
+      Map<From>(context, [](int64_t code, float scale, int zero) {
         return static_cast<float>(code - zero) * scale;
       });
     });
@@ -167,24 +171,24 @@ class DynamicQuantizeLinear : public Operator {
  public:
   explicit DynamicQuantizeLinear(NodeReader& node) : isa_(node.isa()) {}
 
-  DType OutputType(Facts /*in*/, int output) const override {
+  DType OutputType(ValueInfos /*in*/, int output) const override {
     return output == 1 ? DType::kFloat32 : DType::kUint8;
   }
-  Work Describe(Facts /*in*/, Facts /*out*/) const override { return {"quantize"}; }
+  KernelInfo Describe(ValueInfos /*in*/, ValueInfos /*out*/) const override { return {"quantize"}; }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     out[0].shape = in[0].shape;
     return absl::OkStatus();
   }
 
-  absl::Status Compute(Call& call) const override {
+  absl::Status Compute(OpContext& context) const override {
     const auto [low, high] =
-        kernels::RangeAroundZero(isa_, call.input(0).data<float>(), call.input(0).size());
+        kernels::RangeAroundZero(isa_, context.input(0).data<float>(), context.input(0).size());
     const float scale = high == low ? 1 : (high - low) / 255;
     const auto zero = Convert<uint8_t>(std::nearbyint(-low / scale));
-    if (call.output_count() > 1) *call.output(1).mutable_data<float>() = scale;
-    if (call.output_count() > 2) *call.output(2).mutable_data<uint8_t>() = zero;
-    QuantizeInParallel(isa_, call, scale, zero);
+    if (context.output_count() > 1) *context.output(1).mutable_data<float>() = scale;
+    if (context.output_count() > 2) *context.output(2).mutable_data<uint8_t>() = zero;
+    QuantizeInParallel(isa_, context, scale, zero);
     return absl::OkStatus();
   }
 

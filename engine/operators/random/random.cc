@@ -19,25 +19,25 @@ class RandomLike : public Random {
         offset_(node.Float(normal_ ? "mean" : "low", 0)),
         spread_(normal_ ? node.Float("scale", 1) : node.Float("high", 1) - offset_),
         seed_(node.Find<float>("seed")),
-        to_(DTypeNumbered(node.Int("dtype", static_cast<int64_t>(node.input(0).fact.dtype)))
+        to_(DTypeNumbered(node.Int("dtype", static_cast<int64_t>(node.input(0).info.dtype)))
                 .value_or(DType::kUndefined)) {
     if (!kFloats.Has(to_)) node.Fail(Unsupported("it can make only {}", kFloats.ToString()));
   }
 
-  DType OutputType(Facts /*in*/, int /*output*/) const override { return to_; }
+  DType OutputType(ValueInfos /*in*/, int /*output*/) const override { return to_; }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     out[0].shape = in[0].shape;
     return absl::OkStatus();
   }
 
-  absl::Status Draw(Call& call, int64_t turns) const override {
+  absl::Status Draw(OpContext& context, int64_t turns) const override {
     const uint32_t seed = seed_ ? std::bit_cast<uint32_t>(*seed_) : std::random_device()();
     std::mt19937_64 bits(static_cast<uint64_t>(turns) << 32 | seed);
     Dispatch<kFloats>(to_, [&]<typename T>(T) {
       std::normal_distribution<T> normal;
       std::uniform_real_distribution<T> uniform;
-      std::generate_n(call.output().mutable_data<T>(), call.output().size(),
+      std::generate_n(context.output().mutable_data<T>(), context.output().size(),
                       [&] { return offset_ + spread_ * (normal_ ? normal(bits) : uniform(bits)); });
     });
     return absl::OkStatus();

@@ -9,9 +9,9 @@ namespace ragtime {
 // turns the loops around the node have taken for the item, so each turn gets new ones.
 class Random : public Operator {
  public:
-  virtual absl::Status Draw(Call& call, int64_t turns) const = 0;
+  virtual absl::Status Draw(OpContext& context, int64_t turns) const = 0;
 
-  absl::Status Compute(Call& call) const final { return Draw(call, 0); }
+  absl::Status Compute(OpContext& context) const final { return Draw(context, 0); }
 };
 
 }  // namespace ragtime

@@ -15,7 +15,7 @@ constexpr const char* kNames[] = {"X",         "W",         "R", "B", "sequence_
                                   "initial_h", "initial_c", "P"};
 constexpr Input kWeights[] = {kW, kR, kB, kP};
 
-class Recurrent : public LayoutAware {
+class Recurrent : public BatchedOperator {
  public:
   Recurrent(NodeReader& node, CellOptions options, const std::vector<std::string>& activations)
       : batch_first_(node.Flag("layout")), units_(node.Find<int64_t>("hidden_size")) {
@@ -30,7 +30,7 @@ class Recurrent : public LayoutAware {
     }
   }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     for (const Input input : {kX, kW, kR}) {
       if (!in[input].present() || in[input].rank() == 3) continue;
       return Invalid("{} has shape {}, but must have three axes", kNames[input],
@@ -55,30 +55,31 @@ class Recurrent : public LayoutAware {
       RAGTIME_RETURN_IF_ERROR(lengths->size() == 1 ? CheckLength(lengths->IntAt(0), steps)
                                                    : CheckLengths(*lengths, steps));
     }
-    for (Fact& state : out) state.shape = ShapeFor(kInitialH, sizes);
+    for (ValueInfo& state : out) state.shape = ShapeFor(kInitialH, sizes);
     out[0].shape.insert(out[0].shape.begin() + (batch_first_ ? 1 : 0), sizes.steps);
     return absl::OkStatus();
   }
 
-  void Demand(Facts in, Demands& demands) const override {
+  void ConstrainDims(ValueInfos in, DimConstraints& constraints) const override {
     const Sizes sizes = SizesOf(in);
     for (const Input input : {kX, kLengths, kInitialH, kInitialC}) {
       if (!in[input].present()) continue;
       const Dims expected = ShapeFor(input, sizes);
-      for (size_t i = 0; i < expected.size(); ++i) demands.Equal(in[input].shape[i], expected[i]);
+      for (size_t i = 0; i < expected.size(); ++i)
+        constraints.Equal(in[input].shape[i], expected[i]);
     }
   }
 
-  bool Joins(Facts in) const override {
+  bool CanBatch(ValueInfos in) const override {
     return std::ranges::all_of(kWeights,
-                               [&](Input i) { return !in[i].present() || in[i].known(); });
+                               [&](Input i) { return !in[i].present() || in[i].is_constant(); });
   }
 
   // A step reads all the weights for one row of each sequence, so it takes many sequences.
-  int64_t RowsToFill(Facts /*in*/) const override { return 3072; }
+  int64_t RowsToFill(ValueInfos /*in*/) const override { return 3072; }
 
-  absl::StatusOr<std::vector<int>> Prepare(Facts in, WeightStore& store) override {
-    if (!Joins(in)) return std::vector<int>();
+  absl::StatusOr<std::vector<int>> Prepare(ValueInfos in, WeightStore& store) override {
+    if (!CanBatch(in)) return std::vector<int>();
     features_ = in[kW].tensor->shape()[2];
     units_ = in[kR].tensor->shape()[2];
     const WeightStore::Key key = {{in[kW].tensor, in[kR].tensor, in[kB].tensor, in[kP].tensor},
@@ -92,12 +93,12 @@ class Recurrent : public LayoutAware {
     return std::vector<int>(std::begin(kWeights), std::end(kWeights));
   }
 
-  absl::Status ComputeTogether(absl::Span<Call> items, Workspace& workspace) const override {
+  absl::Status ComputeBatch(absl::Span<OpContext> items, Workspace& workspace) const override {
     return Dispatch<kFloats>(items[0].input(kX).dtype(),
                              [&]<typename T>(T) { return Run<T>(items, workspace); });
   }
 
-  Work Describe(Facts in, Facts /*out*/) const override {
+  KernelInfo Describe(ValueInfos in, ValueInfos /*out*/) const override {
     const Sizes n = SizesOf(in);
     const CellOptions& cell = cells_[0];
     const char* kernel = !std::ranges::all_of(cells_, &CellOptions::HasKernel) ? "product"
@@ -114,14 +115,14 @@ class Recurrent : public LayoutAware {
 
   // One sequence of one item's batch.
   struct Member {
-    Call* call;
+    OpContext* context;
     int32_t index;
     int32_t length;
   };
 
   int directions() const { return static_cast<int>(reversed_.size()); }
 
-  Sizes SizesOf(Facts in) const {
+  Sizes SizesOf(ValueInfos in) const {
     const Dims& x = in[kX].shape;
     return {x[batch_first_ ? 1 : 0], x[batch_first_ ? 0 : 1],
             features_ ? *features_ : in[kW].shape[2], units_ ? *units_ : in[kR].shape[2]};
@@ -155,7 +156,7 @@ class Recurrent : public LayoutAware {
   }
 
   template <typename T>
-  void Pack(const Cell<T>& cell, Facts in, Tensor& packed) const {
+  void Pack(const Cell<T>& cell, ValueInfos in, Tensor& packed) const {
     for (int direction = 0; direction < directions(); ++direction) {
       const auto part = [&](Input i) {
         return in[i].present() ? in[i].tensor->Row(direction).data<T>() : nullptr;
@@ -165,19 +166,20 @@ class Recurrent : public LayoutAware {
   }
 
   // The sequences that have steps, longest first. Clears what they will not write.
-  std::vector<Member> Enlist(absl::Span<Call> items) const {
+  std::vector<Member> Enlist(absl::Span<OpContext> items) const {
     std::vector<Member> members;
-    for (Call& call : items) {
-      const Shape& x = call.input(kX).shape();
+    for (OpContext& context : items) {
+      const Shape& x = context.input(kX).shape();
       const int64_t steps = x[batch_first_ ? 1 : 0];
       bool whole = true;
       for (int32_t index = 0; index < x[batch_first_ ? 0 : 1]; ++index) {
-        const int64_t length = call.has_input(kLengths) ? call.input(kLengths).IntAt(index) : steps;
-        if (length > 0) members.push_back({&call, index, static_cast<int32_t>(length)});
+        const int64_t length =
+            context.has_input(kLengths) ? context.input(kLengths).IntAt(index) : steps;
+        if (length > 0) members.push_back({&context, index, static_cast<int32_t>(length)});
         whole &= length == steps;
       }
-      for (int i = whole ? 1 : 0; i < call.output_count(); ++i) {
-        std::fill_n(call.output(i).mutable_data(), call.output(i).byte_size(), std::byte{0});
+      for (int i = whole ? 1 : 0; i < context.output_count(); ++i) {
+        std::fill_n(context.output(i).mutable_data(), context.output(i).byte_size(), std::byte{0});
       }
     }
     std::ranges::sort(members, std::greater(), &Member::length);
@@ -186,9 +188,9 @@ class Recurrent : public LayoutAware {
 
   template <typename T>
   Sequence<T> Locate(const Member& member, int direction) const {
-    Call& call = *member.call;
-    const Strides x = DenseStrides(call.input(kX).shape());
-    const Strides y = DenseStrides(call.output().shape());
+    OpContext& context = *member.context;
+    const Strides x = DenseStrides(context.input(kX).shape());
+    const Strides y = DenseStrides(context.output().shape());
     const int time = batch_first_ ? 1 : 0;
     const int64_t first = reversed_[direction] ? member.length - 1 : 0;
     const int64_t sign = reversed_[direction] ? -1 : 1;
@@ -196,21 +198,21 @@ class Recurrent : public LayoutAware {
                                          : member.index * y[2] + direction * y[1];
     const int64_t state = batch_first_ ? (member.index * directions() + direction) * y[2] : y_start;
     Sequence<T> sequence = {
-        member.length, call.input(kX).data<T>() + member.index * x[1 - time] + first * x[time],
-        sign * x[time], call.output().mutable_data<T>() + y_start + first * y[time],
+        member.length, context.input(kX).data<T>() + member.index * x[1 - time] + first * x[time],
+        sign * x[time], context.output().mutable_data<T>() + y_start + first * y[time],
         sign * y[time]};
     for (const int i : {0, 1}) {
-      if (call.has_input(kInitialH + i))
-        sequence.initial[i] = call.input(kInitialH + i).data<T>() + state;
-      if (call.output_count() > 1 + i)
-        sequence.final[i] = call.output(1 + i).mutable_data<T>() + state;
+      if (context.has_input(kInitialH + i))
+        sequence.initial[i] = context.input(kInitialH + i).data<T>() + state;
+      if (context.output_count() > 1 + i)
+        sequence.final[i] = context.output(1 + i).mutable_data<T>() + state;
     }
     return sequence;
   }
 
   template <typename T>
-  absl::Status Run(absl::Span<Call> items, Workspace& workspace) const {
-    const FactList in = items[0].InputFacts();
+  absl::Status Run(absl::Span<OpContext> items, Workspace& workspace) const {
+    const ValueInfoList in = items[0].InputInfos();
     const Sizes sizes = SizesOf(in);
     const auto cell = [&](int direction) {
       return Cell<T>(cells_[direction], sizes.features.number(), sizes.units.number());

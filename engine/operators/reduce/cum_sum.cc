@@ -10,19 +10,19 @@ class CumSum : public Operator {
         exclusive_(node.Flag("exclusive")),
         reverse_(node.Flag("reverse")) {}
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     out[0].shape = in[0].shape;
     return CheckScalar(in[1], "the axis");
   }
 
-  absl::Status Compute(Call& call) const override {
-    const Tensor& x = call.input(0);
-    RAGTIME_ASSIGN_OR_RETURN(const int axis, ResolveAxis(call.input(1).IntAt(0), x.rank()));
+  absl::Status Compute(OpContext& context) const override {
+    const Tensor& x = context.input(0);
+    RAGTIME_ASSIGN_OR_RETURN(const int axis, ResolveAxis(context.input(1).IntAt(0), x.rank()));
     const int64_t length = x.shape()[axis];
     const int64_t inner = CountElements(x.shape(), axis + 1);
     Dispatch<kWideNumbers>(x.dtype(), [&]<typename T>(T) {
       const T* from = x.data<T>();
-      T* to = call.output().mutable_data<T>();
+      T* to = context.output().mutable_data<T>();
       for (int64_t line = 0, lines = x.size() / length; line < lines; ++line) {
         const int64_t first = line / inner * length * inner + line % inner;
         Wrapping<T> total = multiplies_ ? 1 : 0;

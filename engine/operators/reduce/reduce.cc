@@ -18,7 +18,7 @@ class Reduction : public Operator {
         keep_(node.Flag("keepdims", true)),
         none_means_none_(node.Flag("noop_with_empty_axes")) {}
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     if (!axes_.Numbers(in)) return Unranked(out);
     RAGTIME_ASSIGN_OR_RETURN(const Shape axes, Axes(in));
     for (int i = 0; i < in[0].rank(); ++i) {
@@ -28,15 +28,15 @@ class Reduction : public Operator {
     return absl::OkStatus();
   }
 
-  std::optional<int> RowRank(Facts in) const override {
-    if (!in[0].has_rank || (in[1].present() && !in[1].known())) return std::nullopt;
+  std::optional<int> RowRank(ValueInfos in) const override {
+    if (!in[0].has_rank || (in[1].present() && !in[1].is_constant())) return std::nullopt;
     const absl::StatusOr<Shape> axes = Axes(in);
     if (!axes.ok() || axes->empty()) return std::nullopt;
     return in[0].rank() - std::ranges::min(*axes);
   }
 
  protected:
-  absl::StatusOr<Shape> Axes(Facts in) const {
+  absl::StatusOr<Shape> Axes(ValueInfos in) const {
     Shape axes = axes_.Numbers(in).value_or(Shape());
     if (axes.empty() && !none_means_none_) {
       for (int axis = first_axis_; axis < in[0].rank(); ++axis) axes.push_back(axis);
@@ -62,16 +62,16 @@ class Reduce : public Reduction {
   static constexpr TypeSet kTypes = kWideNumbers;
   static auto Finish(auto total, int64_t /*count*/) { return total; }
 
-  absl::Status Compute(Call& call) const override {
-    const Tensor& x = call.input(0);
-    RAGTIME_ASSIGN_OR_RETURN(const Shape axes, Axes(call.InputFacts()));
+  absl::Status Compute(OpContext& context) const override {
+    const Tensor& x = context.input(0);
+    RAGTIME_ASSIGN_OR_RETURN(const Shape axes, Axes(context.InputInfos()));
     Shape kept = x.shape();
     for (const int64_t axis : axes) kept[axis] = 1;
-    const int64_t results = call.output().size();
+    const int64_t results = context.output().size();
 
     return Dispatch<Op::kTypes>(x.dtype(), [&]<typename T>(T) -> absl::Status {
       using Total = std::conditional_t<std::is_integral_v<T>, int64_t, double>;
-      RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, call.Allocate(kDTypeOf<Total>, kept));
+      RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, context.Allocate(kDTypeOf<Total>, kept));
       auto* totals = scratch.mutable_data<Total>();
       std::fill_n(totals, results, Op::template Start<T>());
       Walk(x.shape(), {BroadcastStrides(kept, x.rank())}).Visit([&](const Walk::Run& run) {
@@ -86,7 +86,7 @@ class Reduce : public Reduction {
 #pragma omp simd
         for (int64_t i = 0; i < count; ++i) to[i] = Op::Add(to[i], static_cast<Total>(from[i]));
       });
-      std::transform(totals, totals + results, call.output().mutable_data<T>(),
+      std::transform(totals, totals + results, context.output().mutable_data<T>(),
                      [count = x.size() / results](Total total) {
                        return Convert<T>(Op::Finish(total, count));
                      });
@@ -149,7 +149,7 @@ class ReduceProd : public Reduce<ReduceProd> {
 class ReduceMax : public Reduce<ReduceMax> {
  public:
   using Reduce::Reduce;
-  static constexpr TypeSet kTypes = kWideNumbers | kBytes | kBools;
+  static constexpr TypeSet kTypes = kWideNumbers | kInt8Types | kBools;
   template <typename T>
   static T Start() {
     return std::is_same_v<T, bool> ? T{} : Convert<T>(-kInfinity);
@@ -160,7 +160,7 @@ class ReduceMax : public Reduce<ReduceMax> {
 class ReduceMin : public Reduce<ReduceMin> {
  public:
   using Reduce::Reduce;
-  static constexpr TypeSet kTypes = kWideNumbers | kBytes | kBools;
+  static constexpr TypeSet kTypes = kWideNumbers | kInt8Types | kBools;
   template <typename T>
   static T Start() {
     return Convert<T>(kInfinity);

@@ -17,41 +17,42 @@ class Softmax : public Operator {
         flattens_(node.opset() < 13),
         axis_(node.Int("axis", flattens_ ? 1 : -1)) {}
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     out[0].shape = in[0].shape;
     return ResolveAxis(axis_, in[0].rank()).status();
   }
 
-  std::optional<int> RowRank(Facts in) const override { return AxesFrom(axis_, in[0]); }
+  std::optional<int> RowRank(ValueInfos in) const override { return AxesFrom(axis_, in[0]); }
 
-  absl::Status Compute(Call& call) const override {
-    const Tensor& x = call.input(0);
+  absl::Status Compute(OpContext& context) const override {
+    const Tensor& x = context.input(0);
     const int axis = AxisIn(x, axis_);
     const int64_t outer = CountElements(x.shape(), 0, axis);
     const int64_t length = flattens_ ? x.size() / outer : x.shape()[axis];
     const int64_t inner = x.size() / outer / length;
     if (!HasKernel(x.dtype())) {
       const Lines lines({outer, length, inner}, 1);
-      Dispatch<kFloats>(x.dtype(), [&]<typename T>(T) { AlongLines<T>(call, lines); });
+      Dispatch<kFloats>(x.dtype(), [&]<typename T>(T) { AlongLines<T>(context, lines); });
       return absl::OkStatus();
     }
     if (inner == 1) {
-      AlongRows(call, x, call.output(), length);
+      AlongRows(context, x, context.output(), length);
       return absl::OkStatus();
     }
 
     // The kernel wants the axis last. The output holds the transposed input meanwhile.
-    RAGTIME_ASSIGN_OR_RETURN(Tensor rows, call.Allocate(DType::kFloat32, {outer, inner, length}));
+    RAGTIME_ASSIGN_OR_RETURN(Tensor rows,
+                             context.Allocate(DType::kFloat32, {outer, inner, length}));
     const Strides dense = DenseStrides(rows.shape());
     const Strides original = {inner * length, 1, inner};
-    Tensor& y = call.output();
+    Tensor& y = context.output();
     CopyStrided(rows.shape(), sizeof(float), x.data(), original, y.mutable_data(), dense);
-    AlongRows(call, y, rows, length);
+    AlongRows(context, y, rows, length);
     CopyStrided(rows.shape(), sizeof(float), rows.data(), dense, y.mutable_data(), original);
     return absl::OkStatus();
   }
 
-  Work Describe(Facts in, Facts /*out*/) const override {
+  KernelInfo Describe(ValueInfos in, ValueInfos /*out*/) const override {
     return {HasKernel(in[0].dtype) ? "softmax" : ""};
   }
 
@@ -59,11 +60,11 @@ class Softmax : public Operator {
   bool HasKernel(DType dtype) const { return dtype == DType::kFloat32 && !logarithm_; }
 
   template <typename T>
-  void AlongLines(Call& call, const Lines& lines) const {
-    call.parallel().For(lines.count, 16 * lines.length, [&](int64_t begin, int64_t end) {
+  void AlongLines(OpContext& context, const Lines& lines) const {
+    context.parallel().For(lines.count, 16 * lines.length, [&](int64_t begin, int64_t end) {
       for (int64_t line = begin; line < end; ++line) {
-        const T* from = call.input(0).data<T>() + lines.At(line, 0);
-        T* to = call.output().mutable_data<T>() + lines.At(line, 0);
+        const T* from = context.input(0).data<T>() + lines.At(line, 0);
+        T* to = context.output().mutable_data<T>() + lines.At(line, 0);
         const int64_t past = lines.length * lines.stride;
         int64_t top = 0;
         for (int64_t i = 0; i < past; i += lines.stride) {
@@ -85,8 +86,8 @@ class Softmax : public Operator {
     });
   }
 
-  void AlongRows(Call& call, const Tensor& from, Tensor& to, int64_t length) const {
-    call.parallel().For(from.size() / length, 3 * length, [&](int64_t begin, int64_t end) {
+  void AlongRows(OpContext& context, const Tensor& from, Tensor& to, int64_t length) const {
+    context.parallel().For(from.size() / length, 3 * length, [&](int64_t begin, int64_t end) {
       kernels::Softmax(isa_, from.data<float>() + begin * length,
                        to.mutable_data<float>() + begin * length, end - begin, length);
     });

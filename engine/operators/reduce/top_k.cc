@@ -17,11 +17,11 @@ class TopK : public Operator {
     if (node.output_count() != 2) node.Fail(Invalid("it must have two outputs"));
   }
 
-  DType OutputType(Facts in, int output) const override {
+  DType OutputType(ValueInfos in, int output) const override {
     return output == 0 ? in[0].dtype : DType::kInt64;
   }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     RAGTIME_ASSIGN_OR_RETURN(const int axis, ResolveAxis(axis_, in[0].rank()));
     RAGTIME_RETURN_IF_ERROR(CheckScalar(in[1], "k"));
     const Dim count = count_ ? *count_ : in[1].Elements().value_or(Dims{Dim::Unknown()})[0];
@@ -36,11 +36,11 @@ class TopK : public Operator {
     return absl::OkStatus();
   }
 
-  absl::Status Compute(Call& call) const override {
-    const Tensor& x = call.input(0);
+  absl::Status Compute(OpContext& context) const override {
+    const Tensor& x = context.input(0);
     const Lines from(x.shape(), AxisIn(x, axis_));
-    const Lines to(call.output().shape(), AxisIn(x, axis_));
-    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, call.Allocate(DType::kInt64, {from.length}));
+    const Lines to(context.output().shape(), AxisIn(x, axis_));
+    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, context.Allocate(DType::kInt64, {from.length}));
     auto* order = scratch.mutable_data<int64_t>();
     Dispatch<kWideNumbers>(x.dtype(), [&]<typename T>(T) {
       for (int64_t line = 0; line < from.count; ++line) {
@@ -52,8 +52,8 @@ class TopK : public Operator {
         std::iota(order, order + from.length, 0);
         std::partial_sort(order, order + to.length, order + from.length, before);
         for (int64_t i = 0; i < to.length; ++i) {
-          call.output(0).mutable_data<T>()[to.At(line, i)] = value(order[i]);
-          call.output(1).mutable_data<int64_t>()[to.At(line, i)] = order[i];
+          context.output(0).mutable_data<T>()[to.At(line, i)] = value(order[i]);
+          context.output(1).mutable_data<int64_t>()[to.At(line, i)] = order[i];
         }
       }
     });
@@ -69,16 +69,16 @@ class TopK : public Operator {
 namespace {
 
 template <bool kLargest>
-class Winner : public Operator {
+class ArgExtreme : public Operator {
  public:
-  explicit Winner(NodeReader& node)
+  explicit ArgExtreme(NodeReader& node)
       : axis_(node.Int("axis", 0)),
         keep_(node.Flag("keepdims", true)),
         last_(node.Flag("select_last_index")) {}
 
-  DType OutputType(Facts /*in*/, int /*output*/) const override { return DType::kInt64; }
+  DType OutputType(ValueInfos /*in*/, int /*output*/) const override { return DType::kInt64; }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     RAGTIME_ASSIGN_OR_RETURN(const int axis, ResolveAxis(axis_, in[0].rank()));
     Dims& shape = out[0].shape = in[0].shape;
     if (std::exchange(shape[axis], 1) == 0) return Invalid("axis {} has no elements", axis);
@@ -86,10 +86,10 @@ class Winner : public Operator {
     return absl::OkStatus();
   }
 
-  std::optional<int> RowRank(Facts in) const override { return AxesFrom(axis_, in[0]); }
+  std::optional<int> RowRank(ValueInfos in) const override { return AxesFrom(axis_, in[0]); }
 
-  absl::Status Compute(Call& call) const override {
-    const Tensor& x = call.input(0);
+  absl::Status Compute(OpContext& context) const override {
+    const Tensor& x = context.input(0);
     const Lines lines(x.shape(), AxisIn(x, axis_));
     Dispatch<kNumbers>(x.dtype(), [&]<typename T>(T) {
       const auto beats = [](T a, T b) { return kLargest ? Above(a, b) : Above(b, a); };
@@ -101,7 +101,7 @@ class Winner : public Operator {
           const T held = values[best * lines.stride];
           if (last_ ? !beats(held, next) : beats(next, held)) best = i;
         }
-        call.output().mutable_data<int64_t>()[line] = best;
+        context.output().mutable_data<int64_t>()[line] = best;
       }
     });
     return absl::OkStatus();
@@ -115,11 +115,11 @@ class Winner : public Operator {
 
 }  // namespace
 
-class ArgMax : public Winner<true> {
-  using Winner::Winner;
+class ArgMax : public ArgExtreme<true> {
+  using ArgExtreme::ArgExtreme;
 };
-class ArgMin : public Winner<false> {
-  using Winner::Winner;
+class ArgMin : public ArgExtreme<false> {
+  using ArgExtreme::ArgExtreme;
 };
 
 template Factory Make<TopK>;

@@ -8,20 +8,20 @@ namespace ragtime::ops {
 namespace {
 
 // Cuts input 0, [N, longest, ...], into sequences of [1, length, ...], as input 1 tells it to.
-class Cutting : public Crossing {
+class Cutting : public RebatchOp {
  public:
   explicit Cutting(NodeReader& node)
       : data_name_(node.input(0).name), guide_name_(node.has_input(1) ? node.input(1).name : "") {}
 
  protected:
-  absl::Status CheckData(const Fact& data) const {
+  absl::Status CheckData(const ValueInfo& data) const {
     if (data.rank() >= 2) return absl::OkStatus();
     return Invalid("{:?} has shape {}, but needs an axis of sequences and one of steps", data_name_,
                    ToString(data.shape));
   }
 
   absl::Status CheckCount(const Dim& rows, const Dim& count) const {
-    if (!Clash(rows, count)) return absl::OkStatus();
+    if (!DefinitelyUnequal(rows, count)) return absl::OkStatus();
     return Invalid("{:?} has {} sequences, but {:?} has {}", data_name_, rows.number(), guide_name_,
                    count.number());
   }
@@ -42,8 +42,8 @@ class Cutting : public Crossing {
 };
 
 // Where a value is taken as one sequence, it must be [1, steps, ...].
-absl::Status CheckSequence(std::string_view name, const Fact& value, int least_rank) {
-  if (value.rank() >= least_rank && !Clash(value.shape[0], 1)) return absl::OkStatus();
+absl::Status CheckSequence(std::string_view name, const ValueInfo& value, int least_rank) {
+  if (value.rank() >= least_rank && !DefinitelyUnequal(value.shape[0], 1)) return absl::OkStatus();
   return Invalid("each sequence of {:?} has shape {}, but must have [1, steps, ...]", name,
                  ToString(value.shape));
 }
@@ -55,7 +55,7 @@ class ToSequence : public Cutting {
   using Cutting::Cutting;
   Kind kind() const override { return Kind::kOpens; }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     RAGTIME_RETURN_IF_ERROR(Check(in));
     Dims& shape = out[0].shape = in[0].shape;
     shape[0] = 1;
@@ -63,18 +63,18 @@ class ToSequence : public Cutting {
     return absl::OkStatus();
   }
 
-  absl::Status Cross(Call& call, std::vector<Tensor>& sequences) const override {
-    RAGTIME_RETURN_IF_ERROR(Check(call.InputFacts()));
-    const Tensor& data = call.input(0);
+  absl::Status Rebatch(OpContext& context, std::vector<Tensor>& sequences) const override {
+    RAGTIME_RETURN_IF_ERROR(Check(context.InputInfos()));
+    const Tensor& data = context.input(0);
     for (int64_t i = 0; i < data.shape()[0]; ++i) {
-      const int64_t length = call.has_input(1) ? call.input(1).IntAt(i) : data.shape()[1];
+      const int64_t length = context.has_input(1) ? context.input(1).IntAt(i) : data.shape()[1];
       RAGTIME_ASSIGN_OR_RETURN(sequences.emplace_back(), Cut(data, i, length));
     }
     return absl::OkStatus();
   }
 
  private:
-  absl::Status Check(Facts in) const {
+  absl::Status Check(ValueInfos in) const {
     RAGTIME_RETURN_IF_ERROR(CheckData(in[0]));
     if (!in[1].present()) return absl::OkStatus();
     if (in[1].rank() != 1) {
@@ -90,7 +90,7 @@ class ToSequenceLike : public Cutting {
   using Cutting::Cutting;
   Kind kind() const override { return Kind::kEnters; }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     RAGTIME_RETURN_IF_ERROR(CheckData(in[0]));
     RAGTIME_RETURN_IF_ERROR(CheckSequence(guide_name_, in[1], 2));
     Dims& shape = out[0].shape = in[0].shape;
@@ -99,35 +99,35 @@ class ToSequenceLike : public Cutting {
     return absl::OkStatus();
   }
 
-  absl::Status Cross(Call& call, std::vector<Tensor>& sequences) const override {
-    const Tensor& data = call.input(0);
-    RAGTIME_RETURN_IF_ERROR(CheckData(Fact::Of(data)));
+  absl::Status Rebatch(OpContext& context, std::vector<Tensor>& sequences) const override {
+    const Tensor& data = context.input(0);
+    RAGTIME_RETURN_IF_ERROR(CheckData(ValueInfo::Of(data)));
     RAGTIME_RETURN_IF_ERROR(CheckCount(data.shape()[0], std::ssize(sequences)));
     for (int64_t i = 0; i < std::ssize(sequences); ++i) {
-      RAGTIME_RETURN_IF_ERROR(CheckSequence(guide_name_, Fact::Of(sequences[i]), 2));
+      RAGTIME_RETURN_IF_ERROR(CheckSequence(guide_name_, ValueInfo::Of(sequences[i]), 2));
       RAGTIME_ASSIGN_OR_RETURN(sequences[i], Cut(data, i, sequences[i].shape()[1]));
     }
     return absl::OkStatus();
   }
 };
 
-class UnpackSequence : public Crossing {
+class UnpackSequence : public RebatchOp {
  public:
   explicit UnpackSequence(NodeReader& node)
       : name_(node.input(0).name), least_rank_(node.output_count()) {
-    const Fact& fact = node.input(0).fact;
+    const ValueInfo& info = node.input(0).info;
     const absl::StatusOr<Tensor> padding =
-        PaddingScalar(fact.dtype, node.Float("padding_value", 0));
+        PaddingScalar(info.dtype, node.Float("padding_value", 0));
     node.Fail(padding.status());
     padding_ = padding.value_or(Tensor());
-    for (const Dim& size : fact.shape) empty_.push_back(size.is_number() ? size.number() : 0);
-    empty_.resize(std::max(fact.rank(), least_rank_));
+    for (const Dim& size : info.shape) empty_.push_back(size.is_number() ? size.number() : 0);
+    empty_.resize(std::max(info.rank(), least_rank_));
     empty_[0] = 0;
   }
 
   Kind kind() const override { return Kind::kLeaves; }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     RAGTIME_RETURN_IF_ERROR(CheckSequence(name_, in[0], least_rank_));
     // The longest is a size of its own, unlike that of any one sequence.
     for (const Dim& size : in[0].shape) {
@@ -137,19 +137,19 @@ class UnpackSequence : public Crossing {
     return absl::OkStatus();
   }
 
-  absl::Status Cross(Call& call, std::vector<Tensor>& sequences) const override {
+  absl::Status Rebatch(OpContext& context, std::vector<Tensor>& sequences) const override {
     for (Tensor& sequence : sequences) {
-      RAGTIME_RETURN_IF_ERROR(CheckSequence(name_, Fact::Of(sequence), least_rank_));
+      RAGTIME_RETURN_IF_ERROR(CheckSequence(name_, ValueInfo::Of(sequence), least_rank_));
       sequence = sequence.Reshaped({sequence.shape().begin() + 1, sequence.shape().end()});
     }
     RAGTIME_ASSIGN_OR_RETURN(const Shape shape,
                              sequences.empty() ? empty_ : PaddedShape(sequences));
     const DType dtype = padding_.dtype();
-    RAGTIME_ASSIGN_OR_RETURN(call.output(), call.Allocate(dtype, shape));
-    WritePadded(sequences, shape, 0, padding_, call.output().mutable_data());
-    if (call.output_count() == 1) return absl::OkStatus();
-    RAGTIME_ASSIGN_OR_RETURN(call.output(1), call.Allocate(dtype, {shape[0], shape[1]}));
-    WriteMask(sequences, 0, shape[1], dtype, call.output(1).mutable_data());
+    RAGTIME_ASSIGN_OR_RETURN(context.output(), context.Allocate(dtype, shape));
+    WritePadded(sequences, shape, 0, padding_, context.output().mutable_data());
+    if (context.output_count() == 1) return absl::OkStatus();
+    RAGTIME_ASSIGN_OR_RETURN(context.output(1), context.Allocate(dtype, {shape[0], shape[1]}));
+    WriteMask(sequences, 0, shape[1], dtype, context.output(1).mutable_data());
     return absl::OkStatus();
   }
 

@@ -10,17 +10,17 @@ class Concat : public Operator {
  public:
   explicit Concat(NodeReader& node) : axis_(node.Require<int64_t>("axis")) {}
 
-  bool Moves(int /*input*/) const override { return true; }
+  bool ForwardsElements(int /*input*/) const override { return true; }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     RAGTIME_ASSIGN_OR_RETURN(const int axis, ResolveAxis(axis_, in[0].rank()));
     Dims& shape = out[0].shape = in[0].shape;
     shape[axis] = 0;
-    for (const Fact& part : in) {
+    for (const ValueInfo& part : in) {
       bool fits = part.rank() == in[0].rank();
       for (int i = 0; fits && i < part.rank(); ++i) {
-        fits = i == axis || !Clash(shape[i], part.shape[i]);
-        shape[i] = i == axis ? shape[i] + part.shape[i] : Surer(shape[i], part.shape[i]);
+        fits = i == axis || !DefinitelyUnequal(shape[i], part.shape[i]);
+        shape[i] = i == axis ? shape[i] + part.shape[i] : MergeDims(shape[i], part.shape[i]);
       }
       if (!fits) {
         return Invalid("cannot join {} and {} along axis {}", ToString(in[0].shape),
@@ -30,13 +30,13 @@ class Concat : public Operator {
     return absl::OkStatus();
   }
 
-  absl::Status Compute(Call& call) const override {
-    Tensor& whole = call.output();
+  absl::Status Compute(OpContext& context) const override {
+    Tensor& whole = context.output();
     const int64_t blocks = CountElements(whole.shape(), 0, AxisIn(whole, axis_));
     std::byte* to = whole.mutable_data();
-    for (int i = 0; i < call.input_count(); ++i) {
-      const int64_t bytes = call.input(i).byte_size() / blocks;
-      CopyStrided({blocks, bytes}, 1, call.input(i).data(), {bytes, 1}, to,
+    for (int i = 0; i < context.input_count(); ++i) {
+      const int64_t bytes = context.input(i).byte_size() / blocks;
+      CopyStrided({blocks, bytes}, 1, context.input(i).data(), {bytes, 1}, to,
                   {whole.byte_size() / blocks, 1});
       to += bytes;
     }
@@ -56,9 +56,9 @@ class Split : public Operator {
     }
   }
 
-  bool Moves(int input) const override { return input == 0; }
+  bool ForwardsElements(int input) const override { return input == 0; }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     RAGTIME_ASSIGN_OR_RETURN(const int axis, ResolveAxis(axis_, in[0].rank()));
     const Dim& total = in[0].shape[axis];
     const Dims sizes = sizes_.given()
@@ -67,7 +67,8 @@ class Split : public Operator {
     Dim sum = 0;
     for (const Dim& size : sizes) sum = sum + size;
     const auto negative = [](const Dim& size) { return size.is_number() && size.number() < 0; };
-    if (sizes.size() != out.size() || Clash(sum, total) || std::ranges::any_of(sizes, negative)) {
+    if (sizes.size() != out.size() || DefinitelyUnequal(sum, total) ||
+        std::ranges::any_of(sizes, negative)) {
       return Invalid("cannot split {} into {} parts of {}", total.ToString(), out.size(),
                      ToString(sizes));
     }
@@ -78,14 +79,14 @@ class Split : public Operator {
     return absl::OkStatus();
   }
 
-  absl::Status Compute(Call& call) const override {
-    const Tensor& whole = call.input(0);
+  absl::Status Compute(OpContext& context) const override {
+    const Tensor& whole = context.input(0);
     const int64_t blocks = CountElements(whole.shape(), 0, AxisIn(whole, axis_));
     const std::byte* from = whole.data();
-    for (int i = 0; i < call.output_count(); ++i) {
-      const int64_t bytes = call.output(i).byte_size() / blocks;
+    for (int i = 0; i < context.output_count(); ++i) {
+      const int64_t bytes = context.output(i).byte_size() / blocks;
       CopyStrided({blocks, bytes}, 1, from, {whole.byte_size() / blocks, 1},
-                  call.output(i).mutable_data(), {bytes, 1});
+                  context.output(i).mutable_data(), {bytes, 1});
       from += bytes;
     }
     return absl::OkStatus();

@@ -9,7 +9,7 @@
 namespace ragtime::ops {
 namespace {
 
-absl::Status BroadcastToList(DimSpan shape, const Fact& list, absl::Span<Fact> out) {
+absl::Status BroadcastToList(DimSpan shape, const ValueInfo& list, absl::Span<ValueInfo> out) {
   std::optional<Dims> sizes = list.Elements();
   if (!sizes) return Unranked(out);
   for (Dim& size : *sizes) {
@@ -39,14 +39,14 @@ int64_t CountSteps(T start, T limit, T delta) {
 }  // namespace
 
 class Expand : public Operator {
-  bool Moves(int input) const override { return input == 0; }
+  bool ForwardsElements(int input) const override { return input == 0; }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     return BroadcastToList(in[0].shape, in[1], out);
   }
 
-  absl::Status Compute(Call& call) const override {
-    CopyBroadcast(call.input(0), call.output());
+  absl::Status Compute(OpContext& context) const override {
+    CopyBroadcast(context.input(0), context.output());
     return absl::OkStatus();
   }
 };
@@ -55,17 +55,17 @@ class ConstantOfShape : public Operator {
  public:
   explicit ConstantOfShape(NodeReader& node)
       : value_(node.Find<Tensor>("value").value_or(Tensor::Of<float>({}, {0}))) {
-    node.Fail(CheckScalar(Fact::Of(value_), "the value"));
+    node.Fail(CheckScalar(ValueInfo::Of(value_), "the value"));
   }
 
-  DType OutputType(Facts /*in*/, int /*output*/) const override { return value_.dtype(); }
+  DType OutputType(ValueInfos /*in*/, int /*output*/) const override { return value_.dtype(); }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     return BroadcastToList({}, in[0], out);
   }
 
-  absl::Status Compute(Call& call) const override {
-    CopyBroadcast(value_.Reshaped({}), call.output());
+  absl::Status Compute(OpContext& context) const override {
+    CopyBroadcast(value_.Reshaped({}), context.output());
     return absl::OkStatus();
   }
 
@@ -74,9 +74,9 @@ class ConstantOfShape : public Operator {
 };
 
 class Range : public Operator {
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
-    for (const Fact& input : in) RAGTIME_RETURN_IF_ERROR(CheckScalar(input, "each input"));
-    if (!std::ranges::all_of(in, &Fact::known)) {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
+    for (const ValueInfo& input : in) RAGTIME_RETURN_IF_ERROR(CheckScalar(input, "each input"));
+    if (!std::ranges::all_of(in, &ValueInfo::is_constant)) {
       out[0].shape = {SymbolicCount(in)};
       return absl::OkStatus();
     }
@@ -88,19 +88,19 @@ class Range : public Operator {
     return absl::OkStatus();
   }
 
-  absl::Status Compute(Call& call) const override {
-    Dispatch<kWideNumbers>(call.output().dtype(), [&]<typename T>(T) {
-      const auto start = static_cast<Wrapping<T>>(*call.input(0).data<T>());
-      const auto delta = static_cast<Wrapping<T>>(*call.input(2).data<T>());
-      T* to = call.output().mutable_data<T>();
-      for (int64_t i = 0, count = call.output().size(); i < count; ++i) {
+  absl::Status Compute(OpContext& context) const override {
+    Dispatch<kWideNumbers>(context.output().dtype(), [&]<typename T>(T) {
+      const auto start = static_cast<Wrapping<T>>(*context.input(0).data<T>());
+      const auto delta = static_cast<Wrapping<T>>(*context.input(2).data<T>());
+      T* to = context.output().mutable_data<T>();
+      for (int64_t i = 0, count = context.output().size(); i < count; ++i) {
         to[i] = static_cast<T>(start + static_cast<Wrapping<T>>(i) * delta);
       }
     });
     return absl::OkStatus();
   }
 
-  static Dim SymbolicCount(Facts in) {
+  static Dim SymbolicCount(ValueInfos in) {
     const auto scalar = [&](int i) { return in[i].Elements().value_or(Dims{Dim::Unknown()})[0]; };
     const Dim span = scalar(1) - scalar(0);
     if (scalar(2) == 1 && span.is_size()) return span;

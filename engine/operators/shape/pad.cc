@@ -13,12 +13,12 @@ class Pad : public Operator {
         axes_(node, "axes", 3) {
     if (!pads_.given()) node.Fail(Invalid("it has no pads"));
     const absl::StatusOr<Tensor> filler =
-        PaddingScalar(node.input(0).fact.dtype, node.Float("value", 0));
+        PaddingScalar(node.input(0).info.dtype, node.Float("value", 0));
     node.Fail(filler.status());
     filler_ = filler.value_or(Tensor());
   }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     RAGTIME_RETURN_IF_ERROR(CheckScalar(in[2], "the value"));
     RAGTIME_ASSIGN_OR_RETURN(const std::optional<Shape> axes, NamedAxes(axes_, in));
     if (!axes) return Unranked(out);
@@ -43,17 +43,17 @@ class Pad : public Operator {
     return absl::OkStatus();
   }
 
-  absl::Status Compute(Call& call) const override {
-    const FactList in = call.InputFacts();
+  absl::Status Compute(OpContext& context) const override {
+    const ValueInfoList in = context.InputInfos();
     const Shape axes = **NamedAxes(axes_, in);
     const Shape pads = *pads_.Numbers(in);
     Shape changed;
-    std::vector<std::pair<int64_t, int64_t>> pads_of(call.input(0).rank());
+    std::vector<std::pair<int64_t, int64_t>> pads_of(context.input(0).rank());
     for (size_t i = 0; i < axes.size(); ++i) {
       pads_of[axes[i]] = {pads[i], pads[axes.size() + i]};
       if (pads[i] != 0 || pads[axes.size() + i] != 0) changed.push_back(axes[i]);
     }
-    return ChangeAxes(call, changed, [&](int axis, const Tensor& from, Tensor& to) {
+    return ChangeAxes(context, changed, [&](int axis, const Tensor& from, Tensor& to) {
       // Negative pads crop first, and the others then see only what is kept.
       const int64_t before = pads_of[axis].first;
       const int64_t kept = Kept(from.shape()[axis], before, pads_of[axis].second);
@@ -61,7 +61,7 @@ class Pad : public Operator {
         const int64_t place = Fold(i - std::max<int64_t>(before, 0), kept);
         return place < 0 ? -1 : place - std::min<int64_t>(before, 0);
       };
-      PickAlong(axis, from, to, source, call.has_input(2) ? call.input(2) : filler_);
+      PickAlong(axis, from, to, source, context.has_input(2) ? context.input(2) : filler_);
     });
   }
 

@@ -10,7 +10,7 @@ namespace {
 class Alias : public Operator {
  public:
   bool Aliases() const final { return true; }
-  absl::Status Compute(Call& /*call*/) const final {
+  absl::Status Compute(OpContext& /*call*/) const final {
     return absl::InternalError("an alias has nothing to compute");
   }
 };
@@ -18,7 +18,7 @@ class Alias : public Operator {
 }  // namespace
 
 class Identity : public Alias {
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     out[0].shape = in[0].shape;
     return absl::OkStatus();
   }
@@ -28,7 +28,7 @@ class Reshape : public Alias {
  public:
   explicit Reshape(NodeReader& node) : allow_zero_(node.Flag("allowzero")) {}
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     const std::optional<Dims> target = in[1].Elements();
     if (!target) return Unranked(out);
     const auto refusal = [&] {
@@ -48,12 +48,12 @@ class Reshape : public Alias {
         shape[i] = Dim::Unknown(shape[i].sources());
       }
     }
-    const Dim total = Product(in[0].shape);
+    const Dim total = NumElements(in[0].shape);
     if (rest != nullptr) {
-      if (Product(shape) == 0) return refusal();
-      *rest = total / Product(shape);
+      if (NumElements(shape) == 0) return refusal();
+      *rest = total / NumElements(shape);
     }
-    return Clash(total, Product(shape)) ? refusal() : absl::OkStatus();
+    return DefinitelyUnequal(total, NumElements(shape)) ? refusal() : absl::OkStatus();
   }
 
  private:
@@ -64,13 +64,13 @@ class Flatten : public Alias {
  public:
   explicit Flatten(NodeReader& node) : axis_(node.Int("axis", 1)) {}
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     int axis = in[0].rank();
     if (axis_ != axis) {
       RAGTIME_ASSIGN_OR_RETURN(axis, ResolveAxis(axis_, in[0].rank()));
     }
     const DimSpan shape = in[0].shape;
-    out[0].shape = {Product(shape.first(axis)), Product(shape.subspan(axis))};
+    out[0].shape = {NumElements(shape.first(axis)), NumElements(shape.subspan(axis))};
     return absl::OkStatus();
   }
 
@@ -82,7 +82,7 @@ class Squeeze : public Alias {
  public:
   explicit Squeeze(NodeReader& node) : axes_(node, "axes", 1) {}
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     const std::optional<Shape> given = axes_.Numbers(in);
     if (!given || (given->empty() && !in[0].StaticShape())) return Unranked(out);
     RAGTIME_ASSIGN_OR_RETURN(const Shape axes, ResolveAxes(*given, in[0].rank()));
@@ -90,7 +90,7 @@ class Squeeze : public Alias {
       const Dim& size = in[0].shape[i];
       if (axes.empty() ? size != 1 : std::ranges::count(axes, i) == 0) {
         out[0].shape.push_back(size);
-      } else if (Clash(size, 1)) {
+      } else if (DefinitelyUnequal(size, 1)) {
         return Invalid("cannot squeeze axis {} of {}", i, ToString(in[0].shape));
       }
     }
@@ -107,7 +107,7 @@ class Unsqueeze : public Alias {
     if (!axes_.given()) node.Fail(Invalid("it has no axes"));
   }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     const std::optional<Shape> given = axes_.Numbers(in);
     if (!given) return Unranked(out);
     const int rank = in[0].rank() + static_cast<int>(given->size());

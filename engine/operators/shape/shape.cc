@@ -11,19 +11,20 @@ class ShapeOf : public Operator {
   explicit ShapeOf(NodeReader& node)
       : start_(node.Int("start", 0)), end_(node.Int("end", kMaxRank)) {}
 
-  DType OutputType(Facts /*in*/, int /*output*/) const override { return DType::kInt64; }
+  DType OutputType(ValueInfos /*in*/, int /*output*/) const override { return DType::kInt64; }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     out[0].shape = {std::ssize(Chosen(DimSpan(in[0].shape)))};
     return absl::OkStatus();
   }
 
-  absl::Status Compute(Call& call) const override {
-    std::ranges::copy(Chosen(Ints(call.input(0).shape())), call.output().mutable_data<int64_t>());
+  absl::Status Compute(OpContext& context) const override {
+    std::ranges::copy(Chosen(Ints(context.input(0).shape())),
+                      context.output().mutable_data<int64_t>());
     return absl::OkStatus();
   }
 
-  std::vector<Dim> Contents(Facts in, Ints /*shape*/) const override {
+  std::vector<Dim> SymbolicValues(ValueInfos in, Ints /*shape*/) const override {
     const DimSpan sizes = Chosen(DimSpan(in[0].shape));
     return {sizes.begin(), sizes.end()};
   }
@@ -42,19 +43,19 @@ class ShapeOf : public Operator {
 };
 
 class SizeOf : public Operator {
-  DType OutputType(Facts /*in*/, int /*output*/) const override { return DType::kInt64; }
+  DType OutputType(ValueInfos /*in*/, int /*output*/) const override { return DType::kInt64; }
 
-  absl::Status Infer(Facts /*in*/, absl::Span<Fact> /*out*/) const override {
+  absl::Status Infer(ValueInfos /*in*/, absl::Span<ValueInfo> /*out*/) const override {
     return absl::OkStatus();
   }
 
-  absl::Status Compute(Call& call) const override {
-    *call.output().mutable_data<int64_t>() = call.input(0).size();
+  absl::Status Compute(OpContext& context) const override {
+    *context.output().mutable_data<int64_t>() = context.input(0).size();
     return absl::OkStatus();
   }
 
-  std::vector<Dim> Contents(Facts in, Ints /*shape*/) const override {
-    return {Product(in[0].shape)};
+  std::vector<Dim> SymbolicValues(ValueInfos in, Ints /*shape*/) const override {
+    return {NumElements(in[0].shape)};
   }
 };
 

@@ -44,19 +44,19 @@ class Slice : public Operator {
     if (!starts_.given() || !ends_.given()) node.Fail(Invalid("it needs starts and ends"));
   }
 
-  bool Moves(int input) const override { return input == 0; }
+  bool ForwardsElements(int input) const override { return input == 0; }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     RAGTIME_ASSIGN_OR_RETURN(const std::optional<Cuts> cuts, CutsFor(in));
     if (!cuts) return Unranked(out);
     for (const Cut& cut : *cuts) out[0].shape.push_back(cut.count);
     return absl::OkStatus();
   }
 
-  absl::Status Compute(Call& call) const override {
-    RAGTIME_ASSIGN_OR_RETURN(const std::optional<Cuts> cuts, CutsFor(call.InputFacts()));
-    const Tensor& from = call.input(0);
-    Tensor& to = call.output();
+  absl::Status Compute(OpContext& context) const override {
+    RAGTIME_ASSIGN_OR_RETURN(const std::optional<Cuts> cuts, CutsFor(context.InputInfos()));
+    const Tensor& from = context.input(0);
+    Tensor& to = context.output();
     Strides strides = DenseStrides(from.shape());
     int64_t offset = 0;
     for (int i = 0; i < from.rank(); ++i) {
@@ -71,7 +71,7 @@ class Slice : public Operator {
 
  private:
   // Nothing if it is not known which axes are cut.
-  absl::StatusOr<std::optional<Cuts>> CutsFor(Facts in) const {
+  absl::StatusOr<std::optional<Cuts>> CutsFor(ValueInfos in) const {
     const std::optional<Dims> starts = starts_.Elements(in);
     const std::optional<Dims> ends = ends_.Elements(in);
     std::optional<Shape> given_axes = axes_.Numbers(in);

@@ -4,9 +4,9 @@
 namespace ragtime::ops {
 
 class Tile : public Operator {
-  bool Moves(int input) const override { return input == 0; }
+  bool ForwardsElements(int input) const override { return input == 0; }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     const Dims repeats = in[1].Elements().value_or(Dims(in[0].rank(), Dim::Unknown()));
     const auto negative = [](const Dim& times) { return times.is_number() && times.number() < 0; };
     if (!MayEqual(in[1].shape, {in[0].rank()}) || std::ranges::any_of(repeats, negative)) {
@@ -18,14 +18,14 @@ class Tile : public Operator {
   }
 
   // Each axis becomes two, and the input is broadcast along the first of them.
-  absl::Status Compute(Call& call) const override {
-    const Tensor& x = call.input(0);
+  absl::Status Compute(OpContext& context) const override {
+    const Tensor& x = context.input(0);
     Shape once, repeated;
     for (int axis = 0; axis < x.rank(); ++axis) {
       once.insert(once.end(), {1, x.shape()[axis]});
-      repeated.insert(repeated.end(), {call.input(1).IntAt(axis), x.shape()[axis]});
+      repeated.insert(repeated.end(), {context.input(1).IntAt(axis), x.shape()[axis]});
     }
-    Tensor y = call.output().Reshaped(repeated);
+    Tensor y = context.output().Reshaped(repeated);
     CopyBroadcast(x.Reshaped(once), y);
     return absl::OkStatus();
   }

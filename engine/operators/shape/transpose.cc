@@ -7,9 +7,9 @@ class Transpose : public Operator {
  public:
   explicit Transpose(NodeReader& node) : order_(node.Find<Shape>("perm").value_or(Shape())) {}
 
-  bool Moves(int /*input*/) const override { return true; }
+  bool ForwardsElements(int /*input*/) const override { return true; }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     const Shape order = TransposeOrder(order_, in[0].rank());
     RAGTIME_ASSIGN_OR_RETURN(const Shape resolved, ResolveAxes(order, in[0].rank()));
     if (resolved != order || std::ssize(order) != in[0].rank()) {
@@ -28,9 +28,9 @@ class Transpose : public Operator {
     return true;
   }
 
-  absl::Status Compute(Call& call) const override {
-    const Tensor& from = call.input(0);
-    TransposeInto(from, TransposeOrder(order_, from.rank()), call.output());
+  absl::Status Compute(OpContext& context) const override {
+    const Tensor& from = context.input(0);
+    TransposeInto(from, TransposeOrder(order_, from.rank()), context.output());
     return absl::OkStatus();
   }
 

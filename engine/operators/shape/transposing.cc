@@ -35,7 +35,7 @@ void TransposeInto(const Tensor& from, Ints order, Tensor& to) {
   if (kept == from.rank() || rotated != order) return CopyInRuns(from, order, to);
   const int64_t rows = CountElements(from.shape(), kept, order[kept]);
   const int64_t columns = CountElements(from.shape(), order[kept]);
-  const bool has_colours = kBytes.Has(from.dtype()) && rows == 3;
+  const bool has_colours = kInt8Types.Has(from.dtype()) && rows == 3;
   if (from.dtype() != DType::kFloat32 && !has_colours) return CopyInRuns(from, order, to);
   for (int64_t at = 0, size = from.size(); at < size; at += rows * columns) {
     if (has_colours) {

@@ -87,14 +87,15 @@ class DFT : public Operator {
         inverse_(node.Flag("inverse")),
         one_sided_(node.Flag("onesided")) {}
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     RAGTIME_RETURN_IF_ERROR(CheckScalar(in[kLength], "dft_length"));
     RAGTIME_RETURN_IF_ERROR(CheckScalar(in[kAxis], "the axis"));
     Dims& shape = out[0].shape = in[0].shape;
-    if (shape.size() < 2 || (Clash(shape.back(), 1) && Clash(shape.back(), 2)))
+    if (shape.size() < 2 ||
+        (DefinitelyUnequal(shape.back(), 1) && DefinitelyUnequal(shape.back(), 2)))
       return Invalid("the last axis of {} is not 1 or 2 long", ToString(shape));
     shape.back() = inverse_ && one_sided_ ? 1 : 2;
-    if (in[kAxis].present() && !in[kAxis].known()) {
+    if (in[kAxis].present() && !in[kAxis].is_constant()) {
       std::fill(shape.begin(), shape.end() - 1, Dim::Unknown());
       return absl::OkStatus();
     }
@@ -106,16 +107,16 @@ class DFT : public Operator {
     return absl::OkStatus();
   }
 
-  absl::Status Compute(Call& call) const override {
-    const Tensor& x = call.input(0);
-    Tensor& y = call.output();
-    const int axis = *AxisOf(call.InputFacts());
-    const int64_t length = LengthOf(call.InputFacts(), axis).number(), given = x.shape()[axis],
+  absl::Status Compute(OpContext& context) const override {
+    const Tensor& x = context.input(0);
+    Tensor& y = context.output();
+    const int axis = *AxisOf(context.InputInfos());
+    const int64_t length = LengthOf(context.InputInfos(), axis).number(), given = x.shape()[axis],
                   wanted = y.shape()[axis];
     const int64_t inner = CountElements(x.shape(), axis + 1, x.rank() - 1),
                   lines = y.size() / wanted / y.shape().back();
-    RAGTIME_ASSIGN_OR_RETURN(Tensor room,
-                             call.Allocate(DType::kFloat64, {4, Fourier::PaddedLength(length), 2}));
+    RAGTIME_ASSIGN_OR_RETURN(
+        Tensor room, context.Allocate(DType::kFloat64, {4, Fourier::PaddedLength(length), 2}));
     Fourier fourier(length, room.mutable_data<Complex>());
 
     // The inverse is the forward transform between two conjugations.
@@ -148,13 +149,13 @@ class DFT : public Operator {
  private:
   enum Input { kLength = 1, kAxis };
 
-  absl::StatusOr<int> AxisOf(Facts in) const {
+  absl::StatusOr<int> AxisOf(ValueInfos in) const {
     absl::StatusOr<int> axis =
         ResolveAxis(in[kAxis].present() ? in[kAxis].tensor->IntAt(0) : axis_, in[0].rank());
     return axis.ok() && *axis == in[0].rank() - 1 ? Invalid("its axis cannot be the last") : axis;
   }
 
-  Dim LengthOf(Facts in, int axis) const {
+  Dim LengthOf(ValueInfos in, int axis) const {
     if (in[kLength].present()) return in[kLength].Elements().value_or(Dims{Dim::Unknown()})[0];
     return inverse_ && one_sided_ ? (in[0].shape[axis] - 1) * 2 : in[0].shape[axis];
   }

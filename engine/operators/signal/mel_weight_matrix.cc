@@ -15,12 +15,12 @@ class MelWeightMatrix : public Operator {
       node.Fail(Unsupported("output_datatype must be one of {}", kFloats.ToString()));
   }
 
-  DType OutputType(Facts /*in*/, int /*output*/) const override { return to_; }
+  DType OutputType(ValueInfos /*in*/, int /*output*/) const override { return to_; }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
-    for (const Fact& input : in) RAGTIME_RETURN_IF_ERROR(CheckScalar(input, "each input"));
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
+    for (const ValueInfo& input : in) RAGTIME_RETURN_IF_ERROR(CheckScalar(input, "each input"));
     for (const int i : {kLength, kBands, kRate}) {
-      if (in[i].known() && in[i].tensor->IntAt(0) < 1)
+      if (in[i].is_constant() && in[i].tensor->IntAt(0) < 1)
         return Invalid("input {} must be positive", i);
     }
     const auto size = [&](int i) { return in[i].Elements().value_or(Dims{Dim::Unknown()})[0]; };
@@ -28,8 +28,8 @@ class MelWeightMatrix : public Operator {
     return absl::OkStatus();
   }
 
-  absl::Status Compute(Call& call) const override {
-    const auto given = [&](int i) { return call.input(i).DoubleAt(0); };
+  absl::Status Compute(OpContext& context) const override {
+    const auto given = [&](int i) { return context.input(i).DoubleAt(0); };
     const auto mel = [&](int i) { return 2595 * std::log10(1 + given(i) / 700); };
     const auto edge = [&](int64_t i) {
       const double place = mel(kLowest) + (mel(kHighest) - mel(kLowest)) / (given(kBands) + 2) *
@@ -37,7 +37,7 @@ class MelWeightMatrix : public Operator {
       return std::floor((given(kLength) + 1) * 700 * (std::pow(10, place / 2595) - 1) /
                         given(kRate));
     };
-    const int64_t bins = call.output().shape()[0], bands = call.output().shape()[1];
+    const int64_t bins = context.output().shape()[0], bands = context.output().shape()[1];
     Dispatch<kFloats>(to_, [&]<typename T>(T) {
       for (int64_t band = 0; band < bands; ++band) {
         const double low = edge(band), peak = edge(band + 1), high = edge(band + 2);
@@ -46,7 +46,7 @@ class MelWeightMatrix : public Operator {
           const double weight = at == peak  ? 1
                                 : at < peak ? (at - low) / (peak - low)
                                             : (high - at) / (high - peak);
-          call.output().mutable_data<T>()[bin * bands + band] =
+          context.output().mutable_data<T>()[bin * bands + band] =
               static_cast<T>(std::max(weight, 0.0));
         }
       }

@@ -13,10 +13,11 @@ class GridSample : public Operator {
         padding_(node.Choice<Padding>("padding_mode", {"zeros", "border", "reflection"})),
         margin_(node.Flag("align_corners") ? 0 : 0.5) {}
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     const Dims &x = in[0].shape, &grid = in[1].shape;
-    if (x.size() < 3 || x.size() > 5 || grid.size() != x.size() || Clash(x[0], grid[0]) ||
-        Clash(grid.back(), in[0].rank() - 2) || Product(DimSpan(x).subspan(2)) == 0) {
+    if (x.size() < 3 || x.size() > 5 || grid.size() != x.size() ||
+        DefinitelyUnequal(x[0], grid[0]) || DefinitelyUnequal(grid.back(), in[0].rank() - 2) ||
+        NumElements(DimSpan(x).subspan(2)) == 0) {
       return Invalid("a grid of shape {} does not fit an input of shape {}", ToString(grid),
                      ToString(x));
     }
@@ -25,23 +26,23 @@ class GridSample : public Operator {
     return absl::OkStatus();
   }
 
-  absl::Status Compute(Call& call) const override {
-    const Shape& shape = call.input(0).shape();
-    const int64_t axes = call.input(0).rank() - 2, plane = CountElements(shape, 2),
-                  points = CountElements(call.output().shape(), 2);
-    Dispatch<kFloats>(call.input(0).dtype(), [&]<typename T>(T) {
-      call.parallel().For(shape[0] * points, 4 * shape[1], [&](int64_t begin, int64_t end) {
+  absl::Status Compute(OpContext& context) const override {
+    const Shape& shape = context.input(0).shape();
+    const int64_t axes = context.input(0).rank() - 2, plane = CountElements(shape, 2),
+                  points = CountElements(context.output().shape(), 2);
+    Dispatch<kFloats>(context.input(0).dtype(), [&]<typename T>(T) {
+      context.parallel().For(shape[0] * points, 4 * shape[1], [&](int64_t begin, int64_t end) {
         for (int64_t point = begin; point < end; ++point) {
           Taps taps = {{0, 1}};
           for (int64_t axis = 0; axis < axes; ++axis)
-            taps = Spread(taps, call.input(1).data<T>()[(point + 1) * axes - 1 - axis],
+            taps = Spread(taps, context.input(1).data<T>()[(point + 1) * axes - 1 - axis],
                           shape[2 + axis]);
           for (int64_t channel = point / points * shape[1], last = channel + shape[1];
                channel < last; ++channel) {
             double sum = 0;
             for (const auto& [offset, weight] : taps)
-              sum += weight * call.input(0).data<T>()[channel * plane + offset];
-            call.output().mutable_data<T>()[channel * points + point % points] =
+              sum += weight * context.input(0).data<T>()[channel * plane + offset];
+            context.output().mutable_data<T>()[channel * points + point % points] =
                 static_cast<T>(sum);
           }
         }

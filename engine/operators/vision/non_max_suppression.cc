@@ -10,9 +10,9 @@ class NonMaxSuppression : public Operator {
  public:
   explicit NonMaxSuppression(NodeReader& node) : centred_(node.Flag("center_point_box")) {}
 
-  DType OutputType(Facts /*in*/, int /*output*/) const override { return DType::kInt64; }
+  DType OutputType(ValueInfos /*in*/, int /*output*/) const override { return DType::kInt64; }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     if (in[kScores].rank() != 3 ||
         !MayEqual(in[kBoxes].shape, {in[kScores].shape[0], in[kScores].shape[2], 4})) {
       return Invalid("boxes of shape {} do not fit scores of shape {}", ToString(in[kBoxes].shape),
@@ -24,25 +24,25 @@ class NonMaxSuppression : public Operator {
     return absl::OkStatus();
   }
 
-  absl::Status Compute(Call& call) const override {
-    const Shape& shape = call.input(kScores).shape();
+  absl::Status Compute(OpContext& context) const override {
+    const Shape& shape = context.input(kScores).shape();
     const int64_t count = shape[2],
-                  most = call.has_input(kMost)
-                             ? std::clamp<int64_t>(call.input(kMost).IntAt(0), 0, count)
+                  most = context.has_input(kMost)
+                             ? std::clamp<int64_t>(context.input(kMost).IntAt(0), 0, count)
                              : 0;
     const auto limit = [&](int i, float fallback) {
-      return call.has_input(i) ? *call.input(i).data<float>() : fallback;
+      return context.has_input(i) ? *context.input(i).data<float>() : fallback;
     };
     const float most_overlap = limit(kMostOverlap, 0),
                 least_score = limit(kLeastScore, -std::numeric_limits<float>::infinity());
     RAGTIME_ASSIGN_OR_RETURN(Tensor chosen,
-                             call.Allocate(DType::kInt64, {shape[0], shape[1], most, 3}));
-    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, call.Allocate(DType::kInt64, {count}));
+                             context.Allocate(DType::kInt64, {shape[0], shape[1], most, 3}));
+    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, context.Allocate(DType::kInt64, {count}));
 
     int64_t* to = chosen.mutable_data<int64_t>();
     for (int64_t line = 0; most > 0 && line < shape[0] * shape[1]; ++line) {
-      const float* scores = call.input(kScores).data<float>() + line * count;
-      const float* boxes = call.input(kBoxes).data<float>() + line / shape[1] * count * 4;
+      const float* scores = context.input(kScores).data<float>() + line * count;
+      const float* boxes = context.input(kBoxes).data<float>() + line / shape[1] * count * 4;
       int64_t* best = scratch.mutable_data<int64_t>();
       std::iota(best, best + count, 0);
       int64_t* end =
@@ -55,7 +55,7 @@ class NonMaxSuppression : public Operator {
         });
       }
     }
-    call.output() = chosen.Reshaped({(to - chosen.data<int64_t>()) / 3, 3});
+    context.output() = chosen.Reshaped({(to - chosen.data<int64_t>()) / 3, 3});
     return absl::OkStatus();
   }
 

@@ -5,7 +5,7 @@
 
 namespace ragtime::ops {
 
-absl::StatusOr<std::optional<Shape>> NamedAxes(const IntList& list, Facts in) {
+absl::StatusOr<std::optional<Shape>> NamedAxes(const IntList& list, ValueInfos in) {
   std::optional<Shape> axes = list.Numbers(in);
   if (!axes) return std::nullopt;
   if (list.given()) return ResolveAxes(*axes, in[0].rank());
@@ -14,19 +14,19 @@ absl::StatusOr<std::optional<Shape>> NamedAxes(const IntList& list, Facts in) {
   return axes;
 }
 
-absl::Status ChangeAxes(Call& call, Shape axes,
+absl::Status ChangeAxes(OpContext& context, Shape axes,
                         absl::FunctionRef<void(int axis, const Tensor& from, Tensor& to)> change) {
-  Tensor from = call.input(0);
-  const Shape& wanted = call.output().shape();
-  if (axes.empty()) CopyBroadcast(from, call.output());
+  Tensor from = context.input(0);
+  const Shape& wanted = context.output().shape();
+  if (axes.empty()) CopyBroadcast(from, context.output());
   std::stable_partition(axes.begin(), axes.end(),
                         [&](int64_t axis) { return wanted[axis] < from.shape()[axis]; });
   for (const int64_t axis : axes) {
-    Tensor to = call.output();
+    Tensor to = context.output();
     if (axis != axes.back()) {
       Shape shape = from.shape();
       shape[axis] = wanted[axis];
-      RAGTIME_ASSIGN_OR_RETURN(to, call.Allocate(from.dtype(), shape));
+      RAGTIME_ASSIGN_OR_RETURN(to, context.Allocate(from.dtype(), shape));
     }
     if (to.size() > 0) change(static_cast<int>(axis), from, to);
     from = std::move(to);

@@ -8,11 +8,11 @@
 namespace ragtime::ops {
 
 // The axes that a list names, or else all. Nothing if they are not known yet.
-absl::StatusOr<std::optional<Shape>> NamedAxes(const IntList& list, Facts in);
+absl::StatusOr<std::optional<Shape>> NamedAxes(const IntList& list, ValueInfos in);
 
 // Takes input 0 to the output, by a call of `change` for each of `axes`. That fills `to`, which
 // differs from `from` only along that axis. Those that shrink go first.
-absl::Status ChangeAxes(Call& call, Shape axes,
+absl::Status ChangeAxes(OpContext& context, Shape axes,
                         absl::FunctionRef<void(int axis, const Tensor& from, Tensor& to)> change);
 
 // A change that copies, for each index of `to`, the one that `source` gives, or `filler` for -1.

@@ -28,19 +28,19 @@ class Resize : public Operator {
       mapping_ = kAsymmetric;
       rounding_ = kTowardsScale;
     }
-    if (mode_ != kNearest && !kFloats.Has(node.input(0).fact.dtype))
+    if (mode_ != kNearest && !kFloats.Has(node.input(0).info.dtype))
       node.Fail(Unsupported("only floats can be interpolated"));
   }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     RAGTIME_ASSIGN_OR_RETURN(const std::vector<Axis> axes, AxesFor(in));
     for (const Axis& axis : axes) out[0].shape.push_back(axis.size);
     return absl::OkStatus();
   }
 
-  absl::Status Compute(Call& call) const override {
-    RAGTIME_ASSIGN_OR_RETURN(const std::vector<Axis> axes, AxesFor(call.InputFacts()));
-    const Tensor& x = call.input(0);
+  absl::Status Compute(OpContext& context) const override {
+    RAGTIME_ASSIGN_OR_RETURN(const std::vector<Axis> axes, AxesFor(context.InputInfos()));
+    const Tensor& x = context.input(0);
     RAGTIME_ASSIGN_OR_RETURN(const Tensor filler,
                              PaddingScalar(x.dtype(), mapping_ == kCrop ? beyond_ : 0));
     Shape changed;
@@ -49,7 +49,7 @@ class Resize : public Operator {
           axes[i].end != 1)
         changed.push_back(i);
     }
-    return ChangeAxes(call, changed, [&](int axis, const Tensor& from, Tensor& to) {
+    return ChangeAxes(context, changed, [&](int axis, const Tensor& from, Tensor& to) {
       const int64_t length = from.shape()[axis];
       if (mode_ == kNearest) {
         return PickAlong(
@@ -92,14 +92,16 @@ class Resize : public Operator {
     bool by_scale = false;
   };
 
-  absl::StatusOr<std::vector<Axis>> AxesFor(Facts in) const {
+  absl::StatusOr<std::vector<Axis>> AxesFor(ValueInfos in) const {
     RAGTIME_ASSIGN_OR_RETURN(const std::optional<Shape> named, NamedAxes(axes_, in));
-    const auto given = [](const Fact& list) { return list.present() && Product(list.shape) != 0; };
-    const Fact& scales = in[scales_input_];
-    const bool by_size = given(in[kSizes]) && !(given(scales) && scales.known());
+    const auto given = [](const ValueInfo& list) {
+      return list.present() && NumElements(list.shape) != 0;
+    };
+    const ValueInfo& scales = in[scales_input_];
+    const bool by_size = given(in[kSizes]) && !(given(scales) && scales.is_constant());
     const Dim count = std::ssize(*named);
     if (!MayEqual((by_size ? in[kSizes] : scales).shape, {count}) ||
-        (given(in[kSizes]) && !by_size && in[kSizes].known()) ||
+        (given(in[kSizes]) && !by_size && in[kSizes].is_constant()) ||
         (mapping_ == kCrop && !MayEqual(in[kRoi].shape, {count * 2}))) {
       return Invalid("it needs either scales or sizes, and a roi to crop, for each of {} axes",
                      named->size());
@@ -110,7 +112,7 @@ class Resize : public Operator {
     const Dims sizes = in[kSizes].Elements().value_or(Dims(named->size(), Dim::Unknown()));
     for (size_t i = 0; i < named->size(); ++i) {
       Axis& axis = axes[(*named)[i]];
-      if (mapping_ == kCrop && in[kRoi].known()) {
+      if (mapping_ == kCrop && in[kRoi].is_constant()) {
         axis.start = in[kRoi].tensor->DoubleAt(i);
         axis.end = in[kRoi].tensor->DoubleAt(named->size() + i);
       }
@@ -123,7 +125,7 @@ class Resize : public Operator {
           axis.scale = {static_cast<double>(sizes[i].number()),
                         static_cast<double>(axis.size.number())};
         axis.size = sizes[i];
-      } else if (!scales.known()) {
+      } else if (!scales.is_constant()) {
         axis.size = Dim::Unknown(axis.size.sources());
       } else {
         const auto scale = static_cast<float>(scales.tensor->DoubleAt(i));

@@ -19,7 +19,7 @@ class RoiAlign : public Operator {
     if (height_ < 1 || width_ < 1 || samples_ < 0) node.Fail(Invalid("its sizes must be positive"));
   }
 
-  absl::Status Infer(Facts in, absl::Span<Fact> out) const override {
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     if (in[0].rank() != 4 || in[0].shape[2] * in[0].shape[3] == 0 || in[2].rank() != 1 ||
         !MayEqual(in[1].shape, {in[2].shape[0], 4})) {
       return Invalid(
@@ -29,19 +29,19 @@ class RoiAlign : public Operator {
     return absl::OkStatus();
   }
 
-  absl::Status Compute(Call& call) const override {
-    const Shape& shape = call.input(0).shape();
-    float* to = call.output().mutable_data<float>();
-    for (int64_t region = 0; region < call.input(2).size(); ++region) {
-      const int64_t image = call.input(2).IntAt(region);
+  absl::Status Compute(OpContext& context) const override {
+    const Shape& shape = context.input(0).shape();
+    float* to = context.output().mutable_data<float>();
+    for (int64_t region = 0; region < context.input(2).size(); ++region) {
+      const int64_t image = context.input(2).IntAt(region);
       if (image < 0 || image >= shape[0])
         return Invalid("region {} names image {} of {}", region, image, shape[0]);
-      const float* corners = call.input(1).data<float>() + 4 * region;
+      const float* corners = context.input(1).data<float>() + 4 * region;
       RAGTIME_ASSIGN_OR_RETURN(const Axis ys, Cut(corners[1], corners[3], height_, shape[2]));
       RAGTIME_ASSIGN_OR_RETURN(const Axis xs, Cut(corners[0], corners[2], width_, shape[3]));
       for (int64_t channel = 0; channel < shape[1]; ++channel) {
         const float* plane =
-            call.input(0).data<float>() + (image * shape[1] + channel) * shape[2] * shape[3];
+            context.input(0).data<float>() + (image * shape[1] + channel) * shape[2] * shape[3];
         for (int64_t bin = 0; bin < height_ * width_; ++bin)
           *to++ = Pool(plane, ys, bin / width_, xs, bin % width_);
       }
