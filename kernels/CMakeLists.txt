@@ -5,7 +5,7 @@ include(${CMAKE_CURRENT_LIST_DIR}/../cmake/Halide.cmake)
 set(generators
   attention binary byte_depthwise byte_depthwise_3_1 byte_depthwise_3_2 depthwise depthwise_3_1
   depthwise_3_2 depthwise_5_1 depthwise_5_2 dequantize gates layer_norm lstm_gates max_pool product
-  quantize reach signs softmax sums_to_bytes sums_to_floats thin_product to_bfloats unary
+  quantize reach signs softmax sums_to_bytes sums_to_floats gemv to_bfloats unary
   winograd_back winograd_forward)
 set(generators_avx512 product_16 product_32 product_48)  # Only its panels have several steps.
 

@@ -14,6 +14,7 @@
 #include "halide/depthwise_5_2.h"
 #include "halide/dequantize.h"
 #include "halide/gates.h"
+#include "halide/gemv.h"
 #include "halide/layer_norm.h"
 #include "halide/lstm_gates.h"
 #include "halide/max_pool.h"
@@ -24,7 +25,6 @@
 #include "halide/softmax.h"
 #include "halide/sums_to_bytes.h"
 #include "halide/sums_to_floats.h"
-#include "halide/thin_product.h"
 #include "halide/to_bfloats.h"
 #include "halide/unary.h"
 #include "halide/winograd_back.h"
@@ -63,7 +63,7 @@ const Table kTable = {attention,
                       softmax,
                       sums_to_bytes,
                       sums_to_floats,
-                      thin_product,
+                      gemv,
                       to_bfloats,
                       unary,
                       winograd_back,

@@ -46,7 +46,7 @@ struct Table {
   int (*sums_to_floats)(Buffer sums, int32_t kind, Buffer offsets, Buffer scales, Buffer biases,
                         float low, float high, float common, bool add_residual, Buffer residual,
                         Buffer output);
-  int (*thin_product)(Buffer input, Buffer panels, Buffer output);
+  int (*gemv)(Buffer input, Buffer panels, Buffer output);
   int (*to_bfloats)(Buffer input, Buffer output);
   int (*unary)(int32_t function, float alpha, float beta, Buffer slopes, Buffer input,
                Buffer output);

@@ -15,7 +15,7 @@ struct Axis {
 };
 
 // Axes are listed innermost first. Meant as a temporary in the call itself:
-//   table.thin_product(View(input, {{depth}, {rows, depth}}), ...);
+//   table.gemv(View(input, {{depth}, {rows, depth}}), ...);
 template <int kRank>
 class View {
  public:

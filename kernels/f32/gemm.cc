@@ -29,7 +29,7 @@ const float* PanelData(const PackedWeights& weights, int64_t panel) {
 class Lookahead {
  public:
   // The block has `rows` from `row` on, and ends with panel `last - 1`. Panel `after` comes next.
-  Lookahead(const Product& product, int64_t row, int64_t rows, int64_t last, int64_t after)
+  Lookahead(const Gemm& product, int64_t row, int64_t rows, int64_t last, int64_t after)
       : last_(last), after_(after) {
     const PackedWeights& weights = product.weights;
     start_ = weights.data;
@@ -120,12 +120,11 @@ void MultiplyPanels(const PackedWeights& weights, const Activation& activation,
       input.rows <= kThinRows && residual == nullptr && pairs > 0) {
     const int64_t size = (weights.depth + 1) * width;
     TableFor(weights.isa)
-        .thin_product(
-            View(input.data, {{weights.depth}, {input.rows, input.row_stride}}),
-            View(PanelData(weights, panel),
-                 {{width}, {weights.depth + 1, width}, {2, size}, {pairs, 2 * size}}),
-            View(output.data,
-                 {{width}, {2, width}, {pairs, 2 * width}, {output.rows, output.row_stride}}));
+        .gemv(View(input.data, {{weights.depth}, {input.rows, input.row_stride}}),
+              View(PanelData(weights, panel),
+                   {{width}, {weights.depth + 1, width}, {2, size}, {pairs, 2 * size}}),
+              View(output.data,
+                   {{width}, {2, width}, {pairs, 2 * width}, {output.rows, output.row_stride}}));
     column = 2 * pairs * width;
     panel += 2 * pairs;
     if (!activation.changes_nothing())
@@ -174,7 +173,7 @@ void MultiplyThroughCopies(const PackedWeights& weights, const Activation& activ
 }
 
 // Panels [first, last) of one block of rows.
-void RunBlock(const Product& product, int64_t row, int64_t rows, int64_t first, int64_t last,
+void RunBlock(const Gemm& product, int64_t row, int64_t rows, int64_t first, int64_t last,
               int64_t after) {
   const PackedWeights& weights = product.weights;
   const int64_t width = TilingFor(weights.isa).panel;
@@ -233,11 +232,11 @@ PackedWeights Pack(Isa isa, Matrix<const float> weights, const float* bias, floa
   return {isa, weights.rows, weights.columns, storage};
 }
 
-int64_t Product::tiles() const {
+int64_t Gemm::tiles() const {
   return CeilDiv(rows, BlockRows(rows, weights.depth)) * PanelCount(weights);
 }
 
-void Product::Run(int64_t begin, int64_t end) const {
+void Gemm::Run(int64_t begin, int64_t end) const {
   const int64_t block_rows = BlockRows(rows, weights.depth);
   const int64_t panels = PanelCount(weights);
   for (int64_t tile = begin; tile < end;) {

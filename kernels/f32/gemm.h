@@ -33,7 +33,7 @@ PackedWeights Pack(Isa isa, Matrix<const float> weights, const float* bias, floa
 int64_t BlockRows(int64_t rows, int64_t depth);
 
 // All matrices are row-major. The output overlaps nothing.
-struct Product {
+struct Gemm {
   const float* input;  // rows x depth
   int64_t rows;
   PackedWeights weights;

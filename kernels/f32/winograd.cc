@@ -121,13 +121,13 @@ void Winograd::Forward(const WinogradTile& tile, const float* images, float* spa
 }
 
 void Winograd::Multiply(int64_t point, const float* patches, int64_t tiles, float* sums) const {
-  const Product product = {.input = patches + point * channels,
-                           .rows = tiles,
-                           .weights = {isa, channels, filters, packed + PointStart(*this, point)},
-                           .output = sums + point * filters,
-                           .input_gap = patch_size() - channels,
-                           .output_gap = sums_size() - filters,
-                           .more_weights_follow = point + 1 < kPoints};
+  const Gemm product = {.input = patches + point * channels,
+                        .rows = tiles,
+                        .weights = {isa, channels, filters, packed + PointStart(*this, point)},
+                        .output = sums + point * filters,
+                        .input_gap = patch_size() - channels,
+                        .output_gap = sums_size() - filters,
+                        .more_weights_follow = point + 1 < kPoints};
   product.Run(0, product.tiles());
 }
 

@@ -7,7 +7,7 @@
 namespace ragtime::kernels {
 namespace {
 
-class Product : public Halide::Generator<Product> {
+class Gemm : public Halide::Generator<Gemm> {
  public:
   GeneratorParam<int> columns{"columns", kMaxPanel};  // It computes no more of the panel.
 
@@ -80,7 +80,7 @@ class Product : public Halide::Generator<Product> {
 }  // namespace
 }  // namespace ragtime::kernels
 
-HALIDE_REGISTER_GENERATOR(ragtime::kernels::Product, product)
+HALIDE_REGISTER_GENERATOR(ragtime::kernels::Gemm, product)
 HALIDE_REGISTER_GENERATOR_ALIAS(product_16, product, {{"columns", "16"}})
 HALIDE_REGISTER_GENERATOR_ALIAS(product_32, product, {{"columns", "32"}})
 HALIDE_REGISTER_GENERATOR_ALIAS(product_48, product, {{"columns", "48"}})

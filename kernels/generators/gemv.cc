@@ -7,7 +7,7 @@
 namespace ragtime::kernels {
 namespace {
 
-class ThinProduct : public Halide::Generator<ThinProduct> {
+class Gemv : public Halide::Generator<Gemv> {
  public:
   Input<Buffer<float>> input{"input", 2};     // (k, row)
   Input<Buffer<float>> panels{"panels", 4};   // (column, 1 + k, half, pair)
@@ -47,4 +47,4 @@ class ThinProduct : public Halide::Generator<ThinProduct> {
 }  // namespace
 }  // namespace ragtime::kernels
 
-HALIDE_REGISTER_GENERATOR(ragtime::kernels::ThinProduct, thin_product)
+HALIDE_REGISTER_GENERATOR(ragtime::kernels::Gemv, gemv)

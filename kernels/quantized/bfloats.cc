@@ -8,11 +8,11 @@
 
 namespace ragtime::kernels {
 
-WordProduct BfloatProduct(const WordTile& tile, int64_t depth, int64_t columns) {
+PackedGemm BfloatProduct(const WordTile& tile, int64_t depth, int64_t columns) {
   return {&tile, columns, 0, CeilDiv(depth, 2)};
 }
 
-void PackBfloats(const WordProduct& product, const FilterBank<float>& weights, int64_t column,
+void PackBfloats(const PackedGemm& product, const FilterBank<float>& weights, int64_t column,
                  uint32_t* packed) {
   uint32_t* words = product.Column(packed, column);
   const int64_t panel = product.tile->panel;
@@ -23,7 +23,7 @@ void PackBfloats(const WordProduct& product, const FilterBank<float>& weights, i
   });
 }
 
-void EncodeBfloats(Isa isa, const WordProduct& product, Matrix<const float> x, uint32_t* rows) {
+void EncodeBfloats(Isa isa, const PackedGemm& product, Matrix<const float> x, uint32_t* rows) {
   // A spare half must not hold a NaN.
   for (int64_t row = 1; x.columns % 2 != 0 && row <= x.rows; ++row)
     rows[row * product.words - 1] = 0;

@@ -8,12 +8,12 @@
 
 namespace ragtime::kernels {
 
-WordProduct BfloatProduct(const WordTile& tile, int64_t depth, int64_t columns);
+PackedGemm BfloatProduct(const WordTile& tile, int64_t depth, int64_t columns);
 
-void PackBfloats(const WordProduct& product, const FilterBank<float>& weights, int64_t column,
+void PackBfloats(const PackedGemm& product, const FilterBank<float>& weights, int64_t column,
                  uint32_t* packed);
 
-void EncodeBfloats(Isa isa, const WordProduct& product, Matrix<const float> x, uint32_t* rows);
+void EncodeBfloats(Isa isa, const PackedGemm& product, Matrix<const float> x, uint32_t* rows);
 
 }  // namespace ragtime::kernels
 

@@ -28,7 +28,7 @@ void Finish::ToFloats(Matrix<const int32_t> sums, float common, const float* res
   if (!activation.only_bounds()) Activate(isa, activation, output);
 }
 
-void Finish::ToBytes(Matrix<const int32_t> sums, std::pair<float, float> bounds, ByteCode code,
+void Finish::ToBytes(Matrix<const int32_t> sums, std::pair<float, float> bounds, ZeroPoint code,
                      Matrix<uint8_t> output) const {
   const Axis columns[] = {{sums.columns}};
   const WordScaling scaling = ScalingTo(output, bounds, code);
@@ -38,14 +38,14 @@ void Finish::ToBytes(Matrix<const int32_t> sums, std::pair<float, float> bounds,
                               View(output.data, {{sums.columns}, {sums.rows, output.row_stride}}));
 }
 
-WordScaling Finish::ScalingTo(Matrix<float> output, const float* commons, const float* residual,
+WordScaling Finish::ScalingTo(Matrix<float> output, const float* row_scales, const float* residual,
                               const Activation& activation) const {
   const auto [low, high] = activation.Bounds();
-  return {offsets, scales, biases, low, high, output.row_stride, output.data, commons, residual};
+  return {offsets, scales, biases, low, high, output.row_stride, output.data, row_scales, residual};
 }
 
 WordScaling Finish::ScalingTo(Matrix<uint8_t> output, std::pair<float, float> bounds,
-                              ByteCode code) const {
+                              ZeroPoint code) const {
   const auto least = static_cast<float>(code.middle() - 128 - code.zero);
   return {.offsets = offsets,
           .scales = scales,

@@ -22,14 +22,14 @@ struct Finish {
                 const Activation& activation, Matrix<float> output) const;
   // Bounds it, rounds it half to even, and adds the zero point, with saturation. The sums are
   // integers, and `common` is 1.
-  void ToBytes(Matrix<const int32_t> sums, std::pair<float, float> bounds, ByteCode code,
+  void ToBytes(Matrix<const int32_t> sums, std::pair<float, float> bounds, ZeroPoint code,
                Matrix<uint8_t> output) const;
 
   // The same two, for a tile to apply. The first leaves an activation that does more than bound.
-  WordScaling ScalingTo(Matrix<float> output, const float* commons, const float* residual,
+  WordScaling ScalingTo(Matrix<float> output, const float* row_scales, const float* residual,
                         const Activation& activation) const;
   WordScaling ScalingTo(Matrix<uint8_t> output, std::pair<float, float> bounds,
-                        ByteCode code) const;
+                        ZeroPoint code) const;
 
   Isa isa;
   SumKind kind;

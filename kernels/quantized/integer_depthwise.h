@@ -32,7 +32,7 @@ struct IntegerDepthwise {
   Windows windows;  // They have no z axis.
   int64_t channels;
   const uint8_t* input;
-  ByteCode code;
+  ZeroPoint code;
   const float* weights;  // Less their zero points: a row of totals, and then one for each tap.
 };
 

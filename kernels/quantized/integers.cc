@@ -5,7 +5,7 @@ namespace {
 
 using Short [[gnu::may_alias]] = int16_t;
 
-void EncodeShorts(Matrix<const uint8_t> x, ByteCode code, Short* to, int64_t stride) {
+void EncodeShorts(Matrix<const uint8_t> x, ZeroPoint code, Short* to, int64_t stride) {
   if (x.row_stride == stride) x = {x.data, 1, (x.rows - 1) * stride + x.columns};
   const uint8_t flip = code.is_signed ? 0x80 : 0;
   const auto zero = static_cast<int16_t>(code.zero + flip);
@@ -18,15 +18,15 @@ void EncodeShorts(Matrix<const uint8_t> x, ByteCode code, Short* to, int64_t str
 
 }  // namespace
 
-WordProduct IntegerProduct(const WordTile& tile, int64_t depth, int64_t columns, bool centred) {
+PackedGemm IntegerProduct(const WordTile& tile, int64_t depth, int64_t columns, bool centred) {
   if (tile.encoding == Encoding::kShorts) return {&tile, columns, 0, CeilDiv(depth, 2)};
   return {&tile, columns, centred ? 1 : 2, CeilDiv(depth, 4)};
 }
 
 // With both sides in the instruction's ranges, the sum is
 //   sum(x * w) - x_zero * sum(w - w_zero) - sum(x) * w_zero.
-void PackIntegers(const WordProduct& product, const FilterBank<uint8_t>& weights, int64_t column,
-                  ByteCode code, uint32_t* packed) {
+void PackIntegers(const PackedGemm& product, const FilterBank<uint8_t>& weights, int64_t column,
+                  ZeroPoint code, uint32_t* packed) {
   const int64_t panel = product.tile->panel;
   uint32_t* terms = product.Column(packed, column);
   uint32_t* words = terms + product.terms * panel;
@@ -45,13 +45,13 @@ void PackIntegers(const WordProduct& product, const FilterBank<uint8_t>& weights
   if (product.terms > 1) terms[panel] = code.middle() - code.zero;
 }
 
-bool NeedsNoEncoding(const WordProduct& product, bool is_signed) {
+bool NeedsNoEncoding(const PackedGemm& product, bool is_signed) {
   return product.terms == 1 &&
          product.tile->encoding == (is_signed ? Encoding::kSignedBytes : Encoding::kUnsignedBytes);
 }
 
 // What a row's last word has to spare meets weights of zero, so it may hold anything.
-void EncodeIntegers(const WordProduct& product, Matrix<const uint8_t> x, ByteCode code,
+void EncodeIntegers(const PackedGemm& product, Matrix<const uint8_t> x, ZeroPoint code,
                     uint32_t* rows) {
   if (product.tile->encoding == Encoding::kShorts) {
     return EncodeShorts(x, code, reinterpret_cast<Short*>(rows), 2 * product.row_size());

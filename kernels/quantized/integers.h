@@ -11,7 +11,7 @@
 namespace ragtime::kernels {
 
 // The bytes of UINT8 or INT8 numbers.
-struct ByteCode {
+struct ZeroPoint {
   int Value(uint8_t byte) const { return is_signed ? static_cast<int8_t>(byte) : byte; }
   int middle() const { return is_signed ? 0 : 128; }
 
@@ -20,15 +20,15 @@ struct ByteCode {
 };
 
 // If the weights are `centred`, all their zero points must be the middle of their range.
-WordProduct IntegerProduct(const WordTile& tile, int64_t depth, int64_t columns, bool centred);
+PackedGemm IntegerProduct(const WordTile& tile, int64_t depth, int64_t columns, bool centred);
 
-void PackIntegers(const WordProduct& product, const FilterBank<uint8_t>& weights, int64_t column,
-                  ByteCode code, uint32_t* packed);
+void PackIntegers(const PackedGemm& product, const FilterBank<uint8_t>& weights, int64_t column,
+                  ZeroPoint code, uint32_t* packed);
 
 // Whether a row of such bytes is its own words, and its zero point its only term.
-bool NeedsNoEncoding(const WordProduct& product, bool is_signed);
+bool NeedsNoEncoding(const PackedGemm& product, bool is_signed);
 
-void EncodeIntegers(const WordProduct& product, Matrix<const uint8_t> x, ByteCode code,
+void EncodeIntegers(const PackedGemm& product, Matrix<const uint8_t> x, ZeroPoint code,
                     uint32_t* rows);
 
 }  // namespace ragtime::kernels

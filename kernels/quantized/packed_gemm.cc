@@ -5,7 +5,7 @@
 namespace ragtime::kernels {
 namespace {
 
-WordBlock BlockAt(const WordProduct& product, const WordRows& rows, const uint32_t* packed,
+WordBlock BlockAt(const PackedGemm& product, const WordRows& rows, const uint32_t* packed,
                   int64_t column) {
   const uint32_t* panel = packed + column / product.tile->panel * product.panel_size();
   const int64_t left = product.columns - column;
@@ -15,7 +15,7 @@ WordBlock BlockAt(const WordProduct& product, const WordRows& rows, const uint32
 
 }  // namespace
 
-int64_t WordProduct::BlockRows(int64_t rows) const {
+int64_t PackedGemm::BlockRows(int64_t rows) const {
   constexpr int64_t kBlockWords = 40 << 10;
   constexpr int64_t kWholeTiles = 24;  // For most tiles' heights.
   constexpr int64_t kMostRows = 96;    // Their sums stay in L1.
@@ -24,8 +24,8 @@ int64_t WordProduct::BlockRows(int64_t rows) const {
   return RoundUp(CeilDiv(rows, CeilDiv(rows, most)), kWholeTiles / 2);
 }
 
-Matrix<const int32_t> WordProduct::Multiply(const WordRows& rows, const uint32_t* packed,
-                                            int64_t first, int32_t* sums) const {
+Matrix<const int32_t> PackedGemm::Multiply(const WordRows& rows, const uint32_t* packed,
+                                           int64_t first, int32_t* sums) const {
   for (int64_t column = 0; column < Width(first); column += tile->panel) {
     WordBlock block = BlockAt(*this, rows, packed, first + column);
     block.sums = sums + column;
@@ -34,8 +34,8 @@ Matrix<const int32_t> WordProduct::Multiply(const WordRows& rows, const uint32_t
   return {sums, rows.count, Width(first), kSumsWidth};
 }
 
-void WordProduct::Multiply(const WordRows& rows, const uint32_t* packed, int64_t first,
-                           WordScaling scaling) const {
+void PackedGemm::Multiply(const WordRows& rows, const uint32_t* packed, int64_t first,
+                          WordScaling scaling) const {
   const auto advance = [step = tile->panel](auto*&... pointers) {
     ((pointers += pointers != nullptr ? step : 0), ...);
   };

@@ -32,7 +32,7 @@ struct FilterBank {
   int64_t channel_stride = taps;
 };
 
-struct WordProduct {
+struct PackedGemm {
   // In words. Packing expects them to be zeros.
   int64_t row_size() const { return terms + words * row_planes; }
   int64_t panel_size() const { return (terms + words * column_planes) * tile->panel; }

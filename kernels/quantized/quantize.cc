@@ -7,14 +7,14 @@
 
 namespace ragtime::kernels {
 
-void Quantize(Isa isa, const float* input, int64_t count, float scale, ByteCode code,
+void Quantize(Isa isa, const float* input, int64_t count, float scale, ZeroPoint code,
               uint8_t* output) {
   const auto least = static_cast<float>(code.middle() - 128 - code.zero);
   TableFor(isa).quantize(View(input, {{count}}), scale, least, least + 255, code.zero,
                          View(output, {{count}}));
 }
 
-void Dequantize(Isa isa, const uint8_t* input, int64_t count, float scale, ByteCode code,
+void Dequantize(Isa isa, const uint8_t* input, int64_t count, float scale, ZeroPoint code,
                 float* output) {
   const uint8_t flip = code.is_signed ? 0x80 : 0;
   TableFor(isa).dequantize(View(input, {{count}}), flip, code.zero + flip, scale,

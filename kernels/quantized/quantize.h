@@ -11,10 +11,10 @@
 namespace ragtime::kernels {
 
 // A NaN becomes the lowest byte.
-void Quantize(Isa isa, const float* input, int64_t count, float scale, ByteCode code,
+void Quantize(Isa isa, const float* input, int64_t count, float scale, ZeroPoint code,
               uint8_t* output);
 
-void Dequantize(Isa isa, const uint8_t* input, int64_t count, float scale, ByteCode code,
+void Dequantize(Isa isa, const uint8_t* input, int64_t count, float scale, ZeroPoint code,
                 float* output);
 
 // The lowest and the highest of the numbers and 0, passing over NaNs.

@@ -72,12 +72,12 @@ void CompareSums(const WordTile& tile, Matrix<const int32_t> sums, const int32_t
 }
 
 // As nibbles, a column has a byte for every four signs, and a row the 16-bit offset of a table.
-WordProduct SignProduct(const WordTile& tile, int64_t taps, int64_t channels, int64_t columns) {
+PackedGemm SignProduct(const WordTile& tile, int64_t taps, int64_t channels, int64_t columns) {
   const int64_t spread = tile.encoding == Encoding::kSignNibbles ? 2 : 1;
   return {&tile, columns, 1, taps * SignWords(channels), 2 * spread, spread};
 }
 
-void PackSigns(const WordProduct& product, const FilterBank<float>& weights, int64_t column,
+void PackSigns(const PackedGemm& product, const FilterBank<float>& weights, int64_t column,
                int zero_sign, uint32_t* packed) {
   const int64_t panel = product.tile->panel;
   const Encoding encoding = product.tile->encoding;
@@ -96,7 +96,7 @@ void PackSigns(const WordProduct& product, const FilterBank<float>& weights, int
   });
 }
 
-void EncodeSigns(const WordProduct& product, Matrix<const Signs> x, uint32_t* rows) {
+void EncodeSigns(const PackedGemm& product, Matrix<const Signs> x, uint32_t* rows) {
   if (product.tile->signs.encode != nullptr) return product.tile->signs.encode(x, rows);
   for (int64_t row = 0; row < x.rows; ++row, rows += product.row_size()) {
     const Signs* from = &x(row, 0);

@@ -21,13 +21,13 @@ void TakeSigns(Matrix<const float> x, int zero_sign, Signs* signs);
 void CompareSums(const WordTile& tile, Matrix<const int32_t> sums, const int32_t* low,
                  const int32_t* high, Signs* signs, int64_t stride);
 
-WordProduct SignProduct(const WordTile& tile, int64_t taps, int64_t channels, int64_t columns);
+PackedGemm SignProduct(const WordTile& tile, int64_t taps, int64_t channels, int64_t columns);
 
 // A weight of 0 counts as 1 if `zero_sign` does.
-void PackSigns(const WordProduct& product, const FilterBank<float>& weights, int64_t column,
+void PackSigns(const PackedGemm& product, const FilterBank<float>& weights, int64_t column,
                int zero_sign, uint32_t* packed);
 
-void EncodeSigns(const WordProduct& product, Matrix<const Signs> x, uint32_t* rows);
+void EncodeSigns(const PackedGemm& product, Matrix<const Signs> x, uint32_t* rows);
 
 }  // namespace ragtime::kernels
 

@@ -52,7 +52,7 @@ struct WordScaling {
   int64_t stride;  // Of the output and the residual.
 
   float* floats;
-  const float* commons;  // For each row.
+  const float* row_scales;  // For each row.
   const float* residual;
 
   uint8_t* bytes;  // Instead of the floats.

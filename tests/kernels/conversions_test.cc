@@ -13,12 +13,12 @@ namespace {
 
 ON_EACH_ISA(ConversionsTest);
 
-ByteCode RandomCode(Random& random) {
+ZeroPoint RandomCode(Random& random) {
   const bool is_signed = random.Coin();
   return {is_signed, static_cast<int>(random.Int(0, 255)) - (is_signed ? 128 : 0)};
 }
 
-int ReferenceByte(float x, ByteCode code) {
+int ReferenceByte(float x, ZeroPoint code) {
   const double least = code.is_signed ? -128 : 0;
   return static_cast<int>(
       std::isnan(x) ? least
@@ -27,7 +27,7 @@ int ReferenceByte(float x, ByteCode code) {
 
 TEST_P(ConversionsTest, QuantizeRoundsHalfToEvenAndDequantizeIsExact) {
   for (int64_t count = 0; count < 100; ++count) {
-    const ByteCode code = RandomCode(random_);
+    const ZeroPoint code = RandomCode(random_);
     const float scale = count % 2 == 0 ? 0.5F : 0.37F;
     Guarded<float> x(count), back(count);
     for (float& each : x) each = static_cast<float>(random_.Int(-600, 600)) / 4;
@@ -64,7 +64,7 @@ TEST_P(ConversionsTest, FinishHasTheBitsOfSeparateSteps) {
     const Guarded<float> residual = random_.Floats(rows * stride);
     const bool adds = random_.Coin();
     const float low = random_.Coin() ? -20.5F : -kInfinity;
-    const ByteCode code = RandomCode(random_);
+    const ZeroPoint code = RandomCode(random_);
     Guarded<float> floats(rows * stride, 7);
     Guarded<uint8_t> bytes(rows * stride, 7);
     const Finish finish = {isa(), kind, offsets.data(), scales.data(), biases.data()};
@@ -95,7 +95,7 @@ TEST_P(ConversionsTest, BfloatsRoundHalfToEvenInRowsAndWeights) {
                                 std::bit_cast<float>(0x7f800001), std::bit_cast<float>(~0U)},
                     x.begin());
   const WordTile tile = {.encoding = Encoding::kBfloats, .panel = 1};
-  const WordProduct product = BfloatProduct(tile, std::ssize(x), 1);
+  const PackedGemm product = BfloatProduct(tile, std::ssize(x), 1);
   Guarded<uint32_t> row(product.words, ~0U), column(product.words);
   EncodeBfloats(isa(), product, {x.data(), 1, std::ssize(x)}, row.data());
   PackBfloats(product, {x.data(), 1, std::ssize(x)}, 0, column.data());

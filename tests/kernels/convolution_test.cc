@@ -69,8 +69,9 @@ TEST_P(ConvolutionTest, DepthwiseOfBytesIsExact) {
       windows = {
           .x = {.input = IntegerDepthwise::kMostTaps, .kernel = IntegerDepthwise::kMostTaps}};
     const int64_t channels = random_.Int(1, 40);
-    const ByteCode code = i == 0 ? ByteCode{false, 0}
-                                 : ByteCode{random_.Coin(), static_cast<int>(random_.Int(0, 127))};
+    const ZeroPoint code = i == 0
+                               ? ZeroPoint{false, 0}
+                               : ZeroPoint{random_.Coin(), static_cast<int>(random_.Int(0, 127))};
     Guarded<uint8_t> input(windows.input_pixels() * channels);
     for (uint8_t& byte : input) byte = i == 0 ? 255 : random_.Int(0, 255);
     Guarded<float> weights((1 + windows.taps()) * channels);
@@ -156,7 +157,7 @@ TEST_P(ConvolutionTest, OneGroupOfADenseConvolutionMatchesReference) {
                   {reinterpret_cast<std::byte*>(patches.data()), rows, depth * kBytes,
                    (depth + gap) * kBytes});
     Guarded<float> output(rows * (filters + gap), -7);
-    const Product product = {
+    const Gemm product = {
         .input = patches.data(),
         .rows = rows,
         .weights = Pack(isa(), {weights.data(), depth, filters}, nullptr, packed.data()),

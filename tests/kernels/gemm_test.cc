@@ -28,7 +28,7 @@ struct Problem {
   Guarded<float> Run(Isa isa, int64_t first, int64_t count, int64_t range) const {
     Guarded<float> packed(PackedSize(isa, depth, columns));
     Guarded<float> output(count * columns, NAN);
-    const Product product = {
+    const Gemm product = {
         .input = input.data() + first * depth,
         .rows = count,
         .weights = Pack(isa, WeightMatrix(), bias.empty() ? nullptr : bias.data(), packed.data()),
@@ -63,21 +63,21 @@ struct Problem {
   Activation activation;
 };
 
-ON_EACH_ISA(ProductTest);
+ON_EACH_ISA(GemmTest);
 
-TEST_P(ProductTest, MatchesReference) {
+TEST_P(GemmTest, MatchesReference) {
   for (int i = 0; i < 150; ++i) {
     Problem(random_, random_.Int(0, 20), random_.Int(0, 40), random_.Int(0, 140)).Check(isa());
   }
 }
 
-TEST_P(ProductTest, MatchesReferenceOverSeveralBlocksOfRows) {
+TEST_P(GemmTest, MatchesReferenceOverSeveralBlocksOfRows) {
   Problem(random_, 361, 7, 70).Check(isa());
   Problem(random_, 239, 420, 5).Check(isa());
   Problem(random_, 53, 2500, 19).Check(isa());
 }
 
-TEST_P(ProductTest, RowHasTheSameBitsAtEveryPosition) {
+TEST_P(GemmTest, RowHasTheSameBitsAtEveryPosition) {
   for (int rows = 1; rows <= 40; ++rows) {
     const Problem problem(random_, rows == 40 ? 130 : rows, random_.Int(1, 50),
                           random_.Int(1, 200));

@@ -12,7 +12,7 @@
 namespace ragtime::kernels {
 namespace {
 
-ON_EACH_ISA(WordsTest);
+ON_EACH_ISA(PackedGemmTest);
 
 struct Sizes {
   Sizes(Random& random, int64_t most_channels)
@@ -31,7 +31,7 @@ struct Sizes {
 
 // Scratch space starts as rubbish, as it does in the engine.
 template <typename Pack, typename Encode>
-Guarded<int32_t> Multiply(const WordProduct& product, int64_t rows, const Pack& pack,
+Guarded<int32_t> Multiply(const PackedGemm& product, int64_t rows, const Pack& pack,
                           const Encode& encode) {
   Guarded<uint32_t> packed(product.size()),
       words(RoundUp(rows, kSpareRows) * product.row_size(), ~0U);
@@ -47,7 +47,7 @@ Guarded<int32_t> Multiply(const WordProduct& product, int64_t rows, const Pack& 
   return sums;
 }
 
-TEST_P(WordsTest, IntegersAreExact) {
+TEST_P(PackedGemmTest, IntegersAreExact) {
   for (const WordTile* tile : WordTiles(isa(), Element::kBytes)) {
     for (int round = 0; round < 80; ++round) {
       const Sizes n(random_, round % 10 == 0 ? 300 : 20);
@@ -57,16 +57,16 @@ TEST_P(WordsTest, IntegersAreExact) {
                (is_signed ? 128 : 0);
       };
       const bool x_signed = random_.Coin(), w_signed = random_.Coin(), centred = random_.Coin();
-      const ByteCode x_code = {x_signed, static_cast<int>(draw(x_signed))};
+      const ZeroPoint x_code = {x_signed, static_cast<int>(draw(x_signed))};
       const int64_t stride = n.depth() + random_.Int(0, 1);
       Guarded<uint8_t> x(n.rows * stride), weights(n.columns * n.depth());
       for (uint8_t& each : x) each = draw(x_signed);
       for (uint8_t& each : weights) each = draw(w_signed);
-      std::vector<ByteCode> codes(n.columns, {w_signed});
-      for (ByteCode& code : codes)
+      std::vector<ZeroPoint> codes(n.columns, {w_signed});
+      for (ZeroPoint& code : codes)
         code.zero = centred ? code.middle() : static_cast<int>(draw(w_signed));
 
-      const WordProduct product = IntegerProduct(*tile, n.depth(), n.columns, centred);
+      const PackedGemm product = IntegerProduct(*tile, n.depth(), n.columns, centred);
       const Guarded<int32_t> sums = Multiply(
           product, n.rows,
           [&](int64_t c, uint32_t* to) {
@@ -89,7 +89,7 @@ TEST_P(WordsTest, IntegersAreExact) {
   }
 }
 
-TEST_P(WordsTest, SignsAreExact) {
+TEST_P(PackedGemmTest, SignsAreExact) {
   for (const WordTile* tile : WordTiles(isa(), Element::kSigns)) {
     for (int round = 0; round < 60; ++round) {
       const Sizes n(random_, round % 5 == 0 ? 400 : 70);
@@ -100,7 +100,7 @@ TEST_P(WordsTest, SignsAreExact) {
       for (float& each : weights)
         each = round % 10 == 0 ? each : static_cast<float>(random_.Int(-2, 2));
 
-      const WordProduct product = SignProduct(*tile, n.taps, n.channels, n.columns);
+      const PackedGemm product = SignProduct(*tile, n.taps, n.channels, n.columns);
       Guarded<Signs> signs(n.rows * product.words);
       TakeSigns({x.data(), n.rows * n.taps, n.channels}, zero_sign, signs.data());
       const Guarded<int32_t> sums = Multiply(
@@ -126,14 +126,14 @@ TEST_P(WordsTest, SignsAreExact) {
   }
 }
 
-TEST_P(WordsTest, BfloatsMatchReferenceAndKeepTheirBitsInAnyRow) {
+TEST_P(PackedGemmTest, BfloatsMatchReferenceAndKeepTheirBitsInAnyRow) {
   const std::vector<const WordTile*> tiles = WordTiles(isa(), Element::kBfloats);
   if (tiles.empty()) GTEST_SKIP() << "this CPU has no BF16 instructions for " << IsaName(isa());
   for (int round = 0; round < 40; ++round) {
     const Sizes n(random_, 50);
     const Guarded<float> x = random_.Floats(n.rows * n.depth()),
                          weights = random_.Floats(n.columns * n.depth());
-    const WordProduct product = BfloatProduct(*tiles.back(), n.depth(), n.columns);
+    const PackedGemm product = BfloatProduct(*tiles.back(), n.depth(), n.columns);
     const auto multiply = [&](int64_t first, int64_t rows) {
       return Multiply(
           product, rows,
@@ -162,7 +162,7 @@ TEST_P(WordsTest, BfloatsMatchReferenceAndKeepTheirBitsInAnyRow) {
   }
 }
 
-TEST_P(WordsTest, ComparingSumsMatchesReference) {
+TEST_P(PackedGemmTest, ComparingSumsMatchesReference) {
   const WordTile& tile = *WordTiles(isa(), Element::kSigns).back();
   for (const int64_t columns : {1, 31, 32, 33, 64}) {
     constexpr int64_t kRows = 3, kStride = 5;

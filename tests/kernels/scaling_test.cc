@@ -17,7 +17,7 @@ Guarded<uint8_t> RandomBytes(Random& random, int64_t count) {
   return bytes;
 }
 
-ByteCode RandomCode(Random& random) {
+ZeroPoint RandomCode(Random& random) {
   const bool is_signed = random.Coin();
   return {is_signed, static_cast<int>(random.Int(0, 255)) - (is_signed ? 128 : 0)};
 }
@@ -51,12 +51,12 @@ TEST_P(ScalingTest, TilesHaveTheBitsOfFinish) {
         const int64_t count = random_.Int(1, 19), depth = 4 * random_.Int(1, 9);
         const int64_t columns = kScaledColumns * random_.Int(1, 4),
                       stride = columns + random_.Int(0, 3);
-        const WordProduct product = of_bytes ? IntegerProduct(*tile, depth, columns, centred)
-                                             : BfloatProduct(*tile, depth, columns);
+        const PackedGemm product = of_bytes ? IntegerProduct(*tile, depth, columns, centred)
+                                            : BfloatProduct(*tile, depth, columns);
         const Guarded<uint8_t> x = RandomBytes(random_, count * depth),
                                weights = RandomBytes(random_, columns * depth);
         const Guarded<float> floats = random_.Floats(std::max(count, columns) * depth, 99);
-        const ByteCode code = RandomCode(random_), to = RandomCode(random_);
+        const ZeroPoint code = RandomCode(random_), to = RandomCode(random_);
         Guarded<uint32_t> packed(product.size()), encoded(count * product.row_size());
         for (int64_t c = 0; c < columns; ++c) {
           of_bytes ? PackIntegers(product, {weights.data(), 1, depth}, c, {true, centred ? 0 : 5},
@@ -75,18 +75,18 @@ TEST_P(ScalingTest, TilesHaveTheBitsOfFinish) {
         const RandomFinish random(random_, isa(), of_bytes ? SumKind::kIntegers : SumKind::kFloats,
                                   columns);
         const Activation activation = {.alpha = random.bounds.first, .beta = random.bounds.second};
-        const Guarded<float> commons = random_.Floats(count),
+        const Guarded<float> row_scales = random_.Floats(count),
                              addends = random_.Floats(count * stride);
         const float* residual = random_.Coin() ? addends.data() : nullptr;
         Guarded<float> expected(count * stride, 7), actual = expected;
         for (int64_t row = 0; row < count; ++row) {
-          random.finish.ToFloats({&sums(row, 0), 1, columns}, commons[row],
+          random.finish.ToFloats({&sums(row, 0), 1, columns}, row_scales[row],
                                  residual != nullptr ? residual + row * stride : nullptr,
                                  activation, {&expected[row * stride], 1, columns});
         }
         product.Multiply(rows, packed.data(), 0,
                          random.finish.ScalingTo({actual.data(), count, columns, stride},
-                                                 commons.data(), residual, activation));
+                                                 row_scales.data(), residual, activation));
         ASSERT_TRUE(SameBits(actual.data(), expected.data(), count * stride));
         if (!of_bytes) continue;
 
@@ -118,7 +118,7 @@ TEST_P(ScalingTest, DepthwiseTileHasTheBitsOfFinish) {
     problem.input = input.data();
     problem.weights = weights.data();
     const RandomFinish random(random_, isa(), SumKind::kIntegers, channels);
-    const ByteCode to = RandomCode(random_);
+    const ZeroPoint to = RandomCode(random_);
 
     const int64_t first = random_.Int(0, windows.y.output - 1), width = windows.x.output;
     Guarded<uint8_t> expected(windows.output_pixels() * channels, 7), actual = expected;

@@ -85,7 +85,7 @@ class Conv : public Convolution {
                               end - begin, depth * int64_t{sizeof(float)}});
             });
         const int64_t offset = first * filters.columns() + group * filters.filters;
-        const kernels::Product product = {
+        const kernels::Gemm product = {
             .input = patches,
             .rows = rows,
             .weights = {isa_, depth, filters.filters,

@@ -76,7 +76,7 @@ class ConvTranspose : public Convolution {
     RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, context.Allocate(DType::kFloat32, {block, columns}));
     for (int64_t group = 0; group < filters.groups; ++group) {
       for (int64_t begin = 0; begin < rows; begin += block) {
-        const kernels::Product product = {
+        const kernels::Gemm product = {
             .input = x.data<float>() + begin * channels + group * filters.channels,
             .rows = std::min(block, rows - begin),
             .weights = {isa_, filters.channels, columns,

@@ -141,8 +141,8 @@ class InvertedResidual : public Operator {
     if (!projection_) return;
     const float* residual =
         context.has_input(kResidual) ? context.input(kResidual).data<float>() + start : nullptr;
-    const kernels::Product product = {narrow,   count * windows.x.output, *projection_,
-                                      residual, activations_[2],          output};
+    const kernels::Gemm product = {narrow,   count * windows.x.output, *projection_,
+                                   residual, activations_[2],          output};
     product.Run(0, product.tiles());
   }
 
@@ -153,12 +153,12 @@ class InvertedResidual : public Operator {
     const int64_t kept = std::max<int64_t>(held.end - begin, 0);
     if (kept > 0 && begin > held.begin)
       std::memmove(held.data, held.data + (begin - held.begin) * size, kept * size * sizeof(float));
-    const kernels::Product product = {x.data<float>() + (begin + kept) * width * inputs(),
-                                      (end - begin - kept) * width,
-                                      *expansion_,
-                                      nullptr,
-                                      activations_[0],
-                                      held.data + kept * size};
+    const kernels::Gemm product = {x.data<float>() + (begin + kept) * width * inputs(),
+                                   (end - begin - kept) * width,
+                                   *expansion_,
+                                   nullptr,
+                                   activations_[0],
+                                   held.data + kept * size};
     product.Run(0, product.tiles());
     held = {held.data, begin, end};
     return held.data;

@@ -28,7 +28,7 @@ absl::StatusOr<Tensor> PreparePanels(kernels::Isa isa, const Tensor& stored, boo
                        });
 }
 
-void RunInParallel(const kernels::Product& product, Parallel& parallel) {
+void RunInParallel(const kernels::Gemm& product, Parallel& parallel) {
   const int64_t tiles = product.tiles();
   const int64_t weights = product.weights.depth * product.weights.columns;
   // With few rows, the time goes into reading the weights.

@@ -19,7 +19,7 @@ absl::StatusOr<Dims> ProductShape(DimSpan a, DimSpan b);
 absl::StatusOr<Tensor> PreparePanels(kernels::Isa isa, const Tensor& stored, bool transposed,
                                      const Tensor* bias, WeightStore& store);
 
-void RunInParallel(const kernels::Product& product, Parallel& parallel);
+void RunInParallel(const kernels::Gemm& product, Parallel& parallel);
 
 // output = a * b + bias, in plain C++. The output is dense, and `bias` may be null. Integers wrap.
 template <typename T>

@@ -37,10 +37,10 @@ class Linear : public Operator {
 
   absl::Status Compute(OpContext& context) const override {
     const Tensor& x = context.input(kX);
-    kernels::Product product = {.input = x.data<float>(),
-                                .rows = CountElements(x.shape(), 0, x.rank() - 1),
-                                .weights = weights_,
-                                .output = context.output().mutable_data<float>()};
+    kernels::Gemm product = {.input = x.data<float>(),
+                             .rows = CountElements(x.shape(), 0, x.rank() - 1),
+                             .weights = weights_,
+                             .output = context.output().mutable_data<float>()};
     if (Epilogue::Matches(context, product.rows * weights_.columns)) {
       product.residual = Epilogue::Residual(context);
       product.activation = epilogue_.Activation(context);

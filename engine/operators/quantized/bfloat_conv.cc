@@ -16,7 +16,7 @@ class BfloatConv : public NarrowConvolution {
   }
 
  private:
-  kernels::WordProduct ProductOf(const Filters& filters) const override {
+  kernels::PackedGemm ProductOf(const Filters& filters) const override {
     return kernels::BfloatProduct(tile_, filters.depth(), filters.filters);
   }
 
@@ -26,7 +26,7 @@ class BfloatConv : public NarrowConvolution {
     kernels::PackBfloats(ProductOf(filters), bank, filter % filters.filters, packed);
   }
 
-  void Encode(const kernels::WordProduct& product, const OpContext& /*call*/,
+  void Encode(const kernels::PackedGemm& product, const OpContext& /*call*/,
               kernels::Matrix<const std::byte> patches, uint32_t* words) const override {
     kernels::EncodeBfloats(isa_, product, patches.As<const float>(), words);
   }

@@ -32,7 +32,7 @@ class BinaryConv : public NarrowConvolution {
   }
 
  private:
-  kernels::WordProduct ProductOf(const Filters& filters) const override {
+  kernels::PackedGemm ProductOf(const Filters& filters) const override {
     return kernels::SignProduct(tile_, filters.taps(), filters.channels, filters.filters);
   }
 
@@ -50,7 +50,7 @@ class BinaryConv : public NarrowConvolution {
                        reinterpret_cast<kernels::Signs*>(pixel.data()));
   }
 
-  void Encode(const kernels::WordProduct& product, const OpContext& /*call*/,
+  void Encode(const kernels::PackedGemm& product, const OpContext& /*call*/,
               kernels::Matrix<const std::byte> patches, uint32_t* words) const override {
     kernels::EncodeSigns(product, patches.As<const kernels::Signs>(), words);
   }

@@ -17,7 +17,7 @@ struct Block {
   const uint32_t* weights;
   uint32_t* words;
   std::byte* patches;
-  float* commons;  // One for each row.
+  float* row_scales;  // One for each row.
   int32_t* sums;
 };
 
@@ -27,7 +27,7 @@ struct BlockedProduct {
                    absl::FunctionRef<void(const Block&, const kernels::WordRows&, int64_t column)>
                        multiply) const;
 
-  kernels::WordProduct product;
+  kernels::PackedGemm product;
   const uint32_t* packed;  // One group's after another.
   int64_t rows;
   int64_t groups = 1;

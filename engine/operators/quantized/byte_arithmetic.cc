@@ -43,7 +43,7 @@ class ByteArithmetic : public Elementwise {
 
   absl::Status Compute(OpContext& context) const override {
     const auto code = [&](DType dtype, int i) {
-      return kernels::ByteCode{dtype == DType::kInt8, static_cast<int>(zeros_[i])};
+      return kernels::ZeroPoint{dtype == DType::kInt8, static_cast<int>(zeros_[i])};
     };
     ForEachRun(context, {&context.input(0), &context.input(1)}, [&](const Walk::Run& run) {
       constexpr int64_t kChunk = 1024;

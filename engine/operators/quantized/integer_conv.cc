@@ -48,12 +48,12 @@ class IntegerConv : public NarrowConvolution {
     return filters.depthwise() && filters.taps() <= kernels::IntegerDepthwise::kMostTaps;
   }
 
-  static kernels::ByteCode InputCode(const OpContext& context) {
+  static kernels::ZeroPoint InputCode(const OpContext& context) {
     return {context.input(kX).dtype() == DType::kInt8,
             context.has_input(kXZero) ? static_cast<int>(context.input(kXZero).IntAt(0)) : 0};
   }
 
-  kernels::WordProduct ProductOf(const Filters& filters) const override {
+  kernels::PackedGemm ProductOf(const Filters& filters) const override {
     return kernels::IntegerProduct(tile_, filters.depth(), filters.filters, centred_);
   }
 
@@ -65,7 +65,7 @@ class IntegerConv : public NarrowConvolution {
   void PackFilter(const Filters& filters, ValueInfos in, int64_t filter,
                   uint32_t* weights) const override {
     const Tensor* zeros = in[kWeightZero].tensor;
-    const kernels::ByteCode code = {
+    const kernels::ZeroPoint code = {
         in[kWeights].dtype == DType::kInt8,
         zeros != nullptr ? static_cast<int>(zeros->IntAt(filter % zeros->size())) : 0};
     const auto [bank, packed] = GroupOf<uint8_t>(filters, in, filter, weights);
@@ -86,14 +86,14 @@ class IntegerConv : public NarrowConvolution {
     std::ranges::fill(pixel, static_cast<std::byte>(InputCode(context).zero));
   }
 
-  void Encode(const kernels::WordProduct& product, const OpContext& context,
+  void Encode(const kernels::PackedGemm& product, const OpContext& context,
               kernels::Matrix<const std::byte> patches, uint32_t* words) const override {
     kernels::EncodeIntegers(product, patches.As<const uint8_t>(), InputCode(context), words);
   }
 
-  std::optional<uint32_t> OnlyTerm(const kernels::WordProduct& product,
+  std::optional<uint32_t> OnlyTerm(const kernels::PackedGemm& product,
                                    const OpContext& context) const override {
-    const kernels::ByteCode code = InputCode(context);
+    const kernels::ZeroPoint code = InputCode(context);
     return kernels::NeedsNoEncoding(product, code.is_signed) ? std::optional<uint32_t>(code.zero)
                                                              : std::nullopt;
   }

@@ -39,13 +39,13 @@ class MatMulInteger : public Operator {
     const Shape a = AsMatrices(context.input(0).shape(), 0),
                 b = AsMatrices(context.input(1).shape(), 1);
     const int64_t rows = a[a.size() - 2], depth = a.back(), columns = b.back();
-    const kernels::WordProduct product =
+    const kernels::PackedGemm product =
         kernels::IntegerProduct(tile_, depth, columns, /*centred=*/false);
     RAGTIME_ASSIGN_OR_RETURN(Tensor packed, context.Allocate(DType::kUint32, {product.size()}));
     RAGTIME_ASSIGN_OR_RETURN(const Tensor a_zeros, ZeroOfEachLine(context, a, 0));
     RAGTIME_ASSIGN_OR_RETURN(const Tensor b_zeros, ZeroOfEachLine(context, b, 1));
     const auto code = [](const Tensor& zeros, int64_t line) {
-      return kernels::ByteCode{zeros.dtype() == DType::kInt8, static_cast<int>(zeros.IntAt(line))};
+      return kernels::ZeroPoint{zeros.dtype() == DType::kInt8, static_cast<int>(zeros.IntAt(line))};
     };
 
     const size_t rank = std::max(a.size(), b.size()) - 2;

@@ -105,7 +105,7 @@ std::optional<kernels::WordScaling> NarrowConvolution::ScalingOf(const Filters& 
   const int64_t at = block.first * filters.columns() + column;
   return FinishOf(filters, column)
       .ScalingTo({static_cast<float*>(pixels.output) + at, block.rows, filters.columns()},
-                 block.commons, pixels.residual != nullptr ? pixels.residual + at : nullptr,
+                 block.row_scales, pixels.residual != nullptr ? pixels.residual + at : nullptr,
                  pixels.activation);
 }
 
@@ -113,7 +113,7 @@ absl::Status NarrowConvolution::Convolve(const Filters& filters, Pixels& pixels,
                                          Workspace& workspace) const {
   const BlockedProduct blocked = {ProductOf(filters), WeightsOf(filters), pixels.rows(),
                                   filters.groups, PatchStride(filters, pixels.parts[0])};
-  const kernels::WordProduct& product = blocked.product;
+  const kernels::PackedGemm& product = blocked.product;
 
   const auto multiply = [&](const Block& block, const kernels::WordRows& rows, int64_t own) {
     const int64_t column = block.group * filters.filters + own, width = product.Width(own);
@@ -160,7 +160,7 @@ kernels::Matrix<const std::byte> NarrowConvolution::Gather(const Filters& filter
 }
 
 kernels::WordRows NarrowConvolution::EncodedRows(const Filters& filters, const Pixels& pixels,
-                                                 const kernels::WordProduct& product,
+                                                 const kernels::PackedGemm& product,
                                                  const Block& block) const {
   pixels.ForEachPart(
       block.first, block.first + block.rows,
@@ -170,7 +170,7 @@ kernels::WordRows NarrowConvolution::EncodedRows(const Filters& filters, const P
         const kernels::Matrix<const std::byte> in_place = {
             part.x.data() + (begin - part.begin) * pixel + block.group * own, end - begin, own,
             pixel};
-        Repeat(block.commons + row, end - begin, CommonScale(*part.context));
+        Repeat(block.row_scales + row, end - begin, CommonScale(*part.context));
         Encode(product, *part.context,
                IsPointwise(part.windows) ? in_place : Gather(filters, part, begin, end, block),
                block.words + row * product.row_size());
@@ -180,7 +180,7 @@ kernels::WordRows NarrowConvolution::EncodedRows(const Filters& filters, const P
 
 // The block's words hold only each row's term.
 kernels::WordRows NarrowConvolution::PatchesAsRows(const Filters& filters, const Pixels& pixels,
-                                                   const kernels::WordProduct& product,
+                                                   const kernels::PackedGemm& product,
                                                    const Block& block) const {
   const bool whole_words =
       filters.groups == 1 && PixelBytes(pixels.parts[0]) == PatchStride(filters, pixels.parts[0]);
@@ -188,7 +188,7 @@ kernels::WordRows NarrowConvolution::PatchesAsRows(const Filters& filters, const
   pixels.ForEachPart(block.first, block.first + block.rows,
                      [&](const Pixels::Part& part, int64_t begin, int64_t end) {
                        const int64_t row = begin - block.first;
-                       Repeat(block.commons + row, end - begin, CommonScale(*part.context));
+                       Repeat(block.row_scales + row, end - begin, CommonScale(*part.context));
                        Repeat(block.words + row, end - begin, *OnlyTerm(product, *part.context));
                        if (in_place == nullptr) Gather(filters, part, begin, end, block);
                      });

@@ -30,7 +30,7 @@ class NarrowConvolution : public Convolution {
   };
 
   // For one group.
-  virtual kernels::WordProduct ProductOf(const Filters& filters) const = 0;
+  virtual kernels::PackedGemm ProductOf(const Filters& filters) const = 0;
   virtual int64_t WeightsSize(const Filters& filters) const {
     return filters.groups * ProductOf(filters).size();
   }
@@ -39,10 +39,10 @@ class NarrowConvolution : public Convolution {
   // One group's channels of a pixel that lies in the padding. They start as zeros.
   virtual void FillPadding(const Filters& /*filters*/, const OpContext& /*call*/,
                            absl::Span<std::byte> /*pixel*/) const {}
-  virtual void Encode(const kernels::WordProduct& product, const OpContext& context,
+  virtual void Encode(const kernels::PackedGemm& product, const OpContext& context,
                       kernels::Matrix<const std::byte> patches, uint32_t* words) const = 0;
   // The one term of an item's rows, if its patches can serve as their words.
-  virtual std::optional<uint32_t> OnlyTerm(const kernels::WordProduct& /*product*/,
+  virtual std::optional<uint32_t> OnlyTerm(const kernels::PackedGemm& /*product*/,
                                            const OpContext& /*call*/) const {
     return std::nullopt;
   }
@@ -76,9 +76,9 @@ class NarrowConvolution : public Convolution {
   kernels::Matrix<const std::byte> Gather(const Filters& filters, const Pixels::Part& part,
                                           int64_t begin, int64_t end, const Block& block) const;
   kernels::WordRows EncodedRows(const Filters& filters, const Pixels& pixels,
-                                const kernels::WordProduct& product, const Block& block) const;
+                                const kernels::PackedGemm& product, const Block& block) const;
   kernels::WordRows PatchesAsRows(const Filters& filters, const Pixels& pixels,
-                                  const kernels::WordProduct& product, const Block& block) const;
+                                  const kernels::PackedGemm& product, const Block& block) const;
   int64_t PackedSize(const Filters& filters) const final;
   void Pack(const Filters& filters, ValueInfos in, Tensor& packed) const final;
   absl::Status Run(const Filters& filters, absl::Span<OpContext> items,

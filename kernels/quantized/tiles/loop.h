@@ -105,7 +105,7 @@ struct TileLoop {
 
   template <bool kHasResidual>
   struct ToFloats : Scaled {
-    using Scaled::Scaled, Scaled::floats, Scaled::residual, Scaled::stride, Scaled::commons,
+    using Scaled::Scaled, Scaled::floats, Scaled::residual, Scaled::stride, Scaled::row_scales,
         Scaled::low, Scaled::high;
     // Rows of the output lie far apart, and are seldom in the cache.
     void Expect(int row, int width) const {
@@ -115,7 +115,7 @@ struct TileLoop {
       }
     }
     void Take(int v, Vector total) const {
-      Floats x = this->Value(total) * (*commons * this->Scale(v)) + this->Bias(v);
+      Floats x = this->Value(total) * (*row_scales * this->Scale(v)) + this->Bias(v);
       if (kHasResidual) x += reinterpret_cast<const Floats*>(residual)[v];
       x = x < low ? low : x;
       reinterpret_cast<Floats*>(floats)[v] = x > high ? high : x;
@@ -123,7 +123,7 @@ struct TileLoop {
     void NextRow() {
       floats += stride;
       if (kHasResidual) residual += stride;
-      ++commons;
+      ++row_scales;
     }
   };
 
