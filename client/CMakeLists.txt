@@ -13,6 +13,8 @@ list(FILTER command_sources EXCLUDE REGEX /main.cc$)
 add_library(ragtime_cli STATIC ${command_sources})
 target_link_libraries(ragtime_cli
   PUBLIC ragtime_client absl::synchronization PRIVATE nlohmann_json::nlohmann_json re2::re2)
+target_precompile_headers(ragtime_cli PRIVATE ${RAGTIME_PRECOMPILED_HEADERS}
+  <google/protobuf/message.h> <nlohmann/json.hpp>)
 
 add_executable(ragtime cli/main.cc)
 target_link_libraries(ragtime PRIVATE ragtime_cli CLI11::CLI11)

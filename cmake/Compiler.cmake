@@ -10,7 +10,20 @@ endif()
 # The hot loops are Halide's, so -O3 would buy only build time.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
-find_program(CMAKE_CXX_COMPILER_LAUNCHER ccache)
+# ccache takes precompiled headers only with this sloppiness. In its depend mode it does not run the
+# preprocessor a second time, which a clean build would pay for.
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_DEPEND=1 CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
+      CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime ${CCACHE})
+endif()
+
+# Parsing these takes most of the time that a small file needs to compile. A source must still
+# include what it uses, which clang-tidy checks, since it runs without them.
+set(RAGTIME_PRECOMPILED_HEADERS
+  <algorithm> <chrono> <cmath> <filesystem> <functional> <map> <memory> <numeric> <optional> <set>
+  <string> <variant> <vector> <absl/container/inlined_vector.h> <absl/functional/function_ref.h>
+  <absl/status/statusor.h> <absl/types/span.h> <fmt/core.h>)
 
 # Without -ffp-contract=off, a loop's vector body and its scalar tail could round differently,
 # and an item's bits would depend on where it lies in a minibatch.

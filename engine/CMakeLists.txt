@@ -4,3 +4,4 @@ target_link_libraries(ragtime_engine
   PUBLIC ragtime_base ragtime_kernels absl::inlined_vector absl::synchronization
   PRIVATE ragtime_opencl nlohmann_json::nlohmann_json onnx_messages OpenMP::OpenMP_CXX
           ${CMAKE_DL_LIBS})
+target_precompile_headers(ragtime_engine PRIVATE ${RAGTIME_PRECOMPILED_HEADERS})

@@ -16,6 +16,9 @@ target_link_libraries(ragtime_server
          spdlog::spdlog
   PRIVATE CLI11::CLI11 gRPC::grpc++_reflection nlohmann_json::nlohmann_json OpenSSL::Crypto
           PkgConfig::httplib)
+target_precompile_headers(ragtime_server PRIVATE ${RAGTIME_PRECOMPILED_HEADERS}
+  <absl/synchronization/mutex.h> <google/protobuf/generated_message_reflection.h>
+  <google/protobuf/map_field_inl.h> <google/protobuf/message.h>)
 
 add_executable(ragtime-server main.cc)
 target_link_libraries(ragtime-server PRIVATE ragtime_server health_descriptor)
