@@ -1,11 +1,10 @@
-// What the two services share on the wire.
+// Turns a message's values into tensors, and checks the sizes of requests and replies.
 
 #ifndef RAGTIME_SERVER_CORE_TENSOR_PARSING_H_
 #define RAGTIME_SERVER_CORE_TENSOR_PARSING_H_
 
-#include <grpcpp/server_context.h>
-
 #include <cmath>
+#include <cstring>
 #include <string>
 
 #include "base/status.h"
@@ -13,12 +12,7 @@
 
 namespace ragtime {
 
-grpc::Status ToGrpc(const absl::Status& status);
-
 absl::StatusOr<DType> ParseDType(const std::string& name);
-
-// DEADLINE_EXCEEDED or CANCELLED, for a call that gRPC has cancelled.
-absl::Status WhyCancelled(const grpc::ServerContextBase& context);
 
 // These fail with RESOURCE_EXHAUSTED.
 absl::Status CheckReplySize(int64_t bytes, int64_t limit);

@@ -4,7 +4,7 @@
 #include "server/api/model_infer.h"
 #include "server/api/predict.h"
 #include "server/core/inference_call.h"
-#include "server/core/tensor_parsing.h"
+#include "server/grpc/status.h"
 #include "server/grpc/stream.h"
 
 namespace ragtime {

@@ -4,7 +4,7 @@
 #include "inference/service.grpc.pb.h"
 #include "ragtime/v1/inference.grpc.pb.h"
 #include "server/api/metadata.h"
-#include "server/core/tensor_parsing.h"
+#include "server/grpc/status.h"
 
 namespace ragtime {
 namespace {

@@ -5,7 +5,7 @@
 #include "base/status.h"
 #include "server/api/model_infer.h"
 #include "server/core/inference_call.h"
-#include "server/core/tensor_parsing.h"
+#include "server/grpc/status.h"
 
 namespace ragtime {
 namespace {
