@@ -70,7 +70,7 @@ ValueId Expansion::Size(ValueId value, int64_t axis) {
 }
 
 ValueId Expansion::Iota(ValueId count, int trailing) {
-  Shape axes(trailing);
+  Shape axes(std::max(trailing, 0));  // A count from the rank of a node that failed is negative.
   std::iota(axes.begin(), axes.end(), 1);
   return Unsqueeze((*this)("Range", {Int(0), Reshape(Cast(count, DType::kInt64), {}), Int(1)}),
                    axes);

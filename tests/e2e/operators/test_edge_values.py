@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from tests.e2e.support.calls import planned_operators
+from tests.e2e.support.calls import complaint, planned_operators
 from tests.e2e.support.graphs import Graph
 from tests.e2e.support.one_node import inferring, one_node
 
@@ -119,3 +119,9 @@ def test_a_nan_or_an_infinity_reaches_only_the_windows_that_hold_it(tmp_path, ep
     with inferring(tmp_path, cases, "--set=as_written.rewrite=false") as infer:
         np.testing.assert_allclose(*infer("fused"), *infer("as_written"), atol=1e-3)
     assert planned_operators(tmp_path / "fused.onnx")["ragtime.WinogradConv"] == 1
+
+
+def test_one_hot_along_an_axis_that_it_lacks_is_refused(tmp_path):
+    g = Graph()
+    g.output("y", g.OneHot(g.input("x", "int64", ["n"]), 2, np.float32([0, 1]), axis=4))
+    assert "OneHot node" in complaint(g.save(tmp_path / "m.onnx"))
