@@ -112,6 +112,7 @@ def main(left, folder):
         "request": (requests, names),
         "config": (configs, names | settings),
         "input": (small_files(left, "*.json", "*.jsonl", "*.npy"), ()),
+        "tokenizer": (small_files(left, "*config.json", "*token*.json", "vocab.txt"), ()),
     }.items():
         (folder / target / "seeds").mkdir(parents=True, exist_ok=True)
         (folder / target / "words").write_text("\n".join(sorted(words)))
