@@ -31,9 +31,12 @@ void Job::Deliver(int item, std::vector<Tensor> results) {
 }
 
 void Job::Answer(absl::StatusOr<Results> answer) {
-  if (answered_.exchange(true)) return;
+  const bool already_answered = answered_.exchange(true);
+  if (already_answered) return;
   const Clock::duration waited = std::min(started_.load(), Clock::now()) - submitted_;
-  std::exchange(done_, nullptr)(std::move(answer), waited);
+  // The job may outlive its answer, so it lets go of the callback and of what that holds.
+  const Done done = std::exchange(done_, nullptr);
+  done(std::move(answer), waited);
 }
 
 }  // namespace ragtime

@@ -43,8 +43,9 @@ class Queue {
   // Whatever waits, up to the model's budget in rows; empty if nothing does. An item that is over
   // the budget by itself comes alone.
   Minibatch Take();
-  // The same, but only of what `running` should give way to: no item that is over budget, no bulk
-  // request, and none of its model that ranks below it. Takes no lock while only bulk waits.
+  // Like Take, but only the items that may preempt `running`. That leaves out items that are over
+  // budget, bulk requests, and less urgent requests for the same model. Takes no lock while only
+  // bulk requests wait.
   Minibatch TakeAheadOf(const Minibatch& running);
   // The jobs that should have started by `now`. Takes no lock while there can be none.
   std::vector<std::shared_ptr<Job>> TakeExpired(Clock::time_point now);
@@ -61,19 +62,20 @@ class Queue {
   using PriorityLevel = std::deque<Waiting>;
   struct ModelQueue {
     const Model* model;
-    std::map<uint64_t, PriorityLevel> lines;  // By priority. None is empty.
+    std::map<uint64_t, PriorityLevel> levels;  // By priority. None is empty.
   };
 
-  Minibatch TakeTurn(const Minibatch* running);
-  // Returns whether the minibatch may have room for more.
-  bool Fill(Minibatch& minibatch, PriorityLevel& line, bool overtakes)
+  // Serves the models round-robin. `running` is the minibatch to preempt, or null.
+  Minibatch TakeFromNextModel(const Minibatch* running);
+  // Moves items from `level` to the minibatch. Returns whether it may have room for more.
+  bool Fill(Minibatch& minibatch, PriorityLevel& level, bool preempts)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Count(const Job& job, int64_t items) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Prune() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const int64_t max_items_;
   mutable absl::Mutex mutex_;
-  std::deque<ModelQueue> lanes_ ABSL_GUARDED_BY(mutex_);
+  std::deque<ModelQueue> model_queues_ ABSL_GUARDED_BY(mutex_);
   int64_t items_ ABSL_GUARDED_BY(mutex_) = 0;
   std::atomic<int64_t> ordinary_items_ = 0;  // Those that are not of bulk requests.
   std::atomic<Clock::time_point> no_deadline_before_ = Clock::time_point::max();

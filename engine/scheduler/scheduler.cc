@@ -1,8 +1,9 @@
 #include "engine/scheduler/scheduler.h"
 
-#include <algorithm>
+#include <vector>
 
 #include "engine/model/items.h"
+#include "engine/scheduler/preemption.h"
 #include "engine/tensor/nans.h"
 
 namespace ragtime {
@@ -16,11 +17,12 @@ BatchLayout LayoutOf(const Minibatch& minibatch) {
   return BatchLayout(std::move(items));
 }
 
-// Between its steps, a minibatch gives way to ordinary ones for up to this many times as long as it
-// has run itself.
-int PatienceOf(const Minibatch& minibatch) {
+// A bulk request keeps a sixteenth of its thread's time, and an item that is over the budget in
+// rows keeps half. An ordinary minibatch is short, and is never preempted.
+int YieldRatioOf(const Minibatch& minibatch) {
   if (minibatch.is_bulk()) return 15;
-  return minibatch.rows > minibatch.model().max_rows() ? 1 : 0;
+  if (minibatch.rows > minibatch.model().max_rows()) return 1;
+  return 0;
 }
 
 }  // namespace
@@ -61,20 +63,27 @@ bool Scheduler::Execute(const Minibatch& minibatch, ThreadPool::Worker& worker) 
     return minibatch.members[i].job->request().items[minibatch.members[i].item][input];
   });
 
-  const int patience = PatienceOf(minibatch);
-  Clock::duration owed = {};
+  Preemption preemption(YieldRatioOf(minibatch));
   std::vector<Clock::duration> times;
-  for (ShareFailures(minibatch, layout); !run.done(); ShareFailures(minibatch, layout)) {
+  ShareFailures(minibatch, layout);
+  while (!run.done()) {
     const Clock::time_point start = Clock::now();
     run.Step(worker);
     const Clock::time_point end = Clock::now();
     times.push_back(end - start);
     DropExpired(end);
-    owed = std::min(owed, Clock::duration()) + patience * times.back();
-    while (owed > Clock::now() - end && pool_.idle() == 0 &&
-           Execute(queue_.TakeAheadOf(minibatch), worker)) {
+
+    // If no other thread is free to take what waits, it runs here, on top of this call. Only
+    // ordinary minibatches preempt, and they never yield, so the recursion is one call deep.
+    preemption.Pause(start, end);
+    while (preemption.MayYield(Clock::now()) && pool_.idle() == 0) {
+      const Minibatch waiting = queue_.TakeAheadOf(minibatch);
+      if (waiting.members.empty()) break;
+      Execute(waiting, worker);
     }
-    owed -= Clock::now() - end;
+    preemption.Resume(Clock::now());
+
+    ShareFailures(minibatch, layout);
   }
 
   if (minibatch.leader().observer) minibatch.leader().observer(minibatch, times);

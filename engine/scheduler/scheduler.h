@@ -11,7 +11,7 @@
 
 namespace ragtime {
 
-// Runs all models' requests on one team of threads. There is no timer: a free thread takes what is
+// Runs all models' requests on one thread pool. There is no timer: a free thread takes what is
 // waiting. Thread-safe.
 class Scheduler {
  public:
@@ -36,7 +36,8 @@ class Scheduler {
  private:
   // Workers call this between steps. While none of them is busy, nothing waits.
   void DropExpired(Clock::time_point now);
-  // Returns whether the minibatch had anything in it.
+  // Runs a minibatch to its end, and answers its requests. Between its steps, this thread may run
+  // other minibatches: see preemption.h. Returns false if the minibatch is empty.
   bool Execute(const Minibatch& minibatch, ThreadPool::Worker& worker);
   // Passes failures on, from items to their jobs and from jobs to their other items.
   void ShareFailures(const Minibatch& minibatch, BatchLayout& layout);

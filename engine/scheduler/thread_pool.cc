@@ -18,7 +18,11 @@ constexpr std::chrono::microseconds kSpinTime{250};
 
 struct ThreadPool::Worker::Loop {
   void RunParts() {
-    for (int64_t part; (part = next.fetch_add(1, std::memory_order_relaxed)) < parts;) body(part);
+    while (true) {
+      const int64_t part = next.fetch_add(1, std::memory_order_relaxed);
+      if (part >= parts) return;
+      body(part);
+    }
   }
 
   const int64_t parts;

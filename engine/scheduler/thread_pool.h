@@ -13,8 +13,8 @@
 
 namespace ragtime {
 
-// One flat OpenMP team. Each thread does work of its own, or else helps with another's loop, or
-// else sleeps: under load no loop is shared, and a lone request gets every core.
+// A flat pool of OpenMP threads. Each thread does work of its own, or else helps with another's
+// loop, or else sleeps: under load no loop is shared, and a lone request gets every core.
 class ThreadPool {
  public:
   class Worker;

@@ -5,6 +5,7 @@
 #include <latch>
 #include <optional>
 
+#include "engine/scheduler/preemption.h"
 #include "tests/engine/graph_builder.h"
 
 namespace ragtime {
@@ -209,6 +210,66 @@ TEST(SchedulerRaceTest, EachRequestIsAnsweredOnceThoughCancellingRacesFinishing)
     }
   }
   EXPECT_EQ(std::ranges::count(answers, 1, [](const auto& count) { return count.load(); }), 3000);
+}
+
+// Drives a Preemption as the scheduler does, on a clock that moves only when it is told to.
+class FakeWorker {
+ public:
+  explicit FakeWorker(int yield_ratio) : preemption_(yield_ratio) {}
+
+  // Runs one step, and then yields to as many as it may of `waiting` minibatches, which take
+  // `each_ms` each. Returns how many of them ran.
+  int StepAndYield(int step_ms, int waiting, int each_ms) {
+    const Clock::time_point start = now_;
+    now_ += std::chrono::milliseconds(step_ms);
+    preemption_.Pause(start, now_);
+    int ran = 0;
+    while (ran < waiting && preemption_.MayYield(now_)) {
+      now_ += std::chrono::milliseconds(each_ms);
+      ++ran;
+    }
+    preemption_.Resume(now_);
+    return ran;
+  }
+
+ private:
+  Preemption preemption_;
+  Clock::time_point now_;
+};
+
+constexpr int kMany = 1000;
+
+TEST(PreemptionTest, RatioOfZeroNeverYields) {
+  FakeWorker worker(/*yield_ratio=*/0);
+  EXPECT_EQ(worker.StepAndYield(/*step_ms=*/500, kMany, /*each_ms=*/1), 0);
+}
+
+TEST(PreemptionTest, YieldsForTheRatioTimesTheLastStep) {
+  FakeWorker worker(/*yield_ratio=*/15);
+  EXPECT_EQ(worker.StepAndYield(/*step_ms=*/2, kMany, /*each_ms=*/1), 30);
+  EXPECT_EQ(worker.StepAndYield(/*step_ms=*/1, kMany, /*each_ms=*/1), 15);
+}
+
+TEST(PreemptionTest, UnusedCreditIsLost) {
+  FakeWorker worker(/*yield_ratio=*/1);
+  EXPECT_EQ(worker.StepAndYield(/*step_ms=*/100, /*waiting=*/1, /*each_ms=*/1), 1);
+  EXPECT_EQ(worker.StepAndYield(/*step_ms=*/3, kMany, /*each_ms=*/1), 3);
+}
+
+TEST(PreemptionTest, LaterStepsRepayAPauseThatOverran) {
+  FakeWorker worker(/*yield_ratio=*/1);
+  EXPECT_EQ(worker.StepAndYield(/*step_ms=*/2, kMany, /*each_ms=*/10), 1);  // 8 ms over.
+  EXPECT_EQ(worker.StepAndYield(/*step_ms=*/5, kMany, /*each_ms=*/1), 0);
+  EXPECT_EQ(worker.StepAndYield(/*step_ms=*/5, kMany, /*each_ms=*/1), 2);
+}
+
+TEST(PreemptionTest, KeepsItsShareUnderConstantLoad) {
+  FakeWorker worker(/*yield_ratio=*/15);
+  int ran = 0;
+  for (int step = 0; step < 400; ++step) {
+    ran += worker.StepAndYield(/*step_ms=*/1, kMany, /*each_ms=*/40);
+  }
+  EXPECT_EQ(ran * 40, 15 * 400);
 }
 
 TEST(ThreadPoolTest, IdleThreadsHelpWithALoop) {
