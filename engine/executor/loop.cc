@@ -8,38 +8,39 @@
 namespace ragtime::ops {
 namespace {
 
-// For one item, with the turns of the loops inside.
-constexpr int64_t kMostTurns = 1'000'000;
+// The limit is for one item, and counts the iterations of inner loops too.
+constexpr int64_t kMaxIterations = 1'000'000;
 
-// What one item's turns have added to an output.
+// One item's scan output: the slices that its iterations have produced, stacked on a new first
+// axis.
 class ScanOutput {
  public:
-  absl::Status Add(const Tensor& layer, Arena& arena, const std::shared_ptr<MemoryBudget>& budget) {
-    if (count_ > 0 && layer.shape() != shape_) {
-      return Invalid("a turn adds shape {} to an output that has had {}", ToString(layer.shape()),
+  absl::Status Add(const Tensor& slice, Arena& arena, const std::shared_ptr<MemoryBudget>& budget) {
+    if (count_ > 0 && slice.shape() != shape_) {
+      return Invalid("a turn adds shape {} to an output that has had {}", ToString(slice.shape()),
                      ToString(shape_));
     }
-    shape_ = layer.shape();
+    shape_ = slice.shape();
     if (!room_.present() || count_ == room_.shape()[0]) {
       RAGTIME_ASSIGN_OR_RETURN(
           Tensor larger,
-          Tensor::Allocate(layer.dtype(), {2 * count_ + 1, layer.size()}, arena, budget));
+          Tensor::Allocate(slice.dtype(), {2 * count_ + 1, slice.size()}, arena, budget));
       if (count_ > 0) std::memcpy(larger.mutable_data(), room_.data(), room_.byte_size());
       room_ = std::move(larger);
     }
-    std::memcpy(room_.mutable_data() + count_++ * layer.byte_size(), layer.data(),
-                layer.byte_size());
+    std::memcpy(room_.mutable_data() + count_++ * slice.byte_size(), slice.data(),
+                slice.byte_size());
     return absl::OkStatus();
   }
 
-  // If there is no layer, `foresee` tells what one would have been.
-  Tensor Whole(absl::FunctionRef<ValueInfo()> foresee) const {
+  // If there is no slice, `infer_slice` gives the type and shape that one would have had.
+  Tensor Whole(absl::FunctionRef<ValueInfo()> infer_slice) const {
     Shape shape = {count_};
     shape.insert(shape.end(), shape_.begin(), shape_.end());
     if (count_ > 0) return room_.Reshaped(shape);
-    const ValueInfo layer = foresee();
-    for (const Dim& size : layer.shape) shape.push_back(size.is_number() ? size.number() : 0);
-    return {layer.dtype, shape, Buffer::Adopt("")};
+    const ValueInfo slice = infer_slice();
+    for (const Dim& size : slice.shape) shape.push_back(size.is_number() ? size.number() : 0);
+    return {slice.dtype, shape, Buffer::Adopt("")};
   }
 
  private:
@@ -50,13 +51,13 @@ class ScanOutput {
 
 }  // namespace
 
-// The items that are still going take each turn together.
+// The items that have not finished run each iteration together.
 class Loop : public ControlFlow {
  public:
   explicit Loop(NodeReader& node)
       : body_(node.Require<std::shared_ptr<const Subplan>>("body")),
         carried_(static_cast<int>(body_->carried)) {
-    for (int i = kGoing; i < kCarried + carried_; ++i) {
+    for (int i = kCondition; i < kCarried + carried_; ++i) {
       const DType taken = BodyInput(i).dtype, returned = BodyOutput(i - kCarried).dtype;
       if (taken != returned)
         node.Fail(Invalid("its body takes input {} as {}, but returns it as {}", i,
@@ -69,7 +70,7 @@ class Loop : public ControlFlow {
   }
 
   absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
-    ValueInfoList state = FirstTurn(in);
+    ValueInfoList state = FirstIterationInputs(in);
     const std::optional<std::vector<ValueInfo>> results = Settle(state);
     for (int i = 0; i < std::ssize(out); ++i) {
       const ValueInfo& info = i < carried_ ? state[kCarried + i]
@@ -77,7 +78,7 @@ class Loop : public ControlFlow {
                                            : BodyOutput(i);
       out[i].has_rank = info.has_rank && (i >= carried_ || BodyInput(kCarried + i).has_rank);
       if (!out[i].has_rank) continue;
-      if (i >= carried_) out[i].shape = {Turns(in)};
+      if (i >= carried_) out[i].shape = {TripCount(in)};
       for (const Dim& size : info.shape)
         out[i].shape.push_back(results || (i >= carried_ && size.is_number()) ? size
                                                                               : Dim::Unknown());
@@ -95,16 +96,16 @@ class Loop : public ControlFlow {
       counted.FailUnlessOk(item, Start(inputs, item, count, states[item]));
     }
 
-    for (int64_t turn = 0;; ++turn) {
+    for (int64_t iteration = 0;; ++iteration) {
       std::erase_if(going, [&](int item) {
-        return !counted.live(item) || !states[item].going || turn >= states[item].turns;
+        return !counted.live(item) || !states[item].going || iteration >= states[item].trip_count;
       });
       if (going.empty()) break;
-      const Tensor number = Tensor::Of<int64_t>(*BodyInput(kTurn).StaticShape(), {turn});
-      const Tensor yes = Tensor::Of<bool>(*BodyInput(kGoing).StaticShape(), {true});
+      const Tensor number = Tensor::Of<int64_t>(*BodyInput(kIteration).StaticShape(), {iteration});
+      const Tensor yes = Tensor::Of<bool>(*BodyInput(kCondition).StaticShape(), {true});
       const std::vector<Ragged> results =
           body_->Run(counted, going, arena, parallel, [&](int item, int input) -> const Tensor& {
-            if (input < kCarried) return input == kTurn ? number : yes;
+            if (input < kCarried) return input == kIteration ? number : yes;
             return input < kCarried + carried_ ? states[item].carried[input - kCarried]
                                                : *inputs[input].Of(item);
           });
@@ -119,11 +120,11 @@ class Loop : public ControlFlow {
     for (const int item : layout.LiveItems()) {
       layout.FailUnlessOk(item, counted.status(item));
       for (int j = 0; layout.live(item) && j < std::ssize(outputs); ++j) {
-        const auto layer = [&] {
-          return body_->Infer(FirstTurn(InfosOf(TensorsOf(inputs, item))))[1 + j];
+        const auto slice = [&] {
+          return body_->Infer(FirstIterationInputs(InfosOf(TensorsOf(inputs, item))))[1 + j];
         };
         outputs[j][item] = j < carried_ ? states[item].carried[j]
-                                        : states[item].scan_outputs[j - carried_].Whole(layer);
+                                        : states[item].scan_outputs[j - carried_].Whole(slice);
       }
     }
     for (Ragged& output : outputs) output = Pack(layout, output, arena);
@@ -131,10 +132,11 @@ class Loop : public ControlFlow {
   }
 
  private:
-  enum Input { kTurn, kGoing, kCarried };
+  // The body's inputs. The node's are in the same order, with the trip count in the first place.
+  enum Input { kIteration, kCondition, kCarried };
 
   struct State {
-    int64_t turns = std::numeric_limits<int64_t>::max();
+    int64_t trip_count = std::numeric_limits<int64_t>::max();
     bool going = true;
     std::vector<Tensor> carried;
     std::vector<ScanOutput> scan_outputs;
@@ -146,13 +148,13 @@ class Loop : public ControlFlow {
     return body_->plan->info(body_->plan->outputs()[1 + i]);
   }
 
-  ValueInfoList FirstTurn(ValueInfos in) const {
+  ValueInfoList FirstIterationInputs(ValueInfos in) const {
     ValueInfoList first(in.begin(), in.end());
-    for (const int i : {kTurn, kGoing}) first[i] = BodyInput(i);
+    for (const int i : {kIteration, kCondition}) first[i] = BodyInput(i);
     return first;
   }
 
-  // Forgets the carried sizes that a turn changes, until one changes no more, and returns the
+  // Forgets the carried sizes that an iteration changes, until one changes no more, and returns the
   // body's results then. Loops within would multiply the tries.
   std::optional<std::vector<ValueInfo>> Settle(ValueInfoList& state) const {
     for (int tries = body_->depth <= 2 ? 3 : 1; tries > 0; --tries) {
@@ -173,20 +175,24 @@ class Loop : public ControlFlow {
     return std::nullopt;
   }
 
-  Dim Turns(ValueInfos in) const {
+  Dim TripCount(ValueInfos in) const {
     const bool never_stops_early =
-        !in[kGoing].present() && body_->plan->outputs()[0] == body_->plan->inputs()[kGoing];
-    const Dims turns = in[kTurn].Elements().value_or(Dims());
-    return never_stops_early && turns.size() == 1 && turns[0].is_size() ? turns[0] : Dim::Unknown();
+        !in[kCondition].present() && body_->plan->outputs()[0] == body_->plan->inputs()[kCondition];
+    const Dims count = in[kIteration].Elements().value_or(Dims());
+    return never_stops_early && count.size() == 1 && count[0].is_size() ? count[0] : Dim::Unknown();
   }
 
   absl::Status Start(const Operands& inputs, int item, size_t outputs, State& state) const {
-    for (const int i : {kTurn, kGoing}) {
+    for (const int i : {kIteration, kCondition}) {
       const Tensor* given = inputs[i].Of(item);
       if (given == nullptr) continue;
-      RAGTIME_RETURN_IF_ERROR(
-          CheckScalar(ValueInfo::Of(*given), i == kTurn ? "the count of turns" : "the condition"));
-      i == kTurn ? void(state.turns = given->IntAt(0)) : void(state.going = given->IntAt(0) != 0);
+      RAGTIME_RETURN_IF_ERROR(CheckScalar(
+          ValueInfo::Of(*given), i == kIteration ? "the count of turns" : "the condition"));
+      if (i == kIteration) {
+        state.trip_count = given->IntAt(0);
+      } else {
+        state.going = given->IntAt(0) != 0;
+      }
     }
     for (int i = 0; i < carried_; ++i) state.carried.push_back(*inputs[kCarried + i].Of(item));
     state.scan_outputs.resize(std::max<int64_t>(static_cast<int64_t>(outputs) - carried_, 0));
@@ -196,11 +202,15 @@ class Loop : public ControlFlow {
   absl::Status Advance(const std::vector<Ragged>& results, size_t place,
                        const BatchLayout::Item& item, Arena& arena, State& state) const {
     if (item.owner != nullptr && item.owner->abandoned()) return absl::CancelledError();
-    if (++*item.turns > kMostTurns) return Exhausted("it has not ended after {} turns", kMostTurns);
+    int64_t& iterations = *item.turns;
+    ++iterations;
+    if (iterations > kMaxIterations)
+      return Exhausted("it has not ended after {} turns", kMaxIterations);
     RAGTIME_RETURN_IF_ERROR(CheckScalar(ValueInfo::Of(results[0][place]), "the condition"));
     state.going = results[0][place].IntAt(0) != 0;
     for (int i = 0; i < carried_; ++i) {
-      const Tensor& next = state.carried[i] = results[1 + i][place];
+      const Tensor& next = results[1 + i][place];
+      state.carried[i] = next;
       const ValueInfo& taken = BodyInput(kCarried + i);
       if (taken.has_rank && taken.rank() != next.rank())
         return Invalid("what it carries goes from {} axes to {}", taken.rank(), next.rank());

@@ -8,16 +8,21 @@ namespace ragtime {
 Outputs NestedBatch::Rebatch(const Plan::Step& step, Operands inputs, Arena& arena,
                              Parallel& parallel) {
   using enum RebatchOp::Kind;
-  const auto& crossing = static_cast<const RebatchOp&>(*step.kernel);
-  const RebatchOp::Kind kind = crossing.kind();
-  const std::optional<int> nested_input = crossing.nested_input();
-  const Ragged* nested = nested_input ? std::exchange(inputs[*nested_input], {}).ragged : nullptr;
+  const auto& op = static_cast<const RebatchOp&>(*step.kernel);
+  const RebatchOp::Kind kind = op.kind();
+  const std::optional<int> nested_input = op.nested_input();
+  // The nested input has a tensor for each sequence, and not for each owner, so it is passed apart.
+  const Ragged* nested = nullptr;
+  if (nested_input) {
+    nested = inputs[*nested_input].ragged;
+    inputs[*nested_input] = {};
+  }
 
   Outputs of_owners(step.outputs.size(), Ragged(owners_.size()));
   Ragged of_sequences;
   for (int owner = 0; owner < owners_.size(); ++owner) {
     if (kind == kOpens && owners_.live(owner)) {
-      owners_.FailUnlessOk(owner, Admit(owner, *inputs[0].Of(owner)));
+      owners_.FailUnlessOk(owner, ChargeForSequences(owner, *inputs[0].Of(owner)));
     }
     std::vector<Tensor> sequences;
     if (nested != nullptr) {
@@ -28,7 +33,7 @@ Outputs NestedBatch::Rebatch(const Plan::Step& step, Operands inputs, Arena& are
       std::vector<Tensor> outputs(step.outputs.size());
       OpContext context(tensors, absl::MakeSpan(outputs),
                         {arena, owners_.item(owner).owner, parallel});
-      owners_.FailUnlessOk(owner, crossing.Rebatch(context, sequences));
+      owners_.FailUnlessOk(owner, op.Rebatch(context, sequences));
       for (size_t i = 0; i < outputs.size(); ++i) of_owners[i][owner] = std::move(outputs[i]);
     }
     if (kind != kLeaves)
@@ -46,7 +51,7 @@ Outputs NestedBatch::Rebatch(const Plan::Step& step, Operands inputs, Arena& are
   return of_owners;
 }
 
-absl::Status NestedBatch::Admit(int owner, const Tensor& data) {
+absl::Status NestedBatch::ChargeForSequences(int owner, const Tensor& data) {
   constexpr int64_t kBytesForEach = 1024;
   const int64_t count = data.rank() > 0 ? data.shape()[0] : 0;
   RAGTIME_ASSIGN_OR_RETURN(Charge charge,

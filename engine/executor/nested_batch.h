@@ -1,5 +1,5 @@
-// A layout that is nested in another: each of its items is a sequence of one of the outer items,
-// its owner. It is made by a step that opens it, and lasts to the end of the run.
+// A batch that is nested in another: each of its items is a sequence of one of the outer items,
+// its owner. A RebatchOp opens the nested batch, which then lasts to the end of the run.
 
 #ifndef RAGTIME_ENGINE_EXECUTOR_NESTED_BATCH_H_
 #define RAGTIME_ENGINE_EXECUTOR_NESTED_BATCH_H_
@@ -32,7 +32,7 @@ class NestedBatch {
 
  private:
   // Pays for the bookkeeping, since sequences without elements would otherwise be free.
-  absl::Status Admit(int owner, const Tensor& data);
+  absl::Status ChargeForSequences(int owner, const Tensor& data);
 
   BatchLayout& owners_;
   BatchLayout layout_{{}};

@@ -39,9 +39,9 @@ std::vector<std::string> NameSources(const Graph& graph) {
 void ChooseBatchMode(ValueInfos in, Plan::Step& step) {
   const Operator* op = step.kernel.get();
   step.on_device = dynamic_cast<const OnDevice*>(op);
-  const auto* aware = dynamic_cast<const BatchedOperator*>(op);
-  const bool has_rows =
-      std::ranges::any_of(in, [](const ValueInfo& f) { return f.present() && !f.is_constant(); });
+  const auto* batched = dynamic_cast<const BatchedOperator*>(op);
+  const bool has_rows = std::ranges::any_of(
+      in, [](const ValueInfo& info) { return info.present() && !info.is_constant(); });
   if (dynamic_cast<const RebatchOp*>(op) != nullptr) {
     step.batch_mode = BatchMode::kRebatch;
   } else if (dynamic_cast<const ControlFlow*>(op) != nullptr) {
@@ -49,7 +49,7 @@ void ChooseBatchMode(ValueInfos in, Plan::Step& step) {
   } else if (const std::optional<int> rank = has_rows ? op->RowRank(in) : std::nullopt) {
     step.batch_mode = BatchMode::kRowWise;
     step.row_rank = *rank;
-  } else if (aware != nullptr && aware->CanBatch(in)) {
+  } else if (batched != nullptr && batched->CanBatch(in)) {
     step.batch_mode = BatchMode::kBatched;
   }
 }
@@ -143,7 +143,9 @@ absl::StatusOr<std::vector<ValueInfo>> Plan::InferValues(absl::Span<const ValueI
     if (constant(id) != nullptr) infos[id] = info(id);
   }
   for (size_t i = 0; i < inputs.size(); ++i) {
-    (infos[inputs_[i]] = inputs[i]).layout = kInputsLayout;
+    ValueInfo& input = infos[inputs_[i]];
+    input = inputs[i];
+    input.layout = kInputsLayout;
   }
   for (const Step& step : steps_) {
     ValueInfoList in;

@@ -17,8 +17,8 @@ namespace ragtime {
 enum class BatchMode {
   kPerItem,      // A call for each.
   kRowWise,      // One call over the rows of all whose rows are alike.
-  kBatched,      // One call, to a BatchedOperator operator.
-  kRebatch,      // To or from a nested layout.
+  kBatched,      // One call, to a BatchedOperator.
+  kRebatch,      // To or from a nested batch.
   kControlFlow,  // Plans of its own, for the items that go the same way.
 };
 
@@ -61,11 +61,11 @@ class Plan {
   const std::string& name(ValueId id) const { return values_[id].name; }
   const Target& target() const { return target_; }
   int64_t weight_bytes() const { return weight_bytes_; }
-  // The most that any of its BatchedOperator operators asks for, in subgraphs too.
+  // The most that any of its batched operators asks for, in subgraphs too.
   int64_t rows_to_fill() const { return rows_to_fill_; }
 
   // Follows the shape rules from what is known about the inputs, without computing. The first gives
-  // a fact for every value, and the second for the outputs.
+  // the value info of every value, and the second those of the outputs.
   absl::StatusOr<std::vector<ValueInfo>> InferValues(absl::Span<const ValueInfo> inputs,
                                                      Symbols& symbols) const;
   absl::StatusOr<std::vector<ValueInfo>> Infer(absl::Span<const ValueInfo> inputs,

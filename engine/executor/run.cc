@@ -40,20 +40,21 @@ bool Run::done() const { return next_ == plan_.steps().size() || layout_.LiveIte
 void Run::Step(Parallel& parallel) {
   const Plan::Step& step = plan_.steps()[next_++];
   const std::vector<int> items = layout_.LiveItems();
-  NestedBatch* nest = nullptr;
+  NestedBatch* nested = nullptr;
   if (step.layout >= kFirstNested) {
     const size_t index = step.layout - kFirstNested;
-    nest = index < nests_.size() ? &nests_[index] : &nests_.emplace_back(layout_);
+    nested = index < nested_batches_.size() ? &nested_batches_[index]
+                                            : &nested_batches_.emplace_back(layout_);
   }
 
-  Outputs outputs = Compute(step, nest, parallel);
+  Outputs outputs = Compute(step, nested, parallel);
   for (size_t i = 0; i < outputs.size(); ++i) values_[step.outputs[i]] = std::move(outputs[i]);
   for (const ValueId id : step.expiring) values_[id].clear();
 
   for (const int i : items) {
     if (!layout_.live(i)) {
       layout_.Fail(i, Explain(layout_.status(i), step, layout_.item(i)));
-    } else if (const auto failure = nest != nullptr ? nest->FailureOf(i) : std::nullopt) {
+    } else if (const auto failure = nested != nullptr ? nested->FailureOf(i) : std::nullopt) {
       layout_.Fail(i, Explain(failure->status, step, layout_.item(i), failure->sequence));
     }
   }
@@ -65,20 +66,20 @@ Operand Run::Find(ValueId id) const {
   return {.ragged = &values_[id]};
 }
 
-Outputs Run::Compute(const Plan::Step& step, NestedBatch* nest, Parallel& parallel) {
+Outputs Run::Compute(const Plan::Step& step, NestedBatch* nested, Parallel& parallel) {
   Operands inputs;
   for (const ValueId id : step.inputs) inputs.push_back(Find(id));
-  if (nest == nullptr) return RunStep(step, layout_, inputs, arena_, parallel);
+  if (nested == nullptr) return RunStep(step, layout_, inputs, arena_, parallel);
   if (step.batch_mode == BatchMode::kRebatch)
-    return nest->Rebatch(step, std::move(inputs), arena_, parallel);
+    return nested->Rebatch(step, std::move(inputs), arena_, parallel);
 
   // A value that has no layout, but was too large to fold, has been computed for each owner.
   std::deque<Ragged> spread;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i].ragged == nullptr || plan_.info(step.inputs[i]).layout != kNoLayout) continue;
-    inputs[i].ragged = &spread.emplace_back(nest->Spread(*inputs[i].ragged));
+    inputs[i].ragged = &spread.emplace_back(nested->Spread(*inputs[i].ragged));
   }
-  return RunStep(step, nest->LiveLayout(), inputs, arena_, parallel);
+  return RunStep(step, nested->LiveLayout(), inputs, arena_, parallel);
 }
 
 }  // namespace ragtime

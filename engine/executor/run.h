@@ -26,13 +26,13 @@ class Run {
 
  private:
   Operand Find(ValueId id) const;
-  Outputs Compute(const Plan::Step& step, NestedBatch* nest, Parallel& parallel);
+  Outputs Compute(const Plan::Step& step, NestedBatch* nested, Parallel& parallel);
 
   const Plan& plan_;
   BatchLayout& layout_;
   Arena& arena_;
-  std::vector<Ragged> values_;     // By ValueId.
-  std::deque<NestedBatch> nests_;  // By BatchLayoutId, from the first that is nested.
+  std::vector<Ragged> values_;              // By ValueId.
+  std::deque<NestedBatch> nested_batches_;  // By BatchLayoutId, from the first that is nested.
   size_t next_ = 0;
 };
 

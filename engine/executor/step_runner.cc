@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/status.h"
+#include "engine/executor/output_shapes.h"
 #include "engine/executor/rows.h"
 #include "engine/executor/subplan.h"
 #include "engine/framework/batched_operator.h"
@@ -25,67 +26,59 @@ class StepRunner {
         outputs_(step.outputs.size()) {}
 
   Outputs Run(Parallel& parallel) && {
-    const bool packed = AllocateOutputs();
-    if (!aliases_) Compute(parallel);
-    if (!packed) {
+    const std::vector<int> items = layout_.LiveItems();
+    const OutputShapes shapes = OutputShapes::Infer(step_, inputs_, items, layout_);
+    if (CanAliasInput(items)) {
+      AliasInput(items, shapes);
+      return std::move(outputs_);
+    }
+
+    const bool all_allocated = AllocateOutputs(items, shapes);
+    Compute(parallel);
+    if (!all_allocated) {
+      // What the operator allocated is scattered, and later steps want each value in one buffer.
       for (Ragged& output : outputs_) output = Pack(layout_, output, arena_);
     }
     return std::move(outputs_);
   }
 
  private:
-  // Whether no shape rule can tell two items apart.
-  bool LookAlike(int a, int b) const {
-    return std::ranges::all_of(inputs_, [&](const Operand& input) {
-      if (input.ragged == nullptr) return true;
-      const Tensor& tensor = (*input.ragged)[a];
-      return kFloats.Has(tensor.dtype()) && tensor.size() > Operator::kMostFloatsInRule &&
-             tensor.shape() == (*input.ragged)[b].shape();
+  // Whether, for every item that is still live, the output is input 0 under another shape.
+  bool CanAliasInput(Items items) const {
+    return std::ranges::all_of(items, [&](int item) {
+      return !layout_.live(item) || step_.kernel->AliasesFor(inputs_[0].Of(item)->shape());
     });
   }
 
-  // Returns whether every output's shape was known before running.
-  bool AllocateOutputs() {
-    const std::vector<int> items = layout_.LiveItems();
-    const int count = static_cast<int>(outputs_.size());
-    absl::InlinedVector<DType, 2> dtypes(count, DType::kUint8);
-    std::vector<std::optional<Shape>> shapes(static_cast<size_t>(layout_.size()) * count);
-    for (const int i : items) {
-      if (i > 0 && layout_.live(i - 1) && LookAlike(i - 1, i)) {
-        std::copy_n(&shapes[(i - 1) * outputs_.size()], count, &shapes[i * outputs_.size()]);
-        continue;
-      }
-      const absl::StatusOr<ValueInfoList> infos =
-          InferShapes(*step_.kernel, TensorsOf(inputs_, i), count);
-      layout_.FailUnlessOk(i, infos.status());
-      for (int j = 0; infos.ok() && j < count; ++j) {
-        dtypes[j] = (*infos)[j].dtype;
-        shapes[i * count + j] = (*infos)[j].StaticShape();
+  // Makes the outputs views of input 0, which leaves nothing to compute.
+  void AliasInput(Items items, const OutputShapes& shapes) {
+    for (size_t j = 0; j < outputs_.size(); ++j) {
+      outputs_[j] = Ragged(layout_.size());
+      for (const int item : items) {
+        if (!layout_.live(item)) continue;
+        Tensor& view = outputs_[j][item];
+        view = inputs_[0].Of(item)->Reshaped(shapes.shape(item, j).value_or(Shape{0}));
+        layout_.FailUnlessOk(item, CheckShape(view.shape()));
       }
     }
+  }
 
-    aliases_ = std::ranges::all_of(items, [&](int i) {
-      return !layout_.live(i) || step_.kernel->AliasesFor(inputs_[0].Of(i)->shape());
-    });
-    Allocator* elsewhere = step_.on_device != nullptr ? step_.on_device->memory() : nullptr;
-    Allocator& memory = elsewhere != nullptr ? *elsewhere : arena_;
-    bool all_known = true;
-    for (int j = 0; j < count; ++j) {
-      const auto shape_of = [&](int i) { return shapes[i * count + j].value_or(Shape{0}); };
-      Ragged& value = outputs_[j] =
-          aliases_ ? Ragged(layout_.size()) : AllocateRagged(layout_, dtypes[j], shape_of, memory);
-      for (const int i : items) {
-        if (!layout_.live(i)) continue;
-        if (aliases_) {
-          value[i] = inputs_[0].Of(i)->Reshaped(shape_of(i));
-          layout_.FailUnlessOk(i, CheckShape(value[i].shape()));
-        } else if (!shapes[i * count + j]) {
-          value[i] = Tensor();
-          all_known = false;
-        }
+  // Gives each output one buffer for all the items. A tensor whose shape is not yet known is left
+  // absent, for the operator to allocate. Returns false if there is such a tensor.
+  bool AllocateOutputs(Items items, const OutputShapes& shapes) {
+    Allocator* device_memory = step_.on_device != nullptr ? step_.on_device->memory() : nullptr;
+    Allocator& memory = device_memory != nullptr ? *device_memory : arena_;
+    bool all_allocated = true;
+    for (size_t j = 0; j < outputs_.size(); ++j) {
+      const auto shape_of = [&](int item) { return shapes.shape(item, j).value_or(Shape{0}); };
+      outputs_[j] = AllocateRagged(layout_, shapes.dtype(j), shape_of, memory);
+      for (const int item : items) {
+        if (!layout_.live(item) || shapes.shape(item, j).has_value()) continue;
+        outputs_[j][item] = Tensor();
+        all_allocated = false;
       }
     }
-    return all_known;
+    return all_allocated;
   }
 
   void Compute(Parallel& parallel) {
@@ -96,40 +89,58 @@ class StepRunner {
       return;
     }
 
-    // Items that one call can serve form a group.
-    absl::InlinedVector<const Ragged*, 4> ragged;
+    absl::InlinedVector<const Ragged*, 4> ragged_inputs;
     for (const Operand& input : inputs_) {
-      if (input.ragged != nullptr) ragged.push_back(input.ragged);
+      if (input.ragged != nullptr) ragged_inputs.push_back(input.ragged);
     }
-    const bool row_wise = step_.batch_mode == BatchMode::kRowWise;
+
+    // Consecutive items that one call to the operator can serve form a group.
     std::vector<Items> groups;
     int64_t elements = 0;
     for (size_t i = 0; i < items.size(); ++i) {
-      const bool joins =
-          i > 0 && (row_wise ? RowsJoin(ragged, items[i - 1], items[i], step_.row_rank)
-                             : step_.batch_mode == BatchMode::kBatched);
-      if (!joins) groups.emplace_back(&items[i], 0);
-      groups.back() = Items(groups.back().data(), groups.back().size() + 1);
-      for (const Ragged* value : ragged) elements += (*value)[items[i]].size();
+      if (i > 0 && CanShareCall(ragged_inputs, items[i - 1], items[i])) {
+        groups.back() = Items(groups.back().data(), groups.back().size() + 1);
+      } else {
+        groups.emplace_back(&items[i], 1);
+      }
+      for (const Ragged* input : ragged_inputs) elements += (*input)[items[i]].size();
     }
 
-    const auto compute = [&](Items group, Parallel& inner) {
-      // If a group fails, each of its items runs alone, so that only those at fault fail.
-      if (group.size() > 1 &&
-          (row_wise ? ComputeRows(group, inner) : ComputeBatch(group, inner)).ok()) {
-        return;
-      }
-      for (const int item : group) ComputeItem(item, inner);
-    };
+    // With few groups, the threads share each call. With many, each thread takes whole groups.
     if (std::ssize(groups) < 2 * int64_t{parallel.width()}) {
-      for (const Items group : groups) compute(group, parallel);
+      for (const Items group : groups) ComputeGroup(group, parallel);
       return;
     }
     parallel.For(std::ssize(groups), elements / std::ssize(groups),
                  [&](int64_t begin, int64_t end) {
                    Parallel serial;
-                   for (int64_t i = begin; i < end; ++i) compute(groups[i], serial);
+                   for (int64_t i = begin; i < end; ++i) ComputeGroup(groups[i], serial);
                  });
+  }
+
+  // Whether the call that serves item `a` can also serve `b`, the next live item.
+  bool CanShareCall(absl::Span<const Ragged* const> ragged_inputs, int a, int b) const {
+    if (step_.batch_mode == BatchMode::kRowWise) {
+      return RowsJoin(ragged_inputs, a, b, step_.row_rank) && OutputsAreAdjacent(a, b);
+    }
+    return step_.batch_mode == BatchMode::kBatched;
+  }
+
+  // AllocateRagged lays the items back to back, but one that fails after that leaves a gap.
+  bool OutputsAreAdjacent(int a, int b) const {
+    return std::ranges::all_of(outputs_,
+                               [&](const Ragged& output) { return output[b].Follows(output[a]); });
+  }
+
+  void ComputeGroup(Items group, Parallel& parallel) {
+    if (group.size() > 1) {
+      const absl::Status status = step_.batch_mode == BatchMode::kRowWise
+                                      ? ComputeRows(group, parallel)
+                                      : ComputeBatch(group, parallel);
+      if (status.ok()) return;
+    }
+    // If a group fails, each of its items runs alone, so that only those at fault fail.
+    for (const int item : group) ComputeItem(item, parallel);
   }
 
   void ComputeItem(int item, Parallel& parallel) {
@@ -139,15 +150,20 @@ class StepRunner {
       const TensorList inputs = TensorsOf(inputs_, item);
       OpContext context(inputs, absl::MakeSpan(outputs),
                         {arena_, layout_.item(item).owner, parallel});
-      const int64_t* turns = layout_.item(item).turns.get();
+      // Inside a Loop, a random operator draws new numbers in each iteration.
+      const int64_t* iterations = layout_.item(item).turns.get();
       const auto* random =
-          turns != nullptr ? dynamic_cast<const Random*>(step_.kernel.get()) : nullptr;
-      layout_.FailUnlessOk(
-          item, random != nullptr ? random->Draw(context, *turns) : step_.kernel->Compute(context));
+          iterations != nullptr ? dynamic_cast<const Random*>(step_.kernel.get()) : nullptr;
+      const absl::Status status =
+          random != nullptr ? random->Draw(context, *iterations) : step_.kernel->Compute(context);
+      layout_.FailUnlessOk(item, status);
     }
     for (size_t j = 0; j < outputs.size(); ++j) outputs_[j][item] = std::move(outputs[j]);
   }
 
+  // Computes the rows of all `items` as one tensor. In each ragged input and each output, the items
+  // must lie back to back, as CanShareCall has checked: the joined tensor is a view that starts at
+  // the first item and reaches over the others.
   absl::Status ComputeRows(Items items, Parallel& parallel) {
     TensorList inputs = TensorsOf(inputs_, items[0]);
     std::vector<Tensor> joined(inputs.size());
@@ -164,25 +180,26 @@ class StepRunner {
       RAGTIME_RETURN_IF_ERROR(CheckShape(outputs.back().shape()));
     }
     if (!NeedsComputing(outputs)) return absl::OkStatus();
-    OpContext context(inputs, absl::MakeSpan(outputs), {arena_, nobody_, parallel});
+    OpContext context(inputs, absl::MakeSpan(outputs), {arena_, no_budget_, parallel});
     return step_.kernel->Compute(context);
   }
 
+  // Hands all `items` to a BatchedOperator, each with its own tensors.
   absl::Status ComputeBatch(Items items, Parallel& parallel) {
     std::vector<TensorList> inputs(items.size());
     std::vector<Tensors> outputs(items.size());
-    std::vector<OpContext> calls;
+    std::vector<OpContext> contexts;
     for (size_t i = 0; i < items.size(); ++i) {
       inputs[i] = TensorsOf(inputs_, items[i]);
       for (const Ragged& output : outputs_) outputs[i].push_back(output[items[i]]);
       if (!NeedsComputing(outputs[i])) continue;
-      calls.emplace_back(inputs[i], absl::MakeSpan(outputs[i]),
-                         Workspace(arena_, layout_.item(items[i]).owner, parallel));
+      contexts.emplace_back(inputs[i], absl::MakeSpan(outputs[i]),
+                            Workspace(arena_, layout_.item(items[i]).owner, parallel));
     }
-    if (calls.empty()) return absl::OkStatus();
-    Workspace shared(arena_, nobody_, parallel);
+    if (contexts.empty()) return absl::OkStatus();
+    Workspace shared(arena_, no_budget_, parallel);
     return static_cast<const BatchedOperator&>(*step_.kernel)
-        .ComputeBatch(absl::MakeSpan(calls), shared);
+        .ComputeBatch(absl::MakeSpan(contexts), shared);
   }
 
   const Plan::Step& step_;
@@ -190,9 +207,8 @@ class StepRunner {
   const Operands& inputs_;
   Arena& arena_;
   Outputs outputs_;
-  bool aliases_ = false;
   // Scratch space that serves many requests is charged to none. It grows only with what they paid.
-  const std::shared_ptr<MemoryBudget> nobody_;
+  const std::shared_ptr<MemoryBudget> no_budget_;
 };
 
 }  // namespace

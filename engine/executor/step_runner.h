@@ -24,8 +24,8 @@ using Outputs = absl::InlinedVector<Ragged, 2>;
 
 TensorList TensorsOf(const Operands& operands, int item);
 
-// Infers each live item's shapes, allocates its outputs, and computes them in the step's way. Items
-// that fail are marked in the layout.
+// Infers each live item's shapes, allocates its outputs, and computes them in the step's batch
+// mode. Items that fail are marked in the layout.
 Outputs RunStep(const Plan::Step& step, BatchLayout& layout, const Operands& inputs, Arena& arena,
                 Parallel& parallel);
 

@@ -12,7 +12,8 @@ namespace ragtime {
 
 // A subgraph, made ready to run.
 struct Subplan {
-  // The outputs' facts for the node's, in the node's own symbols. The plan must be there.
+  // Infers the outputs' value infos from those of the node's inputs, in the node's own symbols.
+  // `plan` must be OK.
   std::vector<ValueInfo> Infer(ValueInfos in) const;
 
   // Runs some of a layout's items together, and fails those that fail. `input_of` counts the node's
@@ -24,7 +25,7 @@ struct Subplan {
 
   absl::StatusOr<Plan> plan;  // A branch that makes no sense fails the items that take it.
   std::vector<int> inputs;    // Which of the node's inputs each of the plan's stands for.
-  int64_t carried = 0;        // The values that go from one turn of a loop to the next.
+  int64_t carried = 0;        // The values that go from one iteration of a loop to the next.
   int depth = 0;              // Of the subgraphs within it.
 };
 
@@ -34,7 +35,7 @@ class ControlFlow : public Operator {
   virtual Outputs Run(BatchLayout& layout, const Operands& inputs, size_t outputs, Arena& arena,
                       Parallel& parallel) const = 0;
 
-  absl::Status Compute(OpContext& /*call*/) const final {
+  absl::Status Compute(OpContext& /*context*/) const final {
     return absl::InternalError("control flow needs the executor");
   }
 };
