@@ -49,34 +49,34 @@ class Lowerer {
   Lowerer(Graph& graph, const Target& target, Rewriter rewrite)
       : graph_(graph), target_(target), rewrite_(rewrite), validator_(graph, target) {}
 
-  // A half has a twin in FP32. Nodes read and make twins, so results are rounded only where the
-  // file casts them, or returns them.
+  // Each FP16 or BF16 value gets an FP32 version. Nodes read and write the FP32 versions, so
+  // results are rounded only where the file casts them, or returns them.
   absl::Status Visit(Node node) {
     if (node.IsOneOf("BitCast Cast CastLike If Loop Scan") || target_.HasPlugin(node.op))
       return Expand(std::move(node));
     const Node original = node;
     for (ValueId& input : node.inputs) {
       if (!kHalves.Has(TypeOf(input))) continue;
-      if (!twins_.contains(input))
-        RAGTIME_RETURN_IF_ERROR(Cast(node, input, NewTwin(input), DType::kFloat32));
-      input = twins_[input];
+      if (!fp32_versions_.contains(input))
+        RAGTIME_RETURN_IF_ERROR(Cast(node, input, AddFp32Version(input), DType::kFloat32));
+      input = fp32_versions_[input];
     }
     for (size_t i = 0; i < node.outputs.size(); ++i) {
-      if (kHalves.Has(FloatTypeOf(original, i))) node.outputs[i] = NewTwin(node.outputs[i]);
+      if (kHalves.Has(FloatTypeOf(original, i))) node.outputs[i] = AddFp32Version(node.outputs[i]);
     }
     RAGTIME_RETURN_IF_ERROR(Expand(std::move(node)));
     for (size_t i = 0; i < original.outputs.size(); ++i) {
       const DType half = FloatTypeOf(original, i);
       if (!kHalves.Has(half)) continue;
-      const ValueId twin = twins_[original.outputs[i]];
-      const DType wanted = TypeOf(twin) == DType::kFloat32 ? half : TypeOf(twin);
-      RAGTIME_RETURN_IF_ERROR(Cast(original, twin, original.outputs[i], wanted));
+      const ValueId fp32 = fp32_versions_[original.outputs[i]];
+      const DType wanted = TypeOf(fp32) == DType::kFloat32 ? half : TypeOf(fp32);
+      RAGTIME_RETURN_IF_ERROR(Cast(original, fp32, original.outputs[i], wanted));
     }
     return absl::OkStatus();
   }
 
   // Whether it has made nodes that nothing may read.
-  bool left_spares() const { return expanded_ || !twins_.empty(); }
+  bool left_spares() const { return expanded_ || !fp32_versions_.empty(); }
 
  private:
   DType TypeOf(ValueId id) const {
@@ -100,8 +100,8 @@ class Lowerer {
     return DType::kUndefined;
   }
 
-  ValueId NewTwin(ValueId half) {
-    return twins_[half] = graph_.AddValue(graph_.values[half].name + "/fp32");
+  ValueId AddFp32Version(ValueId half) {
+    return fp32_versions_[half] = graph_.AddValue(graph_.values[half].name + "/fp32");
   }
 
   absl::Status Cast(const Node& near, ValueId from, ValueId to, DType dtype) {
@@ -159,7 +159,7 @@ class Lowerer {
   const Rewriter rewrite_;
   bool expanded_ = false;
   Validator validator_;
-  std::map<ValueId, ValueId> twins_;
+  std::map<ValueId, ValueId> fp32_versions_;  // By the FP16 or BF16 value.
 };
 
 }  // namespace

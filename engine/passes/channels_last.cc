@@ -1,6 +1,6 @@
-// A value that an image operator makes gets a twin with its channels last, and a Transpose then
-// defines the value itself. Nodes that can read the twin instead do, and make twins of their own.
-// So the Transposes die wherever no node needs them.
+// Converts images from NCHW to NHWC. An image operator writes an NHWC version of its output, and a
+// Transpose of that defines the original value. Nodes that can read the NHWC version instead do so,
+// and write NHWC versions of their own outputs. So a Transpose is dead unless some node needs NCHW.
 
 #include <algorithm>
 #include <map>
@@ -25,20 +25,20 @@ class Mover {
   explicit Mover(Graph& graph) : graph_(graph) {}
 
   void Visit(Node node) {
-    const bool follows = made_.contains(node.input(0));
+    const bool follows = computed_in_nhwc_.contains(node.input(0));
     if (!graph_.info(node.outputs[0]).has_rank) return graph_.nodes.push_back(std::move(node));
     if (node.op == ops::kIntegerConv || node.op == ops::kBinaryConv)
       already_last_.insert(node.outputs[0]);
     if (node.op == "Transpose" && already_last_.contains(node.inputs[0])) {
-      made_.insert(node.outputs[0]);
-      twins_[node.outputs[0]] = node.inputs[0];
+      computed_in_nhwc_.insert(node.outputs[0]);
+      nhwc_versions_[node.outputs[0]] = node.inputs[0];
     }
     if (node.IsOneOf(kWindows) || (follows && node.IsOneOf(kNorms))) {
       node.op = "ragtime." + node.op;
       return Convert(std::move(node), 1);
     }
-    const bool any_follows =
-        std::ranges::any_of(node.inputs, [&](ValueId id) { return made_.contains(id); });
+    const bool any_follows = std::ranges::any_of(
+        node.inputs, [&](ValueId id) { return computed_in_nhwc_.contains(id); });
     if ((any_follows && Broadcasts(node)) ||
         (follows && Follow(node, graph_.info(node.inputs[0]).rank())))
       return;
@@ -53,7 +53,7 @@ class Mover {
     const auto fits = [&](ValueId id) {
       const ValueInfo& info = graph_.info(id);
       return info.rank() == result.rank() ||
-             (!made_.contains(id) && (info.is_constant() || info.rank() == 0));
+             (!computed_in_nhwc_.contains(id) && (info.is_constant() || info.rank() == 0));
     };
     if (!(node.IsOneOf(kBroadcasting) || node.op == "Concat") ||
         !std::ranges::all_of(node.inputs, fits)) {
@@ -103,7 +103,7 @@ class Mover {
     if (keeps) {
       Convert(node, 1);
     } else {
-      node.inputs[0] = twins_.at(node.inputs[0]);
+      node.inputs[0] = nhwc_versions_.at(node.inputs[0]);
       graph_.nodes.push_back(node);
     }
     return true;
@@ -119,41 +119,44 @@ class Mover {
     const ValueId sizes = graph_.AddValue(node.name + "/channels_last");
     const ValueId places = graph_.AddConstant(
         node.name + "/order", Tensor::Of<int64_t>({std::ssize(axes)}, Moved(axes, rank)));
-    graph_.nodes.push_back({"Shape", node.opset, node.name, {twins_.at(node.inputs[0])}, {sizes}});
+    graph_.nodes.push_back(
+        {"Shape", node.opset, node.name, {nhwc_versions_.at(node.inputs[0])}, {sizes}});
     graph_.nodes.push_back({"Gather", node.opset, node.name, {sizes, places}, node.outputs});
     return true;
   }
 
-  // Has the node read the twins of its first `count` inputs, and make those of its outputs.
+  // Has the node read the NHWC versions of its first `count` inputs, and write those of its
+  // outputs.
   void Convert(Node node, size_t count) {
     int rank = 0;
     for (size_t i = 0; i < count; ++i) rank = std::max(rank, graph_.info(node.inputs[i]).rank());
-    for (size_t i = 0; i < count; ++i) node.inputs[i] = TwinOf(node.inputs[i], rank, node);
+    for (size_t i = 0; i < count; ++i) node.inputs[i] = NhwcVersionOf(node.inputs[i], rank, node);
     std::vector<ValueId> originals;
     for (ValueId& output : node.outputs) {
       if (graph_.info(output).rank() == 0) continue;
       originals.push_back(output);
-      made_.insert(output);
-      output = twins_[output] = graph_.AddValue(graph_.values[output].name + "/channels_last");
+      computed_in_nhwc_.insert(output);
+      output = nhwc_versions_[output] =
+          graph_.AddValue(graph_.values[output].name + "/channels_last");
     }
     graph_.nodes.push_back(node);
     for (const ValueId original : originals)
-      Transpose(twins_[original], InverseOrder(ChannelsLastOrder(rank)), original, node);
+      Transpose(nhwc_versions_[original], InverseOrder(ChannelsLastOrder(rank)), original, node);
   }
 
-  ValueId TwinOf(ValueId id, int rank, const Node& reader) {
+  ValueId NhwcVersionOf(ValueId id, int rank, const Node& reader) {
     const Value value = graph_.values[id];
     if (value.info.rank() == 0) return id;
-    if (value.info.rank() == rank && twins_.contains(id)) return twins_[id];
+    if (value.info.rank() == rank && nhwc_versions_.contains(id)) return nhwc_versions_[id];
     ValueId source = id;
     if (value.info.rank() < rank) {  // A constant, which the next folding transposes.
       Shape shape = value.constant->shape();
       shape.insert(shape.begin(), rank - shape.size(), 1);
       source = graph_.AddConstant(value.name, value.constant->Reshaped(shape));
     }
-    const ValueId twin = twins_[source] = graph_.AddValue(value.name + "/channels_last");
-    Transpose(source, ChannelsLastOrder(rank), twin, reader);
-    return twin;
+    const ValueId nhwc = nhwc_versions_[source] = graph_.AddValue(value.name + "/channels_last");
+    Transpose(source, ChannelsLastOrder(rank), nhwc, reader);
+    return nhwc;
   }
 
   void Transpose(ValueId from, const Shape& order, ValueId to, const Node& near) {
@@ -182,9 +185,9 @@ class Mover {
   }
 
   Graph& graph_;
-  std::map<ValueId, ValueId> twins_;
+  std::map<ValueId, ValueId> nhwc_versions_;  // By the NCHW value.
   std::set<ValueId> already_last_;  // The outputs of convolutions that came with their Transposes.
-  std::set<ValueId> made_;          // The values whose twins come first.
+  std::set<ValueId> computed_in_nhwc_;  // The values that are Transposes of their NHWC versions.
 };
 
 }  // namespace

@@ -76,13 +76,13 @@ void MergeDuplicates(Graph& graph) {
   redirects.Sweep(graph, [&](const Node& node) {
     if (!node.IsPure()) return;
     std::vector<const Node*>& alike = seen[{node.op, node.inputs}];
-    const auto twin = std::ranges::find_if(alike, [&](const Node* other) {
+    const auto original = std::ranges::find_if(alike, [&](const Node* other) {
       return other->opset == node.opset && other->attributes == node.attributes &&
              other->outputs.size() == node.outputs.size();
     });
-    if (twin == alike.end()) return alike.push_back(&node);
+    if (original == alike.end()) return alike.push_back(&node);
     for (size_t i = 0; i < node.outputs.size(); ++i) {
-      redirects.Add(node.outputs[i], (*twin)->outputs[i]);
+      redirects.Add(node.outputs[i], (*original)->outputs[i]);
     }
   });
 }

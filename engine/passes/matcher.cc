@@ -132,13 +132,14 @@ void WrapInTransposes(Graph& graph, const std::vector<size_t>& places) {
   for (auto place = places.rbegin(); place != places.rend(); ++place) {
     const auto at = graph.nodes.begin() + static_cast<ptrdiff_t>(*place);
     const Shape order = ChannelsLastOrder(graph.info(at->outputs[0]).rank());
-    const auto twin = [&](ValueId id) {
+    const auto add_nhwc_version = [&](ValueId id) {
       return graph.AddValue(graph.values[id].name + "/channels_last");
     };
-    const Node before = {"Transpose",           at->opset,        at->name, {at->inputs[0]},
-                         {twin(at->inputs[0])}, {{"perm", order}}};
+    const Node before = {
+        "Transpose",      at->opset, at->name, {at->inputs[0]}, {add_nhwc_version(at->inputs[0])},
+        {{"perm", order}}};
     const Node after = {"Transpose", at->opset,
-                        at->name,    {twin(at->outputs[0])},
+                        at->name,    {add_nhwc_version(at->outputs[0])},
                         at->outputs, {{"perm", InverseOrder(order)}}};
     at->inputs[0] = before.outputs[0];
     at->outputs = after.inputs;

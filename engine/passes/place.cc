@@ -1,5 +1,6 @@
-// A value that is on the device has a twin there, and a copy defines whichever of the two comes
-// second. Nodes on the device read twins, so the copies die wherever no node needs them.
+// A value that a node on the device reads or writes gets a device copy. An Upload fills the device
+// copy of a value that the CPU computes, and a Download defines a value that the device computes.
+// Nodes on the device read device copies, so a Download is dead unless the CPU needs its value.
 
 #include <algorithm>
 #include <map>
@@ -22,21 +23,22 @@ class Placer {
     node.device = Device::kOpenCl;
     for (ValueId& input : node.inputs) {
       if (!IsActivation(input)) continue;
-      if (!twins_.contains(input)) Copy("ragtime.Upload", input, NewTwin(input), node);
-      input = twins_[input];
+      if (!device_copies_.contains(input))
+        AddTransfer("ragtime.Upload", input, AddDeviceCopy(input), node);
+      input = device_copies_[input];
     }
     const ValueId output = node.outputs[0];
     if (!IsActivation(output)) return graph_.nodes.push_back(std::move(node));
-    node.outputs[0] = NewTwin(output);
-    made_.insert(output);
+    node.outputs[0] = AddDeviceCopy(output);
+    computed_on_device_.insert(output);
     graph_.nodes.push_back(node);
-    Copy("ragtime.Download", twins_[output], output, node);
+    AddTransfer("ragtime.Download", device_copies_[output], output, node);
   }
 
  private:
   // Products are worth a copy. Any other node goes to the device only to be where its input is.
   bool Suits(Node node) const {
-    const auto is_there = [&](ValueId id) { return made_.contains(id); };
+    const auto is_there = [&](ValueId id) { return computed_on_device_.contains(id); };
     const auto has_rank = [&](ValueId id) { return id == kNoValue || graph_.info(id).has_rank; };
     node.device = Device::kOpenCl;
     return (node.op == ops::kConv || node.op == ops::kLinear ||
@@ -50,18 +52,18 @@ class Placer {
            !graph_.info(id).is_constant();
   }
 
-  ValueId NewTwin(ValueId id) {
-    return twins_[id] = graph_.AddValue(graph_.values[id].name + "/opencl");
+  ValueId AddDeviceCopy(ValueId id) {
+    return device_copies_[id] = graph_.AddValue(graph_.values[id].name + "/opencl");
   }
 
-  void Copy(const char* op, ValueId from, ValueId to, const Node& near) {
+  void AddTransfer(const char* op, ValueId from, ValueId to, const Node& near) {
     graph_.nodes.push_back({op, near.opset, near.name, {from}, {to}, {}, Device::kOpenCl});
   }
 
   Graph& graph_;
   const Target& target_;
-  std::map<ValueId, ValueId> twins_;
-  std::set<ValueId> made_;  // The values whose twins come first.
+  std::map<ValueId, ValueId> device_copies_;  // By the value on the CPU.
+  std::set<ValueId> computed_on_device_;
 };
 
 }  // namespace

@@ -15,17 +15,17 @@ absl::Status ChannelsFirstBase::Infer(ValueInfos in, absl::Span<ValueInfo> out) 
 
 absl::Status ChannelsFirstBase::Compute(OpContext& context) const {
   const Shape order = ChannelsLastOrder(context.input(0).rank());
-  const auto twin = [&](const Tensor& tensor) {
+  const auto allocate_nhwc = [&](const Tensor& tensor) {
     return context.Allocate(tensor.dtype(), Permuted(tensor.shape(), order));
   };
-  RAGTIME_ASSIGN_OR_RETURN(Tensor x, twin(context.input(0)));
+  RAGTIME_ASSIGN_OR_RETURN(Tensor x, allocate_nhwc(context.input(0)));
   TransposeInto(context.input(0), order, x);
   std::vector<const Tensor*> inputs = {&x};
   for (int i = 1; i < context.input_count(); ++i)
     inputs.push_back(context.has_input(i) ? &context.input(i) : nullptr);
   std::vector<Tensor> outputs(context.output_count());
   for (int i = 0; i < context.output_count(); ++i) {
-    RAGTIME_ASSIGN_OR_RETURN(outputs[i], twin(context.output(i)));
+    RAGTIME_ASSIGN_OR_RETURN(outputs[i], allocate_nhwc(context.output(i)));
   }
   OpContext inner(inputs, absl::MakeSpan(outputs), context);
   RAGTIME_RETURN_IF_ERROR(inner_->Compute(inner));
