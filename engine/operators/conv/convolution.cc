@@ -8,6 +8,15 @@
 #include "engine/operators/matmul/gemm.h"
 
 namespace ragtime::ops {
+namespace {
+
+// Whether the output of `next`, and its residual if it has one, start where those of `item` end.
+bool AreAdjacent(OpContext& item, OpContext& next) {
+  if (!next.output().Follows(item.output())) return false;
+  return !next.has_input(kResidual) || next.input(kResidual).Follows(item.input(kResidual));
+}
+
+}  // namespace
 
 Convolution::Convolution(NodeReader& node, Geometry::Kind kind, std::string form,
                          std::vector<int> packs)
@@ -113,35 +122,57 @@ Shape Convolution::SumsShape(const Filters& filters, const Tensor& x) const {
 
 absl::Status Convolution::ForEachPixels(const Filters& filters, absl::Span<OpContext> items,
                                         absl::FunctionRef<absl::Status(Pixels&)> compute) const {
-  Pixels pixels;
-  const auto flush = [&] { return pixels.rows() > 0 ? compute(pixels) : absl::OkStatus(); };
-  for (OpContext* last = nullptr; OpContext & context : items) {
-    const Shape shape = SumsShape(filters, context.input(kX));
-    const int64_t rows = CountElements(shape) / filters.columns();
-    kernels::Windows windows = geometry_.Resolve(context.input(kX).shape(), filters.kernel);
-    if (matrix_transposed_) windows.x.input = windows.x.output = rows;
-
-    const bool matches = Epilogue::Matches(context, CountElements(shape));
-    if (!matches || last == nullptr || !context.output().Follows(last->output()) ||
-        (context.has_input(kResidual) &&
-         !context.input(kResidual).Follows(last->input(kResidual)))) {
-      RAGTIME_RETURN_IF_ERROR(flush());
-      pixels = {{},
-                context.output().dtype(),
-                context.output().mutable_data(),
-                Epilogue::Residual(context),
-                epilogue_.Activation(context)};
+  while (!items.empty()) {
+    const ItemSums first = SumsOf(filters, items[0]);
+    if (first.needs_broadcast) {
+      RAGTIME_RETURN_IF_ERROR(ComputeThenBroadcast(items[0], first, compute));
+      items.remove_prefix(1);
+      continue;
     }
-    pixels.Add(context, windows, rows);
-    last = matches ? &context : nullptr;
-    if (matches) continue;
-    RAGTIME_ASSIGN_OR_RETURN(Tensor sums, context.Allocate(DType::kFloat32, shape));
-    pixels = {std::move(pixels.parts), sums.dtype(), sums.mutable_data()};
-    RAGTIME_RETURN_IF_ERROR(flush());
-    epilogue_.Apply(context, sums);
-    pixels = {};
+    Pixels pixels = JoinLeadingItems(filters, items, first);
+    items.remove_prefix(pixels.parts.size());
+    if (pixels.rows() > 0) RAGTIME_RETURN_IF_ERROR(compute(pixels));
   }
-  return flush();
+  return absl::OkStatus();
+}
+
+Convolution::ItemSums Convolution::SumsOf(const Filters& filters, OpContext& item) const {
+  const Tensor& x = item.input(kX);
+  ItemSums sums = {SumsShape(filters, x), geometry_.Resolve(x.shape(), filters.kernel)};
+  const int64_t count = CountElements(sums.shape);
+  sums.rows = count / filters.columns();
+  sums.needs_broadcast = !Epilogue::Matches(item, count);
+  if (matrix_transposed_) {  // A matrix multiplication's rows are the pixels of one line.
+    sums.windows.x.input = sums.rows;
+    sums.windows.x.output = sums.rows;
+  }
+  return sums;
+}
+
+Pixels Convolution::JoinLeadingItems(const Filters& filters, absl::Span<OpContext> items,
+                                     const ItemSums& first) const {
+  Pixels pixels = {.parts = {},
+                   .dtype = items[0].output().dtype(),
+                   .output = items[0].output().mutable_data(),
+                   .residual = Epilogue::Residual(items[0]),
+                   .activation = epilogue_.Activation(items[0])};
+  pixels.Add(items[0], first.windows, first.rows);
+  for (size_t i = 1; i < items.size() && AreAdjacent(items[i - 1], items[i]); ++i) {
+    const ItemSums sums = SumsOf(filters, items[i]);
+    if (sums.needs_broadcast) break;
+    pixels.Add(items[i], sums.windows, sums.rows);
+  }
+  return pixels;
+}
+
+absl::Status Convolution::ComputeThenBroadcast(
+    OpContext& item, const ItemSums& sums, absl::FunctionRef<absl::Status(Pixels&)> compute) const {
+  RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, item.Allocate(DType::kFloat32, sums.shape));
+  Pixels pixels = {.parts = {}, .dtype = scratch.dtype(), .output = scratch.mutable_data()};
+  pixels.Add(item, sums.windows, sums.rows);
+  if (pixels.rows() > 0) RAGTIME_RETURN_IF_ERROR(compute(pixels));
+  epilogue_.Apply(item, scratch);
+  return absl::OkStatus();
 }
 
 Dims Convolution::WeightShape(ValueInfos in) const {

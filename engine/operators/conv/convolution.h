@@ -53,7 +53,8 @@ class Convolution : public BatchedOperator {
   Filters FiltersOf(ValueInfos in) const;
   // Before the residual, which may broadcast it.
   Shape SumsShape(const Filters& filters, const Tensor& x) const;
-  // Joins the items as far as it can, and has `compute` fill their outputs.
+  // Has `compute` fill the items' outputs, in order. Items that are adjacent in memory share a
+  // call.
   absl::Status ForEachPixels(const Filters& filters, absl::Span<OpContext> items,
                              absl::FunctionRef<absl::Status(Pixels&)> compute) const;
 
@@ -62,6 +63,24 @@ class Convolution : public BatchedOperator {
   const Epilogue epilogue_;
 
  private:
+  // Describes one item's result before the residual and the activation.
+  struct ItemSums {
+    Shape shape;
+    kernels::Windows windows;
+    int64_t rows = 0;  // There is a row for each output pixel.
+    // Whether adding the residual takes broadcasting, which the kernels cannot do.
+    bool needs_broadcast = false;
+  };
+
+  ItemSums SumsOf(const Filters& filters, OpContext& item) const;
+  // Makes one matrix of items[0], which `first` describes, and of the items after it, for as long
+  // as they are adjacent in memory and need no broadcast.
+  Pixels JoinLeadingItems(const Filters& filters, absl::Span<OpContext> items,
+                          const ItemSums& first) const;
+  // Computes one item's sums into a scratch tensor, and then applies the residual and activation.
+  absl::Status ComputeThenBroadcast(OpContext& item, const ItemSums& sums,
+                                    absl::FunctionRef<absl::Status(Pixels&)> compute) const;
+
   // As Conv has them.
   Dims WeightShape(ValueInfos in) const;
   std::pair<Dim, Dim> InputAndOutputChannels(DimSpan weights) const;
