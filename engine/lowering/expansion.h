@@ -12,8 +12,8 @@ namespace ragtime {
 
 // Writes the nodes that stand for one node of a file, as an expression:
 //   e.Output(e("Mul", {e.input(0), e("Sigmoid", {e.input(0)})}));
-// Each is lowered and validated at once, so its facts can guide the rest. After an error, which is
-// kept, values are kNoValue.
+// Each is lowered and validated at once, so its value infos can guide the rest. After an error,
+// which is kept, values are kNoValue.
 class Expansion {
  public:
   static constexpr int64_t kOpset = 21;
@@ -70,7 +70,7 @@ class Expansion {
   ValueId Size(ValueId value, int64_t axis);
   // 0, 1, and so on below a `count` of one element, followed by `trailing` axes of size 1.
   ValueId Iota(ValueId count, int trailing = 0);
-  // A fused convolution, between the Transposes that give it its channels last.
+  // A fused convolution, between a Transpose to NHWC and one back to NCHW.
   ValueId Convolve(std::string op, std::vector<ValueId> inputs, Attributes attributes);
 
   // Does nothing if the node lacks that output.

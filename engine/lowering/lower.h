@@ -15,9 +15,9 @@ namespace ragtime {
 
 using Rewriter = absl::FunctionRef<absl::Status(Graph&)>;
 
-// Expands the operators that are defined by others, has nodes compute on halves in FP32, and plans
-// the subgraphs, after passing each to `rewrite`. Fails with UNIMPLEMENTED, naming every operator
-// that Ragtime lacks. The graph is valid afterwards.
+// Expands the operators that are defined by others, has nodes compute on FP16 and BF16 values in
+// FP32, and plans the subgraphs, after passing each to `rewrite`. Fails with UNIMPLEMENTED, naming
+// every operator that Ragtime lacks. The graph is valid afterwards.
 absl::Status Lower(Graph& graph, const Target& target, Rewriter rewrite);
 
 // The operators that it expands.

@@ -1,4 +1,4 @@
-// The rules for layouts, which validation enforces.
+// The rules for minibatch layouts, which validation enforces.
 
 #ifndef RAGTIME_ENGINE_PASSES_LAYOUTS_H_
 #define RAGTIME_ENGINE_PASSES_LAYOUTS_H_
@@ -19,7 +19,7 @@ class LayoutChecker {
 
   // Fails if the layouts of the node's inputs clash, or are not those that it takes.
   absl::Status CheckInputs(const Node& node, const Operator& op) const;
-  // Once their facts have been inferred.
+  // Call this once the value infos of the node's outputs have been inferred.
   void NoteOutputs(const Node& node);
 
   // Fails if an output of the graph is still in a nested layout.

@@ -33,7 +33,7 @@ class Matcher {
     ValueId value;
     double scale = 1;
   };
-  // Looks through products and quotients with scalars, as far as they are read only once.
+  // Looks through multiplications and divisions by scalars, as far as they are read only once.
   Scaled Unscale(ValueId value) const;
 
   // `scale` times all of `values`.
@@ -68,8 +68,8 @@ bool IsAbout(double value, double expected);
 // Makes `node` another operator, with the same output.
 void Replace(Node& node, std::string op, std::vector<ValueId> inputs, Attributes attributes = {});
 
-// Puts Transposes around the nodes at these places, which have become convolutions that take their
-// channels last. The places are in order.
+// Puts Transposes around the nodes at these places, which have become NHWC convolutions.
+// The places are in order.
 void WrapInTransposes(Graph& graph, const std::vector<size_t>& places);
 
 }  // namespace ragtime

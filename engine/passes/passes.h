@@ -1,5 +1,6 @@
-// The rewrites. Each takes a validated graph and leaves one that computes the same. A pass that
-// fuses replaces the last node of its pattern, and leaves the rest for DropDead.
+// The graph passes. Each takes a validated graph and leaves one that computes the same. A pass that
+// fuses replaces the last node of its pattern, and leaves the rest for DropDead. passes.cc gives
+// their order. In their names, a product is a matrix multiplication or a convolution.
 
 #ifndef RAGTIME_ENGINE_PASSES_PASSES_H_
 #define RAGTIME_ENGINE_PASSES_PASSES_H_
@@ -10,8 +11,8 @@
 
 namespace ragtime {
 
-// Runs the passes that suit any device. The facts are up to date afterwards. The constants that it
-// computes are paid from `allowance`, in bytes, which a model's subgraphs share.
+// Runs the passes that suit any device. The value infos are up to date afterwards. The constants
+// that it computes are paid from `allowance`, in bytes, which a model's subgraphs share.
 absl::Status Rewrite(Graph& graph, const Target& target, int64_t& allowance);
 
 // Runs the last four below: those for the target's precision and device and then, if `rewrite`,
@@ -33,7 +34,8 @@ void MergeDuplicates(Graph& graph);
 // Removes nodes and frees constants that no output needs.
 void DropDead(Graph& graph);
 
-// Gives a Reshape a constant shape where one would do, which strands the arithmetic behind it.
+// Gives a Reshape a constant shape where one would do, so that the nodes that computed the shape
+// become dead.
 void SimplifyReshapes(Graph& graph);
 
 // Turns Reshape, Transpose, Reshape into one Transpose where only the last two axes swap.
@@ -42,7 +44,7 @@ void UnwrapTransposes(Graph& graph);
 // Makes one Transpose of two in a row.
 void MergeTransposes(Graph& graph);
 
-// Gives convolutions and pools their channels last, and the nodes between them too.
+// Converts convolutions and pools from NCHW to NHWC, and the nodes between them too.
 void MoveChannelsLast(Graph& graph);
 
 void FuseLayerNorm(Graph& graph);
@@ -54,18 +56,21 @@ void SumMasks(Graph& graph);
 // Turns scaled, masked softmax attention, with the transposes around it, into ragtime.Attention.
 void FuseAttention(Graph& graph);
 
-// Turns a product with constant weights, or a 1x1 convolution, into ragtime.Linear. Fuses the
-// scale, bias, batch norm, residual and activation that follow it, or any other convolution.
+// Turns a matrix multiplication with constant weights, or a 1x1 convolution, into ragtime.Linear.
+// Fuses that node, or any other convolution, with the scale, bias, batch norm, residual and
+// activation that follow it.
 void FuseProducts(Graph& graph);
 
-// Moves a DequantizeLinear past the nodes that only pick elements, so that they work on bytes.
+// Moves a DequantizeLinear past the nodes that only pick elements, so that they work on the
+// quantised values.
 void SinkDequantize(Graph& graph);
-// Has a product of a dequantised input and dequantised weights read their bytes.
+// Makes an int8 operator of a Conv, Gemm or MatMul whose input and weights are both dequantised.
 void FuseQdqProducts(Graph& graph);
-// Fuses what makes floats of the sums of a MatMulInteger with constant weights, or a ConvInteger.
+// Fuses a ConvInteger, or a MatMulInteger with constant weights, with the Add, Cast and Mul that
+// turn its INT32 sums into floats.
 void FuseIntegerProducts(Graph& graph);
-// Fuses a QuantizeLinear with the integer product before it, or with the arithmetic that leads to
-// it from other bytes.
+// Fuses a QuantizeLinear with the int8 matrix multiplication or convolution before it, or with the
+// elementwise nodes that lead to it from other int8 values.
 void FuseQuantize(Graph& graph, const Target& target);
 
 // Makes a ragtime.BinaryConv of a Conv that multiplies signs.
@@ -73,16 +78,18 @@ void FuseBinary(Graph& graph);
 // Keeps the values between two binary convolutions packed.
 void FoldThresholds(Graph& graph, const Target& target);
 
-// Has fused products round their factors to BF16. Unlike the others, this changes results.
+// Has fused matrix multiplications and convolutions round their operands to BF16. Unlike the other
+// passes, this changes results.
 void UseBfloats(Graph& graph);
 
 // Moves the nodes that suit the target's device there, with the copies that they need.
 absl::Status Place(Graph& graph, const Target& target);
 
-// Makes one node of a depthwise convolution on the CPU and the small products around it.
+// Makes one node of a depthwise convolution on the CPU and the small 1x1 convolutions around it.
 void FuseInvertedResiduals(Graph& graph);
 
-// Has the CPU's 3x3 convolutions take fewer products, where that pays. It changes their rounding.
+// Has the CPU's 3x3 convolutions use Winograd's algorithm, which takes fewer multiplications, where
+// that pays. It changes their rounding.
 void UseWinograd(Graph& graph);
 
 }  // namespace ragtime

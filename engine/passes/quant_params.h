@@ -7,9 +7,10 @@
 
 namespace ragtime {
 
-// How bytes stand for floats, where one constant scale and zero point hold for a whole tensor.
+// Per-tensor quantisation parameters: an int8 value q stands for the float (q - zero) * scale.
 struct QuantParams {
-  // That of a QuantizeLinear or a DequantizeLinear, if it has one with a positive scale.
+  // The parameters of a QuantizeLinear or a DequantizeLinear, if they are constants that hold for
+  // the whole tensor and the scale is positive.
   static std::optional<QuantParams> Of(const Graph& graph, const Node* node);
 
   DType dtype;

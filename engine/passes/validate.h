@@ -13,9 +13,9 @@
 
 namespace ragtime {
 
-// Checks every node, and sets the fact of every value. Each dynamic axis of each input gets a
-// symbol of its own, so the facts hold for any request. An axis for which a node allows only one
-// size gets that size.
+// Checks every node, and sets the value info of every value. Each dynamic axis of each input gets a
+// symbol of its own, so the value infos hold for any request. An axis for which a node allows only
+// one size gets that size.
 absl::Status Validate(Graph& graph, const Target& target);
 
 // The same, one node at a time and in order.
@@ -27,7 +27,7 @@ class Validator {
 
   // Once all nodes have been visited.
   absl::Status Finish() const { return layouts_.CheckOutputs(); }
-  // Whether an input's axis got a size, which the facts of earlier nodes may not show.
+  // Whether an input's axis got a size, which the value infos of earlier nodes may not show.
   bool fixed_a_size() const { return fixed_a_size_; }
 
  private:
