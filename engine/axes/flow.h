@@ -35,7 +35,7 @@ struct MaskUse {
 // What is known about one value.
 struct TracedValue {
   ValueInfo info;
-  AxisIds axes;  // One for each axis of the fact's shape.
+  AxisIds axes;  // One for each axis of its shape.
   // Whether its elements depend on those of an input, and not on shapes and constants alone.
   bool has_data = false;
   // For a value without data, the axes whose indices its elements were computed from.

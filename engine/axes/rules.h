@@ -9,7 +9,7 @@
 
 namespace ragtime {
 
-// Completes the step's outputs, which come with their facts, and notes in `flow` which axes the
+// Completes the step's outputs, which come with their shapes, and notes in `flow` which axes the
 // step ties and mixes. An operator that has no rule may do anything along any axis. If and Loop are
 // the walk's own business.
 void ApplyAxisRule(const Plan::Step& step, const std::vector<TracedValue>& in,

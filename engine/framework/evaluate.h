@@ -25,7 +25,7 @@ bool NeedsComputing(absl::Span<const Tensor> outputs);
 absl::StatusOr<std::vector<Tensor>> Evaluate(const Operator& op, TensorRefs inputs,
                                              int output_count, int64_t most_bytes);
 
-// The value itself, if the fact gives all its elements.
+// The value itself, if `info` gives all its elements.
 std::optional<Tensor> TensorFromSymbolicValues(const ValueInfo& info);
 
 }  // namespace ragtime

@@ -15,7 +15,7 @@ struct ValueInfo {
   // The longest list of axes or sizes that a shape rule can read.
   static constexpr int64_t kMaxList = 4096;
 
-  // All about `tensor`, which must outlive the fact.
+  // All about `tensor`, which must outlive the result.
   static ValueInfo Of(const Tensor& tensor);
 
   bool present() const { return dtype != DType::kUndefined; }
@@ -47,7 +47,7 @@ struct ValueInfo {
   std::vector<Dim> symbolic_values;
 };
 
-// The facts about a node's inputs, in someone else's memory. Past the end, inputs are left out.
+// What is known about a node's inputs, in someone else's memory. Past the end, inputs are left out.
 class ValueInfos {
  public:
   template <typename Container>

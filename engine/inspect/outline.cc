@@ -19,7 +19,7 @@ std::string Printable(const std::string& name) {
   return std::ranges::all_of(name, plain) ? name : fmt::format("{:?}", name);
 }
 
-// Every value's fact for one sequence. Other open axes get the `others`.
+// What is known about each value for one sequence. Other open axes get the `others`.
 absl::StatusOr<std::vector<ValueInfo>> Follow(const Model& model, const Dim& length,
                                               const Dim& others, Symbols symbols) {
   std::vector<ValueInfo> inputs;

@@ -11,7 +11,7 @@ namespace ragtime {
 
 // Sets the signature's `masks`, `lengths_from` and `main_steps`. The outputs of a model of fixed
 // length get their sequence axes here, since only a mask shows that they have any. `flow` is
-// that of one item, and the signature's ports have their axes.
+// that of one item, and the signature's tensors have their axes.
 absl::Status FindMasks(const AxisFlow& flow, const Trials& trials, const AxisNames& names,
                        const Settings& settings, Signature& signature);
 

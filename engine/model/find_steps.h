@@ -13,7 +13,7 @@ namespace ragtime {
 std::optional<InputAxis> FindInputAxis(const AxisFlow& flow, AxisId id);
 
 // Marks the inputs that are a decoder's cache, and those that span several others. `flow` is that
-// of one item, and the signature's ports have their axes.
+// of one item, and the signature's tensors have their axes.
 void FindSpans(const AxisFlow& flow, Signature& signature);
 
 // The graph decides. Names count only where it ties an input to no other, and sizes never do.

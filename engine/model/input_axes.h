@@ -20,7 +20,7 @@ using AxisNames = std::vector<std::vector<std::string>>;
 void ChooseInputAxes(const AxisFlow& flow, const AxisNames& names, const Settings& settings,
                      std::vector<TensorSpec>& inputs);
 
-// Overrides `axis` if a setting names the port, and returns whether one does.
+// Overrides `axis` if a setting names the tensor, and returns whether one does.
 bool ApplySetting(const std::map<std::string, Settings::Axis>& setting, const TensorSpec& spec,
                   std::optional<int>& axis);
 

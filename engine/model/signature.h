@@ -117,7 +117,7 @@ struct Signature {
   // Fails, naming the setting, if the batch axis of an input is in doubt.
   absl::Status CheckBatchAxes() const;
 
-  // A line for each port and each mask.
+  // A line for each input, output and mask.
   std::string ToString() const;
 
   std::vector<TensorSpec> inputs;

@@ -12,7 +12,7 @@
 
 namespace ragtime {
 
-// A fact for each input, in which the dynamic axes have the sizes that `size_of` gives.
+// The inputs, whose dynamic axes have the sizes that `size_of` gives.
 std::vector<ValueInfo> InputInfos(const Signature& signature,
                                   absl::FunctionRef<Dim(InputAxis)> size_of);
 

@@ -20,7 +20,7 @@ struct BatchSplit {
     kLengths,  // One for each row, cut to the request's kLengthsInput.
   };
 
-  // `tensors` have passed the contract's checks. `lengths` may be absent.
+  // `tensors` have passed ConfigSignature::CheckInputs. `lengths` may be absent.
   static absl::StatusOr<BatchSplit> Make(const Model& model, Item tensors, Tensor lengths,
                                          bool has_max_batch_size, int64_t max_items);
 

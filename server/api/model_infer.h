@@ -29,7 +29,7 @@ class ModelInferCodec : public Codec {
   inference::ModelInferRequest message_;  // Once decoded, only its id.
 
  private:
-  // One of the contract's outputs.
+  // One of the ConfigSignature's outputs.
   struct Chosen {
     int output;
     bool values = false;
@@ -40,7 +40,7 @@ class ModelInferCodec : public Codec {
 
   absl::Status DecodeInputs(const Servable& servable, const Limits& limits,
                             inference::ModelInferRequest& message);
-  // Chooses the contract, and gives the tensors as the model sees them.
+  // Chooses the ConfigSignature, and gives the tensors as the model sees them.
   absl::StatusOr<Item> CheckInputs(const Servable& servable, Item tensors, bool cut);
   absl::Status ChooseOutputs(const Signature& signature,
                              const inference::ModelInferRequest& message);
@@ -51,7 +51,7 @@ class ModelInferCodec : public Codec {
 
   const ConfigSignature* config_signature_ =
       nullptr;        // One of the Servable's, which outlives this codec.
-  int64_t rows_ = 1;  // Of the batch, if the contract has one.
+  int64_t rows_ = 1;  // Of the batch, if the configuration has one.
   BatchSplit split_;
   std::vector<Chosen> chosen_;
 };

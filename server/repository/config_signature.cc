@@ -89,7 +89,7 @@ Signature SignatureForAnyBatch(const Model& model, const OnnxInterface& file) {
   return signature;
 }
 
-// Whether each port starts with an open size, which its entry leaves out if it has any dims.
+// Whether each tensor starts with an open size, which its entry leaves out if it has any dims.
 template <typename Entry>
 bool CanBeBatched(const std::vector<TensorSpec>& specs, const Entries<Entry>& entries) {
   return std::ranges::all_of(specs, [&](const TensorSpec& spec) {

@@ -28,7 +28,7 @@ class Loader {
   int LoadAnnounced(const std::stop_token& stop = {});
   int announced() const { return static_cast<int>(announced_.size()); }
 
-  // The name is only ever compared with those found on the shelves. It never becomes a path.
+  // The name is only ever compared with those found on disk. It never becomes a path.
   absl::Status Load(const std::string& name);
   absl::Status Unload(const std::string& name);
 

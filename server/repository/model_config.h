@@ -1,4 +1,4 @@
-// Triton's config.pbtxt, apart from its inputs and outputs, which contract.h deals with.
+// Triton's config.pbtxt, apart from its inputs and outputs, which config_signature.h deals with.
 
 #ifndef RAGTIME_SERVER_REPOSITORY_MODEL_CONFIG_H_
 #define RAGTIME_SERVER_REPOSITORY_MODEL_CONFIG_H_

@@ -21,7 +21,7 @@ struct Servable {
   std::shared_ptr<const Model> model;
   Config config;
   ConfigSignature config_signature;  // The one that metadata shows.
-  // The same ports with the other completion. It serves a request that only it admits, so that a
+  // The same tensors with the other completion. It serves a request that only it admits, so that a
   // Triton repository takes both Triton's shapes and the model's own.
   std::optional<ConfigSignature> second_config_signature;
 };
