@@ -125,6 +125,7 @@ std::optional<Probe> Compute(const Node& node, const Plan::Step& step,
   Probe result = {.input = input};
   for (int trial = 0; trial < Probe::kTrials; ++trial) {
     std::vector<const Tensor*> scalars;
+    scalars.reserve(operands.size());
     for (const Probe& operand : operands) {
       scalars.push_back(operand.values[trial].present() ? &operand.values[trial] : nullptr);
     }

@@ -92,7 +92,7 @@ class Loop : public ControlFlow {
     std::vector<State> states(layout.size());
     BatchLayout counted = layout;
     for (const int item : going) {
-      counted.CountTurns(item);
+      counted.CountIterations(item);
       counted.FailUnlessOk(item, Start(inputs, item, count, states[item]));
     }
 
@@ -202,7 +202,7 @@ class Loop : public ControlFlow {
   absl::Status Advance(const std::vector<Ragged>& results, size_t place,
                        const BatchLayout::Item& item, Arena& arena, State& state) const {
     if (item.owner != nullptr && item.owner->abandoned()) return absl::CancelledError();
-    int64_t& iterations = *item.turns;
+    int64_t& iterations = *item.iterations;
     ++iterations;
     if (iterations > kMaxIterations)
       return Exhausted("it has not ended after {} turns", kMaxIterations);

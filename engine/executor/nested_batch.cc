@@ -42,7 +42,7 @@ Outputs NestedBatch::Rebatch(const Plan::Step& step, Operands inputs, Arena& are
       starts_.push_back(static_cast<int>(of_sequences.size()));
       const BatchLayout::Item& outer = owners_.item(owner);
       while (layout_.size() < starts_.back())
-        layout_.Add({.owner = outer.owner, .turns = outer.turns});
+        layout_.Add({.owner = outer.owner, .iterations = outer.iterations});
     }
   }
 

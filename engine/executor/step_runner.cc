@@ -151,7 +151,7 @@ class StepRunner {
       OpContext context(inputs, absl::MakeSpan(outputs),
                         {arena_, layout_.item(item).owner, parallel});
       // Inside a Loop, a random operator draws new numbers in each iteration.
-      const int64_t* iterations = layout_.item(item).turns.get();
+      const int64_t* iterations = layout_.item(item).iterations.get();
       const auto* random =
           iterations != nullptr ? dynamic_cast<const Random*>(step_.kernel.get()) : nullptr;
       const absl::Status status =

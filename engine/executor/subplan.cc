@@ -44,7 +44,7 @@ std::vector<Ragged> Subplan::Run(BatchLayout& layout, absl::Span<const int> item
                                  absl::FunctionRef<const Tensor&(int, int)> input_of) const {
   BatchLayout inner;
   for (const int item : items)
-    inner.Add({.owner = layout.item(item).owner, .turns = layout.item(item).turns});
+    inner.Add({.owner = layout.item(item).owner, .iterations = layout.item(item).iterations});
   ragtime::Run run(
       *plan, inner, arena,
       [&](int i, int input) -> const Tensor& { return input_of(items[i], inputs[input]); },

@@ -19,7 +19,7 @@ class BatchLayout {
   struct Item {
     std::shared_ptr<MemoryBudget> owner;  // The budget of its request; null for no limit.
     std::string name;                     // For errors, such as "sequence 2". May be empty.
-    std::shared_ptr<int64_t> turns;       // That the loops around it have taken, if there are any.
+    std::shared_ptr<int64_t> iterations;  // That the loops around it have taken, if there are any.
   };
 
   BatchLayout() = default;
@@ -34,8 +34,8 @@ class BatchLayout {
   int size() const { return static_cast<int>(items_.size()); }
   const Item& item(int i) const { return items_[i]; }
 
-  void CountTurns(int i) {
-    if (items_[i].turns == nullptr) items_[i].turns = std::make_shared<int64_t>();
+  void CountIterations(int i) {
+    if (items_[i].iterations == nullptr) items_[i].iterations = std::make_shared<int64_t>();
   }
 
   // An item that failed is skipped from then on. Threads may fail different items at once.

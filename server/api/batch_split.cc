@@ -20,7 +20,7 @@ bool RunsRowByRow(const Signature& signature) {
 
 }  // namespace
 
-absl::StatusOr<BatchSplit> BatchSplit::Make(const Model& model, Item tensors, Tensor lengths,
+absl::StatusOr<BatchSplit> BatchSplit::Make(const Model& model, Item tensors, const Tensor& lengths,
                                             bool has_max_batch_size, int64_t max_items) {
   const Signature& signature = model.signature();
   const auto of_rows = [](Kind kind, absl::StatusOr<CutRows> rows) -> absl::StatusOr<BatchSplit> {

@@ -21,7 +21,7 @@ struct BatchSplit {
   };
 
   // `tensors` have passed ConfigSignature::CheckInputs. `lengths` may be absent.
-  static absl::StatusOr<BatchSplit> Make(const Model& model, Item tensors, Tensor lengths,
+  static absl::StatusOr<BatchSplit> Make(const Model& model, Item tensors, const Tensor& lengths,
                                          bool has_max_batch_size, int64_t max_items);
 
   // For any kind but kWhole. Only with kLengths does a reply differ in shape from that of one item.

@@ -145,7 +145,7 @@ absl::Status ModelInferCodec::DecodeInputs(const Servable& servable, const Limit
   RAGTIME_ASSIGN_OR_RETURN(tensors, CheckInputs(servable, std::move(tensors), cut));
   rows_ = config_signature_->CountRows(tensors);
   RAGTIME_ASSIGN_OR_RETURN(
-      split_, BatchSplit::Make(*servable.model, std::move(tensors), std::move(lengths),
+      split_, BatchSplit::Make(*servable.model, std::move(tensors), lengths,
                                config_signature.has_max_batch_size(), limits.sequences));
   return absl::OkStatus();
 }

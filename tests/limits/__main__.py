@@ -1,4 +1,4 @@
-"""Prints the two tables of docs/reliability.md, and fails if a figure is past its bound."""
+"""Prints the time and memory of each refusal and job, and fails if a figure is past its bound."""
 
 import tempfile
 from pathlib import Path

@@ -31,9 +31,9 @@ class RandomLike : public Random {
     return absl::OkStatus();
   }
 
-  absl::Status Draw(OpContext& context, int64_t turns) const override {
+  absl::Status Draw(OpContext& context, int64_t iterations) const override {
     const uint32_t seed = seed_ ? std::bit_cast<uint32_t>(*seed_) : std::random_device()();
-    std::mt19937_64 bits(static_cast<uint64_t>(turns) << 32 | seed);
+    std::mt19937_64 bits(static_cast<uint64_t>(iterations) << 32 | seed);
     Dispatch<kFloats>(to_, [&]<typename T>(T) {
       std::normal_distribution<T> normal;
       std::uniform_real_distribution<T> uniform;

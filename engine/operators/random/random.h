@@ -6,10 +6,10 @@
 namespace ragtime {
 
 // An operator that draws random numbers. With a seed, they depend only on that seed and on how many
-// turns the loops around the node have taken for the item, so each turn gets new ones.
+// iterations the loops around the node have taken for the item, so each turn gets new ones.
 class Random : public Operator {
  public:
-  virtual absl::Status Draw(OpContext& context, int64_t turns) const = 0;
+  virtual absl::Status Draw(OpContext& context, int64_t iterations) const = 0;
 
   absl::Status Compute(OpContext& context) const final { return Draw(context, 0); }
 };
