@@ -302,10 +302,10 @@ absl::StatusOr<std::vector<ModelSource>> ModelPaths::Discover() const {
         return Invalid("{} cannot name a model; give it another name with NAME=PATH",
                        Quoted(source.name));
       }
-      if (const auto twin = std::ranges::find(all, source.name, &ModelSource::name);
-          twin != all.end()) {
+      if (const auto duplicate = std::ranges::find(all, source.name, &ModelSource::name);
+          duplicate != all.end()) {
         return Invalid("{:?} and {:?} are both named {:?}; rename one with NAME=PATH",
-                       twin->place.string(), source.place.string(), source.name);
+                       duplicate->place.string(), source.place.string(), source.name);
       }
       all.push_back(source);
     }

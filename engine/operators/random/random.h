@@ -6,7 +6,7 @@
 namespace ragtime {
 
 // An operator that draws random numbers. With a seed, they depend only on that seed and on how many
-// iterations the loops around the node have taken for the item, so each turn gets new ones.
+// iterations the loops around the node have taken for the item, so each iteration gets new ones.
 class Random : public Operator {
  public:
   virtual absl::Status Draw(OpContext& context, int64_t iterations) const = 0;
