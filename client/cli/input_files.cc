@@ -29,9 +29,7 @@ absl::Status AddNpy(const std::string& file, const std::string& name, Inputs& in
   const size_t size = array.bytes.size() / count;
   for (int64_t i = 0; i < count; ++i) {
     const std::string_view bytes(&array.bytes[i * size], size);
-    const absl::Status status = inputs.Add(*input, array.shape, *array.type, bytes);
-    if (!status.ok())
-      return Within(fmt::format("sequence {}: input {:?}", i, input->name()), status);
+    RAGTIME_RETURN_IF_ERROR(inputs.Add(*input, array.shape, *array.type, bytes));
   }
   return absl::OkStatus();
 }
@@ -81,8 +79,11 @@ absl::StatusOr<Ids> AddFiles(const std::vector<std::string>& arguments, const st
                              const v1::DescribeResponse& model, client::Request& request) {
   Inputs inputs(model, request);
   for (const std::string& argument : arguments) {
-    RAGTIME_RETURN_IF_ERROR(
-        Within(Quoted(argument, 300), AddFile({argument, format, model}, inputs)));
+    const absl::Status status = AddFile({argument, format, model}, inputs);
+    if (!inputs.misfit().ok()) {
+      return Invalid("{}, in {}", MessageOf(inputs.misfit()), Quoted(argument, 300));
+    }
+    RAGTIME_RETURN_IF_ERROR(Within(Quoted(argument, 300), status));
   }
   inputs.Finish();
   return inputs.ids();

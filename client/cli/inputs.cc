@@ -60,8 +60,12 @@ absl::Status Inputs::Add(const v1::Port& input, const Shape& shape,
   std::string bytes(count * type->bytes, '\0');
   for (size_t i = 0; i < count; ++i) {
     if (type->store(value(i), &bytes[i * type->bytes])) continue;
-    return Invalid("{} cannot hold {}, the value at position {}", type->datatype,
-                   ToString(value(i)), i);
+    absl::Status status = Invalid("{} cannot hold {}, the value at position {}", type->datatype,
+                                  ToString(value(i)), i);
+    misfit_ = Within(
+        fmt::format("{}: input {:?}, sequence {}", model_.model(), input.name(), Count(input)),
+        status);
+    return status;
   }
   request_.AddRaw(input.name(), input.datatype(), std::move(bytes), shape);
   return absl::OkStatus();

@@ -38,6 +38,10 @@ class Inputs {
   absl::Status Add(const v1::Port& input, const Shape& shape, const ElementType& type,
                    std::string_view bytes);
 
+  // If a value did not fit its input's type: that error as the server would give it, with the
+  // model, the input and the sequence.
+  const absl::Status& misfit() const { return misfit_; }
+
   // Says that the input's scalar came in no list. If it stays the only one, it is for all
   // sequences.
   void ShareScalar(const v1::Port& input) { shared_.insert(input.name()); }
@@ -52,6 +56,7 @@ class Inputs {
   client::Request& request_;
   std::set<std::string> shared_;
   Ids ids_;
+  absl::Status misfit_;
 };
 
 }  // namespace ragtime::cli

@@ -104,7 +104,7 @@ std::vector<bool> ReadMask(const Signature& signature, const Mask& mask, const I
     return ReadKeys(ReadElements(mask.kind, values), values.shape(), own.axis);
   // A length that is out of range is the model's to refuse.
   std::vector<bool> real(SizeAt(item, own), true);
-  const int64_t length = values.IntAt(0);
+  const int64_t length = values.size() == 1 ? values.IntAt(0) : -1;
   if (length >= 0 && length < std::ssize(real)) std::fill(real.begin() + length, real.end(), false);
   return real;
 }

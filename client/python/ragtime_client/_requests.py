@@ -11,6 +11,7 @@ from ragtime_client._datatypes import dtype_of
 from ragtime_client._inputs import Inputs, Sequence, read_inputs
 
 _REDUCTIONS = ("mean", "max", "first", "last", "argmax")
+_NARROW = ("FP16", "FP32")
 
 
 def converted(values: NDArray[Any], datatype: str) -> NDArray[Any] | None:
@@ -47,8 +48,13 @@ def encode_inputs(
     for name, sequences in inputs.items():
         message = request.inputs.add(name=name)
         own = next((each.datatype for each in sequences if each.datatype), None)
+        datatype = datatypes.get(name, own)
+        # A narrow float may have rounded a large id already. It goes as it is, and is refused.
+        narrow = next((each.datatype for each in sequences if each.datatype in _NARROW), None)
+        if narrow and "INT" in datatypes.get(name, ""):
+            datatype = narrow
         for sequence in sequences:
-            _add_sequence(message, sequence, datatypes.get(name, own))
+            _add_sequence(message, sequence, datatype)
 
 
 def encode_request(

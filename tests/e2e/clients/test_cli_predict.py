@@ -120,7 +120,7 @@ def test_json_and_npy_outputs_keep_every_bit(predict, client, tmp_path):
         pytest.param("a.json", "[" * 100_000, "not JSON", id="deep"),
         ("a.jsonl", "[1]\n\n[2,\n", "line 3"),
         ("a.jsonl", '{"x": [1]}\n{"z": [1]}', "line 2"),
-        ("a.jsonl", "[1]\n[2.5]", 'line 2: input "x": UINT8 cannot hold 2.5'),
+        ("a.jsonl", "[1]\n[2.5]", 'double_bytes: input "x", sequence 1: UINT8 cannot hold 2.5'),
         ("a.npy", "[[1, 2, 3], [4]]", "not a .npy file"),
         ("a.npy", npy(np.uint8([1, 2]))[:-1], "1 bytes of data"),
         ("a.npy", npy(np.array([[1], [2, 3]], object)), "ragged"),

@@ -77,7 +77,11 @@ def test_any_type_is_converted(client, values, target):
     stack = np.array([[0, 1, 1], [1, 0, 1]])
     for source in ("?", "i1", ">i4", "u8", "f2", "f4", ">f8"):
         array = np.asfortranarray(stack.astype(source))
-        assert_same_bits(client.predict(target, array)["y"].values, stack.astype(target))
+        if "int" in target and source in ("f2", "f4"):
+            with refusal("INVALID_ARGUMENT", "got FP", target.upper()):
+                client.predict(target, array)
+        else:
+            assert_same_bits(client.predict(target, array)["y"].values, stack.astype(target))
         assert_same_bits(values(target, {"a.npy": npy(array)}), stack.astype(target))
 
 
@@ -128,7 +132,7 @@ def test_a_value_that_would_not_survive_is_refused(client, predict, target, valu
     with refusal("INVALID_ARGUMENT", "too large for" if target == "float16" else "cannot hold"):
         client.predict(target, array)
     said = predict(target, {"a.npy": npy(array)}).stderr
-    assert 'sequence 0: input "x"' in said
+    assert f'{target}: input "x", sequence 0' in said
     assert "cannot hold" in said
     assert "position 1" in said
 
@@ -183,7 +187,7 @@ TOKENIZED = {"input_ids": IDS, "token_type_ids": [[0, 0, 1], [0, 1, 1]]}
         lambda each: np.array(each, np.int32),
         lambda each: np.array(each, object),
         lambda each: np.array(each, ml_dtypes.bfloat16),
-        lambda each: [np.int16(each[0]), np.float32(each[1])],
+        lambda each: [np.int16(each[0]), np.float64(each[1])],
         lambda each: map(tuple, each),
     ],
 )
