@@ -1,4 +1,5 @@
-// Multiplies rows of signs by one panel, with a popcount of bytes. words/signs.h has the method.
+// Multiplies rows of signs by one panel, with a popcount of bytes.
+// kernels/quantized/signs.h has the method.
 
 #include "kernels/generators/schedule.h"
 #include "kernels/quantized/tile.h"
