@@ -14,7 +14,7 @@ from bench.overload import measure_overload
 from bench.race import run_race
 from bench.scaling import measure_cores, measure_sizes
 from bench.track import Track, measure_peak
-from bench.workloads import OPTIONAL, WORKLOADS, Workload
+from bench.workloads import ON_A_DEVICE, OPTIONAL, WORKLOADS, Workload
 from examples.local_server import LocalServer
 from examples.minilm import fetch_model
 
@@ -35,6 +35,8 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - WORKLOADS.keys():
         parser.error(f"there is no workload {unknown.pop()!r}; try {', '.join(WORKLOADS)}")
+    if arguments.device and not set(arguments.workloads) <= ON_A_DEVICE.keys():
+        parser.error(f"--device takes the workloads {', '.join(ON_A_DEVICE)}")
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
     return arguments
@@ -64,8 +66,8 @@ def main(arguments: argparse.Namespace, folder: Path) -> None:
         print(measure_latency(folder, arguments.rounds, arguments.chart))
         return
     if arguments.device:
-        for name in arguments.workloads or ("mobilenet", "resnet"):
-            print(measure_device(track_for(WORKLOADS[name]), arguments.device, arguments.rounds))
+        for name in arguments.workloads or ("text-short", "mobilenet", "resnet"):
+            print(measure_device(track_for(ON_A_DEVICE[name]), arguments.device, arguments.rounds))
         return
     if arguments.profile:
         for workload in workloads:

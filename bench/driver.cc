@@ -1,11 +1,12 @@
 // Ragtime's side of the benchmarks. Each command makes one measurement and prints it as JSON.
 //
 //   ragtime-bench peak
-//   ragtime-bench engine|profile MODEL.onnx SEQUENCES IN_FLIGHT ANSWERS [KEY=VALUE]...
-//   ragtime-bench server HOST:PORT/MODEL SEQUENCES IN_FLIGHT ANSWERS
+//   ragtime-bench engine|profile MODEL.onnx SEQUENCES PASSES IN_FLIGHT ANSWERS [KEY=VALUE]...
+//   ragtime-bench server HOST:PORT/MODEL SEQUENCES PASSES IN_FLIGHT ANSWERS
 //
-// SEQUENCES is one PredictRequest, with raw data, of which each sequence is sent by itself. ANSWERS
-// gets the raw first output of the first few. The threads are as many as the process may use.
+// SEQUENCES is one PredictRequest, with raw data, of which each sequence is sent by itself, PASSES
+// times. ANSWERS gets the raw first output of the first few. The threads are as many as the process
+// may use.
 
 #include <fstream>
 #include <iterator>
@@ -42,7 +43,7 @@ T Require(absl::StatusOr<T> result) {
 class Load {
  public:
   explicit Load(const std::vector<std::string>& args)
-      : in_flight_(std::stoi(args[3])), answers_path_(args[4]) {
+      : passes_(std::stoi(args[3])), in_flight_(std::stoi(args[4])), answers_path_(args[5]) {
     std::ifstream file(args[2], std::ios::binary);
     if (!all_.ParseFromIstream(&file) || all_.inputs().empty())
       Require(Invalid("{:?} has no sequences", args[2]));
@@ -55,11 +56,11 @@ class Load {
     if (index < answers_.size()) answers_[index] = answer;
   }
 
-  void WarmUp(Send send) const { RunClosedLoop((size() + 3) / 4, in_flight_, send); }
+  void WarmUp(Send send) const { RunClosedLoop((passes_ * size() + 3) / 4, in_flight_, send); }
 
   // The members of a JSON object.
   std::string Measure(Send send) {
-    const Timing timing = RunClosedLoop(size(), in_flight_, send);
+    const Timing timing = RunClosedLoop(passes_ * size(), in_flight_, send);
     std::ofstream file(answers_path_, std::ios::binary);
     for (const std::string& answer : answers_) file << answer;
     return fmt::format(R"("seconds": {}, "cpu_seconds": {}, "median_latency": {})", timing.seconds,
@@ -67,6 +68,7 @@ class Load {
   }
 
  private:
+  const size_t passes_;
   const int in_flight_;
   const std::string answers_path_;
   v1::PredictRequest all_;
@@ -76,7 +78,7 @@ class Load {
 // Does all that the server does for a request, but for the wire.
 void MeasureEngine(const std::vector<std::string>& args) {
   std::map<std::string, std::string> pairs;
-  for (size_t i = 5; i < args.size(); ++i) {
+  for (size_t i = 6; i < args.size(); ++i) {
     pairs.insert(std::pair<std::string, std::string>(absl::StrSplit(args[i], '=')));
   }
   const auto start = std::chrono::steady_clock::now();
@@ -92,7 +94,7 @@ void MeasureEngine(const std::vector<std::string>& args) {
   const auto send = [&](size_t index, const std::function<void()>& done) {
     std::vector<std::vector<Tensor>> sequences(model->signature().inputs.size());
     for (const v1::Input& input : load.inputs()) {
-      const v1::Sequence& sequence = input.sequences(static_cast<int>(index));
+      const v1::Sequence& sequence = input.sequences(static_cast<int>(index) % load.size());
       const Shape shape(sequence.shape().sizes().begin(), sequence.shape().sizes().end());
       sequences[Require(model->signature().FindInput(input.name()))] = {
           Require(Tensor::FromBytes(*DTypeNamed(input.datatype()), shape, sequence.data()))};
@@ -126,10 +128,11 @@ void MeasureServer(const std::vector<std::string>& args) {
       request.AddEncoded(input.name(), input.datatype(), input.sequences(i));
   }
   const auto send = [&](size_t index, const std::function<void()>& done) {
-    client.Predict(requests[index], [&, index, done](absl::StatusOr<client::Prediction> reply) {
-      load.Keep(index, Require(std::move(reply)).outputs()[0].message().data());
-      done();
-    });
+    client.Predict(requests[index % requests.size()],
+                   [&, index, done](absl::StatusOr<client::Prediction> reply) {
+                     load.Keep(index, Require(std::move(reply)).outputs()[0].message().data());
+                     done();
+                   });
   };
   load.WarmUp(send);
   fmt::print("{{{}}}\n", load.Measure(send));
@@ -142,9 +145,9 @@ void Main(const std::vector<std::string>& args) {
     fmt::print("{{\"flops\": {}, \"threads\": {}, \"isa\": \"{}\", \"bf16\": {}}}\n",
                MeasurePeak(target.isa, UsableCores()), UsableCores(), kernels::IsaName(target.isa),
                target.HasBfloats());
-  } else if ((command == "engine" || command == "profile") && args.size() >= 5) {
+  } else if ((command == "engine" || command == "profile") && args.size() >= 6) {
     MeasureEngine(args);
-  } else if (command == "server" && args.size() == 5) {
+  } else if (command == "server" && args.size() == 6) {
     MeasureServer(args);
   } else {
     Require(Invalid("this is scripts/bench's driver; bench/driver.cc lists its commands"));

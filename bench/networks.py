@@ -58,7 +58,7 @@ class MiniLM(Network):
     name, unit = "minilm", "tokens"
     CLS, SEP = 101, 102
     WORDS = (1000, 30000)  # The ids of ordinary tokens.
-    LAYERS, WIDTH, HIDDEN = 6, 384, 1536
+    LAYERS, HEADS, WIDTH, HIDDEN = 6, 12, 384, 1536
 
     def file(self, folder: Path) -> Path:
         return minilm.fetch_model()

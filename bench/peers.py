@@ -13,8 +13,6 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
-from itertools import compress
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
@@ -23,7 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.networks import Feed
-from bench.workloads import WORKLOADS
+from bench.workloads import WORKLOADS, Workload
 
 Infer = Callable[[Feed], NDArray[np.float32]]
 
@@ -94,18 +92,6 @@ def load_openvino(
 
 
 PEERS = {"ONNX Runtime": load_onnx_runtime, "OpenVINO": load_openvino}
-GPU_PEERS = {f"{name} on the GPU": partial(load, gpu=True) for name, load in PEERS.items()}
-
-
-def usable_gpu_peers() -> list[str]:
-    import onnxruntime
-    import openvino
-
-    usable = (
-        CUDA in onnxruntime.get_available_providers(),
-        any(device.startswith("GPU") for device in openvino.Core().available_devices),
-    )
-    return list(compress(GPU_PEERS, usable))
 
 
 def form_batches(lengths: list[int], size: int) -> list[list[int]]:
@@ -120,13 +106,20 @@ def form_batches(lengths: list[int], size: int) -> list[list[int]]:
     return batches
 
 
-def main(peer: str, mode_name: str, workload_name: str, model: str, answers_file: str) -> None:
-    mode, workload = MODES[mode_name], WORKLOADS[workload_name]
-    lengths, requests = workload.lengths(), workload.feeds()
+def measure(
+    load: Callable[[str, Mode, bool], tuple[Infer, float]],
+    mode: Mode,
+    workload: Workload,
+    requests: list[Feed],
+    model: str,
+) -> tuple[dict[str, Any], bytes]:
+    """The fields of a track.Lap, and the first answers."""
+    lengths = workload.lengths()
     batches = form_batches(lengths, mode.batch)
     # Padding happens before the clock starts, in the peer's favour.
     feeds = [workload.network.batch([requests[index] for index in batch]) for batch in batches]
-    load = GPU_PEERS[peer] if peer in GPU_PEERS else PEERS[peer]
+    batches *= workload.passes
+    feeds *= workload.passes
     infer, load_seconds = load(model, mode, workload.network.fixed_size)
     answers = {}
 
@@ -145,9 +138,16 @@ def main(peer: str, mode_name: str, workload_name: str, model: str, answers_file
         latencies = list(workers.map(run, batches, feeds))
         seconds = time.perf_counter() - start
 
-    Path(answers_file).write_bytes(b"".join(answers[index] for index in sorted(answers)))
     latency = statistics.median(latencies)
-    print(json.dumps({"seconds": seconds, "median_latency": latency, "load_seconds": load_seconds}))
+    lap = {"seconds": seconds, "median_latency": latency, "load_seconds": load_seconds}
+    return lap, b"".join(answers[index] for index in sorted(answers))
+
+
+def main(peer: str, mode_name: str, workload_name: str, model: str, answers_file: str) -> None:
+    workload = WORKLOADS[workload_name]
+    lap, answers = measure(PEERS[peer], MODES[mode_name], workload, workload.feeds(), model)
+    Path(answers_file).write_bytes(answers)
+    print(json.dumps(lap))
 
 
 if __name__ == "__main__":

@@ -27,6 +27,7 @@ class Lap:
     cpu_seconds: float = 0
     load_seconds: float = 0
     weight_bytes: int = 0
+    mode: str = ""
 
 
 def _output_of(*command: str | Path, seconds: float = 900) -> str:
@@ -90,11 +91,17 @@ class Track:
             print(f"{peer} ({mode}) is off by {error:.1e} of the range", file=sys.stderr)
         return Lap(**json.loads(report))
 
+    def gpu_peer(self, peer: str, exact: bool) -> Lap:
+        task = (peer, self.workload.name, self.model, self._answers)
+        report = _output_of(sys.executable, "-m", "bench.gpu_peers", *task)
+        return self._lap(report, None if exact else HALF_TOLERANCE)
+
     def profile(self) -> str:
         return self._drive("profile", self.model, *self.settings).partition("\n")[2]
 
     def _drive(self, command: str, target: str | Path, *settings: str) -> str:
-        load = (self._sequences, str(self.workload.in_flight), self._answers)
+        workload = self.workload
+        load = (self._sequences, str(workload.passes), str(workload.in_flight), self._answers)
         return _output_of(BIN / "ragtime-bench", command, target, *load, *settings)
 
     def _error(self) -> float:

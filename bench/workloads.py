@@ -1,12 +1,12 @@
 """What the contenders are given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bench.exported import EXPORTED
-from bench.narrow import BinaryStack, QuantizedMiniLM, QuantizedMobileNetV2
 from bench.networks import Feed, Lstm, MiniLM, Network
+from bench.quantized import BinaryStack, QuantizedMiniLM, QuantizedMobileNetV2
 from bench.vision import MobileNetV2, Recogniser, ResNet18
 from bench.voice import SileroVad
 
@@ -23,6 +23,8 @@ class Workload:
     shortest: int = 3
     longest: int = 256
     in_flight: int = 64
+    passes: int = 1
+    """How many times each request is sent."""
     bfloats: bool = False
     """Ragtime then runs in BF16, and the ratio is to itself in FP32."""
 
@@ -73,6 +75,14 @@ OPTIONAL = {
     for network in EXPORTED
 } | {"vad": Workload("vad", SileroVad(), 16384, median_length=1, sigma=0, shortest=1)}
 WORKLOADS |= OPTIONAL
+
+# A GPU needs more requests, to run for long enough to be timed.
+ON_A_DEVICE = {
+    "text-short": replace(WORKLOADS["text-short"], passes=16),
+    "text-long": replace(WORKLOADS["text-long"], passes=16),
+    "mobilenet": replace(WORKLOADS["mobilenet"], requests=256, passes=16),
+    "resnet": replace(WORKLOADS["resnet"], requests=256, passes=16),
+}
 
 SCALING = (
     Workload("48 tokens, 64 in flight", MiniLM(), 1280, 48, sigma=0),

@@ -14,14 +14,14 @@
 namespace ragtime::client {
 namespace {
 
-// "host" for "host:8001", and "::1" for "[::1]:8001" or "::1".
+// Returns "host" for "host:8001", and "::1" for "[::1]:8001" or "::1".
 absl::string_view HostOf(absl::string_view endpoint) {
   if (absl::ConsumePrefix(&endpoint, "[")) return endpoint.substr(0, endpoint.find(']'));
   if (std::ranges::count(endpoint, ':') > 1) return endpoint;
   return endpoint.substr(0, endpoint.find(':'));
 }
 
-// Servers print the unspecified address when they listen on all, and it leads to this machine too.
+// A server that listens on all interfaces prints 0.0.0.0 or ::, which also leads to this machine.
 bool IsLocalHost(absl::string_view host) {
   const std::string name(absl::StripSuffix(host, "."));
   if (name == "localhost" || name.ends_with(".localhost")) return true;
@@ -60,7 +60,7 @@ bool IsLocal(const std::string& address) {
   absl::string_view endpoints = lowered;
   if (lowered.starts_with("unix:") || lowered.starts_with("unix-abstract:")) return true;
   for (const char* scheme : {"dns:", "ipv4:", "ipv6:"}) absl::ConsumePrefix(&endpoints, scheme);
-  endpoints.remove_prefix(endpoints.rfind('/') + 1);  // What precedes it names a DNS server.
+  endpoints.remove_prefix(endpoints.rfind('/') + 1);  // Before the last slash is a DNS server.
   const std::vector<absl::string_view> list = absl::StrSplit(endpoints, ',');
   return std::ranges::any_of(list, IsLocalHost, HostOf);
 }

@@ -9,11 +9,12 @@
 
 namespace ragtime::client {
 
-// Explains an address that gRPC would mistake for the name of a host, such as a URL.
+// Fails, with advice, for an address that gRPC would mistake for a host name, such as a URL.
 absl::Status CheckAddress(const std::string& address);
 
-// Whether the address names this machine, which a proxy on another could not reach. It may have any
-// of gRPC's forms, such as "dns:///localhost:8001" or "ipv4:127.0.0.1:8001,127.0.0.1:9001".
+// Whether the address names this machine, which a proxy on another machine could not reach. The
+// address may have any of gRPC's forms, such as "dns:///localhost:8001" or
+// "ipv4:127.0.0.1:8001,127.0.0.1:9001".
 bool IsLocal(const std::string& address);
 
 }  // namespace ragtime::client

@@ -16,7 +16,8 @@ namespace {
 
 constexpr const char* kPredict = "/ragtime.v1.Inference/Predict";
 
-// A call that reaches a server just as it closes its port is cancelled. None has side effects.
+// A call that reaches a server just as it closes its port is cancelled, so CANCELLED is retried
+// too. That is safe, because no call has side effects.
 constexpr const char* kBalancing = R"({
   "loadBalancingConfig": [{"round_robin": {}}],
   "healthCheckConfig": {"serviceName": "readiness"},
@@ -53,8 +54,8 @@ absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> Credentials(const Opti
   return grpc::SslCredentials(tls);
 }
 
-// gRPC has no one message for a port that answers in another protocol, so every failure to connect
-// gets the advice.
+// gRPC has no distinct error for a port that answers in another protocol, so every failure to
+// connect gets the advice.
 absl::Status FromGrpc(const grpc::Status& status) {
   std::string message = status.error_message();
   if (message.starts_with("failed to connect")) {
@@ -72,8 +73,8 @@ absl::StatusOr<Prediction> ToPrediction(absl::StatusOr<v1::PredictResponse> repl
 
 }  // namespace
 
-// Replies arrive through a queue of our own. gRPC 1.51's callback API would hold some of them back
-// for 100 ms whenever it had been idle.
+// Replies arrive through a completion queue of our own. gRPC 1.51's callback API would hold some of
+// them back for 100 ms whenever it had been idle.
 class Client::Connection {
  public:
   Connection(const std::string& address, const Options& options) : timeout_(options.timeout) {
@@ -84,7 +85,10 @@ class Client::Connection {
   template <typename Reply, typename Message>
   void Start(const std::string& method, const Message& message,
              std::function<void(absl::StatusOr<Reply>)> done) {
-    if (!status_.ok()) return done(status_);
+    if (!status_.ok()) {
+      done(status_);
+      return;
+    }
     struct Call {
       grpc::ClientContext context;
       Reply reply;
@@ -96,8 +100,11 @@ class Client::Connection {
     }
     if (!token_.empty()) call->context.AddMetadata("authorization", "Bearer " + token_);
     auto* delivery = new Delivery([call, done = std::move(done)] {
-      if (call->status.ok()) return done(std::move(call->reply));
-      done(FromGrpc(call->status));
+      if (call->status.ok()) {
+        done(std::move(call->reply));
+      } else {
+        done(FromGrpc(call->status));
+      }
     });
     const auto reader = grpc::TemplatedGenericStub<Message, Reply>(channel_).PrepareUnaryCall(
         &call->context, method, message, &replies_);
@@ -117,7 +124,8 @@ class Client::Connection {
   }
 
   absl::StatusOr<bool> Serves(const std::string& service) {
-    // On the wire these are grpc.health.v1's messages, which a user's program may link as well.
+    // StringValue and Int32Value have the same encoding as grpc.health.v1's messages. Linking those
+    // messages here could clash with a user's program that links them too.
     constexpr int kServing = 1;
     google::protobuf::StringValue request;
     request.set_value(service);
@@ -138,7 +146,7 @@ class Client::Connection {
     RAGTIME_ASSIGN_OR_RETURN(const auto credentials, Credentials(options));
     grpc::ChannelArguments arguments;
     arguments.SetMaxSendMessageSize(options.max_request_bytes);
-    arguments.SetMaxReceiveMessageSize(-1);  // The server keeps the limit, and explains a refusal.
+    arguments.SetMaxReceiveMessageSize(-1);  // The server limits replies, with a clearer error.
     if (IsLocal(address)) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
     if (options.balance) {
       arguments.SetServiceConfigJSON(kBalancing);
@@ -151,7 +159,8 @@ class Client::Connection {
   void DeliverReplies() {
     bool ok = false;
     for (void* tag = nullptr; replies_.Next(&tag, &ok);) {
-      (*std::unique_ptr<Delivery>(static_cast<Delivery*>(tag)))();
+      const std::unique_ptr<Delivery> delivery(static_cast<Delivery*>(tag));
+      (*delivery)();
     }
   }
 
@@ -172,7 +181,10 @@ absl::StatusOr<Prediction> Client::Predict(const Request& request) const {
 }
 
 void Client::Predict(const Request& request, Callback done) const {
-  if (!request.status().ok()) return done(request.status());
+  if (!request.status().ok()) {
+    done(request.status());
+    return;
+  }
   connection_->Start<v1::PredictResponse>(
       kPredict, request.message(),
       [done = std::move(done)](auto reply) { done(ToPrediction(std::move(reply))); });

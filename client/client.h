@@ -30,8 +30,9 @@ struct Options {
   // whose server has gone.
   bool balance = false;
 
-  // TLS is on if this is set or any of the three PEM files is named. Without a CA, the system's
-  // are trusted. A file whose name is set but empty is an error, and never taken for no file.
+  // TLS is on if this is set or any of the three PEM files is named. Without `ca_cert`, the
+  // system's CAs are trusted. A file name that is set but empty is an error, so that a missing
+  // value cannot turn security off.
   bool tls = false;
   std::optional<std::string> ca_cert;
   std::optional<std::string> client_cert;
@@ -39,7 +40,7 @@ struct Options {
   std::optional<std::string> token_file;  // Holds a bearer token.
 };
 
-// Thread-safe. It connects at the first call, and again whenever it has to.
+// The client is thread-safe. It connects at the first call, and again whenever it has to.
 class Client {
  public:
   using Callback = std::function<void(absl::StatusOr<Prediction>)>;

@@ -13,7 +13,8 @@
 
 namespace ragtime::client {
 
-// One output for all N sequences of a request. What it returns lives as long as it does.
+// One output for all N sequences of a request. The spans that it returns are valid for as long as
+// it lives.
 class Output {
  public:
   explicit Output(v1::Output message);
@@ -28,13 +29,14 @@ class Output {
     return SpanOf<T>(message_.data());
   }
 
-  // [N, width], true at the real steps. They need not come first, if the request had a mask. It is
-  // empty if the request declined it, or the output has no sequence axis.
+  // The mask is [N, width], and is true at the real steps. If the request had a mask of its own,
+  // the real steps need not come first. It is empty if the request declined it, or the output has
+  // no sequence axis.
   absl::Span<const bool> mask() const { return SpanOf<bool>(message_.mask()); }
-  // How many real steps each sequence has. Empty if the output has no sequence axis.
+  // Returns how many real steps each sequence has. It is empty if the output has no sequence axis.
   std::vector<int64_t> Lengths() const;
 
-  // One sequence's result without its padding, and with only the steps that the mask keeps.
+  // Returns one sequence's result without its padding, and with only the steps that the mask keeps.
   // `sequence` must be below N. Fails if T is not the output's type.
   template <typename T>
   absl::StatusOr<std::vector<T>> Unpadded(int sequence) const {
@@ -55,9 +57,10 @@ class Output {
   }
 
   absl::Status CheckType(const std::string& datatype) const;
-  // Whether a place along an axis of shape(), within a sequence's own shape, is no padding.
+  // Whether the mask keeps index `place` along an axis of shape(). The index must be within the
+  // sequence's own shape.
   bool Keeps(int sequence, int axis, int64_t place) const;
-  // Appends what is no padding in `block`, which is the sequence's data from `axis` inwards.
+  // Appends the real elements of `block`, which is the sequence's data from `axis` inwards.
   void AppendUnpadded(int sequence, int axis, std::string_view block, std::string& bytes) const;
 
   v1::Output message_;

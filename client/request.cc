@@ -48,7 +48,9 @@ Request& Request::AddEncoded(const std::string& input, const std::string& dataty
 }
 
 v1::Sequence& Request::AddTyped(const std::string& input, const Shape& shape) {
-  return *FindOrAdd(*message_.mutable_inputs(), input).add_sequences() = WithShape(shape);
+  v1::Sequence& sequence = *FindOrAdd(*message_.mutable_inputs(), input).add_sequences();
+  sequence = WithShape(shape);
+  return sequence;
 }
 
 Request& Request::Want(const std::string& output, double padding_value, bool mask) {

@@ -15,7 +15,7 @@ namespace ragtime::client {
 // Builds a Predict request. An input's name may be empty if the model needs only one.
 class Request {
  public:
-  // The shape of one sequence, without the batch axis. Nothing means one axis.
+  // The shape of one sequence, without the batch axis. Without a shape, the sequence has one axis.
   using Shape = std::optional<std::vector<int64_t>>;
 
   explicit Request(const std::string& model, const std::string& version = "");
@@ -37,10 +37,11 @@ class Request {
 
   // Without this, all outputs come back, padded with 0 and masked. An empty name means all.
   Request& Want(const std::string& output, double padding_value = 0, bool mask = true);
-  // Has the server reduce each sequence's result for an output, which is wanted from then on.
+  // Has the server reduce each sequence's result for an output. This also asks for that output, as
+  // Want does.
   Request& Reduce(const std::string& output, v1::Reduction reduction, bool normalize = false);
 
-  // Among the model's requests that wait, 1 goes first.
+  // Among the model's waiting requests, those of priority 1 go first.
   Request& SetPriority(uint64_t priority);
 
   // The first mistake made in building it, which Client::Predict returns.

@@ -1,4 +1,5 @@
 find_package(absl REQUIRED)
+find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS url)  # Beast and Asio are only headers.
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(Protobuf REQUIRED)
@@ -12,11 +13,4 @@ find_package(spdlog REQUIRED)
 find_package(Threads REQUIRED)
 
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
-
-# Only ONNX's message classes: its checker and shape inference stop at older opsets than we read.
-find_library(ONNX_PROTO_LIBRARY onnx_proto REQUIRED)
-add_library(onnx_messages INTERFACE)
-target_link_libraries(onnx_messages INTERFACE ${ONNX_PROTO_LIBRARY} protobuf::libprotobuf)
-target_compile_definitions(onnx_messages INTERFACE ONNX_ML=1 ONNX_NAMESPACE=onnx)

@@ -1,4 +1,4 @@
-# What the CPU's kernels and OpenCL's share: Halide's targets, and the program that generates code.
+# Halide's targets, and the program that generates code.
 set(halide_target_baseline x86-64-linux)
 set(halide_target_avx2 ${halide_target_baseline}-sse41-avx-avx2-fma-f16c)
 set(halide_target_avx512 ${halide_target_avx2}-avx512-avx512_skylake)

@@ -3,11 +3,11 @@
 include(${CMAKE_CURRENT_LIST_DIR}/../cmake/Halide.cmake)
 
 set(generators
-  attention binary byte_depthwise byte_depthwise_3_1 byte_depthwise_3_2 depthwise depthwise_3_1
-  depthwise_3_2 depthwise_5_1 depthwise_5_2 dequantize gates layer_norm lstm_gates max_pool product
-  quantize reach signs softmax sums_to_bytes sums_to_floats gemv to_bfloats unary
-  winograd_back winograd_forward)
-set(generators_avx512 product_16 product_32 product_48)  # Only its panels have several steps.
+  attention binary depthwise depthwise_3_1 depthwise_3_2 depthwise_5_1 depthwise_5_2 dequantize
+  gates gemm gemv int8_depthwise int8_depthwise_3_1 int8_depthwise_3_2 layer_norm lstm_gates
+  max_pool quantize reach signs softmax sums_to_bytes sums_to_floats to_bfloats unary winograd_back
+  winograd_forward)
+set(generators_avx512 gemm_16 gemm_32 gemm_48)  # Only its panels have several steps.
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   set(instruction_sets neon)
@@ -25,7 +25,7 @@ add_library(ragtime_kernels STATIC ${sources})
 target_link_libraries(ragtime_kernels PRIVATE Halide::Runtime)
 target_compile_options(ragtime_kernels PRIVATE -fopenmp-simd)
 
-# Halide has none of the dot products of narrow numbers, so their tiles use intrinsics.
+# Halide has no int8, BF16 or binary dot products, so those tiles use intrinsics.
 set(flags_avx2 -mavx2)
 set(flags_avx_vnni -mavx2 -mavxvnni)
 set(flags_avx512 -mavx512bw)

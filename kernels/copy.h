@@ -17,7 +17,8 @@ void CopyInChunks(Matrix<const std::byte> from, std::byte* to, int64_t to_stride
   }
 }
 
-// For rows that are dense and not empty. Many are so short that a call of memcpy would cost more.
+// Copies rows that are contiguous and not empty. Rows are often so short that calling memcpy for
+// each would cost more than the copy.
 template <typename T>
 void CopyRows(Matrix<const T> rows, T* target, int64_t target_stride) {
   constexpr int64_t kBytes = sizeof(T);
@@ -25,9 +26,18 @@ void CopyRows(Matrix<const T> rows, T* target, int64_t target_stride) {
                                         rows.columns * kBytes, rows.row_stride * kBytes};
   auto* to = reinterpret_cast<std::byte*>(target);
   const int64_t to_stride = target_stride * kBytes;
-  if (from.columns < 8) return CopyInChunks<kBytes>(from, to, to_stride);
-  if (from.columns < 16) return CopyInChunks<8>(from, to, to_stride);
-  if (from.columns <= 128) return CopyInChunks<16>(from, to, to_stride);
+  if (from.columns < 8) {
+    CopyInChunks<kBytes>(from, to, to_stride);
+    return;
+  }
+  if (from.columns < 16) {
+    CopyInChunks<8>(from, to, to_stride);
+    return;
+  }
+  if (from.columns <= 128) {
+    CopyInChunks<16>(from, to, to_stride);
+    return;
+  }
   for (int64_t row = 0; row < from.rows; ++row)
     std::memcpy(to + row * to_stride, &from(row, 0), from.columns);
 }

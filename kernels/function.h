@@ -22,12 +22,14 @@ enum class UnaryFunction {
 };
 inline constexpr int kUnaryFunctions = static_cast<int>(UnaryFunction::kSwish) + 1;
 
-// What the 32 bits of a sum of narrow numbers hold. Only integers take an offset.
+// The type of a quantised GEMM's 32-bit accumulators: INT32, or FP32 for BF16 operands. The
+// epilogue adds its offsets only to integers.
 enum class SumKind { kIntegers, kFloats };
 
 enum class BinaryFunction { kAdd, kSub, kMul, kDiv };
 
-// A GRU without linear_before_reset takes two calls, with a product between them.
+// The gate arithmetic of one time step. A GRU without linear_before_reset takes two calls,
+// kGruReset and kGruUpdate, with a matrix multiplication between them.
 enum class GateFunction { kRnnTanh, kRnnRelu, kGruReset, kGruUpdate, kGruResetAndUpdate };
 
 }  // namespace ragtime::kernels

@@ -10,10 +10,11 @@ namespace ragtime::kernels {
 
 enum class Isa { kBaseline, kAvx2, kAvx512, kNeon };
 
-// "baseline", "avx2", "avx512" or "neon".
+// Returns "baseline", "avx2", "avx512" or "neon".
 std::string_view IsaName(Isa isa);
 
-// The sets that this build holds and this CPU runs, slowest first. Never empty.
+// Returns the instruction sets that this build holds and this CPU runs, slowest first. There is
+// always at least one.
 std::vector<Isa> HostIsas();
 
 }  // namespace ragtime::kernels

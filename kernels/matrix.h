@@ -5,7 +5,8 @@
 
 namespace ragtime::kernels {
 
-// A matrix in someone else's memory. Strides count elements; 0 repeats a row or a column.
+// A view of a matrix, which does not own its memory. Strides count elements, and a stride of 0
+// repeats a row or a column.
 template <typename T>
 struct Matrix {
   T* data = nullptr;
@@ -17,7 +18,7 @@ struct Matrix {
   T& operator()(int64_t row, int64_t column) const {
     return data[row * row_stride + column * column_stride];
   }
-  // A matrix of bytes, with dense rows, as one of wider elements.
+  // Reinterprets a matrix of bytes, whose rows are contiguous, as a matrix of wider elements.
   template <typename Wide>
   Matrix<Wide> As() const {
     constexpr int64_t kBytes = sizeof(Wide);

@@ -1,12 +1,10 @@
-// Compiled once for each instruction set, against the headers generated for it.
+// This file is compiled once for each instruction set, against the headers that are generated for
+// it.
 
 #include "kernels/table.h"
 
 #include "halide/attention.h"
 #include "halide/binary.h"
-#include "halide/byte_depthwise.h"
-#include "halide/byte_depthwise_3_1.h"
-#include "halide/byte_depthwise_3_2.h"
 #include "halide/depthwise.h"
 #include "halide/depthwise_3_1.h"
 #include "halide/depthwise_3_2.h"
@@ -14,11 +12,14 @@
 #include "halide/depthwise_5_2.h"
 #include "halide/dequantize.h"
 #include "halide/gates.h"
+#include "halide/gemm.h"
 #include "halide/gemv.h"
+#include "halide/int8_depthwise.h"
+#include "halide/int8_depthwise_3_1.h"
+#include "halide/int8_depthwise_3_2.h"
 #include "halide/layer_norm.h"
 #include "halide/lstm_gates.h"
 #include "halide/max_pool.h"
-#include "halide/product.h"
 #include "halide/quantize.h"
 #include "halide/reach.h"
 #include "halide/signs.h"
@@ -30,22 +31,22 @@
 #include "halide/winograd_back.h"
 #include "halide/winograd_forward.h"
 
-#if __has_include("halide/product_16.h")
-#include "halide/product_16.h"
-#include "halide/product_32.h"
-#include "halide/product_48.h"
-#define RAGTIME_PRODUCTS product_16, product_32, product_48, product
+#if __has_include("halide/gemm_16.h")
+#include "halide/gemm_16.h"
+#include "halide/gemm_32.h"
+#include "halide/gemm_48.h"
+#define RAGTIME_GEMMS gemm_16, gemm_32, gemm_48, gemm
 #else
-#define RAGTIME_PRODUCTS product
+#define RAGTIME_GEMMS gemm
 #endif
 
 namespace ragtime::kernels::RAGTIME_TABLE_ISA {
 
 const Table kTable = {attention,
                       binary,
-                      byte_depthwise,
-                      byte_depthwise_3_1,
-                      byte_depthwise_3_2,
+                      int8_depthwise,
+                      int8_depthwise_3_1,
+                      int8_depthwise_3_2,
                       depthwise,
                       depthwise_3_1,
                       depthwise_3_2,
@@ -56,7 +57,7 @@ const Table kTable = {attention,
                       layer_norm,
                       lstm_gates,
                       max_pool,
-                      {RAGTIME_PRODUCTS},
+                      {RAGTIME_GEMMS},
                       quantize,
                       reach,
                       signs,

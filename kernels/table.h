@@ -17,17 +17,17 @@ struct Table {
   using DepthwiseKernel = int (*)(Buffer input, Buffer weights, Buffer bias, int32_t stride,
                                   int32_t dilation, bool add_residual, Buffer residual, float low,
                                   float high, const void* ahead, Buffer output);
-  using ByteDepthwiseKernel = int (*)(Buffer input, Buffer weights, Buffer totals, float zero,
+  using Int8DepthwiseKernel = int (*)(Buffer input, Buffer weights, Buffer totals, float zero,
                                       int32_t stride, int32_t dilation, Buffer output);
-  using ProductKernel = int (*)(Buffer input, Buffer panel, bool add_residual, Buffer residual,
-                                float low, float high, const void* ahead, int32_t pace,
-                                Buffer output);
+  using GemmKernel = int (*)(Buffer input, Buffer panel, bool add_residual, Buffer residual,
+                             float low, float high, const void* ahead, int32_t pace, Buffer output);
 
   int (*attention)(Buffer queries, Buffer keys, Buffer values, Buffer mask, float scale,
                    Buffer scores, Buffer weights, Buffer output);
   int (*binary)(int32_t function, Buffer a, Buffer b, Buffer output);
-  // For any window, and for these widths and strides.
-  ByteDepthwiseKernel byte_depthwise, byte_depthwise_3_1, byte_depthwise_3_2;
+  // The first of each kind takes any window. The others are tuned for the width and the stride in
+  // their names.
+  Int8DepthwiseKernel int8_depthwise, int8_depthwise_3_1, int8_depthwise_3_2;
   DepthwiseKernel depthwise, depthwise_3_1, depthwise_3_2, depthwise_5_1, depthwise_5_2;
   int (*dequantize)(Buffer input, uint8_t flip, int32_t zero, float scale, Buffer output);
   int (*gates)(int32_t function, Buffer from_input, Buffer from_state, Buffer candidate,
@@ -36,7 +36,7 @@ struct Table {
   int (*lstm_gates)(Buffer from_input, Buffer from_state, Buffer previous, bool plain,
                     Buffer peepholes, float clip, bool coupled, Buffer cell, Buffer hidden);
   int (*max_pool)(Buffer input, Buffer output);
-  ProductKernel products[4];  // For 1, 2... column steps, up to a whole panel.
+  GemmKernel gemms[4];  // gemms[i] computes i + 1 column steps of a panel.
   int (*quantize)(Buffer input, float scale, float low, float high, int32_t zero, Buffer output);
   int (*reach)(Buffer input, Buffer output);
   int (*signs)(Buffer nonzero, Buffer input, Buffer panel, Buffer sums);
@@ -44,7 +44,7 @@ struct Table {
   int (*sums_to_bytes)(Buffer sums, Buffer offsets, Buffer scales, Buffer biases, float low,
                        float high, int32_t zero, Buffer output);
   int (*sums_to_floats)(Buffer sums, int32_t kind, Buffer offsets, Buffer scales, Buffer biases,
-                        float low, float high, float common, bool add_residual, Buffer residual,
+                        float low, float high, float row_scale, bool add_residual, Buffer residual,
                         Buffer output);
   int (*gemv)(Buffer input, Buffer panels, Buffer output);
   int (*to_bfloats)(Buffer input, Buffer output);

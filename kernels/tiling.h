@@ -12,16 +12,18 @@ namespace ragtime::kernels {
 
 inline constexpr int kCacheLineFloats = 16;
 
-// A product's tile is up to kTileRows by `panel` sums, which leaves enough registers for one row
-// of the panel and one broadcast input.
+// A GEMM's tile is up to kTileRows by `panel` sums, which leaves enough registers for one row of
+// the panel and one broadcast input.
 inline constexpr int kTileRows = 6;
 inline constexpr int kMaxPanel = 64;
-inline constexpr int kThinRows = kTileRows / 2;  // These fit beside two panels.
+// The GEMV kernel holds the sums of this many rows for two panels.
+inline constexpr int kThinRows = kTileRows / 2;
 
-inline constexpr int kByteDepthwisePixels = 4;
+inline constexpr int kInt8DepthwisePixels = 4;
 
-// A tile of Winograd's convolution, and the patch that it reads, along each axis. The points are 0,
-// infinity, and plus and minus these two, which lose fewer bits than 1 and 2 do.
+// The side of an output tile of Winograd's convolution, and of the input patch that it reads. The
+// interpolation points are 0, infinity, ±kNearPoint and ±kFarPoint. Those two lose fewer bits than
+// the usual 1 and 2.
 inline constexpr int kWinogradTile = 4;
 inline constexpr int kWinogradPatch = kWinogradTile + 2;
 inline constexpr float kNearPoint = 0.625F;
@@ -31,23 +33,25 @@ inline constexpr float kFarPoint = 1.5F;
 inline constexpr int kGateLanes = 16;
 
 struct Tiling {
-  // In a round: one for every two cache lines of weights, so two tiles can fetch a whole panel.
+  // Returns the number of prefetches in a round. There is one for every two cache lines of weights,
+  // so two tiles can fetch a whole panel.
   constexpr int prefetches() const { return std::max(panel * round / kCacheLineFloats / 2, 1); }
 
   // The last panel is computed only up to the next multiple of this.
   constexpr int column_step() const { return std::min(panel, kCacheLineFloats); }
 
   int panel;  // Columns in a panel of packed weights.
-  // Rows of a panel in one round of the inner loop. A core that runs two hardware threads has too
-  // few issue slots left to count and prefetch after every row. Without fused multiply-adds it
-  // must be 1, or LLVM would reorder the sums.
+  // The number of a panel's rows in one round of the unrolled inner loop. A core that runs two
+  // hardware threads has too few issue slots left to count and prefetch after every row. Without
+  // fused multiply-adds this must be 1, or LLVM would reorder the sums.
   int round;
-  int queries;             // Queries that attention handles side by side, one in each lane.
-  int attention_rows;      // Keys, or value features, in one of attention's tiles.
-  int depthwise_channels;  // The sums in a tile of a depthwise convolution.
+  int queries;         // Queries that attention handles side by side, one in each lane.
+  int attention_rows;  // Keys, or value features, in one of attention's tiles.
+  // A depthwise convolution's tile has this many channels and this many pixels.
+  int depthwise_channels;
   int depthwise_pixels;
-  int byte_depthwise_channels;
-  int sign_panel;  // Columns in a tile of signs: a byte of each is in a vector.
+  int int8_depthwise_channels;
+  int sign_panel;  // The number of columns in a binary tile. A vector holds one byte of each.
 };
 
 constexpr Tiling TilingFor(Isa isa) {
@@ -59,7 +63,7 @@ constexpr Tiling TilingFor(Isa isa) {
               .attention_rows = 4,
               .depthwise_channels = 16,
               .depthwise_pixels = 4,
-              .byte_depthwise_channels = 8,
+              .int8_depthwise_channels = 8,
               .sign_panel = 32};
     case Isa::kNeon:
       return {.panel = 16,
@@ -68,7 +72,7 @@ constexpr Tiling TilingFor(Isa isa) {
               .attention_rows = 4,
               .depthwise_channels = 8,
               .depthwise_pixels = 5,
-              .byte_depthwise_channels = 8,
+              .int8_depthwise_channels = 8,
               .sign_panel = 64};
     case Isa::kAvx512:
       return {.panel = 64,
@@ -77,7 +81,7 @@ constexpr Tiling TilingFor(Isa isa) {
               .attention_rows = 8,
               .depthwise_channels = 32,
               .depthwise_pixels = 4,
-              .byte_depthwise_channels = 16,
+              .int8_depthwise_channels = 16,
               .sign_panel = 64};
     case Isa::kBaseline:
       break;
@@ -88,7 +92,7 @@ constexpr Tiling TilingFor(Isa isa) {
           .attention_rows = 4,
           .depthwise_channels = 8,
           .depthwise_pixels = 4,
-          .byte_depthwise_channels = 8,
+          .int8_depthwise_channels = 8,
           .sign_panel = 32};
 }
 

@@ -1,4 +1,4 @@
-// Describes numbers in memory to a generated function, at the cost of a few stores.
+// Describes an array to a generated function, as a halide_buffer_t, at the cost of a few stores.
 
 #ifndef RAGTIME_KERNELS_VIEW_H_
 #define RAGTIME_KERNELS_VIEW_H_
@@ -14,7 +14,7 @@ struct Axis {
   int64_t stride = 1;
 };
 
-// Axes are listed innermost first. Meant as a temporary in the call itself:
+// Axes are listed innermost first. A View is meant to be a temporary in the call itself:
 //   table.gemv(View(input, {{depth}, {rows, depth}}), ...);
 template <int kRank>
 class View {
@@ -34,7 +34,7 @@ class View {
   View(const View&) = delete;
   View& operator=(const View&) = delete;
 
-  // The same axes somewhere else, which is cheaper than a new view.
+  // Points the view at other data of the same shape, which is cheaper than making a new view.
   View& At(const void* data) {
     buffer_.host = static_cast<uint8_t*>(const_cast<void*>(data));
     return *this;

@@ -9,14 +9,14 @@
 
 namespace ragtime::kernels {
 
-// Along one axis. As it comes, it is an axis that the image does not have.
+// The windows along one axis. The default stands for an axis that the image does not have.
 struct WindowAxis {
   struct Taps {
     int64_t count() const { return last - first; }
     bool operator==(const Taps&) const = default;
 
     int64_t first;
-    int64_t last;  // One past it, and at least `first`.
+    int64_t last;  // This is one past the last tap, and is at least `first`.
   };
 
   // The position in the input that a tap of a window reads. It may lie in the padding.
@@ -43,11 +43,12 @@ struct WindowAxis {
   int64_t pad_end = 0;
 };
 
-// Neighbouring windows, from `first` on and before `end`, that have the same taps inside the input.
+// The longest run of windows, from `first` on and before `end`, that have the same taps inside the
+// input.
 struct Stretch {
   Stretch(const WindowAxis& axis, int64_t first, int64_t end)
       : first(first), taps(axis.Inside(first)) {
-    // Taps come in and go out in order, so the ends can vouch for what lies between.
+    // Taps enter and leave the input in order, so a binary search can find the end of the run.
     for (int64_t step = end - first - 1; step > 0; step /= 2) {
       while (first + count + step <= end && axis.Inside(first + count + step - 1) == taps)
         count += step;
@@ -59,14 +60,14 @@ struct Stretch {
   WindowAxis::Taps taps;
 };
 
-// Images of fewer than three axes lack the first ones.
+// The windows along all three axes. A 2D image has no z axis, and a 1D image has only x.
 struct Windows {
   int64_t input_pixels() const { return z.input * y.input * x.input; }
   int64_t output_pixels() const { return z.output * y.output * x.output; }
   int64_t taps() const { return z.kernel * y.kernel * x.kernel; }
 
-  // Calls visit(tap, input pixel) for each tap of an output pixel that lies inside the input. All
-  // three count in row-major order.
+  // Calls visit(tap, input pixel) for each tap of an output pixel that lies inside the input. Taps
+  // and pixels are numbered in row-major order.
   template <typename Visitor>
   void ForEachTap(int64_t pixel, const Visitor& visit) const {
     const int64_t line = pixel / x.output;

@@ -20,12 +20,16 @@ function(ragtime_proto name type)
       VERBATIM)
     target_sources(${name} PRIVATE ${outputs})
   endforeach()
-  target_link_libraries(${name} PUBLIC gRPC::grpc++ protobuf::libprotobuf)
+  if(arg_SERVICES)
+    target_link_libraries(${name} PUBLIC gRPC::grpc++)
+  endif()
+  target_link_libraries(${name} PUBLIC protobuf::libprotobuf)
   target_compile_options(${name} PRIVATE -O1)
 endfunction()
 
 ragtime_proto(ragtime_proto STATIC SERVICES ragtime/v1/inference)
 ragtime_proto(open_inference_proto STATIC
   MESSAGES inference/config inference/management SERVICES inference/service)
+ragtime_proto(onnx_messages STATIC MESSAGES ragtime/onnx/model)
 # Nothing refers to it, so the linker would drop it from an archive.
 ragtime_proto(health_descriptor OBJECT MESSAGES grpc/health/v1/health)

@@ -1,7 +1,8 @@
 add_compile_definitions(RAGTIME_VERSION="${PROJECT_VERSION}")
 
-# No request passes through these, so they are built the quicker way. Not with -O0: the linker keeps
-# one copy of each inline function, and theirs would slow every other file, and gRPC too.
+# No inference passes through these files, so they are built with -O1, which is quicker. -O0 would
+# not do: the linker keeps one copy of each inline function, and an unoptimised copy from here would
+# slow every other file, and gRPC too.
 set_source_files_properties(
   api/metadata.cc check.cc grpc/listener.cc grpc/services.cc http/listener.cc http/routes.cc
   logging.cc main.cc options.cc repository/discovery.cc repository/fingerprint.cc
@@ -14,8 +15,8 @@ add_library(ragtime_server STATIC ${sources})
 target_link_libraries(ragtime_server
   PUBLIC ragtime_engine ragtime_proto open_inference_proto absl::time PkgConfig::prometheus
          spdlog::spdlog
-  PRIVATE CLI11::CLI11 gRPC::grpc++_reflection nlohmann_json::nlohmann_json OpenSSL::Crypto
-          PkgConfig::httplib)
+  PRIVATE Boost::url CLI11::CLI11 gRPC::grpc++_reflection nlohmann_json::nlohmann_json
+          OpenSSL::Crypto re2::re2)
 target_precompile_headers(ragtime_server PRIVATE ${RAGTIME_PRECOMPILED_HEADERS}
   <absl/synchronization/mutex.h> <google/protobuf/generated_message_reflection.h>
   <google/protobuf/map_field_inl.h> <google/protobuf/message.h>)

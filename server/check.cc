@@ -12,8 +12,8 @@ namespace ragtime {
 absl::Status CheckModels(const Options& options, const Target& target) {
   Repository repository;
   Loader loader(options.model_paths, target, repository);
-  RAGTIME_RETURN_IF_ERROR(loader.Announce());
-  loader.LoadAnnounced();
+  RAGTIME_RETURN_IF_ERROR(loader.FindStartUpModels());
+  loader.LoadStartUpModels();
 
   std::string graphs;
   for (const auto& [name, entry] : repository.List()) {

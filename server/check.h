@@ -1,4 +1,4 @@
-// ragtime-server --check
+// The command `ragtime-server --check`.
 
 #ifndef RAGTIME_SERVER_CHECK_H_
 #define RAGTIME_SERVER_CHECK_H_

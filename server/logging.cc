@@ -7,6 +7,9 @@
 #include <spdlog/spdlog.h>
 
 #include <nlohmann/json.hpp>
+#include <thread>
+
+#include "server/log_queue.h"
 
 namespace ragtime {
 namespace {
@@ -39,12 +42,26 @@ void StartLogging(const std::string& format, const std::string& level) {
     spdlog::log(error ? spdlog::level::warn : spdlog::level::debug, "gRPC: {:?}",
                 std::string_view(event->message));
   });
-  // It complains of bad requests, which get an error of their own.
+  // Protobuf logs malformed requests. Their clients get an error anyway, so that is only for
+  // debugging.
   google::protobuf::SetLogHandler(
       [](google::protobuf::LogLevel severity, const char*, int, const std::string& text) {
         const bool fatal = severity == google::protobuf::LOGLEVEL_FATAL;
         spdlog::log(fatal ? spdlog::level::err : spdlog::level::debug, "protobuf: {:?}", text);
       });
+}
+
+void LogInBackground() {
+  spdlog::sink_ptr& sink = spdlog::default_logger()->sinks().front();
+  const auto queue = std::make_shared<LogQueue>(sink);
+  sink = queue;
+  // Nothing can join this thread, since its reader may never come back.
+  std::thread([queue] { queue->WriteForever(); }).detach();
+}
+
+bool FinishLogging() {
+  auto* queue = dynamic_cast<LogQueue*>(spdlog::default_logger()->sinks().front().get());
+  return queue == nullptr || queue->AwaitWritten(absl::Seconds(2));
 }
 
 }  // namespace ragtime

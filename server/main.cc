@@ -1,6 +1,7 @@
 #include <absl/synchronization/mutex.h>
 #include <malloc.h>
 #include <spdlog/spdlog.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -15,9 +16,10 @@
 namespace ragtime {
 namespace {
 
-// Left alone, glibc makes eight heaps for each core, and lets each keep twice the largest block yet
-// freed at its end, where malloc_trim does not reach. So resident memory would creep up for as long
-// as messages set records. With blocks of 4 MiB, page faults cost PP-OCR 7% of its throughput.
+// By default, glibc makes eight arenas for each core. Each may keep free memory at its end, where
+// malloc_trim does not reach: up to twice the largest block that was ever freed. Resident memory
+// would then grow with each message that is larger than all before it. The mmap threshold is not
+// lower because, at 4 MiB, page faults cost PP-OCR 7% of its throughput.
 void BoundFreeMemory(int threads) {
   constexpr int kLargestHeapBlock = 16 << 20;
   mallopt(M_ARENA_MAX, threads);
@@ -25,35 +27,46 @@ void BoundFreeMemory(int threads) {
   mallopt(M_TRIM_THRESHOLD, 2 * kLargestHeapBlock);
 }
 
+// The usual soft limit of 1,024 is for programs that call select, and is low for a server.
+void AllowAllDescriptors() {
+  rlimit descriptors = {};
+  getrlimit(RLIMIT_NOFILE, &descriptors);
+  descriptors.rlim_cur = descriptors.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &descriptors);
+}
+
 absl::Status Serve(const Options& options, const Target& target) {
-  // Blocked before any thread starts, so that they reach only the waits below.
+  // The signals are blocked before any thread starts, so that only the waits below receive them.
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGINT);
   sigaddset(&signals, SIGTERM);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);  // The log's reader may go away.
+  LogInBackground();
+  AllowAllDescriptors();
 
-  std::atomic<bool> gave_up = false;
-  absl::Status reason;  // Read only once `gave_up` is set.
-  const auto give_up = [&](const absl::Status& why) {
+  std::atomic<bool> failed = false;
+  absl::Status reason;  // It is read only after `failed` is set.
+  const auto on_fatal_error = [&](const absl::Status& why) {
     reason = why;
-    gave_up = true;
+    failed = true;
     kill(getpid(), SIGINT);
   };
   RAGTIME_ASSIGN_OR_RETURN(const std::unique_ptr<Server> server,
-                           Server::Start(options, target, give_up));
+                           Server::Start(options, target, on_fatal_error));
 
   int signal = 0;
   sigwait(&signals, &signal);
   server->Drain();
   if (signal == SIGTERM) {
-    // Balancers go on sending for a while. A second signal cuts that short.
+    // Load balancers go on sending for a while. A second signal ends this grace period early.
     spdlog::info("serving on for {} s", options.grace_seconds);
     const timespec grace = absl::ToTimespec(absl::Seconds(options.grace_seconds));
     sigtimedwait(&signals, nullptr, &grace);
   }
   spdlog::info("stopping");
-  return gave_up ? reason : absl::OkStatus();
+  return failed ? reason : absl::OkStatus();
 }
 
 absl::Status Main(const Options& options) {
@@ -71,7 +84,7 @@ absl::Status Main(const Options& options) {
 }  // namespace ragtime
 
 int main(int argc, char** argv) {
-  // Debian builds Abseil with this debugging aid on, at a price for each of gRPC's locks.
+  // Debian builds Abseil with deadlock detection on, which slows down each of gRPC's locks.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   const auto parsed = ragtime::ParseOptions(argc, argv);
   const auto* options = std::get_if<ragtime::Options>(&parsed);
@@ -79,5 +92,8 @@ int main(int argc, char** argv) {
   ragtime::StartLogging(options->log_format, options->log_level);
   const absl::Status status = ragtime::Main(*options);
   if (!status.ok()) spdlog::error("{}", ragtime::MessageOf(status));
-  return status.ok() ? 0 : 1;
+  const int exit_status = status.ok() ? 0 : 1;
+  // An ordinary exit would close standard error, and so might wait for the log's blocked writer.
+  if (!ragtime::FinishLogging()) std::_Exit(exit_status);
+  return exit_status;
 }

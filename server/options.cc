@@ -15,7 +15,7 @@ constexpr int64_t kMostBytes = int64_t{1} << 50;
 
 CLI::Validator Seconds() { return CLI::Range(0.0, 1e6).description(""); }
 
-// For a flag that gives a setting's default.
+// Returns a validator for a flag that gives the default of a model setting.
 std::function<std::string(const std::string&)> AsSetting(const char* key) {
   return [key](const std::string& value) {
     return std::string(MessageOf(Settings::Parse({{key, value}}).status()));
@@ -112,7 +112,7 @@ void AddProcessFlags(CLI::App& app, Options& options) {
       ->check(CLI::IsMember({"debug", "info", "warning", "error"}));
 }
 
-// What is left to do once CLI11 has read the flags and the variables.
+// Checks and completes the options, once CLI11 has read the flags and the environment variables.
 absl::Status Finish(const TritonFlags& triton_flags, Options& options) {
   if (options.host.empty()) return Invalid("--host is empty: for all interfaces, say 0.0.0.0");
   RAGTIME_RETURN_IF_ERROR(triton_flags.ApplyTo(options));
@@ -143,7 +143,7 @@ std::variant<Options, int> ParseOptions(int argc, char** argv) {
   const auto list_devices = [] { throw CLI::CallForVersion(ListDevices(), 0); };
   app.add_flag_callback("--list-devices", list_devices, "List the devices, and exit");
   TritonFlags triton_flags(app);
-  // A template whose value was never set must not leave the server open.
+  // An empty value, as from a deployment template's unset variable, must not turn security off.
   const std::vector<std::string> never_empty = {"--token-file", "--tls-cert", "--tls-key",
                                                 "--tls-client-ca"};
   if (const std::optional<int> exit_status = ParseFlags(app, argc, argv, never_empty)) {

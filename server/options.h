@@ -11,7 +11,7 @@
 
 namespace ragtime {
 
-// The command line, and the RAGTIME_* variables.
+// What the command line and the RAGTIME_* environment variables say.
 struct Options {
   ModelPaths model_paths;
   std::vector<std::string> plugins;
@@ -19,10 +19,11 @@ struct Options {
   std::string graphviz;
   bool allow_load = false;
   double poll_seconds = 0;
-  // Whether to exit if any model of the start-up set fails. By default, the server exits only if
-  // none loads and none can come later.
+  // Whether to exit if any model fails to load at start-up. By default, the server exits only if no
+  // model loads and none can be loaded later.
   std::optional<bool> exit_on_error;
-  bool strict_readiness = true;  // Whether a model of that set that fails keeps the server unready.
+  // Whether a model that fails to load at start-up keeps the server unready.
+  bool strict_readiness = true;
   int threads = 1;
   std::optional<int64_t> device_bytes;
 
@@ -41,7 +42,7 @@ struct Options {
   std::string log_level = "info";
 };
 
-// The options, or else an exit status, once help or an error has been printed.
+// Returns the options or, after printing help or an error, the program's exit status.
 std::variant<Options, int> ParseOptions(int argc, char** argv);
 
 }  // namespace ragtime

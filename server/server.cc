@@ -18,30 +18,33 @@ Server::Server(const Options& options, const Target& target, Authenticator authe
                                                        std::bind_front(&Server::Control, this))) {}
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options, const Target& target,
-                                                      GiveUp give_up) {
+                                                      OnFatalError on_fatal_error) {
   RAGTIME_ASSIGN_OR_RETURN(Authenticator authenticator, Authenticator::Make(options.security));
   std::unique_ptr<Server> server(new Server(options, target, std::move(authenticator)));
-  RAGTIME_RETURN_IF_ERROR(server->loader_.Announce());
-  RAGTIME_RETURN_IF_ERROR(server->OpenPorts());
+  RAGTIME_RETURN_IF_ERROR(server->loader_.FindStartUpModels());
+  RAGTIME_RETURN_IF_ERROR(server->OpenListeners());
   spdlog::info("computing on {}, with {} threads", target.ToString(), options.threads);
-  server->StartBackgroundWork(std::move(give_up));
+  server->StartBackgroundWork(std::move(on_fatal_error));
   return server;
 }
 
 absl::Status Server::CheckStartUp(int loaded) const {
   if (!options_.exit_on_error) {
-    return loaded > 0 || options_.model_paths.may_change ? absl::OkStatus()
-                                                         : Invalid("no model loaded");
+    if (loaded > 0 || options_.model_paths.may_change) return absl::OkStatus();
+    return Invalid("no model loaded");
   }
-  if (!*options_.exit_on_error || loaded == loader_.announced()) return absl::OkStatus();
+  if (!*options_.exit_on_error || loaded == loader_.start_up_model_count()) return absl::OkStatus();
   return Invalid("not every model loaded, and --exit-on-error is true");
 }
 
-void Server::StartBackgroundWork(GiveUp give_up) {
-  loading_.Add([this, give_up = std::move(give_up)] {
-    const int loaded = loader_.LoadAnnounced(stopping_.get_token());
+void Server::StartBackgroundWork(OnFatalError on_fatal_error) {
+  loading_.Add([this, on_fatal_error = std::move(on_fatal_error)] {
+    const int loaded = loader_.LoadStartUpModels(stopping_.get_token());
     if (stopping_.stop_requested()) return;
-    if (const absl::Status status = CheckStartUp(loaded); !status.ok()) return give_up(status);
+    if (const absl::Status status = CheckStartUp(loaded); !status.ok()) {
+      on_fatal_error(status);
+      return;
+    }
     if (!options_.strict_readiness) state_.repository.StopAwaiting();
     PublishReadiness();
     if (!state_.repository.ready()) spdlog::info("serving, but not ready");
@@ -57,9 +60,9 @@ void Server::StartBackgroundWork(GiveUp give_up) {
 
 Server::~Server() {
   stopping_.request_stop();
-  if (grpc_port_ == nullptr) return;
+  if (grpc_listener_ == nullptr) return;
   Drain();
-  grpc_port_->Close([this] {
+  grpc_listener_->Close([this] {
     const int64_t left = state_.admission.Close(absl::Seconds(options_.drain_seconds));
     if (left > 0) spdlog::warn("cancelling {} requests that did not finish in time", left);
   });
@@ -70,32 +73,35 @@ void Server::Drain() {
   PublishReadiness();
 }
 
-absl::Status Server::OpenPorts() {
+absl::Status Server::OpenListeners() {
   const std::string& host = options_.host;
   RAGTIME_ASSIGN_OR_RETURN(
-      http_port_,
+      http_listener_,
       Within("--http-port", HttpListener::Open(host, options_.http_port, ProbeRoutes(state_))));
-  RAGTIME_ASSIGN_OR_RETURN(metrics_port_,
+  RAGTIME_ASSIGN_OR_RETURN(metrics_listener_,
                            Within("--metrics-port", HttpListener::Open(host, options_.metrics_port,
                                                                        MetricsRoutes(state_))));
   std::string probes;
   if (options_.probe_port) {
     RAGTIME_ASSIGN_OR_RETURN(
-        probe_port_, Within("--probe-port", GrpcListener::Open(options_, *options_.probe_port,
-                                                               grpc::InsecureServerCredentials(),
-                                                               {}, unimplemented_)));
-    probes = ", probes on " + Address(host, probe_port_->port());
+        probe_listener_,
+        Within("--probe-port",
+               GrpcListener::Open(options_, *options_.probe_port, grpc::InsecureServerCredentials(),
+                                  {}, unimplemented_)));
+    probes = ", probes on " + Address(host, probe_listener_->port());
   }
-  // A load that a client asks for at once must not see the port before it is in place.
+  // A client may ask for a load as soon as the port opens. The lock keeps that load's
+  // PublishReadiness from using `grpc_listener_` before it is set.
   const absl::MutexLock lock(&readiness_mutex_);
   RAGTIME_ASSIGN_OR_RETURN(
-      grpc_port_, Within("--grpc-port",
-                         GrpcListener::Open(
-                             options_, options_.grpc_port, state_.authenticator.credentials(),
-                             {ragtime_service_.get(), open_inference_service_.get()}, compute_)));
+      grpc_listener_,
+      Within("--grpc-port",
+             GrpcListener::Open(options_, options_.grpc_port, state_.authenticator.credentials(),
+                                {ragtime_service_.get(), open_inference_service_.get()},
+                                inference_service_)));
   spdlog::info("listening: gRPC on {}, HTTP on {}, metrics on {}{}",
-               Address(host, grpc_port_->port()), Address(host, http_port_->port()),
-               Address(host, metrics_port_->port()), probes);
+               Address(host, grpc_listener_->port()), Address(host, http_listener_->port()),
+               Address(host, metrics_listener_->port()), probes);
   if (!options_.security.token.empty() && options_.security.tls_cert.empty()) {
     spdlog::warn("without --tls-cert, the token crosses the network in the clear");
   }
@@ -103,7 +109,7 @@ absl::Status Server::OpenPorts() {
     spdlog::warn(
         "the server is open: anyone who can reach {} may call{} its models. --token-file or "
         "--tls-client-ca closes it",
-        Address(host, grpc_port_->port()), options_.allow_load ? ", load and unload" : "");
+        Address(host, grpc_listener_->port()), options_.allow_load ? ", load and unload" : "");
   }
   return absl::OkStatus();
 }
@@ -112,21 +118,27 @@ void Server::Control(Change change, const std::string& name,
                      const std::function<void(const absl::Status&)>& done) {
   constexpr int64_t kMaxWaiting = 1024;
   if (!options_.allow_load) {
-    return done(absl::PermissionDeniedError(
+    done(absl::PermissionDeniedError(
         "loading and unloading need the flag --allow-load, or --model-control-mode=explicit"));
+    return;
   }
   if (loading_.waiting() >= kMaxWaiting) {
-    return done(Exhausted("{} loads are waiting", kMaxWaiting));
+    done(Exhausted("{} loads are waiting", kMaxWaiting));
+    return;
   }
   loading_.Add([=, this] {
-    if (stopping_.stop_requested()) return done(absl::UnavailableError("the server is stopping"));
+    if (stopping_.stop_requested()) {
+      done(absl::UnavailableError("the server is stopping"));
+      return;
+    }
     const absl::Status status = change == Change::kLoad ? loader_.Load(name) : loader_.Unload(name);
     PublishReadiness();
     done(status);
   });
 }
 
-// It waits for the result, so that two polls are a whole interval apart however long a load takes.
+// This waits for the poll to finish, so that two polls are a whole interval apart however long a
+// load takes.
 void Server::Poll() {
   absl::Notification polled;
   loading_.Add([&] {
@@ -140,9 +152,10 @@ void Server::Poll() {
 void Server::PublishReadiness() {
   const absl::MutexLock lock(&readiness_mutex_);
   const bool ready = state_.repository.ready();
-  if (std::exchange(was_ready_, ready) == ready) return;
-  grpc_port_->SetReady(ready);
-  if (probe_port_ != nullptr) probe_port_->SetReady(ready);
+  if (ready == was_ready_) return;
+  was_ready_ = ready;
+  grpc_listener_->SetReady(ready);
+  if (probe_listener_ != nullptr) probe_listener_->SetReady(ready);
   spdlog::info(ready ? "ready" : "no longer ready");
 }
 

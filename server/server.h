@@ -17,32 +17,33 @@
 
 namespace ragtime {
 
-// The ports, the models behind them, and their life from start to stop.
+// Owns the listeners and the models, from start-up to shutdown.
 class Server {
  public:
-  using GiveUp = std::function<void(const absl::Status&)>;
+  using OnFatalError = std::function<void(const absl::Status&)>;
 
-  // Opens the ports, and then loads the models in the background. Calls `give_up` with the reason
-  // if too few of them load for the server to go on.
+  // Opens the ports, and then loads the models in the background. Calls `on_fatal_error` with the
+  // reason if too few of them load for the server to go on.
   static absl::StatusOr<std::unique_ptr<Server>> Start(const Options& options, const Target& target,
-                                                       GiveUp give_up);
+                                                       OnFatalError on_fatal_error);
   // Finishes the requests that were accepted.
   ~Server();
 
-  // Turns unready for good, but goes on serving.
+  // Makes the server report that it is not ready, from now on. It goes on serving.
   void Drain();
 
  private:
   Server(const Options& options, const Target& target, Authenticator authenticator);
 
-  absl::Status OpenPorts();
-  void StartBackgroundWork(GiveUp give_up);
-  // Whether the server may go on, now that this many models of the start-up set have loaded.
+  absl::Status OpenListeners();
+  void StartBackgroundWork(OnFatalError on_fatal_error);
+  // Fails if the server must exit, now that this many models of the start-up set have loaded.
   absl::Status CheckStartUp(int loaded) const;
   void Control(Change change, const std::string& name,
                const std::function<void(const absl::Status&)>& done);
   void Poll();
-  // Tells grpc.health.v1 and the log. The other probes ask the repository themselves.
+  // Passes a change of readiness on to grpc.health.v1 and the log. The other probes ask the
+  // repository themselves.
   void PublishReadiness();
 
   const Options options_;
@@ -50,18 +51,18 @@ class Server {
   Loader loader_;
   std::stop_source stopping_;
 
-  InferenceService compute_{state_};
+  InferenceService inference_service_{state_};
   grpc::CallbackGenericService unimplemented_;
   const std::unique_ptr<grpc::Service> ragtime_service_;
   const std::unique_ptr<grpc::Service> open_inference_service_;
-  std::unique_ptr<HttpListener> http_port_;
-  std::unique_ptr<HttpListener> metrics_port_;
-  std::unique_ptr<GrpcListener> probe_port_;  // May be null.
-  std::unique_ptr<GrpcListener> grpc_port_;
+  std::unique_ptr<HttpListener> http_listener_;
+  std::unique_ptr<HttpListener> metrics_listener_;
+  std::unique_ptr<GrpcListener> probe_listener_;  // It is null without --probe-port.
+  std::unique_ptr<GrpcListener> grpc_listener_;
 
   absl::Mutex readiness_mutex_;
   bool was_ready_ ABSL_GUARDED_BY(readiness_mutex_) = false;
-  TaskQueue loading_{1};  // The only thread that uses the loader.
+  TaskQueue loading_{1};  // After start-up, only this thread uses the loader.
   std::jthread poller_;
   std::jthread trimmer_;
 };

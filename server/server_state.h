@@ -13,7 +13,7 @@
 
 namespace ragtime {
 
-// What all calls share. Each part is thread-safe.
+// The state that all calls share. Each member is thread-safe.
 struct ServerState {
   ServerState(const Limits& limits, int threads, Authenticator authenticator)
       : limits(limits),
@@ -30,7 +30,7 @@ struct ServerState {
   Metrics metrics;
   Admission admission;
   Scheduler scheduler;
-  TaskQueue decoders;  // For large messages.
+  TaskQueue decoders;  // These threads parse and decode large messages.
 };
 
 }  // namespace ragtime

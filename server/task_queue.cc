@@ -27,7 +27,7 @@ void TaskQueue::Work() {
   while (true) {
     std::function<void()> task;
     {
-      const absl::MutexLock lock(&mutex_, absl::Condition(this, &TaskQueue::HasNews));
+      const absl::MutexLock lock(&mutex_, absl::Condition(this, &TaskQueue::HasTasksOrIsStopping));
       if (tasks_.empty()) return;
       task = std::move(tasks_.front());
       tasks_.pop_front();

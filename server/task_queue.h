@@ -10,8 +10,8 @@
 
 namespace ragtime {
 
-// Threads for work that is too slow for gRPC's own, which must stay free to answer probes. Tasks
-// start in order. The destructor finishes them all. Thread-safe.
+// Runs tasks that are too slow for gRPC's threads, which must stay free to answer probes. Tasks
+// start in order, and the destructor finishes them all. The class is thread-safe.
 class TaskQueue {
  public:
   explicit TaskQueue(int threads);
@@ -21,7 +21,9 @@ class TaskQueue {
   int64_t waiting() const;
 
  private:
-  bool HasNews() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return stopping_ || !tasks_.empty(); }
+  bool HasTasksOrIsStopping() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+    return stopping_ || !tasks_.empty();
+  }
   void Work();
 
   mutable absl::Mutex mutex_;

@@ -16,13 +16,14 @@ namespace ragtime {
 
 class TritonFlags {
  public:
-  // Adds the flags to `app`, which writes their values into this object. They have no variables.
+  // Adds the flags to `app`, which writes their values into this object. They have no environment
+  // variables.
   explicit TritonFlags(CLI::App& app);
   TritonFlags(const TritonFlags&) = delete;
   TritonFlags& operator=(const TritonFlags&) = delete;
 
-  // To be called once `app` has parsed. A flag of Triton's beats the variable of our option for the
-  // same thing, and cannot be given together with our flag.
+  // Call this after `app` has parsed. Where Ragtime has an option for the same thing, Triton's flag
+  // overrides that option's environment variable, and cannot be given together with its flag.
   absl::Status ApplyTo(Options& options) const;
 
  private:

@@ -20,10 +20,8 @@ ragtime_test(kernels_test SOURCES ${kernel_tests} LIBRARIES ragtime_kernels)
 file(GLOB opencl_tests CONFIGURE_DEPENDS opencl/*.cc)
 ragtime_test(opencl_test SOURCES ${opencl_tests} LIBRARIES ragtime_engine ragtime_opencl)
 
-ragtime_test(engine_test
-  SOURCES engine/cores_test.cc engine/dim_test.cc engine/same_bits_test.cc
-          engine/scheduler_test.cc engine/tensor_test.cc
-  LIBRARIES ragtime_engine)
+file(GLOB_RECURSE engine_tests CONFIGURE_DEPENDS engine/*.cc)
+ragtime_test(engine_test SOURCES ${engine_tests} LIBRARIES ragtime_engine)
 
 ragtime_test(server_test SOURCES server/admission_test.cc LIBRARIES ragtime_server)
 

@@ -18,6 +18,11 @@ T Must(absl::StatusOr<T> result) {
   return *std::move(result);
 }
 
+// An error ends the test.
+inline void Must(const absl::Status& status) {
+  if (!status.ok()) throw std::runtime_error(status.ToString());
+}
+
 // Matches a Status or a StatusOr.
 MATCHER_P2(Fails, code, words, "") {
   const absl::Status status = [&] {

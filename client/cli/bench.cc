@@ -31,6 +31,7 @@ void CatchSignals() {
   for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
 }
 
+// Returns a request for each of the workload's sequences.
 absl::StatusOr<std::vector<client::Request>> MakeRequests(const client::Client& client,
                                                           const Workload& workload,
                                                           int64_t length) {
@@ -61,8 +62,8 @@ absl::StatusOr<std::vector<client::Request>> MakeRequests(const client::Client& 
   return requests;
 }
 
-// Thread-safe.
-class Scoreboard {
+// Counts the requests in flight, and collects their latencies and failures. It is thread-safe.
+class Statistics {
  public:
   void Sent() {
     const absl::MutexLock lock(&mutex_);
@@ -72,14 +73,18 @@ class Scoreboard {
   void Answered(const absl::Status& status, Seconds latency) {
     const absl::MutexLock lock(&mutex_);
     --in_flight_;
-    if (status.ok()) return latencies_.push_back(latency.count());
+    if (status.ok()) {
+      latencies_.push_back(latency.count());
+      return;
+    }
     ++failures_[absl::StatusCodeToString(status.code())];
     if (!absl::IsResourceExhausted(status) && !absl::IsDeadlineExceeded(status)) {
-      trouble_.Update(status);
+      first_error_.Update(status);
     }
   }
 
-  // Returns whether fewer than `limit` are in flight, and else gives up after a moment.
+  // Waits up to 100 ms for fewer than `limit` requests to be in flight, and returns whether they
+  // are.
   bool AwaitFewerThan(int limit) {
     const absl::MutexLock lock(&mutex_);
     const auto fewer = [&]() ABSL_NO_THREAD_SAFETY_ANALYSIS { return in_flight_ < limit; };
@@ -91,10 +96,10 @@ class Scoreboard {
     return latencies_.size();
   }
 
-  // The first failure that too much load does not explain.
-  absl::Status trouble() const {
+  // Returns the first failure that overload does not explain.
+  absl::Status first_error() const {
     const absl::MutexLock lock(&mutex_);
-    return trouble_;
+    return first_error_;
   }
 
   Json Summary(Seconds took) {
@@ -120,7 +125,7 @@ class Scoreboard {
   int in_flight_ ABSL_GUARDED_BY(mutex_) = 0;
   std::vector<double> latencies_ ABSL_GUARDED_BY(mutex_);
   std::map<std::string, int64_t> failures_ ABSL_GUARDED_BY(mutex_);
-  absl::Status trouble_ ABSL_GUARDED_BY(mutex_);
+  absl::Status first_error_ ABSL_GUARDED_BY(mutex_);
 };
 
 void PrintSummary(const Json& summary) {
@@ -148,35 +153,39 @@ absl::Status Bench(const client::Client& client, const Workload& workload,
   RAGTIME_RETURN_IF_ERROR(trial);
 
   CatchSignals();
-  const auto board = std::make_shared<Scoreboard>();
+  const auto statistics = std::make_shared<Statistics>();
   Progress progress(options.progress);
   std::mt19937 random(0);
   const Clock::time_point start = Clock::now();
   const auto elapsed = [start] { return Seconds(Clock::now() - start); };
-  // In an open loop, latency counts from when a request was due, so a stall cannot hide itself.
+  // In an open loop, latency counts from when a request was due, which avoids coordinated omission.
   Seconds due = {};
   for (size_t sent = 0; elapsed().count() < options.seconds && interrupted == 0;) {
     progress.Show(elapsed().count() / options.seconds,
-                  fmt::format("{} answered", board->successes()));
+                  fmt::format("{} answered", statistics->successes()));
     if (options.rate > 0) {
       std::this_thread::sleep_for(std::min(due - elapsed(), Seconds(0.1)));
       if (elapsed() < due) continue;
     } else {
-      if (!board->AwaitFewerThan(options.concurrency)) continue;
+      if (!statistics->AwaitFewerThan(options.concurrency)) continue;
       due = elapsed();
     }
-    board->Sent();
+    statistics->Sent();
     client.Predict(requests[sent++ % requests.size()], [=](const auto& prediction) {
-      board->Answered(prediction.status(), elapsed() - due);
+      statistics->Answered(prediction.status(), elapsed() - due);
     });
     if (options.rate > 0) due += Seconds(std::exponential_distribution(options.rate)(random));
   }
-  while (!board->AwaitFewerThan(1)) progress.Show(1, "waiting for the last answers");
+  while (!statistics->AwaitFewerThan(1)) progress.Show(1, "waiting for the last answers");
   progress.Clear();
 
-  const Json summary = board->Summary(elapsed());
-  options.json ? fmt::print("{}\n", summary.dump()) : PrintSummary(summary);
-  return board->trouble();
+  const Json summary = statistics->Summary(elapsed());
+  if (options.json) {
+    fmt::print("{}\n", summary.dump());
+  } else {
+    PrintSummary(summary);
+  }
+  return statistics->first_error();
 }
 
 }  // namespace ragtime::cli

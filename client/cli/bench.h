@@ -9,7 +9,7 @@ struct BenchOptions {
   double seconds = 10;
   int concurrency = 64;  // For a closed loop, in which each answer starts the next request.
   double rate = 0;       // Above 0, an open loop: requests start at random, this many a second.
-  int64_t length = 0;    // Of the sequence that is made up without files. 0 is the default.
+  int64_t length = 0;    // The length of the made-up sequence, or 0 for the default.
   bool json = false;
   bool progress = false;
 };

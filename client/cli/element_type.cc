@@ -15,9 +15,9 @@ namespace {
 float FromHalf(uint16_t bits) {
   const int exponent = bits >> 10 & 31;
   const auto fraction = static_cast<float>(bits & 1023);
-  const float size = exponent == 31  ? (fraction == 0 ? INFINITY : NAN)
-                     : exponent == 0 ? std::ldexp(fraction, -24)
-                                     : std::ldexp(1024 + fraction, exponent - 25);
+  float size = std::ldexp(1024 + fraction, exponent - 25);
+  if (exponent == 0) size = std::ldexp(fraction, -24);  // The number is subnormal.
+  if (exponent == 31) size = fraction == 0 ? INFINITY : NAN;
   return bits >> 15 != 0 ? -size : size;
 }
 
@@ -64,7 +64,7 @@ bool Store(Number value, char* element) {
   return std::isinf(static_cast<Number>(held)) == std::isinf(value);
 }
 
-// For the floats of 16 bits: a sign, an exponent, and `kFractionBits` of fraction.
+// Stores an FP16 or a BF16, which has a sign, an exponent, and `kFractionBits` of fraction.
 template <int kFractionBits>
 bool StoreHalf(Number value, char* element) {
   constexpr int kLeastExponent = 2 - (1 << (14 - kFractionBits));

@@ -12,14 +12,15 @@ namespace ragtime::cli {
 using Number = long double;
 
 struct ElementType {
-  // Null if there is none.
+  // Both return null if there is no such type.
   static const ElementType* Named(std::string_view datatype);
   static const ElementType* FromNumpy(std::string_view code);
 
   std::string_view datatype;  // "FP32"
   std::string_view numpy;     // "f4"; empty if NumPy lacks it.
   size_t bytes;
-  // As JSON has it, but for NaN and infinity. With `digits` of 0, floats are exact.
+  // Formats an element as JSON would, except for NaN and infinity. If `digits` is 0, a float gets
+  // as many digits as it takes to be exact.
   std::string (*format)(const char* element, int digits);
   Number (*load)(const char* element);
   // Floats are rounded to the nearest. Returns false if an integer type cannot hold the value

@@ -10,7 +10,8 @@
 namespace ragtime::cli {
 namespace {
 
-// The file holds one sequence, or else, if it has one more axis than that takes, a stack of them.
+// The file holds one sequence or, if it has one axis more than a sequence has, a stack of
+// sequences.
 absl::Status AddNpy(const std::string& file, const std::string& name, Inputs& inputs) {
   RAGTIME_ASSIGN_OR_RETURN(NpyArray array, ParseNpy(file));
   RAGTIME_ASSIGN_OR_RETURN(const v1::Port* input, inputs.Find(name));
@@ -80,8 +81,8 @@ absl::StatusOr<Ids> AddFiles(const std::vector<std::string>& arguments, const st
   Inputs inputs(model, request);
   for (const std::string& argument : arguments) {
     const absl::Status status = AddFile({argument, format, model}, inputs);
-    if (!inputs.misfit().ok()) {
-      return Invalid("{}, in {}", MessageOf(inputs.misfit()), Quoted(argument, 300));
+    if (!inputs.conversion_error().ok()) {
+      return Invalid("{}, in {}", MessageOf(inputs.conversion_error()), Quoted(argument, 300));
     }
     RAGTIME_RETURN_IF_ERROR(Within(Quoted(argument, 300), status));
   }

@@ -1,4 +1,4 @@
-// Sequences from the files that a command line names.
+// Reads sequences from the files that a command line names.
 
 #ifndef RAGTIME_CLIENT_CLI_INPUT_FILES_H_
 #define RAGTIME_CLIENT_CLI_INPUT_FILES_H_
@@ -15,13 +15,13 @@ namespace ragtime::cli {
 
 struct InputFile {
   // `argument` is "[INPUT=]FILE". Without INPUT, a file that is named after an input is for that
-  // one. An empty format is told by the extension.
+  // one. If `given_format` is empty, the file's extension decides.
   InputFile(const std::string& argument, std::string given_format,
             const v1::DescribeResponse& model);
 
   absl::StatusOr<std::unique_ptr<std::istream>> Open() const;
 
-  std::string input;   // For sequences that come without a name. May be empty.
+  std::string input;   // The input for sequences that name none. It may be empty.
   std::string path;    // "-" for standard input.
   std::string format;  // "jsonl", "npy", or anything else for JSON.
 };

@@ -62,7 +62,7 @@ absl::Status Inputs::Add(const v1::Port& input, const Shape& shape,
     if (type->store(value(i), &bytes[i * type->bytes])) continue;
     absl::Status status = Invalid("{} cannot hold {}, the value at position {}", type->datatype,
                                   ToString(value(i)), i);
-    misfit_ = Within(
+    conversion_error_ = Within(
         fmt::format("{}: input {:?}, sequence {}", model_.model(), input.name(), Count(input)),
         status);
     return status;

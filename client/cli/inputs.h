@@ -14,7 +14,7 @@
 
 namespace ragtime::cli {
 
-// The ids that records gave their sequences, as JSON, by the sequence's place in the request.
+// Maps a sequence's index in the request to the id that its record gave it, as JSON text.
 using Ids = std::map<int, std::string>;
 
 // Gathers the sequences of one request, and converts them to the model's types.
@@ -22,14 +22,14 @@ class Inputs {
  public:
   using Shape = std::vector<int64_t>;
 
-  // Both must outlive it.
+  // Both arguments must outlive this object.
   Inputs(const v1::DescribeResponse& model, client::Request& request)
       : model_(model), request_(request) {}
 
   bool Has(const std::string& name) const;
   // An empty name stands for the only input that the model needs. An error lists the inputs.
   absl::StatusOr<const v1::Port*> Find(const std::string& name) const;
-  // How many sequences an input has so far.
+  // Returns how many sequences an input has so far.
   int Count(const v1::Port& input) const;
 
   // Each appends one sequence. `value` gives the element at a position, in row-major order.
@@ -38,14 +38,14 @@ class Inputs {
   absl::Status Add(const v1::Port& input, const Shape& shape, const ElementType& type,
                    std::string_view bytes);
 
-  // If a value did not fit its input's type: that error as the server would give it, with the
-  // model, the input and the sequence.
-  const absl::Status& misfit() const { return misfit_; }
+  // If a value did not fit its input's type, this is the error as the server would word it, with
+  // the model, the input and the sequence.
+  const absl::Status& conversion_error() const { return conversion_error_; }
 
-  // Says that the input's scalar came in no list. If it stays the only one, it is for all
-  // sequences.
+  // Records that the input was given as a bare scalar, outside any list. If no other value follows,
+  // that scalar is used for all sequences.
   void ShareScalar(const v1::Port& input) { shared_.insert(input.name()); }
-  // Repeats such scalars. It comes after the last Add.
+  // Repeats such scalars for each sequence. Call it after the last Add.
   void Finish();
 
   void SetId(int sequence, std::string json) { ids_[sequence] = std::move(json); }
@@ -56,7 +56,7 @@ class Inputs {
   client::Request& request_;
   std::set<std::string> shared_;
   Ids ids_;
-  absl::Status misfit_;
+  absl::Status conversion_error_;
 };
 
 }  // namespace ragtime::cli

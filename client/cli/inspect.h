@@ -1,4 +1,4 @@
-// The commands that only ask.
+// The commands that query the server, and run no model.
 
 #ifndef RAGTIME_CLIENT_CLI_INSPECT_H_
 #define RAGTIME_CLIENT_CLI_INSPECT_H_

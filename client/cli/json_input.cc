@@ -48,7 +48,7 @@ absl::StatusOr<Json> Parse(absl::string_view text) {
     hidden = HideNonFinite({text.data(), text.size()}, nulls);
     text = hidden;
   }
-  // The parser would take it for the end of the text, and lose the rest.
+  // The parser would take a zero byte for the end of the text, and lose the rest.
   if (absl::StrContains(text, '\0')) return Invalid("it is not JSON in UTF-8: it has a zero byte");
   absl::Status status;
   std::vector<std::set<std::string>> keys;
@@ -70,13 +70,13 @@ absl::StatusOr<Json> Parse(absl::string_view text) {
     RAGTIME_RETURN_IF_ERROR(status);
     return json;
   } catch (const Json::exception& error) {
-    // "[json.exception.parse_error.101] parse error..."
+    // This drops the prefix of "[json.exception.parse_error.101] parse error...".
     const std::string_view what = error.what();
     return Invalid("it is not JSON in UTF-8: {}", Quoted(what.substr(what.find("] ") + 2), 300));
   }
 }
 
-// One line of JSON Lines. It explains the files that are mistaken for that format.
+// Parses one line of JSON Lines. The errors give advice for files that only look like that format.
 absl::StatusOr<Json> ParseLine(absl::string_view line) {
   absl::StatusOr<Json> record = Parse(line);
   const std::string trimmed = Trimmed(line);
@@ -152,7 +152,7 @@ absl::Status SetId(int sequence, const Json& id, Inputs& inputs) {
   return absl::OkStatus();
 }
 
-// The place in the request of the next sequence that comes from this object.
+// Returns the index in the request of the next sequence that comes from this object.
 int NextPlace(const Json& object, const Inputs& inputs) {
   for (const auto& [name, value] : object.items()) {
     if (inputs.Has(name)) return inputs.Count(**inputs.Find(name));
@@ -160,7 +160,8 @@ int NextPlace(const Json& object, const Inputs& inputs) {
   return 0;
 }
 
-// Adds records one after another. They must all name the same inputs, or sequences would mispair.
+// Adds records one after another. They must all name the same inputs, or the sequences of different
+// records would be paired.
 class Records {
  public:
   Records(const std::string& input, Inputs& inputs) : input_(input), inputs_(inputs) {}
@@ -178,8 +179,8 @@ class Records {
     }
     if (names.empty()) return Invalid("it has no value for any input");
     if (!names_) names_ = names;
-    return names == names_ ? absl::OkStatus()
-                           : Invalid("it names other inputs than the first record");
+    if (names != names_) return Invalid("it names other inputs than the first record");
+    return absl::OkStatus();
   }
 
  private:
@@ -198,7 +199,7 @@ absl::Status AddAll(const Json& value, const std::string& name, Inputs& inputs) 
   if (!value.is_array()) {
     return Invalid("expected an array of sequences, but found {}", value.type_name());
   }
-  // Otherwise the input would count as left out, and might be filled in.
+  // An empty list would make the input count as left out, and the server might fill it in.
   if (value.empty()) return Invalid("it has no sequences");
   Records records(name, inputs);
   for (size_t i = 0; i < value.size(); ++i) {

@@ -1,6 +1,6 @@
-// Sequences from JSON. A record is one sequence: an object with a value for each input, or else the
-// bare value for `input`, which may be empty as for Inputs::Find. An object may also have an "id",
-// unless that is the name of an input.
+// Reads sequences from JSON. A record is one sequence: an object with a value for each input, or
+// else the bare value for `input`, which may be empty as for Inputs::Find. An object may also have
+// an "id", unless that is the name of an input.
 
 #ifndef RAGTIME_CLIENT_CLI_JSON_INPUT_H_
 #define RAGTIME_CLIENT_CLI_JSON_INPUT_H_
@@ -12,13 +12,14 @@
 
 namespace ragtime::cli {
 
-// An array of records, or an object with an array of sequences or one number for each input.
+// The text is an array of records, or an object with an array of sequences or one number for each
+// input.
 absl::Status AddJson(const std::string& text, const std::string& input, Inputs& inputs);
 
-// The record's id is kept even if the rest of it is wrong.
+// The text is one record. Its id is kept even if the rest of it is wrong.
 absl::Status AddJsonRecord(const std::string& text, const std::string& input, Inputs& inputs);
 
-// A record on each line that is not blank.
+// The text has a record on each line that is not blank.
 absl::Status AddJsonLines(const std::string& text, const std::string& input, Inputs& inputs);
 
 }  // namespace ragtime::cli

@@ -15,7 +15,8 @@ bool NameHas(const v1::Port& input, const std::string& pattern) {
   return RE2::PartialMatch(input.name(), "(?i)" + pattern);
 }
 
-// The keys and values that a decoder keeps of its encoder's output are never empty.
+// Whether the input is a KV cache of self-attention. The cache of cross-attention is never empty,
+// and so does not count.
 bool IsPast(const v1::Port& input) {
   return NameHas(input, R"(^past($|_key|_value|[._]?\d))") && !NameHas(input, "encoder|cross");
 }

@@ -6,11 +6,12 @@
 
 namespace ragtime::cli {
 
-// Adds one sequence to each input that the model needs, for `ragtime bench` without files. It has
-// `length` steps or, if that is 0, 16 or as many as the model takes.
+// Adds one sequence to each input that the model needs, for `ragtime bench` without files. The
+// sequence has `length` steps. If `length` is 0, it has 16, or the model's maximum if that is less.
 //
 // Zeros are valid for nearly any input. A mask or a length of zeros would leave the model nothing
-// to do, so these keep every step. A decoder's past is empty, as it is for a prompt.
+// to do, so masks and lengths mark every step as real. A decoder's KV cache is empty, as it is for
+// a prompt.
 absl::Status AddMadeUpSequence(const v1::DescribeResponse& model, int64_t length,
                                client::Request& request);
 

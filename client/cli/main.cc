@@ -25,7 +25,8 @@ struct Arguments {
   bool only_live = false;
 };
 
-// These belong to the program, so that they may stand before or after the command.
+// These flags belong to the program and not to a command, so that they may stand before or after
+// the command.
 void AddConnectionFlags(CLI::App& app, Arguments& arguments) {
   client::Options& options = arguments.connection;
   for (CLI::Option* option : {
@@ -56,7 +57,7 @@ CLI::App& AddCommand(CLI::App& app, const char* name, const char* purpose) {
   return command;
 }
 
-// Returns the option for the files.
+// Adds the flags that `predict` and `bench` share, and returns the option for the files.
 CLI::Option* AddWorkload(CLI::App& command, Workload& workload) {
   command.add_option("model", workload.model, "The model's name")->required();
   command.add_option("--model-version", workload.version, "Default: the highest");
@@ -132,7 +133,7 @@ absl::Status Run(const std::string& command, Arguments& arguments) {
 }
 
 int Main(int argc, char** argv) {
-  std::ios::sync_with_stdio(false);  // Gives std::cin a buffer, which can say what is waiting.
+  std::ios::sync_with_stdio(false);  // This gives std::cin a buffer, so that in_avail() works.
   CLI::App app("A client for ragtime-server.", "ragtime");
   app.set_version_flag("--version", [&app]() -> std::string {
     if (app.get_subcommands().empty()) return RAGTIME_VERSION;
@@ -163,10 +164,10 @@ int Main(int argc, char** argv) {
 }  // namespace ragtime::cli
 
 int main(int argc, char** argv) try {
-  // Debian builds Abseil with this debugging aid on, at a price for each of gRPC's locks.
+  // Debian builds Abseil with deadlock detection on, which slows down each of gRPC's locks.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   return ragtime::cli::Main(argc, argv);
-} catch (const std::exception& error) {  // Such as a full disk under fmt::print.
+} catch (const std::exception& error) {  // For example, fmt::print throws if the disk is full.
   std::fprintf(stderr, "ragtime: %s\n", error.what());
   return 1;
 }

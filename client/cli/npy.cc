@@ -15,13 +15,17 @@ namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 
+// Reorders an array that is in Fortran order, where the first axis varies fastest.
 std::string ToRowMajor(const NpyArray& array) {
   const size_t width = array.type->bytes;
   std::string bytes(array.bytes.size(), '\0');
   for (size_t from = 0; from < bytes.size() / width; ++from) {
     size_t to = 0;
     size_t rest = from;
-    for (const int64_t size : array.shape) to = to * size + std::exchange(rest, rest / size) % size;
+    for (const int64_t size : array.shape) {
+      to = to * size + rest % size;
+      rest /= size;
+    }
     std::memcpy(&bytes[to * width], &array.bytes[from * width], width);
   }
   return bytes;
@@ -32,7 +36,8 @@ std::string ToRowMajor(const NpyArray& array) {
 bool IsNpy(const std::string& file) { return file.starts_with(kMagic); }
 
 absl::StatusOr<NpyArray> ParseNpy(const std::string& file) {
-  // The magic, two bytes of version, and the header's length: two bytes in version 1, later four.
+  // A file starts with the magic string, two bytes of version, and the header's length. That length
+  // takes two bytes in version 1, and four in later versions.
   if (!IsNpy(file) || file.size() < 12) return Invalid("it is not a .npy file");
   if (file[6] < 1 || file[6] > 3) {
     return Invalid("it has version {} of the .npy format, but only 1 to 3 are known", int{file[6]});

@@ -23,7 +23,7 @@ bool IsNpy(const std::string& file);
 
 absl::StatusOr<NpyArray> ParseNpy(const std::string& file);
 
-// What comes before row-major data in a file.
+// Returns the bytes that come before the row-major data in a .npy file.
 std::string NpyHeader(const ElementType& type, absl::Span<const int64_t> shape);
 
 }  // namespace ragtime::cli

@@ -16,7 +16,7 @@ struct Workload {
   std::string model;
   std::string version;
   std::vector<std::string> files;  // "[INPUT=]FILE"
-  std::string input_format;        // Empty: by each file's extension.
+  std::string input_format;        // If it is empty, each file's extension decides.
   std::vector<std::string> outputs;
   double padding_value = 0;
   std::string reduction = "none";
@@ -25,7 +25,7 @@ struct Workload {
 };
 
 struct PredictOptions {
-  std::string format;  // Empty: "jsonl" for one file of JSON Lines, and else "table".
+  std::string format;  // The default is "jsonl" for one JSON Lines file, and else "table".
   std::string folder = ".";
   bool progress = false;
 };

@@ -11,7 +11,7 @@
 namespace ragtime::cli {
 namespace {
 
-// Enough to fill a server's minibatches.
+// This many requests in flight are enough to fill a server's minibatches.
 constexpr size_t kMostInFlight = 128;
 constexpr size_t kMostBytesInFlight = 64 << 20;
 
@@ -26,12 +26,16 @@ class Window {
     const auto answer = std::make_shared<std::promise<absl::StatusOr<client::Prediction>>>();
     lines_.push_back({number, bytes, ids, answer->get_future()});
     bytes_in_flight_ += bytes;
-    if (!request.ok()) return answer->set_value(request.status());
+    if (!request.ok()) {
+      answer->set_value(request.status());
+      return;
+    }
     client_.Predict(*request,
                     [answer](auto prediction) { answer->set_value(std::move(prediction)); });
   }
 
-  // Fails if the trouble is the server's, and so would fail every later line too.
+  // Prints answers until at most `lines_left` lines are in flight. It fails on an error that is not
+  // the line's own fault, since every later line would fail too.
   absl::Status PrintUntil(size_t lines_left) {
     while (lines_.size() > lines_left || bytes_in_flight_ > kMostBytesInFlight) {
       Line line = std::move(lines_.front());
@@ -39,15 +43,16 @@ class Window {
       RAGTIME_RETURN_IF_ERROR(Within(fmt::format("line {}", line.number), Print(line)));
       bytes_in_flight_ -= line.bytes;
       bytes_done_ += line.bytes;
-      progress_.Show(file_bytes_ > 0 ? std::optional(static_cast<double>(bytes_done_) /
-                                                     static_cast<double>(file_bytes_))
-                                     : std::nullopt,
-                     fmt::format("{} lines, {} bad", ++printed_, bad_));
+      ++printed_;
+      std::optional<double> share;
+      if (file_bytes_ > 0)
+        share = static_cast<double>(bytes_done_) / static_cast<double>(file_bytes_);
+      progress_.Show(share, fmt::format("{} lines, {} bad", printed_, bad_));
     }
     return absl::OkStatus();
   }
 
-  absl::Status Verdict() const {
+  absl::Status FinalStatus() const {
     if (printed_ == 0) return Invalid("it is empty");
     return bad_ == 0 ? absl::OkStatus() : Invalid("{} of {} lines failed", bad_, printed_);
   }
@@ -113,7 +118,7 @@ absl::Status PredictLines(const client::Client& client, const Workload& workload
   }
   if (stream->bad()) return LastSystemError();
   RAGTIME_RETURN_IF_ERROR(window.PrintUntil(0));
-  return window.Verdict();
+  return window.FinalStatus();
 }
 
 }  // namespace ragtime::cli

@@ -43,7 +43,7 @@ std::string MaskPicture(absl::Span<const bool> mask) {
   return mask.size() > kMostSteps ? picture + "..." : picture;
 }
 
-// A JSON array with an entry for each sequence, which is null if its record had no id.
+// Returns a JSON array with an entry for each sequence, which is null if its record had no id.
 std::string ListOf(const Ids& ids, const client::Prediction& prediction) {
   const auto& outputs = prediction.outputs();
   std::vector<std::string> list(outputs.empty() ? 0 : outputs[0].shape()[0], "null");
@@ -126,9 +126,9 @@ absl::Status PrintJson(const client::Prediction& prediction, const Ids& ids, std
     for (const v1::Shape& shape : output.message().sequence_shapes()) {
       shapes.emplace_back(shape.sizes());
     }
-    fmt::print(to, R"({}{}:{{"datatype":"{}","shape":{},"sequence_shapes":{},"values":)",
-               std::exchange(comma, ","), ToJson(output.name()), type->datatype,
-               ToJson(output.shape()), ToJson(shapes));
+    fmt::print(to, R"({}{}:{{"datatype":"{}","shape":{},"sequence_shapes":{},"values":)", comma,
+               ToJson(output.name()), type->datatype, ToJson(output.shape()), ToJson(shapes));
+    comma = ",";
     PrintNested(*type, output.message().data().data(), output.shape(), to);
     if (output.message().sequence_axis() > 0) {
       fmt::print(to, R"(,"lengths":{},"mask":)", ToJson(output.Lengths()));
@@ -152,7 +152,8 @@ absl::Status PrintJsonLine(int64_t line, const absl::StatusOr<client::Prediction
   std::fputs(R"("outputs":{)", to);
   for (const char* comma = ""; const client::Output& output : prediction->outputs()) {
     RAGTIME_ASSIGN_OR_RETURN(const ElementType* type, TypeOf(output));
-    fmt::print(to, "{}{}:", std::exchange(comma, ","), ToJson(output.name()));
+    fmt::print(to, "{}{}:", comma, ToJson(output.name()));
+    comma = ",";
     PrintNested(*type, output.UnpaddedBytes(0).data(), output.UnpaddedShape(0), to);
   }
   std::fputs("}}\n", to);

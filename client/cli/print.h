@@ -1,4 +1,4 @@
-// A prediction as text, or as files.
+// Writes a prediction as text, or as files.
 
 #ifndef RAGTIME_CLIENT_CLI_PRINT_H_
 #define RAGTIME_CLIENT_CLI_PRINT_H_
@@ -12,14 +12,15 @@
 
 namespace ragtime::cli {
 
-// For people: a row for each sequence, cut short.
+// Prints a table for people to read, with the first values of each sequence in a row.
 absl::Status PrintTable(const client::Prediction& prediction, const Ids& ids, std::FILE* to);
 
-// Whole and exact. NaN and infinity become null.
+// Prints every value exactly. NaN and infinity become null.
 absl::Status PrintJson(const client::Prediction& prediction, const Ids& ids, std::FILE* to);
 
-// {"line":N,"outputs":{NAME:VALUES}} for a request of one sequence, or {"line":N,"error":TEXT}.
-// The values have no padding, and "id" follows "line" if the record had one.
+// Prints {"line":N,"outputs":{NAME:VALUES}} for a request of one sequence, or
+// {"line":N,"error":TEXT}. The values have no padding, and "id" follows "line" if the record had
+// one.
 absl::Status PrintJsonLine(int64_t line, const absl::StatusOr<client::Prediction>& prediction,
                            const Ids& ids, std::FILE* to);
 

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <utility>
 
 namespace ragtime::cli {
 
@@ -21,7 +20,8 @@ void Progress::Show(std::optional<double> share, const std::string& text) {
 }
 
 void Progress::Clear() {
-  if (std::exchange(showing_, false)) std::fputs("\r\x1b[K", stderr);
+  if (showing_) std::fputs("\r\x1b[K", stderr);
+  showing_ = false;
 }
 
 }  // namespace ragtime::cli

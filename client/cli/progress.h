@@ -13,9 +13,9 @@ class Progress {
   explicit Progress(bool enabled) : enabled_(enabled) {}
   ~Progress() { Clear(); }
 
-  // With a bar, if the share that is done is known.
+  // Shows the text, after a progress bar if the share that is done is known.
   void Show(std::optional<double> share, const std::string& text);
-  // Makes room for other output.
+  // Erases the line, to make room for other output.
   void Clear();
 
  private:

@@ -28,7 +28,8 @@ AxisId AxisSets::Flatten(const AxisIds& factors, const Dim& size) {
   if (factors.size() == 1) return factors[0];
   const AxisId axis = Add(size);
   if (std::ssize(factors) > kMaxRank) {
-    // A graph can double the factors in a few nodes, so past a tensor's rank they are given up.
+    // A graph can double the number of factors in a few nodes, so they are tracked only up to the
+    // highest rank of a tensor.
     for (const AxisId factor : factors) Mix(factor, Mixing::kUnknown);
   } else if (axis != kNoAxis) {
     sets_[axis].factors = factors;
@@ -42,15 +43,15 @@ AxisId AxisSets::Concatenate(const AxisIds& parts, DimSpan sizes, const Dim& siz
   if (found != by_size_.end()) return found->second;
   const AxisId whole = Add(size);
   if (!is_fixed) by_size_[ToString(sizes)] = whole;
-  if (!parts.empty()) joins_.push_back({whole, parts, Dims(sizes.begin(), sizes.end())});
+  if (!parts.empty()) concatenations_.push_back({whole, parts, Dims(sizes.begin(), sizes.end())});
   return whole;
 }
 
 AxisId AxisSets::Tie(AxisId a, AxisId b) {
   if (a == kNoAxis) return b;
   if (b == kNoAxis || Same(a, b)) return a;
-  const AxisIds of_a = OpenFactors(a);
-  const AxisIds of_b = OpenFactors(b);
+  const AxisIds of_a = DynamicFactors(a);
+  const AxisIds of_b = DynamicFactors(b);
   const bool both_flattened = Factors(a).size() > 1 && Factors(b).size() > 1;
   if (both_flattened && of_a.size() == of_b.size()) {
     for (size_t i = 0; i < of_a.size(); ++i) Unite(of_a[i], of_b[i]);
@@ -63,8 +64,8 @@ bool AxisSets::Same(AxisId a, AxisId b) const {
 }
 
 void AxisSets::Mix(AxisId axis, Mixing mixing) {
-  // Of several open factors, the operator may be meant for any one.
-  if (mixing > Mixing::kUnknown && mixing < Mixing::kCombined && OpenFactors(axis).size() > 1)
+  // If several factors are dynamic, there is no telling which of them the operator is meant for.
+  if (mixing > Mixing::kUnknown && mixing < Mixing::kCombined && DynamicFactors(axis).size() > 1)
     mixing = Mixing::kUnknown;
   for (const AxisId factor : Factors(axis)) {
     Mixing& known = sets_[Root(factor)].mixing;
@@ -72,14 +73,18 @@ void AxisSets::Mix(AxisId axis, Mixing mixing) {
   }
 }
 
-void AxisSets::MarkBatch(AxisId axis) {
-  const AxisIds open = OpenFactors(axis);
-  if (open.size() == 1) sets_[Root(open[0])].is_batch = true;
+void AxisSets::MixAll(const AxisIds& axes, Mixing mixing) {
+  for (const AxisId axis : axes) Mix(axis, mixing);
 }
 
-void AxisSets::MarkSteps(AxisId axis) {
-  const AxisIds open = OpenFactors(axis);
-  if (open.size() == 1) sets_[Root(open[0])].is_steps = true;
+void AxisSets::MarkBatch(AxisId axis) {
+  const AxisIds dynamic = DynamicFactors(axis);
+  if (dynamic.size() == 1) sets_[Root(dynamic[0])].is_batch = true;
+}
+
+void AxisSets::MarkSequence(AxisId axis) {
+  const AxisIds dynamic = DynamicFactors(axis);
+  if (dynamic.size() == 1) sets_[Root(dynamic[0])].is_sequence = true;
 }
 
 AxisIds AxisSets::Factors(AxisId axis) const {
@@ -88,12 +93,12 @@ AxisIds AxisSets::Factors(AxisId axis) const {
   return factors.empty() ? AxisIds{axis} : factors;
 }
 
-AxisIds AxisSets::OpenFactors(AxisId axis) const {
-  AxisIds open;
+AxisIds AxisSets::DynamicFactors(AxisId axis) const {
+  AxisIds dynamic;
   for (const AxisId factor : Factors(axis)) {
-    if (!size(factor).is_number()) open.push_back(factor);
+    if (!size(factor).is_number()) dynamic.push_back(factor);
   }
-  return open;
+  return dynamic;
 }
 
 AxisId AxisSets::Root(AxisId axis) const {
@@ -111,13 +116,14 @@ AxisId AxisSets::Unite(AxisId a, AxisId b) {
   Set& merged = sets_[b];
   merged.parent = a;
   kept.members += merged.members;
+  // A fixed size is preferred to a symbolic one, and otherwise the older axis's size is.
   const bool same_kind = kept.size.is_number() == merged.size.is_number();
   if (same_kind ? merged.oldest < kept.oldest : merged.size.is_number()) kept.size = merged.size;
   kept.oldest = std::min(kept.oldest, merged.oldest);
   if (kept.factors.empty()) kept.factors = merged.factors;
   kept.mixing = std::max(kept.mixing, merged.mixing);
   kept.is_batch |= merged.is_batch;
-  kept.is_steps |= merged.is_steps;
+  kept.is_sequence |= merged.is_sequence;
   return a;
 }
 

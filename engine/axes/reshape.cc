@@ -6,8 +6,8 @@
 namespace ragtime {
 namespace {
 
-// Takes factors from the back of the list until their product is `size`. A factor of a fixed size
-// may be split for that, as the features are into heads. Nothing is taken unless it works out.
+// Takes factors from the back of the list until their product is `size`. It may split a factor of
+// fixed size, as when features are split into heads. If it fails, the list stays as it was.
 std::optional<AxisIds> TakeFromBack(const Dim& size, AxisIds& factors, AxisSets& sets) {
   AxisIds left = factors;
   AxisIds taken;
@@ -33,8 +33,9 @@ std::optional<AxisIds> TakeFromBack(const Dim& size, AxisIds& factors, AxisSets&
   return taken;
 }
 
-// A model may reshape one input to the sizes of another, as PyTorch does with a mask. That ties the
-// `factors` to the axes with those sizes, unless it only puts the factors in another order.
+// A model may reshape one input to the sizes of another, as PyTorch does with a mask. This ties the
+// `factors` to the axes that have those sizes. It returns false if the reshape is not of that kind,
+// as when it only reorders the factors.
 bool TieToOtherAxes(const AxisIds& factors, DimSpan shape, AxisSets& sets,
                     absl::Span<AxisId> result) {
   AxisIds others;

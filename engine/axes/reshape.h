@@ -5,8 +5,8 @@
 
 namespace ragtime {
 
-// The axes of a value after it has been given this `shape`. Those that cannot be told are kNoAxis,
-// and the axes that went into them are marked as mixed.
+// Returns the axes of a value after it is reshaped to `shape`. An axis that cannot be traced is
+// kNoAxis, and the axes that went into it are marked as mixed.
 AxisIds ReshapeAxes(const AxisIds& axes, DimSpan shape, AxisSets& sets);
 
 }  // namespace ragtime

@@ -9,13 +9,11 @@
 
 namespace ragtime {
 
-// Completes the step's outputs, which come with their shapes, and notes in `flow` which axes the
-// step ties and mixes. An operator that has no rule may do anything along any axis. If and Loop are
-// the walk's own business.
+// Gives the step's outputs the axes that they share with its inputs, and records in `flow` which
+// axes the step ties and mixes. The outputs must already have their shapes. An operator without a
+// rule is assumed to do anything along any axis. FollowAxes handles If and Loop itself.
 void ApplyAxisRule(const Plan::Step& step, const std::vector<TracedValue>& in,
                    std::vector<TracedValue>& out, AxisFlow& flow);
-
-void MixAll(const TracedValue& value, Mixing mixing, AxisSets& sets);
 
 }  // namespace ragtime
 

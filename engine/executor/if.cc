@@ -78,6 +78,6 @@ class If : public ControlFlow {
   const std::array<std::shared_ptr<const Subplan>, 2> branches_;
 };
 
-template Factory Make<If>;
+std::unique_ptr<Operator> MakeIf(NodeReader& node) { return Make<If>(node); }
 
 }  // namespace ragtime::ops

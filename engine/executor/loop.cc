@@ -17,8 +17,8 @@ class ScanOutput {
  public:
   absl::Status Add(const Tensor& slice, Arena& arena, const std::shared_ptr<MemoryBudget>& budget) {
     if (count_ > 0 && slice.shape() != shape_) {
-      return Invalid("a turn adds shape {} to an output that has had {}", ToString(slice.shape()),
-                     ToString(shape_));
+      return Invalid("an iteration adds shape {} to an output that has had {}",
+                     ToString(slice.shape()), ToString(shape_));
     }
     shape_ = slice.shape();
     if (!room_.present() || count_ == room_.shape()[0]) {
@@ -186,8 +186,8 @@ class Loop : public ControlFlow {
     for (const int i : {kIteration, kCondition}) {
       const Tensor* given = inputs[i].Of(item);
       if (given == nullptr) continue;
-      RAGTIME_RETURN_IF_ERROR(CheckScalar(
-          ValueInfo::Of(*given), i == kIteration ? "the count of turns" : "the condition"));
+      RAGTIME_RETURN_IF_ERROR(
+          CheckScalar(ValueInfo::Of(*given), i == kIteration ? "the trip count" : "the condition"));
       if (i == kIteration) {
         state.trip_count = given->IntAt(0);
       } else {
@@ -205,7 +205,7 @@ class Loop : public ControlFlow {
     int64_t& iterations = *item.iterations;
     ++iterations;
     if (iterations > kMaxIterations)
-      return Exhausted("it has not ended after {} turns", kMaxIterations);
+      return Exhausted("it has not ended after {} iterations", kMaxIterations);
     RAGTIME_RETURN_IF_ERROR(CheckScalar(ValueInfo::Of(results[0][place]), "the condition"));
     state.going = results[0][place].IntAt(0) != 0;
     for (int i = 0; i < carried_; ++i) {
@@ -226,6 +226,6 @@ class Loop : public ControlFlow {
   const int carried_;
 };
 
-template Factory Make<Loop>;
+std::unique_ptr<Operator> MakeLoop(NodeReader& node) { return Make<Loop>(node); }
 
 }  // namespace ragtime::ops

@@ -49,7 +49,7 @@ void ChooseBatchMode(ValueInfos in, Plan::Step& step) {
   } else if (const std::optional<int> rank = has_rows ? op->RowRank(in) : std::nullopt) {
     step.batch_mode = BatchMode::kRowWise;
     step.row_rank = *rank;
-  } else if (batched != nullptr && batched->CanBatch(in)) {
+  } else if (step.on_device != nullptr || (batched != nullptr && batched->CanBatch(in))) {
     step.batch_mode = BatchMode::kBatched;
   }
 }
@@ -98,7 +98,9 @@ absl::Status Plan::AddSteps(Graph& graph) {
     RAGTIME_ASSIGN_OR_RETURN(step.kernel, MakeOperator(graph, node, target_));
     const ValueInfoList infos = graph.InputInfos(node);
     ChooseBatchMode(infos, step);
-    if (step.batch_mode == BatchMode::kBatched) {
+    if (step.on_device != nullptr) {
+      rows_to_fill_ = std::max(rows_to_fill_, kRowsOnDevice);
+    } else if (step.batch_mode == BatchMode::kBatched) {
       rows_to_fill_ =
           std::max(rows_to_fill_, static_cast<BatchedOperator&>(*step.kernel).RowsToFill(infos));
     }

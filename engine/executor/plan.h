@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "engine/framework/batched_operator.h"
+#include "engine/framework/on_device.h"
 #include "engine/framework/target.h"
 #include "engine/graph/graph.h"
 
@@ -17,7 +18,7 @@ namespace ragtime {
 enum class BatchMode {
   kPerItem,      // A call for each.
   kRowWise,      // One call over the rows of all whose rows are alike.
-  kBatched,      // One call, to a BatchedOperator.
+  kBatched,      // One call, to a BatchedOperator or to a device.
   kRebatch,      // To or from a nested batch.
   kControlFlow,  // Plans of its own, for the items that go the same way.
 };

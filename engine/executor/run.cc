@@ -26,7 +26,11 @@ bool FillsTilesAlone(const Tensor& input) { return input.byte_size() >= 128 << 1
 
 Run::Run(const Plan& plan, BatchLayout& layout, Arena& arena,
          absl::FunctionRef<const Tensor&(int item, int input)> input_of, bool packs)
-    : plan_(plan), layout_(layout), arena_(arena), values_(plan.value_count()) {
+    : plan_(plan),
+      layout_(layout),
+      arena_(arena),
+      stream_(plan.target().device.get()),
+      values_(plan.value_count()) {
   for (int input = 0; input < std::ssize(plan.inputs()); ++input) {
     Ragged scattered(layout.size());
     for (int item = 0; item < layout.size(); ++item) scattered[item] = input_of(item, input);
@@ -69,7 +73,7 @@ Operand Run::Find(ValueId id) const {
 Outputs Run::Compute(const Plan::Step& step, NestedBatch* nested, Parallel& parallel) {
   Operands inputs;
   for (const ValueId id : step.inputs) inputs.push_back(Find(id));
-  if (nested == nullptr) return RunStep(step, layout_, inputs, arena_, parallel);
+  if (nested == nullptr) return RunStep(step, layout_, inputs, arena_, stream_, parallel);
   if (step.batch_mode == BatchMode::kRebatch)
     return nested->Rebatch(step, std::move(inputs), arena_, parallel);
 
@@ -79,7 +83,7 @@ Outputs Run::Compute(const Plan::Step& step, NestedBatch* nested, Parallel& para
     if (inputs[i].ragged == nullptr || plan_.info(step.inputs[i]).layout != kNoLayout) continue;
     inputs[i].ragged = &spread.emplace_back(nested->Spread(*inputs[i].ragged));
   }
-  return RunStep(step, nested->LiveLayout(), inputs, arena_, parallel);
+  return RunStep(step, nested->LiveLayout(), inputs, arena_, stream_, parallel);
 }
 
 }  // namespace ragtime

@@ -31,6 +31,7 @@ class Run {
   const Plan& plan_;
   BatchLayout& layout_;
   Arena& arena_;
+  DeviceStream stream_;
   std::vector<Ragged> values_;              // By ValueId.
   std::deque<NestedBatch> nested_batches_;  // By BatchLayoutId, from the first that is nested.
   size_t next_ = 0;

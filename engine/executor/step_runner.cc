@@ -18,11 +18,13 @@ using Tensors = absl::InlinedVector<Tensor, 3>;
 
 class StepRunner {
  public:
-  StepRunner(const Plan::Step& step, BatchLayout& layout, const Operands& inputs, Arena& arena)
+  StepRunner(const Plan::Step& step, BatchLayout& layout, const Operands& inputs, Arena& arena,
+             DeviceStream& stream)
       : step_(step),
         layout_(layout),
         inputs_(inputs),
         arena_(arena),
+        stream_(stream),
         outputs_(step.outputs.size()) {}
 
   Outputs Run(Parallel& parallel) && {
@@ -66,8 +68,8 @@ class StepRunner {
   // Gives each output one buffer for all the items. A tensor whose shape is not yet known is left
   // absent, for the operator to allocate. Returns false if there is such a tensor.
   bool AllocateOutputs(Items items, const OutputShapes& shapes) {
-    Allocator* device_memory = step_.on_device != nullptr ? step_.on_device->memory() : nullptr;
-    Allocator& memory = device_memory != nullptr ? *device_memory : arena_;
+    const bool on_device = step_.on_device != nullptr && !step_.on_device->WritesToHost();
+    Allocator& memory = on_device ? static_cast<Allocator&>(stream_) : arena_;
     bool all_allocated = true;
     for (size_t j = 0; j < outputs_.size(); ++j) {
       const auto shape_of = [&](int item) { return shapes.shape(item, j).value_or(Shape{0}); };
@@ -184,7 +186,7 @@ class StepRunner {
     return step_.kernel->Compute(context);
   }
 
-  // Hands all `items` to a BatchedOperator, each with its own tensors.
+  // Hands all `items` to a BatchedOperator or to a device, each with its own tensors.
   absl::Status ComputeBatch(Items items, Parallel& parallel) {
     std::vector<TensorList> inputs(items.size());
     std::vector<Tensors> outputs(items.size());
@@ -197,6 +199,10 @@ class StepRunner {
                             Workspace(arena_, layout_.item(items[i]).owner, parallel));
     }
     if (contexts.empty()) return absl::OkStatus();
+    if (step_.on_device != nullptr) {
+      RAGTIME_ASSIGN_OR_RETURN(opencl::Stream* const stream, stream_.Get());
+      return step_.on_device->Launch(*stream, absl::MakeSpan(contexts));
+    }
     Workspace shared(arena_, no_budget_, parallel);
     return static_cast<const BatchedOperator&>(*step_.kernel)
         .ComputeBatch(absl::MakeSpan(contexts), shared);
@@ -206,6 +212,7 @@ class StepRunner {
   BatchLayout& layout_;
   const Operands& inputs_;
   Arena& arena_;
+  DeviceStream& stream_;
   Outputs outputs_;
   // Scratch space that serves many requests is charged to none. It grows only with what they paid.
   const std::shared_ptr<MemoryBudget> no_budget_;
@@ -220,12 +227,12 @@ TensorList TensorsOf(const Operands& operands, int item) {
 }
 
 Outputs RunStep(const Plan::Step& step, BatchLayout& layout, const Operands& inputs, Arena& arena,
-                Parallel& parallel) {
+                DeviceStream& stream, Parallel& parallel) {
   if (step.batch_mode == BatchMode::kControlFlow) {
     return static_cast<const ControlFlow&>(*step.kernel)
         .Run(layout, inputs, step.outputs.size(), arena, parallel);
   }
-  return StepRunner(step, layout, inputs, arena).Run(parallel);
+  return StepRunner(step, layout, inputs, arena, stream).Run(parallel);
 }
 
 }  // namespace ragtime

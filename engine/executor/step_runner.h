@@ -27,7 +27,7 @@ TensorList TensorsOf(const Operands& operands, int item);
 // Infers each live item's shapes, allocates its outputs, and computes them in the step's batch
 // mode. Items that fail are marked in the layout.
 Outputs RunStep(const Plan::Step& step, BatchLayout& layout, const Operands& inputs, Arena& arena,
-                Parallel& parallel);
+                DeviceStream& stream, Parallel& parallel);
 
 }  // namespace ragtime
 

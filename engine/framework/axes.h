@@ -13,15 +13,15 @@ namespace ragtime {
 
 class NodeReader;
 
-// Negative axes count from the end.
+// Returns the axis as a number from 0 to rank - 1. A negative axis counts from the end.
 absl::StatusOr<int> ResolveAxis(int64_t axis, int rank);
 
-// The same for an axis that Infer has already accepted.
+// Resolves an axis that Infer has already accepted, so it cannot fail.
 inline int AxisIn(const Tensor& tensor, int64_t axis) {
   return static_cast<int>(axis < 0 ? axis + tensor.rank() : axis);
 }
 
-// Also refuses an axis that is named twice.
+// Resolves each axis, and refuses an axis that is named twice.
 absl::StatusOr<Shape> ResolveAxes(Ints axes, int rank);
 
 // Axis i of the result is axis order[i] of `values`.
@@ -32,26 +32,27 @@ List Permuted(const List& values, Ints order) {
   return permuted;
 }
 
-// The order that undoes `order`.
+// Returns the permutation that undoes `order`.
 Shape InverseOrder(Ints order);
 
-// The order that Transpose's `perm` stands for: without one, the axes are reversed.
+// Returns the permutation that Transpose's `perm` stands for. An empty `perm` reverses the axes.
 Shape TransposeOrder(Ints perm, int rank);
 
-// How many axes `info` has from `axis` on, if that can be told.
+// Returns how many axes `info` has from `axis` on, or nullopt if that is unknown.
 std::optional<int> AxesFrom(int64_t axis, const ValueInfo& info);
 
-// Fails if `info` certainly has other than one element.
+// Fails if `info` is known not to have exactly one element.
 absl::Status CheckScalar(const ValueInfo& info, std::string_view what);
 
-// Integers that old opsets give as an attribute, and new ones as an input.
+// A list of integers that old opsets give as an attribute, and new ones as an input.
 class IntList {
  public:
   IntList(NodeReader& node, std::string_view attribute, int input);
 
   bool given() const { return given_; }
 
-  // Empty if the list is not given. Nothing if its length, or for Numbers any entry, is unknown.
+  // Both return an empty list if the node gives none, and nullopt if the list's length is unknown.
+  // Numbers also returns nullopt if any entry is unknown.
   std::optional<Dims> Elements(ValueInfos in) const;
   std::optional<Shape> Numbers(ValueInfos in) const;
 

@@ -9,15 +9,17 @@
 
 namespace ragtime {
 
-// A minibatch needs the first to hide the reading of FP32 weights from memory. The second also
-// hides the cost of each step, and what faster kernels read.
+// A minibatch needs kLeastRows rows to amortise reading FP32 weights from memory. kUsualRows also
+// amortises the fixed cost of each step, and the weight reads of faster kernels.
 inline constexpr int64_t kLeastRows = 128;
 inline constexpr int64_t kUsualRows = 384;
 
-// Computes all the items of a minibatch in one call, to share more than whole rows.
+// An operator that computes all the items of a minibatch in one call. It suits operators whose
+// items can share work, but not through Operator::RowRank.
 class BatchedOperator : public Operator {
  public:
-  // Whether items can share a call, given what is known at load: whether the weights are constants.
+  // Whether items can share a call, given what is known at load. They usually can if the weights
+  // are constants.
   virtual bool CanBatch(ValueInfos in) const = 0;
 
   // Fills each item's outputs, with the bits that it would get alone. Scratch space comes from
@@ -28,24 +30,14 @@ class BatchedOperator : public Operator {
     return ComputeBatch({&context, 1}, context);
   }
 
-  // How many rows a minibatch needs to keep this operator's kernel busy, if more than the least.
+  // Returns how many rows a minibatch needs to keep this operator's kernel busy, or 0 if kLeastRows
+  // is enough.
   virtual int64_t RowsToFill(ValueInfos /*in*/) const { return 0; }
 };
 
-// Runs on a device, or copies to or from one. It gets all the items whose outputs have elements,
-// and those outputs fill one buffer from its start. So if it fails, all its items do.
-class OnDevice : public BatchedOperator {
- public:
-  // Where its outputs go, or null for the host.
-  virtual Allocator* memory() const = 0;
-
-  bool CanBatch(ValueInfos /*in*/) const final { return true; }
-  // A GPU has thousands of threads to keep busy.
-  int64_t RowsToFill(ValueInfos /*in*/) const final { return 8 * kUsualRows; }
-};
-
-// Moves values between the layout of a model's inputs and one that is nested in it, in which each
-// item, an owner, has any number of sequences. Infer runs only at load.
+// An operator that moves values between the minibatch layout of a model's inputs and a layout that
+// is nested in it. In the nested layout, each item is the owner of any number of sequences. Infer
+// runs only at load.
 class RebatchOp : public Operator {
  public:
   enum class Kind {
@@ -56,15 +48,16 @@ class RebatchOp : public Operator {
 
   virtual Kind kind() const = 0;
 
-  // Crosses for one owner. Its part of the nested input, which `context` leaves out, comes in
-  // `sequences`, and its part of the nested output goes there. Other outputs are to be allocated.
+  // Moves one owner's values. If an input is nested, `context` leaves it out, and the owner's part
+  // of it comes in `sequences`. If the output is nested, the owner's part of it goes to
+  // `sequences`. Rebatch must allocate any other outputs.
   virtual absl::Status Rebatch(OpContext& context, std::vector<Tensor>& sequences) const = 0;
 
-  absl::Status Compute(OpContext& /*call*/) const final {
-    return absl::InternalError("a crossing needs the executor");
+  absl::Status Compute(OpContext& /*context*/) const final {
+    return absl::InternalError("a RebatchOp needs the executor");
   }
 
-  // Which input has the nested layout, if any.
+  // Returns the input that has the nested layout, if there is one.
   std::optional<int> nested_input() const {
     return kind() == Kind::kOpens ? std::nullopt : std::optional(kind() == Kind::kEnters ? 1 : 0);
   }

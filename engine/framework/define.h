@@ -1,6 +1,6 @@
-// The header for a file that defines operators. Such a file ends with one line for each,
-//   template Factory Make<Gather>;
-// which the table in registry.cc refers to.
+// The header for a file that defines operators. Such a file ends with a factory function for each
+// operator, which a row of the table in engine/operators/registry.cc names:
+//   std::unique_ptr<Operator> MakeFoo(NodeReader& node) { return Make<Foo>(node); }
 
 #ifndef RAGTIME_ENGINE_FRAMEWORK_DEFINE_H_
 #define RAGTIME_ENGINE_FRAMEWORK_DEFINE_H_
@@ -16,8 +16,7 @@
 
 namespace ragtime::ops {
 
-using Factory = std::unique_ptr<Operator>(NodeReader&);
-
+// Constructs an operator, from the node if its constructor takes one.
 template <typename Op>
 std::unique_ptr<Operator> Make(NodeReader& node) {
   if constexpr (std::is_constructible_v<Op, NodeReader&>) {
@@ -27,7 +26,7 @@ std::unique_ptr<Operator> Make(NodeReader& node) {
   }
 }
 
-// For a shape rule that cannot tell even its outputs' ranks.
+// Marks the outputs' ranks as unknown, for a shape rule that cannot tell them.
 inline absl::Status Unranked(absl::Span<ValueInfo> out) {
   for (ValueInfo& info : out) info.has_rank = false;
   return absl::OkStatus();

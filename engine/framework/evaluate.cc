@@ -24,14 +24,15 @@ ValueInfoList TypedOutputs(const Operator& op, ValueInfos in, int output_count) 
   return out;
 }
 
-// Gives the outputs their layout, and after a nested one their number of sequences.
+// Sets the outputs' minibatch layout. Outputs that leave a nested layout also get its number of
+// sequences.
 void FollowLayout(const Operator& op, ValueInfos in, absl::Span<ValueInfo> out, Symbols& symbols) {
   BatchLayoutId layout = kNoLayout;
   for (const ValueInfo& input : in) layout = std::max(layout, input.layout);
-  const auto* crossing = dynamic_cast<const RebatchOp*>(&op);
-  if (crossing != nullptr && crossing->kind() == RebatchOp::Kind::kOpens) {
+  const auto* rebatch = dynamic_cast<const RebatchOp*>(&op);
+  if (rebatch != nullptr && rebatch->kind() == RebatchOp::Kind::kOpens) {
     layout = symbols.AddNestedLayout(in[0].has_rank ? in[0].shape[0] : symbols.Fresh(Dim::kData));
-  } else if (crossing != nullptr && crossing->kind() == RebatchOp::Kind::kLeaves) {
+  } else if (rebatch != nullptr && rebatch->kind() == RebatchOp::Kind::kLeaves) {
     for (ValueInfo& info : out) {
       if (info.has_rank) info.shape[0] = symbols.SequencesIn(layout);
     }
@@ -40,7 +41,8 @@ void FollowLayout(const Operator& op, ValueInfos in, absl::Span<ValueInfo> out, 
   for (ValueInfo& info : out) info.layout = layout;
 }
 
-// Numbers the elements that `op` moves, runs it on those numbers, and sees where they land.
+// Follows symbolic values through an operator that only copies elements. It numbers the input
+// elements, runs `op` on those numbers, and sees where each one lands.
 void FollowForwardedValues(const Operator& op, ValueInfos in, absl::Span<ValueInfo> out) {
   std::vector<Dim> elements;
   std::vector<Tensor> stand_ins(in.size());

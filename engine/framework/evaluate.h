@@ -1,4 +1,5 @@
-// Applying one operator outside a run: to what is known at load, or to constants.
+// Applies one operator outside a run, either to the value infos that are known at load or to
+// constants.
 
 #ifndef RAGTIME_ENGINE_FRAMEWORK_EVALUATE_H_
 #define RAGTIME_ENGINE_FRAMEWORK_EVALUATE_H_
@@ -10,12 +11,12 @@
 
 namespace ragtime {
 
-// All that can be told about the outputs. Each size that is unknown gets a symbol of its own. The
-// inputs' layouts must not clash.
+// Infers all that can be known about the outputs. Each unknown dimension gets a symbol of its own.
+// The inputs' minibatch layouts must be compatible.
 absl::StatusOr<ValueInfoList> InferValueInfos(const Operator& op, ValueInfos in, int output_count,
                                               Symbols& symbols);
 
-// The outputs' types and shapes for inputs that are at hand. All have ranks.
+// Infers the outputs' types and shapes from actual input tensors. Every result has a rank.
 absl::StatusOr<ValueInfoList> InferShapes(const Operator& op, TensorRefs inputs, int output_count);
 
 // Whether there is anything for Compute to fill.
@@ -25,7 +26,7 @@ bool NeedsComputing(absl::Span<const Tensor> outputs);
 absl::StatusOr<std::vector<Tensor>> Evaluate(const Operator& op, TensorRefs inputs,
                                              int output_count, int64_t most_bytes);
 
-// The value itself, if `info` gives all its elements.
+// Returns the value as a tensor, if `info` gives all its elements as numbers.
 std::optional<Tensor> TensorFromSymbolicValues(const ValueInfo& info);
 
 }  // namespace ragtime

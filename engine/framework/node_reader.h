@@ -13,8 +13,8 @@
 
 namespace ragtime {
 
-// What an operator's constructor reads its node through. It keeps the first error, so that
-// constructors need not check, and it refuses a node with an attribute that nothing read.
+// An operator's constructor reads its node through this class. It keeps the first error, so that
+// constructors need not check, and it refuses a node with an attribute that nothing has read.
 class NodeReader {
  public:
   NodeReader(const Graph& graph, const Node& node, kernels::Isa isa)
@@ -31,7 +31,7 @@ class NodeReader {
   bool has_input(int i) const { return node_.input(i) != kNoValue; }
   const Value& input(int i) const { return graph_.values[node_.inputs[i]]; }
 
-  // Of any type, or null.
+  // Returns the attribute, whatever its type, or null if the node does not have it.
   const Attribute* Read(std::string_view name);
 
   template <typename T>
@@ -60,16 +60,16 @@ class NodeReader {
     return Find<float>(name).value_or(fallback);
   }
 
-  // A string, as its place among the `names`. The first is the default.
+  // Reads a string attribute, and returns its index in `names`. The first name is the default.
   template <typename Enum>
   Enum Choice(std::string_view name, std::initializer_list<std::string_view> names) {
     return static_cast<Enum>(Choose(name, names));
   }
 
-  // Unless one of the two inputs is left out.
+  // Fails unless inputs `a` and `b` have the same element type, or one of them is left out.
   void RequireSameType(int a, int b);
 
-  // For attributes that cannot change a result.
+  // Accepts an attribute that cannot change the result.
   void Ignore(std::string_view name) { Read(name); }
 
   void Fail(const absl::Status& status) { status_.Update(status); }

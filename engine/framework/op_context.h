@@ -10,7 +10,7 @@
 
 namespace ragtime {
 
-using TensorRefs = absl::Span<const Tensor* const>;  // Null for an input that is left out.
+using TensorRefs = absl::Span<const Tensor* const>;  // An input that is left out is null.
 
 ValueInfoList InfosOf(TensorRefs tensors);
 
@@ -20,7 +20,8 @@ class Workspace {
   Workspace(Arena& arena, const std::shared_ptr<MemoryBudget>& budget, Parallel& parallel)
       : arena_(arena), budget_(budget), parallel_(parallel) {}
 
-  // For scratch space, and for outputs that are known only after running. Thread-safe.
+  // Allocates scratch space, or an output whose shape is known only after running. It is
+  // thread-safe.
   absl::StatusOr<Tensor> Allocate(DType dtype, Shape shape) {
     return Tensor::Allocate(dtype, std::move(shape), arena_, budget_);
   }
@@ -33,7 +34,7 @@ class Workspace {
   Parallel& parallel_;
 };
 
-// All that one computation may touch.
+// The inputs, outputs, memory and threads of one call of an operator.
 class OpContext : public Workspace {
  public:
   OpContext(TensorRefs inputs, absl::Span<Tensor> outputs, Workspace workspace)

@@ -1,5 +1,5 @@
-// What every operator implements. An operator sees plain tensors, one item's at a time, and knows
-// nothing of layouts.
+// The interface that every operator implements. An operator sees plain tensors, one item's at a
+// time, and knows nothing of minibatch layouts.
 
 #ifndef RAGTIME_ENGINE_FRAMEWORK_OPERATOR_H_
 #define RAGTIME_ENGINE_FRAMEWORK_OPERATOR_H_
@@ -15,24 +15,26 @@
 
 namespace ragtime {
 
-// What a node needs of its inputs' sizes, beyond what it can refuse while they are symbols.
+// The pairs of dimensions that a node needs to be equal. A shape rule cannot refuse a dimension
+// while it is a symbol, so validation uses these to give the symbol its size.
 struct DimConstraints {
   void Equal(const Dim& a, const Dim& b) { equal.emplace_back(a, b); }
 
   std::vector<std::pair<Dim, Dim>> equal;
 };
 
-// For people: how a node is computed.
+// Describes how a node is computed, for `ragtime-server --check`.
 struct KernelInfo {
-  std::string_view kernel;  // Empty for plain C++.
-  Dim multiply_adds = 0;    // For a node that is mostly products.
+  std::string_view kernel;  // It is empty for a plain C++ loop.
+  Dim multiply_adds = 0;    // Only matrix multiplications and the like set this.
 };
 
 // One node, with its attributes read and its types checked. After Prepare it is immutable, and
 // many threads use it at once. Most operators need only Infer and Compute.
 class Operator {
  public:
-  static constexpr int64_t kMostFloatsInRule = 2 * int64_t{kMaxRank};  // As in Resize's roi.
+  // Resize's roi has this many.
+  static constexpr int64_t kMostFloatsInRule = 2 * int64_t{kMaxRank};
 
   virtual ~Operator() = default;
 
@@ -48,9 +50,10 @@ class Operator {
   // result's bits may depend on the inputs alone, not on how loops are shared among threads.
   virtual absl::Status Compute(OpContext& context) const = 0;
 
-  // True if the one output is input 0 under another shape. Compute is then never called.
+  // Whether the only output is input 0 under another shape. Compute is then never called.
   virtual bool Aliases() const { return false; }
-  // The same, for an input 0 of this shape. It saves the copy if it holds for all the items.
+  // Whether that holds for an input 0 of this shape. The executor saves the copy if it holds for
+  // all the items.
   virtual bool AliasesFor(Ints /*shape*/) const { return Aliases(); }
 
   // Lets one call serve many items. Call the last `RowRank` axes of each input that is not a
@@ -64,13 +67,15 @@ class Operator {
     return std::vector<int>();
   }
 
-  // Lets validation fix a size that the file leaves open. Called with inputs that Infer accepted.
-  virtual void ConstrainDims(ValueInfos /*in*/, DimConstraints& /*demands*/) const {}
+  // Lets validation fix a dimension that the file leaves dynamic. It is called with inputs that
+  // Infer accepted.
+  virtual void ConstrainDims(ValueInfos /*in*/, DimConstraints& /*constraints*/) const {}
 
   virtual KernelInfo Describe(ValueInfos /*in*/, ValueInfos /*out*/) const { return {}; }
 
-  // The last two let validation follow sizes through a model's shape arithmetic. An operator that
-  // only copies elements of an input around says so; any other may work out its output's elements.
+  // The last two functions let validation follow dimensions through a model's shape arithmetic. An
+  // operator that only copies the elements of an input says so in ForwardsElements. Any other
+  // operator may compute its output's elements in SymbolicValues.
   virtual bool ForwardsElements(int input) const { return Aliases() && input == 0; }
   virtual std::vector<Dim> SymbolicValues(ValueInfos /*in*/, Ints /*output_shape*/) const {
     return {};

@@ -8,10 +8,11 @@
 
 namespace ragtime {
 
-// Shares a loop with whichever threads are idle. This base class has none to share with.
+// Shares a loop with whichever threads are idle. This base class runs every loop on the calling
+// thread.
 class Parallel {
  public:
-  // Costs count elements that are read or written; this many multiply-adds cost as much as one.
+  // The unit of cost is one element read or written. This many multiply-adds cost one unit.
   static constexpr int64_t kMultiplyAddsPerElement = 16;
 
   virtual ~Parallel() = default;
@@ -19,12 +20,12 @@ class Parallel {
   // How many threads could work on a loop now, the caller included.
   virtual int width() const { return 1; }
 
-  // Into how many parts a loop is worth cutting.
+  // Returns the number of parts into which a loop of `count` iterations is worth cutting.
   int64_t Parts(int64_t count, int64_t cost_of_each) const {
     const int64_t threads = width();
     const int64_t worth = count / std::max<int64_t>(kLeastCost / (cost_of_each + 1), 1);
     if (threads == 1 || worth <= threads) return std::clamp<int64_t>(worth, 1, threads);
-    // More parts than threads even out their speeds, but only long parts can afford the cuts.
+    // Having more parts than threads balances the load, but only long parts repay the overhead.
     const int64_t long_parts = count / std::max<int64_t>(kLongCost / (cost_of_each + 1), 1);
     return threads * std::clamp<int64_t>(long_parts / threads, 1, kMostPartsPerThread);
   }
@@ -43,7 +44,8 @@ class Parallel {
   }
 
  private:
-  static constexpr int64_t kLeastCost = 8 << 10;  // A few microseconds: the price of a handover.
+  // This takes a few microseconds, which is what it costs to hand work to another thread.
+  static constexpr int64_t kLeastCost = 8 << 10;
   static constexpr int64_t kLongCost = 256 << 10;
   static constexpr int64_t kMostPartsPerThread = 4;
 };

@@ -64,7 +64,7 @@ class PluginOperator : public Operator {
   }
   KernelInfo Describe(ValueInfos /*in*/, ValueInfos /*out*/) const override { return {"plugin"}; }
 
-  // Open sizes are numbered from -2 down.
+  // The plugin sees each symbolic dimension as a number from -2 down.
   absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     std::vector<RagtimeTensor> inputs(in.size()), outputs(out.size());
     Dims open;
@@ -77,7 +77,7 @@ class PluginOperator : public Operator {
         sources |= size.sources();
       }
     }
-    RAGTIME_RETURN_IF_ERROR(OpContext(op_.infer, inputs, outputs));
+    RAGTIME_RETURN_IF_ERROR(Invoke(op_.infer, inputs, outputs));
     for (size_t i = 0; i < out.size(); ++i) {
       if (outputs[i].rank < 0 || outputs[i].rank > kMaxRank)
         return absl::InternalError("the plugin gave an impossible rank");
@@ -96,7 +96,7 @@ class PluginOperator : public Operator {
     std::vector<RagtimeTensor> inputs, outputs;
     for (int i = 0; i < context.input_count(); ++i) inputs.push_back(ViewOf(context.input(i)));
     for (int i = 0; i < context.output_count(); ++i) outputs.push_back(ViewOf(context.output(i)));
-    return OpContext(op_.compute, inputs, outputs);
+    return Invoke(op_.compute, inputs, outputs);
   }
 
  private:
@@ -106,8 +106,8 @@ class PluginOperator : public Operator {
     return view;
   }
 
-  absl::Status OpContext(RagtimeFunction* function, const std::vector<RagtimeTensor>& inputs,
-                         std::vector<RagtimeTensor>& outputs) const {
+  absl::Status Invoke(RagtimeFunction* function, const std::vector<RagtimeTensor>& inputs,
+                      std::vector<RagtimeTensor>& outputs) const {
     const char* complaint = function(attributes_.data(), inputs.data(), outputs.data());
     return complaint == nullptr ? absl::OkStatus()
                                 : Invalid("the plugin says {:?}", std::string_view(complaint));

@@ -12,7 +12,7 @@ namespace ragtime {
 bool Target::HasPlugin(std::string_view op) const { return plugins != nullptr && plugins->Has(op); }
 
 bool Target::HasBfloats() const {
-  return !kernels::WordTiles(isa, kernels::Element::kBfloats).empty();
+  return !kernels::GemmTiles(isa, kernels::Element::kBf16).empty();
 }
 
 std::string Target::ToString() const {

@@ -22,22 +22,22 @@ class Device;
 struct Target {
   kernels::Isa isa = kernels::HostIsas().back();
   std::shared_ptr<const Plugins> plugins;
-  std::shared_ptr<opencl::Catalog> catalog;  // The devices that a model's settings may choose.
-  std::shared_ptr<opencl::Device> device;    // The one that they chose, or null for the CPU.
-  DType precision = DType::kFloat32;         // Or BF16 on the CPU, or FP16 on a device.
+  std::shared_ptr<opencl::Catalog> catalog;  // A model's settings may choose any of these devices.
+  std::shared_ptr<opencl::Device> device;    // This is the chosen device, or null for the CPU.
+  DType precision = DType::kFloat32;         // It may also be BF16 on the CPU, or FP16 on a device.
 
   bool HasPlugin(std::string_view op) const;
-  // Whether it has instructions that multiply BF16.
+  // Whether the CPU has instructions that multiply BF16.
   bool HasBfloats() const;
-  // "cpu (avx2)", after the device if there is one.
+  // Returns a text such as "cpu (avx2)". A device's name comes first, if there is one.
   std::string ToString() const;
 };
 
-// This machine's best instruction set, or the lower one that RAGTIME_ISA names, and its
-// devices, of whose memory it uses up to `device_bytes` each.
+// Returns a target with this machine's best instruction set, or the lower one that RAGTIME_ISA
+// names. It may use up to `device_bytes` of each device's memory.
 absl::StatusOr<Target> HostTarget(std::optional<int64_t> device_bytes = std::nullopt);
 
-// For people: a line for each device, or the reason why OpenCL has none.
+// Returns a line of text for each device, or the reason why OpenCL has none.
 std::string ListDevices();
 
 }  // namespace ragtime

@@ -11,10 +11,11 @@
 
 namespace ragtime {
 
-// Holds one model's prepared weights, side by side in huge pages. For one thread, during a load.
+// Holds one model's prepared weights, side by side in huge pages. It is not thread-safe: one thread
+// uses it during a load.
 class WeightStore {
  public:
-  // What a tensor was prepared from, and into which form.
+  // A key is the tensors that were prepared, and a name for the format that they were given.
   using Key = std::pair<std::vector<const Tensor*>, std::string>;
 
   explicit WeightStore(int64_t capacity) : arena_(capacity) {}
@@ -24,7 +25,7 @@ class WeightStore {
   absl::StatusOr<Tensor> Prepare(const Key& key, DType dtype, Shape shape,
                                  absl::FunctionRef<void(Tensor&)> fill);
 
-  // The same, for a tensor that lives elsewhere.
+  // Shares a tensor in the same way, but `make` allocates it, perhaps on a device.
   absl::StatusOr<Tensor> Share(const Key& key, absl::FunctionRef<absl::StatusOr<Tensor>()> make);
 
   int64_t bytes() const { return bytes_; }

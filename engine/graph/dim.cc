@@ -67,7 +67,8 @@ Dim operator/(const Dim& a, const Dim& b) {
     if (symbol == 0) break;
     auto* found = std::ranges::find(quotient.symbols_, symbol);
     if (found == quotient.symbols_.end()) return UnknownFrom(a, b);
-    *std::shift_left(found, quotient.symbols_.end(), 1) = 0;
+    std::shift_left(found, quotient.symbols_.end(), 1);
+    quotient.symbols_.back() = 0;
   }
   if (quotient.symbols_[0] == 0) return quotient.factor_;
   // Dividing by the batch size leaves something that no longer varies with it.

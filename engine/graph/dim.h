@@ -21,8 +21,8 @@ namespace ragtime {
 // Arithmetic saturates, and what it cannot express is unknown.
 class Dim {
  public:
-  // What a Dim varies with, as bits. They survive all arithmetic, and so tell which axes of an
-  // output are its batch and its sequence.
+  // Flags for what a Dim varies with. Arithmetic passes them on to its result, so they show which
+  // axes of an output are its batch axis and its sequence axis.
   enum Source : uint8_t { kBatch = 1, kSequence = 2, kData = 4, kOtherAxis = 8 };
   using SymbolId = uint32_t;
 
@@ -36,11 +36,11 @@ class Dim {
   int64_t number() const { return factor_; }
   uint8_t sources() const { return sources_; }
 
-  // Certainly equal: an unknown equals nothing, not even itself.
+  // True only if the two are certainly equal. An unknown Dim equals nothing, not even itself.
   friend bool operator==(const Dim& a, const Dim& b) {
     return a.factor_ == b.factor_ && a.symbols_ == b.symbols_ && !a.is_unknown() && !b.is_unknown();
   }
-  // Certainly not equal.
+  // True only if the two are different numbers.
   friend bool DefinitelyUnequal(const Dim& a, const Dim& b) {
     return a.is_number() && b.is_number() && a.factor_ != b.factor_;
   }
@@ -50,25 +50,26 @@ class Dim {
   friend Dim operator*(const Dim& a, const Dim& b);
   friend Dim operator/(const Dim& a, const Dim& b);  // Truncates.
 
-  // "12", "384*s1" or "?".
+  // Returns text such as "12", "384*s1" or "?".
   std::string ToString() const;
 
  private:
   int64_t factor_;
-  std::array<SymbolId, 3> symbols_ = {};  // In descending order; 0 is none.
+  std::array<SymbolId, 3> symbols_ = {};  // In descending order. An unused slot holds 0.
   uint8_t sources_ = 0;
 };
 
 using Dims = absl::InlinedVector<Dim, 5>;
 using DimSpan = absl::Span<const Dim>;
 
-// Values of one layout have the same items. Those of constants have none, and go with any.
+// Identifies a minibatch layout at load. Values with the same id have the same items. A constant
+// has kNoLayout, and can be combined with a value of any layout.
 using BatchLayoutId = int;
 inline constexpr BatchLayoutId kNoLayout = 0;
 inline constexpr BatchLayoutId kInputsLayout = 1;
 inline constexpr BatchLayoutId kFirstNested = 2;
 
-// Hands out symbols, and nested layouts, that differ from one another.
+// Hands out new symbols, and new ids for nested minibatch layouts.
 class Symbols {
  public:
   Dim Fresh(uint8_t sources) { return Dim::Symbol(++last_, sources); }
@@ -77,7 +78,7 @@ class Symbols {
     counts_.push_back(sequences);
     return kFirstNested + static_cast<BatchLayoutId>(counts_.size()) - 1;
   }
-  // How many sequences each owner has.
+  // Returns how many sequences each item of the outer layout has in the nested one.
   const Dim& SequencesIn(BatchLayoutId nested) const { return counts_[nested - kFirstNested]; }
 
  private:
@@ -90,7 +91,8 @@ Dim NumElements(DimSpan dims);
 // False if two shapes certainly differ.
 bool MayEqual(DimSpan a, DimSpan b);
 
-// Of two Dims that must be equal, the one that says more.
+// Takes two Dims that must be equal, and returns the better known: a number before a symbol, and a
+// symbol before an unknown.
 inline Dim MergeDims(const Dim& a, const Dim& b) { return b.is_number() || a.is_unknown() ? b : a; }
 
 // The shape of an elementwise result, by NumPy's rules.

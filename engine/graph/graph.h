@@ -12,6 +12,7 @@
 
 #include "engine/graph/value_info.h"
 #include "engine/tensor/tensor.h"
+#include "kernels/f32/activation.h"
 
 namespace ragtime {
 
@@ -21,9 +22,10 @@ struct Subplan;
 using ValueId = int;                     // An index into Graph::values.
 inline constexpr ValueId kNoValue = -1;  // An optional input that is left out.
 
-using Attribute =
-    std::variant<int64_t, float, std::string, Shape, std::vector<float>, std::vector<std::string>,
-                 Tensor, std::shared_ptr<const Graph>, std::shared_ptr<const Subplan>>;
+// Only passes make the last two kinds of attribute.
+using Attribute = std::variant<int64_t, float, std::string, Shape, std::vector<float>,
+                               std::vector<std::string>, Tensor, std::shared_ptr<const Graph>,
+                               std::shared_ptr<const Subplan>, kernels::Activation>;
 using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 enum class Device { kCpu, kOpenCl };
@@ -49,14 +51,15 @@ struct Node {
     return value != nullptr ? *value : fallback;
   }
 
-  // Whether the operator is among these, which have spaces between them.
+  // Whether the node's operator is in a space-separated list, such as "Add Sub".
   bool IsOneOf(std::string_view ops) const;
-  // Whether its outputs depend on nothing but its inputs. A subgraph may draw random numbers.
+  // Whether the node's outputs depend only on its inputs. If and Loop do not count as pure, since
+  // their subgraphs may draw random numbers.
   bool IsPure() const { return !IsOneOf("If Loop RandomNormalLike RandomUniformLike"); }
-  // Whether a list of integers is absent, or has no other `value`.
+  // Whether every integer in a list attribute equals `value`. True if the attribute is absent.
   bool HasOnly(std::string_view attribute, int64_t value) const;
 
-  // For errors: Gather node "embeddings/Gather"
+  // Names the node in an error, as in: Gather node "embeddings/Gather"
   std::string Label() const;
 };
 
@@ -85,11 +88,11 @@ struct Graph {
   ValueId AddConstant(std::string name, Tensor tensor);
   const ValueInfo& info(ValueId id) const { return values[id].info; }
   ValueInfoList InputInfos(const Node& node) const;
-  // With those of the subgraphs that have no plan yet.
+  // The size of all constants, including those of the subgraphs that have no plan yet.
   int64_t ConstantBytes() const;
 
   std::vector<Value> values;
-  std::vector<Node> nodes;  // Each comes after those that it reads from.
+  std::vector<Node> nodes;  // In topological order.
   std::vector<Input> inputs;
   std::vector<Output> outputs;
   int64_t captures = 0;  // How many of the inputs a subgraph takes from the graphs around it.

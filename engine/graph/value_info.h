@@ -15,39 +15,40 @@ struct ValueInfo {
   // The longest list of axes or sizes that a shape rule can read.
   static constexpr int64_t kMaxList = 4096;
 
-  // All about `tensor`, which must outlive the result.
+  // Describes `tensor` completely. The result points to it, so the tensor must outlive the result.
   static ValueInfo Of(const Tensor& tensor);
 
   bool present() const { return dtype != DType::kUndefined; }
   int rank() const { return static_cast<int>(shape.size()); }
 
-  // Whether the value is at hand.
+  // Whether the value's elements are available, in `tensor`.
   bool is_constant() const { return tensor != nullptr; }
 
   // The shape, if all its sizes are numbers.
   std::optional<Shape> StaticShape() const;
 
-  // The elements of a tensor of integers or bools, each as far as it is known. Nothing if even
-  // their count is unknown, or is past kMaxList.
+  // Returns the elements of an INT32, INT64 or BOOL tensor, each as far as it is known. Returns
+  // nullopt if their count is unknown or greater than kMaxList.
   std::optional<Dims> Elements() const;
 
-  // The same, if all are numbers.
+  // Like Elements, but returns nullopt unless every element is a known number.
   std::optional<Shape> StaticElements() const;
 
-  // "FP32 [s1, s2, 384]"
+  // Returns text such as "FP32 [s1, s2, 384]".
   std::string ToString() const;
 
   DType dtype = DType::kUndefined;  // Undefined for an input or output that is left out.
   bool has_rank = true;
   BatchLayoutId layout = kNoLayout;  // Known only at load.
   Dims shape;
-  // The value itself, if it is at hand. At load that means a constant, which has no layout.
+  // The value itself, or null. At load, only a constant has one, and a constant has no layout.
   const Tensor* tensor = nullptr;
-  // Otherwise, the elements of a small tensor that was computed from shapes; else empty.
+  // The elements of a small tensor that is computed from shapes. It is empty for any other value.
   std::vector<Dim> symbolic_values;
 };
 
-// What is known about a node's inputs, in someone else's memory. Past the end, inputs are left out.
+// A view of the ValueInfos of a node's inputs, which it does not own. An index past the end gives
+// the ValueInfo of an omitted input.
 class ValueInfos {
  public:
   template <typename Container>

@@ -32,7 +32,7 @@ std::string Summary(const Outline& outline) {
       share(BatchMode::kRowWise), share(BatchMode::kBatched), share(BatchMode::kPerItem));
 }
 
-// Graphviz reads entities, too, in a quoted string.
+// Quotes text for Graphviz, which also interprets HTML entities within quotes.
 std::string Label(const std::string& text) {
   return '"' +
          absl::StrReplaceAll(text,
@@ -50,7 +50,7 @@ std::string Listing(const Outline& outline) {
     text += fmt::format("  {} = {}({})\n      {}; layout {}; kernel {}; {}; on {}\n",
                         Join(step.outputs, &Outline::Value::name), step.op,
                         absl::StrJoin(inputs, ", "), Join(step.outputs, &Outline::Value::type),
-                        step.layout, step.kernel, WayName(step.batch_mode), step.device);
+                        step.layout, step.kernel, BatchModeName(step.batch_mode), step.device);
   }
   return text + "\n" + Summary(outline);
 }
@@ -63,7 +63,7 @@ std::string Graphviz(const Outline& outline, const std::string& title) {
     int node;
     std::string type;
   };
-  std::map<std::string, Source> sources;  // Weights have none, and are not drawn.
+  std::map<std::string, Source> sources;  // Weights have no source, and are not drawn.
   int nodes = 0;
   const auto add = [&](const std::string& label, std::string_view style,
                        const std::vector<std::string>& inputs) {
@@ -76,22 +76,22 @@ std::string Graphviz(const Outline& outline, const std::string& title) {
     }
   };
 
-  constexpr std::string_view kPort = "shape=ellipse, fillcolor=white";
+  constexpr std::string_view kTensorStyle = "shape=ellipse, fillcolor=white";
   for (const Outline::Value& input : outline.inputs) {
-    add(input.name, kPort, {});
+    add(input.name, kTensorStyle, {});
     sources[input.name] = {nodes, input.type};
   }
   for (const Outline::Step& step : outline.steps) {
     add(fmt::format("{} = {}\nlayout {}; kernel {}; {}; on {}",
                     Join(step.outputs, &Outline::Value::name), step.op, step.layout, step.kernel,
-                    WayName(step.batch_mode), step.device),
+                    BatchModeName(step.batch_mode), step.device),
         step.batch_mode == BatchMode::kPerItem   ? "fillcolor=gainsboro"
         : step.batch_mode == BatchMode::kRowWise ? "fillcolor=lightblue"
                                                  : "fillcolor=palegreen",
         step.inputs);
     for (const Outline::Value& output : step.outputs) sources[output.name] = {nodes, output.type};
   }
-  for (const std::string& output : outline.outputs) add(output, kPort, {output});
+  for (const std::string& output : outline.outputs) add(output, kTensorStyle, {output});
   return text + "}\n";
 }
 

@@ -1,4 +1,4 @@
-// An outline as text, and as a picture.
+// Prints a model's outline as text, or as a Graphviz graph.
 
 #ifndef RAGTIME_ENGINE_INSPECT_FORMATS_H_
 #define RAGTIME_ENGINE_INSPECT_FORMATS_H_
@@ -9,10 +9,10 @@
 
 namespace ragtime {
 
-// A line for each step, and then how much of the arithmetic is shared across requests.
+// Lists each step, and then says how much of the arithmetic is shared across requests.
 std::string Listing(const Outline& outline);
 
-// A digraph in Graphviz's language, with the steps coloured by their way of running.
+// Returns a digraph in Graphviz's language, with the steps coloured by their batch mode.
 std::string Graphviz(const Outline& outline, const std::string& title);
 
 }  // namespace ragtime

@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/status.h"
-#include "engine/lowering/lower.h"
+#include "engine/lowering/table.h"
 #include "engine/operators/registry.h"
 
 namespace ragtime {

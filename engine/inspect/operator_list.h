@@ -5,7 +5,7 @@
 
 namespace ragtime {
 
-// Every operator that a model may use, as a Markdown page.
+// Returns a Markdown page that lists every operator that a model may use.
 std::string ListOperators();
 
 }  // namespace ragtime

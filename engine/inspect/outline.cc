@@ -6,11 +6,12 @@
 
 #include "absl/strings/str_join.h"
 #include "base/status.h"
+#include "engine/tracing/trials.h"
 
 namespace ragtime {
 namespace {
 
-// In quotes, if it could be taken for anything but a name.
+// Quotes a name that has unusual characters.
 std::string Printable(const std::string& name) {
   const auto plain = [](unsigned char c) {
     return std::isalnum(c) != 0 ||
@@ -19,29 +20,24 @@ std::string Printable(const std::string& name) {
   return std::ranges::all_of(name, plain) ? name : fmt::format("{:?}", name);
 }
 
-// What is known about each value for one sequence. Other open axes get the `others`.
-absl::StatusOr<std::vector<ValueInfo>> Follow(const Model& model, const Dim& length,
-                                              const Dim& others, Symbols symbols) {
-  std::vector<ValueInfo> inputs;
-  for (const TensorSpec& spec : model.signature().inputs) {
-    ValueInfo& info =
-        inputs.emplace_back(ValueInfo{.dtype = spec.dtype, .has_rank = spec.has_rank});
-    for (int axis = 0; axis < std::ssize(spec.shape); ++axis) {
-      info.shape.push_back(spec.shape[axis] != TensorSpec::kDynamic ? Dim(spec.shape[axis])
-                           : axis == spec.batch_axis                ? Dim(1)
-                           : axis == spec.sequence_axis ? (spec.is_past ? Dim(0) : length)
-                           : others.is_number()         ? others
-                                                        : symbols.Fresh(Dim::kOtherAxis));
-    }
-  }
+// Infers every value for one sequence of this length. The other dynamic axes get the size `others`
+// if that is a number, and new symbols if it is not.
+absl::StatusOr<std::vector<ValueInfo>> InferForSequence(const Model& model, const Dim& length,
+                                                        const Dim& others, Symbols symbols) {
+  const std::vector<ValueInfo> inputs = InputInfos(model.signature(), [&](InputAxis at) -> Dim {
+    const TensorSpec& spec = model.signature().inputs[at.input];
+    if (at.axis == spec.batch_axis) return 1;
+    if (at.axis == spec.sequence_axis) return spec.is_past ? Dim(0) : length;
+    return others.is_number() ? others : symbols.Fresh(Dim::kOtherAxis);
+  });
   return model.plan().InferValues(inputs, symbols);
 }
 
-// The same or, if the model takes no such sequence, for any request.
+// Does the same, but falls back to what holds for any request if the model refuses that sequence.
 std::vector<ValueInfo> InfosFor(const Model& model, const Dim& length, const Dim& others,
                                 const Symbols& symbols) {
   const Plan& plan = model.plan();
-  absl::StatusOr<std::vector<ValueInfo>> infos = Follow(model, length, others, symbols);
+  absl::StatusOr<std::vector<ValueInfo>> infos = InferForSequence(model, length, others, symbols);
   if (infos.ok()) return *std::move(infos);
   std::vector<ValueInfo> general;
   general.reserve(plan.value_count());
@@ -49,17 +45,21 @@ std::vector<ValueInfo> InfosFor(const Model& model, const Dim& length, const Dim
   return general;
 }
 
-// That of a paragraph or, if that is too short for the model, of a second of sound.
+// Returns the length of a paragraph of text or, if the model needs more, of a second of audio.
 int64_t SampleLength(const Model& model) {
   const int64_t text = std::min<int64_t>(model.signature().max_length.value_or(128), 128);
-  return Follow(model, text, text, {}).ok() || !Follow(model, 16000, text, {}).ok() ? text : 16000;
+  return InferForSequence(model, text, text, {}).ok() ||
+                 !InferForSequence(model, 16000, text, {}).ok()
+             ? text
+             : 16000;
 }
 
-// Symbols soon lose track of a length, as when it cuts a table of positions. So a size is called T
-// if it equals the length for two lengths.
-class Types {
+// Prints the types and shapes of values. Symbols soon lose track of the length, as when it is used
+// to slice a table of positions. So this tries two actual lengths, and calls a size T if it equals
+// the length both times.
+class TypePrinter {
  public:
-  Types(const Model& model, int64_t length) : lengths_{length, (length + 1) / 2} {
+  TypePrinter(const Model& model, int64_t length) : lengths_{length, (length + 1) / 2} {
     Symbols symbols;
     const Dim steps = symbols.Fresh(Dim::kSequence);
     symbolic_ = InfosFor(model, steps, Dim::Unknown(), symbols);
@@ -111,13 +111,13 @@ ValueInfoList Select(const std::vector<ValueInfo>& infos, const std::vector<Valu
 
 Outline::Outline(const Model& model) : sample_length(SampleLength(model)) {
   const Plan& plan = model.plan();
-  const Types types(model, sample_length);
+  const TypePrinter types(model, sample_length);
   std::vector<ValueInfo> sample = InfosFor(model, sample_length, sample_length, {});
   for (ValueInfo& info : sample) {
     std::ranges::replace_if(info.shape, std::not_fn(&Dim::is_number), sample_length);
   }
 
-  // A value that is an output goes by the output's name.
+  // A value that is an output is shown under the output's name.
   std::map<std::string, std::string> renamed;
   for (size_t i = 0; i < plan.outputs().size(); ++i) {
     const ValueId id = plan.outputs()[i];
@@ -137,7 +137,7 @@ Outline::Outline(const Model& model) : sample_length(SampleLength(model)) {
         steps.emplace_back(Step{.op = planned.op,
                                 .device = planned.device == Device::kCpu ? "cpu" : "opencl",
                                 .batch_mode = planned.batch_mode});
-    // Such rows join only those of equally long sequences.
+    // Rows whose shape depends on the length can be batched only with equally long sequences.
     const auto varies = [&](ValueId id) {
       return id != kNoValue && types.RowsVary(id, planned.row_rank);
     };
@@ -152,19 +152,19 @@ Outline::Outline(const Model& model) : sample_length(SampleLength(model)) {
     const ValueInfoList in = Select(sample, planned.inputs);
     const ValueInfoList out = Select(sample, planned.outputs);
     const Operator& op = *planned.kernel;
-    const KernelInfo work =
+    const KernelInfo kernel_info =
         std::ranges::all_of(in, &ValueInfo::has_rank) ? op.Describe(in, out) : KernelInfo();
-    step.kernel = op.Aliases() ? "none" : work.kernel.empty() ? "C++" : work.kernel;
+    step.kernel = op.Aliases() ? "none" : kernel_info.kernel.empty() ? "C++" : kernel_info.kernel;
     const bool only_moves = op.ForwardsElements(0) || step.kernel == "copy" ||
                             planned.batch_mode == BatchMode::kRebatch;
-    const Dim operations = work.multiply_adds != 0 ? work.multiply_adds * 2
-                           : only_moves            ? 0
-                                                   : NumElements(out[0].shape);
+    const Dim operations = kernel_info.multiply_adds != 0 ? kernel_info.multiply_adds * 2
+                           : only_moves                   ? 0
+                                                          : NumElements(out[0].shape);
     step.operations = static_cast<double>(operations.number());
   }
 }
 
-std::string_view WayName(BatchMode batch_mode) {
+std::string_view BatchModeName(BatchMode batch_mode) {
   return batch_mode == BatchMode::kPerItem   ? "per item"
          : batch_mode == BatchMode::kRowWise ? "row-wise"
                                              : "layout-aware";

@@ -1,4 +1,4 @@
-// A model's plan in the words that people read it in.
+// A description of a model's plan for people to read.
 
 #ifndef RAGTIME_ENGINE_INSPECT_OUTLINE_H_
 #define RAGTIME_ENGINE_INSPECT_OUTLINE_H_
@@ -10,7 +10,7 @@
 
 namespace ragtime {
 
-// Its shapes are those of one sequence of T steps, as a batch of one.
+// The shapes in an outline are those for a batch of one sequence, whose length is called T.
 struct Outline {
   struct Value {
     std::string name;
@@ -19,13 +19,13 @@ struct Outline {
 
   struct Step {
     std::string op;
-    std::vector<std::string> inputs;  // Empty where one is left out.
+    std::vector<std::string> inputs;  // An omitted input has an empty name.
     std::vector<Value> outputs;
     std::string layout;       // "inputs", "none", or the name of the value that opened it.
     std::string_view device;  // "cpu" or "opencl".
     std::string kernel;
     BatchMode batch_mode;
-    double operations;  // At the sample length.
+    double operations;  // The count of arithmetic operations, at the sample length.
   };
 
   explicit Outline(const Model& model);
@@ -36,8 +36,8 @@ struct Outline {
   int64_t sample_length;
 };
 
-// "per item", "row-wise" or "layout-aware".
-std::string_view WayName(BatchMode batch_mode);
+// Returns "per item", "row-wise" or "layout-aware".
+std::string_view BatchModeName(BatchMode batch_mode);
 
 }  // namespace ragtime
 

@@ -1,5 +1,5 @@
-// The operators for attention, in the form that FuseAttention looks for. Heads are [N, heads, T,
-// D].
+// Expands the attention operators into the pattern that FuseAttention looks for. Once it is split
+// into heads, a value has the shape [batch, heads, length, head size].
 
 #include <limits>
 #include <optional>
@@ -9,9 +9,9 @@
 namespace ragtime {
 namespace {
 
-constexpr double kNever = -std::numeric_limits<double>::infinity();
+constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
 
-// From [N, T, heads * D], unless it has its heads already.
+// Splits [batch, length, heads * head size] into heads. A value of rank 4 is already split.
 ValueId SplitHeads(Expansion& e, ValueId x, const char* attribute) {
   const int64_t heads = e.reader().Int(attribute, 0);
   const int rank = e.RankOf(x);
@@ -27,7 +27,7 @@ ValueId JoinHeads(Expansion& e, ValueId x) {
   return e.Reshape(e.Transpose(x, {0, 2, 1, 3}), {0, 0, -1});
 }
 
-// Without a `scale`, it is one over the root of a head's size.
+// Returns scale * q * transpose(k). The default scale is 1 / sqrt(head size).
 ValueId Scores(Expansion& e, ValueId q, ValueId k, std::optional<float> scale) {
   const ValueId factor =
       scale ? e.Like(*scale, q)
@@ -39,49 +39,51 @@ ValueId ScoresShape(Expansion& e, ValueId q, ValueId k) {
   return e.Concat({e.Size(q, 0), e.Size(q, 1), e.Size(q, 2), e.Size(k, 2)});
 }
 
-// What to add to the scores.
-ValueId Mask(Expansion& e, ValueId allowed, double penalty, ValueId like) {
+// Turns a bool mask into an additive one: 0 where a key is allowed, and `penalty` elsewhere.
+ValueId AdditiveMask(Expansion& e, ValueId allowed, double penalty, ValueId like) {
   return e("Where", {allowed, e.Like(0, like), e.Like(penalty, like)});
 }
 
 // Refuses a mask that does not fit the scores.
-ValueId Fit(Expansion& e, ValueId mask, ValueId q, ValueId k, bool may_be_short = false) {
+ValueId FitMask(Expansion& e, ValueId mask, ValueId q, ValueId k, bool may_be_short = false) {
   return e("ragtime.FitMask", {mask, ScoresShape(e, q, k)},
            {{"may_be_short", int64_t{may_be_short}}});
 }
 
-// Where each query lies among the keys, as a column. The `past` keys, if there are any, come first.
+// Returns the position of each query among the keys, as a column. The `past` keys, if there are
+// any, come first.
 ValueId QueryPositions(Expansion& e, ValueId q, ValueId past) {
   return e.Plus(e.Iota(e.Size(q, 2), 1), past == kNoValue ? kNoValue : e.Size(past, 2));
 }
 
-// Gives each head of q the head of its group.
-ValueId ForEachHead(Expansion& e, ValueId x, ValueId q) {
+// Repeats the heads of k or v so that there is one for each head of q, for grouped-query attention.
+ValueId RepeatHeads(Expansion& e, ValueId x, ValueId q) {
   if (e.info(x).rank() == 4 && e.info(q).rank() == 4 && e.info(x).shape[1] == e.info(q).shape[1])
     return x;
   const ValueId groups = e("Div", {e.Iota(e.Size(q, 1)), e("Div", {e.Size(q, 1), e.Size(x, 1)})});
   return e("Gather", {x, groups}, {{"axis", int64_t{1}}});
 }
 
-ValueId After(Expansion& e, ValueId past, ValueId x) {
+ValueId AppendToPast(Expansion& e, ValueId past, ValueId x) {
   return past == kNoValue ? x : e.Concat({past, x}, 2);
 }
 
 enum AttentionInput { kQ, kK, kV, kMask, kPastK, kPastV, kLengths };
 
-// The mask that ONNX's Attention is given, as a bias for all keys.
+// Returns the mask input of ONNX's Attention, as a bias for all keys.
 ValueId GivenMask(Expansion& e, ValueId q, ValueId k) {
   if (!e.has_input(kMask)) return kNoValue;
   ValueId mask = e.input(kMask);
-  if (e.info(mask).dtype == DType::kBool) mask = Mask(e, mask, kNever, q);
+  if (e.info(mask).dtype == DType::kBool) mask = AdditiveMask(e, mask, kMinusInfinity, q);
   const bool may_be_short = e.node().opset >= 24;
-  mask = Fit(e, mask, q, k, may_be_short);
+  mask = FitMask(e, mask, q, k, may_be_short);
   if (!may_be_short) return mask;
   const ValueId lacking = e("Sub", {e.Size(k, 2), e.Size(mask, -1)});
-  return e("Pad", {mask, e.Concat({e.List({0}), lacking}), e.Like(kNever, q), e.List({-1})});
+  return e("Pad",
+           {mask, e.Concat({e.List({0}), lacking}), e.Like(kMinusInfinity, q), e.List({-1})});
 }
 
-// How many keys before or after its own position a query sees, unless it sees all.
+// Returns how many keys a query sees on one side of its own position, or nullopt if it sees all.
 std::optional<int64_t> WindowSize(Expansion& e, const char* attribute) {
   const int64_t size = e.reader().Int(attribute, -1);
   if (size < -1) e.Fail(Invalid("{} is {}, but must be -1 or more", attribute, size));
@@ -93,11 +95,11 @@ struct Bias {
   bool may_hide_all_keys;
 };
 
-// All that ONNX's Attention adds to its scores.
+// Returns everything that ONNX's Attention adds to its scores.
 Bias AttentionBias(Expansion& e, ValueId q, ValueId k) {
   ValueId bias = GivenMask(e, q, k);
   const auto allow_only = [&](ValueId allowed) {
-    bias = e.Plus(Mask(e, allowed, kNever, q), bias);
+    bias = e.Plus(AdditiveMask(e, allowed, kMinusInfinity, q), bias);
   };
   const ValueId keys = e.Iota(e.Size(k, 2));
   ValueId positions = QueryPositions(e, q, e.input(kPastK));
@@ -105,8 +107,8 @@ Bias AttentionBias(Expansion& e, ValueId q, ValueId k) {
     // The queries are then the last of each sequence's real keys.
     const ValueId lengths = e.Reshape(e.Cast(e.input(kLengths), DType::kInt64), {-1, 1, 1, 1});
     positions = e("Add", {positions, e("Sub", {lengths, e.Size(q, 2)})});
-    const ValueId padding = Mask(e, e("Less", {keys, lengths}), kNever, q);
-    bias = e.Plus(Fit(e, padding, q, k), bias);
+    const ValueId padding = AdditiveMask(e, e("Less", {keys, lengths}), kMinusInfinity, q);
+    bias = e.Plus(FitMask(e, padding, q, k), bias);
   }
   if (e.reader().Flag("is_causal")) allow_only(e("LessOrEqual", {keys, positions}));
   const std::optional<int64_t> left = WindowSize(e, "left_window_size");
@@ -121,31 +123,35 @@ ValueId Weights(Expansion& e, ValueId scores, const Bias& bias) {
   const ValueId weights = e("Softmax", {scores});
   if (!bias.may_hide_all_keys) return weights;
   const ValueId highest = e("ReduceMax", {bias.value, e.List({-1})});
-  const ValueId all_masked = e("Equal", {highest, e.Like(kNever, highest)});
+  const ValueId all_masked = e("Equal", {highest, e.Like(kMinusInfinity, highest)});
   return e("Where", {all_masked, e.Like(0, weights), weights});
 }
 
 void Attention(Expansion& e) {
   NodeReader& node = e.reader();
-  node.Ignore("softmax_precision");  // Nothing is narrower than FP32 here.
-  if (e.has_input(kLengths) && e.has_input(kPastK))
-    return e.Fail(Invalid("it cannot have both nonpad_kv_seqlen and past_key"));
+  node.Ignore("softmax_precision");  // The softmax is always in FP32 or wider.
+  if (e.has_input(kLengths) && e.has_input(kPastK)) {
+    e.Fail(Invalid("it cannot have both nonpad_kv_seqlen and past_key"));
+    return;
+  }
   const ValueId q = SplitHeads(e, e.input(kQ), "q_num_heads");
-  const ValueId k = After(e, e.input(kPastK), SplitHeads(e, e.input(kK), "kv_num_heads"));
-  const ValueId v = After(e, e.input(kPastV), SplitHeads(e, e.input(kV), "kv_num_heads"));
+  const ValueId k = AppendToPast(e, e.input(kPastK), SplitHeads(e, e.input(kK), "kv_num_heads"));
+  const ValueId v = AppendToPast(e, e.input(kPastV), SplitHeads(e, e.input(kV), "kv_num_heads"));
   const Bias bias = AttentionBias(e, q, k);
 
-  std::vector<ValueId> stages = {Scores(e, q, ForEachHead(e, k, q), node.Find<float>("scale"))};
+  std::vector<ValueId> stages = {Scores(e, q, RepeatHeads(e, k, q), node.Find<float>("scale"))};
   const float cap = node.Float("softcap", 0);
   stages.push_back(
       cap > 0 ? e("Mul", {e("Tanh", {e("Div", {stages[0], e.Like(cap, q)})}), e.Like(cap, q)})
               : stages[0]);
   stages.push_back(e.Plus(stages[1], bias.value));
   stages.push_back(Weights(e, stages[2], bias));
-  const ValueId y = e("MatMul", {stages[3], ForEachHead(e, v, q)});
+  const ValueId y = e("MatMul", {stages[3], RepeatHeads(e, v, q)});
   const int64_t shown = node.Int("qk_matmul_output_mode", 0);
-  if (shown < 0 || shown > 3)
-    return e.Fail(Invalid("qk_matmul_output_mode is {}, but must be from 0 to 3", shown));
+  if (shown < 0 || shown > 3) {
+    e.Fail(Invalid("qk_matmul_output_mode is {}, but must be from 0 to 3", shown));
+    return;
+  }
 
   e.Output(e.RankOf(e.input(kQ)) == 3 ? JoinHeads(e, y) : y);
   e.Output(k, 1);
@@ -153,22 +159,23 @@ void Attention(Expansion& e) {
   e.Output(stages[shown], 3);
 }
 
-// The mask of com.microsoft's operators, as a bias. `keys` has the range of each sequence's keys,
-// or a flag for each key, or one for each query and key.
+// Returns the mask of com.microsoft's operators, as a bias. `keys` has the range of each sequence's
+// keys, or a flag for each key, or one for each query and key.
 ValueId KeyMask(Expansion& e, ValueId keys, ValueId q, ValueId k) {
   const double penalty = e.reader().Float("mask_filter_value", -10000);
   if (keys == kNoValue) return kNoValue;
   const int rank = e.RankOf(keys);
   if (rank < 1 || rank > 3) e.Fail(Unsupported("its mask has {} axes, but must have 1 to 3", rank));
-  if (rank == 1) return Mask(e, e("ragtime.KeysInRange", {keys, ScoresShape(e, q, k)}), penalty, q);
+  if (rank == 1)
+    return AdditiveMask(e, e("ragtime.KeysInRange", {keys, ScoresShape(e, q, k)}), penalty, q);
   const ValueId allowed =
       e.Unsqueeze(e("Greater", {keys, e.Like(0, keys)}), rank == 2 ? Shape{1, 2} : Shape{1});
-  return Fit(e, Mask(e, allowed, penalty, q), q, k);
+  return FitMask(e, AdditiveMask(e, allowed, penalty, q), q, k);
 }
 
-// What `unidirectional` does to a mask. ONNX Runtime's CPU kernel is the only definition: a key
-// that lies ahead of a query gets the lowest float in place of its mask, and the last query sees
-// every key, even where there are more new keys than queries.
+// Applies the attribute `unidirectional` to a mask. ONNX Runtime's CPU kernel is the only
+// definition: a key that lies ahead of a query gets the lowest float in place of its mask, and the
+// last query sees every key, even where there are more new keys than queries.
 ValueId HideKeysAhead(Expansion& e, ValueId mask, ValueId q, ValueId k, ValueId past) {
   const ValueId not_ahead = e("LessOrEqual", {e.Iota(e.Size(k, 2)), QueryPositions(e, q, past)});
   const ValueId queries = e.Size(q, 2);
@@ -177,18 +184,19 @@ ValueId HideKeysAhead(Expansion& e, ValueId mask, ValueId q, ValueId k, ValueId 
                      e.Like(std::numeric_limits<float>::lowest(), q)});
 }
 
-// What the two operators of com.microsoft share.
+// Computes the attention itself, for both operators of com.microsoft.
 ValueId Attend(Expansion& e, ValueId q, ValueId k, ValueId v, ValueId keys, ValueId bias,
                ValueId past) {
   ValueId mask = KeyMask(e, keys, q, k);
   if (e.reader().Flag("unidirectional")) mask = HideKeysAhead(e, mask, q, k, past);
-  if (bias != kNoValue) mask = e.Plus(Fit(e, bias, q, k), mask);
+  if (bias != kNoValue) mask = e.Plus(FitMask(e, bias, q, k), mask);
   const float scale = e.reader().Float("scale", 0);  // Here, 0 asks for the default.
   const ValueId scores = Scores(e, q, k, scale != 0 ? std::optional(scale) : std::nullopt);
   return JoinHeads(e, e("MatMul", {e("Softmax", {e.Plus(scores, mask)}), v}));
 }
 
-// The widths of q, k and v lie side by side in `all`, which may be left out.
+// Slices the part for q, k or v out of `all`, in which the three lie side by side. `all` may be an
+// omitted input.
 ValueId Part(Expansion& e, ValueId all, const Shape& widths, int part) {
   const int64_t begin = (part > 0 ? widths[0] : 0) + (part > 1 ? widths[1] : 0);
   return all == kNoValue ? all : e.Slice(all, -1, begin, begin + widths[part]);
@@ -205,14 +213,16 @@ void ProjectedAttention(Expansion& e) {
   enum Input { kX, kWeights, kBias, kKeys, kPast, kScoreBias };
   if (e.has_input(kPast) || e.reader().Flag("do_rotary") ||
       e.reader().Flag("past_present_share_buffer")) {
-    return e.Fail(Unsupported("past and do_rotary are not supported"));
+    e.Fail(Unsupported("past and do_rotary are not supported"));
+    return;
   }
   const Shape widths = e.reader()
                            .Find<Shape>("qkv_hidden_sizes")
                            .value_or(Shape(3, WidthOf(e, e.input(kWeights)) / 3));
   if (widths.size() != 3 || !CheckShape({widths[0]}).ok() || !CheckShape({widths[1]}).ok() ||
       !CheckShape({widths[2]}).ok()) {
-    return e.Fail(Invalid("qkv_hidden_sizes must be three sizes"));
+    e.Fail(Invalid("qkv_hidden_sizes must be three sizes"));
+    return;
   }
   const auto heads = [&](int part) {
     const ValueId product = e("MatMul", {e.input(kX), Part(e, e.input(kWeights), widths, part)});
@@ -232,8 +242,8 @@ void MultiHeadAttention(Expansion& e) {
     }
     return SplitHeads(e, x, "num_heads");
   };
-  const ValueId q = heads(0), k = After(e, e.input(kPastKeys), heads(1)),
-                v = After(e, e.input(kPastValues), heads(2));
+  const ValueId q = heads(0), k = AppendToPast(e, e.input(kPastKeys), heads(1)),
+                v = AppendToPast(e, e.input(kPastValues), heads(2));
   e.Output(Attend(e, q, k, v, e.input(kKeys), e.input(kScoreBias), e.input(kPastKeys)));
   e.Output(k, 1);
   e.Output(v, 2);
@@ -242,21 +252,22 @@ void MultiHeadAttention(Expansion& e) {
 void RotaryEmbedding(Expansion& e) {
   const ValueId x = SplitHeads(e, e.input(0), "num_heads");
   const int64_t given = e.reader().Int("rotary_embedding_dim", 0);
-  const int64_t turned = given > 0 ? given : WidthOf(e, x);
+  const int64_t rotated = given > 0 ? given : WidthOf(e, x);
   const auto table = [&](int i) {
     return e.Unsqueeze(e.has_input(3) ? e("Gather", {e.input(i), e.input(3)}) : e.input(i), {1});
   };
   const ValueId cos = table(1), sin = table(2);
   const bool interleaved = e.reader().Flag("interleaved");
-  const ValueId a = interleaved ? e.Slice(x, 3, 0, turned, 2) : e.Slice(x, 3, 0, turned / 2);
-  const ValueId b = interleaved ? e.Slice(x, 3, 1, turned, 2) : e.Slice(x, 3, turned / 2, turned);
+  const ValueId a = interleaved ? e.Slice(x, 3, 0, rotated, 2) : e.Slice(x, 3, 0, rotated / 2);
+  const ValueId b =
+      interleaved ? e.Slice(x, 3, 1, rotated, 2) : e.Slice(x, 3, rotated / 2, rotated);
   const ValueId real = e("Sub", {e("Mul", {cos, a}), e("Mul", {sin, b})});
   const ValueId imaginary = e("Add", {e("Mul", {sin, a}), e("Mul", {cos, b})});
   ValueId y = interleaved
                   ? e.Reshape(e.Concat({e.Unsqueeze(real, {4}), e.Unsqueeze(imaginary, {4})}, 4),
-                              {0, 0, 0, turned})
+                              {0, 0, 0, rotated})
                   : e.Concat({real, imaginary}, 3);
-  if (given > 0) y = e.Concat({y, e.Slice(x, 3, turned)}, 3);
+  if (given > 0) y = e.Concat({y, e.Slice(x, 3, rotated)}, 3);
   e.Output(e.RankOf(e.input(0)) == 3 ? JoinHeads(e, y) : y);
 }
 

@@ -1,4 +1,4 @@
-// BinaryConvolve, and QONNX's BipolarQuant.
+// Expands BinaryConvolve, and QONNX's BipolarQuant.
 
 #include <numeric>
 
@@ -8,7 +8,7 @@
 namespace ragtime {
 namespace {
 
-// In FP32.
+// Returns 1 or -1 for each element, in FP32. An element that is 0 gets `zero_sign`.
 ValueId SignsOf(Expansion& e, ValueId x, int64_t zero_sign) {
   const ValueId zero = e.Like(0, x);
   return e("Where",

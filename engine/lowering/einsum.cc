@@ -1,4 +1,4 @@
-// Einsum, as products of two operands at a time.
+// Expands Einsum into matrix multiplications, of two operands at a time.
 
 #include <algorithm>
 #include <cctype>
@@ -9,7 +9,8 @@
 namespace ragtime {
 namespace {
 
-// Labels are letters. The axes that "..." stands for count down to 0, which is the last of them.
+// An operand, with one label for each axis. A label is a letter of the equation, or a small number
+// for an axis that "..." stands for. Those numbers count down to 0 at the last such axis.
 struct Term {
   bool Has(char label) const { return labels.find(label) != std::string::npos; }
   int64_t AxisOf(char label) const { return static_cast<int64_t>(labels.find(label)); }
@@ -18,9 +19,12 @@ struct Term {
   std::string labels;
 };
 
-constexpr char kNoRows = '(', kNoColumns = ')', kNoDepth = '*';
+// These label the axes of size 1 that stand in for a matrix's missing rows, columns or inner axis.
+constexpr char kNoRows = '(', kNoColumns = ')', kNoInnerAxis = '*';
 
-std::optional<std::string> Spelled(std::string text, int unnamed) {
+// Returns the labels of one term of the equation, with "..." expanded to `unnamed` axes. Returns
+// nullopt if the term has any other character than a letter.
+std::optional<std::string> ParseLabels(std::string text, int unnamed) {
   const size_t dots = text.find("...");
   if (dots != std::string::npos) text.erase(dots, 3);
   if (!std::ranges::all_of(text, [](unsigned char c) { return std::isalpha(c) != 0; }))
@@ -41,37 +45,49 @@ Term Simplify(Expansion& e, Term term, const Term& needed) {
   for (int64_t axis = std::ssize(term.labels) - 1; axis >= 0; --axis) {
     const int64_t first = term.AxisOf(term.labels[axis]);
     if (first < axis) {
-      const auto places = [&](int64_t of) {
+      const auto positions = [&](int64_t of) {
         return e.Iota(e.Size(term.value, of), static_cast<int>(std::ssize(term.labels) - 1 - of));
       };
-      term.value = e(
-          "Where", {e("Equal", {places(first), places(axis)}), term.value, e.Like(0, term.value)});
+      term.value = e("Where", {e("Equal", {positions(first), positions(axis)}), term.value,
+                               e.Like(0, term.value)});
     }
     if (first < axis || !needed.Has(term.labels[axis])) term = SumAxis(e, term, axis);
   }
   return term;
 }
 
-// With an axis for each of `labels`, of size 1 where the term lacks it.
+// Puts the term's axes in the order of `labels`, with an axis of size 1 for each label that it
+// lacks.
 ValueId Arrange(Expansion& e, const Term& term, const std::string& labels) {
   Shape order, missing;
   for (int64_t i = 0; i < std::ssize(labels); ++i) {
-    term.Has(labels[i]) ? order.push_back(term.AxisOf(labels[i])) : missing.push_back(i);
+    if (term.Has(labels[i])) {
+      order.push_back(term.AxisOf(labels[i]));
+    } else {
+      missing.push_back(i);
+    }
   }
   return e.Unsqueeze(e.Transpose(term.value, order), missing);
 }
 
-// One label of each side goes into the matrices. MatMul broadcasts over the others.
+// Multiplies two terms with one MatMul. A label that only `a` has gives the rows, and one that only
+// `b` has gives the columns. The other `needed` labels are broadcast, and the rest are summed over.
 Term Multiply(Expansion& e, const Term& a, const Term& b, const Term& needed) {
   std::string stacked, summed;
   char rows = kNoRows, columns = kNoColumns;
   for (const char label : a.labels) rows = b.Has(label) ? rows : label;
   for (const char label : b.labels) columns = a.Has(label) ? columns : label;
   for (const char label : a.labels + b.labels) {
-    if (label != rows && label != columns && (stacked + summed).find(label) == std::string::npos)
-      (needed.Has(label) ? stacked : summed) += label;
+    const bool is_placed =
+        label == rows || label == columns || (stacked + summed).find(label) != std::string::npos;
+    if (is_placed) continue;
+    if (needed.Has(label)) {
+      stacked += label;
+    } else {
+      summed += label;
+    }
   }
-  if (summed.empty()) summed = kNoDepth;
+  if (summed.empty()) summed = kNoInnerAxis;
   const auto matrices = [&](const Term& term, char own) {
     const ValueId value = Arrange(e, term, stacked + own + summed);
     Shape flat(stacked.size() + 1, 0);
@@ -79,8 +95,8 @@ Term Multiply(Expansion& e, const Term& a, const Term& b, const Term& needed) {
     return summed.size() == 1 ? value : e.Reshape(value, flat);
   };
   const ValueId left = matrices(a, rows);
-  const ValueId right = Arrange(e, {matrices(b, columns), stacked + columns + kNoDepth},
-                                stacked + kNoDepth + columns);
+  const ValueId right = Arrange(e, {matrices(b, columns), stacked + columns + kNoInnerAxis},
+                                stacked + kNoInnerAxis + columns);
   Term product = {e("MatMul", {left, right}), stacked + rows + columns};
   for (const char spare : {kNoColumns, kNoRows}) {
     if (!product.Has(spare)) continue;
@@ -90,7 +106,7 @@ Term Multiply(Expansion& e, const Term& a, const Term& b, const Term& needed) {
   return product;
 }
 
-// The letters that come once, in order.
+// An equation without "->" outputs the letters that occur once, in alphabetical order.
 std::string ImpliedOutput(const std::string& inputs) {
   std::string output;
   for (const char c : inputs) {
@@ -107,7 +123,10 @@ void Einsum(Expansion& e) {
   const absl::Status refusal = Invalid("equation {:?} does not fit its inputs", equation);
   const std::vector<std::string> sides = absl::StrSplit(equation, "->");
   const std::vector<std::string> texts = absl::StrSplit(sides[0], ',');
-  if (sides.size() > 2 || texts.size() != e.node().inputs.size()) return e.Fail(refusal);
+  if (sides.size() > 2 || texts.size() != e.node().inputs.size()) {
+    e.Fail(refusal);
+    return;
+  }
 
   std::vector<Term> terms;
   Term all = {};
@@ -115,19 +134,23 @@ void Einsum(Expansion& e) {
   for (const std::string& text : texts) {
     const ValueId value = e.input(terms.size());
     const int rank = e.RankOf(value),
-              unnamed = rank - static_cast<int>(Spelled(text, 0).value_or("").size());
-    const std::optional<std::string> labels = Spelled(text, unnamed);
-    if (!labels || std::ssize(*labels) != rank) return e.Fail(refusal);
+              unnamed = rank - static_cast<int>(ParseLabels(text, 0).value_or("").size());
+    const std::optional<std::string> labels = ParseLabels(text, unnamed);
+    if (!labels || std::ssize(*labels) != rank) {
+      e.Fail(refusal);
+      return;
+    }
     terms.push_back({value, *labels});
     all.labels += *labels;
     most_unnamed = std::max(most_unnamed, unnamed);
   }
   const std::optional<std::string> output =
-      Spelled(sides.size() > 1 ? sides[1] : ImpliedOutput(sides[0]), most_unnamed);
+      ParseLabels(sides.size() > 1 ? sides[1] : ImpliedOutput(sides[0]), most_unnamed);
   if (!output || !std::ranges::all_of(*output, [&](char c) {
         return all.Has(c) && std::ranges::count(*output, c) == 1;
       })) {
-    return e.Fail(refusal);
+    e.Fail(refusal);
+    return;
   }
 
   Term result = terms[0];

@@ -59,7 +59,8 @@ ValueId Expansion::Slice(ValueId value, int64_t axis, int64_t begin, int64_t end
   return (*this)("Slice", {value, List({begin}), List({end}), List({axis}), List({step})});
 }
 
-// It looks through a Transpose, which a fused kernel could otherwise not make needless.
+// This reads the size from before a Transpose. Otherwise the Shape node would keep the Transpose
+// alive after a fused kernel had absorbed it.
 ValueId Expansion::Size(ValueId value, int64_t axis) {
   if (const auto found = transposes_.find(value); found != transposes_.end() && status_.ok()) {
     const auto& [source, order] = found->second;
@@ -70,14 +71,15 @@ ValueId Expansion::Size(ValueId value, int64_t axis) {
 }
 
 ValueId Expansion::Iota(ValueId count, int trailing) {
-  Shape axes(std::max(trailing, 0));  // A count from the rank of a node that failed is negative.
+  Shape axes(std::max(trailing, 0));  // It can be negative after an error.
   std::iota(axes.begin(), axes.end(), 1);
   return Unsqueeze((*this)("Range", {Int(0), Reshape(Cast(count, DType::kInt64), {}), Int(1)}),
                    axes);
 }
 
 ValueId Expansion::Convolve(std::string op, std::vector<ValueId> inputs, Attributes attributes) {
-  // A fused operator would take a file's word for the attributes that only passes may give.
+  // Only Conv's own attributes are passed on. A fused operator has others, which a file must not be
+  // able to set.
   for (const char* name : {"auto_pad", "dilations", "group", "kernel_shape", "pads", "strides"}) {
     const auto found = node_.attributes.find(name);
     if (found != node_.attributes.end()) attributes.insert(*found);
@@ -108,7 +110,7 @@ void Expansion::Append(Node node) {
   status_ = emit_(std::move(node));
 }
 
-// A wrong attribute is the cause of whatever fails after it.
+// An error in an attribute is reported first, since it causes whatever fails after it.
 absl::Status Expansion::Finish() const {
   if (!reader_.status().ok() || status_.ok()) return reader_.Finish();
   return status_;

@@ -10,10 +10,11 @@
 
 namespace ragtime {
 
-// Writes the nodes that stand for one node of a file, as an expression:
+// Builds the nodes that replace one node of a file. They are written as an expression:
 //   e.Output(e("Mul", {e.input(0), e("Sigmoid", {e.input(0)})}));
-// Each is lowered and validated at once, so its value infos can guide the rest. After an error,
-// which is kept, values are kNoValue.
+// Each new node is lowered and validated at once, so the rest of the expansion can look at its
+// types and shapes. The first error is kept for Finish. After it, nothing more is added, and each
+// new node's output is kNoValue.
 class Expansion {
  public:
   static constexpr int64_t kOpset = 21;
@@ -27,15 +28,17 @@ class Expansion {
   ValueId input(size_t i) const { return node_.input(i); }
   bool has_input(size_t i) const { return input(i) != kNoValue; }
   ValueInfo info(ValueId id) const { return id == kNoValue ? ValueInfo() : graph_.info(id); }
-  // These two fail if they cannot tell, and then return 0.
+  // These two record an error and return 0 if the rank is unknown, or if the axis is out of range.
   int RankOf(ValueId id);
   int AxisOf(ValueId id, int64_t axis);
-  // The node's attributes but these, for another node to check.
+  // Returns the node's attributes except `names`, to be passed to a new node, which checks them.
   Attributes AttributesBut(std::initializer_list<std::string_view> names);
   void Fail(const absl::Status& status) { status_.Update(status); }
 
+  // Adds a node with one output, and returns that output.
   ValueId operator()(std::string op, std::vector<ValueId> inputs, Attributes attributes = {});
-  // `node` gets its name, its outputs, and unless it has one, its opset.
+  // Adds a node with any number of outputs. This fills in its name, its outputs and a missing
+  // opset.
   std::vector<ValueId> Add(Node node, size_t outputs);
 
   ValueId Constant(Tensor tensor) { return graph_.AddConstant(node_.name, std::move(tensor)); }
@@ -44,7 +47,7 @@ class Expansion {
   ValueId List(const Shape& values) {
     return Constant(Tensor::Of<int64_t>({std::ssize(values)}, values));
   }
-  // A scalar of the type of `like`.
+  // Returns a scalar constant of the same type as `like`.
   ValueId Like(double value, ValueId like);
 
   ValueId Cast(ValueId value, DType to) {
@@ -62,18 +65,19 @@ class Expansion {
   ValueId Concat(std::vector<ValueId> values, int64_t axis = 0) {
     return (*this)("Concat", std::move(values), {{"axis", axis}});
   }
-  // The same as Add, but `addend` may be left out.
+  // Returns value + addend, or just `value` if `addend` is kNoValue.
   ValueId Plus(ValueId value, ValueId addend) {
     return addend == kNoValue ? value : (*this)("Add", {value, addend});
   }
-  // The size of an axis, as a list of one.
+  // Returns the size of an axis, as a list of one element.
   ValueId Size(ValueId value, int64_t axis);
-  // 0, 1, and so on below a `count` of one element, followed by `trailing` axes of size 1.
+  // Returns the integers from 0 to count - 1, with `trailing` more axes of size 1 for broadcasting.
+  // `count` must have one element.
   ValueId Iota(ValueId count, int trailing = 0);
-  // A fused convolution, between a Transpose to NHWC and one back to NCHW.
+  // Adds a fused convolution, between a Transpose to NHWC and one back to NCHW.
   ValueId Convolve(std::string op, std::vector<ValueId> inputs, Attributes attributes);
 
-  // Does nothing if the node lacks that output.
+  // Makes `value` an output of the original node. It does nothing if the node lacks that output.
   void Output(ValueId value, size_t output = 0);
   absl::Status Finish() const;
 
@@ -88,11 +92,11 @@ class Expansion {
   std::map<ValueId, std::pair<ValueId, Shape>> transposes_;
 };
 
-// An operator that has no kernel of its own. Each file here has a table of them.
+// Describes an operator that has no kernel of its own. Each family's file has a table of these.
 struct Lowering {
   std::string_view op;
   void (*expand)(Expansion&);
-  size_t least_inputs;  // That must be present.
+  size_t least_inputs;  // This many inputs at the start must be present.
   size_t most_inputs = least_inputs;
   size_t most_outputs = 1;
 };

@@ -1,4 +1,4 @@
-// Operators on [N, C, ...].
+// Expands the operators on images in NCHW.
 
 #include <algorithm>
 #include <numeric>
@@ -109,8 +109,10 @@ void Upsample(Expansion& e) {
 void AffineGrid(Expansion& e) {
   const ValueId theta = e.input(0);
   const Dim sizes = NumElements(e.info(e.input(1)).shape);
-  if (sizes != 4 && sizes != 5)
-    return e.Fail(Invalid("its size must have 4 or 5 elements, as is known at load"));
+  if (sizes != 4 && sizes != 5) {
+    e.Fail(Invalid("its size must have 4 or 5 elements, as is known at load"));
+    return;
+  }
   const int axes = static_cast<int>(sizes.number()) - 2;
   Shape of_image(axes);
   std::iota(of_image.begin(), of_image.end(), 1);
@@ -125,9 +127,9 @@ void AffineGrid(Expansion& e) {
     const ValueId size = e.Cast(count, dtype), steps = e.Cast(e.Iota(count, i + 1), dtype);
     const ValueId span =
         e.reader().Flag("align_corners") ? e("Max", {e("Sub", {size, one}), one}) : size;
-    const ValueId places =
+    const ValueId positions =
         e("Div", {e("Sub", {e("Add", {e("Add", {steps, steps}), one}), size}), span});
-    grid = e("Add", {grid, e("Mul", {places, column(i)})});
+    grid = e("Add", {grid, e("Mul", {positions, column(i)})});
   }
   e.Output(grid);
 }
@@ -143,19 +145,21 @@ void DeformConv(Expansion& e) {
   const Shape pads = node.Find<Shape>("pads").value_or(Shape(4, 0));
   if (!weights || weights->size() != 4 || strides.size() != 2 || dilations.size() != 2 ||
       pads.size() != 4) {
-    return e.Fail(
-        Unsupported("it is supported for two axes, and weights whose sizes are known at load"));
+    e.Fail(Unsupported("it is supported for two axes, and weights whose sizes are known at load"));
+    return;
   }
   const Shape kernel = {(*weights)[2], (*weights)[3]};
-  if (node.Find<Shape>("kernel_shape").value_or(kernel) != kernel)
-    return e.Fail(Invalid("kernel_shape does not fit its weights"));
+  if (node.Find<Shape>("kernel_shape").value_or(kernel) != kernel) {
+    e.Fail(Invalid("kernel_shape does not fit its weights"));
+    return;
+  }
   const ValueId n = e.Size(x, 0), h = e.Size(offsets, 2), w = e.Size(offsets, 3),
                 rest = e.List({-1});
   const ValueId groups = e.List({node.Int("offset_group", 1)}), planes = e("Mul", {n, groups}),
                 taps = e.List(kernel);
 
   // [planes, kernel height, kernel width, height, width], from -1 to 1.
-  const auto places = [&](int axis) {
+  const auto positions = [&](int axis) {
     const ValueId windows = e("Mul", {e.Iota(axis == 0 ? h : w, 1 - axis), e.Int(strides[axis])});
     const ValueId within =
         e("Mul", {e.Iota(e.Int(kernel[axis]), 3 - axis), e.Int(dilations[axis])});
@@ -169,7 +173,7 @@ void DeformConv(Expansion& e) {
     return e.Unsqueeze(e("Div", {centred, half}), {5});
   };
   const ValueId grid =
-      Reshaped(e, e.Concat({places(1), places(0)}, 5), {planes, rest, w, e.List({2})});
+      Reshaped(e, e.Concat({positions(1), positions(0)}, 5), {planes, rest, w, e.List({2})});
   ValueId samples =
       e("GridSample", {Reshaped(e, x, {planes, rest, e.Size(x, 2), e.Size(x, 3)}), grid});
   if (e.has_input(kMask))

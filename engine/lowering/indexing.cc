@@ -1,4 +1,5 @@
-// Operators that pick elements by where they lie, or take them all.
+// Expands the operators that select elements by their positions, and those that only pass a tensor
+// on.
 
 #include <numeric>
 
@@ -7,7 +8,7 @@
 namespace ragtime {
 namespace {
 
-// How far to the right of the diagonal each element of the last two axes is.
+// Returns how far to the right of the diagonal each element of the last two axes is.
 ValueId Diagonals(Expansion& e, ValueId x) {
   return e("Sub", {e.Iota(e.Size(x, -1)), e.Iota(e.Size(x, -2), 1)});
 }
@@ -20,7 +21,10 @@ void Trilu(Expansion& e) {
 }
 
 void EyeLike(Expansion& e) {
-  if (e.RankOf(e.input(0)) != 2) return e.Fail(Invalid("its input must be a matrix"));
+  if (e.RankOf(e.input(0)) != 2) {
+    e.Fail(Invalid("its input must be a matrix"));
+    return;
+  }
   const ValueId ones = e("Equal", {Diagonals(e, e.input(0)), e.Int(e.reader().Int("k", 0))});
   e.Output(e("Cast", {ones},
              {{"to", e.reader().Int("dtype", static_cast<int64_t>(e.info(e.input(0)).dtype))}}));
@@ -53,8 +57,10 @@ void ReverseSequence(Expansion& e) {
   const ValueId x = e.input(0);
   const int64_t time = e.reader().Int("time_axis", 0), batch = e.reader().Int("batch_axis", 1);
   const int rank = e.RankOf(x);
-  if (rank < 2 || time < 0 || batch < 0 || time > 1 || batch != 1 - time)
-    return e.Fail(Invalid("its time and batch axes must be 0 and 1"));
+  if (rank < 2 || time < 0 || batch < 0 || time > 1 || batch != 1 - time) {
+    e.Fail(Invalid("its time and batch axes must be 0 and 1"));
+    return;
+  }
   Shape spread(rank - batch, 1);
   spread[0] = -1;
   const ValueId steps = e.Iota(e.Size(x, time), static_cast<int>(rank - 1 - time));
@@ -68,14 +74,17 @@ void Scatter(Expansion& e) { e.Output(e("ScatterElements", e.node().inputs, e.At
 void TensorScatter(Expansion& e) {
   const ValueId cache = e.input(0), update = e.input(1);
   const int rank = e.RankOf(cache), axis = e.AxisOf(cache, e.reader().Int("axis", -2));
-  if (axis == 0) return e.Fail(Invalid("its axis cannot be the batch axis"));
+  if (axis == 0) {
+    e.Fail(Invalid("its axis cannot be the batch axis"));
+    return;
+  }
   Shape spread(rank, 1);
   spread[0] = -1;
-  ValueId places = e.Plus(e.Iota(e.Size(update, axis), rank - 1 - axis),
-                          e.has_input(2) ? e.Reshape(e.input(2), spread) : kNoValue);
+  ValueId positions = e.Plus(e.Iota(e.Size(update, axis), rank - 1 - axis),
+                             e.has_input(2) ? e.Reshape(e.input(2), spread) : kNoValue);
   if (e.reader().Choice<bool>("mode", {"linear", "circular"}))
-    places = e("Mod", {places, e.Size(cache, axis)});
-  e.Output(e("ScatterElements", {cache, e("Expand", {places, e("Shape", {update})}), update},
+    positions = e("Mod", {positions, e.Size(cache, axis)});
+  e.Output(e("ScatterElements", {cache, e("Expand", {positions, e("Shape", {update})}), update},
              {{"axis", int64_t{axis}}}));
 }
 
@@ -85,7 +94,7 @@ void CastLike(Expansion& e) {
   e.Output(e("Cast", {e.input(0)}, attributes));
 }
 
-// Of a plain tensor, which is all that there is here.
+// Ragtime has no optional type, so these two see only a tensor or an omitted input.
 void OptionalHasElement(Expansion& e) {
   e.Output(e.Constant(Tensor::Of<bool>({}, {e.has_input(0)})));
 }

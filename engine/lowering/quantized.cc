@@ -1,5 +1,6 @@
-// The operators that ONNX Runtime's quantiser writes. Products become exact sums of integers, and
-// the others floats between a DequantizeLinear and a QuantizeLinear, which the passes then fuse.
+// Expands the operators that ONNX Runtime's quantiser writes. Matrix multiplications and
+// convolutions become exact sums of integers. The others become float operators between a
+// DequantizeLinear and a QuantizeLinear, which the passes then fuse.
 
 #include "engine/framework/axes.h"
 #include "engine/framework/fused.h"
@@ -9,48 +10,52 @@
 namespace ragtime {
 namespace {
 
-using enum ops::FusedInput;
+using enum ops::ProductInput;
+using ops::IntegerInput;
 
-// These two take their inputs from `first` on: the bytes, the scale and the zero point, and for the
-// result only the last two. A result without a zero point has the type of `like`.
+// Dequantises an operand, whose values, scale and zero point are the node's inputs from `first` on.
 ValueId Dequantized(Expansion& e, size_t first) {
   return e("DequantizeLinear", {e.input(first), e.input(first + 1), e.input(first + 2)});
 }
 
+// Quantises a result, whose scale and zero point are the node's inputs from `first` on. Without a
+// zero point, the result has the type of `like`.
 ValueId Quantized(Expansion& e, ValueId value, size_t first, ValueId like) {
   const ValueId zero = e.input(first + 1);
   return e("QuantizeLinear", {value, e.input(first), zero},
            {{"output_dtype", static_cast<int64_t>(e.info(zero != kNoValue ? zero : like).dtype)}});
 }
 
-ValueId Convolve(Expansion& e, std::initializer_list<std::pair<ops::FusedInput, ValueId>> given,
-                 DType to) {
-  std::vector<ValueId> inputs(kFusedInputs, kNoValue);
+ValueId Convolve(Expansion& e, std::initializer_list<std::pair<int, ValueId>> given, DType to) {
+  std::vector<ValueId> inputs(IntegerInput::kCount, kNoValue);
   for (const auto& [place, value] : given) inputs[place] = value;
   return e.Convolve(ops::kIntegerConv, inputs, {{"to", static_cast<int64_t>(to)}});
 }
 
 void ConvInteger(Expansion& e) {
-  e.Output(Convolve(
-      e,
-      {{kX, e.input(0)}, {kWeights, e.input(1)}, {kXZero, e.input(2)}, {kWeightZero, e.input(3)}},
-      DType::kInt32));
+  e.Output(Convolve(e,
+                    {{kX, e.input(0)},
+                     {kWeights, e.input(1)},
+                     {IntegerInput::kXZeroPoint, e.input(2)},
+                     {IntegerInput::kWeightZeroPoint, e.input(3)}},
+                    DType::kInt32));
 }
 
-// The three scales make one factor, so that a tie is a tie wherever that is exact.
+// The three scales are combined into one factor first. Wherever that factor is exact, a result that
+// lies halfway between two integers stays exactly halfway, and so is rounded correctly.
 void QLinearConv(Expansion& e) {
   for (const int i : {1, 6})
     e.reader().Fail(CheckScalar(e.info(e.input(i)), "the scale of an input or an output"));
   const ValueId scales = e("Div", {e("Mul", {e.input(1), e.input(4)}), e.input(6)});
-  const ValueId steps = Convolve(e,
-                                 {{kX, e.input(0)},
-                                  {kXZero, e.input(2)},
-                                  {kWeights, e.input(3)},
-                                  {kWeightZero, e.input(5)},
-                                  {kOffsets, e.input(8)},
-                                  {kScales, scales}},
-                                 DType::kFloat32);
-  e.Output(e("QuantizeLinear", {steps, e.Scalar(1), e.input(7)}));
+  const ValueId unrounded = Convolve(e,
+                                     {{kX, e.input(0)},
+                                      {IntegerInput::kXZeroPoint, e.input(2)},
+                                      {kWeights, e.input(3)},
+                                      {IntegerInput::kWeightZeroPoint, e.input(5)},
+                                      {IntegerInput::kOffsets, e.input(8)},
+                                      {IntegerInput::kScales, scales}},
+                                     DType::kFloat32);
+  e.Output(e("QuantizeLinear", {unrounded, e.Scalar(1), e.input(7)}));
 }
 
 void QLinearMatMul(Expansion& e) {
@@ -59,8 +64,9 @@ void QLinearMatMul(Expansion& e) {
   const ValueId scales =
       e("Mul", {for_rows ? e("Unsqueeze", {e.input(1), e.List({1})}) : e.input(1), e.input(4)});
   const ValueId sums = e("MatMulInteger", {e.input(0), e.input(3), e.input(2), e.input(5)});
-  const ValueId steps = e("Mul", {e.Cast(sums, DType::kFloat32), e("Div", {scales, e.input(6)})});
-  e.Output(e("QuantizeLinear", {steps, e.Scalar(1), e.input(7)}));
+  const ValueId unrounded =
+      e("Mul", {e.Cast(sums, DType::kFloat32), e("Div", {scales, e.input(6)})});
+  e.Output(e("QuantizeLinear", {unrounded, e.Scalar(1), e.input(7)}));
 }
 
 void QGemm(Expansion& e) {
@@ -73,22 +79,27 @@ void QGemm(Expansion& e) {
   const ValueId scales =
       e("Mul", {e("Mul", {e.Scalar(e.reader().Float("alpha", 1)), e.input(1)}), e.input(4)});
   const ValueId floats = e.Cast(sums, DType::kFloat32);
-  if (e.input(7) == kNoValue) return e.Output(e("Mul", {floats, scales}));
+  if (e.input(7) == kNoValue) {
+    e.Output(e("Mul", {floats, scales}));
+    return;
+  }
   e.Output(e("QuantizeLinear",
              {e("Mul", {floats, e("Div", {scales, e.input(7)})}), e.Scalar(1), e.input(8)}));
 }
 
-// What is left of "com.microsoft.QLinearAdd" is "Add".
-std::string PlainName(const Expansion& e) {
+// Returns the name of the float operator, such as "Add" for "com.microsoft.QLinearAdd".
+std::string FloatOperatorName(const Expansion& e) {
   return e.node().op.substr(std::string_view("com.microsoft.QLinear").size());
 }
 
 void QLinearUnary(Expansion& e) {
-  e.Output(Quantized(e, e(PlainName(e), {Dequantized(e, 0)}, e.AttributesBut({})), 3, e.input(0)));
+  e.Output(Quantized(e, e(FloatOperatorName(e), {Dequantized(e, 0)}, e.AttributesBut({})), 3,
+                     e.input(0)));
 }
 
 void QLinearBinary(Expansion& e) {
-  e.Output(Quantized(e, e(PlainName(e), {Dequantized(e, 0), Dequantized(e, 3)}), 6, e.input(0)));
+  e.Output(
+      Quantized(e, e(FloatOperatorName(e), {Dequantized(e, 0), Dequantized(e, 3)}), 6, e.input(0)));
 }
 
 void QLinearPool(Expansion& e) {
@@ -97,7 +108,7 @@ void QLinearPool(Expansion& e) {
   const auto moved = [&](ValueId x, const Shape& perm) {
     return last ? e("Transpose", {x}, {{"perm", perm}}) : x;
   };
-  const ValueId pooled = e(PlainName(e), {moved(Dequantized(e, 0), InverseOrder(order))},
+  const ValueId pooled = e(FloatOperatorName(e), {moved(Dequantized(e, 0), InverseOrder(order))},
                            e.AttributesBut({"channels_last"}));
   e.Output(Quantized(e, moved(pooled, order), 3, e.input(0)));
 }
@@ -118,10 +129,10 @@ void QLinearConcat(Expansion& e) {
 }
 
 void QLinearWhere(Expansion& e) {
-  const auto recoded = [&](size_t first) {
+  const auto requantized = [&](size_t first) {
     return Quantized(e, Dequantized(e, first), 7, e.input(1));
   };
-  e.Output(e("Where", {e.input(0), recoded(1), recoded(4)}));
+  e.Output(e("Where", {e.input(0), requantized(1), requantized(4)}));
 }
 
 // The weights are [directions, depth, gates], with scales for each direction, or each of its gates.

@@ -14,9 +14,13 @@ void Bernoulli(Expansion& e) {
              {{"to", e.reader().Int("dtype", static_cast<int64_t>(e.info(draws).dtype))}}));
 }
 
-// The highest of the log-probabilities, after each has had Gumbel noise added.
+// This uses the Gumbel-max trick: it adds Gumbel noise to the log-probabilities, and takes the
+// argmax.
 void Multinomial(Expansion& e) {
-  if (e.RankOf(e.input(0)) != 2) return e.Fail(Invalid("its input must be a matrix"));
+  if (e.RankOf(e.input(0)) != 2) {
+    e.Fail(Invalid("its input must be a matrix"));
+    return;
+  }
   const ValueId scores =
       e("Expand", {e.Unsqueeze(e.input(0), {1}), e.List({e.reader().Int("sample_size", 1), 1})});
   const ValueId draws = e("RandomUniformLike", {scores}, e.AttributesBut({"dtype", "sample_size"}));

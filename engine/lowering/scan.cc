@@ -1,4 +1,5 @@
-// A Scan is a Loop whose body picks a slice of each scanned input, which it captures.
+// Expands Scan into a Loop. The Loop's body captures each scanned input, and gathers one slice of
+// it in each iteration.
 
 #include <algorithm>
 #include <numeric>
@@ -17,7 +18,8 @@ void Scan(Expansion& e) {
                 states = own - std::max<int64_t>(scanned, 0);
   if (scanned < 1 || states < 0 || e.node().inputs.size() != given->inputs.size() ||
       e.node().outputs.size() != given->outputs.size() || std::ssize(given->outputs) < states) {
-    return e.Fail(Invalid("its inputs and outputs do not match its body's"));
+    e.Fail(Invalid("its inputs and outputs do not match its body's"));
+    return;
   }
   const auto entry = [&](const char* name, size_t i) {
     const Shape list = node.Find<Shape>(name).value_or(Shape(i + 1, 0));
@@ -29,7 +31,8 @@ void Scan(Expansion& e) {
   };
 
   Graph body = *given;
-  const ValueId turn = body.AddValue("turn"), going = body.AddValue("going");
+  const ValueId iteration = body.AddValue("iteration");
+  const ValueId condition = body.AddValue("condition");
   Node loop = {.op = "Loop", .inputs = e.node().inputs};
   std::vector<ValueId> counts;
   for (int64_t i = 0; i < scanned; ++i) {
@@ -42,14 +45,14 @@ void Scan(Expansion& e) {
     body.nodes.insert(body.nodes.begin(), {"Gather",
                                            Expansion::kOpset,
                                            e.node().name,
-                                           {body.inputs[states + i].value, turn},
+                                           {body.inputs[states + i].value, iteration},
                                            {slice},
                                            {{"axis", axis}}});
   }
   body.captures += scanned;
-  body.inputs.insert(body.inputs.begin(), {{turn}, {going}});
-  body.outputs.insert(body.outputs.begin(), {"going", going});
-  // With the longest, an input that is shorter is refused.
+  body.inputs.insert(body.inputs.begin(), {{iteration}, {condition}});
+  body.outputs.insert(body.outputs.begin(), {"going", condition});
+  // The Loop runs for the longest input, so that a shorter one fails in its Gather.
   loop.inputs.insert(loop.inputs.begin(), {e("Max", counts), kNoValue});
   loop.attributes["body"] = std::make_shared<const Graph>(std::move(body));
 

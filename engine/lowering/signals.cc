@@ -1,4 +1,4 @@
-// Windows, STFT, and a convolution that carries its past.
+// Expands the window functions, STFT and CausalConvWithState.
 
 #include <numbers>
 
@@ -7,15 +7,17 @@
 namespace ragtime {
 namespace {
 
-// The sum of terms[k] * cos(k * angle), as the angle goes once around.
+// Outputs the sum of terms[k] * cos(k * angle), where the angle goes from 0 to 2 pi over the
+// window.
 void CosineWindow(Expansion& e, std::initializer_list<double> terms) {
   const ValueId steps = e.Cast(e.Iota(e.input(0)), DType::kFloat64);
   const ValueId period = e("Sub", {e.Cast(e.input(0), DType::kFloat64),
                                    e.Like(e.reader().Flag("periodic", true) ? 0 : 1, steps)});
   ValueId sum = kNoValue;
-  for (double turns = 0; const double term : terms) {
+  for (double k = 0; const double term : terms) {
     const ValueId angles =
-        e("Div", {e("Mul", {steps, e.Like(2 * std::numbers::pi * turns++, steps)}), period});
+        e("Div", {e("Mul", {steps, e.Like(2 * std::numbers::pi * k, steps)}), period});
+    ++k;
     sum = e.Plus(e("Mul", {e("Cos", {angles}), e.Like(term, steps)}), sum);
   }
   e.Output(e("Cast", {sum}, {{"to", e.reader().Int("output_datatype", 1)}}));
@@ -25,32 +27,41 @@ void BlackmanWindow(Expansion& e) { CosineWindow(e, {0.42, -0.5, 0.08}); }
 void HannWindow(Expansion& e) { CosineWindow(e, {0.5, -0.5}); }
 
 void HammingWindow(Expansion& e) {
-  if (e.node().opset < 29) return CosineWindow(e, {25.0 / 46, -21.0 / 46});
+  if (e.node().opset < 29) {
+    CosineWindow(e, {25.0 / 46, -21.0 / 46});
+    return;
+  }
   CosineWindow(e, {e.reader().Float("alpha", 0.54F), -e.reader().Float("beta", 0.46F)});
 }
 
 void STFT(Expansion& e) {
   const ValueId signal = e.RankOf(e.input(0)) == 2 ? e.Unsqueeze(e.input(0), {2}) : e.input(0);
-  if (!e.has_input(2) && !e.has_input(3))
-    return e.Fail(Invalid("it needs a window or a frame_length"));
+  if (!e.has_input(2) && !e.has_input(3)) {
+    e.Fail(Invalid("it needs a window or a frame_length"));
+    return;
+  }
   const ValueId hop = e.Cast(e.input(1), DType::kInt64);
   const ValueId length = e.has_input(3) ? e.Cast(e.input(3), DType::kInt64) : e.Size(e.input(2), 0);
   const ValueId count = e("Div", {e("Add", {e("Sub", {e.Size(signal, 1), length}), hop}), hop});
-  const ValueId places = e("Add", {e("Mul", {e.Iota(count, 1), hop}), e.Iota(length)});
-  ValueId frames = e("Gather", {signal, places}, {{"axis", int64_t{1}}});
+  const ValueId positions = e("Add", {e("Mul", {e.Iota(count, 1), hop}), e.Iota(length)});
+  ValueId frames = e("Gather", {signal, positions}, {{"axis", int64_t{1}}});
   if (e.has_input(2)) frames = e("Mul", {frames, e.Unsqueeze(e.input(2), {1})});
   e.Output(e("DFT", {frames}, {{"onesided", e.reader().Int("onesided", 1)}}));
 }
 
 void CausalConvWithState(Expansion& e) {
   const ValueInfo weights = e.info(e.input(1));
-  if (weights.rank() != 3 || !weights.StaticShape())
-    return e.Fail(Invalid("its weights need three axes, with sizes that are known at load"));
+  if (weights.rank() != 3 || !weights.StaticShape()) {
+    e.Fail(Invalid("its weights need three axes, with sizes that are known at load"));
+    return;
+  }
   const int64_t dilation = e.reader().Int("dilation", 1);
   const Dim reach = (weights.shape[2] - 1) * dilation;
-  if (dilation < 1 || reach.number() < 0 || reach.number() > kMaxElements)
-    return e.Fail(Invalid("a kernel of {} cannot have a dilation of {}", weights.shape[2].number(),
-                          dilation));
+  if (dilation < 1 || reach.number() < 0 || reach.number() > kMaxElements) {
+    e.Fail(Invalid("a kernel of {} cannot have a dilation of {}", weights.shape[2].number(),
+                   dilation));
+    return;
+  }
   const int64_t past = reach.number();
   const ValueId all = e.has_input(3) ? e.Concat({e.input(3), e.input(0)}, 2)
                                      : e("Pad", {e.input(0), e.List({0, 0, past, 0, 0, 0})});

@@ -1,4 +1,4 @@
-// Sums, norms and losses.
+// Expands the sums, norms and losses.
 
 #include <limits>
 
@@ -22,7 +22,7 @@ void Mean(Expansion& e) {
 
 ValueId Square(Expansion& e, ValueId x) { return e("Mul", {x, x}); }
 
-// Over the node's own axes.
+// Sums `x` over the axes that the original node reduces.
 ValueId Total(Expansion& e, ValueId x) {
   return e("ReduceSum", {x, e.input(1)}, e.AttributesBut({}));
 }
@@ -31,7 +31,7 @@ void ReduceL1(Expansion& e) { e.Output(Total(e, e("Abs", {e.input(0)}))); }
 void ReduceSumSquare(Expansion& e) { e.Output(Total(e, Square(e, e.input(0)))); }
 void ReduceLogSum(Expansion& e) { e.Output(e("Log", {Total(e, e.input(0))})); }
 
-// The highest is taken out first, unless it is infinite.
+// The maximum is subtracted first, unless it is infinite, so that Exp does not overflow.
 void ReduceLogSumExp(Expansion& e) {
   const auto highest = [&](Attributes attributes) {
     const ValueId top = e("ReduceMax", {e.input(0), e.input(1)}, std::move(attributes));
@@ -54,7 +54,10 @@ void IsInf(Expansion& e) {
 
 void LpNormalization(Expansion& e) {
   const int64_t p = e.reader().Int("p", 2);
-  if (p != 1 && p != 2) return e.Fail(Invalid("p is {}, but must be 1 or 2", p));
+  if (p != 1 && p != 2) {
+    e.Fail(Invalid("p is {}, but must be 1 or 2", p));
+    return;
+  }
   const ValueId norm =
       e(p == 1 ? "ReduceL1" : "ReduceL2", {e.input(0), e.List({e.reader().Int("axis", -1)})});
   const ValueId zero = e.Like(0, norm);
@@ -71,11 +74,11 @@ void MeanVarianceNormalization(Expansion& e) {
 
 void RMSNormalization(Expansion& e) {
   const ValueId x = e.input(0);
-  e.reader().Ignore("stash_type");  // Nothing is narrower than FP32 here.
+  e.reader().Ignore("stash_type");  // The mean is always in FP32 or wider.
   int64_t axis = e.reader().Int("axis", -1);
   if (axis != -1) axis = e.AxisOf(x, axis) - e.RankOf(x);
   Shape axes;
-  while (axis < 0) axes.push_back(axis++);
+  for (; axis < 0; ++axis) axes.push_back(axis);
   const ValueId power = e("Add", {e("ReduceMean", {Square(e, x), e.List(axes)}),
                                   e.Like(e.reader().Float("epsilon", 1e-5F), x)});
   e.Output(e("Mul", {e("Div", {x, e("Sqrt", {power})}), e.Cast(e.input(1), e.info(x).dtype)}));
@@ -94,7 +97,7 @@ void Hardmax(Expansion& e) {
   e.Output(flattens ? e("Reshape", {marked, e("Shape", {e.input(0)})}) : marked);
 }
 
-ValueId Loss(Expansion& e, ValueId log_chances) {
+ValueId Loss(Expansion& e, ValueId log_probabilities) {
   enum Reduction { kMean, kSum, kNone };
   const auto reduction = e.reader().Choice<Reduction>("reduction", {"mean", "sum", "none"});
   const std::optional<int64_t> ignored = e.reader().Find<int64_t>("ignore_index");
@@ -107,7 +110,7 @@ ValueId Loss(Expansion& e, ValueId log_chances) {
   labels = counted(labels);
 
   const ValueId picked =
-      e("GatherElements", {log_chances, e.Unsqueeze(labels, {1})}, {{"axis", int64_t{1}}});
+      e("GatherElements", {log_probabilities, e.Unsqueeze(labels, {1})}, {{"axis", int64_t{1}}});
   const ValueId weights =
       counted(e.has_input(2) ? e("Gather", {e.input(2), labels}) : e.Like(1, picked));
   const ValueId losses =
@@ -115,17 +118,17 @@ ValueId Loss(Expansion& e, ValueId log_chances) {
   const auto total = [&](ValueId values) {
     return e("ReduceSum", {values}, {{"keepdims", int64_t{0}}});
   };
-  return reduction == kNone  ? losses
-         : reduction == kSum ? total(losses)
-                             : e("Div", {total(losses), total(weights)});
+  if (reduction == kNone) return losses;
+  if (reduction == kSum) return total(losses);
+  return e("Div", {total(losses), total(weights)});
 }
 
 void NegativeLogLikelihoodLoss(Expansion& e) { e.Output(Loss(e, e.input(0))); }
 
 void SoftmaxCrossEntropyLoss(Expansion& e) {
-  const ValueId log_chances = e("LogSoftmax", {e.input(0)}, {{"axis", int64_t{1}}});
-  e.Output(Loss(e, log_chances));
-  e.Output(log_chances, 1);
+  const ValueId log_probabilities = e("LogSoftmax", {e.input(0)}, {{"axis", int64_t{1}}});
+  e.Output(Loss(e, log_probabilities));
+  e.Output(log_probabilities, 1);
 }
 
 constexpr Lowering kTable[] = {

@@ -30,58 +30,71 @@ size_t FirstInputOf(const Node& node, bool then) {
   return 1 + (then ? SubgraphOf(node, "else_branch")->captures : 0);
 }
 
-// Has the inputs of `inner` stand for those of `node`, from `first` on. The values that a loop
-// carries at the places `unranked` may change their ranks.
+// A Loop's body starts with two inputs: the iteration number and the condition. They are scalars,
+// unless the body declares them as lists of one.
+ValueInfo LoopControlInfo(size_t position, const ValueInfo& declared) {
+  return {.dtype = position == 0 ? DType::kInt64 : DType::kBool,
+          .shape = declared.rank() == 1 ? Dims{1} : Dims()};
+}
+
+// Makes a captured value a constant of the subgraph if its elements are known at load, and returns
+// whether they are.
+bool CaptureAsConstant(const Value& outer, Value& inner) {
+  if (outer.constant) {
+    inner = outer;
+    return true;
+  }
+  std::optional<Tensor> sizes = TensorFromSymbolicValues(outer.info);
+  if (!sizes) return false;
+  inner.SetConstant(*std::move(sizes));
+  return true;
+}
+
+// Gives the inputs of `inner` the types and shapes of the node's inputs, from `first` on. The
+// loop-carried values at the positions in `unranked` get no rank. The result has no plan yet.
 Subplan Bind(const Graph& graph, const Node& node, size_t first, const std::set<size_t>& unranked,
              Graph& inner) {
+  const std::vector<Graph::Input> inputs = std::exchange(inner.inputs, {});
+  const size_t first_capture = inputs.size() - inner.captures;
   Subplan subplan;
-  const size_t own = inner.inputs.size() - inner.captures;
-  subplan.carried = static_cast<int64_t>(own) - 2;
+  subplan.carried = static_cast<int64_t>(first_capture) - 2;
   subplan.depth = DepthWithin(inner);
-  for (size_t i = 0; const Graph::Input& input : std::exchange(inner.inputs, {})) {
-    const size_t place = i++;
-    Value& value = inner.values[input.value];
-    if (place < 2 && place < own) {  // A loop's turn, and whether it goes on.
-      // They are scalars, unless the body declares them as lists of one.
-      const Dims shape = value.info.rank() == 1 ? Dims{1} : Dims();
-      value.info = {.dtype = place == 0 ? DType::kInt64 : DType::kBool, .shape = shape};
-    } else if (const Value& outer = graph.values[node.inputs[first + place]];
-               place >= own && outer.constant) {
-      value = outer;
-      continue;
-    } else if (std::optional<Tensor> sizes =
-                   place >= own ? TensorFromSymbolicValues(outer.info) : std::nullopt) {
-      value.SetConstant(*std::move(sizes));
-      continue;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    Value& value = inner.values[inputs[i].value];
+    const bool is_captured = i >= first_capture;
+    if (i < 2 && !is_captured) {
+      value.info = LoopControlInfo(i, value.info);
     } else {
+      const Value& outer = graph.values[node.inputs[first + i]];
+      if (is_captured && CaptureAsConstant(outer, value)) continue;
       value.info = {
           .dtype = outer.info.dtype, .has_rank = outer.info.has_rank, .shape = outer.info.shape};
-      // What a loop carries may change its sizes.
-      if (place < own) std::ranges::fill(value.info.shape, Dim::Unknown());
-      if (unranked.contains(place)) value.info = {.dtype = outer.info.dtype, .has_rank = false};
+      // A loop-carried value may change its sizes from one iteration to the next.
+      if (!is_captured) std::ranges::fill(value.info.shape, Dim::Unknown());
+      if (unranked.contains(i)) value.info = {.dtype = outer.info.dtype, .has_rank = false};
     }
-    inner.inputs.push_back(input);
-    subplan.inputs.push_back(static_cast<int>(first + place));
+    inner.inputs.push_back(inputs[i]);
+    subplan.inputs.push_back(static_cast<int>(first + i));
   }
   inner.captures = 0;
   return subplan;
 }
 
-// Adds the places among a loop's inputs whose values one turn gives another rank. Returns whether
+// Adds the positions of the loop-carried values whose rank one iteration changes. Returns whether
 // there are any.
-bool FindRankChanges(const Subplan& body, std::set<size_t>& places) {
-  const size_t before = places.size();
+bool FindRankChanges(const Subplan& body, std::set<size_t>& positions) {
+  const size_t before = positions.size();
   for (int64_t i = 0; i < body.carried; ++i) {
     const ValueInfo& taken = body.plan->info(body.plan->inputs()[2 + i]);
     const ValueInfo& returned = body.plan->info(body.plan->outputs()[1 + i]);
     if (taken.has_rank && returned.has_rank && taken.rank() != returned.rank())
-      places.insert(2 + i);
+      positions.insert(2 + i);
   }
-  return places.size() > before;
+  return positions.size() > before;
 }
 
 Subplan PlanSubgraph(const Graph& graph, const Node& node, const std::string& name,
-                     absl::FunctionRef<absl::StatusOr<Plan>(Graph)> compile) {
+                     CompileSubgraph compile) {
   const size_t first = name == "body" ? 0 : FirstInputOf(node, name == "then_branch");
   std::set<size_t> unranked;
   const auto plan = [&] {
@@ -92,8 +105,9 @@ Subplan PlanSubgraph(const Graph& graph, const Node& node, const std::string& na
   };
   Subplan subplan = plan();
 
-  // A scalar to which a turn adds a list of one comes back as such a list. The body is then planned
-  // again for any rank, unless it lies around so many loops that the work would multiply.
+  // An iteration can change a rank, as when it adds a list of one to a scalar. The body is then
+  // planned again for any rank. That is skipped if subgraphs are nested deeply within it, since the
+  // work would double at each level.
   constexpr int kMostDepth = 2;
   if (!subplan.plan.ok() || subplan.depth > kMostDepth || !FindRankChanges(subplan, unranked))
     return subplan;
@@ -135,7 +149,7 @@ absl::Status CheckSubgraphs(const Graph& graph, const Node& node) {
   };
   if (node.op == "If" ? is(0, DType::kBool) : is(0, DType::kInt64) && is(1, DType::kBool))
     return absl::OkStatus();
-  return Invalid("a condition must be BOOL, and a count of turns INT64");
+  return Invalid("a condition must be BOOL, and a trip count INT64");
 }
 
 std::optional<std::vector<Node>> InlineTakenBranch(Graph& graph, const Node& node) {
@@ -165,13 +179,13 @@ std::optional<std::vector<Node>> InlineTakenBranch(Graph& graph, const Node& nod
   return nodes;
 }
 
-absl::Status PlanSubgraphs(const Graph& graph, Node& node,
-                           absl::FunctionRef<absl::StatusOr<Plan>(Graph)> compile) {
+absl::Status PlanSubgraphs(const Graph& graph, Node& node, CompileSubgraph compile) {
   Attributes planned;
   std::vector<bool> needed(node.inputs.size());
   for (const auto& [name, attribute] : node.attributes) {
     Subplan subplan = PlanSubgraph(graph, node, name, compile);
-    // Exporters write branches for shapes that cannot come, and those may make no sense.
+    // Exporters write branches for shapes that never occur, and such a branch may be invalid. It
+    // fails only the items that take it.
     if (name == "body" || !absl::IsInvalidArgument(subplan.plan.status()))
       RAGTIME_RETURN_IF_ERROR(subplan.plan.status());
     for (const int input : subplan.inputs) needed[input] = true;

@@ -1,4 +1,5 @@
-// What ONNX Runtime's optimiser makes of a transformer, but for attention.
+// Expands the fused operators that ONNX Runtime's optimiser writes for a transformer. Its attention
+// operators are in attention.cc.
 
 #include <numeric>
 
@@ -10,12 +11,22 @@ namespace {
 Attributes Epsilon(Expansion& e) { return {{"epsilon", e.reader().Float("epsilon", 1e-12F)}}; }
 
 void EmbedLayerNormalization(Expansion& e) {
-  enum Input { kIds, kSegmentIds, kWords, kPlaces, kSegments, kScale, kBias, kMask, kPlaceIds };
+  enum Input {
+    kIds,
+    kSegmentIds,
+    kWords,
+    kPositions,
+    kSegments,
+    kScale,
+    kBias,
+    kMask,
+    kPositionIds
+  };
   e.reader().Ignore("mask_index_type");  // It says only whether anything reads that output.
-  const ValueId places =
-      e.has_input(kPlaceIds) ? e.input(kPlaceIds) : e.Iota(e.Size(e.input(kIds), 1));
+  const ValueId positions =
+      e.has_input(kPositionIds) ? e.input(kPositionIds) : e.Iota(e.Size(e.input(kIds), 1));
   ValueId sum = e("Add", {e("Gather", {e.input(kWords), e.input(kIds)}),
-                          e("Gather", {e.input(kPlaces), places})});
+                          e("Gather", {e.input(kPositions), positions})});
   if (e.has_input(kSegmentIds))
     sum = e("Add", {sum, e("Gather", {e.input(kSegments), e.input(kSegmentIds)})});
   const ValueId mask =
@@ -26,7 +37,7 @@ void EmbedLayerNormalization(Expansion& e) {
   e.Output(sum, 2);
 }
 
-// The bias goes first, so that the product before it can absorb both.
+// The bias is added before the skip connection, so that the MatMul before them can absorb both.
 ValueId SkipSum(Expansion& e, int bias) {
   return e("Add", {e.Plus(e.input(0), e.input(bias)), e.input(1)});
 }

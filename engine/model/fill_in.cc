@@ -38,44 +38,45 @@ class Filler {
 
   absl::Status FillMask(int input) {
     const auto mask = std::ranges::find(signature_.masks, input, &Mask::input);
-    const bool is_known = mask != signature_.masks.end() && mask->kind != Mask::kLength &&
-                          !mask->steps.inputs.empty();
-    std::optional<int> pattern = is_known ? PartnerOf(*mask) : std::nullopt;
-    std::optional<Shape> shape = pattern ? ShapeOf(*mask, *pattern) : std::nullopt;
-    if (!shape) pattern = InputLike(input);
-    if (!pattern) return Invalid("it is missing");
-    if (const Tensor* ids = IdsIn(*pattern); ids != nullptr && signature_.inputs[input].is_read) {
-      RAGTIME_RETURN_IF_ERROR(CheckFolder());
+    const bool is_known =
+        mask != signature_.masks.end() && mask->kind != Mask::kLength && !mask->axes.inputs.empty();
+    std::optional<int> template_input = is_known ? PartnerOf(*mask) : std::nullopt;
+    std::optional<Shape> shape = template_input ? ShapeOf(*mask, *template_input) : std::nullopt;
+    if (!shape) template_input = InputLike(input);
+    if (!template_input) return Invalid("it is missing");
+    if (const Tensor* ids = IdsIn(*template_input);
+        ids != nullptr && signature_.inputs[input].is_read) {
+      RAGTIME_RETURN_IF_ERROR(CheckTokenizerFiles());
       const std::vector<bool> real = signature_.tokens.RealIds(*ids);
       if (const auto padding = std::find(real.begin(), real.end(), false); padding != real.end()) {
         return Invalid(
             "it is missing, and {:?} is padded with the id {}. Send the tokenizer's mask too, or "
             "the ids without their padding",
-            signature_.inputs[*pattern].name, ids->IntAt(padding - real.begin()));
+            signature_.inputs[*template_input].name, ids->IntAt(padding - real.begin()));
       }
     }
-    if (shape && mask->steps.span) RAGTIME_RETURN_IF_ERROR(CheckCaches(*mask->steps.span));
+    if (shape && mask->axes.span) RAGTIME_RETURN_IF_ERROR(CheckCaches(*mask->axes.span));
     const bool zero_is_real = is_known && mask->kind != Mask::kNonzeroIsReal;
-    return Fill(input, shape.value_or(given_[*pattern].shape()), zero_is_real ? 0 : 1);
+    return Fill(input, shape.value_or(given_[*template_input].shape()), zero_is_real ? 0 : 1);
   }
 
   absl::Status FillTypes(int input) {
-    const std::optional<int> pattern = InputLike(input);
-    if (!pattern) return Invalid("it is missing");
-    RAGTIME_RETURN_IF_ERROR(Fill(input, given_[*pattern].shape(), 0));
-    const Tensor* ids = IdsIn(*pattern);
+    const std::optional<int> template_input = InputLike(input);
+    if (!template_input) return Invalid("it is missing");
+    RAGTIME_RETURN_IF_ERROR(Fill(input, given_[*template_input].shape(), 0));
+    const Tensor* ids = IdsIn(*template_input);
     if (ids == nullptr || !signature_.inputs[input].is_read) return absl::OkStatus();
-    RAGTIME_RETURN_IF_ERROR(CheckFolder());
-    const std::optional<int64_t> separator = signature_.tokens.FindPair(RealIdsOf(*pattern));
+    RAGTIME_RETURN_IF_ERROR(CheckTokenizerFiles());
+    const std::optional<int64_t> separator = signature_.tokens.FindPair(RealIdsOf(*template_input));
     if (!separator) return absl::OkStatus();
     return Invalid(
         "it is missing, and {:?} holds a pair of texts, since the separator {} stands inside it. "
         "Send the tokenizer's types too",
-        signature_.inputs[*pattern].name, *separator);
+        signature_.inputs[*template_input].name, *separator);
   }
 
  private:
-  // The given input whose shape the missing one has in the model's file.
+  // Returns a given input that the model's file declares with the same shape as the missing one.
   std::optional<int> InputLike(int input) const {
     const std::vector<TensorSpec>& specs = signature_.inputs;
     std::optional<int> found;
@@ -86,40 +87,40 @@ class Filler {
     return found;
   }
 
-  // The given input whose steps the mask is for.
+  // Returns the given input that the mask belongs to.
   std::optional<int> PartnerOf(const Mask& mask) const {
     std::optional<int> found;
-    for (const InputAxis at : mask.steps.inputs) {
+    for (const InputAxis at : mask.axes.inputs) {
       if (!given_[at.input].present()) continue;
       if (!found || signature_.inputs[at.input].name == "input_ids") found = at.input;
     }
-    const std::optional<SizeSum>& span = mask.steps.span;
+    const std::optional<SizeSum>& span = mask.axes.span;
     if (!found && span && !span->parts.empty() && IsGiven(span->parts[0]))
       found = span->parts[0].input;
     return found;
   }
 
-  // The mask spans the partner's steps, and the cache before them. Nothing if it has another open
-  // axis, like a mask of queries by keys, which may be causal.
+  // Returns the mask's shape, which covers the partner's sequence and any cache before it. Returns
+  // nullopt if the mask has a second dynamic axis, since a mask of queries by keys may be causal.
   std::optional<Shape> ShapeOf(const Mask& mask, int partner) const {
     const TensorSpec& spec = signature_.inputs[mask.input];
-    const Steps& steps = mask.steps;
+    const SequenceAxes& axes = mask.axes;
     Shape shape = spec.shape;
     if (spec.batch_axis) shape[*spec.batch_axis] = 1;
-    int64_t& size = shape[steps.inputs[0].axis];
-    if (steps.span) {
-      if (!std::ranges::all_of(steps.span->parts, [&](InputAxis at) { return IsGiven(at); }))
+    int64_t& size = shape[axes.inputs[0].axis];
+    if (axes.span) {
+      if (!std::ranges::all_of(axes.span->parts, [&](InputAxis at) { return IsGiven(at); }))
         return std::nullopt;
-      if (size == TensorSpec::kDynamic) size = SizeOf(*steps.span, given_);
+      if (size == TensorSpec::kDynamic) size = SizeOf(*axes.span, given_);
     } else if (size == TensorSpec::kDynamic) {
-      const InputAxis at = *std::ranges::find(steps.inputs, partner, &InputAxis::input);
+      const InputAxis at = *std::ranges::find(axes.inputs, partner, &InputAxis::input);
       size = given_[partner].shape()[at.axis];
     }
     if (std::ranges::count(shape, TensorSpec::kDynamic) > 0) return std::nullopt;
     return shape;
   }
 
-  // Null unless the input is one list of token ids.
+  // Returns null unless the input is one list of token ids.
   const Tensor* IdsIn(int input) const {
     const Tensor& tensor = given_[input];
     const bool is_list = std::ranges::count(tensor.shape(), tensor.size()) > 0;
@@ -128,11 +129,11 @@ class Filler {
                : nullptr;
   }
 
-  // Without those that a mask hides.
+  // Returns the input's token ids, without those that a mask hides.
   std::vector<int64_t> RealIdsOf(int input) const {
     std::vector<bool> real;
     for (const Mask& mask : signature_.masks) {
-      const bool is_its_mask = std::ranges::count(mask.steps.inputs, input, &InputAxis::input) > 0;
+      const bool is_its_mask = std::ranges::count(mask.axes.inputs, input, &InputAxis::input) > 0;
       if (is_its_mask && real.empty()) real = ReadMask(signature_, mask, item_);
     }
     const Tensor& tensor = given_[input];
@@ -159,12 +160,12 @@ class Filler {
     return absl::OkStatus();
   }
 
-  absl::Status CheckFolder() const {
-    if (signature_.tokens.damage.ok()) return absl::OkStatus();
+  absl::Status CheckTokenizerFiles() const {
+    if (signature_.tokens.read_error.ok()) return absl::OkStatus();
     return Invalid(
         "it is missing, and the model's special tokens, which tell whether it can be filled in, "
         "cannot be read: {}",
-        MessageOf(signature_.tokens.damage));
+        MessageOf(signature_.tokens.read_error));
   }
 
   absl::Status Fill(int input, const Shape& shape, double value) {

@@ -10,10 +10,10 @@ namespace ragtime {
 
 bool CanFillIn(const TensorSpec& input);
 
-// Gives the item the inputs that it lacks, all of which CanFillIn: the model's own defaults, a mask
-// that hides nothing, and the token types of a single text. Fails where the item's ids show that
-// the last two would be wrong.
-// `name` is the item's, for errors.
+// Adds the inputs that the item lacks, for each of which CanFillIn must be true. It uses the
+// model's own defaults, an attention mask that hides nothing, and the token types of a single text.
+// It fails if the item's ids show that such a mask or such types would be wrong. `name` names the
+// item in errors.
 absl::Status FillIn(const Signature& signature, Item& item, std::string_view name);
 
 }  // namespace ragtime

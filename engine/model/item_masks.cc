@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/status.h"
-#include "engine/tensor/half.h"
 #include "engine/tensor/lines.h"
 #include "engine/tensor/strides.h"
 
@@ -11,11 +10,6 @@ namespace ragtime {
 namespace {
 
 int64_t SizeAt(const Item& item, InputAxis at) { return item[at.input].shape()[at.axis]; }
-
-double ValueAt(const Tensor& mask, int64_t i) {
-  const DType dtype = mask.dtype();
-  return kHalves.Has(dtype) ? HalfValue(dtype, mask.data<uint16_t>()[i]) : mask.DoubleAt(i);
-}
 
 // Whether each element of the mask marks a real step.
 std::vector<bool> ReadElements(Mask::Kind kind, const Tensor& mask) {
@@ -26,7 +20,7 @@ std::vector<bool> ReadElements(Mask::Kind kind, const Tensor& mask) {
   int64_t zeros = 0;
   int64_t ones = 0;
   for (int64_t i = 0; i < count; ++i) {
-    const double value = ValueAt(mask, i);
+    const double value = mask.DoubleAt(i);
     if (value <= kHidden) kind = Mask::kAdditive;
     zeros += value == 0 ? 1 : 0;
     ones += value == 1 ? 1 : 0;
@@ -34,7 +28,7 @@ std::vector<bool> ReadElements(Mask::Kind kind, const Tensor& mask) {
   if (kind == Mask::kAdditive && ones > 0 && zeros + ones == count) kind = Mask::kNonzeroIsReal;
   std::vector<bool> real(count);
   for (int64_t i = 0; i < count; ++i) {
-    const double value = ValueAt(mask, i);
+    const double value = mask.DoubleAt(i);
     real[i] =
         kind == Mask::kAdditive ? value > kHidden : (value != 0) == (kind == Mask::kNonzeroIsReal);
   }
@@ -63,27 +57,28 @@ bool Has(const std::vector<bool>& flags, bool value) {
   return std::find(flags.begin(), flags.end(), value) != flags.end();
 }
 
-// The axes that end where the mask ends, or nothing if an input is not as wide as the mask says.
-std::optional<std::vector<InputAxis>> AxesToCut(const Steps& steps, const Item& item) {
-  const int64_t width = SizeAt(item, steps.inputs[0]);
-  const bool spans = steps.span && SizeOf(*steps.span, item) == width;
-  std::vector<InputAxis> axes;
-  for (const InputAxis at : steps.inputs) {
+// Returns the axes that end where the mask ends, or nothing if an input's width contradicts the
+// mask.
+std::optional<std::vector<InputAxis>> AxesToCut(const SequenceAxes& axes, const Item& item) {
+  const int64_t width = SizeAt(item, axes.inputs[0]);
+  const bool spans = axes.span && SizeOf(*axes.span, item) == width;
+  std::vector<InputAxis> to_cut;
+  for (const InputAxis at : axes.inputs) {
     const int64_t size = SizeAt(item, at);
     if (size == width || (spans && size < width)) {
-      axes.push_back(at);
-    } else if (size > 1) {  // Less is broadcast, or stands in for a cache that is not used.
+      to_cut.push_back(at);
+    } else if (size > 1) {  // A size of 1 is broadcast, and 0 or 1 may stand for an unused cache.
       return std::nullopt;
     }
   }
-  return axes;
+  return to_cut;
 }
 
 // Whether the model takes the item only as it was sent. A model that is particular about lengths
 // may have constants of a fixed length, and would broadcast a single step along them in silence.
-bool NeedsItsPadding(const Model& model, const Steps& steps, const Item& sent, const Item& cut,
-                     int64_t shortest) {
-  if (steps.cutting == Steps::kAlways) return false;
+bool NeedsItsPadding(const Model& model, const SequenceAxes& axes, const Item& sent,
+                     const Item& cut, int64_t shortest) {
+  if (axes.cutting == SequenceAxes::kAlways) return false;
   return (shortest == 1 || !model.InferOutputs(cut).ok()) && model.InferOutputs(sent).ok();
 }
 
@@ -98,8 +93,8 @@ int64_t SizeOf(const SizeSum& sum, const Item& item) {
 std::vector<bool> ReadMask(const Signature& signature, const Mask& mask, const Item& item) {
   const Tensor& values = item[mask.input];
   if (mask.kind == Mask::kPaddingIds) return signature.tokens.RealIds(values);
-  if (mask.steps.inputs.empty()) return ReadElements(mask.kind, values);
-  const InputAxis own = mask.steps.inputs[0];
+  if (mask.axes.inputs.empty()) return ReadElements(mask.kind, values);
+  const InputAxis own = mask.axes.inputs[0];
   if (mask.kind != Mask::kLength)
     return ReadKeys(ReadElements(mask.kind, values), values.shape(), own.axis);
   // A length that is out of range is the model's to refuse.
@@ -109,11 +104,18 @@ std::vector<bool> ReadMask(const Signature& signature, const Mask& mask, const I
   return real;
 }
 
+std::vector<std::vector<bool>> ReadMasks(const Signature& signature, const Item& item) {
+  std::vector<std::vector<bool>> readings;
+  readings.reserve(signature.masks.size());
+  for (const Mask& mask : signature.masks) readings.push_back(ReadMask(signature, mask, item));
+  return readings;
+}
+
 absl::StatusOr<Tensor> FirstSteps(const Tensor& tensor, int axis, int64_t length) {
   Shape shape = tensor.shape();
-  if (std::exchange(shape[axis], length) == length || CountElements(shape, 0, axis) == 1) {
-    return tensor.Reshaped(std::move(shape));
-  }
+  const bool is_contiguous = shape[axis] == length || CountElements(shape, 0, axis) == 1;
+  shape[axis] = length;
+  if (is_contiguous) return tensor.Reshaped(std::move(shape));
   Arena heap;
   RAGTIME_ASSIGN_OR_RETURN(Tensor cut, Tensor::Allocate(tensor.dtype(), shape, heap));
   CopyStrided(shape, ElementBytes(tensor.dtype()), tensor.data(), DenseStrides(tensor.shape()),
@@ -121,64 +123,67 @@ absl::StatusOr<Tensor> FirstSteps(const Tensor& tensor, int axis, int64_t length
   return cut;
 }
 
-absl::StatusOr<bool> CutPadding(const Model& model, const Mask& mask, Item& item) {
-  if (!mask.is_certain || mask.steps.cutting == Steps::kNever) return false;
-  const std::vector<bool> real = ReadMask(model.signature(), mask, item);
+absl::StatusOr<bool> CutPadding(const Model& model, const Mask& mask, const std::vector<bool>& real,
+                                Item& item) {
+  if (!mask.is_certain || mask.axes.cutting == SequenceAxes::kNever) return false;
   const int64_t trailing = std::find(real.rbegin(), real.rend(), true) - real.rbegin();
-  const std::optional<std::vector<InputAxis>> axes = AxesToCut(mask.steps, item);
-  if (trailing == 0 || !axes) return false;
+  const std::optional<std::vector<InputAxis>> to_cut = AxesToCut(mask.axes, item);
+  if (trailing == 0 || !to_cut) return false;
   int64_t shortest = std::ssize(real) - trailing;
-  for (const InputAxis at : *axes) shortest = std::min(shortest, SizeAt(item, at) - trailing);
+  for (const InputAxis at : *to_cut) shortest = std::min(shortest, SizeAt(item, at) - trailing);
   if (shortest <= 0) return false;
 
   Item cut = item;
-  for (const InputAxis at : *axes) {
+  for (const InputAxis at : *to_cut) {
     RAGTIME_ASSIGN_OR_RETURN(cut[at.input],
                              FirstSteps(cut[at.input], at.axis, SizeAt(item, at) - trailing));
   }
-  if (NeedsItsPadding(model, mask.steps, item, cut, shortest)) return false;
+  if (NeedsItsPadding(model, mask.axes, item, cut, shortest)) return false;
   item = std::move(cut);
   return true;
 }
 
-ItemMasks::ItemMasks(const Signature& signature, const Item& item) {
-  for (const Mask& mask : signature.masks) {
-    std::vector<bool> real = ReadMask(signature, mask, item);
-    // What only looks like a mask may have either meaning, so it is harmless if it is uniform.
+ItemMasks::ItemMasks(const Signature& signature, const Item& item,
+                     std::vector<std::vector<bool>> readings) {
+  for (size_t i = 0; i < readings.size(); ++i) {
+    const Mask& mask = signature.masks[i];
+    std::vector<bool>& real = readings[i];
+    // An input that only looks like a mask may mark either the real steps or the padding. So it is
+    // taken to mark no padding if all its values are the same.
     if (!Has(real, false) || (!mask.is_certain && !Has(real, true))) continue;
-    const bool fits = mask.is_certain && AxesToCut(mask.steps, item);
-    left_.push_back({&mask, std::move(real), fits});
+    const bool fits = mask.is_certain && AxesToCut(mask.axes, item);
+    remaining_.push_back({&mask, std::move(real), fits});
   }
 }
 
 std::vector<bool> ItemMasks::Along(int output, int axis, int64_t size) const {
   std::vector<bool> real;
-  for (const Left& left : left_) {
-    if (!left.fits || !left.mask->steps.HasOutput(output, axis)) continue;
+  for (const RemainingPadding& padding : remaining_) {
+    if (!padding.fits || !padding.mask->axes.HasOutput(output, axis)) continue;
     // The axis ends with the mask. Any steps before the mask's first are the model's own.
     real.resize(size, true);
-    for (int64_t back = 1; back <= std::min(size, std::ssize(left.real)); ++back) {
-      if (!left.real[left.real.size() - back]) real[size - back] = false;
+    for (int64_t back = 1; back <= std::min(size, std::ssize(padding.real)); ++back) {
+      if (!padding.real[padding.real.size() - back]) real[size - back] = false;
     }
   }
   return real;
 }
 
 RealSteps ItemMasks::OfOutput(int output, const Shape& shape) const {
-  RealSteps steps;
+  RealSteps real;
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
-    steps.push_back(Along(output, axis, shape[axis]));
+    real.push_back(Along(output, axis, shape[axis]));
   }
-  return steps;
+  return real;
 }
 
 absl::Status ItemMasks::CheckReducible(const Signature& signature, int output, int axis) const {
-  for (const Left& left : left_) {
-    const Mask& mask = *left.mask;
+  for (const RemainingPadding& padding : remaining_) {
+    const Mask& mask = *padding.mask;
     const std::string& name = signature.inputs[mask.input].name;
-    const bool is_aligned = mask.steps.HasOutput(output, axis);
+    const bool is_aligned = mask.axes.HasOutput(output, axis);
     const bool may_follow = axis == signature.outputs[output].sequence_axis &&
-                            std::ranges::count(mask.steps.unaligned_outputs, output) > 0;
+                            std::ranges::count(mask.axes.unaligned_outputs, output) > 0;
     if (!is_aligned && !may_follow) continue;
     if (mask.kind == Mask::kPaddingIds) {
       return Invalid(
@@ -193,7 +198,7 @@ absl::Status ItemMasks::CheckReducible(const Signature& signature, int output, i
           "are real, the setting is lengths_from=none",
           name, name);
     }
-    if (!is_aligned || !left.fits) {
+    if (!is_aligned || !padding.fits) {
       return Invalid(
           "input {:?} marks padding that cannot be cut, and its steps are not those of this "
           "output, so the reduction cannot leave it out. Send the sequence without that padding, "

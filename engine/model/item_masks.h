@@ -10,42 +10,48 @@
 
 namespace ragtime {
 
+// Returns what the sizes add up to in this item.
 int64_t SizeOf(const SizeSum& sum, const Item& item);
 
-// Whether each step of the item is real, going by this mask.
+// Returns whether each step of the item is real, according to this mask.
 std::vector<bool> ReadMask(const Signature& signature, const Mask& mask, const Item& item);
+// Returns the result of ReadMask for each of the signature's masks.
+std::vector<std::vector<bool>> ReadMasks(const Signature& signature, const Item& item);
 
-// The first `length` steps of a tensor along one axis. They are copied only if they lie apart.
+// Returns the first `length` steps along one axis. They are copied only if they are not contiguous.
 absl::StatusOr<Tensor> FirstSteps(const Tensor& tensor, int axis, int64_t length);
 
 // Cuts the item's inputs after the mask's last real step, if the model allows it, and returns
 // whether it did. An item with no real step stays whole, since a model may need one to run.
-absl::StatusOr<bool> CutPadding(const Model& model, const Mask& mask, Item& item);
+// `real` is the result of ReadMask for the item.
+absl::StatusOr<bool> CutPadding(const Model& model, const Mask& mask, const std::vector<bool>& real,
+                                Item& item);
 
-// What is left of an item's padding once the trailing part has been cut: that at the start or in
-// the middle, and all that a model of fixed length must compute. The signature must outlive it.
+// The padding that is still in an item after CutPadding. That is any padding at the start or in the
+// middle, and all of it if the model has a fixed length. The signature must outlive this object.
 class ItemMasks {
  public:
-  ItemMasks(const Signature& signature, const Item& item);
+  // `readings` is the result of ReadMasks for the item.
+  ItemMasks(const Signature& signature, const Item& item, std::vector<std::vector<bool>> readings);
 
-  bool empty() const { return left_.empty(); }
+  bool empty() const { return remaining_.empty(); }
 
-  // Which steps are real along an axis of this size. Empty if all are.
+  // Returns which steps are real along an output's axis of this size, or nothing if all are.
   std::vector<bool> Along(int output, int axis, int64_t size) const;
-  // The same for each axis of a result.
+  // Returns the same for each axis of a result.
   RealSteps OfOutput(int output, const Shape& shape) const;
 
-  // Fails if there may be padding along this axis of the output, but where cannot be told.
+  // Fails if this axis of the output may have padding at positions that are not known.
   absl::Status CheckReducible(const Signature& signature, int output, int axis) const;
 
  private:
-  struct Left {
+  struct RemainingPadding {
     const Mask* mask;
     std::vector<bool> real;
     bool fits;  // Whether the mask is certain, and as wide as the inputs that it is for.
   };
 
-  std::vector<Left> left_;
+  std::vector<RemainingPadding> remaining_;
 };
 
 }  // namespace ragtime

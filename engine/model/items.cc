@@ -12,7 +12,8 @@ namespace {
 
 bool IsPerRequest(const TensorSpec& spec) { return spec.has_rank && spec.shape.empty(); }
 
-// What to do about a sequence of the wrong shape, if that would fit with another batch axis.
+// Returns advice for a sequence of the wrong shape, if that shape would fit with another batch
+// axis.
 std::string AdviseOnBatchAxis(const TensorSpec& spec, const Tensor& sequence) {
   if (spec.batch_axis && spec.Check(sequence, spec.shape).ok()) {
     return ". Send sequences without the batch axis or, if the model has none, give it the setting "
@@ -56,23 +57,32 @@ absl::StatusOr<size_t> CountSequences(const std::vector<TensorSpec>& specs,
   return most->size();
 }
 
-absl::Status HeedMasks(const Model& model, SequenceItems& result) {
+// Cuts the trailing padding off each item, and records the padding that remains.
+absl::Status ApplyMasks(const Model& model, SequenceItems& result) {
   const Signature& signature = model.signature();
   if (!signature.heeds_masks || signature.masks.empty()) return absl::OkStatus();
+
+  // A request's padded items mostly have the same shapes, and each set of shapes is inferred once.
+  std::set<std::pair<const Mask*, std::vector<Shape>>> widened;
+  const auto widen_outputs = [&](const Mask& mask, const Item& uncut) {
+    std::vector<Shape> shapes;
+    std::ranges::transform(uncut, std::back_inserter(shapes), &Tensor::shape);
+    const bool is_new = widened.emplace(&mask, std::move(shapes)).second;
+    if (is_new) WidenToUncut(model, mask.axes, uncut, result.min_shapes);
+  };
+
   std::vector<ItemMasks> masks;
-  std::set<std::pair<const Mask*, std::vector<Shape>>> widened;  // Padded items are mostly alike.
-  for (size_t n = 0; n < result.items.size(); ++n) {
-    const Item uncut = result.items[n];
-    for (const Mask& mask : signature.masks) {
-      RAGTIME_ASSIGN_OR_RETURN(const bool is_cut, CutPadding(model, mask, result.items[n]));
-      if (!is_cut) continue;
-      std::vector<Shape> shapes;
-      std::ranges::transform(uncut, std::back_inserter(shapes), &Tensor::shape);
-      if (widened.emplace(&mask, std::move(shapes)).second) {
-        WidenToUncut(model, mask.steps, uncut, result.least_shapes);
-      }
+  for (Item& item : result.items) {
+    const Item uncut = item;
+    std::vector<std::vector<bool>> readings = ReadMasks(signature, item);
+    for (size_t i = 0; i < signature.masks.size(); ++i) {
+      const Mask& mask = signature.masks[i];
+      RAGTIME_ASSIGN_OR_RETURN(const bool was_cut, CutPadding(model, mask, readings[i], item));
+      if (!was_cut) continue;
+      widen_outputs(mask, uncut);
+      readings = ReadMasks(signature, item);  // The cut shortened this mask, and maybe others.
     }
-    masks.emplace_back(signature, result.items[n]);
+    masks.emplace_back(signature, item, std::move(readings));
   }
   if (!std::ranges::all_of(masks, &ItemMasks::empty)) result.masks = std::move(masks);
   return absl::OkStatus();
@@ -117,7 +127,7 @@ absl::StatusOr<SequenceItems> ItemsFromSequences(const Model& model,
   for (size_t n = 0; n < count && !result.filled_in.empty(); ++n) {
     RAGTIME_RETURN_IF_ERROR(FillIn(model.signature(), result.items[n], SequenceName(n)));
   }
-  RAGTIME_RETURN_IF_ERROR(HeedMasks(model, result));
+  RAGTIME_RETURN_IF_ERROR(ApplyMasks(model, result));
   for (int64_t n = 0; n < std::ssize(result.items); ++n) {
     RAGTIME_RETURN_IF_ERROR(model.CheckLength(result.items[n], SequenceName(n)));
   }

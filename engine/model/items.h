@@ -23,7 +23,7 @@ struct SequenceItems {
   std::vector<std::string> filled_in;  // The inputs that were left out.
   std::vector<ItemMasks> masks;        // For each item, or empty if no padding is left in any.
   // For each output, the shape that it would have had with the padding. Empty if none was cut.
-  std::vector<Shape> least_shapes;
+  std::vector<Shape> min_shapes;
 };
 
 // `sequences` has a list for each of the model's inputs, which is empty if the input is left out.

@@ -7,34 +7,17 @@
 
 #include "base/status.h"
 #include "engine/framework/batched_operator.h"
-#include "engine/lowering/lower.h"
+#include "engine/model/compile.h"
 #include "engine/model/tokenizer_files.h"
-#include "engine/model/trace.h"
 #include "engine/onnx/import.h"
-#include "engine/passes/passes.h"
-#include "kernels/opencl/catalog.h"
+#include "engine/tracing/trace.h"
 
 namespace ragtime {
 namespace {
 
-// A precision that the device lacks leaves FP32.
-absl::StatusOr<Target> ChooseDevice(Target target, const Settings& settings) {
-  if (settings.device == Device::kOpenCl) {
-    RAGTIME_ASSIGN_OR_RETURN(target.device, target.catalog->Open(settings.device_index));
-  }
-  const bool offered = target.device != nullptr
-                           ? settings.precision == DType::kFloat16
-                           : settings.precision == DType::kBfloat16 && target.HasBfloats();
-  if (offered) target.precision = settings.precision;
-  return target;
-}
-
-// Enough to widen bytes to floats, and to move those about three times. Without a bound, a few
-// nodes that each double a constant would take all memory.
-int64_t FoldingAllowance(const Graph& graph) { return (256 << 20) + 16 * graph.ConstantBytes(); }
-
-// As many rows as keep the widest value in L2, within bounds, unless an operator needs more.
-int64_t ChooseBudget(const Plan& plan) {
+// Returns the default for max_rows: as many rows as keep the widest value in the L2 cache, within
+// bounds. An operator that needs more rows to be efficient raises it.
+int64_t ChooseMaxRows(const Plan& plan) {
   int64_t widest = 1;
   for (const Plan::Step& step : plan.steps()) {
     const ValueInfo& info = plan.info(step.outputs[0]);
@@ -46,7 +29,7 @@ int64_t ChooseBudget(const Plan& plan) {
   return std::max(std::clamp(cached, kLeastRows, kUsualRows), plan.rows_to_fill());
 }
 
-// Other models are spared the reading of a tokenizer's files.
+// The tokenizer's files are read only for a model that takes token ids.
 bool TakesTokenIds(const Graph& graph) {
   return std::ranges::any_of(graph.inputs, [&](const Graph::Input& input) {
     return kIndices.Has(graph.info(input.value).dtype) && graph.info(input.value).rank() > 0;
@@ -74,20 +57,11 @@ absl::StatusOr<std::shared_ptr<const Model>> Model::Load(const std::filesystem::
 absl::StatusOr<std::shared_ptr<const Model>> Model::FromGraph(Graph graph, const Settings& settings,
                                                               const Target& host,
                                                               SpecialTokens tokens) {
-  RAGTIME_ASSIGN_OR_RETURN(const Target target, ChooseDevice(host, settings));
-  int64_t allowance = FoldingAllowance(graph);
-  // Lowering passes each subgraph through this too, so the settings hold inside If and Loop.
-  const auto rewrite = [&](Graph& each) -> absl::Status {
-    if (settings.rewrite) RAGTIME_RETURN_IF_ERROR(Rewrite(each, host, allowance));
-    return Specialize(each, target, settings.rewrite);
-  };
-  RAGTIME_RETURN_IF_ERROR(Lower(graph, target, rewrite));
-  RAGTIME_RETURN_IF_ERROR(rewrite(graph));
   const Declarations declared(graph);
-  RAGTIME_ASSIGN_OR_RETURN(Plan plan, Plan::Build(std::move(graph), target));
+  RAGTIME_ASSIGN_OR_RETURN(Plan plan, Compile(std::move(graph), settings, host));
   RAGTIME_ASSIGN_OR_RETURN(Signature signature, TraceSignature(declared, plan, settings));
   signature.tokens = std::move(tokens);
-  const int64_t max_rows = settings.max_rows.value_or(ChooseBudget(plan));
+  const int64_t max_rows = settings.max_rows.value_or(ChooseMaxRows(plan));
   return std::make_shared<const Model>(std::move(plan), std::move(signature), max_rows);
 }
 
@@ -107,13 +81,14 @@ int64_t Model::Rows(const Item& item) const {
 
 int64_t Model::EstimateReplyBytes(absl::Span<const Item> items,
                                   absl::Span<const OutputRequest> outputs) const {
-  constexpr int64_t kRowsWorthALook = 1024;
+  constexpr int64_t kLeastRowsToCheck = 1024;
   const Item& longest =
       *std::ranges::max_element(items, {}, [&](const Item& item) { return Rows(item); });
-  if (Rows(longest) * std::ssize(items) < kRowsWorthALook) return 0;
+  if (Rows(longest) * std::ssize(items) < kLeastRowsToCheck) return 0;
   const absl::StatusOr<std::vector<ValueInfo>> infos = InferOutputs(longest);
-  Dim bytes = 0;  // It saturates.
-  for (const auto& [output, reduction] : infos.ok() ? outputs : absl::Span<const OutputRequest>()) {
+  if (!infos.ok()) return 0;
+  Dim bytes = 0;  // A Dim saturates where an integer would overflow.
+  for (const auto& [output, reduction] : outputs) {
     ValueInfo info = (*infos)[output];
     if (!info.StaticShape()) continue;
     const std::optional<int> axis = reduction.Axis(signature_.outputs[output], info.rank());
@@ -137,7 +112,8 @@ absl::Status Model::CheckLength(const Item& item, std::string_view name) const {
     if (!spec.sequence_axis || !spec.has_rank) continue;
     const int64_t length = item[i].shape()[*spec.sequence_axis];
     if (length <= *signature_.max_length) continue;
-    // The limit was found with all inputs equally long, so only this item's own shapes can convict.
+    // The limit was found with all inputs equally long. An item whose inputs differ in length may
+    // still fit, so it is refused only if its own shapes fail.
     if (InferOutputs(item).ok()) break;
     return Invalid("input {:?}{}{}: {} steps are more than the {} that the model takes", spec.name,
                    name.empty() ? "" : ", ", name, length, *signature_.max_length);

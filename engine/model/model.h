@@ -14,20 +14,21 @@
 
 namespace ragtime {
 
-// One run's worth of inputs: a tensor for each of the model's inputs, in order.
+// The inputs for one run of a model: a tensor for each of the model's inputs, in order.
 using Item = std::vector<Tensor>;
 
 // A loaded model. Immutable, and shared by all threads.
 class Model {
  public:
-  // Import, validate, rewrite, lower, place, prepare, plan.
+  // Imports an ONNX file, compiles its graph to a plan, and traces the plan's signature.
   static absl::StatusOr<std::shared_ptr<const Model>> Load(const std::filesystem::path& path,
                                                            const Settings& settings,
                                                            const Target& target);
-  // The same for a file that has been imported.
+  // Does the same for a file that has already been imported. `path` locates the tokenizer's files.
   static absl::StatusOr<std::shared_ptr<const Model>> Load(const std::filesystem::path& path,
                                                            Graph graph, const Settings& settings,
                                                            const Target& target);
+  // Does the same for a graph that has no file.
   static absl::StatusOr<std::shared_ptr<const Model>> FromGraph(Graph graph,
                                                                 const Settings& settings,
                                                                 const Target& host,
@@ -40,18 +41,18 @@ class Model {
   const Signature& signature() const { return signature_; }
   int64_t max_rows() const { return max_rows_; }
 
-  // What an item counts for in a minibatch's budget: for a sequence, its length.
+  // Returns how many rows the item adds to a minibatch. For a sequence, that is its length.
   int64_t Rows(const Item& item) const;
 
-  // The bytes that these outputs will take at least, once padded, going by the longest item's
-  // shapes. It is 0 where shapes cannot tell, and for requests too small to be worth the look.
+  // Estimates the least size of these outputs once they are padded, from the longest item's shapes.
+  // Returns 0 if the shapes cannot be inferred, or if the request is too small to need the check.
   int64_t EstimateReplyBytes(absl::Span<const Item> items,
                              absl::Span<const OutputRequest> outputs) const;
 
   // Refuses an item that is longer than the model allows. `name` is the item's, for the error.
   absl::Status CheckLength(const Item& item, std::string_view name) const;
 
-  // What the shape rules say about this item's outputs, without computing them.
+  // Infers the types and shapes of this item's outputs, without computing them.
   absl::StatusOr<std::vector<ValueInfo>> InferOutputs(const Item& item) const;
 
  private:

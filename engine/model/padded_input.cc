@@ -23,7 +23,7 @@ absl::Status CheckRows(const TensorSpec& spec, const Tensor& tensor, int64_t cou
   return absl::OkStatus();
 }
 
-// One index of the batch axis, which stays, with size 1.
+// Returns one row. The batch axis `axis` stays, with size 1.
 absl::StatusOr<Tensor> RowOf(const Tensor& whole, int axis, int64_t row) {
   if (axis == 0) return whole.Row(row);
   Shape shape = whole.shape();
@@ -37,7 +37,8 @@ absl::StatusOr<Tensor> RowOf(const Tensor& whole, int axis, int64_t row) {
   return copy;
 }
 
-// All items share the inputs that have no batch axis. `source` is what gave the count.
+// Makes an item of each of the `count` rows. All items share the inputs that have no batch axis.
+// `source` names the input that gave the count, for errors.
 absl::StatusOr<std::vector<Item>> SplitRows(const Signature& signature, const Item& tensors,
                                             int64_t count, std::string_view source) {
   RAGTIME_RETURN_IF_ERROR(signature.CheckBatchAxes());
@@ -51,11 +52,29 @@ absl::StatusOr<std::vector<Item>> SplitRows(const Signature& signature, const It
     const TensorSpec& spec = signature.inputs[i];
     RAGTIME_RETURN_IF_ERROR(
         Within(fmt::format("input {:?}", spec.name), CheckRows(spec, tensors[i], count, source)));
-    for (int64_t row = 0; row < count && spec.batch_axis; ++row) {
+    if (!spec.batch_axis) continue;
+    for (int64_t row = 0; row < count; ++row) {
       RAGTIME_ASSIGN_OR_RETURN(items[row][i], RowOf(tensors[i], *spec.batch_axis, row));
     }
   }
   return items;
+}
+
+// Fails unless all the inputs to be cut have one width, and no length is past that width.
+absl::Status CheckLengthsFit(const Signature& signature, const SequenceAxes& axes,
+                             const Item& tensors, const Tensor& lengths, std::string_view source) {
+  const auto name_at = [&](InputAxis at) { return signature.inputs[at.input].name; };
+  const auto width_at = [&](InputAxis at) { return tensors[at.input].shape()[at.axis]; };
+  const InputAxis first = std::ranges::min(axes.inputs, {}, &InputAxis::input);
+  for (const InputAxis at : axes.inputs) {
+    if (width_at(at) == width_at(first)) continue;
+    return Invalid("input {:?} has {} steps, but input {:?} has {}, and {:?} is for both",
+                   name_at(at), width_at(at), name_at(first), width_at(first), source);
+  }
+  if (const absl::Status status = CheckLengths(lengths, width_at(first)); !status.ok()) {
+    return Invalid("input {:?}, {} of {:?}", source, MessageOf(status), name_at(first));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status CheckItems(const Model& model, const std::vector<Item>& items) {
@@ -65,22 +84,24 @@ absl::Status CheckItems(const Model& model, const std::vector<Item>& items) {
   return absl::OkStatus();
 }
 
-void WidenWholeAxes(const Signature& signature, const Steps& steps, const Item& uncut,
+// Grows the output axes that are always as long as the sequence to the width of `uncut`.
+void WidenWholeAxes(const Signature& signature, const SequenceAxes& axes, const Item& uncut,
                     std::vector<Shape>& shapes) {
   if (shapes.empty()) {
     for (const TensorSpec& spec : signature.outputs) shapes.emplace_back(spec.shape.size());
   }
-  const int64_t width = uncut[steps.inputs[0].input].shape()[steps.inputs[0].axis];
-  for (const Steps::OutputAxis& each : steps.outputs) {
+  const int64_t width = uncut[axes.inputs[0].input].shape()[axes.inputs[0].axis];
+  for (const SequenceAxes::OutputAxis& each : axes.outputs) {
     int64_t& size = shapes[each.output][each.axis];
     if (each.is_whole) size = std::max(size, width);
   }
 }
 
-// Whether an output's size may depend on the steps otherwise than by being their number.
-bool VariesOtherwise(const Signature& signature, const Steps& steps) {
-  return !steps.unaligned_outputs.empty() ||
-         !std::ranges::all_of(steps.outputs, &Steps::OutputAxis::is_whole) ||
+// Whether some output's size may depend on the sequence's length without being equal to it, as it
+// does after a strided convolution.
+bool NeedsShapeInference(const Signature& signature, const SequenceAxes& axes) {
+  return !axes.unaligned_outputs.empty() ||
+         !std::ranges::all_of(axes.outputs, &SequenceAxes::OutputAxis::is_whole) ||
          std::ranges::any_of(signature.outputs, &TensorSpec::ambiguous);
 }
 
@@ -95,25 +116,15 @@ absl::StatusOr<CutRows> CutToLengths(const Model& model, const Item& tensors, co
   }
   CutRows rows;
   RAGTIME_ASSIGN_OR_RETURN(rows.items, SplitRows(signature, tensors, lengths.size(), source));
-  if (!signature.main_steps.ok()) {
-    return Invalid("{:?} cannot be used: {}", source, MessageOf(signature.main_steps.status()));
+  if (!signature.main_axes.ok()) {
+    return Invalid("{:?} cannot be used: {}", source, MessageOf(signature.main_axes.status()));
   }
-  const Steps& steps = *signature.main_steps;
-  const auto name_at = [&](InputAxis at) { return signature.inputs[at.input].name; };
-  const auto width_at = [&](InputAxis at) { return tensors[at.input].shape()[at.axis]; };
-  const InputAxis first = std::ranges::min(steps.inputs, {}, &InputAxis::input);
-  for (const InputAxis at : steps.inputs) {
-    if (width_at(at) == width_at(first)) continue;
-    return Invalid("input {:?} has {} steps, but input {:?} has {}, and {:?} is for both",
-                   name_at(at), width_at(at), name_at(first), width_at(first), source);
-  }
-  if (const absl::Status status = CheckLengths(lengths, width_at(first)); !status.ok()) {
-    return Invalid("input {:?}, {} of {:?}", source, MessageOf(status), name_at(first));
-  }
+  const SequenceAxes& axes = *signature.main_axes;
+  RAGTIME_RETURN_IF_ERROR(CheckLengthsFit(signature, axes, tensors, lengths, source));
 
-  WidenWholeAxes(signature, steps, tensors, rows.least_shapes);
+  WidenWholeAxes(signature, axes, tensors, rows.min_shapes);
   for (int64_t row = 0; row < lengths.size(); ++row) {
-    for (const InputAxis at : steps.inputs) {
+    for (const InputAxis at : axes.inputs) {
       Tensor& tensor = rows.items[row][at.input];
       RAGTIME_ASSIGN_OR_RETURN(tensor, FirstSteps(tensor, at.axis, lengths.IntAt(row)));
     }
@@ -127,26 +138,34 @@ absl::StatusOr<CutRows> CutByMask(const Model& model, const Item& tensors, const
   const int64_t count = tensors[mask.input].shape()[*spec.batch_axis];
   CutRows rows;
   RAGTIME_ASSIGN_OR_RETURN(rows.items, SplitRows(model.signature(), tensors, count, spec.name));
-  WidenToUncut(model, mask.steps, rows.items[0], rows.least_shapes);
-  for (Item& item : rows.items) RAGTIME_RETURN_IF_ERROR(CutPadding(model, mask, item).status());
+  WidenToUncut(model, mask.axes, rows.items[0], rows.min_shapes);
+  for (Item& item : rows.items) {
+    const std::vector<bool> real = ReadMask(model.signature(), mask, item);
+    RAGTIME_RETURN_IF_ERROR(CutPadding(model, mask, real, item).status());
+  }
   RAGTIME_RETURN_IF_ERROR(CheckItems(model, rows.items));
   return rows;
 }
 
-void WidenToUncut(const Model& model, const Steps& steps, const Item& uncut,
+void WidenToUncut(const Model& model, const SequenceAxes& axes, const Item& uncut,
                   std::vector<Shape>& shapes) {
-  WidenWholeAxes(model.signature(), steps, uncut, shapes);
-  if (!VariesOtherwise(model.signature(), steps)) return;
-  // Only the shapes go in, since a size that depends on data has no width to keep.
+  WidenWholeAxes(model.signature(), axes, uncut, shapes);
+  if (!NeedsShapeInference(model.signature(), axes)) return;
+  // Shape inference gets no values, since a size that depends on the data has no width to keep.
   std::vector<ValueInfo> inputs;
-  for (const Tensor& tensor : uncut) inputs.emplace_back(ValueInfo::Of(tensor)).tensor = nullptr;
+  for (const Tensor& tensor : uncut) {
+    ValueInfo& input = inputs.emplace_back(ValueInfo::Of(tensor));
+    input.tensor = nullptr;
+  }
   Symbols symbols;
   const absl::StatusOr<std::vector<ValueInfo>> outputs = model.plan().Infer(inputs, symbols);
-  for (size_t i = 0; outputs.ok() && i < shapes.size(); ++i) {
-    const Dims& sizes = (*outputs)[i].shape;
-    for (size_t axis = 0; axis < sizes.size() && sizes.size() == shapes[i].size(); ++axis) {
-      if (sizes[axis].is_number())
-        shapes[i][axis] = std::max(shapes[i][axis], sizes[axis].number());
+  if (!outputs.ok()) return;
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    const Dims& inferred = (*outputs)[i].shape;
+    if (inferred.size() != shapes[i].size()) continue;
+    for (size_t axis = 0; axis < inferred.size(); ++axis) {
+      if (!inferred[axis].is_number()) continue;
+      shapes[i][axis] = std::max(shapes[i][axis], inferred[axis].number());
     }
   }
 }

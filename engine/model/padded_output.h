@@ -10,32 +10,35 @@
 
 namespace ragtime {
 
-// One output of a request of N sequences, as one tensor. Its size is known before it is written.
+// Joins the results of a request's N items, for one output, into one padded tensor. The tensor's
+// size is known before it is written, so a caller can refuse one that is too large.
 class PaddedOutput {
  public:
   struct Options {
-    // As [N, ...], or else with N where the model has its batch axis.
+    // Whether the tensor is [N, ...]. Otherwise, N stands where the model has its batch axis.
     bool batch_first = true;
-    // Results are padded to this shape at least, if it has their rank.
-    Shape least;
+    // Each result is padded to at least this shape. It is ignored unless it has the results' rank.
+    Shape min_shape;
   };
 
   // `results` holds what the model returned for each item.
   static absl::StatusOr<PaddedOutput> Of(const TensorSpec& spec, std::vector<Tensor> results,
                                          const Options& options);
+  // The result of a batch that ran as one item, as it is. It has no padding and no mask.
+  static PaddedOutput OfWholeBatch(Tensor result);
 
   const Shape& shape() const { return shape_; }
   int64_t byte_size() const { return CountElements(shape_) * ElementBytes(sequences_[0].dtype()); }
 
   // Each item's result, without the batch axis.
   const std::vector<Tensor>& sequences() const { return sequences_; }
-  // The axis of theirs that the mask is for, if the output has one.
+  // The axis of those results along which the mask runs, if the output has one.
   std::optional<int> sequence_axis() const { return sequence_axis_; }
 
-  // `padding` is a scalar of the output's type.
+  // Returns the tensor's bytes. `padding` is a scalar of the output's type.
   std::string Values(const Tensor& padding) const;
 
-  // [N, longest] bools. There must be a sequence axis.
+  // Returns [N, longest] bools, which are false at the padding. There must be a sequence axis.
   std::string Mask() const;
   Shape mask_shape() const { return {std::ssize(sequences_), longest_}; }
 

@@ -8,17 +8,18 @@
 namespace ragtime {
 namespace {
 
-// The last axis of one sequence, which lacks the batch axis. Negative if it has none.
+// Returns the last axis other than the batch axis, or a negative number if there is none.
 int LastAxis(std::optional<int> batch_axis, int rank) {
   return rank - (batch_axis == rank - 1 ? 2 : 1);
 }
 
+// Returns the number that `axis` has once the axis `gone` is removed.
 std::optional<int> Without(std::optional<int> axis, std::optional<int> gone) {
   if (!axis || axis == gone) return std::nullopt;
   return *axis - (gone && *gone < *axis ? 1 : 0);
 }
 
-// The indices along an axis that a reduction takes in.
+// Returns the indices along an axis that are not the caller's padding.
 std::vector<int64_t> RealIndices(const RealSteps& real, const Shape& shape, int axis) {
   const bool all = real.empty() || real[axis].empty();
   std::vector<int64_t> indices;
@@ -55,10 +56,12 @@ void ReduceLine(const Reduction& reduction, const T* line, int64_t stride, Ints 
   } else if (reduction.kind == Reduction::kScore && reduction.normalize) {
     const auto highest = static_cast<double>(at(best()));
     result = Convert<T>(1 / sum([&](double x) { return std::exp(x - highest); }));
+  } else if (reduction.kind == Reduction::kFirst) {
+    result = at(0);
+  } else if (reduction.kind == Reduction::kLast) {
+    result = at(length - 1);
   } else {
-    result = at(reduction.kind == Reduction::kFirst  ? 0
-                : reduction.kind == Reduction::kLast ? length - 1
-                                                     : best());
+    result = at(best());
   }
 }
 

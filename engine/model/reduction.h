@@ -1,4 +1,5 @@
-// What a caller may have done to each sequence's result, before it is padded.
+// The reductions, such as mean pooling, that a caller can have applied to each sequence's result
+// before it is padded.
 
 #ifndef RAGTIME_ENGINE_MODEL_REDUCTION_H_
 #define RAGTIME_ENGINE_MODEL_REDUCTION_H_
@@ -18,33 +19,35 @@ using RealSteps = std::vector<std::vector<bool>>;
 struct Reduction {
   enum Kind {
     kNone,
-    // These pool the sequence axis away.
+    // These four reduce the sequence axis.
     kMean,
     kMax,
     kFirst,
     kLast,
-    // These, the last axis: into the place of the first highest value, and into that value.
+    // These two reduce the last axis, to the index of its first maximum and to the maximum itself.
     kArgmax,
     kScore,
   };
 
   bool pools() const { return kind >= kMean && kind <= kLast; }
 
-  // What an output becomes, or why it cannot.
+  // Describes the output after this reduction, or says why the reduction does not apply to it.
   absl::StatusOr<TensorSpec> After(TensorSpec output) const;
 
-  // One item's result for an output that After accepted, always in memory of its own.
+  // Reduces one item's result, for an output that After has accepted. It always returns a new
+  // tensor.
   absl::StatusOr<Tensor> Apply(const TensorSpec& output, const Tensor& result,
                                const RealSteps& real,
                                const std::shared_ptr<MemoryBudget>& budget) const;
 
-  // The axis that goes away, of a result of this rank.
+  // Returns the axis that is reduced, in a result of this rank.
   std::optional<int> Axis(const TensorSpec& output, int rank) const;
-  // The axis of such a result along which it is scaled, counted before the other has gone.
+  // Returns the axis along which such a result is normalised, numbered as before the reduction.
   std::optional<int> NormalizedAxis(const TensorSpec& output, int rank) const;
 
   Kind kind = kNone;
-  // Scales the result to a length of 1 along its last axis. A score is made a softmax instead.
+  // Scales the result to an L2 norm of 1 along its last axis. With kScore, it takes a softmax
+  // instead.
   bool normalize = false;
   double if_empty = 0;  // The result where the axis has no elements. An argmax is then -1.
 };

@@ -1,4 +1,4 @@
-// What a user may say about a model, where its file does not.
+// The settings that a user can give a model.
 
 #ifndef RAGTIME_ENGINE_MODEL_SETTINGS_H_
 #define RAGTIME_ENGINE_MODEL_SETTINGS_H_
@@ -13,16 +13,16 @@
 namespace ragtime {
 
 struct Settings {
-  using Axis = std::optional<int>;  // Nothing for "none".
+  using Axis = std::optional<int>;  // The value "none" is nullopt.
 
-  // Parses KEY -> VALUE pairs, and refuses those that mean nothing.
+  // Parses KEY -> VALUE pairs, and refuses unknown keys and invalid values.
   static absl::StatusOr<Settings> Parse(const std::map<std::string, std::string>& pairs);
   static bool IsKey(const std::string& key);
 
-  // By the name of an input or output. Axes count as in the model, with the batch axis.
+  // The key is the name of an input or output. Axes are numbered as in the model's file.
   std::map<std::string, Axis> batch_axes;
   std::map<std::string, Axis> sequence_axes;
-  // For the inputs that `batch_axes` does not name.
+  // The batch axis of the inputs that `batch_axes` does not name.
   std::optional<Axis> batch_axis;
   // The input that marks the caller's padding, for ModelInfer too. If it is empty, Predict goes by
   // the masks that it recognises, and if it is "none", no input is taken for a mask.
@@ -32,7 +32,7 @@ struct Settings {
   bool rewrite = true;
   DType precision = DType::kFloat32;
   Device device = Device::kCpu;
-  std::optional<int> device_index;  // Among OpenCL's.
+  std::optional<int> device_index;  // Its place in the list of OpenCL devices.
 };
 
 }  // namespace ragtime

@@ -30,15 +30,16 @@ std::string Describe(std::string_view kind, const TensorSpec& spec) {
 
 std::string Describe(const Mask& mask, const std::vector<TensorSpec>& inputs) {
   std::vector<std::string> names;
-  for (const InputAxis& steps : mask.steps.inputs) {
-    std::string name = fmt::format("{:?}", inputs[steps.input].name);
-    if (steps.input != mask.input && std::ranges::count(names, name) == 0)
+  for (const InputAxis& at : mask.axes.inputs) {
+    std::string name = fmt::format("{:?}", inputs[at.input].name);
+    if (at.input != mask.input && std::ranges::count(names, name) == 0)
       names.push_back(std::move(name));
   }
   if (names.empty()) return fmt::format("  {:?} marks padding\n", inputs[mask.input].name);
-  return fmt::format("  {:?} marks the padding of {}, which {}\n", inputs[mask.input].name,
-                     absl::StrJoin(names, ", "),
-                     mask.steps.cutting == Steps::kNever ? "this model must compute" : "is cut");
+  return fmt::format(
+      "  {:?} marks the padding of {}, which {}\n", inputs[mask.input].name,
+      absl::StrJoin(names, ", "),
+      mask.axes.cutting == SequenceAxes::kNever ? "this model must compute" : "is cut");
 }
 
 }  // namespace
@@ -84,7 +85,7 @@ absl::Status CheckFits(Ints shape, Ints expected) {
   return absl::OkStatus();
 }
 
-bool Steps::HasOutput(int output, int axis) const {
+bool SequenceAxes::HasOutput(int output, int axis) const {
   return std::ranges::any_of(
       outputs, [&](const OutputAxis& each) { return each.output == output && each.axis == axis; });
 }

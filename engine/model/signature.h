@@ -1,4 +1,5 @@
-// What a model takes and returns.
+// What a model takes and returns. In this file, a step is one position of a sequence, such as a
+// token or an audio frame.
 
 #ifndef RAGTIME_ENGINE_MODEL_SIGNATURE_H_
 #define RAGTIME_ENGINE_MODEL_SIGNATURE_H_
@@ -21,23 +22,24 @@ struct InputAxis {
   int axis;
 };
 
-// A size that is the sum of others, as that of a decoder's mask is of its past and its new steps.
+// A size that is the sum of others. For example, a decoder's mask is as long as its KV cache and
+// its new tokens together.
 struct SizeSum {
   std::vector<InputAxis> parts;  // In order.
   int64_t fixed = 0;             // The steps that the model adds itself.
 };
 
-// An input or an output. Its axes count as in the model.
+// An input or an output. Its axes are numbered as in the model's file, with the batch axis.
 struct TensorSpec {
   static constexpr int64_t kDynamic = -1;
 
-  // The shape of one sequence: without the batch axis.
+  // Returns the shape of one sequence, which is `shape` without the batch axis.
   Shape SequenceShape() const;
-  // The sequence axis, counted within that shape.
+  // Returns the sequence axis, counted within that shape.
   std::optional<int> SequenceAxisWithinSequence() const;
 
-  // An output's `result` for a batch of one. A branch that has nothing to say may return a tensor
-  // with no rows, which becomes a sequence of no steps.
+  // Returns an output's `result` as a batch of one. A branch of an If may return an empty batch,
+  // which becomes one sequence of length 0. Any other result is returned as it is.
   Tensor AsSequence(const Tensor& result) const;
 
   // Fails unless `tensor` has this type and, as far as that is fixed, the `expected` shape.
@@ -52,9 +54,10 @@ struct TensorSpec {
   bool ambiguous = false;  // Several axes vary, and nothing says which is the sequence.
   // For an input: `batch_axis` is only a guess, and another could give another answer.
   bool batch_axis_in_doubt = false;
-  // For an input: it is a decoder's cache, whose steps come before those of the other inputs.
+  // For an input: it is a decoder's KV cache, whose steps come before those of the other inputs.
   bool is_past = false;
-  // For an input: what its sequence axis must add up to, if the graph joins that axis from others.
+  // For an input: the sum that its length must equal, if the graph ties its sequence axis to a
+  // concatenation.
   std::optional<SizeSum> spans;
   // For an input: whether the graph reads its elements, and not only its shape.
   bool is_read = true;
@@ -64,12 +67,13 @@ struct TensorSpec {
 
 // The axes of a model's inputs and outputs that run over the steps of one sequence. All of them end
 // at its last step, though some may start earlier than others.
-struct Steps {
+struct SequenceAxes {
   struct OutputAxis {
     int output;
     int axis;
     bool is_whole;  // Whether it is always as long as the first of the `inputs`.
   };
+  // When the caller's padding can be cut off before the model runs.
   enum Cutting {
     kAlways,
     kIfShapesAllow,  // The model does not take every length.
@@ -99,12 +103,12 @@ struct Mask {
 
   int input;
   Kind kind;
-  // If not, the input only looks like a mask. It then cuts nothing, and only has Predict refuse the
-  // reductions that it could change.
+  // False if the input only looks like a mask. No padding is then cut off, and Predict refuses any
+  // reduction whose result the input could change.
   bool is_certain;
-  // The first of its inputs is the mask's own axis, unless the mask is a kLength. It has none if
-  // the mask's rank is unknown.
-  Steps steps;
+  // The axes that the mask covers. The first of `axes.inputs` is the mask's own axis, unless its
+  // kind is kLength. That list is empty if the mask's rank is unknown.
+  SequenceAxes axes;
 };
 
 // Fails unless `shape` is the `expected` one, as far as that is fixed.
@@ -117,19 +121,19 @@ struct Signature {
   // Fails, naming the setting, if the batch axis of an input is in doubt.
   absl::Status CheckBatchAxes() const;
 
-  // A line for each input, output and mask.
+  // Returns a line for each input, output and mask.
   std::string ToString() const;
 
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;
-  // The most steps that the model's shapes allow, such as the rows of a table of positions.
+  // The greatest length that the model's shapes allow, such as the rows of a position embedding.
   std::optional<int64_t> max_length;
   std::vector<Mask> masks;
   bool heeds_masks = true;  // False with the setting lengths_from=none.
-  // Which of the masks the setting lengths_from names.
+  // The index in `masks` of the one that the setting lengths_from names.
   std::optional<int> lengths_from;
-  // What a list of lengths that comes beside the inputs is for, or why that cannot be told.
-  absl::StatusOr<Steps> main_steps;
+  // The axes that a request's separate list of lengths applies to, or why they cannot be found.
+  absl::StatusOr<SequenceAxes> main_axes;
   // Whether a batch can run row by row: all tensors start with the batch axis, and the outputs'
   // shapes follow from the inputs' shapes, so that the rows' results fit together again.
   bool splits_into_rows = false;

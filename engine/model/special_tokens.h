@@ -18,7 +18,8 @@ struct SpecialTokens {
   // For each of a text's `ids`, whether it is real and not part of a run of padding at either end.
   std::vector<bool> RealIds(const Tensor& ids) const;
 
-  // The separator, if it stands inside a text without padding, and so makes a pair of it.
+  // Returns the separator's id if it occurs inside `ids`, which makes them a pair of texts. The ids
+  // must have no padding.
   std::optional<int64_t> FindPair(const std::vector<int64_t>& ids) const;
 
   std::optional<int64_t> padding;
@@ -26,8 +27,8 @@ struct SpecialTokens {
   std::set<int64_t> starts;          // The ids that start a text.
   std::set<int64_t> ends;            // The ids that end one.
   bool pairs_have_types = true;      // False if the tokenizer gives every token the type 0.
-  // Why one of the files could not be read. The ids above may then be incomplete.
-  absl::Status damage;
+  // Says why one of the tokenizer's files could not be read. The ids above may then be incomplete.
+  absl::Status read_error;
 };
 
 }  // namespace ragtime

@@ -15,7 +15,7 @@ namespace {
 namespace fs = std::filesystem;
 using nlohmann::json;
 
-// Null if `object` is no object, or lacks the key.
+// Returns null if `object` is not an object, or lacks the key.
 const json& Field(const json& object, const char* key) {
   static const json kNull;
   const auto found = object.find(key);
@@ -37,7 +37,7 @@ class FolderReader {
  public:
   explicit FolderReader(std::vector<fs::path> files) : files_(std::move(files)) {}
 
-  // The tokenizer's files come first, since config.json often keeps a default that is not so.
+  // The tokenizer's files come first, since config.json often has a default that is wrong.
   SpecialTokens Read() && {
     ReadNames(ReadJson("special_tokens_map.json"));
     ReadNames(ReadJson("tokenizer_config.json"));
@@ -62,7 +62,11 @@ class FolderReader {
       return;
     }
     if (role == "sep" && !tokens_.separator) tokens_.separator = id;
-    (role == "sep" || role == "eos" ? tokens_.ends : tokens_.starts).insert(*id);
+    if (role == "sep" || role == "eos") {
+      tokens_.ends.insert(*id);
+    } else {
+      tokens_.starts.insert(*id);
+    }
   }
 
   bool LacksIds() const {
@@ -124,13 +128,13 @@ class FolderReader {
     if (types && *types < 2) tokens_.pairs_have_types = false;
   }
 
-  // Empty if there is no such file.
+  // Returns an empty string if there is no such file.
   std::string ReadText(const char* name) {
     for (const fs::path& file : files_) {
       if (std::error_code error; file.filename() != name || !fs::is_regular_file(file, error))
         continue;
       absl::StatusOr<std::string> text = Within(name, ReadFile(file));
-      tokens_.damage.Update(text.status());
+      tokens_.read_error.Update(text.status());
       return std::move(text).value_or("");
     }
     return "";
@@ -146,7 +150,7 @@ class FolderReader {
     };
     json file = json::parse(text, all_but_the_vocabulary, /*allow_exceptions=*/false,
                             /*ignore_comments=*/true);
-    if (file.is_discarded()) tokens_.damage.Update(Invalid("{} is not valid JSON", name));
+    if (file.is_discarded()) tokens_.read_error.Update(Invalid("{} is not valid JSON", name));
     return file;
   }
 

@@ -10,8 +10,8 @@
 
 namespace ragtime {
 
-// Every file that may be read, whether or not it exists. They lie beside the model's file or, if
-// that is in a folder called "onnx" or in a version's folder, one folder up.
+// Returns every file that may be read, whether or not it exists. They lie beside the model's file
+// or, if that is in a folder called "onnx" or in a version's folder, one folder up.
 std::vector<std::filesystem::path> TokenizerFiles(const std::filesystem::path& model_file);
 
 SpecialTokens ReadSpecialTokens(const std::filesystem::path& model_file);

@@ -19,7 +19,7 @@ absl::StatusOr<std::string> ReadExternalData(const std::filesystem::path& model,
                                              const std::string& location, int64_t offset,
                                              int64_t length);
 
-// The places where ReadExternalData looks for that file, whether or not it exists.
+// Returns the paths at which ReadExternalData looks for that file, whether or not it exists.
 std::vector<std::filesystem::path> ExternalDataPaths(const std::filesystem::path& model,
                                                      const std::string& location);
 

@@ -13,12 +13,12 @@ namespace ragtime {
 struct FileKind {
   // What the first bytes prove about a file that should hold raw weights.
   enum Evidence {
-    kGuess,        // Nothing, since weights may start that way too.
+    kGuess,        // They prove nothing, since weights may start that way too.
     kHeader,       // They are a header, though raw weights may follow it.
     kPlaceholder,  // The file is only what a failed download left behind.
   };
 
-  // Reads the first bytes of the file. Gives nothing if they are of no kind that is known here.
+  // Reads the first bytes of the file. Returns nullopt if it does not recognise them.
   static std::optional<FileKind> Of(const std::filesystem::path& path);
 
   std::string_view description;  // Follows "it is".

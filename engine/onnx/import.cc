@@ -13,14 +13,14 @@
 #include "engine/onnx/file_kinds.h"
 #include "engine/onnx/functions.h"
 #include "engine/onnx/tensors.h"
-#include "onnx/onnx_pb.h"
+#include "ragtime/onnx/model.pb.h"
 
 namespace ragtime {
 namespace {
 
 std::string Domain(const std::string& name) { return name == "ai.onnx" ? "" : name; }
 
-// Files need not list their nodes in order. Those that do keep theirs.
+// Sorts the nodes topologically. A file whose nodes are already in order keeps that order.
 absl::Status SortNodes(Graph& graph) {
   const int count = static_cast<int>(graph.nodes.size());
   std::vector<int> producer(graph.values.size(), -1);
@@ -55,7 +55,7 @@ absl::Status SortNodes(Graph& graph) {
   return absl::OkStatus();
 }
 
-// The tensor that a Constant node stands for.
+// Returns the tensor that a Constant node stands for.
 absl::StatusOr<Tensor> ConstantOf(const Node& node) {
   if (node.attributes.size() != 1 || node.outputs.size() != 1) {
     return Invalid("it must have one attribute and one output");
@@ -100,7 +100,8 @@ class Importer {
     for (onnx::NodeProto& node : *proto.mutable_node()) RAGTIME_RETURN_IF_ERROR(AddNode(node));
     std::set<std::string> listed;
     for (const onnx::ValueInfoProto& output : proto.output()) {
-      // A model's outputs go by name, so one that is listed twice is one. A subgraph's go by place.
+      // A model's outputs are identified by name, so a repeated one is dropped. A subgraph's are
+      // identified by position, so all are kept.
       if (outer_ == nullptr && !listed.insert(output.name()).second) continue;
       RAGTIME_ASSIGN_OR_RETURN(const ValueId id,
                                Within("the graph's outputs", Find(output.name())));
@@ -118,7 +119,7 @@ class Importer {
     return id;
   }
 
-  // A name from an outer graph becomes one more input of this one.
+  // Looks up a value. One that an outer graph defines is captured, as an extra input of this graph.
   absl::StatusOr<ValueId> Find(const std::string& name) {
     if (const auto found = ids_.find(name); found != ids_.end()) return found->second;
     if (outer_ == nullptr) return Invalid("nothing defines {:?}", name);
@@ -144,7 +145,8 @@ class Importer {
     RAGTIME_ASSIGN_OR_RETURN(const ValueId id, Define(proto.name()));
     Graph::Input& input = graph_.inputs.emplace_back(Graph::Input{id});
     if (outer_ != nullptr) {
-      // Its node says what a subgraph is given, but for whether a Loop's counter has an axis.
+      // A subgraph's inputs get their types and shapes from the node's inputs. Only the declared
+      // rank is kept, since it says whether a Loop's counter is a scalar or a list of one.
       const int rank = proto.type().tensor_type().shape().dim_size();
       graph_.values[id].info.shape.assign(rank, Dim::Unknown());
       return absl::OkStatus();
@@ -173,7 +175,7 @@ class Importer {
     } else if (domain.empty()) {
       return Invalid("the file does not say which opset it uses");
     }
-    node.opset = OpsetInFunction(proto).value_or(node.opset);
+    if (proto.has_function_opset()) node.opset = proto.function_opset();
     RAGTIME_RETURN_IF_ERROR(Within(node.Label(), Connect(proto, node)));
     if (node.op == "Constant") {
       RAGTIME_ASSIGN_OR_RETURN(Tensor tensor, Within(node.Label(), ConstantOf(node)));
@@ -190,7 +192,7 @@ class Importer {
       if (name.empty()) continue;
       RAGTIME_ASSIGN_OR_RETURN(id, Find(name));
     }
-    // An output that is left out before one that is wanted becomes a value that nothing reads.
+    // Omitted outputs at the end are dropped. Any other becomes a value that nothing reads.
     auto& outputs = *proto.mutable_output();
     while (!outputs.empty() && outputs.rbegin()->empty()) outputs.RemoveLast();
     for (const std::string& name : outputs) {
@@ -239,7 +241,7 @@ class Importer {
   Importer* const outer_;
   Graph graph_;
   std::unordered_map<std::string, ValueId> ids_;
-  std::vector<ValueId> captured_;  // As the outer graph numbers them.
+  std::vector<ValueId> captured_;  // These are ids in the outer graph.
 };
 
 // Adds the locations of external data that a part of a model names.
@@ -252,11 +254,13 @@ void AddLocations(const onnx::TensorProto& tensor, std::set<std::string>& locati
   }
 }
 
+void AddLocations(const onnx::AttributeProto& attribute, std::set<std::string>& locations) {
+  if (attribute.has_t()) AddLocations(attribute.t(), locations);
+  if (attribute.has_g()) AddLocations(attribute.g(), locations);
+}
+
 void AddLocations(const onnx::NodeProto& node, std::set<std::string>& locations) {
-  for (const onnx::AttributeProto& attribute : node.attribute()) {
-    if (attribute.has_t()) AddLocations(attribute.t(), locations);
-    if (attribute.has_g()) AddLocations(attribute.g(), locations);
-  }
+  for (const onnx::AttributeProto& attribute : node.attribute()) AddLocations(attribute, locations);
 }
 
 void AddLocations(const onnx::GraphProto& graph, std::set<std::string>& locations) {
@@ -264,7 +268,7 @@ void AddLocations(const onnx::GraphProto& graph, std::set<std::string>& location
   for (const onnx::NodeProto& node : graph.node()) AddLocations(node, locations);
 }
 
-// Takes the initialisers of the inputs that are to be kept out of the graph.
+// Removes the initialisers of the `kept_inputs` from the graph, and returns them by name.
 absl::StatusOr<std::map<std::string, Tensor>> TakeDefaults(onnx::GraphProto& graph,
                                                            const std::set<std::string>& kept_inputs,
                                                            const std::filesystem::path& path) {
@@ -329,6 +333,9 @@ std::vector<std::filesystem::path> OnnxFile::ExternalFiles() const {
   AddLocations(model_->graph(), locations);
   for (const onnx::FunctionProto& function : model_->functions()) {
     for (const onnx::NodeProto& node : function.node()) AddLocations(node, locations);
+    for (const onnx::AttributeProto& fallback : function.attribute_proto()) {
+      AddLocations(fallback, locations);
+    }
   }
   std::vector<std::filesystem::path> files;
   for (const std::string& location : locations) {

@@ -11,15 +11,15 @@
 #include "absl/status/statusor.h"
 #include "engine/graph/graph.h"
 
-namespace onnx {
+namespace ragtime::onnx {
 class ModelProto;
-}  // namespace onnx
+}  // namespace ragtime::onnx
 
 namespace ragtime {
 
 // What a file says about its outputs, beyond what its graph holds.
 struct OnnxInterface {
-  // The shapes that the file declares for its outputs, with -1 for an open size. Nothing checks
+  // The shapes that the file declares for its outputs, with -1 for a dynamic size. Nothing checks
   // them.
   std::map<std::string, Shape> output_shapes;
 };
@@ -34,11 +34,12 @@ class OnnxFile {
 
   static absl::StatusOr<OnnxFile> Read(const std::filesystem::path& path);
 
-  // Every place where Import may look for external data.
+  // Returns every path at which Import may look for external data.
   std::vector<std::filesystem::path> ExternalFiles() const;
 
-  // Reads the external data. It checks that the file is a whole graph, but not what the nodes mean.
-  // The graph has nothing of what the file declares about outputs and inner values.
+  // Builds the graph, and reads the external data. It checks that the graph is well formed, but not
+  // what its nodes mean. The types and shapes that the file declares for outputs and inner values
+  // are left out of the graph.
   //
   // An initialiser that the file also lists as an input becomes a constant, unless `kept_inputs`
   // names it.

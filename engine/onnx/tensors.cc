@@ -3,12 +3,12 @@
 #include "absl/strings/numbers.h"
 #include "base/status.h"
 #include "engine/onnx/external_data.h"
-#include "onnx/onnx_pb.h"
+#include "ragtime/onnx/model.pb.h"
 
 namespace ragtime {
 namespace {
 
-// Small types are stored one to a wider field, in its low bytes.
+// ONNX stores each element of a narrow type in the low bytes of a wider field.
 template <typename Field>
 std::string LowBytes(const Field& field, int64_t element_bytes) {
   std::string bytes;

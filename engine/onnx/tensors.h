@@ -1,4 +1,4 @@
-// ONNX's tensors and tensor types, as ours.
+// Converts ONNX's tensors and element types to Ragtime's.
 
 #ifndef RAGTIME_ENGINE_ONNX_TENSORS_H_
 #define RAGTIME_ENGINE_ONNX_TENSORS_H_
@@ -8,9 +8,9 @@
 #include "absl/status/statusor.h"
 #include "engine/tensor/tensor.h"
 
-namespace onnx {
+namespace ragtime::onnx {
 class TensorProto;
-}  // namespace onnx
+}  // namespace ragtime::onnx
 
 namespace ragtime {
 

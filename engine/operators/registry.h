@@ -1,4 +1,4 @@
-// Which operators exist, and the making of one for a node.
+// Lists the supported operators, and makes the operator for a node.
 
 #ifndef RAGTIME_ENGINE_OPERATORS_REGISTRY_H_
 #define RAGTIME_ENGINE_OPERATORS_REGISTRY_H_
@@ -16,7 +16,7 @@ namespace ragtime {
 
 // Whether a model's file may use `op`. The fused operators are only for passes to make.
 bool IsSupported(std::string_view op);
-// All of those, with the types that their main input may have.
+// Returns all of those operators, with the types that their main input may have.
 std::map<std::string_view, TypeSet> SupportedOperators();
 
 // Picks the kernel for the node's operator, device and element type, and checks the node's inputs,

@@ -12,7 +12,8 @@
 namespace ragtime::signatures {
 
 struct Input {
-  std::string_view name;         // For the reader. Error messages give an input's position.
+  // The name is only documentation. Error messages give an input's position.
+  std::string_view name;
   std::optional<TypeSet> types;  // The element types that it may have, or kT.
   bool required = true;
   bool repeats = false;  // Whether any number of such inputs may follow. Only the last may repeat.
@@ -232,7 +233,6 @@ inline constexpr Input kFusedInt8[] = {
     Optional("x_scale", kFp32),
     Optional("x_zero_point", kInt8Types),
     Optional("weight_zero_point", kInt8Types),
-    Optional("unused", kAnyType),
 };
 inline constexpr Input kBinaryConv[] = {
     Required("x", kT),
@@ -241,10 +241,6 @@ inline constexpr Input kBinaryConv[] = {
     Optional("residual", kFp32),
     Optional("slopes", kFp32),
     Optional("scales", kFp32),
-    Optional("unused", kAnyType),
-    Optional("unused", kAnyType),
-    Optional("unused", kAnyType),
-    Optional("unused", kAnyType),
     Optional("thresholds", kInt32),
 };
 inline constexpr Input kInvertedResidual[] = {

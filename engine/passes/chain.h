@@ -1,4 +1,4 @@
-// Elementwise nodes in a row, as a function that can be tabulated at load.
+// A chain of elementwise nodes, seen as one function that can be tabulated at load.
 
 #ifndef RAGTIME_ENGINE_PASSES_CHAIN_H_
 #define RAGTIME_ENGINE_PASSES_CHAIN_H_
@@ -14,8 +14,8 @@ namespace ragtime {
 // Each node has one input that is not a constant.
 class Chain {
  public:
-  // Goes back from `end` until `is_start` holds. Constants may vary along the last axis if
-  // `per_column`, and else not at all.
+  // Follows the producers back from `end` until `is_start` holds. If `per_column`, the nodes'
+  // constants may vary along the last axis. Otherwise they must be scalars.
   static std::optional<Chain> Find(const Graph& graph, const Matcher& match, ValueId end,
                                    bool per_column, absl::FunctionRef<bool(ValueId)> is_start);
 

@@ -20,13 +20,16 @@ constexpr const char* kWindows = "Conv ConvTranspose MaxPool AveragePool LpPool"
 constexpr const char* kNorms = "BatchNormalization InstanceNormalization GroupNormalization";
 constexpr const char* kReductions = "ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum";
 
-class Mover {
+class NhwcConverter {
  public:
-  explicit Mover(Graph& graph) : graph_(graph) {}
+  explicit NhwcConverter(Graph& graph) : graph_(graph) {}
 
   void Visit(Node node) {
     const bool follows = computed_in_nhwc_.contains(node.input(0));
-    if (!graph_.info(node.outputs[0]).has_rank) return graph_.nodes.push_back(std::move(node));
+    if (!graph_.info(node.outputs[0]).has_rank) {
+      graph_.nodes.push_back(std::move(node));
+      return;
+    }
     if (node.op == ops::kIntegerConv || node.op == ops::kBinaryConv)
       already_last_.insert(node.outputs[0]);
     if (node.op == "Transpose" && already_last_.contains(node.inputs[0])) {
@@ -35,7 +38,8 @@ class Mover {
     }
     if (node.IsOneOf(kWindows) || (follows && node.IsOneOf(kNorms))) {
       node.op = "ragtime." + node.op;
-      return Convert(std::move(node), 1);
+      Convert(std::move(node), 1);
+      return;
     }
     const bool any_follows = std::ranges::any_of(
         node.inputs, [&](ValueId id) { return computed_in_nhwc_.contains(id); });
@@ -46,7 +50,8 @@ class Mover {
   }
 
  private:
-  // Each of these takes the node over, and returns true, if it can.
+  // Each of the next four functions converts the node to NHWC if it can, and returns whether it
+  // did.
 
   bool Broadcasts(Node& node) {
     const ValueInfo& result = graph_.info(node.outputs[0]);
@@ -95,7 +100,7 @@ class Mover {
     const std::optional<Shape> axes = AxesOf(node, 1);
     const bool keeps = node.Get<int64_t>("keepdims", 1) != 0;
     if (!axes || axes->empty()) return false;
-    // Without all the axes of the image, what is left is in the same order either way.
+    // If a reduction drops all the spatial axes, what is left is the same in NCHW and in NHWC.
     const Shape moved = Moved(*axes, rank);
     const auto of_image = [&](int64_t axis) { return axis > 0 && axis < rank - 1; };
     if (!keeps && std::ranges::count_if(moved, of_image) != rank - 2) return false;
@@ -149,7 +154,8 @@ class Mover {
     if (value.info.rank() == 0) return id;
     if (value.info.rank() == rank && nhwc_versions_.contains(id)) return nhwc_versions_[id];
     ValueId source = id;
-    if (value.info.rank() < rank) {  // A constant, which the next folding transposes.
+    // This is a constant, and the next constant folding transposes it.
+    if (value.info.rank() < rank) {
       Shape shape = value.constant->shape();
       shape.insert(shape.begin(), rank - shape.size(), 1);
       source = graph_.AddConstant(value.name, value.constant->Reshaped(shape));
@@ -169,7 +175,8 @@ class Mover {
     return axes;
   }
 
-  // Empty if the node names none. Nothing if they are unknown, or are not all axes of input 0.
+  // Returns an empty list if the node names no axes. Returns nullopt if they are unknown, or if
+  // input 0 lacks one of them.
   std::optional<Shape> AxesOf(const Node& node, int input) const {
     const std::optional<Shape> axes = node.input(input) == kNoValue
                                           ? node.Get("axes", Shape())
@@ -185,16 +192,18 @@ class Mover {
   }
 
   Graph& graph_;
-  std::map<ValueId, ValueId> nhwc_versions_;  // By the NCHW value.
-  std::set<ValueId> already_last_;  // The outputs of convolutions that came with their Transposes.
+  std::map<ValueId, ValueId> nhwc_versions_;  // The keys are the NCHW values.
+  // The outputs of int8 and binary convolutions, which are made as NHWC nodes between two
+  // Transposes.
+  std::set<ValueId> already_last_;
   std::set<ValueId> computed_in_nhwc_;  // The values that are Transposes of their NHWC versions.
 };
 
 }  // namespace
 
 void MoveChannelsLast(Graph& graph) {
-  Mover mover(graph);
-  for (Node& node : std::exchange(graph.nodes, {})) mover.Visit(std::move(node));
+  NhwcConverter converter(graph);
+  for (Node& node : std::exchange(graph.nodes, {})) converter.Visit(std::move(node));
 }
 
 }  // namespace ragtime

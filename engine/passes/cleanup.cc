@@ -80,7 +80,10 @@ void MergeDuplicates(Graph& graph) {
       return other->opset == node.opset && other->attributes == node.attributes &&
              other->outputs.size() == node.outputs.size();
     });
-    if (original == alike.end()) return alike.push_back(&node);
+    if (original == alike.end()) {
+      alike.push_back(&node);
+      return;
+    }
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       redirects.Add(node.outputs[i], (*original)->outputs[i]);
     }

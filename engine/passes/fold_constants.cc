@@ -11,7 +11,7 @@ namespace {
 constexpr int64_t kMostGrowth = 4;
 constexpr int64_t kAlwaysAffordableBytes = 4 << 20;
 
-// The node's outputs, or none if they have to wait for a request.
+// Returns the node's outputs, or none if they cannot be computed before a request comes.
 absl::StatusOr<std::vector<Tensor>> Fold(const Graph& graph, const Node& node, const Operator& op,
                                          int64_t allowance) {
   std::vector<Tensor> outputs;

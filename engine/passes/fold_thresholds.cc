@@ -1,6 +1,7 @@
-// A binary convolution has only so many sums. Where the next one takes just the signs of what
-// becomes of them, those are worked out for each sum at load. If they are in order, two thresholds
-// for each filter say the same.
+// A binary convolution has a limited number of possible sums. If elementwise nodes lead from it to
+// another binary convolution, only the signs of their results matter, and this pass computes those
+// for every sum at load. If the sign is monotonic in the sum, two thresholds for each filter
+// replace the nodes.
 
 #include <algorithm>
 
@@ -11,7 +12,8 @@
 namespace ragtime {
 namespace {
 
-using enum ops::FusedInput;
+using enum ops::ProductInput;
+using ops::BinaryConvInput;
 
 constexpr int64_t kMostSums = 32 << 20;
 
@@ -19,11 +21,12 @@ bool IsUngrouped(const Node* node) {
   return node != nullptr && node->op == ops::kBinaryConv && node->Get<int64_t>("group", 1) == 1;
 }
 
-// A row of the node's results for each sum from -depth to depth.
+// Returns the node's outputs for every possible sum, with one row for each sum from -depth to
+// depth.
 Tensor AllResults(ValueInfos in, int64_t depth, int64_t filters) {
   std::vector<float> scales(filters, 1), biases(filters, 0), results;
-  if (in[kScales].present())
-    std::copy_n(in[kScales].tensor->data<float>(), filters, scales.begin());
+  if (in[BinaryConvInput::kScales].present())
+    std::copy_n(in[BinaryConvInput::kScales].tensor->data<float>(), filters, scales.begin());
   if (in[kBias].present()) std::copy_n(in[kBias].tensor->data<float>(), filters, biases.begin());
   results.reserve((2 * depth + 1) * filters);
   for (int64_t sum = -depth; sum <= depth; ++sum) {
@@ -42,10 +45,10 @@ std::optional<Thresholds> FindThresholds(const float* table, int64_t depth, int6
                                          int64_t zero_sign) {
   const auto sign = [&](int64_t row, int64_t filter) {
     const float x = table[row * filters + filter];
-    return x > 0                     ? 1
-           : x < 0 || zero_sign == 0 ? -static_cast<int>(x < 0)
-           : x == 0                  ? static_cast<int>(zero_sign)
-                                     : -1;
+    if (x > 0) return 1;
+    if (x < 0) return -1;
+    if (x == 0) return static_cast<int>(zero_sign);
+    return zero_sign == 0 ? 0 : -1;  // This is how kernels::TakeSigns treats a NaN.
   };
   Thresholds found = {std::vector<int32_t>(filters, static_cast<int32_t>(-depth))};
   found.values.resize(2 * filters, static_cast<int32_t>(depth));
@@ -84,8 +87,8 @@ void Fold(Graph& graph, const Target& target, const Chain& chain, Node& first, N
   }
   first.inputs = {first.inputs[kX], graph.AddConstant(graph.values[first.inputs[kWeights]].name,
                                                       Tensor::Of<float>(stored.shape(), weights))};
-  first.inputs.resize(kFusedInputs, kNoValue);
-  first.inputs[kThresholds] = graph.AddConstant(
+  first.inputs.resize(BinaryConvInput::kCount, kNoValue);
+  first.inputs[BinaryConvInput::kThresholds] = graph.AddConstant(
       first.name + "/thresholds", Tensor::Of<int32_t>({2, filters}, thresholds->values));
   second.inputs[kX] = first.outputs[0];
 }

@@ -44,14 +44,14 @@ Operand MatchOperand(const Graph& graph, const Matcher& match, ValueId value, bo
   }
 }
 
-// A Softmax, and which of its rows become zeros.
+// A Softmax, and the rule for which of its rows become zeros.
 struct Weights {
   const Node* softmax = nullptr;
   bool zero_nans = false;
   ValueId zero_rows_masked_by = kNoValue;
 };
 
-// The mask of ReduceMax(mask, [-1]) == -inf.
+// Matches ReduceMax(mask, [-1]) == -inf, and returns the mask.
 ValueId MatchAllMasked(const Graph& graph, const Matcher& match, ValueId value) {
   const Node* equal = match.Producer(value, "Equal");
   const Node* highest = equal != nullptr ? match.Producer(equal->inputs[0], "ReduceMax") : nullptr;
@@ -62,7 +62,8 @@ ValueId MatchAllMasked(const Graph& graph, const Matcher& match, ValueId value) 
   return keeps_axis && is_over_keys && is_masked ? highest->inputs[0] : kNoValue;
 }
 
-// Whether a condition is a constant that neither holds anywhere nor widens `shape`.
+// Whether a condition is a constant that is false everywhere, and does not broadcast `shape` to a
+// larger one.
 bool NeverHolds(const ValueInfo& condition, DimSpan shape) {
   if (!condition.is_constant() || condition.shape.size() > shape.size()) return false;
   const auto fits = [](const Dim& own, const Dim& size) { return own == 1 || own == size; };
@@ -153,7 +154,7 @@ void AbsorbTranspose(const Matcher& match, Node& node) {
 
 void SumMasks(Graph& graph) {
   const Matcher match(graph);
-  std::vector<std::pair<ptrdiff_t, Node>> sums;  // Each goes before the node at that place.
+  std::vector<std::pair<ptrdiff_t, Node>> sums;  // Each is inserted before the node at that index.
   for (const Node& node : graph.nodes) {
     const Node* outer = node.op == "Softmax" ? match.SoleProducer(node.inputs[0], "Add") : nullptr;
     for (int side = 0; outer != nullptr && side < 2; ++side) {

@@ -1,4 +1,5 @@
-// A Conv whose filters each hold plus or minus one value, on an input of signs.
+// Finds each Conv whose input holds only signs, and whose filters each hold plus or minus one
+// value.
 
 #include <algorithm>
 #include <cmath>
@@ -10,11 +11,13 @@
 namespace ragtime {
 namespace {
 
-using enum ops::FusedInput;
+using enum ops::ProductInput;
+using ops::BinaryConvInput;
 
 bool IsSign(std::optional<double> value) { return value && (*value == 0 || std::abs(*value) == 1); }
 
-// The size of each filter's weights, if they are all of one size.
+// Returns the magnitude of each filter's weights, if all the weights within each filter have the
+// same one.
 std::optional<std::vector<float>> Magnitudes(const Tensor& weights) {
   const int64_t depth = CountElements(weights.shape(), 1);
   std::vector<float> sizes;
@@ -32,13 +35,13 @@ class SignFinder {
  public:
   explicit SignFinder(const Graph& graph) : graph_(graph), match_(graph) {}
 
-  // What a convolution could read instead of its input: scale * signs of `value`, padded.
+  // Describes a convolution's input as `scale` times the signs of `value`, with padding.
   struct Source {
     ValueId value;
     double scale = 1;
     int64_t zero_sign = 0;
     int64_t pad_value = 0;
-    Shape pads;  // Beside its own.
+    Shape pads;  // These are added to the convolution's own pads.
   };
 
   std::optional<Source> Find(const Node& conv) const {
@@ -63,7 +66,7 @@ class SignFinder {
   }
 
  private:
-  // The one value of all the elements of an FP32 tensor.
+  // Returns the value of an FP32 tensor's elements, if it is known that they all have the same one.
   std::optional<double> Uniform(ValueId id) const {
     const Node* filler = match_.Producer(id, "ConstantOfShape");
     const Tensor values = filler != nullptr               ? filler->Get("value", Tensor())
@@ -140,9 +143,9 @@ void FuseBinary(Graph& graph) {
 
     for (float& scale : *scales) scale = static_cast<float>(scale * source->scale);
     node.op = ops::kBinaryConv;
-    node.inputs.resize(kFusedInputs, kNoValue);
+    node.inputs.resize(BinaryConvInput::kCount, kNoValue);
     node.inputs[kX] = source->value;
-    node.inputs[kScales] =
+    node.inputs[BinaryConvInput::kScales] =
         graph.AddConstant(node.name + "/scales", Tensor::Of<float>({std::ssize(*scales)}, *scales));
     node.attributes["zero_sign"] = source->zero_sign;
     node.attributes["pad_value"] = source->pad_value;

@@ -11,7 +11,8 @@
 namespace ragtime {
 namespace {
 
-// A file of halves has only the nearest FP16 to a factor, or to a divisor.
+// Whether a constant is about `expected`. An FP16 model has only the nearest FP16 value to the
+// factor, or to its reciprocal.
 bool IsConstant(double value, double expected) {
   const auto rounded = [](double x) {
     return HalfValue(DType::kFloat16, HalfBits(DType::kFloat16, x));
@@ -24,7 +25,7 @@ bool IsProduct(const Matcher::Factors& factors, double scale, const std::vector<
   return IsConstant(factors.scale, scale) && factors.values == values;
 }
 
-// The u of 1 + op(u).
+// Matches 1 + op(u), and returns the factors of u.
 std::optional<Matcher::Factors> GateArgument(const Matcher& match, ValueId gate,
                                              std::string_view op) {
   const Node* add = match.Producer(gate, "Add");

@@ -1,4 +1,5 @@
-// What comes after a product of bytes, and what lies between two such products.
+// Fuses the nodes that follow an int8 matrix multiplication or convolution, and the elementwise
+// nodes between two of them.
 
 #include <algorithm>
 #include <cmath>
@@ -13,7 +14,8 @@
 namespace ragtime {
 namespace {
 
-using enum ops::FusedInput;
+using enum ops::ProductInput;
+using ops::IntegerInput;
 
 bool IsOneNumber(const ValueInfo& info) { return info.has_rank && NumElements(info.shape) == 1; }
 
@@ -29,14 +31,15 @@ void StartLinear(const Graph& graph, Node& node) {
       !IsOneNumber(in[2]) || (in[3].present() && !in[3].is_constant()))
     return;
   std::vector<ValueId> inputs = {node.inputs[0], node.inputs[1]};
-  inputs.resize(kFusedInputs, kNoValue);
-  inputs[kXZero] = node.input(2);
-  inputs[kWeightZero] = node.input(3);
+  inputs.resize(IntegerInput::kCount, kNoValue);
+  inputs[IntegerInput::kXZeroPoint] = node.input(2);
+  inputs[IntegerInput::kWeightZeroPoint] = node.input(3);
   Replace(node, ops::kIntegerLinear, inputs,
           {{"transposed", int64_t{0}}, {"to", static_cast<int64_t>(DType::kInt32)}});
 }
 
-// Has `fused` do what `node` does to its input `side`, if it can.
+// Makes `fused` also do what `node` does to its input `side`. Returns false if it cannot, and
+// `fused` must then be discarded.
 bool Absorb(const Graph& graph, const Matcher& match, const Node& node, int side, Node& fused) {
   const ValueInfo& sums = graph.info(node.inputs[side]);
   if (node.op == "Cast") {
@@ -45,59 +48,66 @@ bool Absorb(const Graph& graph, const Matcher& match, const Node& node, int side
   }
   const ValueId other = node.inputs[1 - side];
   const auto fits = [&](ValueId id) {
-    return IsPerColumn(graph.info(id), sums, /*one_will_do=*/true);
+    return IsPerColumn(graph.info(id), sums, /*allow_scalar=*/true);
   };
   if (sums.dtype == DType::kInt32) {
-    return node.op == "Add" && fits(other) &&
-           std::exchange(fused.inputs[kOffsets], other) == kNoValue;
+    if (node.op != "Add" || !fits(other) || fused.inputs[IntegerInput::kOffsets] != kNoValue) {
+      return false;
+    }
+    fused.inputs[IntegerInput::kOffsets] = other;
+    return true;
   }
 
-  // A scale that comes with the item, perhaps times that of the weights.
-  if (node.op != "Mul" || fused.inputs[kBias] != kNoValue || fused.inputs[kScales] != kNoValue ||
-      fused.inputs[kXScale] != kNoValue)
+  // This matches a Mul by the item's dynamic scale, which may itself be multiplied by the weights'
+  // scales.
+  if (node.op != "Mul" || fused.inputs[kBias] != kNoValue ||
+      fused.inputs[IntegerInput::kScales] != kNoValue ||
+      fused.inputs[IntegerInput::kXScale] != kNoValue)
     return false;
-  fused.inputs[kXScale] = other;
+  fused.inputs[IntegerInput::kXScale] = other;
   if (const Node* both = match.Producer(other, "Mul")) {
     const int weights = fits(both->inputs[0]) ? 0 : 1;
     if (fits(both->inputs[weights])) {
-      fused.inputs[kScales] = both->inputs[weights];
-      fused.inputs[kXScale] = both->inputs[1 - weights];
+      fused.inputs[IntegerInput::kScales] = both->inputs[weights];
+      fused.inputs[IntegerInput::kXScale] = both->inputs[1 - weights];
     }
   }
-  const ValueInfo& scale = graph.info(fused.inputs[kXScale]);
+  const ValueInfo& scale = graph.info(fused.inputs[IntegerInput::kXScale]);
   return !scale.is_constant() && IsOneNumber(scale) && scale.rank() <= sums.rank();
 }
 
-void AbsorbQuantize(Graph& graph, const Node& product, const QuantParams& coding, Node& node) {
-  constexpr auto kClip = static_cast<int64_t>(kernels::UnaryFunction::kClip);
+void AbsorbQuantize(Graph& graph, const Node& product, const QuantParams& params, Node& node) {
+  kernels::Activation activation = product.Get(ops::kActivation, kernels::Activation());
   const ValueInfoList in = graph.InputInfos(product);
   const ValueInfo& sums = graph.info(product.outputs[0]);
-  if (in[kResidual].present() || in[kXScale].present() ||
-      product.Get("activation", kClip) != kClip ||
-      in[kScales].present() != in[kScales].is_constant() ||
+  if (in[kResidual].present() || in[IntegerInput::kXScale].present() || !activation.only_bounds() ||
+      in[IntegerInput::kScales].present() != in[IntegerInput::kScales].is_constant() ||
       in[kBias].present() != in[kBias].is_constant() || sums.rank() == 0 ||
       !sums.shape.back().is_number()) {
     return;
   }
   Node fused = product;
   const int64_t columns = sums.shape.back().number();
-  for (const auto& [input, fallback] : {std::pair(kScales, 1.0F), {kBias, 0.0F}}) {
+  for (const auto& [input, fallback] :
+       {std::pair<int, float>(IntegerInput::kScales, 1), {kBias, 0}}) {
     std::vector<float> values(columns, fallback);
     for (int64_t i = 0; i < columns; ++i) {
       if (const Tensor* given = in[input].tensor)
         values[i] = given->data<float>()[i % given->size()];
-      values[i] /= coding.scale;
-      if (!std::isfinite(values[i])) return;  // It would make NaN of a sum of zero.
+      values[i] /= params.scale;
+      // An infinite scale would turn a sum of zero into NaN.
+      if (!std::isfinite(values[i])) return;
     }
     fused.inputs[input] = graph.AddConstant(fused.name + (input == kBias ? "/bias" : "/scales"),
                                             Tensor::Of<float>({columns}, values));
   }
-  for (const char* bound : {"alpha", "beta"}) {
-    if (product.attributes.contains(bound))
-      fused.attributes[bound] = product.Get(bound, 0.0F) / coding.scale;
+  if (product.attributes.contains(ops::kActivation)) {
+    activation.alpha /= params.scale;
+    activation.beta /= params.scale;
+    fused.attributes[ops::kActivation] = activation;
   }
-  fused.attributes["to"] = static_cast<int64_t>(coding.dtype);
-  fused.attributes["zero"] = coding.zero;
+  fused.attributes["to"] = static_cast<int64_t>(params.dtype);
+  fused.attributes["zero"] = params.zero;
   fused.outputs = node.outputs;
   node = std::move(fused);
 }
@@ -113,11 +123,12 @@ void FuseTwoOperands(const Graph& graph, const Matcher& match, const QuantParams
     const std::optional<QuantParams> a = QuantParams::Of(graph, left),
                                      b = QuantParams::Of(graph, right);
     if (!a || !b) return;
-    return Replace(node, "ragtime.ByteArithmetic", {left->inputs[0], right->inputs[0]},
-                   {{"function", static_cast<int64_t>(function)},
-                    {"to", static_cast<int64_t>(result.dtype)},
-                    {"scales", std::vector{a->scale, b->scale, result.scale}},
-                    {"zeros", Shape{a->zero, b->zero, result.zero}}});
+    Replace(node, "ragtime.ByteArithmetic", {left->inputs[0], right->inputs[0]},
+            {{"function", static_cast<int64_t>(function)},
+             {"to", static_cast<int64_t>(result.dtype)},
+             {"scales", std::vector{a->scale, b->scale, result.scale}},
+             {"zeros", Shape{a->zero, b->zero, result.zero}}});
+    return;
   }
 }
 
@@ -131,7 +142,10 @@ void FuseTable(const Graph& graph, const Matcher& match, const Target& target, N
   const Tensor all = *Tensor::FromBytes(graph.info(chain->start()).dtype, {1, 256}, bytes);
   const absl::StatusOr<Tensor> table = chain->Apply(graph, target, all);
   if (!table.ok()) return;
-  if (table->Reshaped(all.shape()) == all) return Replace(node, "Identity", {chain->start()});
+  if (table->Reshaped(all.shape()) == all) {
+    Replace(node, "Identity", {chain->start()});
+    return;
+  }
   Replace(node, "ragtime.LookupTable", {chain->start()}, {{"table", *table}});
 }
 
@@ -157,12 +171,12 @@ void FuseIntegerProducts(Graph& graph) {
 void FuseQuantize(Graph& graph, const Target& target) {
   const Matcher match(graph);
   for (Node& node : graph.nodes) {
-    const std::optional<QuantParams> coding =
+    const std::optional<QuantParams> params =
         node.op == "QuantizeLinear" ? QuantParams::Of(graph, &node) : std::nullopt;
-    if (!coding) continue;
+    if (!params) continue;
     if (const Node* product = IntegerProduct(match, node.inputs[0]))
-      AbsorbQuantize(graph, *product, *coding, node);
-    if (node.op == "QuantizeLinear") FuseTwoOperands(graph, match, *coding, node);
+      AbsorbQuantize(graph, *product, *params, node);
+    if (node.op == "QuantizeLinear") FuseTwoOperands(graph, match, *params, node);
     if (node.op == "QuantizeLinear") FuseTable(graph, match, target, node);
   }
 }

@@ -6,7 +6,7 @@
 namespace ragtime {
 namespace {
 
-using enum ops::FusedInput;
+using enum ops::ProductInput;
 
 class Fuser {
  public:
@@ -25,32 +25,30 @@ class Fuser {
     const auto input = [](const Node* node, int i) {
       return node != nullptr ? node->input(i) : kNoValue;
     };
-    Node block = *depthwise;
-    block.op = "ragtime.InvertedResidual";
-    block.inputs = {(expansion != nullptr ? expansion : depthwise)->inputs[kX],
-                    depthwise->inputs[kWeights],
-                    depthwise->input(kBias),
-                    input(projection, kResidual),
-                    input(expansion, kWeights),
-                    input(expansion, kBias),
-                    input(projection, kWeights),
-                    input(projection, kBias)};
-    block.outputs = last.outputs;
-    if (block.inputs[kResidual] != kNoValue &&
-        !(graph_.info(block.inputs[kResidual]).shape == SumsShape(last)))
-      return std::nullopt;
-
-    std::vector<float> activations;
-    for (const Node* stage : {expansion, depthwise, projection}) {
-      const Node& node = stage != nullptr ? *stage : Node();
+    const auto activation = [](const Node* node) {
       const kernels::Activation none;
-      activations.insert(
-          activations.end(),
-          {static_cast<float>(node.Get("activation", static_cast<int64_t>(none.function))),
-           node.Get("alpha", none.alpha), node.Get("beta", none.beta)});
-    }
-    for (const char* name : {"activation", "alpha", "beta"}) block.attributes.erase(name);
-    block.attributes["activations"] = activations;
+      return node != nullptr ? node->Get(ops::kActivation, none) : none;
+    };
+    const ValueId residual = input(projection, kResidual);
+    if (residual != kNoValue && graph_.info(residual).shape != SumsShape(last)) return std::nullopt;
+
+    using Input = ops::InvertedResidualInput;
+    Node block = *depthwise;
+    block.op = ops::kInvertedResidual;
+    block.inputs.assign(Input::kCount, kNoValue);
+    block.inputs[Input::kX] = input(expansion != nullptr ? expansion : depthwise, kX);
+    block.inputs[Input::kExpansionWeights] = input(expansion, kWeights);
+    block.inputs[Input::kExpansionBias] = input(expansion, kBias);
+    block.inputs[Input::kDepthwiseWeights] = input(depthwise, kWeights);
+    block.inputs[Input::kDepthwiseBias] = input(depthwise, kBias);
+    block.inputs[Input::kProjectionWeights] = input(projection, kWeights);
+    block.inputs[Input::kProjectionBias] = input(projection, kBias);
+    block.inputs[Input::kResidual] = residual;
+    block.outputs = last.outputs;
+    block.attributes.erase(ops::kActivation);
+    block.attributes[ops::kExpansionActivation] = activation(expansion);
+    block.attributes[ops::kDepthwiseActivation] = activation(depthwise);
+    block.attributes[ops::kProjectionActivation] = activation(projection);
     return block;
   }
 
@@ -62,7 +60,8 @@ class Fuser {
            (node->input(kBias) == kNoValue || graph_.info(node->inputs[kBias]).is_constant());
   }
 
-  // Few channels go with large images. Larger weights are better read once for a whole minibatch.
+  // Small weights go with large images, which gain from the fusion. Larger weights are better read
+  // once for a whole minibatch.
   bool IsSmallProduct(const Node* node) const {
     constexpr int64_t kMostWeights = 8 << 10;
     return IsPlain(node, ops::kLinear) && node->Get<int64_t>("transposed", 0) != 0 &&
@@ -87,7 +86,7 @@ class Fuser {
 
 }  // namespace
 
-// From the end, so that a block takes its projection if it can.
+// The nodes are visited backwards, so that a block includes its projection if it can.
 void FuseInvertedResiduals(Graph& graph) {
   const Fuser fuser(graph);
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {

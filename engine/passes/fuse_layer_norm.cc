@@ -11,7 +11,7 @@ namespace {
 
 struct Mean {
   ValueId of;
-  int64_t axes;  // The last so many.
+  int64_t axes;  // The mean is over this many trailing axes.
 };
 
 std::optional<Mean> MatchMean(const Graph& graph, const Matcher& match, ValueId value) {
@@ -48,7 +48,7 @@ void FuseNormalization(Graph& graph, const Matcher& match, Node& div) {
           {{"axis", -mean->axes}, {"epsilon", static_cast<float>(*epsilon)}});
 }
 
-// Whether `info` is a constant that certainly does not widen `x`.
+// Whether `info` is a constant that certainly does not broadcast `x` to a larger shape.
 bool FitsInto(const ValueInfo& info, const ValueInfo& x) {
   const absl::StatusOr<Dims> both = Broadcast(x.shape, info.shape);
   return info.is_constant() && x.has_rank && both.ok() && *both == x.shape;
@@ -63,10 +63,12 @@ void AbsorbScaleOrBias(const Graph& graph, const Matcher& match, Node& node) {
       continue;
     }
     if (node.op == "Add") {
-      return Replace(node, norm->op, {norm->inputs[0], norm->inputs[1], other}, norm->attributes);
+      Replace(node, norm->op, {norm->inputs[0], norm->inputs[1], other}, norm->attributes);
+      return;
     }
     if (match.Is(norm->inputs[1], 1)) {
-      return Replace(node, norm->op, {norm->inputs[0], other}, norm->attributes);
+      Replace(node, norm->op, {norm->inputs[0], other}, norm->attributes);
+      return;
     }
   }
 }

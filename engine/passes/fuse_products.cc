@@ -1,5 +1,5 @@
-// A product with constant weights becomes a ragtime.Linear. It, or a convolution, then absorbs the
-// nodes after it, one at a time.
+// A matrix multiplication by constant weights becomes a ragtime.Linear. That node, or a
+// convolution, then absorbs the nodes after it, one at a time.
 
 #include <algorithm>
 #include <cmath>
@@ -12,7 +12,7 @@
 namespace ragtime {
 namespace {
 
-using enum ops::FusedInput;
+using enum ops::ProductInput;
 
 using ops::kConv;
 using ops::kConvTranspose;
@@ -22,9 +22,23 @@ bool IsWeights(const ValueInfo& info) {
   return info.is_constant() && info.dtype == DType::kFloat32 && info.tensor->size() > 0;
 }
 
-// Such a node scales its sums, and so keeps its weights as they are.
-bool IsNarrow(const Node& node) {
-  return node.op != kLinear && node.op != kConv && node.op != kConvTranspose;
+bool IsInteger(const Node& node) {
+  return node.op == ops::kIntegerLinear || node.op == ops::kIntegerConv;
+}
+
+// How many inputs a fused matrix multiplication or convolution can have.
+int InputCount(const Node& fused) {
+  if (IsInteger(fused)) return ops::IntegerInput::kCount;
+  if (fused.op == ops::kBinaryConv) return ops::BinaryConvInput::kCount;
+  return kProductInputCount;
+}
+
+// The input into which a factor for each output channel is folded. The int8 and binary operators
+// must keep their weights as they are, and have scales for this.
+int InputToScale(const Node& fused) {
+  if (IsInteger(fused)) return ops::IntegerInput::kScales;
+  if (fused.op == ops::kBinaryConv) return ops::BinaryConvInput::kScales;
+  return kWeights;
 }
 
 void StartLinear(const Graph& graph, Node& node) {
@@ -41,7 +55,7 @@ void StartLinear(const Graph& graph, Node& node) {
           {{"transposed", int64_t{node.Get<int64_t>("transB", 0) != 0}}});
 }
 
-// sums * scales + shifts, with one of each for every column.
+// The function sums * scales + shifts, with a scale and a shift for every column.
 struct Affine {
   explicit Affine(int64_t columns) : scales(columns, 1), shifts(columns, 0) {}
 
@@ -49,7 +63,7 @@ struct Affine {
   std::vector<double> shifts;
 };
 
-// What a node does to its input `side`, if it is of that form.
+// Returns what a node does to its input `side`, if that is an Affine.
 std::optional<Affine> AffineOf(const Graph& graph, const Node& node, int side) {
   const ValueInfo& sums = graph.info(node.inputs[side]);
   if (sums.rank() == 0 || !sums.shape.back().is_number()) return std::nullopt;
@@ -78,7 +92,8 @@ std::optional<Affine> AffineOf(const Graph& graph, const Node& node, int side) {
     } else {
       scale = node.op == "Mul" ? at(1 - side) : 1 / at(1);
     }
-    constexpr double kMostScale = 1e9;  // A mask's would make the weights infinite.
+    // A scale as large as an attention mask's would make the weights infinite.
+    constexpr double kMostScale = 1e9;
     if (!(std::abs(scale) <= kMostScale)) return std::nullopt;
   }
   return affine;
@@ -93,7 +108,7 @@ class Fuser {
       const Node* product = OpenProduct(node.inputs[side]);
       if (product == nullptr) continue;
       Node fused = *product;
-      fused.inputs.resize(IsNarrow(fused) ? kFusedInputs : kSlopes + 1, kNoValue);
+      fused.inputs.resize(InputCount(fused), kNoValue);
       if (!AbsorbAffine(node, side, fused) && !AbsorbResidual(node, side, fused) &&
           !AbsorbActivation(node, fused))
         continue;
@@ -104,13 +119,14 @@ class Fuser {
   }
 
  private:
-  // One that nothing else reads, and that has no activation yet.
+  // Returns the fused node that computes `value`, if nothing else reads it and it has no activation
+  // yet.
   const Node* OpenProduct(ValueId value) const {
     if (value == kNoValue || graph_.info(value).dtype != DType::kFloat32) return nullptr;
     for (const char* op : {kLinear, kConv, kConvTranspose, ops::kIntegerLinear, ops::kIntegerConv,
                            ops::kBinaryConv}) {
       const Node* node = match_.SoleProducer(value, op);
-      if (node != nullptr && !node->attributes.contains("activation")) return node;
+      if (node != nullptr && !node->attributes.contains(ops::kActivation)) return node;
     }
     return nullptr;
   }
@@ -118,14 +134,14 @@ class Fuser {
   bool AbsorbAffine(const Node& node, int side, Node& fused) {
     const ValueId bias = fused.inputs[kBias];
     const std::optional<Affine> affine = AffineOf(graph_, node, side);
-    const ops::FusedInput scaled = IsNarrow(fused) ? kScales : kWeights;
+    const int scaled = InputToScale(fused);
     const auto is_fixed = [&](ValueId id) { return id == kNoValue || IsWeights(graph_.info(id)); };
     if (!affine || fused.inputs[kResidual] != kNoValue || !is_fixed(fused.inputs[scaled]) ||
         !is_fixed(bias))
       return false;
     if (std::ranges::any_of(affine->scales, [](double scale) { return scale != 1; })) {
-      fused.inputs[scaled] = scaled == kScales ? ScaledScales(fused, affine->scales)
-                                               : ScaledWeights(fused, affine->scales);
+      fused.inputs[scaled] = scaled == kWeights ? ScaledWeights(fused, affine->scales)
+                                                : ScaledScales(fused, affine->scales);
     }
 
     std::vector<float> biases;
@@ -145,8 +161,8 @@ class Fuser {
   }
 
   ValueId ScaledScales(const Node& fused, const std::vector<double>& factors) {
-    const Tensor* before =
-        fused.inputs[kScales] != kNoValue ? graph_.info(fused.inputs[kScales]).tensor : nullptr;
+    const ValueId given = fused.inputs[InputToScale(fused)];
+    const Tensor* before = given != kNoValue ? graph_.info(given).tensor : nullptr;
     std::vector<float> scales;
     scales.reserve(factors.size());
     for (const double factor : factors) {
@@ -188,7 +204,7 @@ class Fuser {
     const std::optional<kernels::Activation> activation = ActivationOf(graph_, node);
     if (!activation) return false;
     if (activation->function == kernels::UnaryFunction::kPRelu) {
-      // A residual could be what gave the sums their columns.
+      // The columns of the PRelu's input could have come from broadcasting with the residual.
       const Dims& weights = graph_.info(fused.inputs[kWeights]).shape;
       const auto may_be_one = [](const Dim& size) { return !DefinitelyUnequal(size, 1); };
       const bool widened =
@@ -199,9 +215,7 @@ class Fuser {
         return false;
       fused.inputs[kSlopes] = node.inputs[1];
     }
-    fused.attributes["activation"] = static_cast<int64_t>(activation->function);
-    fused.attributes["alpha"] = activation->alpha;
-    fused.attributes["beta"] = activation->beta;
+    fused.attributes[ops::kActivation] = *activation;
     return true;
   }
 
@@ -209,7 +223,7 @@ class Fuser {
   const Matcher match_;
 };
 
-// A convolution of single pixels is a product over the rows of all the items.
+// A 1x1 convolution is a matrix multiplication, with the pixels of all the items as its rows.
 void StartPointwise(Graph& graph, Node& node) {
   const Value weights = graph.values[node.inputs[kWeights]];
   if (!IsWeights(weights.info) || CountElements(weights.constant->shape(), 2) != 1 ||

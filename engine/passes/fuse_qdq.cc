@@ -1,4 +1,5 @@
-// Graphs that say what is quantised by a DequantizeLinear before each float operator.
+// The passes for QDQ models, which mark what is quantised with a DequantizeLinear before each float
+// operator.
 
 #include <algorithm>
 #include <cstdlib>
@@ -13,12 +14,14 @@
 namespace ragtime {
 namespace {
 
-using enum ops::FusedInput;
+using enum ops::ProductInput;
+using ops::IntegerInput;
 
 constexpr const char* kDequantize = "DequantizeLinear";
 constexpr int64_t kMostInSum = std::numeric_limits<int32_t>::max();
 
-// Whether the node only picks elements of its first input, by place or by order.
+// Whether the node only selects elements of its first input, by their positions or by comparing
+// them.
 bool OnlyPicks(const Node& node) {
   if (node.op == "Resize") {
     return node.Get<std::string>("mode", "nearest") == "nearest" &&
@@ -29,7 +32,8 @@ bool OnlyPicks(const Node& node) {
              : node.IsOneOf("Flatten Gather Reshape Slice Split Squeeze Transpose Unsqueeze");
 }
 
-// The scales of a DequantizeLinear of constants, for each index of `axis`, if it has no others.
+// Returns the scale for each index of `axis`, if the node is a DequantizeLinear of constants whose
+// scales vary along no other axis.
 std::optional<std::vector<float>> ScalesAlong(const Graph& graph, const Node* node, int axis) {
   const ValueInfoList in = node != nullptr ? graph.InputInfos(*node) : ValueInfoList();
   if (in.empty() ||
@@ -50,8 +54,9 @@ std::optional<std::vector<float>> ScalesAlong(const Graph& graph, const Node* no
   return scales;
 }
 
-// Whether a bias is made of integers that can be added to sums of these scales.
-bool IsInSteps(const Graph& graph, const Node* bias, const std::vector<float>& scales) {
+// Whether a bias is dequantised from INT32 with these scales and no zero point, so that its
+// integers can be added to the sums.
+bool CanAddToSums(const Graph& graph, const Node* bias, const std::vector<float>& scales) {
   const std::optional<std::vector<float>> own = ScalesAlong(graph, bias, 0);
   if (!own || graph.info(bias->inputs[0]).dtype != DType::kInt32 ||
       !std::ranges::equal(*own, scales, IsAbout))
@@ -61,8 +66,8 @@ bool IsInSteps(const Graph& graph, const Node* bias, const std::vector<float>& s
                                         zeros->data<int32_t>() + zeros->size(), 0) == zeros->size();
 }
 
-// How far from zero the products of bytes can take a filter's sum, for the filter where that is
-// furthest. `weights` is the DequantizeLinear of a constant whose filters lie along `axis`.
+// Returns a bound on the magnitude of any filter's INT32 sum. `weights` is the DequantizeLinear of
+// a constant whose filters lie along `axis`.
 int64_t LargestSum(const Graph& graph, const QuantParams& x, const Node& weights, int axis) {
   constexpr int64_t kByteRange = 255;
   const Tensor& stored = *graph.info(weights.inputs[0]).tensor;
@@ -93,10 +98,10 @@ void FuseProduct(Graph& graph, const Matcher& match, Node& node) {
   const bool transposed = node.Get<int64_t>("transB", 0) != 0;
   const Node* x = match.Producer(node.inputs[0], kDequantize);
   const Node* weights = match.Producer(node.inputs[1], kDequantize);
-  const std::optional<QuantParams> coding = QuantParams::Of(graph, x);
+  const std::optional<QuantParams> params = QuantParams::Of(graph, x);
   const int filter_axis = convolves || transposed ? 0 : 1;
   std::optional<std::vector<float>> scales = ScalesAlong(graph, weights, filter_axis);
-  if (!coding || !scales || !graph.info(node.outputs[0]).has_rank) return;
+  if (!params || !scales || !graph.info(node.outputs[0]).has_rank) return;
   const ValueInfo stored = graph.info(weights->inputs[0]);
   const ValueId bias = node.input(2);
   if (!kInt8Types.Has(stored.dtype) || stored.tensor->size() == 0 ||
@@ -108,21 +113,21 @@ void FuseProduct(Graph& graph, const Matcher& match, Node& node) {
 
   // The graph as written sums floats, which do not wrap around. So a product that could overflow
   // stays as it is, and a bias that could make it overflow is added as a float.
-  const int64_t room_for_bias = kMostInSum - LargestSum(graph, *coding, *weights, filter_axis);
+  const int64_t room_for_bias = kMostInSum - LargestSum(graph, *params, *weights, filter_axis);
   if (room_for_bias < 0) return;
 
-  for (float& scale : *scales) scale *= coding->scale;
+  for (float& scale : *scales) scale *= params->scale;
   std::vector<ValueId> inputs = {x->inputs[0], weights->inputs[0], bias};
-  inputs.resize(kFusedInputs, kNoValue);
-  inputs[kXZero] = x->input(2);
-  inputs[kWeightZero] = weights->input(2);
-  const Node* steps = match.Producer(bias, kDequantize);
-  if (IsInSteps(graph, steps, *scales) &&
-      IsWithin(*graph.info(steps->inputs[0]).tensor, room_for_bias)) {
+  inputs.resize(IntegerInput::kCount, kNoValue);
+  inputs[IntegerInput::kXZeroPoint] = x->input(2);
+  inputs[IntegerInput::kWeightZeroPoint] = weights->input(2);
+  const Node* dequantize_bias = match.Producer(bias, kDequantize);
+  if (CanAddToSums(graph, dequantize_bias, *scales) &&
+      IsWithin(*graph.info(dequantize_bias->inputs[0]).tensor, room_for_bias)) {
     inputs[kBias] = kNoValue;
-    inputs[kOffsets] = steps->inputs[0];
+    inputs[IntegerInput::kOffsets] = dequantize_bias->inputs[0];
   }
-  inputs[kScales] =
+  inputs[IntegerInput::kScales] =
       graph.AddConstant(node.name + "/scales", Tensor::Of<float>({std::ssize(*scales)}, *scales));
   Attributes attributes =
       convolves ? node.attributes : Attributes{{"transposed", int64_t{transposed}}};
@@ -133,7 +138,7 @@ void FuseProduct(Graph& graph, const Matcher& match, Node& node) {
 }  // namespace
 
 void SinkDequantize(Graph& graph) {
-  std::map<ValueId, Node> dequantizers;  // By their outputs.
+  std::map<ValueId, Node> dequantizers;  // The keys are their outputs.
   for (Node& node : std::exchange(graph.nodes, {})) {
     const auto found = OnlyPicks(node) ? dequantizers.find(node.inputs[0]) : dequantizers.end();
     if (node.op == kDequantize && QuantParams::Of(graph, &node))

@@ -6,15 +6,15 @@
 namespace ragtime {
 
 absl::Status LayoutChecker::CheckInputs(const Node& node, const Operator& op) const {
-  const auto* crossing = dynamic_cast<const RebatchOp*>(&op);
+  const auto* rebatch = dynamic_cast<const RebatchOp*>(&op);
   ValueId first = kNoValue;
   for (int i = 0; i < std::ssize(node.inputs); ++i) {
     const ValueId id = node.inputs[i];
     if (id == kNoValue) continue;
     const BatchLayoutId layout = graph_.info(id).layout;
-    if (crossing != nullptr) {
+    if (rebatch != nullptr) {
       const bool nested = layout >= kFirstNested;
-      if (nested == (crossing->nested_input() == i)) continue;
+      if (nested == (rebatch->nested_input() == i)) continue;
       return Invalid("{}, but {}", Describe(id),
                      nested ? "sequences nest only one level deep" : "must come from a ToSequence");
     }

@@ -12,7 +12,7 @@
 
 namespace ragtime {
 
-// Sees a graph's nodes in order.
+// It must be shown a graph's nodes in order.
 class LayoutChecker {
  public:
   explicit LayoutChecker(const Graph& graph) : graph_(graph) {}
@@ -26,7 +26,7 @@ class LayoutChecker {
   absl::Status CheckOutputs() const;
 
  private:
-  // "x" has the layout of ToSequence node "split"
+  // Returns a text such as: "x" has the layout of ToSequence node "split"
   std::string Describe(ValueId id) const;
 
   const Graph& graph_;

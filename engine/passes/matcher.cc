@@ -79,7 +79,11 @@ Matcher::Factors Matcher::FactorsOf(const Node& node) const {
     factors.scale *= scaled.scale;
     const Node* inner = SoleProducer(scaled.value, "Mul");
     if (inner == nullptr) inner = SoleProducer(scaled.value, "Pow");
-    inner != nullptr ? open.push_back(inner) : factors.values.push_back(scaled.value);
+    if (inner != nullptr) {
+      open.push_back(inner);
+    } else {
+      factors.values.push_back(scaled.value);
+    }
   };
   for (size_t i = 0; i < open.size(); ++i) {
     const Node& next = *open[i];
@@ -92,7 +96,11 @@ Matcher::Factors Matcher::FactorsOf(const Node& node) const {
     } else if (next.op == "Mul" && i < kMostFactors) {
       for (const int side : {0, 1}) {
         const std::optional<double> number = ScalarInput(next, side);
-        number ? void(factors.scale *= *number) : add(next.inputs[side]);
+        if (number) {
+          factors.scale *= *number;
+        } else {
+          add(next.inputs[side]);
+        }
       }
     } else if (next.op == "Div" && scalar) {
       factors.scale /= *scalar;
@@ -111,10 +119,10 @@ Matcher::Factors Matcher::FactorsOf(ValueId value) const {
   return {{value}};
 }
 
-bool IsPerColumn(const ValueInfo& info, const ValueInfo& sums, bool one_will_do) {
+bool IsPerColumn(const ValueInfo& info, const ValueInfo& sums, bool allow_scalar) {
   if (!info.is_constant() || sums.rank() == 0 || info.rank() > sums.rank()) return false;
   const int64_t size = info.tensor->size();
-  return size == 1 ? one_will_do || sums.shape.back() == 1
+  return size == 1 ? allow_scalar || sums.shape.back() == 1
                    : info.shape.back() == size && sums.shape.back() == size;
 }
 

@@ -9,8 +9,8 @@
 
 namespace ragtime {
 
-// Answers the questions that patterns are made of. It stays valid while nodes are changed in place,
-// though it goes on counting the readers that they had.
+// Answers the questions about a graph that pattern matching needs. It stays valid while nodes are
+// changed in place, but it goes on counting the readers that each value had at first.
 class Matcher {
  public:
   explicit Matcher(const Graph& graph);
@@ -20,13 +20,14 @@ class Matcher {
   bool IsReadOnce(ValueId value) const { return readers_[value] == 1; }
   // The node of kind `op` whose first output is `value`, or null.
   const Node* Producer(ValueId value, std::string_view op) const;
-  // The same, if the value is read only once, so that absorbing the node removes it.
+  // Returns that node only if the value has one reader, so that absorbing the node removes it.
   const Node* SoleProducer(ValueId value, std::string_view op) const;
 
   // Whether `value` is an FP32 constant of one element that is about `expected`.
   bool Is(ValueId value, double expected) const;
 
-  // Input `i` of a node of two inputs, if it is such a constant and broadcasts to no effect.
+  // Returns the value of input `i` of a node of two inputs, if it is such a constant and does not
+  // raise the result's rank.
   std::optional<double> ScalarInput(const Node& node, int i) const;
 
   struct Scaled {
@@ -36,12 +37,13 @@ class Matcher {
   // Looks through multiplications and divisions by scalars, as far as they are read only once.
   Scaled Unscale(ValueId value) const;
 
-  // `scale` times all of `values`.
+  // The product of `scale` and all of `values`.
   struct Factors {
     std::vector<ValueId> values;
     double scale = 1;
   };
-  // What a Mul, Div or Pow multiplies together, looking through more of them in the same way.
+  // Returns the factors of a Mul, Div or Pow. It looks through further such nodes that have one
+  // reader.
   Factors FactorsOf(const Node& node) const;
   Factors FactorsOf(ValueId value) const;
 
@@ -51,25 +53,26 @@ class Matcher {
   std::vector<int> readers_;
 };
 
-// Elementwise operators. The first kind's other inputs are scalars.
+// Two lists of elementwise operators. Those in the first map input 0, and any other inputs are
+// scalars. Those in the second broadcast their inputs.
 inline constexpr std::string_view kOfFirstInput =
     "Abs Cast Ceil Celu Clip Elu Erf Exp Floor Gelu HardSigmoid HardSwish LeakyRelu Log Mish Neg "
     "Not Reciprocal Relu Round Selu Sigmoid Sign Softplus Softsign Sqrt Swish Tanh";
 inline constexpr std::string_view kBroadcasting =
     "Add Div Greater GreaterOrEqual Less LessOrEqual Max Min Mul PRelu Pow Sub Where";
 
-// Whether `info` is a constant with an element for each column of `sums`, or with `one_will_do` for
-// all, and does not widen them.
-bool IsPerColumn(const ValueInfo& info, const ValueInfo& sums, bool one_will_do = false);
+// Whether `info` is a constant with one element for each column of `sums`, and does not broadcast
+// `sums` to a larger shape. With `allow_scalar`, it may also have a single element.
+bool IsPerColumn(const ValueInfo& info, const ValueInfo& sums, bool allow_scalar = false);
 
-// Equal as far as exporters' rounding of constants allows.
+// Whether two numbers are equal, allowing for how exporters round their constants.
 bool IsAbout(double value, double expected);
 
 // Makes `node` another operator, with the same output.
 void Replace(Node& node, std::string op, std::vector<ValueId> inputs, Attributes attributes = {});
 
-// Puts Transposes around the nodes at these places, which have become NHWC convolutions.
-// The places are in order.
+// Puts Transposes around the nodes at these indices, which have become NHWC convolutions. The
+// indices must be in ascending order.
 void WrapInTransposes(Graph& graph, const std::vector<size_t>& places);
 
 }  // namespace ragtime

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "engine/framework/fused.h"
+#include "engine/framework/on_device.h"
 #include "engine/operators/registry.h"
 #include "engine/passes/passes.h"
 #include "engine/passes/validate.h"
@@ -19,32 +20,47 @@ class Placer {
   Placer(Graph& graph, const Target& target) : graph_(graph), target_(target) {}
 
   void Visit(Node node) {
-    if (!Suits(node)) return graph_.nodes.push_back(std::move(node));
-    node.device = Device::kOpenCl;
-    for (ValueId& input : node.inputs) {
-      if (!IsActivation(input)) continue;
-      if (!device_copies_.contains(input))
-        AddTransfer("ragtime.Upload", input, AddDeviceCopy(input), node);
-      input = device_copies_[input];
+    const std::unique_ptr<Operator> op = MakeIfItSuitsTheDevice(node);
+    if (op == nullptr) {
+      if (IsTransposeOfActivation(node)) transposes_on_cpu_[node.outputs[0]] = node;
+      graph_.nodes.push_back(std::move(node));
+      return;
     }
+
+    // An operator that touches no elements is the CPU's own, and so is not an OnDevice.
+    const auto* on_device = dynamic_cast<const OnDevice*>(op.get());
+    node.device = Device::kOpenCl;
+    for (int i = 0; i < std::ssize(node.inputs); ++i) {
+      ValueId& input = node.inputs[i];
+      if (!IsActivation(input)) continue;
+      const bool needs_floats = on_device != nullptr && on_device->NeedsFloats(i);
+      const bool needs_own_copy = needs_floats && target_.precision != DType::kFloat32;
+      input = needs_own_copy ? FloatCopyOf(input, node) : DeviceCopyOf(input, node);
+    }
+
     const ValueId output = node.outputs[0];
-    if (!IsActivation(output)) return graph_.nodes.push_back(std::move(node));
+    if (!IsActivation(output)) {
+      graph_.nodes.push_back(std::move(node));
+      return;
+    }
     node.outputs[0] = AddDeviceCopy(output);
     computed_on_device_.insert(output);
     graph_.nodes.push_back(node);
-    AddTransfer("ragtime.Download", device_copies_[output], output, node);
+    AddTransfer("ragtime.Download", node.outputs[0], output, node);
   }
 
  private:
   // Products are worth a copy. Any other node goes to the device only to be where its input is.
-  bool Suits(Node node) const {
+  std::unique_ptr<Operator> MakeIfItSuitsTheDevice(Node node) const {
     const auto is_there = [&](ValueId id) { return computed_on_device_.contains(id); };
     const auto has_rank = [&](ValueId id) { return id == kNoValue || graph_.info(id).has_rank; };
+    const bool is_wanted = node.op == ops::kConv || node.op == ops::kLinear ||
+                           std::ranges::any_of(node.inputs, is_there);
+    if (!is_wanted || !std::ranges::all_of(node.inputs, has_rank) || target_.HasPlugin(node.op)) {
+      return nullptr;
+    }
     node.device = Device::kOpenCl;
-    return (node.op == ops::kConv || node.op == ops::kLinear ||
-            std::ranges::any_of(node.inputs, is_there)) &&
-           std::ranges::all_of(node.inputs, has_rank) && !target_.HasPlugin(node.op) &&
-           MakeOperator(graph_, node, target_).ok();
+    return MakeOperator(graph_, node, target_).value_or(nullptr);
   }
 
   bool IsActivation(ValueId id) const {
@@ -52,17 +68,55 @@ class Placer {
            !graph_.info(id).is_constant();
   }
 
-  ValueId AddDeviceCopy(ValueId id) {
-    return device_copies_[id] = graph_.AddValue(graph_.values[id].name + "/opencl");
+  bool IsTransposeOfActivation(const Node& node) const {
+    return node.op == "Transpose" && !target_.HasPlugin(node.op) && IsActivation(node.inputs[0]) &&
+           graph_.info(node.inputs[0]).has_rank;
   }
 
-  void AddTransfer(const char* op, ValueId from, ValueId to, const Node& near) {
-    graph_.nodes.push_back({op, near.opset, near.name, {from}, {to}, {}, Device::kOpenCl});
+  // Makes the copy if there is none yet. `reader` is the node that needs it.
+  ValueId DeviceCopyOf(ValueId id, const Node& reader) {
+    if (device_copies_.contains(id)) return device_copies_[id];
+    const ValueId copy = AddDeviceCopy(id);
+    if (!transposes_on_cpu_.contains(id)) {
+      AddTransfer("ragtime.Upload", id, copy, reader);
+      return copy;
+    }
+    // The upload is as large either way, and a device transposes an image much faster.
+    Node transpose = transposes_on_cpu_[id];
+    transpose.device = Device::kOpenCl;
+    transpose.inputs[0] = DeviceCopyOf(transpose.inputs[0], reader);
+    transpose.outputs[0] = copy;
+    graph_.nodes.push_back(std::move(transpose));
+    return copy;
+  }
+
+  // A copy in FP32, on a device that stores other values in FP16.
+  ValueId FloatCopyOf(ValueId id, const Node& reader) {
+    if (float_copies_.contains(id)) return float_copies_[id];
+    const ValueId copy = graph_.AddValue(graph_.values[id].name + "/opencl/fp32");
+    AddTransfer("ragtime.Upload", id, copy, reader, {{"floats", int64_t{1}}});
+    float_copies_[id] = copy;
+    return copy;
+  }
+
+  ValueId AddDeviceCopy(ValueId id) {
+    const ValueId copy = graph_.AddValue(graph_.values[id].name + "/opencl");
+    device_copies_[id] = copy;
+    return copy;
+  }
+
+  void AddTransfer(const char* op, ValueId from, ValueId to, const Node& near,
+                   Attributes attributes = {}) {
+    graph_.nodes.push_back(
+        {op, near.opset, near.name, {from}, {to}, std::move(attributes), Device::kOpenCl});
   }
 
   Graph& graph_;
   const Target& target_;
-  std::map<ValueId, ValueId> device_copies_;  // By the value on the CPU.
+  // The keys of all four are values on the CPU.
+  std::map<ValueId, ValueId> device_copies_;
+  std::map<ValueId, ValueId> float_copies_;
+  std::map<ValueId, Node> transposes_on_cpu_;
   std::set<ValueId> computed_on_device_;
 };
 

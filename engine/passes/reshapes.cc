@@ -8,7 +8,8 @@
 namespace ragtime {
 namespace {
 
-// A target in which 0 copies the input's size. What was -1 stays so, and nothing else becomes it.
+// Returns a constant target shape, in which 0 copies the input's dimension. A -1 stays as it is,
+// and no other entry becomes -1.
 std::optional<Shape> ConstantTarget(const ValueInfo& input, const Dims& target) {
   Shape constant;
   for (int i = 0; i < std::ssize(target); ++i) {

@@ -5,12 +5,13 @@ namespace ragtime {
 
 void UseBfloats(Graph& graph) {
   for (Node& node : graph.nodes) {
-    if (node.op == ops::kLinear) node.op = "ragtime.BfloatLinear";
+    if (node.op == ops::kLinear) node.op = ops::kBfloatLinear;
     if (node.op != ops::kConv) continue;
-    // A word holds two channels, so depthwise filters have nothing to gain.
+    // A BF16 dot product takes two input channels at once, so a depthwise filter has nothing to
+    // gain.
     const ValueInfo& weights = graph.info(node.inputs[ops::kWeights]);
     if (weights.is_constant() && weights.rank() > 1 && weights.shape[1] != 1)
-      node.op = "ragtime.BfloatConv";
+      node.op = ops::kBfloatConv;
   }
 }
 

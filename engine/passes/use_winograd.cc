@@ -9,7 +9,8 @@
 namespace ragtime {
 namespace {
 
-// Networks with weights of a few bits count on exact sums, as when they take a sum's sign.
+// A network with low-bit weights relies on exact sums, as when it takes a sum's sign. Winograd's
+// algorithm would round them.
 bool HasFewMagnitudes(const Tensor& weights) {
   constexpr size_t kFew = 16;
   std::set<double> magnitudes;
@@ -20,7 +21,8 @@ bool HasFewMagnitudes(const Tensor& weights) {
 }
 
 bool Pays(const Tensor& weights, const ValueInfo& result) {
-  // The weights take five times the room. Larger ones would cost more to read than they save.
+  // Transformed weights take five times the memory. Larger ones would cost more to read than they
+  // save.
   constexpr int64_t kMostPairs = int64_t{256} * 256;
   const Shape& shape = weights.shape();
   const auto is_thin = [](const Dim& size) { return size.is_number() && size.number() < 3; };
@@ -42,7 +44,7 @@ void UseWinograd(Graph& graph) {
     if (weights != nullptr && weights->rank() == 4 && weights->shape()[2] == 3 &&
         weights->shape()[3] == 3 && Pays(*weights, graph.info(node.outputs[0])) &&
         !HasFewMagnitudes(*weights)) {
-      node.op = "ragtime.WinogradConv";
+      node.op = ops::kWinogradConv;
     }
   }
 }

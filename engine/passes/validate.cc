@@ -41,11 +41,11 @@ absl::StatusOr<std::unique_ptr<Operator>> Validator::Visit(const Node& node) {
 
   DimConstraints constraints;
   if (std::ranges::all_of(in, &ValueInfo::has_rank)) (*op)->ConstrainDims(in, constraints);
-  Meet(constraints);
+  ApplyConstraints(constraints);
   return op;
 }
 
-void Validator::Meet(const DimConstraints& constraints) {
+void Validator::ApplyConstraints(const DimConstraints& constraints) {
   for (const Graph::Input& input : graph_.inputs) {
     Dims& shape = graph_.values[input.value].info.shape;
     for (int axis = 0; axis < std::ssize(shape); ++axis) {
@@ -53,7 +53,7 @@ void Validator::Meet(const DimConstraints& constraints) {
       if (open.is_number()) continue;
       for (auto [size, needed] : constraints.equal) {
         if (size.is_number()) std::swap(size, needed);
-        const Dim factor = size / open;  // Above 1 after a Flatten, for one.
+        const Dim factor = size / open;  // This is above 1 after a Flatten, for example.
         if (!needed.is_number() || !factor.is_number() || factor.number() < 1) continue;
         shape[axis] = needed / factor;
         fixed_a_size_ = true;

@@ -18,20 +18,20 @@ namespace ragtime {
 // one size gets that size.
 absl::Status Validate(Graph& graph, const Target& target);
 
-// The same, one node at a time and in order.
+// Does the work of Validate one node at a time. The nodes must be visited in order.
 class Validator {
  public:
   Validator(Graph& graph, const Target& target);
 
   absl::StatusOr<std::unique_ptr<Operator>> Visit(const Node& node);
 
-  // Once all nodes have been visited.
+  // Call this once all nodes have been visited.
   absl::Status Finish() const { return layouts_.CheckOutputs(); }
   // Whether an input's axis got a size, which the value infos of earlier nodes may not show.
   bool fixed_a_size() const { return fixed_a_size_; }
 
  private:
-  void Meet(const DimConstraints& constraints);
+  void ApplyConstraints(const DimConstraints& constraints);
 
   Graph& graph_;
   const Target target_;

@@ -12,7 +12,7 @@
 namespace ragtime {
 namespace {
 
-// AddressSanitizer knows the bounds of the heap's blocks only.
+// AddressSanitizer can check the bounds only of blocks from the heap, so its builds use no regions.
 #ifdef ABSL_HAVE_ADDRESS_SANITIZER
 constexpr bool kHasRegions = false;
 #else
@@ -72,7 +72,7 @@ class Arena::Region {
   const size_t mapped_bytes_;
   void* const mapping_;
   absl::Mutex mutex_;
-  std::vector<Extent> free_ ABSL_GUARDED_BY(mutex_);  // In order of address; none touch.
+  std::vector<Extent> free_ ABSL_GUARDED_BY(mutex_);  // Sorted, and never adjacent.
 };
 
 class Arena::Block : public Buffer {

@@ -13,13 +13,14 @@
 
 namespace ragtime {
 
-// The items that run together, and who owns each.
+// The items that run together, with the request that owns each.
 class BatchLayout {
  public:
   struct Item {
     std::shared_ptr<MemoryBudget> owner;  // The budget of its request; null for no limit.
     std::string name;                     // For errors, such as "sequence 2". May be empty.
-    std::shared_ptr<int64_t> iterations;  // That the loops around it have taken, if there are any.
+    // How many iterations the Loop nodes around this item have run. Null outside any Loop.
+    std::shared_ptr<int64_t> iterations;
   };
 
   BatchLayout() = default;
@@ -54,7 +55,8 @@ class BatchLayout {
 // buffer. The tensor of an item that failed may be absent.
 using Ragged = std::vector<Tensor>;
 
-// Allocates a value for the live items. Each pays for its part first, and fails if it cannot.
+// Allocates a ragged value for the live items. Each item's tensor is first charged to its request's
+// budget, and the item fails if the budget is exceeded.
 Ragged AllocateRagged(BatchLayout& layout, DType dtype, absl::FunctionRef<Shape(int item)> shape_of,
                       Allocator& memory);
 

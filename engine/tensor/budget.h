@@ -11,14 +11,14 @@
 
 namespace ragtime {
 
-// Thread-safe.
+// The bytes that one request may hold at a time. Thread-safe.
 class MemoryBudget {
  public:
   explicit MemoryBudget(int64_t limit) : limit_(limit) {}
 
   int64_t used() const { return used_; }
 
-  // Tells a computation that could go on for long that nobody waits for it.
+  // Marks the request as cancelled, so that a long computation, such as a Loop, can stop early.
   void Abandon() { abandoned_ = true; }
   bool abandoned() const { return abandoned_; }
 

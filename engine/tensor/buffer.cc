@@ -40,7 +40,8 @@ void AskForHugePages(void* start, size_t bytes) {
 absl::StatusOr<std::shared_ptr<Buffer>> Buffer::Allocate(int64_t bytes) {
   auto buffer = std::make_shared<HeapBuffer>(bytes);
   if (buffer->data() == nullptr) return Exhausted("out of memory for {} bytes", bytes);
-  // A block this large is mapped afresh, and a fault for each small page would outlast most nodes.
+  // The allocator maps a block this large afresh. With small pages, its page faults would take
+  // longer than most nodes do.
   constexpr int64_t kLeastMapped = 16 << 20;
   if (bytes >= kLeastMapped) AskForHugePages(buffer->data(), bytes);
   return buffer;

@@ -11,12 +11,12 @@
 
 namespace ragtime {
 
-// The memory behind one or more tensors, with the charges that paid for it.
+// The memory behind one or more tensors. It holds their charges to budgets until it is freed.
 class Buffer {
  public:
   static constexpr int64_t kAlignment = 64;
 
-  // Uninitialised memory from the heap.
+  // Allocates uninitialised memory from the heap.
   static absl::StatusOr<std::shared_ptr<Buffer>> Allocate(int64_t bytes);
   // Takes over bytes that were read from a file or the wire, without copying them.
   static std::shared_ptr<Buffer> Adopt(std::string bytes);
@@ -47,7 +47,8 @@ class Allocator {
 
 inline constexpr int64_t kHugePage = 2 << 20;
 
-// Only for those that lie wholly in the range, so that nothing outside it becomes resident.
+// Asks the kernel to back a range with huge pages. It asks only for the pages that lie wholly
+// within the range, so that no memory outside the range becomes resident.
 void AskForHugePages(void* start, size_t bytes);
 
 }  // namespace ragtime

@@ -10,7 +10,7 @@ struct Description {
   int64_t bytes = 0;
 };
 
-// By ONNX's number. The gaps are types that Ragtime lacks.
+// The index is ONNX's number. The gaps are types that Ragtime lacks.
 constexpr Description kTypes[] = {{},
                                   {"FP32", 4},
                                   {"UINT8", 1},

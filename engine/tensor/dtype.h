@@ -15,7 +15,8 @@
 
 namespace ragtime {
 
-// Numbered as in ONNX. A bool is one byte, 0 or 1. The halves can only be moved and cast.
+// The numbers are ONNX's. A bool is one byte, 0 or 1. FP16 and BF16 elements can be copied and
+// cast, but the CPU's operators do not compute with them.
 enum class DType : uint8_t {
   kUndefined = 0,
   kFloat32 = 1,
@@ -33,7 +34,7 @@ enum class DType : uint8_t {
   kBfloat16 = 16,
 };
 
-// "FP32", "INT64", "BOOL" and so on, as on the wire.
+// Returns "FP32", "INT64", "BOOL" and so on, which are the names that the APIs use.
 std::string_view DTypeName(DType dtype);
 std::optional<DType> DTypeNamed(std::string_view name);
 std::optional<DType> DTypeNumbered(int64_t onnx_number);

@@ -10,7 +10,7 @@ namespace {
 int FractionBits(DType dtype) { return dtype == DType::kFloat16 ? 10 : 7; }
 int Bias(DType dtype) { return (1 << (14 - FractionBits(dtype))) - 1; }
 
-// 2^n, without a call of libm for every element.
+// Returns 2^n. This is much faster than calling libm for every element.
 double Power(int n) { return std::bit_cast<double>(static_cast<uint64_t>(n + 1023) << 52); }
 
 }  // namespace
@@ -26,6 +26,7 @@ uint16_t HalfBits(DType dtype, double value) {
   // The leading 1 of a normal number carries into the exponent, and so does a rounding up.
   const int exponent =
       std::max(static_cast<int>(std::bit_cast<uint64_t>(size) >> 52) - 1023, 1 - bias);
+  // Adding and subtracting 2^52 rounds a double to an integer, with ties to even.
   const auto digits =
       static_cast<int>(size * Power(fraction_bits - exponent) + Power(52) - Power(52));
   return sign | std::min(((exponent + bias - 1) << fraction_bits) + digits, infinity);

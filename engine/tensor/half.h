@@ -1,4 +1,4 @@
-// The two floats of 16 bits.
+// Conversions to and from FP16 and BF16. Each `dtype` here must be one of those two.
 
 #ifndef RAGTIME_ENGINE_TENSOR_HALF_H_
 #define RAGTIME_ENGINE_TENSOR_HALF_H_
@@ -14,7 +14,7 @@ uint16_t HalfBits(DType dtype, double value);
 
 double HalfValue(DType dtype, uint16_t bits);
 
-// The largest finite one.
+// Returns the largest finite value of the type.
 double LargestHalf(DType dtype);
 
 }  // namespace ragtime

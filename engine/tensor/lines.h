@@ -1,4 +1,4 @@
-// A dense tensor as lines along one of its axes.
+// Views a dense tensor as a set of one-dimensional lines that run along one of its axes.
 
 #ifndef RAGTIME_ENGINE_TENSOR_LINES_H_
 #define RAGTIME_ENGINE_TENSOR_LINES_H_
@@ -26,7 +26,7 @@ struct Lines {
   const int64_t count;
 };
 
-// The order in which NaN is above every number.
+// Returns a > b, in an order that puts NaN above every number.
 template <typename T>
 bool Above(T a, T b) {
   return a > b || (std::isnan(a) && !std::isnan(b));

@@ -12,7 +12,7 @@ namespace {
 template <typename Bits, Bits kInfinity>
 absl::StatusOr<Tensor> Replace(Tensor tensor, const std::shared_ptr<MemoryBudget>& budget) {
   constexpr Bits kPlain = kInfinity | kInfinity >> 1;
-  // It is negative for a NaN.
+  // The distance from a float's magnitude up to infinity, which is negative only for a NaN.
   const auto headroom = [](Bits bits) {
     return static_cast<Bits>(kInfinity - (bits & std::numeric_limits<Bits>::max()));
   };

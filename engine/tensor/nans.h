@@ -9,8 +9,9 @@
 namespace ragtime {
 
 // When two NaNs meet, the CPU keeps the sign and payload of one. Which one depends on the registers
-// that the compiler chose for a tile, and so on an item's company. This returns `tensor` itself if
-// it has no NaN, and else a copy in which each is the positive, quiet one with no payload.
+// that the compiler chose for a tile, and so on the other items of the minibatch. This returns
+// `tensor` itself if it has no NaN. Otherwise it returns a copy in which each NaN is the canonical
+// one: positive, quiet, and with no payload.
 absl::StatusOr<Tensor> WithPlainNans(Tensor tensor, const std::shared_ptr<MemoryBudget>& budget);
 
 }  // namespace ragtime

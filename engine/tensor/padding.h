@@ -1,5 +1,4 @@
-// Turns items of different shapes into one padded tensor and a mask: the only place where padding
-// exists.
+// Turns items of different shapes into one padded tensor and a mask.
 
 #ifndef RAGTIME_ENGINE_TENSOR_PADDING_H_
 #define RAGTIME_ENGINE_TENSOR_PADDING_H_
@@ -12,22 +11,23 @@
 
 namespace ragtime {
 
-// A scalar of type `dtype`, or an error if that type cannot hold `value`.
+// Returns a scalar of type `dtype`, or an error if that type cannot hold `value`.
 absl::StatusOr<Tensor> PaddingScalar(DType dtype, double value);
 
-// [N, the largest size of each axis...]. There must be at least one item.
+// Returns the number of items, followed by the largest size that any item has along each axis.
+// There must be at least one item.
 absl::StatusOr<Shape> PaddedShape(absl::Span<const Tensor> items);
 
-// Writes a tensor of the `padded` shape, which has its N at `batch_axis`. Each item lies at the
-// start of every other axis.
+// Writes a tensor of the `padded` shape, with one item at each index of `batch_axis`. Along every
+// other axis, the item's elements come first and the padding follows.
 void WritePadded(absl::Span<const Tensor> items, Ints padded, int batch_axis, const Tensor& padding,
                  std::byte* to);
 
-// Writes [N, longest] elements: 1 within each item's length along its `axis`, and else 0.
+// Writes a mask of shape [items, longest]. It is 1 up to each item's size along `axis`, and then 0.
 void WriteMask(absl::Span<const Tensor> items, int axis, int64_t longest, DType dtype,
                std::byte* to);
 
-// These fail unless a length, or each of a list, is from 0 to `steps`.
+// These fail unless the length, or each of the lengths, is between 0 and `steps` inclusive.
 absl::Status CheckLength(int64_t length, int64_t steps);
 absl::Status CheckLengths(const Tensor& lengths, int64_t steps);
 

@@ -29,7 +29,7 @@ inline int64_t CountElements(Ints shape, size_t first = 0, size_t last = kMaxRan
   return count;
 }
 
-// "[2, 3]"
+// Returns text such as "[2, 3]".
 std::string ToString(Ints shape);
 
 }  // namespace ragtime

@@ -6,18 +6,18 @@
 namespace ragtime {
 namespace {
 
-template <int64_t kInt8Types>
+template <int64_t kElementBytes>
 void CopyRun(const std::byte* from, std::byte* to, const Walk::Run& run) {
-  from += run.offsets[0] * kInt8Types;
-  to += run.offsets[1] * kInt8Types;
-  const int64_t from_step = run.steps[0] * kInt8Types;
-  const int64_t to_step = run.steps[1] * kInt8Types;
-  if (from_step == kInt8Types && to_step == kInt8Types) {
-    std::memcpy(to, from, run.count * kInt8Types);
+  from += run.offsets[0] * kElementBytes;
+  to += run.offsets[1] * kElementBytes;
+  const int64_t from_step = run.steps[0] * kElementBytes;
+  const int64_t to_step = run.steps[1] * kElementBytes;
+  if (from_step == kElementBytes && to_step == kElementBytes) {
+    std::memcpy(to, from, run.count * kElementBytes);
     return;
   }
   for (int64_t i = 0, count = run.count; i < count; ++i) {
-    std::memcpy(to + i * to_step, from + i * from_step, kInt8Types);
+    std::memcpy(to + i * to_step, from + i * from_step, kElementBytes);
   }
 }
 
@@ -26,7 +26,10 @@ void CopyRun(const std::byte* from, std::byte* to, const Walk::Run& run) {
 Strides DenseStrides(Ints shape) {
   Strides strides(shape.size());
   int64_t stride = 1;
-  for (size_t i = shape.size(); i-- > 0; stride *= shape[i]) strides[i] = stride;
+  for (size_t i = shape.size(); i-- > 0;) {
+    strides[i] = stride;
+    stride *= shape[i];
+  }
   return strides;
 }
 
@@ -64,18 +67,22 @@ void Walk::Visit(int64_t begin, int64_t end, Visitor visit) const {
     index[axis] += by;
     for (int i = 0; i < kMaxOperands; ++i) run.offsets[i] += by * axes_[axis].strides[i];
   };
-  for (int64_t axis = 0, rest = begin; rest > 0; rest /= axes_[axis++].size) {
+  // Moves to the position `begin`.
+  for (int64_t axis = 0, rest = begin; rest > 0; ++axis) {
     advance(axis, rest % axes_[axis].size);
+    rest /= axes_[axis].size;
   }
   while (true) {
     run.count = std::min(axes_[0].size - index[0], end - run.position);
     visit(run);
     run.position += run.count;
     if (run.position == end) return;
+    // Resets each axis that has reached its end, and carries into the next one.
     size_t axis = 0;
     do {
       advance(axis, -index[axis]);
-      advance(++axis, 1);
+      ++axis;
+      advance(axis, 1);
     } while (index[axis] == axes_[axis].size);
   }
 }

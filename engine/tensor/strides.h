@@ -1,4 +1,4 @@
-// Walking through tensors in any order. Broadcasts, transposes, slices and padding are all this.
+// Strided iteration over tensors. Broadcasts, transposes, slices and padding are all built on it.
 
 #ifndef RAGTIME_ENGINE_TENSOR_STRIDES_H_
 #define RAGTIME_ENGINE_TENSOR_STRIDES_H_
@@ -20,13 +20,14 @@ Strides DenseStrides(Ints shape);
 Strides BroadcastStrides(Ints shape, size_t rank);
 
 // Visits the positions of a shape in row-major order, while keeping an offset into each of several
-// operands. It merges axes wherever all operands allow it, so that runs are as long as can be.
+// operands. It merges axes wherever all operands allow it, so that runs are as long as possible.
 class Walk {
  public:
   static constexpr int kMaxOperands = 3;
   using Offsets = std::array<int64_t, kMaxOperands>;
 
-  // `count` positions from `position` on, along which operand i goes from offsets[i] by steps[i].
+  // A run of `count` consecutive positions that starts at `position`. Operand i starts at
+  // offsets[i], and advances by steps[i] for each position.
   struct Run {
     int64_t position;
     int64_t count;

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/status.h"
+#include "engine/tensor/half.h"
 
 namespace ragtime {
 
@@ -47,6 +48,7 @@ int64_t Tensor::IntAt(int64_t i) const {
 }
 
 double Tensor::DoubleAt(int64_t i) const {
+  if (kHalves.Has(dtype_)) return HalfValue(dtype_, data<uint16_t>()[i]);
   return Dispatch<kComputable>(dtype_,
                                [&]<typename T>(T) { return Convert<double>(data<T>()[i]); });
 }

@@ -16,7 +16,7 @@ namespace ragtime {
 // allocated a tensor writes to it, and only before passing it on.
 class Tensor {
  public:
-  // No tensor at all: an input or output that is left out.
+  // Makes an absent tensor, which stands for an omitted input or output.
   Tensor() = default;
   Tensor(DType dtype, Shape shape, std::shared_ptr<Buffer> buffer, int64_t offset = 0)
       : dtype_(dtype), shape_(std::move(shape)), buffer_(std::move(buffer)), offset_(offset) {}
@@ -54,14 +54,14 @@ class Tensor {
     return reinterpret_cast<T*>(buffer_->data() + offset_);
   }
 
-  // Element `i`, converted from any computable type. For parameters, not for inner loops.
+  // Return element `i`, converted from any computable type. They are too slow for inner loops.
   int64_t IntAt(int64_t i) const;
   double DoubleAt(int64_t i) const;
 
-  // The same memory under another shape.
+  // Returns a view of the same memory with another shape.
   Tensor Reshaped(Shape shape) const { return {dtype_, std::move(shape), buffer_, offset_}; }
 
-  // One index of the first axis, which stays, with size 1. The same memory.
+  // Returns a view of one index of the first axis. The view keeps that axis, with size 1.
   Tensor Row(int64_t index) const;
 
   // Whether this tensor starts where `other` ends, in the same buffer.
@@ -76,7 +76,7 @@ class Tensor {
   int64_t offset_ = 0;
 };
 
-// The same type, shape and bits.
+// Tensors are equal if they have the same type, shape and bits.
 bool operator==(const Tensor& a, const Tensor& b);
 
 }  // namespace ragtime

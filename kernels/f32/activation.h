@@ -1,5 +1,5 @@
-// A function of one float, with its parameters. An element's result does not depend on its
-// position.
+// Activation functions, with their parameters. An element's result does not depend on its position
+// in the matrix.
 
 #ifndef RAGTIME_KERNELS_F32_ACTIVATION_H_
 #define RAGTIME_KERNELS_F32_ACTIVATION_H_
@@ -14,29 +14,32 @@
 
 namespace ragtime::kernels {
 
-// As it comes, it changes nothing.
+// A default-constructed Activation is the identity.
 struct Activation {
   static constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-  // Products and convolutions apply these in registers, and any other function afterwards.
+  // Whether the function is a clip, as Relu and Relu6 are. GEMMs and convolutions apply a clip in
+  // registers, and any other function in a second pass.
   bool only_bounds() const { return function == UnaryFunction::kClip; }
   bool changes_nothing() const { return only_bounds() && alpha == -kInfinity && beta == kInfinity; }
   std::pair<float, float> Bounds() const {
     return only_bounds() ? std::pair(alpha, beta) : std::pair(-kInfinity, kInfinity);
   }
 
-  // For the columns from `column` on.
+  // Returns the same activation for a matrix that starts at column `column`.
   Activation From(int64_t column) const {
     return {function, alpha, beta, slopes != nullptr ? slopes + column : nullptr};
   }
 
+  bool operator==(const Activation&) const = default;
+
   UnaryFunction function = UnaryFunction::kClip;
   float alpha = -kInfinity;
   float beta = kInfinity;
-  const float* slopes = nullptr;  // For kPRelu, one for each column.
+  const float* slopes = nullptr;  // A kPRelu has one slope for each column.
 };
 
-// `output` may be `input`.
+// Applies the activation to each element. `output` may be the same matrix as `input`.
 void Activate(Isa isa, const Activation& activation, Matrix<const float> input,
               Matrix<float> output);
 

@@ -24,8 +24,8 @@ struct Panels {
         outputs(RoundUp(head.values.columns, TilingFor(isa).attention_rows)) {}
 
   int64_t width;
-  int64_t features;  // The queries.
-  int64_t keys;      // The mask, the scores and the weights.
+  int64_t features;  // The height of the panel of queries.
+  int64_t keys;      // The height of the panels of the mask, the scores and the weights.
   int64_t outputs;
 };
 
@@ -59,7 +59,8 @@ bool MasksAllKeys(Matrix<const float> panel, int64_t lane) {
   return true;
 }
 
-// What weights of zero make of a column of values: zero, unless one of them is not finite.
+// Returns the sum of a column of values with weights of zero. That is zero, unless a value is not
+// finite.
 float SumWithZeroWeights(Matrix<const float> values, int64_t column) {
   float sum = 0;
   for (int64_t key = 0; key < values.rows; ++key) sum += 0.0F * values(key, column);
@@ -69,7 +70,7 @@ float SumWithZeroWeights(Matrix<const float> values, int64_t column) {
 // Gives weights of zero to the queries that the options name. The output of each is NaN so far.
 void ZeroWeights(const Attention::Options& options, Matrix<const float> mask,
                  Matrix<const float> weights, Matrix<const float> values, Matrix<float> output) {
-  std::optional<int64_t> first;  // The others copy this query's output.
+  std::optional<int64_t> first;  // Later queries copy this query's output.
   for (int64_t lane = 0; lane < output.rows; ++lane) {
     if (!std::isnan(output(lane, 0))) continue;
     const bool is_named = (options.zero_nan_weights && HasNan(weights, lane)) ||

@@ -10,7 +10,8 @@
 
 namespace ragtime::kernels {
 
-// One head. Any strides will do. There is at least one key, and one feature of each kind.
+// The operands of one head, which may have any strides. There is at least one key, one feature and
+// one value feature.
 struct AttentionHead {
   Matrix<const float> queries;  // queries x features
   Matrix<const float> keys;     // keys x features
@@ -20,26 +21,29 @@ struct AttentionHead {
 };
 
 // Runs blocks of queries, one after another, for heads that all have the same sizes and strides.
-// For one thread.
+// Only one thread may use an instance.
 class Attention {
  public:
   struct Options {
     Isa isa;
     float scale;
-    // A query whose keys are all masked with -inf gets NaN for weights. The first of these makes
-    // zeros of any weights that are NaN, and the second only of those of such a query.
+    // A query whose keys are all masked with -inf gets NaN for its weights. `zero_nan_weights`
+    // replaces any weights that are NaN with zeros. `zero_masked_rows` does so only for such a
+    // query.
     bool zero_nan_weights = false;
     bool zero_masked_rows = false;
   };
 
   static int64_t Blocks(Isa isa, const AttentionHead& head);
-  // The number of floats that `scratch` must hold: whole cache lines. It must start at one, since
-  // Halide reads back its own outputs with aligned loads.
+  // Returns the number of floats that `scratch` must hold, which is a whole number of cache lines.
+  // `scratch` must be aligned to a cache line, since Halide reads back its own outputs with aligned
+  // loads.
   static int64_t ScratchSize(Isa isa, const AttentionHead& head);
 
   Attention(Options options, float* scratch) : options_(options), scratch_(scratch) {}
 
-  // Costs least when consecutive calls are for the same block of heads that share their mask.
+  // Computes one block of queries. It is fastest when consecutive calls are for the same block, of
+  // heads that share their mask.
   void Run(const AttentionHead& head, int64_t block);
 
  private:

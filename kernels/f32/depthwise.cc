@@ -55,7 +55,7 @@ void PackDepthwise(Matrix<const float> filters, const float* bias, float* storag
 }
 
 void Depthwise::Run(int64_t begin, int64_t end) const {
-  // The edges and the activation come back to lines while they are in the cache.
+  // The edges and the activation revisit a band's lines, so a band must fit in the cache.
   constexpr int64_t kBandFloats = 16 << 10;
   const int64_t width = windows.x.output;
   const int64_t band = CeilDiv(kBandFloats, width * channels);

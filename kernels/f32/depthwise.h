@@ -1,6 +1,6 @@
-// output = activation(depthwise convolution + bias + residual), on one channels-last image.
+// Computes activation(depthwise convolution + bias + residual) on one NHWC image.
 //
-// The bits depend on the image's shape alone, and not on how its lines are dealt out to threads.
+// The bits depend on the image's shape alone, and not on how its lines are divided among threads.
 
 #ifndef RAGTIME_KERNELS_F32_DEPTHWISE_H_
 #define RAGTIME_KERNELS_F32_DEPTHWISE_H_
@@ -10,7 +10,7 @@
 
 namespace ragtime::kernels {
 
-// From a row of taps for each filter. `bias` may be null.
+// Packs `filters`, which has a row of taps for each filter. `bias` may be null.
 void PackDepthwise(Matrix<const float> filters, const float* bias, float* storage);
 
 // The windows have no z axis. The output overlaps nothing.

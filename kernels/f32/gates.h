@@ -13,18 +13,20 @@
 
 namespace ragtime::kernels {
 
-// The kernels have no tails. So the rows of a state lie this far apart, with rubbish after their
-// units, and all that they read must be followed by kGateLanes more floats.
+// Returns the row stride of a state. The kernels work on whole vectors only, so a state's rows are
+// padded with values that mean nothing, and every buffer that they read must be followed by
+// kGateLanes more floats.
 constexpr int64_t StateStride(int64_t units) { return RoundUp(units, kGateLanes); }
 
-// What the products made of each row's input and of its state, as dense rows of gates x units.
+// The results of multiplying each row's input and its state by the weights. Each has contiguous
+// rows of gates x units.
 template <typename T>
 struct GateSums {
   int64_t rows;
   int64_t units;
   const T* from_input;
   const T* from_state;
-  const T* candidate = nullptr;  // A GRU's third gate of `from_state`, which has only two.
+  const T* candidate = nullptr;  // A GRU's `from_state` has only two gates, and its third is here.
   std::optional<float> clip;
 };
 
@@ -33,7 +35,7 @@ struct GateSums {
 void LstmGates(Isa isa, const GateSums<float>& sums, const float* peepholes, bool coupled,
                float* cell, float* hidden);
 
-// `output` is a state too, and may be `hidden`.
+// Applies an RNN's or a GRU's gates. `output` is laid out as a state, and may be `hidden`.
 void Gates(Isa isa, GateFunction function, const GateSums<float>& sums, const float* hidden,
            float* output);
 

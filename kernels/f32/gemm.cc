@@ -13,7 +13,8 @@ namespace {
 constexpr int64_t kBlockBytes = 192 << 10;
 constexpr int64_t kMinBlockRows = 4 * kTileRows;
 constexpr int64_t kMaxBlockRows = 20 * kTileRows;
-constexpr int64_t kCachedWeights = 32 << 10;  // In floats.
+// Up to this many floats of weights stay in the cache.
+constexpr int64_t kCachedWeights = 32 << 10;
 
 int64_t PanelCount(const PackedWeights& weights) {
   return CeilDiv(weights.columns, TilingFor(weights.isa).panel);
@@ -23,24 +24,24 @@ const float* PanelData(const PackedWeights& weights, int64_t panel) {
   return weights.data + panel * (weights.depth + 1) * TilingFor(weights.isa).panel;
 }
 
-// What to prefetch while each of a block's panels is multiplied. As a rule it is the next panel.
-// Weights that stay in the cache anyway leave that to the next block's input, or to its output if
-// that is larger: the hardware does not follow a tile through short rows.
+// Chooses what to prefetch while a block is multiplied by each panel. That is usually the next
+// panel. If the weights stay in the cache anyway, it is the next block's input, or its output if
+// that is larger, because the hardware's prefetcher does not follow a tile through short rows.
 class Lookahead {
  public:
   // The block has `rows` from `row` on, and ends with panel `last - 1`. Panel `after` comes next.
-  Lookahead(const Gemm& product, int64_t row, int64_t rows, int64_t last, int64_t after)
+  Lookahead(const Gemm& gemm, int64_t row, int64_t rows, int64_t last, int64_t after)
       : last_(last), after_(after) {
-    const PackedWeights& weights = product.weights;
+    const PackedWeights& weights = gemm.weights;
     start_ = weights.data;
     share_ = PanelData(weights, 1) - weights.data;
     const int64_t next = row + rows, panels = PanelCount(weights);
-    if (share_ * panels > kCachedWeights || next == product.rows) return;
+    if (share_ * panels > kCachedWeights || next == gemm.rows) return;
     const bool reads_more = weights.depth >= weights.columns;
     const int64_t stride =
-        reads_more ? weights.depth + product.input_gap : weights.columns + product.output_gap;
-    start_ = (reads_more ? product.input : product.output) + next * stride;
-    share_ = std::min(rows, product.rows - next) * stride / panels;
+        reads_more ? weights.depth + gemm.input_gap : weights.columns + gemm.output_gap;
+    start_ = (reads_more ? gemm.input : gemm.output) + next * stride;
+    share_ = std::min(rows, gemm.rows - next) * stride / panels;
     after_ = 0;
   }
 
@@ -59,7 +60,8 @@ class Lookahead {
 // Tiles of one height and width, ready to be multiplied by one panel after another.
 class Strip {
  public:
-  // `count` tiles from row `row` on, of a block that has `all` tiles and `first` before these.
+  // A strip has `count` tiles from row `row` on. Its block has `all` tiles, of which `first` come
+  // before the strip.
   struct Place {
     int64_t row, height, first, count, all;
   };
@@ -67,7 +69,7 @@ class Strip {
   Strip(const PackedWeights& weights, Matrix<const float> input, int64_t width,
         int64_t output_stride, int64_t prefetched, Place place)
       : tiling_(TilingFor(weights.isa)),
-        product_(TableFor(weights.isa).products[width / tiling_.column_step() - 1]),
+        kernel_(TableFor(weights.isa).gemms[width / tiling_.column_step() - 1]),
         count_(place.count),
         offset_(place.row * output_stride),
         ahead_(prefetched * place.first / place.all),
@@ -87,18 +89,19 @@ class Strip {
             {{width}, {place.height, output_stride}, {place.count, place.height * output_stride}}) {
   }
 
-  // Prefetches its share of the floats at `next` meanwhile. `residual` may be null.
+  // Multiplies by one panel, and meanwhile prefetches the strip's share of the floats at `next`.
+  // `residual` may be null.
   void Multiply(const float* panel, const float* next, const float* residual,
                 std::pair<float, float> bounds, float* output) {
     if (count_ == 0) return;
-    product_(input_, panel_.At(panel), residual != nullptr,
-             residual_.At((residual != nullptr ? residual : output) + offset_), bounds.first,
-             bounds.second, next + ahead_, pace_, output_.At(output + offset_));
+    kernel_(input_, panel_.At(panel), residual != nullptr,
+            residual_.At((residual != nullptr ? residual : output) + offset_), bounds.first,
+            bounds.second, next + ahead_, pace_, output_.At(output + offset_));
   }
 
  private:
   const Tiling tiling_;
-  const Table::ProductKernel product_;
+  const Table::GemmKernel kernel_;
   const int64_t count_;
   const int64_t offset_;
   const int64_t ahead_;
@@ -109,8 +112,9 @@ class Strip {
   View<3> output_;
 };
 
-// Multiplies rows by `output.columns` worth of whole panels from `panel` on, or of column steps of
-// one. `residual`, unless null, has the strides of `output`.
+// Multiplies rows by the weights from `panel` on. `output.columns` must be a whole number of
+// panels, or a whole number of column steps within one panel. `residual` may be null, and otherwise
+// has the strides of `output`.
 void MultiplyPanels(const PackedWeights& weights, const Activation& activation,
                     Matrix<const float> input, int64_t panel, const Lookahead& ahead,
                     const float* residual, Matrix<float> output) {
@@ -131,7 +135,8 @@ void MultiplyPanels(const PackedWeights& weights, const Activation& activation,
       Activate(weights.isa, activation, {output.data, output.rows, column, output.row_stride});
   }
 
-  // A low tile cannot hide the latency of its sums, so 13 rows run as 5 + 4 + 4, not 6 + 6 + 1.
+  // A tile with few rows cannot hide the latency of its sums, so 13 rows run as 5 + 4 + 4, and not
+  // as 6 + 6 + 1.
   const int64_t tiles = CeilDiv(input.rows, kTileRows);
   const int64_t low = input.rows / tiles;
   const int64_t tall = input.rows % tiles;
@@ -152,7 +157,7 @@ void MultiplyPanels(const PackedWeights& weights, const Activation& activation,
   }
 }
 
-// The same for a last panel that ends within a column step.
+// Multiplies by a last panel that ends within a column step, through buffers of whole steps.
 void MultiplyThroughCopies(const PackedWeights& weights, const Activation& activation,
                            Matrix<const float> input, int64_t panel, const Lookahead& ahead,
                            const float* residual, Matrix<float> output) {
@@ -165,43 +170,45 @@ void MultiplyThroughCopies(const PackedWeights& weights, const Activation& activ
   }
   float slopes[kMaxPanel] = {};
   Activation wider = activation;
-  if (wider.slopes != nullptr)
-    std::copy_n(std::exchange(wider.slopes, slopes), output.columns, slopes);
+  if (activation.slopes != nullptr) {
+    std::copy_n(activation.slopes, output.columns, slopes);
+    wider.slopes = slopes;
+  }
   MultiplyPanels(weights, wider, input, panel, ahead, residual != nullptr ? addends : nullptr,
                  {sums, output.rows, width});
   CopyRows<float>({sums, output.rows, output.columns, width}, output.data, output.row_stride);
 }
 
-// Panels [first, last) of one block of rows.
-void RunBlock(const Gemm& product, int64_t row, int64_t rows, int64_t first, int64_t last,
+// Multiplies one block of rows by the panels [first, last).
+void RunBlock(const Gemm& gemm, int64_t row, int64_t rows, int64_t first, int64_t last,
               int64_t after) {
-  const PackedWeights& weights = product.weights;
+  const PackedWeights& weights = gemm.weights;
   const int64_t width = TilingFor(weights.isa).panel;
-  const int64_t stride = weights.depth + product.input_gap;
-  const Matrix<const float> input = {product.input + row * stride, rows, weights.depth, stride};
-  const int64_t output_stride = weights.columns + product.output_gap;
+  const int64_t stride = weights.depth + gemm.input_gap;
+  const Matrix<const float> input = {gemm.input + row * stride, rows, weights.depth, stride};
+  const int64_t output_stride = weights.columns + gemm.output_gap;
   const auto at = [&](auto* matrix, int64_t panel) {
     return matrix != nullptr ? matrix + row * output_stride + panel * width : nullptr;
   };
-  const Lookahead ahead(product, row, rows, last, after);
+  const Lookahead ahead(gemm, row, rows, last, after);
   const int64_t whole = std::min(last, weights.columns / width);
   if (first < whole) {
-    MultiplyPanels(weights, product.activation.From(first * width), input, first, ahead,
-                   at(product.residual, first),
-                   {at(product.output, first), rows, (whole - first) * width, output_stride});
+    MultiplyPanels(weights, gemm.activation.From(first * width), input, first, ahead,
+                   at(gemm.residual, first),
+                   {at(gemm.output, first), rows, (whole - first) * width, output_stride});
   }
   if (whole == last) return;
 
   const int64_t columns = weights.columns % width;
   const auto multiply =
       columns % TilingFor(weights.isa).column_step() == 0 ? MultiplyPanels : MultiplyThroughCopies;
-  multiply(weights, product.activation.From(whole * width), input, whole, ahead,
-           at(product.residual, whole), {at(product.output, whole), rows, columns, output_stride});
+  multiply(weights, gemm.activation.From(whole * width), input, whole, ahead,
+           at(gemm.residual, whole), {at(gemm.output, whole), rows, columns, output_stride});
 }
 
 }  // namespace
 
-// Blocks are about equal, and whole tiles high.
+// Blocks have about the same height, which is a whole number of tiles.
 int64_t BlockRows(int64_t rows, int64_t depth) {
   const int64_t row_bytes = std::max<int64_t>(depth, 1) * int64_t{sizeof(float)};
   const int64_t most =

@@ -1,7 +1,8 @@
-// output = activation(input * weights + bias + residual), on weights packed ahead of time.
+// The FP32 GEMM: output = activation(input * weights + bias + residual), with weights that are
+// packed ahead of time.
 //
 // A row of the output has the same bits however many rows there are, wherever it lies among them,
-// and however the tiles are dealt out to threads.
+// and however the tiles are divided among threads.
 
 #ifndef RAGTIME_KERNELS_F32_GEMM_H_
 #define RAGTIME_KERNELS_F32_GEMM_H_
@@ -29,7 +30,8 @@ int64_t PackedSize(Isa isa, int64_t depth, int64_t columns);
 // Packs `weights`, which are depth x columns, into `storage`. `bias` may be null.
 PackedWeights Pack(Isa isa, Matrix<const float> weights, const float* bias, float* storage);
 
-// The rows in each block of a product but the last. A block stays in L2 while the panels go by.
+// Returns the number of rows in each block of a GEMM but the last. A block stays in L2 while it is
+// multiplied by every panel.
 int64_t BlockRows(int64_t rows, int64_t depth);
 
 // All matrices are row-major. The output overlaps nothing.
@@ -39,10 +41,11 @@ struct Gemm {
   PackedWeights weights;
   const float* residual = nullptr;  // rows x columns
   Activation activation = {};
-  float* output;                     // rows x columns
-  int64_t input_gap = 0;             // Floats to skip after each row of the input.
-  int64_t output_gap = 0;            // The same for the output and the residual.
-  bool more_weights_follow = false;  // In memory. The last tile then prefetches those.
+  float* output;           // rows x columns
+  int64_t input_gap = 0;   // Floats to skip after each row of the input.
+  int64_t output_gap = 0;  // Floats to skip after each row of the output and of the residual.
+  // Whether the next GEMM's weights follow these in memory. The last tile then prefetches them.
+  bool more_weights_follow = false;
 
   // A tile is one block of rows times one panel. Neighbouring tiles share their rows, and each
   // prefetches for the next, so long ranges run best.

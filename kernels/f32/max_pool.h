@@ -1,5 +1,5 @@
-// MaxPool on channels-last images of floats. The padding never wins, a NaN always does, and else
-// the first of the highest.
+// MaxPool on NHWC images of floats. The padding is ignored. A window that holds a NaN gives NaN,
+// and any other gives the first of its largest values.
 
 #ifndef RAGTIME_KERNELS_F32_MAX_POOL_H_
 #define RAGTIME_KERNELS_F32_MAX_POOL_H_
@@ -10,9 +10,9 @@
 namespace ragtime::kernels {
 
 struct MaxPool {
-  // It takes no z axis, and only channels that fill a vector.
+  // Whether the kernel applies. It takes no z axis, and needs enough channels to fill a vector.
   static bool Fits(Isa isa, const Windows& windows, int64_t channels);
-  // Computes these pixels of the output, which count on from one image to the next.
+  // Computes these pixels of the output. Pixels are numbered consecutively across all the images.
   void Run(int64_t begin, int64_t end) const;
 
   Isa isa;

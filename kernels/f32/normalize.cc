@@ -8,7 +8,8 @@ namespace ragtime::kernels {
 
 void Softmax(Isa isa, const float* input, float* output, int64_t rows, int64_t columns) {
   if (rows == 0 || columns == 0) return;
-  constexpr int64_t kBlockFloats = 2 << 10;  // The second pass finds them in the cache.
+  // A block of this size is still in the cache for the second pass.
+  constexpr int64_t kBlockFloats = 2 << 10;
   const int64_t block = CeilDiv(kBlockFloats, columns);
   for (int64_t row = 0; row < rows; row += block) {
     const Axis axes[] = {{columns}, {std::min(block, rows - row), columns}};

@@ -7,7 +7,7 @@
 namespace ragtime::kernels {
 namespace {
 
-// A stretch of one line of the output, of one image.
+// Gathers the patches of one stretch of one output line, within one image.
 void GatherStretch(const Windows& windows, Matrix<const std::byte> image, const std::byte* padding,
                    int64_t line, const Stretch& xs, std::byte* to, int64_t to_stride) {
   const auto& [z, y, x] = windows;

@@ -1,4 +1,4 @@
-// Lays a convolution's windows out as the rows of a product, a block of them at a time.
+// im2col: lays a convolution's windows out as the rows of a GEMM, one block of rows at a time.
 
 #ifndef RAGTIME_KERNELS_F32_PATCHES_H_
 #define RAGTIME_KERNELS_F32_PATCHES_H_

@@ -36,7 +36,8 @@ Quad ZipHigh(Quad a, Quad b) { return __builtin_shufflevector(a, b, 2, 6, 3, 7);
 
 void CopyTransposed(Matrix<const float> from, Matrix<float> to) {
   if (from.rows == 3 && from.column_stride == 1 && to.column_stride == 1 && to.row_stride == 3) {
-    // An image's colours. Each pixel's fourth float is overwritten by the next pixel.
+    // These are an image's three colour planes. Each pixel's fourth float is overwritten by the
+    // next pixel.
     for (; from.columns > 4; from.columns -= 4, from.data += 4, to.data += 12) {
       TransposeSquare(from.data, from.row_stride, to.data, 3, 2);
     }

@@ -5,10 +5,11 @@
 
 namespace ragtime::kernels {
 
-// to(j, i) = from(i, j). Any strides will do, and rows that are dense in both are fastest.
+// Sets to(j, i) = from(i, j). It takes any strides, and is fastest if both matrices have contiguous
+// rows.
 void CopyTransposed(Matrix<const float> from, Matrix<float> to);
 
-// The same for three dense planes of bytes.
+// Transposes three contiguous planes of bytes, as from CHW to HWC.
 void InterleaveColours(const uint8_t* planes, int64_t pixels, uint8_t* to);
 
 }  // namespace ragtime::kernels

@@ -23,7 +23,8 @@ int64_t PointStart(const Winograd& shape, int64_t point) {
          point * PackedSize(shape.isa, shape.channels, shape.filters);
 }
 
-// Three taps as a polynomial at each point, over the product of its distances to the other points.
+// The filter transform along one axis. It evaluates three taps as a polynomial at each point, and
+// divides by the product of that point's distances to the other points.
 std::array<double, kWinogradPatch> AtPoints(double first, double second, double third) {
   constexpr double kA = kNearPoint, kB = kFarPoint;
   const auto at = [&](double p, double other) {
@@ -32,7 +33,7 @@ std::array<double, kWinogradPatch> AtPoints(double first, double second, double 
   return {first / (kA * kA * kB * kB), at(kA, kB), at(-kA, kB), at(kB, kA), at(-kB, kA), third};
 }
 
-// A tile's image, and its first output there.
+// The image that a tile belongs to, and the position of its first output in that image.
 struct Corner {
   explicit Corner(const WinogradTile& tile) {
     const int64_t own = tile.index % WinogradTile::Count(tile.windows);
@@ -121,14 +122,14 @@ void Winograd::Forward(const WinogradTile& tile, const float* images, float* spa
 }
 
 void Winograd::Multiply(int64_t point, const float* patches, int64_t tiles, float* sums) const {
-  const Gemm product = {.input = patches + point * channels,
-                        .rows = tiles,
-                        .weights = {isa, channels, filters, packed + PointStart(*this, point)},
-                        .output = sums + point * filters,
-                        .input_gap = patch_size() - channels,
-                        .output_gap = sums_size() - filters,
-                        .more_weights_follow = point + 1 < kPoints};
-  product.Run(0, product.tiles());
+  const Gemm gemm = {.input = patches + point * channels,
+                     .rows = tiles,
+                     .weights = {isa, channels, filters, packed + PointStart(*this, point)},
+                     .output = sums + point * filters,
+                     .input_gap = patch_size() - channels,
+                     .output_gap = sums_size() - filters,
+                     .more_weights_follow = point + 1 < kPoints};
+  gemm.Run(0, gemm.tiles());
 }
 
 void Winograd::Back(const WinogradTile& tile, const float* sums, const float* residual,

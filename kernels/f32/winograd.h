@@ -1,10 +1,10 @@
-// 3x3 convolution with a stride of 1, by Winograd's F(4x4, 3x3): a tile of 4x4 outputs takes 36
-// products where the direct way takes 144. A tile's patch of the input, and the filters, are taken
-// to 36 points, multiplied point by point, and taken back.
+// 3x3 convolution with a stride of 1, by Winograd's F(4x4, 3x3). A tile of 4x4 outputs takes 36
+// multiplications where a direct convolution takes 144. A tile's patch of the input, and the
+// filters, are transformed to 36 points, multiplied point by point, and transformed back.
 //
-// Rounding errors are about ten times those of the direct way. A NaN or an infinity in a patch
-// would reach its whole tile, so such a tile is computed the direct way. A tile has the same bits
-// whatever others are computed with it.
+// Rounding errors are about ten times those of a direct convolution. A NaN or an infinity in a
+// patch would reach its whole tile, so such a tile is computed directly. A tile has the same bits
+// whatever other tiles are computed with it.
 
 #ifndef RAGTIME_KERNELS_F32_WINOGRAD_H_
 #define RAGTIME_KERNELS_F32_WINOGRAD_H_
@@ -19,7 +19,8 @@ namespace ragtime::kernels {
 
 // Where a tile lies.
 struct WinogradTile {
-  // The images of `windows` follow each other, and so do their tiles.
+  // Returns the number of tiles in one image. Tiles are numbered consecutively across all the
+  // images.
   static int64_t Count(const Windows& windows) {
     return CeilDiv(windows.y.output, kWinogradTile) * CeilDiv(windows.x.output, kWinogradTile);
   }
@@ -30,19 +31,21 @@ struct WinogradTile {
 
 struct Winograd {
   static constexpr int kPoints = kWinogradPatch * kWinogradPatch;
-  static constexpr int64_t kLeastChannels = kCacheLineFloats;  // And filters.
+  // This is also the least number of filters.
+  static constexpr int64_t kLeastChannels = kCacheLineFloats;
 
-  // In floats. The weights are filters x channels x 3 x 3, and `bias` may be null. `storage` must
-  // start as zeros.
+  // PackedSize counts floats. The weights are filters x channels x 3 x 3, and `bias` may be null.
+  // `storage` must start as zeros.
   int64_t PackedSize() const;
   void Pack(const float* weights, const float* bias, float* storage) const;
 
-  // The floats of one tile at all points, before and after the products. The extra line keeps
-  // neighbouring tiles out of each other's cache sets.
+  // These return the number of floats that one tile has at all points, before and after the GEMMs.
+  // The extra cache line keeps neighbouring tiles out of each other's cache sets.
   int64_t patch_size() const { return kPoints * channels + kCacheLineFloats; }
   int64_t sums_size() const { return kPoints * filters + kCacheLineFloats; }
 
-  // The three stages. The first and the last need `spare` room for one tile, of either size.
+  // The input transform, the GEMM of one point, and the output transform. `spare` is scratch space
+  // of patch_size() floats for Forward, and of sums_size() floats for Back.
   void Forward(const WinogradTile& tile, const float* images, float* spare, float* patch) const;
   void Multiply(int64_t point, const float* patches, int64_t tiles, float* sums) const;
   void Back(const WinogradTile& tile, const float* sums, const float* residual,

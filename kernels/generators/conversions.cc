@@ -1,5 +1,5 @@
-// Between floats and narrower numbers. Every step is exact or rounds as IEEE says, so vector and
-// scalar code agree. No output may overlap an input.
+// Conversions between FP32 and the quantised types. Every step is exact or rounds as IEEE says, so
+// vector and scalar code agree. No output may overlap an input.
 
 #include "kernels/function.h"
 #include "kernels/generators/functions.h"
@@ -11,14 +11,14 @@ namespace {
 using Halide::cast;
 using Halide::reinterpret;
 
-// The widest vectors that a row can fill. The last of them steps back.
+// Uses the widest vectors that a row can fill. A row's last vector overlaps the one before it.
 void Vectorize(Halide::Stage stage, const Halide::Var& column, const Expr& columns) {
   for (const int width : {32, 16, 8}) {
     stage.specialize(columns >= width).vectorize(column, width, Halide::TailStrategy::ShiftInwards);
   }
 }
 
-// Bounds x, rounds it half to even, and adds `zero`. A NaN takes the low bound.
+// Clips x, rounds it half to even, and adds `zero`. A NaN becomes the low bound.
 Expr ToByte(const Expr& x, const Expr& low, const Expr& high, const Expr& zero) {
   constexpr float kRounder = 0x1.8p23F;  // Adding it leaves an integer in the low bits.
   const Expr raised = strict_float(select(x > low, x, low));
@@ -26,7 +26,7 @@ Expr ToByte(const Expr& x, const Expr& low, const Expr& high, const Expr& zero) 
   return cast<uint8_t>(reinterpret<int32_t>(rounded)) + cast<uint8_t>(zero);
 }
 
-Expr Moved(const Expr& sum, const Expr& offset) {
+Expr WithOffset(const Expr& sum, const Expr& offset) {
   return cast<float>(
       reinterpret<int32_t>(reinterpret<uint32_t>(sum) + reinterpret<uint32_t>(offset)));
 }
@@ -51,7 +51,7 @@ class Quantize : public Halide::Generator<Quantize> {
 class Dequantize : public Halide::Generator<Dequantize> {
  public:
   Input<Buffer<uint8_t>> input{"input", 1};
-  Input<uint8_t> flip{"flip"};  // Makes signed bytes unsigned.
+  Input<uint8_t> flip{"flip"};  // XOR with this makes signed bytes unsigned.
   Input<int32_t> zero{"zero"};
   Input<float> scale{"scale"};
   Output<Buffer<float>> output{"output", 1};
@@ -90,7 +90,7 @@ class SumsToFloats : public Halide::Generator<SumsToFloats> {
   Input<Buffer<float>> biases{"biases", 1};
   Input<float> low{"low"};
   Input<float> high{"high"};
-  Input<float> common{"common"};
+  Input<float> row_scale{"row_scale"};
   Input<bool> add_residual{"add_residual"};
   Input<Buffer<float>> residual{"residual", 2};
   Output<Buffer<float>> output{"output", 2};
@@ -99,8 +99,8 @@ class SumsToFloats : public Halide::Generator<SumsToFloats> {
     Var column("column"), row("row");
     const Expr sum =
         select(kind == static_cast<int>(SumKind::kFloats), reinterpret<float>(sums(column, row)),
-               Moved(sums(column, row), offsets(column)));
-    const Expr value = strict_float(sum * (common * scales(column)) + biases(column));
+               WithOffset(sums(column, row), offsets(column)));
+    const Expr value = strict_float(sum * (row_scale * scales(column)) + biases(column));
     output(column, row) = select(add_residual, Bounded(value + residual(column, row), low, high),
                                  Bounded(value, low, high));
     StartAtZero(sums, offsets, scales, biases, residual, output);
@@ -125,7 +125,7 @@ class SumsToBytes : public Halide::Generator<SumsToBytes> {
 
   void generate() {
     Var column("column"), row("row");
-    const Expr sum = Moved(sums(column, row), offsets(column));
+    const Expr sum = WithOffset(sums(column, row), offsets(column));
     output(column, row) =
         ToByte(strict_float(sum * scales(column) + biases(column)), low, high, zero);
     StartAtZero(sums, offsets, scales, biases, output);

@@ -7,8 +7,8 @@
 namespace ragtime::kernels {
 namespace {
 
-// With a width and a stride that are fixed, and so no dilation, neighbouring pixels share their
-// loads. With zeros, it takes any.
+// With a fixed kWidth and kStride there is no dilation, and neighbouring pixels share their loads.
+// If both are 0, the kernel takes any window.
 template <int kWidth, int kStride>
 class Depthwise : public Halide::Generator<Depthwise<kWidth, kStride>> {
  public:
@@ -25,7 +25,7 @@ class Depthwise : public Halide::Generator<Depthwise<kWidth, kStride>> {
   Input<Floats> residual{"residual", 3};
   Input<float> low{"low"};
   Input<float> high{"high"};
-  // The input, from the line after those that the first windows read.
+  // The place to prefetch from: the input line after those that the first windows read.
   Input<const void*> ahead{"ahead"};
   Halide::GeneratorOutput<Floats> output{"output", 3};  // (channel, x, y)
 
@@ -46,8 +46,9 @@ class Depthwise : public Halide::Generator<Depthwise<kWidth, kStride>> {
 
     StartAtZero(input, weights, bias, residual, output);
 
-    // A tile is vectors of channels by pixels, in registers. Tiles go along the channels first, as
-    // memory does. The last one of a row steps back, and computes some results again.
+    // A tile holds vectors of channels for several pixels, in registers. Tiles advance along the
+    // channels first, as memory does. The last tile of a row overlaps the one before it, and
+    // computes some results again.
     const Tiling tiling = TilingFor(this->get_target());
     const int lanes = this->template natural_vector_size<float>();
     Halide::Var channels("channels"), pixels("pixels");
@@ -89,7 +90,8 @@ class Depthwise : public Halide::Generator<Depthwise<kWidth, kStride>> {
   }
 
   // A tile reads a little from each of many places, which the processor's own prefetcher does not
-  // follow. So each pixel asks for what the one below it will be the first to read.
+  // follow. Each pixel therefore prefetches the input that the pixel below it will be the first to
+  // read.
   Halide::Func PrefetchNextLines(const Halide::Var& x, const Halide::Var& y) {
     const Expr step = kStride * input.dim(1).stride();
     const Expr lines = input.dim(3).stride();

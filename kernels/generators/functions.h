@@ -44,7 +44,7 @@ inline Expr Exp(const Expr& x) {
   const Expr rounded = strict_float(bounded * std::numbers::log2e_v<float> + kRounder);
   const Expr n = strict_float(rounded - kRounder);
   const Expr r = strict_float((bounded - n * kLn2High) - n * kLn2Low);
-  // 2^128 is no float, so scale by 2^(n - 1) and fit 2 * exp(r).
+  // 2^128 overflows a float, so this scales by 2^(n - 1), and the polynomial fits 2 * exp(r).
   const Expr half_power =
       Halide::reinterpret<float>((Halide::reinterpret<uint32_t>(rounded) + 126) << 23);
   const Expr twice = Polynomial(r, {2.0F, 2.0F, 9.99999869e-1F, 3.33330413e-1F, 8.33367758e-2F,
@@ -76,7 +76,7 @@ inline Expr Tanh(const Expr& x) {
 
 inline Expr Sigmoid(const Expr& x) { return 1.0F / (1.0F + Exp(-x)); }
 
-// In this form, x86's max and min let a NaN through by themselves.
+// Clips x. In this form, x86's max and min instructions propagate a NaN by themselves.
 inline Expr Bounded(const Expr& x, const Expr& low, const Expr& high) {
   const Expr raised = select(x < low, low, x);
   return strict_float(select(raised > high, high, raised));
@@ -90,7 +90,8 @@ inline Expr HardSigmoid(const Expr& x, const Expr& alpha, const Expr& beta) {
   return KeepNan(x, clamp(alpha * x + beta, 0.0F, 1.0F));
 }
 
-// The last product carries a NaN through. Far to the left, x would magnify erf's last bit.
+// The last multiplication propagates a NaN. For a very negative x the factor is exactly 0, since x
+// would magnify the error in erf's last bit.
 inline Expr Gelu(const Expr& x) {
   const Expr z = x * (std::numbers::sqrt2_v<float> / 2);
   return x * select(z < -kErfLimit, 0.0F, 0.5F + 0.5F * BoundedErf(min(z, kErfLimit)));
@@ -102,7 +103,8 @@ inline Expr GeluTanh(const Expr& x) {
   return x * Sigmoid(x * (scale + scale * 0.044715F * x * x));
 }
 
-// Any UnaryFunction. A schedule specialises it, so as not to compute them all.
+// Computes any UnaryFunction. A schedule must specialise on `function`, or it would compute them
+// all.
 inline Expr Activated(const Expr& function, const Expr& x, const Expr& alpha, const Expr& beta,
                       const Expr& slope) {
   using enum UnaryFunction;
@@ -123,7 +125,7 @@ inline Expr Activated(const Expr& function, const Expr& x, const Expr& alpha, co
   return result;
 }
 
-// Any BinaryFunction. Each is one rounded operation, so vectors and scalars agree.
+// Computes any BinaryFunction. Each is one rounded operation, so vector and scalar code agree.
 inline Expr Combined(const Expr& function, const Expr& a, const Expr& b) {
   using enum BinaryFunction;
   const auto is = [&](BinaryFunction name) { return function == static_cast<int>(name); };

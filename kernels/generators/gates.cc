@@ -1,5 +1,6 @@
-// Applies a GateFunction: one step of an RNN, or a part of a GRU's, after the products. A GRU's
-// gates come in ONNX's order: update, reset and candidate. `output` may be `hidden`.
+// Applies a GateFunction: one step of an RNN, or part of a GRU's step, after the matrix
+// multiplications. A GRU's gates come in ONNX's order: update, reset and candidate. `output` may be
+// `hidden`.
 
 #include "kernels/generators/gates.h"
 
@@ -12,8 +13,8 @@ class Gates : public Halide::Generator<Gates> {
  public:
   Input<int32_t> function{"function"};
   Input<Buffer<float>> from_input{"from_input", 3};  // (unit, gate, row)
-  Input<Buffer<float>> from_state{"from_state", 3};  // The same, but for a GRU's candidate,
-  Input<Buffer<float>> candidate{"candidate", 2};    // which is here: (unit, row)
+  Input<Buffer<float>> from_state{"from_state", 3};  // (unit, gate, row), but no candidate
+  Input<Buffer<float>> candidate{"candidate", 2};    // (unit, row), for a GRU
   Input<Buffer<float>> hidden{"hidden", 2};
   Input<bool> plain{"plain"};
   Input<float> clip{"clip"};

@@ -8,11 +8,11 @@
 
 namespace ragtime::kernels {
 
-// A sigmoid whose error is small beside 1, which is all that a gate needs. Its chain of dependent
-// instructions is half as long as by way of Exp.
+// A sigmoid with a small absolute error, which is all that a gate needs. Its chain of dependent
+// instructions is half as long as that of a sigmoid built on Exp.
 inline Expr Gate(const Expr& x) { return 0.5F + 0.5F * Tanh(0.5F * x); }
 
-// The input of a gate's activation. Most cells are `plain`, and are spared the clamp.
+// Applies the attribute `clip` to a gate's input. Most cells are `plain`, and skip the clamp.
 inline Expr Clipped(const Expr& plain, const Expr& x, const Expr& clip) {
   return select(plain, x, KeepNan(x, clamp(x, -clip, clip)));
 }

@@ -9,13 +9,14 @@ namespace {
 
 class Gemm : public Halide::Generator<Gemm> {
  public:
-  GeneratorParam<int> columns{"columns", kMaxPanel};  // It computes no more of the panel.
+  // The kernel computes at most this many of the panel's columns.
+  GeneratorParam<int> columns{"columns", kMaxPanel};
 
   Input<Buffer<float>> input{"input", 3};  // (k, row, tile), with 1 to kTileRows rows in a tile
   Input<Buffer<float>> panel{"panel", 2};  // (column, 1 + k): the bias, then the weights
   Input<bool> add_residual{"add_residual"};
   Input<Buffer<float>> residual{"residual", 3};
-  Input<float> low{"low"};  // The results' bounds.
+  Input<float> low{"low"};  // The results are clipped to these bounds.
   Input<float> high{"high"};
   // While it works, the kernel prefetches from `ahead` on, at intervals of `pace` floats.
   Input<const void*> ahead{"ahead"};
@@ -69,7 +70,8 @@ class Gemm : public Halide::Generator<Gemm> {
   }
 
  private:
-  // The next panel is spread over all the tiles. To ask for it during the first would stall.
+  // Prefetching the next panel is spread over all the tiles, since asking for all of it during the
+  // first tile would stall.
   Expr PrefetchShare(const Expr& rounds_done, int count) {
     Expr all = 0;
     for (int i = 0; i < count; ++i) all = all | Prefetch(ahead, (rounds_done * count + i) * pace);
@@ -80,7 +82,7 @@ class Gemm : public Halide::Generator<Gemm> {
 }  // namespace
 }  // namespace ragtime::kernels
 
-HALIDE_REGISTER_GENERATOR(ragtime::kernels::Gemm, product)
-HALIDE_REGISTER_GENERATOR_ALIAS(product_16, product, {{"columns", "16"}})
-HALIDE_REGISTER_GENERATOR_ALIAS(product_32, product, {{"columns", "32"}})
-HALIDE_REGISTER_GENERATOR_ALIAS(product_48, product, {{"columns", "48"}})
+HALIDE_REGISTER_GENERATOR(ragtime::kernels::Gemm, gemm)
+HALIDE_REGISTER_GENERATOR_ALIAS(gemm_16, gemm, {{"columns", "16"}})
+HALIDE_REGISTER_GENERATOR_ALIAS(gemm_32, gemm, {{"columns", "32"}})
+HALIDE_REGISTER_GENERATOR_ALIAS(gemm_48, gemm, {{"columns", "48"}})

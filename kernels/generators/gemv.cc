@@ -1,5 +1,5 @@
 // Multiplies up to kThinRows rows by pairs of panels of packed weights. With one panel, so few rows
-// would have too few sums to hide the latency of adding to them. The bits are those of `product`.
+// would have too few sums to hide the latency of adding to them. The bits are those of `gemm`.
 
 #include "Halide.h"
 #include "kernels/generators/schedule.h"

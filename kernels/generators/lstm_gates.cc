@@ -1,5 +1,5 @@
-// One step of an LSTM, after its products. Gates come in ONNX's order: input, output, forget and
-// candidate. `cell` may be `previous`.
+// One step of an LSTM, after its matrix multiplications. Gates come in ONNX's order: input, output,
+// forget and candidate. `cell` may be `previous`.
 
 #include "kernels/generators/gates.h"
 
@@ -11,7 +11,7 @@ class LstmGates : public Halide::Generator<LstmGates> {
   Input<Buffer<float>> from_input{"from_input", 3};  // (unit, gate, row)
   Input<Buffer<float>> from_state{"from_state", 3};
   Input<Buffer<float>> previous{"previous", 2};  // (unit, row)
-  // Whether the next three are to be ignored.
+  // Whether to ignore `peepholes`, `clip` and `coupled`.
   Input<bool> plain{"plain"};
   Input<Buffer<float>> peepholes{"peepholes", 2};  // (unit, gate)
   Input<float> clip{"clip"};

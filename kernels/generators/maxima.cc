@@ -1,4 +1,4 @@
-// Maxima that are strict about NaN.
+// The kernels that take maxima, each with an exact rule for NaN.
 
 #include "Halide.h"
 #include "kernels/generators/row_reduction.h"
@@ -7,7 +7,7 @@
 namespace ragtime::kernels {
 namespace {
 
-// The first of the highest in each window, unless it holds a NaN.
+// Gives the first of the largest values in each window, or NaN if the window holds one.
 class MaxPool : public Halide::Generator<MaxPool> {
  public:
   Input<Buffer<float>> input{"input", 4};     // (channel, column of the window, its line, x)
@@ -34,7 +34,7 @@ class MaxPool : public Halide::Generator<MaxPool> {
   }
 };
 
-// How far the input reaches above 0, and then below it. NaNs are passed over.
+// Gives max(0, max(input)) and then max(0, -min(input)). It ignores NaNs.
 class Reach : public Halide::Generator<Reach> {
  public:
   Input<Buffer<float>> input{"input", 1};

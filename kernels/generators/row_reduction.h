@@ -31,7 +31,8 @@ class RowReduction {
 
   Expr Reduce(const Expr& start, const Term& term,
               const std::function<Expr(const Expr&, const Expr&)>& combine) const {
-    // Four vectors at a time hide the latency of the chain; then they fold to one, and to a scalar.
+    // Four accumulators hide the latency of the dependency chain. They are then folded into one
+    // vector, and that into a scalar.
     const int width = 4 * lanes_;
     Halide::Var lane;
     Halide::RDom block(0, length_ / width);

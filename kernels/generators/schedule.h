@@ -36,7 +36,7 @@ inline Halide::Expr Prefetch(const Halide::Expr& base, const Halide::Expr& float
   return Call::make(Halide::Int(32), Call::prefetch, {base, floats, 1, 0}, Call::Intrinsic);
 }
 
-// `value`, but it keeps `effect` from being optimised away.
+// Returns `value`, and keeps `effect` from being optimised away.
 inline Halide::Expr After(const Halide::Expr& effect, const Halide::Expr& value) {
   using Halide::Internal::Call;
   return Call::make(value.type(), Call::return_second, {effect, value}, Call::PureIntrinsic);

@@ -1,5 +1,5 @@
 // Multiplies rows of signs by one panel, with a popcount of bytes.
-// kernels/quantized/signs.h has the method.
+// kernels/quantized/binary_gemm.h has the method.
 
 #include "kernels/generators/schedule.h"
 #include "kernels/quantized/tile.h"

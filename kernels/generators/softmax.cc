@@ -1,4 +1,5 @@
-// Softmax along each row, by way of `weights`, which may be the output.
+// Softmax along each row. `weights` holds the exponentials in between, and may be the same buffer
+// as the output.
 
 #include "Halide.h"
 #include "kernels/generators/functions.h"

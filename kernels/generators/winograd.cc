@@ -46,7 +46,7 @@ class Transform {
     result = mux(y, along(column));
   }
 
-  // Straight-line code for each vector. The last one steps back.
+  // Each vector of channels gets straight-line code. The last vector overlaps the one before it.
   void Schedule(Func output, int side, int lanes) {
     const Var vector("vector");
     output.bound(x, 0, side)

@@ -18,12 +18,13 @@
 #define RAGTIME_OPENCL_FUNCTIONS(EACH) \
   EACH(BuildProgram) EACH(CreateBuffer) EACH(CreateCommandQueue) \
   EACH(CreateContext) EACH(CreateKernel) EACH(CreateProgramWithSource) \
-  EACH(EnqueueNDRangeKernel) EACH(EnqueueReadBuffer) EACH(EnqueueWriteBuffer) \
-  EACH(Finish) EACH(GetDeviceIDs) EACH(GetDeviceInfo) \
-  EACH(GetEventInfo) EACH(GetPlatformIDs) EACH(GetProgramBuildInfo) \
-  EACH(ReleaseCommandQueue) EACH(ReleaseContext) EACH(ReleaseEvent) \
-  EACH(ReleaseKernel) EACH(ReleaseMemObject) EACH(ReleaseProgram) \
-  EACH(SetKernelArg)
+  EACH(EnqueueMapBuffer) EACH(EnqueueNDRangeKernel) EACH(EnqueueReadBuffer) \
+  EACH(EnqueueUnmapMemObject) EACH(EnqueueWriteBuffer) EACH(Finish) \
+  EACH(Flush) EACH(GetDeviceIDs) EACH(GetDeviceInfo) \
+  EACH(GetKernelWorkGroupInfo) \
+  EACH(GetPlatformIDs) EACH(GetProgramBuildInfo) EACH(ReleaseCommandQueue) \
+  EACH(ReleaseContext) EACH(ReleaseKernel) EACH(ReleaseMemObject) \
+  EACH(ReleaseProgram) EACH(SetKernelArg)
 // clang-format on
 
 namespace ragtime::opencl {
@@ -46,7 +47,6 @@ absl::Status Check(cl_int code, std::string_view attempt);
 struct Release {
   void operator()(cl_command_queue queue) const { Cl().ReleaseCommandQueue(queue); }
   void operator()(cl_context context) const { Cl().ReleaseContext(context); }
-  void operator()(cl_event event) const { Cl().ReleaseEvent(event); }
   void operator()(cl_kernel kernel) const { Cl().ReleaseKernel(kernel); }
   void operator()(cl_mem memory) const { Cl().ReleaseMemObject(memory); }
   void operator()(cl_program program) const { Cl().ReleaseProgram(program); }

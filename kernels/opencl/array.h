@@ -1,27 +1,20 @@
-// Numbers on a device, and their way there and back.
+// Copies of numbers between the host, which has floats, and a device.
 
 #ifndef RAGTIME_KERNELS_OPENCL_ARRAY_H_
 #define RAGTIME_KERNELS_OPENCL_ARRAY_H_
 
-#include <memory>
-
 #include "absl/types/span.h"
-#include "kernels/opencl/device.h"
+#include "kernels/opencl/stream.h"
 
 namespace ragtime::opencl {
 
-// How numbers are stored. Arithmetic is in floats either way.
-enum class Storage { kFloats, kHalves };
-
-constexpr int64_t ElementBytes(Storage storage) { return storage == Storage::kHalves ? 2 : 4; }
-
 struct HostFloats {
-  std::shared_ptr<const float> data;
+  const float* data;
   int64_t count;
 };
 
-// Fills `to` with the pieces, back to back. It does not wait.
-absl::Status Upload(Device& device, Storage storage, absl::Span<const HostFloats> pieces,
+// Fills `to` with the pieces, back to back. It does not wait for the device.
+absl::Status Upload(Stream& stream, Storage storage, absl::Span<const HostFloats> pieces,
                     const Memory& to);
 
 // `count` elements, from element `first` on.
@@ -31,7 +24,7 @@ struct Range {
 };
 
 // Fills `to` with the ranges, back to back.
-absl::Status Download(Device& device, Storage storage, const Memory& from,
+absl::Status Download(Stream& stream, Storage storage, const Memory& from,
                       absl::Span<const Range> ranges, float* to);
 
 }  // namespace ragtime::opencl

@@ -32,6 +32,7 @@ DeviceInfo Describe(cl_device_id id, int index) {
           (number(CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0,
           number(CL_DEVICE_GLOBAL_MEM_SIZE),
           number(CL_DEVICE_MAX_MEM_ALLOC_SIZE),
+          number(CL_DEVICE_MAX_COMPUTE_UNITS),
           id};
 }
 

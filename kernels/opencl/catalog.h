@@ -25,6 +25,7 @@ struct DeviceInfo {
   bool is_gpu;
   int64_t memory_bytes;
   int64_t buffer_bytes;  // The most in one buffer.
+  int64_t compute_units;
   void* id;
 };
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "kernels/f32/activation.h"
-#include "kernels/opencl/array.h"
+#include "kernels/opencl/stream.h"
 
 namespace ragtime::opencl {
 
@@ -22,7 +22,7 @@ struct Map {
     std::vector<Axis> axes;  // Innermost first.
   };
 
-  absl::Status Run(Device& device) const;
+  absl::Status Run(Stream& stream) const;
 
   Storage storage;
   Memory a;

@@ -1,54 +1,100 @@
 #include "kernels/opencl/windows.h"
 
+#include <algorithm>
+
 #include "base/status.h"
-#include "halide/dense_floats.h"
-#include "halide/dense_halves.h"
-#include "halide/depthwise_floats.h"
-#include "halide/depthwise_halves.h"
-#include "halide/pool_floats.h"
-#include "halide/pool_halves.h"
-#include "kernels/opencl/generated.h"
 #include "kernels/tiling.h"
 
 namespace ragtime::opencl {
 namespace {
 
+using kernels::CeilDiv;
+
+// Kernels load and store this many elements at once, where offsets and sizes allow it.
+constexpr int64_t kQuad = 4;
+
 // Packed weights are a matrix for each group: a row of biases, and then a row for each channel of
 // each tap. Depthwise filters all stand side by side in one such matrix.
 int64_t RowWidth(const Filters& shape) {
-  return shape.depthwise() ? shape.groups * shape.filters
-                           : kernels::RoundUp(shape.filters, kProductColumns);
+  return kernels::RoundUp(shape.depthwise() ? shape.groups * shape.filters : shape.filters, kQuad);
 }
 int64_t MatrixSize(const Filters& shape) {
   return (1 + shape.taps * shape.channels) * RowWidth(shape);
 }
 
-// Launches a generator whose first inputs are a WindowInputs.
-template <typename Function, typename... Arguments>
-absl::Status Slide(Device& device, const Images& images, Function function, int64_t groups,
-                   int64_t columns, Arguments&&... arguments) {
-  std::vector<int64_t> table;
+// The first two arguments of a kernel that slides windows over images.
+struct WindowTable {
+  Table table;
+  WindowArgument shared = {};
+  bool inputs_are_aligned = true;  // Whether every item starts at a whole quad.
+  bool residuals_are_aligned = true;
+};
+
+bool SameAxis(const kernels::WindowAxis& a, const kernels::WindowAxis& b) {
+  return a.input == b.input && a.output == b.output && a.pad_begin == b.pad_begin &&
+         a.pad_end == b.pad_end;
+}
+
+// Items of one size that lie back to back share a row. So the table of a product, or of images of a
+// fixed size, is the same for every minibatch.
+WindowTable Tabulate(const Images& images, int64_t channels, int64_t residual_columns) {
+  WindowTable result;
+  Table& table = result.table;
+  const auto axis_of = [&](const kernels::WindowAxis& axis) {
+    // A last window may stick out by up to a stride, and that position must fit in an int too.
+    table.Int(axis.pad_begin + axis.input + axis.pad_end + axis.stride);
+    return ImageAxis{table.Int(axis.input), table.Int(axis.output), table.Int(axis.pad_begin),
+                     table.Int(axis.input + axis.pad_end)};
+  };
+  const auto follows = [&](const Images::Item& a, const Images::Item& b) {
+    return SameAxis(a.windows.y, b.windows.y) && SameAxis(a.windows.x, b.windows.x) &&
+           b.input_offset == a.input_offset + a.count * a.windows.input_pixels() * channels &&
+           b.residual_offset ==
+               a.residual_offset + a.count * a.windows.output_pixels() * residual_columns;
+  };
+
   int64_t pixels = 0;
-  kernels::Windows most;
-  for (const auto& [count, windows, input_offset, residual_offset] : images.items) {
-    table.insert(table.end(), {pixels, input_offset, residual_offset});
-    for (const kernels::WindowAxis& axis : {windows.y, windows.x}) {
-      // A last window may stick out by up to a stride.
-      const int64_t end = axis.input + axis.pad_end;
-      if (axis.pad_begin + end + axis.stride > INT32_MAX)
-        return Unsupported("its windows are too large for OpenCL");
-      table.insert(table.end(), {axis.input, axis.output, axis.pad_begin, end});
+  kernels::Windows largest;
+  const Images::Item* previous = nullptr;
+  for (const Images::Item& item : images.items) {
+    if (previous == nullptr || !follows(*previous, item)) {
+      table.AddRow(ImageRow{table.Int(pixels), table.Int(item.input_offset),
+                            table.Int(item.residual_offset), axis_of(item.windows.y),
+                            axis_of(item.windows.x)});
     }
-    pixels += count * windows.output_pixels();
-    if (windows.taps() >= most.taps()) most = windows;
+    previous = &item;
+    pixels += item.count * item.windows.output_pixels();
+    if (item.windows.taps() >= largest.taps()) largest = item.windows;
+    if (item.input_offset % kQuad != 0) result.inputs_are_aligned = false;
+    if (item.residual_offset % kQuad != 0) result.residuals_are_aligned = false;
   }
-  RAGTIME_ASSIGN_OR_RETURN(const Memory fields, UploadTable(device, table));
-  return Launch(
-      device, function,
-      DeviceView(fields, {{kWindowFields}, {std::ssize(images.items), kWindowFields}}),
-      most.y.kernel, most.y.stride, most.y.dilation, most.x.kernel, most.x.stride, most.x.dilation,
-      columns, groups, pixels, Flat(images.input), std::forward<Arguments>(arguments)...,
-      DeviceView(images.output, {{columns}, {groups, columns}, {pixels, groups * columns}}));
+  const auto& [z, y, x] = largest;
+  result.shared = {table.Int(y.kernel), table.Int(y.stride), table.Int(y.dilation),
+                   table.Int(x.kernel), table.Int(x.stride), table.Int(x.dilation),
+                   table.Int(channels), table.Int(pixels)};
+  return result;
+}
+
+int64_t CountTiles(const Tile& tile, const Filters& filters, int64_t pixels) {
+  return CeilDiv(pixels, tile.rows) * CeilDiv(filters.filters, tile.columns) * filters.groups;
+}
+
+// A larger tile loads less for each sum, but there must be enough tiles for every compute unit.
+Tile ChooseTile(const Filters& filters, int64_t pixels, int64_t compute_units) {
+  const auto tiles = [&](const Tile& tile) { return CountTiles(tile, filters, pixels); };
+  if (filters.filters <= kNarrowTile.columns) {
+    return tiles(kNarrowTile) >= compute_units ? kNarrowTile : kSmallTile;
+  }
+  if (tiles(kLargeTile) >= 2 * compute_units) return kLargeTile;
+  return tiles(kMediumTile) >= compute_units ? kMediumTile : kSmallTile;
+}
+
+Stream::Kernel DenseKernel(Storage storage, const Tile& tile) {
+  std::string definitions =
+      fmt::format("-D TILE_ROWS={} -D TILE_COLUMNS={} -D THREAD_ROWS={} -D THREAD_COLUMNS={}",
+                  tile.rows, tile.columns, tile.thread_rows, tile.thread_columns);
+  const int threads = (tile.rows / tile.thread_rows) * (tile.columns / tile.thread_columns);
+  return {{Program::Source::kConvolution, storage, std::move(definitions)}, "convolve", threads};
 }
 
 }  // namespace
@@ -63,23 +109,47 @@ int64_t Filters::BiasPlace(int64_t filter) const {
   return depthwise() ? filter : filter / filters * MatrixSize(*this) + filter % filters;
 }
 
-absl::Status Convolution::Run(Device& device) const {
-  const bool halves = images.storage == Storage::kHalves;
-  const auto run = [&](auto function, int64_t groups, int64_t columns) {
-    // The kernel reads the first element of what is left out.
-    return Slide(device, images, function, groups, columns, filters.groups * filters.channels,
-                 Flat(weights), residual != nullptr, Flat(residual != nullptr ? residual : weights),
-                 static_cast<int>(activation.function), activation.alpha, activation.beta,
-                 Flat(slopes != nullptr ? slopes : weights));
-  };
-  if (filters.depthwise())
-    return run(halves ? depthwise_halves : depthwise_floats, 1, RowWidth(filters));
-  return run(halves ? dense_halves : dense_floats, filters.groups, filters.filters);
+absl::Status Convolution::Run(Stream& stream) const {
+  const int64_t channels = filters.groups * filters.channels;
+  const int64_t columns = filters.groups * filters.filters;
+  WindowTable windows = Tabulate(images, channels, residual != nullptr ? columns : 0);
+  const int64_t pixels = windows.shared.pixels;
+
+  if (filters.depthwise()) {
+    const bool has_quads = columns % kQuad == 0;
+    return stream.Launch({{Program::Source::kDepthwise, images.storage}, "convolve_depthwise"},
+                         pixels * CeilDiv(columns, kQuad), windows.table, windows.shared,
+                         images.input,
+                         windows.inputs_are_aligned && has_quads && columns == channels, weights,
+                         residual, ArgumentFor(activation), slopes, images.output, columns,
+                         windows.residuals_are_aligned && has_quads);
+  }
+
+  if (images.items.empty()) {  // A later minibatch may take any of the tiles.
+    for (const Tile& each : kTiles) {
+      RAGTIME_RETURN_IF_ERROR(stream.Fits(DenseKernel(images.storage, each)).status());
+    }
+  }
+  // The kernel cannot step through no channels, but it can step through no taps.
+  if (filters.channels == 0) windows.shared.kernel_y = 0;
+  Tile chosen = tile.value_or(ChooseTile(filters, pixels, stream.device().info().compute_units));
+  RAGTIME_ASSIGN_OR_RETURN(const bool fits, stream.Fits(DenseKernel(images.storage, chosen)));
+  if (!fits) chosen = kSmallTile;
+  const Stream::Kernel kernel = DenseKernel(images.storage, chosen);
+  return stream.Launch(kernel, CountTiles(chosen, filters, pixels) * kernel.threads_in_group,
+                       windows.table, windows.shared, images.input,
+                       windows.inputs_are_aligned && filters.channels % kQuad == 0, weights,
+                       residual, ArgumentFor(activation), slopes, images.output, columns,
+                       windows.residuals_are_aligned && filters.filters % kQuad == 0,
+                       std::max<int64_t>(filters.channels, 1), filters.filters);
 }
 
-absl::Status RunPool(Device& device, const Images& images, int64_t channels, Pooling pooling) {
-  return Slide(device, images, images.storage == Storage::kHalves ? pool_halves : pool_floats, 1,
-               channels, channels, static_cast<int>(pooling));
+absl::Status RunPool(Stream& stream, const Images& images, int64_t channels, Pooling pooling) {
+  const WindowTable windows = Tabulate(images, channels, /*residual_columns=*/0);
+  return stream.Launch({{Program::Source::kPool, images.storage}, "pool"},
+                       windows.shared.pixels * channels, windows.table, windows.shared,
+                       images.input, pooling == Pooling::kMax, pooling == Pooling::kMeanWithPadding,
+                       images.output);
 }
 
 }  // namespace ragtime::opencl

@@ -6,11 +6,11 @@
 #ifndef RAGTIME_KERNELS_OPENCL_WINDOWS_H_
 #define RAGTIME_KERNELS_OPENCL_WINDOWS_H_
 
+#include <optional>
 #include <vector>
 
 #include "kernels/f32/activation.h"
-#include "kernels/opencl/array.h"
-#include "kernels/opencl/fields.h"
+#include "kernels/opencl/stream.h"
 #include "kernels/window.h"
 
 namespace ragtime::opencl {
@@ -46,20 +46,34 @@ struct Filters {
   int64_t taps;
 };
 
+// The outputs that one work group of a dense convolution computes, and each of its threads.
+struct Tile {
+  int rows, columns;
+  int thread_rows, thread_columns;
+};
+inline constexpr Tile kLargeTile = {128, 64, 8, 8};
+inline constexpr Tile kMediumTile = {64, 64, 8, 4};
+inline constexpr Tile kNarrowTile = {128, 32, 8, 4};
+inline constexpr Tile kSmallTile = {32, 32, 4, 4};  // Only this one has Stream::kFewThreads.
+inline constexpr Tile kTiles[] = {kLargeTile, kMediumTile, kNarrowTile, kSmallTile};
+
 // output = activation(input * weights + bias + residual). Halves are rounded before the residual.
 struct Convolution {
-  absl::Status Run(Device& device) const;
+  absl::Status Run(Stream& stream) const;
 
   Images images;
   Filters filters;
   Memory weights;
   Memory residual;  // May be null.
   kernels::Activation activation;
-  Memory slopes;  // Those of the activation, or null.
+  Memory slopes;             // Those of the activation, or null.
+  std::optional<Tile> tile;  // By default, the one that suits the sizes. All give the same bits.
 };
 
+enum class Pooling { kMax, kMean, kMeanWithPadding };
+
 // The padding never wins a maximum, and a NaN always does.
-absl::Status RunPool(Device& device, const Images& images, int64_t channels, Pooling pooling);
+absl::Status RunPool(Stream& stream, const Images& images, int64_t channels, Pooling pooling);
 
 }  // namespace ragtime::opencl
 

@@ -1,4 +1,4 @@
-// The sizes of a product of words, and its loop over panels.
+// The memory layout of a quantised GEMM's operands, and its loop over panels of weights.
 
 #ifndef RAGTIME_KERNELS_QUANTIZED_PACKED_GEMM_H_
 #define RAGTIME_KERNELS_QUANTIZED_PACKED_GEMM_H_
@@ -11,11 +11,11 @@
 
 namespace ragtime::kernels {
 
-// Weights in someone else's memory. A filter's taps are next to each other, for each channel.
+// A view of unpacked weights. Within a filter, the taps of each channel are adjacent, as in ONNX.
 template <typename T>
 struct FilterBank {
-  // Calls visit(k, weight) for one filter. Along the depth k, a tap's channels are together, and
-  // take up `room`.
+  // Calls visit(k, weight) for each weight of one filter. Along k, the channels of each tap are
+  // adjacent, and each tap takes up `room` places.
   template <typename Visitor>
   void ForEachWeight(int64_t filter, int64_t room, const Visitor& visit) const {
     for (int64_t tap = 0; tap < taps; ++tap) {
@@ -33,38 +33,44 @@ struct FilterBank {
 };
 
 struct PackedGemm {
-  // In words. Packing expects them to be zeros.
-  int64_t row_size() const { return terms + words * row_planes; }
-  int64_t panel_size() const { return (terms + words * column_planes) * tile->panel; }
+  // These sizes count 32-bit words. Packing expects its buffer to start as zeros.
+  int64_t row_size() const { return zero_point_terms + words * row_planes; }
+  int64_t panel_size() const { return (zero_point_terms + words * column_planes) * tile->panel; }
   int64_t size() const { return CeilDiv(columns, tile->panel) * panel_size(); }
 
-  // A column's first word. Its others follow at intervals of a panel's width.
+  // Returns a column's first word. Its other words follow at intervals of a panel's width.
   uint32_t* Column(uint32_t* packed, int64_t column) const {
     return packed + column / tile->panel * panel_size() + column % tile->panel;
   }
 
-  // The rows in each block but the last. A block stays in L2 while the panels go by.
+  // Returns the number of rows in each block but the last. A block stays in L2 while it is
+  // multiplied by every panel.
   int64_t BlockRows(int64_t rows) const;
 
-  // Rows as they are encoded: each one's terms, and then its words.
-  WordRows Rows(const uint32_t* encoded, int64_t count) const {
-    return {encoded, terms > 0 ? row_size() : 0, encoded + terms, row_size(), count};
+  // Returns a view of encoded rows, each of which has its zero point terms and then its words.
+  EncodedRows Rows(const uint32_t* encoded, int64_t count) const {
+    return {encoded, zero_point_terms > 0 ? row_size() : 0, encoded + zero_point_terms, row_size(),
+            count};
   }
 
-  // How many columns go with `first`, which is a multiple of kSumsWidth.
+  // Returns how many columns one Multiply computes from `first` on. `first` is a multiple of
+  // kSumsWidth.
   int64_t Width(int64_t first) const { return std::min<int64_t>(kSumsWidth, columns - first); }
 
-  // The sums of those columns. For signs, the rows must have kSpareRows, and so must `sums`.
-  Matrix<const int32_t> Multiply(const WordRows& rows, const uint32_t* packed, int64_t first,
+  // Computes the sums of those columns. For a binary tile, `rows` and `sums` must both have room up
+  // to a multiple of kSpareRows rows.
+  Matrix<const int32_t> Multiply(const EncodedRows& rows, const uint32_t* packed, int64_t first,
                                  int32_t* sums) const;
-  // The same, into the output of a scaling that starts at column `first`.
-  void Multiply(const WordRows& rows, const uint32_t* packed, int64_t first,
-                WordScaling scaling) const;
+  // Computes the same sums, and stores them through an epilogue that starts at column `first`.
+  void Multiply(const EncodedRows& rows, const uint32_t* packed, int64_t first,
+                TileEpilogue epilogue) const;
 
-  const WordTile* tile;
+  const GemmTile* tile;
   int64_t columns;
-  int64_t terms;
+  // Each row and each column has this many zero point terms, and this many words along k.
+  int64_t zero_point_terms;
   int64_t words;
+  // A binary tile takes several stored words of a row, or of a column, for each word along k.
   int64_t row_planes = 1;
   int64_t column_planes = 1;
 };

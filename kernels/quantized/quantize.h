@@ -1,4 +1,4 @@
-// Between floats and bytes, as ONNX's QuantizeLinear and DequantizeLinear go.
+// Conversions between FP32 and INT8 or UINT8, as in ONNX's QuantizeLinear and DequantizeLinear.
 
 #ifndef RAGTIME_KERNELS_QUANTIZED_QUANTIZE_H_
 #define RAGTIME_KERNELS_QUANTIZED_QUANTIZE_H_
@@ -6,18 +6,18 @@
 #include <cstdint>
 #include <utility>
 
-#include "kernels/quantized/integers.h"
+#include "kernels/quantized/int8_gemm.h"
 
 namespace ragtime::kernels {
 
-// A NaN becomes the lowest byte.
-void Quantize(Isa isa, const float* input, int64_t count, float scale, ZeroPoint code,
+// A NaN becomes the lowest quantised value.
+void Quantize(Isa isa, const float* input, int64_t count, float scale, ZeroPoint zero_point,
               uint8_t* output);
 
-void Dequantize(Isa isa, const uint8_t* input, int64_t count, float scale, ZeroPoint code,
+void Dequantize(Isa isa, const uint8_t* input, int64_t count, float scale, ZeroPoint zero_point,
                 float* output);
 
-// The lowest and the highest of the numbers and 0, passing over NaNs.
+// Returns the minimum and the maximum of the input, widened to include 0. It ignores NaNs.
 std::pair<float, float> RangeAroundZero(Isa isa, const float* input, int64_t count);
 
 }  // namespace ragtime::kernels

@@ -1,6 +1,8 @@
-// Products of narrow numbers. Whatever they are, several along the depth fill a word of 32 bits,
-// and one instruction takes the dot product of a row's word with a word of each of many columns. So
-// the blocking and the epilogue are shared, and a tile is little more than that instruction.
+// The tiles, or micro-kernels, of the int8, BF16 and binary GEMMs.
+//
+// In every format, several values along k fill one 32-bit word, and one instruction takes the dot
+// product of a row's word with a word from each of many columns. The formats therefore share their
+// blocking and their epilogue, and a tile is little more than that instruction.
 
 #ifndef RAGTIME_KERNELS_QUANTIZED_TILE_H_
 #define RAGTIME_KERNELS_QUANTIZED_TILE_H_
@@ -13,106 +15,109 @@
 
 namespace ragtime::kernels {
 
-enum class Element { kBytes, kBfloats, kSigns };
+enum class Element { kInt8, kBf16, kBinary };
 
-// What a tile's words hold. integers.h, bfloats.h and signs.h have the details.
-enum class Encoding {
-  kShorts,
-  kUnsignedBytes,
-  kSignedBytes,
-  kBfloats,
-  kSignWords,
-  kSignBytes,
-  kSignNibbles
-};
+// How a tile's words hold their values. int8_gemm.h, bf16_gemm.h and binary_gemm.h have the
+// details.
+enum class Encoding { kInt16, kUint8, kInt8, kBf16, kSignWords, kSignBytes, kSignNibbles };
 
-// The sums of a block lie in rows of this length, which is a multiple of every tile's panel.
+// The row length of a block's buffer of sums. It is a multiple of every tile's panel width.
 inline constexpr int kSumsWidth = 64;
-// A tile may read and write rows up to the next multiple of this.
+// A tile may read and write extra rows, up to the next multiple of this.
 inline constexpr int kSpareRows = 4;
 
-// Each row and each column has up to two `terms`, whole integers whose products are added to the
-// sum as well. They carry what must be corrected for, such as zero points.
-struct WordRows {
-  const uint32_t* terms;
-  int64_t terms_stride;  // 0 if all rows have the same.
+// The left side of a GEMM, in the form that a tile reads.
+//
+// Each row and each column has up to two zero point terms. They are 32-bit integers, and the
+// product of a row's term with a column's is added to their sum. An int8 GEMM corrects for its zero
+// points in this way. A binary GEMM has one term, which counts the row's nonzero inputs.
+struct EncodedRows {
+  const uint32_t* zero_point_terms;
+  int64_t terms_stride;  // It is 0 if all rows have the same terms.
   const uint32_t* words;
   int64_t stride;
   int64_t count;
 };
 
-// What a tile of bytes or bfloats can make of its sums while they are in registers, with the bits
-// that Finish gives. It takes a multiple of kScaledColumns.
-inline constexpr int kScaledColumns = 16;
-struct WordScaling {
-  const int32_t* offsets;  // For each column, as are the next two.
+// An int8 or BF16 tile can apply the epilogue to its sums while they are in registers, if its
+// number of columns is a multiple of kEpilogueColumns. The results have the bits that Epilogue
+// gives.
+inline constexpr int kEpilogueColumns = 16;
+struct TileEpilogue {
+  const int32_t* offsets;  // There is an offset, a scale and a bias for each column.
   const float* scales;
   const float* biases;
   float low, high;
-  int64_t stride;  // Of the output and the residual.
+  int64_t stride;  // The row stride of the output and of the residual.
 
   float* floats;
-  const float* row_scales;  // For each row.
+  const float* row_scales;  // There is one for each row.
   const float* residual;
 
-  uint8_t* bytes;  // Instead of the floats.
+  uint8_t* bytes;  // An int8 output, which takes the place of `floats`.
   int32_t zero;
 };
 
-// Rows times one panel.
-struct WordBlock {
-  WordRows rows;
-  const uint32_t* panel;  // The terms, and then a word of each column, and then the next.
-  int64_t terms;
+// The arguments of one call of a tile, which multiplies rows by one panel of packed weights.
+struct TileArgs {
+  EncodedRows rows;
+  // A panel has a line for each zero point term, and then a line for each word along k. A line has
+  // one entry for each column.
+  const uint32_t* panel;
+  int64_t zero_point_terms;
   int64_t words;
-  int64_t columns;       // That matter. A tile may compute more of the sums.
+  // The number of columns that are needed. A tile may compute more sums than that.
+  int64_t columns;
   const uint32_t* next;  // The panel to prefetch.
-  int32_t* sums;         // Unless there is a scaling.
-  const WordScaling* scaling;
+  int32_t* sums;         // The sums go here if `epilogue` is null.
+  const TileEpilogue* epilogue;
 };
 
-// Lines of a 3x3 depthwise convolution of bytes into bytes, with no dilation, a stride of 1 or 2
-// along x, and weights that lie from -128 to 127.
-inline constexpr int kByteWindowChannels = 32;  // It takes no fewer.
-struct ByteWindows {
+// The fewest channels that a tile's depthwise kernel takes.
+inline constexpr int kDepthwiseTileChannels = 32;
+// The arguments of a tile's depthwise kernel. It computes lines of a 3x3 convolution from int8
+// inputs to int8 outputs. There is no dilation, the stride along x is 1 or 2, and the weights lie
+// from -128 to 127.
+struct DepthwiseTileArgs {
   const uint8_t* input;
   int64_t height, width, channels;
-  int64_t top, left;  // Where the first window starts, which may be in the padding.
+  int64_t top, left;  // The first window starts here, which may be in the padding.
   int64_t stride_y, stride_x;
-  int64_t lines, pixels;  // Of the output.
-  uint8_t flip;           // Makes the input unsigned,
-  uint8_t zero;           // and this is its zero point then.
-  const float* weights;   // As IntegerDepthwise has them.
-  WordScaling scaling;
+  int64_t lines, pixels;  // The height and width of the output.
+  uint8_t flip;           // XOR with this makes the input unsigned.
+  uint8_t zero;           // The input's zero point after that XOR.
+  const float* weights;   // They are laid out as in Int8Depthwise.
+  TileEpilogue epilogue;
 };
 
-// A bit for each of 32 channels.
+// The signs of 32 channels, with one bit for each. A zero has neither bit set.
 struct Signs {
   uint32_t positive = 0;
   uint32_t negative = 0;
 };
 
-// A tile's own forms of EncodeSigns and CompareSums. The second takes multiples of 32 columns.
-struct SignSteps {
+// A binary tile's faster versions of EncodeBinaryRows and CompareSums, if it has any. `compare`
+// takes only multiples of 32 columns.
+struct BinaryRoutines {
   void (*encode)(const Matrix<const Signs>& x, uint32_t* rows) = nullptr;
   void (*compare)(const Matrix<const int32_t>& sums, const int32_t* low, const int32_t* high,
                   Signs* signs, int64_t stride) = nullptr;
 };
 
-struct WordTile {
+struct GemmTile {
   const char* name;
   Encoding encoding;
   int panel;
-  void (*multiply)(const WordBlock&);
-  void (*depthwise)(const ByteWindows&) = nullptr;
-  SignSteps signs = {};
+  void (*multiply)(const TileArgs&);
+  void (*depthwise)(const DepthwiseTileArgs&) = nullptr;
+  BinaryRoutines signs = {};
 };
 
-// Those that go with `isa` and that this CPU runs, slowest first. Only bfloats may have none.
-std::vector<const WordTile*> WordTiles(Isa isa, Element element);
+// Returns the tiles for `isa` that this CPU can run, slowest first. Only BF16 may have none.
+std::vector<const GemmTile*> GemmTiles(Isa isa, Element element);
 
 // Each is defined in a file of tiles/ that is compiled for its instructions.
-extern const WordTile kSse2Shorts, kAvx2Shorts, kAvx2Signs, kAvxVnni, kAvx512Shorts, kAvx512Vnni,
+extern const GemmTile kSse2Shorts, kAvx2Shorts, kAvx2Signs, kAvxVnni, kAvx512Shorts, kAvx512Vnni,
     kAvx512Bfloats, kAvx512Signs, kNeonShorts, kNeonDot, kNeonBfloats;
 
 }  // namespace ragtime::kernels

@@ -5,10 +5,10 @@
 #include "base/status.h"
 #include "engine/model/fill_in.h"
 
-namespace ragtime {
+namespace ragtime::metadata {
 namespace {
 
-v1::Port& EncodePort(const TensorSpec& spec, v1::Port& message) {
+v1::Port& EncodeSpec(const TensorSpec& spec, v1::Port& message) {
   message.set_name(spec.name);
   message.set_datatype(std::string(DTypeName(spec.dtype)));
   const Shape shape = spec.SequenceShape();
@@ -17,28 +17,29 @@ v1::Port& EncodePort(const TensorSpec& spec, v1::Port& message) {
   return message;
 }
 
-void EncodePort(const TensorSpec& spec, inference::ModelMetadataResponse::TensorMetadata& message) {
+void EncodeSpec(const TensorSpec& spec, inference::ModelMetadataResponse::TensorMetadata& message) {
   message.set_name(spec.name);
   message.set_datatype(std::string(DTypeName(spec.dtype)));
   message.mutable_shape()->Add(spec.shape.begin(), spec.shape.end());
-  if (!spec.has_rank)
-    message.add_shape(TensorSpec::kDynamic);  // The protocol cannot say "any rank".
+  // The protocol has no way to say that the rank is unknown.
+  if (!spec.has_rank) message.add_shape(TensorSpec::kDynamic);
 }
 
-// In the order of the configuration's entries, since Triton's clients often go by place.
-void EncodePorts(const std::vector<TensorSpec>& specs, const auto& entries, auto& messages) {
+// Lists the tensors in the order of the configuration's entries, since Triton's clients often pick
+// them by position.
+void EncodeSpecs(const std::vector<TensorSpec>& specs, const auto& entries, auto& messages) {
   const auto place = [&](const TensorSpec& spec) {
     const auto name_of = [](const auto& entry) { return entry.name(); };
     return std::ranges::find(entries, spec.name, name_of) - entries.begin();
   };
   std::vector<TensorSpec> sorted = specs;
   std::ranges::stable_sort(sorted, {}, place);
-  for (const TensorSpec& spec : sorted) EncodePort(spec, *messages.Add());
+  for (const TensorSpec& spec : sorted) EncodeSpec(spec, *messages.Add());
 }
 
-// A row for each version, and for each model that has none.
-void ListModels(const std::map<std::string, Repository::Entry>& entries, bool only_ready,
-                auto& rows) {
+// Adds a row for each version, and for each model that has no version.
+void AddModelRows(const std::map<std::string, Repository::Entry>& entries, bool only_ready,
+                  auto& rows) {
   for (const auto& [name, entry] : entries) {
     const absl::string_view reason = entry.status.message();
     std::vector<std::string> versions;
@@ -56,7 +57,7 @@ void ListModels(const std::map<std::string, Repository::Entry>& entries, bool on
 
 }  // namespace
 
-void Report(inference::ServerMetadataResponse& reply) {
+void ServerMetadata(inference::ServerMetadataResponse& reply) {
   reply.set_name("ragtime");
   reply.set_version(RAGTIME_VERSION);
   for (const char* name :
@@ -65,29 +66,29 @@ void Report(inference::ServerMetadataResponse& reply) {
   }
 }
 
-absl::Status Report(ServerState& state, const v1::DescribeRequest& request,
-                    v1::DescribeResponse& reply) {
+absl::Status Describe(ServerState& state, const v1::DescribeRequest& request,
+                      v1::DescribeResponse& reply) {
   RAGTIME_ASSIGN_OR_RETURN(const auto servable,
                            state.repository.Find(request.model(), request.version()));
   const Signature& signature = servable->model->signature();
   reply.set_model(servable->name);
   reply.set_version(servable->version);
   for (const TensorSpec& spec : signature.inputs) {
-    EncodePort(spec, *reply.add_inputs()).set_optional(CanFillIn(spec));
+    EncodeSpec(spec, *reply.add_inputs()).set_optional(CanFillIn(spec));
   }
-  for (const TensorSpec& spec : signature.outputs) EncodePort(spec, *reply.add_outputs());
+  for (const TensorSpec& spec : signature.outputs) EncodeSpec(spec, *reply.add_outputs());
   reply.set_max_length(signature.max_length.value_or(0));
   return absl::OkStatus();
 }
 
-absl::Status Report(ServerState& state, const v1::ListModelsRequest& /*request*/,
-                    v1::ListModelsResponse& reply) {
-  ListModels(state.repository.List(), false, *reply.mutable_models());
+absl::Status ListModels(ServerState& state, const v1::ListModelsRequest& /*request*/,
+                        v1::ListModelsResponse& reply) {
+  AddModelRows(state.repository.List(), false, *reply.mutable_models());
   return absl::OkStatus();
 }
 
-absl::Status Report(ServerState& state, const inference::ModelMetadataRequest& request,
-                    inference::ModelMetadataResponse& reply) {
+absl::Status ModelMetadata(ServerState& state, const inference::ModelMetadataRequest& request,
+                           inference::ModelMetadataResponse& reply) {
   RAGTIME_ASSIGN_OR_RETURN(const auto servable,
                            state.repository.Find(request.name(), request.version()));
   reply.set_name(servable->name);
@@ -97,21 +98,22 @@ absl::Status Report(ServerState& state, const inference::ModelMetadataRequest& r
   }
   reply.set_platform("onnx_onnxv1");
   const Signature& signature = servable->config_signature.signature();
-  EncodePorts(signature.inputs, servable->config.message().input(), *reply.mutable_inputs());
-  EncodePorts(signature.outputs, servable->config.message().output(), *reply.mutable_outputs());
+  EncodeSpecs(signature.inputs, servable->config.message().input(), *reply.mutable_inputs());
+  EncodeSpecs(signature.outputs, servable->config.message().output(), *reply.mutable_outputs());
   return absl::OkStatus();
 }
 
-absl::Status Report(ServerState& state, const inference::ModelConfigRequest& request,
-                    inference::ModelConfigResponse& reply) {
+absl::Status ModelConfig(ServerState& state, const inference::ModelConfigRequest& request,
+                         inference::ModelConfigResponse& reply) {
   RAGTIME_ASSIGN_OR_RETURN(const auto servable,
                            state.repository.Find(request.name(), request.version()));
-  servable->config_signature.Complete(*reply.mutable_config() = servable->config.message());
+  *reply.mutable_config() = servable->config.message();
+  servable->config_signature.Complete(*reply.mutable_config());
   return absl::OkStatus();
 }
 
-absl::Status Report(ServerState& state, const inference::ModelStatisticsRequest& request,
-                    inference::ModelStatisticsResponse& reply) {
+absl::Status ModelStatistics(ServerState& state, const inference::ModelStatisticsRequest& request,
+                             inference::ModelStatisticsResponse& reply) {
   if (!request.name().empty()) {
     RAGTIME_RETURN_IF_ERROR(state.repository.Find(request.name(), request.version()).status());
   }
@@ -122,8 +124,8 @@ absl::Status Report(ServerState& state, const inference::ModelStatisticsRequest&
     for (const auto& [number, servable] : entry.versions) {
       if (!matches(request.name(), name) || !matches(request.version(), servable->version))
         continue;
-      auto& statistics = *reply.add_model_stats() =
-          state.metrics.For(name, servable->version).Statistics();
+      inference::ModelStatistics& statistics = *reply.add_model_stats();
+      statistics = state.metrics.For(name, servable->version).Statistics();
       inference::MemoryUsage& memory = *statistics.add_memory_usage();
       memory.set_type("CPU");
       memory.set_byte_size(servable->model->plan().weight_bytes());
@@ -132,15 +134,15 @@ absl::Status Report(ServerState& state, const inference::ModelStatisticsRequest&
   return absl::OkStatus();
 }
 
-void ReportIndex(const Repository& repository, const std::set<std::string>& on_disk,
-                 const inference::RepositoryIndexRequest& request,
-                 inference::RepositoryIndexResponse& reply) {
+void RepositoryIndex(const Repository& repository, const std::set<std::string>& on_disk,
+                     const inference::RepositoryIndexRequest& request,
+                     inference::RepositoryIndexResponse& reply) {
   std::map<std::string, Repository::Entry> entries = repository.List();
   std::erase_if(entries, [&](const auto& entry) {
     const bool was_unloaded = absl::IsNotFound(entry.second.status);
     return was_unloaded && !on_disk.contains(entry.first);
   });
-  ListModels(entries, request.ready(), *reply.mutable_models());
+  AddModelRows(entries, request.ready(), *reply.mutable_models());
   if (request.ready()) return;
   // As in Triton, a model that was never loaded has a name, and no version or state.
   for (const std::string& name : on_disk) {
@@ -148,4 +150,4 @@ void ReportIndex(const Repository& repository, const std::set<std::string>& on_d
   }
 }
 
-}  // namespace ragtime
+}  // namespace ragtime::metadata

@@ -1,6 +1,8 @@
 #ifndef RAGTIME_SERVER_API_MODEL_INFER_H_
 #define RAGTIME_SERVER_API_MODEL_INFER_H_
 
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,7 +12,9 @@
 
 namespace ragtime {
 
-// The Open Inference Protocol's ModelInfer.
+// The Open Inference Protocol's ModelInfer. Decode reads the tensors, checks them against the
+// model's configuration, and has a BatchSplit divide them into items. Encode has the same
+// BatchSplit join the results.
 class ModelInferCodec : public Codec {
  public:
   Message& message() override { return message_; }
@@ -23,40 +27,46 @@ class ModelInferCodec : public Codec {
                                                   Results results) const override;
 
  protected:
-  absl::Status Fill(const Servable& servable, const Limits& limits, Results results,
-                    inference::ModelInferResponse& reply) const;
-
-  inference::ModelInferRequest message_;  // Once decoded, only its id.
-
- private:
-  // One of the ConfigSignature's outputs.
-  struct Chosen {
-    int output;
-    bool values = false;
-    bool mask = false;
-    Tensor padding;
-    bool padding_was_asked_for = false;
-  };
-
-  absl::Status DecodeInputs(const Servable& servable, const Limits& limits,
-                            inference::ModelInferRequest& message);
-  // Chooses the ConfigSignature, and gives the tensors as the model sees them.
-  absl::StatusOr<Item> CheckInputs(const Servable& servable, Item tensors, bool cut);
-  absl::Status ChooseOutputs(const Signature& signature,
-                             const inference::ModelInferRequest& message);
-  absl::Status Choose(const Signature& signature, const std::string& name,
-                      std::optional<double> padding_value);
-  absl::Status AddOutput(const Limits& limits, const Chosen& chosen, std::vector<Tensor> results,
+  absl::Status FillReply(const Servable& servable, const Limits& limits, Results results,
                          inference::ModelInferResponse& reply) const;
 
-  const ConfigSignature* config_signature_ =
-      nullptr;        // One of the Servable's, which outlives this codec.
-  int64_t rows_ = 1;  // Of the batch, if the configuration has one.
-  BatchSplit split_;
-  std::vector<Chosen> chosen_;
+  inference::ModelInferRequest message_;  // After Decode, it holds only the request's id.
+
+ private:
+  // An output whose values, or mask, or both, go into the reply.
+  struct SelectedOutput {
+    int output;  // Its index in signature().
+    bool sends_values = false;
+    bool sends_mask = false;
+    Tensor padding;                  // A scalar, if the values may need padding.
+    bool has_padding_value = false;  // Whether the request gave that scalar.
+  };
+
+  const Signature& signature() const { return config_signature_->signature(); }
+
+  // Sets `config_signature_` to the first of the servable's two signatures that the tensors fit,
+  // and returns the tensors as the model sees them.
+  absl::StatusOr<Item> MatchSignature(const Servable& servable, Item tensors, bool cuts_rows);
+
+  // These fill `selected_`. A request that names no output gets all of them.
+  absl::Status SelectOutputs(const inference::ModelInferRequest& message);
+  absl::Status SelectByName(const std::string& name, std::optional<double> padding_value);
+  absl::Status SelectValues(int output, const std::string& name,
+                            std::optional<double> padding_value);
+  absl::Status SelectMask(const std::string& mask_name);
+  void SelectAllMasks();
+  SelectedOutput& FindOrAddSelected(int output);
+
+  absl::Status AddOutput(const Limits& limits, const SelectedOutput& selected,
+                         std::vector<Tensor> results, inference::ModelInferResponse& reply) const;
+
+  // It belongs to the Servable, which outlives this codec.
+  const ConfigSignature* config_signature_ = nullptr;
+  std::unique_ptr<BatchSplit> split_;
+  std::vector<SelectedOutput> selected_;
 };
 
-// One request of a ModelStreamInfer.
+// One request of a ModelStreamInfer. Its reply wraps that of a ModelInfer, or holds the error.
 class StreamInferCodec : public ModelInferCodec {
  public:
   absl::StatusOr<std::unique_ptr<Message>> Encode(const Servable& servable, const Limits& limits,

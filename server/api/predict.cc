@@ -38,7 +38,7 @@ absl::StatusOr<Tensor> DecodeSequence(const TensorSpec& spec, const std::string&
   const bool raw = !sequence.data().empty();
   const bool integers = !sequence.integers().empty();
   const bool floats = !sequence.floats().empty();
-  if (raw ? integers || floats : integers && floats) {
+  if ((raw && integers) || (raw && floats) || (integers && floats)) {
     return Invalid("only one of data, integers and floats may be given");
   }
   if (integers) {
@@ -73,14 +73,15 @@ absl::StatusOr<Reduction> DecodeReduction(const v1::RequestedOutput& requested) 
                    requested.padding_value()};
 }
 
-absl::Status CheckReducible(const Signature& signature, const OutputRequest& wanted,
+absl::Status CheckReducible(const Signature& signature, const OutputRequest& output_request,
                             const std::vector<ItemMasks>& masks) {
-  const TensorSpec& spec = signature.outputs[wanted.output];
+  const TensorSpec& spec = signature.outputs[output_request.output];
   const int rank = static_cast<int>(spec.shape.size());
-  for (const std::optional<int> axis :
-       {wanted.reduction.Axis(spec, rank), wanted.reduction.NormalizedAxis(spec, rank)}) {
-    for (size_t n = 0; axis && n < masks.size(); ++n) {
-      const absl::Status status = masks[n].CheckReducible(signature, wanted.output, *axis);
+  for (const std::optional<int> axis : {output_request.reduction.Axis(spec, rank),
+                                        output_request.reduction.NormalizedAxis(spec, rank)}) {
+    if (!axis) continue;
+    for (size_t n = 0; n < masks.size(); ++n) {
+      const absl::Status status = masks[n].CheckReducible(signature, output_request.output, *axis);
       if (!status.ok())
         return Within(fmt::format("output {:?}, sequence {}", spec.name, n), status);
     }
@@ -100,59 +101,65 @@ absl::StatusOr<Request> PredictCodec::Decode(const Servable& servable, const Lim
     RAGTIME_RETURN_IF_ERROR(CheckSequenceCount(input.sequences_size(), limits.sequences));
     RAGTIME_RETURN_IF_ERROR(DecodeInput(signature.inputs[index], input, sequences[index]));
   }
-  if (message.outputs().empty()) message.add_outputs();
+  if (message.outputs().empty()) message.add_outputs();  // An empty name stands for all outputs.
   for (const v1::RequestedOutput& requested : message.outputs()) {
-    RAGTIME_RETURN_IF_ERROR(ChooseOutputs(signature, requested));
+    RAGTIME_RETURN_IF_ERROR(SelectOutputs(signature, requested));
   }
 
   RAGTIME_ASSIGN_OR_RETURN(SequenceItems items, ItemsFromSequences(model, std::move(sequences)));
   filled_in_ = std::move(items.filled_in);
   masks_ = std::move(items.masks);
-  least_shapes_ = std::move(items.least_shapes);
-  for (const Chosen& chosen : chosen_) {
-    RAGTIME_RETURN_IF_ERROR(CheckReducible(signature, chosen.wanted, masks_));
+  min_shapes_ = std::move(items.min_shapes);
+  for (const SelectedOutput& selected : selected_) {
+    RAGTIME_RETURN_IF_ERROR(CheckReducible(signature, selected.output_request, masks_));
   }
   Request request = {.model = servable.model,
                      .items = std::move(items.items),
                      .of_sequences = true,
                      .queueing = servable.config.QueueingFor(message.priority(), 0),
                      .masks = masks_};
-  for (const Chosen& chosen : chosen_) request.outputs.push_back(chosen.wanted);
+  for (const SelectedOutput& selected : selected_)
+    request.outputs.push_back(selected.output_request);
   return request;
 }
 
-absl::Status PredictCodec::ChooseOutputs(const Signature& signature,
+absl::Status PredictCodec::SelectOutputs(const Signature& signature,
                                          const v1::RequestedOutput& requested) {
   if (!requested.name().empty()) {
     RAGTIME_RETURN_IF_ERROR(signature.FindOutput(requested.name()).status());
   }
   RAGTIME_ASSIGN_OR_RETURN(const Reduction reduction, DecodeReduction(requested));
   const auto has_steps = [](const TensorSpec& spec) { return spec.sequence_axis.has_value(); };
+  // Pooling that names no output leaves the outputs without a sequence axis as they are.
   const bool pools_some = requested.name().empty() && reduction.pools() &&
                           std::ranges::any_of(signature.outputs, has_steps);
   for (int i = 0; i < std::ssize(signature.outputs); ++i) {
     const TensorSpec& spec = signature.outputs[i];
     if (!requested.name().empty() && requested.name() != spec.name) continue;
-    OutputRequest wanted = {i, reduction};
-    if (pools_some && !has_steps(spec)) wanted.reduction.kind = Reduction::kNone;
-    absl::Status status = Choose(spec, wanted, !requested.omit_mask());
+    OutputRequest output_request = {i, reduction};
+    if (pools_some && !has_steps(spec)) output_request.reduction.kind = Reduction::kNone;
+    absl::Status status = Select(spec, output_request, !requested.omit_mask());
+    // An argmax comes with a second output, NAME.score.
     if (status.ok() && reduction.kind == Reduction::kArgmax) {
-      wanted.reduction.kind = Reduction::kScore;
-      status = Choose(spec, wanted, !requested.omit_mask());
+      output_request.reduction.kind = Reduction::kScore;
+      status = Select(spec, output_request, !requested.omit_mask());
     }
     if (!status.ok()) return Within(fmt::format("output {:?}", spec.name), status);
   }
   return absl::OkStatus();
 }
 
-absl::Status PredictCodec::Choose(const TensorSpec& spec, const OutputRequest& wanted, bool mask) {
-  RAGTIME_ASSIGN_OR_RETURN(TensorSpec reduced, wanted.reduction.After(spec));
-  if (wanted.reduction.kind == Reduction::kScore) reduced.name += ".score";
-  if (std::ranges::any_of(chosen_, [&](const Chosen& c) { return c.spec.name == reduced.name; })) {
+absl::Status PredictCodec::Select(const TensorSpec& spec, const OutputRequest& output_request,
+                                  bool mask) {
+  RAGTIME_ASSIGN_OR_RETURN(TensorSpec reduced, output_request.reduction.After(spec));
+  if (output_request.reduction.kind == Reduction::kScore) reduced.name += ".score";
+  if (std::ranges::any_of(selected_,
+                          [&](const SelectedOutput& c) { return c.spec.name == reduced.name; })) {
     return Invalid("{:?} is asked for twice", reduced.name);
   }
-  RAGTIME_ASSIGN_OR_RETURN(Tensor padding, PaddingScalar(reduced.dtype, wanted.reduction.if_empty));
-  chosen_.push_back({wanted, std::move(reduced), std::move(padding), mask});
+  RAGTIME_ASSIGN_OR_RETURN(Tensor padding,
+                           PaddingScalar(reduced.dtype, output_request.reduction.if_empty));
+  selected_.push_back({output_request, std::move(reduced), std::move(padding), mask});
   return absl::OkStatus();
 }
 
@@ -164,13 +171,15 @@ absl::StatusOr<std::unique_ptr<Codec::Message>> PredictCodec::Encode(const Serva
   reply->set_version(servable.version);
   for (const std::string& name : filled_in_) reply->add_filled_inputs(name);
   int64_t bytes = 0;
-  for (size_t i = 0; i < chosen_.size(); ++i) {
-    const TensorSpec& spec = chosen_[i].spec;
-    const TensorSpec& unreduced = servable.model->signature().outputs[chosen_[i].wanted.output];
-    const absl::StatusOr<PaddedOutput> padded = PaddedOutput::Of(
-        spec, std::move(results[i]), {.least = LeastShape(unreduced, chosen_[i].wanted)});
+  for (size_t i = 0; i < selected_.size(); ++i) {
+    const TensorSpec& spec = selected_[i].spec;
+    const TensorSpec& unreduced =
+        servable.model->signature().outputs[selected_[i].output_request.output];
+    const absl::StatusOr<PaddedOutput> padded =
+        PaddedOutput::Of(spec, std::move(results[i]),
+                         {.min_shape = MinShape(unreduced, selected_[i].output_request)});
     if (!padded.ok()) return Within(fmt::format("output {:?}", spec.name), padded.status());
-    const bool masked = chosen_[i].mask && padded->sequence_axis();
+    const bool masked = selected_[i].sends_mask && padded->sequence_axis();
     bytes += padded->byte_size() + (masked ? CountElements(padded->mask_shape()) : 0);
     RAGTIME_RETURN_IF_ERROR(CheckReplySize(bytes, limits.reply_bytes));
 
@@ -178,26 +187,27 @@ absl::StatusOr<std::unique_ptr<Codec::Message>> PredictCodec::Encode(const Serva
     output.set_name(spec.name);
     output.set_datatype(std::string(DTypeName(spec.dtype)));
     output.mutable_shape()->Add(padded->shape().begin(), padded->shape().end());
-    output.set_data(padded->Values(chosen_[i].padding));
+    output.set_data(padded->Values(selected_[i].padding));
     for (const Tensor& sequence : padded->sequences()) {
       output.add_sequence_shapes()->mutable_sizes()->Add(sequence.shape().begin(),
                                                          sequence.shape().end());
     }
     output.set_sequence_axis(padded->sequence_axis().value_or(-1) + 1);
-    if (masked) output.set_mask(MaskOf(*padded, unreduced, chosen_[i].wanted.output));
+    if (masked) output.set_mask(MaskOf(*padded, unreduced, selected_[i].output_request.output));
   }
   return reply;
 }
 
-Shape PredictCodec::LeastShape(const TensorSpec& unreduced, const OutputRequest& wanted) const {
-  if (least_shapes_.empty()) return {};
-  Shape shape = least_shapes_[wanted.output];
-  const std::optional<int> gone = wanted.reduction.Axis(unreduced, static_cast<int>(shape.size()));
-  if (gone) shape.erase(shape.begin() + *gone);
+Shape PredictCodec::MinShape(const TensorSpec& unreduced,
+                             const OutputRequest& output_request) const {
+  if (min_shapes_.empty()) return {};
+  Shape shape = min_shapes_[output_request.output];
+  const std::optional<int> reduced_axis =
+      output_request.reduction.Axis(unreduced, static_cast<int>(shape.size()));
+  if (reduced_axis) shape.erase(shape.begin() + *reduced_axis);
   return shape;
 }
 
-// It is false after each sequence's end, and at the padding that had to be computed.
 std::string PredictCodec::MaskOf(const PaddedOutput& padded, const TensorSpec& unreduced,
                                  int output) const {
   std::string mask = padded.Mask();

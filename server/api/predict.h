@@ -10,7 +10,7 @@
 
 namespace ragtime {
 
-// ragtime.v1.Inference/Predict
+// Ragtime's own RPC, ragtime.v1.Inference/Predict. Each sequence of a request becomes an item.
 class PredictCodec : public Codec {
  public:
   Message& message() override { return message_; }
@@ -22,23 +22,26 @@ class PredictCodec : public Codec {
                                                   Results results) const override;
 
  private:
-  struct Chosen {
-    OutputRequest wanted;
-    TensorSpec spec;  // After the reduction.
-    Tensor padding;
-    bool mask;
+  struct SelectedOutput {
+    OutputRequest output_request;
+    TensorSpec spec;  // The output as it is after the reduction.
+    Tensor padding;   // A scalar.
+    bool sends_mask;
   };
 
-  absl::Status ChooseOutputs(const Signature& signature, const v1::RequestedOutput& requested);
-  absl::Status Choose(const TensorSpec& spec, const OutputRequest& wanted, bool mask);
-  Shape LeastShape(const TensorSpec& unreduced, const OutputRequest& wanted) const;
+  absl::Status SelectOutputs(const Signature& signature, const v1::RequestedOutput& requested);
+  absl::Status Select(const TensorSpec& spec, const OutputRequest& output_request, bool mask);
+  // Returns the shape to which the output's results are padded at least, after their reduction.
+  Shape MinShape(const TensorSpec& unreduced, const OutputRequest& output_request) const;
+  // The mask is false after each sequence's end, and at any padding that could not be cut off.
   std::string MaskOf(const PaddedOutput& padded, const TensorSpec& unreduced, int output) const;
 
   v1::PredictRequest message_;
-  std::vector<Chosen> chosen_;
+  std::vector<SelectedOutput> selected_;
+  // These three are kept from the request's SequenceItems, for the reply.
   std::vector<std::string> filled_in_;
-  std::vector<ItemMasks> masks_;     // As in SequenceItems.
-  std::vector<Shape> least_shapes_;  // Likewise.
+  std::vector<ItemMasks> masks_;
+  std::vector<Shape> min_shapes_;
 };
 
 }  // namespace ragtime

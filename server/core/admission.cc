@@ -25,8 +25,12 @@ absl::Status Admission::Ticket::Enter() {
 }
 
 void Admission::Ticket::AwaitTurn(std::function<void(absl::Status)> turn) {
-  if (absl::Status refusal = Enter(); !refusal.ok()) return turn(std::move(refusal));
-  Admission& admission = admission_;  // Once in line, this ticket may be gone at any moment.
+  if (absl::Status refusal = Enter(); !refusal.ok()) {
+    turn(std::move(refusal));
+    return;
+  }
+  // Once this ticket is in the queue, another thread may finish its call and destroy it.
+  Admission& admission = admission_;
   {
     const absl::MutexLock lock(&admission.mutex_);
     on_turn_ = std::move(turn);
@@ -38,8 +42,12 @@ void Admission::Ticket::AwaitTurn(std::function<void(absl::Status)> turn) {
 void Admission::Ticket::Hold(int64_t bytes) {
   {
     const absl::MutexLock lock(&admission_.mutex_);
-    if (entered_) admission_.load_.bytes += bytes - std::exchange(bytes_, bytes);
-    if (admission_.reading_.erase(turn_) == 0) return;
+    if (entered_) {
+      admission_.load_.bytes += bytes - bytes_;
+      bytes_ = bytes;
+    }
+    const bool had_turn = admission_.reading_.erase(turn_) > 0;
+    if (!had_turn) return;
   }
   admission_.StartReads();
 }
@@ -53,12 +61,13 @@ absl::Status Admission::Ticket::Reserve(int64_t bytes) {
     return Exhausted("the server is too full for a reply of {} bytes: its requests hold {}", bytes,
                      others);
   }
-  admission_.load_.bytes += bytes - std::exchange(bytes_, bytes);
+  admission_.load_.bytes = others + bytes;
+  bytes_ = bytes;
   return absl::OkStatus();
 }
 
 Admission::Admission(Options options)
-    : options_(options), timer_([this] { LapseStalledReads(); }) {}
+    : options_(options), timer_([this] { ExpireStalledReads(); }) {}
 
 Admission::~Admission() {
   {
@@ -88,24 +97,28 @@ absl::Status Admission::CheckBytes() const {
 void Admission::StartReads() {
   while (true) {
     absl::ReleasableMutexLock lock(&mutex_);
-    if (waiting_.empty() || std::ssize(reading_) >= options_.reads) return;
+    if (waiting_.empty() || std::ssize(reading_) >= options_.max_reads) return;
     Ticket& ticket = *waiting_.front();
     waiting_.pop_front();
     absl::Status room = CheckBytes();
-    if (room.ok()) reading_[ticket.turn_ = ++turns_] = absl::Now() + options_.patience;
+    if (room.ok()) {
+      ticket.turn_ = ++turns_;
+      reading_[ticket.turn_] = absl::Now() + options_.read_timeout;
+    }
     const auto turn = std::move(ticket.on_turn_);
     lock.Release();
     turn(std::move(room));
   }
 }
 
-void Admission::LapseStalledReads() {
+void Admission::ExpireStalledReads() {
   while (true) {
     {
-      const absl::MutexLock lock(&mutex_, absl::Condition(this, &Admission::Blocked));
+      const absl::MutexLock lock(&mutex_,
+                                 absl::Condition(this, &Admission::HasWaitersOrIsStopping));
       if (!reading_.empty()) {
-        const auto [turn, lapse] = *reading_.begin();
-        mutex_.AwaitWithDeadline(absl::Condition(&stopping_), lapse);
+        const auto [turn, expiry] = *reading_.begin();
+        mutex_.AwaitWithDeadline(absl::Condition(&stopping_), expiry);
         reading_.erase(turn);
       }
       if (stopping_) return;

@@ -12,9 +12,9 @@
 
 namespace ragtime {
 
-// Bounds the memory that requests take, by deciding before a message is read. Its size shows only
-// once it has arrived, so only a few are read at a time, and those may overshoot the limit.
-// Thread-safe.
+// Admission control: it bounds the number of requests and their memory, by deciding before a
+// message is read. A message's size is known only once it has arrived. So calls take turns to read,
+// a few at a time, and only those few can overshoot the limit. The class is thread-safe.
 class Admission {
  public:
   struct Load {
@@ -23,26 +23,30 @@ class Admission {
   };
   struct Options {
     Load limit;
-    int64_t reads = 8;
-    // After this long, a read no longer counts, so that stalled clients cannot block the door.
-    absl::Duration patience = absl::Milliseconds(500);
+    int64_t max_reads = 8;  // How many messages are read at a time.
+    // After this long, a read goes on but gives up its turn, so that stalled clients cannot block
+    // other calls.
+    absl::Duration read_timeout = absl::Milliseconds(500);
   };
 
-  // One request's share, until it is destroyed. It must live until its turn has come.
+  // Counts one request against the limits, until the ticket is destroyed. After AwaitTurn, the
+  // ticket must live until its callback has been called.
   class Ticket {
    public:
     explicit Ticket(Admission& admission) : admission_(admission) {}
     Ticket(const Ticket&) = delete;
     ~Ticket();
 
-    // For a message that is at hand. Fails with RESOURCE_EXHAUSTED, or UNAVAILABLE once closed.
+    // Admits a request whose message has been read already. It fails with RESOURCE_EXHAUSTED, or
+    // with UNAVAILABLE after Close.
     absl::Status Enter();
-    // For one that is not: calls `turn`, on any thread, when it may be read or has been refused.
+    // Admits a request whose message has not been read. It calls `turn`, on any thread, with OK
+    // when the message may be read, or else with the refusal.
     void AwaitTurn(std::function<void(absl::Status)> turn);
-    // Counts what the request holds from now on: its message, or its reply. Ends its turn.
+    // Sets how many bytes the request holds, in its message or its reply. This ends its turn.
     void Hold(int64_t bytes);
-    // Makes room for a reply that will be larger than its message, or fails if there is none. Half
-    // of the limit is room for any one reply.
+    // Makes room for a reply that will be larger than its message, or fails if there is none. A
+    // reply of any size is accepted while half of the limit is free.
     absl::Status Reserve(int64_t bytes);
 
    private:
@@ -58,14 +62,19 @@ class Admission {
   ~Admission();
 
   Load load() const;
-  // Admits no more, and waits for those inside. Returns how many are left after `timeout`.
+  // Refuses new requests, and waits for the admitted ones. Returns how many are left after
+  // `timeout`.
   int64_t Close(absl::Duration timeout);
 
  private:
   absl::Status CheckBytes() const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
+  // Gives the free turns to the tickets that have waited longest.
   void StartReads();
-  void LapseStalledReads();
-  bool Blocked() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return stopping_ || !waiting_.empty(); }
+  // The loop of `timer_`.
+  void ExpireStalledReads();
+  bool HasWaitersOrIsStopping() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+    return stopping_ || !waiting_.empty();
+  }
   bool Empty() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return load_.requests == 0; }
 
   const Options options_;
@@ -73,7 +82,8 @@ class Admission {
   Load load_ ABSL_GUARDED_BY(mutex_);
   int64_t turns_ ABSL_GUARDED_BY(mutex_) = 0;
   std::deque<Ticket*> waiting_ ABSL_GUARDED_BY(mutex_);
-  std::map<int64_t, absl::Time> reading_ ABSL_GUARDED_BY(mutex_);  // Turn -> when it lapses.
+  // This maps the number of each turn that is under way to the time when it expires.
+  std::map<int64_t, absl::Time> reading_ ABSL_GUARDED_BY(mutex_);
   bool closed_ ABSL_GUARDED_BY(mutex_) = false;
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::thread timer_;

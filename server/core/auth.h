@@ -1,4 +1,4 @@
-// Who may call the gRPC port.
+// Authentication of callers, by a bearer token or by a client certificate.
 
 #ifndef RAGTIME_SERVER_CORE_AUTH_H_
 #define RAGTIME_SERVER_CORE_AUTH_H_
@@ -14,7 +14,7 @@
 
 namespace ragtime {
 
-// Paths, of which any may be empty.
+// The paths that the security flags give. Any of them may be empty.
 struct SecurityFiles {
   std::string tls_cert;
   std::string tls_key;
@@ -22,7 +22,7 @@ struct SecurityFiles {
   std::string token;
 };
 
-// Whether only this machine can reach the address. Of names, only "localhost" counts.
+// Whether only this machine can reach the address. The only host name that counts is "localhost".
 bool IsLoopback(const std::string& host);
 
 class Authenticator {
@@ -36,8 +36,8 @@ class Authenticator {
 
   // Fails with UNAUTHENTICATED unless the call has the bearer token, if there is one.
   absl::Status Check(const grpc::ServerContextBase& context) const;
-  // The same for the HTTP port's Authorization header. That port cannot see a client's
-  // certificate, so where one is needed, this always fails.
+  // Checks the HTTP port's Authorization header in the same way. That port cannot see a client's
+  // certificate, so this always fails if one is required.
   absl::Status CheckHttp(std::string_view authorization) const;
 
  private:

@@ -12,29 +12,29 @@
 
 namespace ragtime {
 
-// What is particular to one kind of call: from its message to items, and from results to its reply.
-// Each request has a codec of its own.
+// A codec does what differs between the RPCs that run a model. It turns the request's message into
+// items, and their results into the reply. Each request has a codec of its own.
 class Codec {
  public:
   using Message = google::protobuf::Message;
 
   virtual ~Codec() = default;
 
-  // To be filled before the rest is called.
+  // The caller parses the request into this message before it calls any other method.
   virtual Message& message() = 0;
   virtual const std::string& model() const = 0;
   virtual const std::string& version() const = 0;
 
-  // Consumes the message.
+  // Checks the message, and moves its tensors into the result.
   virtual absl::StatusOr<Request> Decode(const Servable& servable, const Limits& limits) = 0;
-  // How many inferences the statistics count for the request that Decode gave.
+  // Returns how many inferences the statistics count for the request that Decode returned.
   virtual int64_t CountInferences(const Request& request) const {
     return std::ssize(request.items);
   }
   virtual absl::StatusOr<std::unique_ptr<Message>> Encode(const Servable& servable,
                                                           const Limits& limits,
                                                           Results results) const = 0;
-  // Null if the call's status is what carries a failure.
+  // Returns the reply to a request that failed, or null if the RPC's status carries the error.
   virtual std::unique_ptr<Message> EncodeFailure(const absl::Status& /*failure*/) const {
     return nullptr;
   }

@@ -12,24 +12,25 @@
 
 namespace ragtime {
 
-// One request's way from its message to its reply, whether it is a call or a part of a stream.
-// Thread-safe. It keeps itself alive while it works.
+// Takes one request from its serialised message to its serialised reply. The request may be a unary
+// call or a part of a stream. The class is thread-safe, and keeps itself alive while it works.
 class InferenceCall : public std::enable_shared_from_this<InferenceCall> {
  public:
-  // The reply is valid if the status is OK, or if the codec encodes failures. It is called once,
-  // on any thread, and must not call this object.
+  // This callback runs once, on any thread, and must not call this object. Its `reply` is valid if
+  // the status is OK, or if the codec encodes failures.
   using Done = std::function<void(const absl::Status&, grpc::ByteBuffer reply)>;
 
-  // The ticket is kept up to date, and must live until `done` is called.
+  // The call charges the bytes that it holds to `ticket`, which must live until `done` is called.
   InferenceCall(ServerState& state, Admission::Ticket& ticket, std::unique_ptr<Codec> codec,
                 Done done)
       : state_(state), ticket_(ticket), codec_(std::move(codec)), done_(std::move(done)) {}
 
-  // One of these two is called, once. With a `refusal`, the message is only parsed, so that the
-  // reply can say which request was refused.
+  // The owner calls either Start or Refuse, once. If Start gets a `refusal`, the message is only
+  // parsed, so that the reply can say which request was refused.
   void Start(grpc::ByteBuffer message, absl::Status refusal = absl::OkStatus());
   void Refuse(const absl::Status& status) { Answer(status, nullptr); }
 
+  // This may be called at any time, even before Start.
   void Cancel(absl::Status reason);
 
  private:

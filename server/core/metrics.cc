@@ -38,9 +38,10 @@ void Count(Clock::duration time, inference::StatisticDuration& statistic) {
 }
 
 int64_t ResidentBytes() {
-  int64_t pages = 0;
-  std::ifstream("/proc/self/statm") >> pages >> pages;
-  return pages * sysconf(_SC_PAGESIZE);
+  int64_t total_pages = 0;
+  int64_t resident_pages = 0;
+  std::ifstream("/proc/self/statm") >> total_pages >> resident_pages;
+  return resident_pages * sysconf(_SC_PAGESIZE);
 }
 
 }  // namespace
@@ -68,7 +69,7 @@ ModelMetrics::ModelMetrics(prometheus::Registry& registry, const std::string& na
                 .Add(labels_, Counts())) {
   statistics_.set_name(name);
   statistics_.set_version(version);
-  // A series that is born with its first failures would show no increase.
+  // These series start at 0, since Prometheus sees no increase in a series' first sample.
   using enum absl::StatusCode;
   for (const absl::StatusCode outcome :
        {kOk, kInvalidArgument, kResourceExhausted, kDeadlineExceeded}) {
@@ -87,7 +88,10 @@ void ModelMetrics::Add(const RequestReport& request) {
   const absl::MutexLock lock(&mutex_);
   statistics_.set_last_inference(absl::ToUnixMillis(absl::Now()));
   inference::InferStatistics& stages = *statistics_.mutable_inference_stats();
-  if (request.outcome != absl::StatusCode::kOk) return Count(request.total, *stages.mutable_fail());
+  if (request.outcome != absl::StatusCode::kOk) {
+    Count(request.total, *stages.mutable_fail());
+    return;
+  }
   statistics_.set_inference_count(statistics_.inference_count() + request.items);
   Count(request.total, *stages.mutable_success());
   Count(request.decoding, *stages.mutable_compute_input());
@@ -138,7 +142,7 @@ std::string Metrics::Text(const Repository& repository, const Scheduler& schedul
           absl::IsFailedPrecondition(entry.status) && !entry.for_other_backend ? 1 : 0,
           {{"model", name}});
     for (const auto& [number, servable] : entry.versions) {
-      For(name, servable->version);  // So that its counters start at 0.
+      For(name, servable->version);  // This creates its counters, so that they start at 0.
       const prometheus::Labels labels = {{"model", name}, {"version", servable->version}};
       gauge("ragtime_queue_items", "Items that wait for a minibatch.",
             scheduler.WaitingItems(*servable->model), labels);
@@ -146,7 +150,7 @@ std::string Metrics::Text(const Repository& repository, const Scheduler& schedul
             servable->model->plan().weight_bytes(), labels);
     }
   }
-  For("", "");
+  For("", "");  // The same goes for the requests that name no known model.
   const Admission::Load load = admission.load();
   gauge("ragtime_ready", "Whether the server is ready.", repository.ready() ? 1 : 0);
   gauge("ragtime_queued_requests", "Requests whose replies have not left.", load.requests);

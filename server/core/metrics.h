@@ -18,7 +18,7 @@
 
 namespace ragtime {
 
-// The course of one request. The stages count only if it succeeded.
+// The outcome and the timings of one request. The stages' times are used only if it succeeded.
 struct RequestReport {
   absl::StatusCode outcome;
   int64_t items = 0;
@@ -29,7 +29,7 @@ struct RequestReport {
   Clock::duration encoding = {};
 };
 
-// One model version's figures, both for Prometheus and as Triton's statistics. Thread-safe.
+// The metrics of one model version, both for Prometheus and as Triton's statistics. Thread-safe.
 class ModelMetrics {
  public:
   ModelMetrics(prometheus::Registry& registry, const std::string& name, const std::string& version);
@@ -55,14 +55,14 @@ class ModelMetrics {
   std::map<size_t, inference::StatisticDuration> by_size_ ABSL_GUARDED_BY(mutex_);
 };
 
-// Thread-safe.
+// The metrics of all models. The class is thread-safe.
 class Metrics {
  public:
-  // It lasts as long as this object, through reloads. The name is empty for a request that never
-  // got as far as a known model, so that requests cannot make up new series.
+  // The result lives as long as this object, even if the model is reloaded. A request that names no
+  // known model is counted under an empty name, so that clients cannot create new time series.
   ModelMetrics& For(const std::string& name, const std::string& version);
 
-  // In Prometheus' text format, with gauges of the arguments' present state.
+  // Returns all metrics in Prometheus' text format, with gauges for the arguments' present state.
   std::string Text(const Repository& repository, const Scheduler& scheduler,
                    const Admission& admission);
 

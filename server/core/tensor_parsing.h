@@ -29,9 +29,12 @@ absl::StatusOr<Tensor> TensorFromValues(DType dtype, Shape shape, const Field& v
   std::string bytes(values.size() * ElementBytes(dtype), '\0');
   RAGTIME_RETURN_IF_ERROR(Dispatch<kComputable>(dtype, [&]<typename T>(T) {
     for (int i = 0; i < values.size(); ++i) {
-      const auto given = static_cast<long double>(values[i]);  // Holds any integer exactly.
+      // A long double holds any 64-bit integer exactly.
+      const auto given = static_cast<long double>(values[i]);
       const T held = Convert<T>(values[i]);
-      if (std::is_integral_v<T> ? held != given : std::isinf(held) != std::isinf(given)) {
+      const bool fits =
+          std::is_integral_v<T> ? held == given : std::isinf(held) == std::isinf(given);
+      if (!fits) {
         return Invalid("{} cannot hold {}, the value at position {}", DTypeName(dtype), values[i],
                        i);
       }

@@ -10,44 +10,59 @@
 namespace ragtime {
 namespace {
 
-// admit -> read -> exchange -> write. It deletes itself.
+// One Predict or ModelInfer. It waits to be admitted, reads the message, has an InferenceCall
+// answer it, and writes the reply. It deletes itself when gRPC is done with it.
 class UnaryCall : public grpc::ServerGenericBidiReactor {
  public:
   UnaryCall(ServerState& state, const grpc::CallbackServerContext& context,
             std::unique_ptr<Codec> codec)
       : context_(context),
         ticket_(state.admission),
-        exchange_(std::make_shared<InferenceCall>(state, ticket_, std::move(codec),
-                                                  std::bind_front(&UnaryCall::Answer, this))) {
-    const auto read = [this, exchange = exchange_](const absl::Status& admitted) {
-      admitted.ok() ? StartRead(&buffer_) : exchange->Refuse(admitted);
+        call_(std::make_shared<InferenceCall>(state, ticket_, std::move(codec),
+                                              std::bind_front(&UnaryCall::Answer, this))) {
+    const auto read_or_refuse = [this, call = call_](const absl::Status& admitted) {
+      if (admitted.ok()) {
+        StartRead(&buffer_);
+      } else {
+        call->Refuse(admitted);
+      }
     };
     const absl::Status authorised = state.authenticator.Check(context);
-    authorised.ok() ? ticket_.AwaitTurn(read) : read(authorised);
+    if (authorised.ok()) {
+      ticket_.AwaitTurn(read_or_refuse);
+    } else {
+      read_or_refuse(authorised);
+    }
   }
 
   void OnReadDone(bool ok) override {
-    if (!ok) return exchange_->Refuse(absl::CancelledError("the call had no message"));
+    if (!ok) {
+      call_->Refuse(absl::CancelledError("the call had no message"));
+      return;
+    }
     grpc::ByteBuffer message;
     message.Swap(&buffer_);
-    exchange_->Start(message);
+    call_->Start(message);
   }
 
   // gRPC also calls this when the deadline passes.
-  void OnCancel() override { exchange_->Cancel(WhyCancelled(context_)); }
+  void OnCancel() override { call_->Cancel(WhyCancelled(context_)); }
   void OnDone() override { delete this; }
 
  private:
   void Answer(const absl::Status& status, const grpc::ByteBuffer& reply) {
-    if (!status.ok()) return Finish(ToGrpc(status));
+    if (!status.ok()) {
+      Finish(ToGrpc(status));
+      return;
+    }
     buffer_ = reply;
     StartWriteAndFinish(&buffer_, grpc::WriteOptions(), grpc::Status::OK);
   }
 
   const grpc::CallbackServerContext& context_;
   Admission::Ticket ticket_;
-  const std::shared_ptr<InferenceCall> exchange_;
-  grpc::ByteBuffer buffer_;  // The message, and then the reply.
+  const std::shared_ptr<InferenceCall> call_;
+  grpc::ByteBuffer buffer_;  // It holds the message, and later the reply.
 };
 
 }  // namespace
@@ -64,7 +79,7 @@ grpc::ServerGenericBidiReactor* InferenceService::CreateReactor(
   if (method == "/inference.GRPCInferenceService/ModelStreamInfer") {
     return StartStream(state_, *context, streams_);
   }
-  return CallbackGenericService::CreateReactor(context);  // UNIMPLEMENTED
+  return CallbackGenericService::CreateReactor(context);  // It answers UNIMPLEMENTED.
 }
 
 }  // namespace ragtime

@@ -12,7 +12,8 @@ namespace ragtime {
 // Serves the calls that run a model: Predict, ModelInfer and ModelStreamInfer.
 //
 // A unary handler would start only once the whole message had arrived, too late to bound memory.
-// So all are generic streams, which read once they are admitted. Clients see no difference.
+// So all three are served as generic streams, and a unary call reads its message only once it is
+// admitted. Clients see no difference.
 class InferenceService : public grpc::CallbackGenericService {
  public:
   explicit InferenceService(ServerState& state) : state_(state) {}

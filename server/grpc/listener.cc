@@ -40,9 +40,10 @@ absl::StatusOr<std::unique_ptr<GrpcListener>> GrpcListener::Open(
   grpc::ServerBuilder builder;
   int bound = 0;
   builder.AddListeningPort(Address(options.host, port), credentials, &bound);
-  // With it, a second server would silently take half of the traffic.
+  // With SO_REUSEPORT, a second server on this port would silently take half of the traffic.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  // With it, the window of a call that has not been admitted would grow from 64 KiB to megabytes.
+  // With BDP probes, the flow-control window of a call that has not been admitted would grow from
+  // 64 KiB to megabytes.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
   // Without those probes, frames would stay at 16 KiB.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 1 << 20);
@@ -83,12 +84,13 @@ void GrpcListener::SetReady(bool ready) {
 }
 
 void GrpcListener::Close(absl::FunctionRef<void()> drain) {
-  // Long enough for the last replies to leave. Idle streams and health watches would never end.
-  constexpr std::chrono::milliseconds kLastWords{500};
+  // This is long enough for the last replies to leave. The wait needs a limit, since idle streams
+  // and health watches never end.
+  constexpr std::chrono::milliseconds kFlushTime{500};
   heartbeat_ = {};
   const std::future<void> closed = std::async(std::launch::async, [this] { server_->Shutdown(); });
   drain();
-  if (closed.wait_for(kLastWords) == std::future_status::timeout) {
+  if (closed.wait_for(kFlushTime) == std::future_status::timeout) {
     grpc_server_cancel_all_calls(server_->c_server());
   }
 }

@@ -15,7 +15,7 @@
 
 namespace ragtime {
 
-// "host:port", or "[host]:port" for IPv6.
+// Returns "host:port", or "[host]:port" for IPv6.
 std::string Address(const std::string& host, int port);
 
 // Serves gRPC, with health and reflection, until it is destroyed.
@@ -29,10 +29,12 @@ class GrpcListener {
 
   int port() const { return port_; }
 
-  // For every name in grpc.health.v1 but "liveness", which always serves. Thread-safe.
+  // Sets the status of every service in grpc.health.v1 except "liveness", which is always SERVING.
+  // This is thread-safe.
   void SetReady(bool ready);
 
-  // Tells clients to go elsewhere, calls `drain`, and then cancels the calls that are left.
+  // Stops accepting calls, sends clients a GOAWAY, calls `drain`, and then cancels the calls that
+  // are left.
   void Close(absl::FunctionRef<void()> drain);
 
  private:

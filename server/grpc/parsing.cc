@@ -13,28 +13,31 @@ namespace {
 namespace pb = google::protobuf;
 using Wire = pb::internal::WireFormatLite;
 
-constexpr int64_t kBytesPerField = 128;  // An object with its pointer, or a node of a map.
+constexpr int64_t kBytesPerField = 128;  // For an object with its pointer, or a node of a map.
 
-// Takes from `memory` about what parsing would, and stops where that runs out or the bytes are bad.
-// No message of ours contains itself, so the recursion is shallow.
-bool Charge(pb::io::CodedInputStream& in, const pb::Descriptor& type, int64_t& memory) {
+// Subtracts from `memory` about as much as parsing would allocate. Returns false as soon as
+// `memory` is negative or the bytes are malformed. No message of ours contains itself, so the
+// recursion is shallow.
+bool ChargeFields(pb::io::CodedInputStream& in, const pb::Descriptor& type, int64_t& memory) {
   while (const uint32_t tag = in.ReadTag()) {
     const pb::FieldDescriptor* field = type.FindFieldByNumber(Wire::GetTagFieldNumber(tag));
     const Wire::WireType kind = Wire::GetTagWireType(tag);
     int length = 0;
-    if ((memory -= kBytesPerField) < 0 || kind == Wire::WIRETYPE_START_GROUP) return false;
+    memory -= kBytesPerField;
+    if (memory < 0 || kind == Wire::WIRETYPE_START_GROUP) return false;
     if (kind != Wire::WIRETYPE_LENGTH_DELIMITED) {
       if (!Wire::SkipField(&in, tag)) return false;
     } else if (!in.ReadVarintSizeAsInt(&length)) {
       return false;
     } else if (field != nullptr && field->message_type() != nullptr) {
       const auto outer = in.PushLimit(length);
-      if (!Charge(in, *field->message_type(), memory)) return false;
+      if (!ChargeFields(in, *field->message_type(), memory)) return false;
       in.PopLimit(outer);
     } else {
       const bool varints = field != nullptr && pb::internal::WireFormat::WireTypeForFieldType(
                                                    field->type()) == Wire::WIRETYPE_VARINT;
-      if ((memory -= int64_t{length} * (varints ? 8 : 1)) < 0 || !in.Skip(length)) return false;
+      memory -= int64_t{length} * (varints ? 8 : 1);  // A varint of 1 byte may take 8 in memory.
+      if (memory < 0 || !in.Skip(length)) return false;
     }
   }
   return true;
@@ -45,10 +48,11 @@ bool Charge(pb::io::CodedInputStream& in, const pb::Descriptor& type, int64_t& m
 absl::Status Parse(grpc::ByteBuffer& bytes, int64_t max_memory, pb::Message& message) {
   int64_t memory = max_memory;
   const auto fits = [&] {
+    // A field takes at least two bytes on the wire, so a small message cannot exceed the limit.
     if (static_cast<int64_t>(bytes.Length()) * kBytesPerField / 2 <= max_memory) return true;
     grpc::ProtoBufferReader reader(&bytes);
     pb::io::CodedInputStream in(&reader);
-    return Charge(in, *message.GetDescriptor(), memory);
+    return ChargeFields(in, *message.GetDescriptor(), memory);
   };
   const auto parses = [&] {
     grpc::ProtoBufferReader reader(&bytes);

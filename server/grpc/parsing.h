@@ -8,8 +8,9 @@
 
 namespace ragtime {
 
-// Consumes `bytes`. Two of them can stand for an object of a hundred, so a large message is first
-// sized up, and refused with RESOURCE_EXHAUSTED if parsing it would take more than `max_memory`.
+// Parses `bytes` into `message`, and clears `bytes`. Two bytes on the wire can become an object of
+// a hundred bytes. So the memory for a large message is estimated first, and the message is refused
+// with RESOURCE_EXHAUSTED if that exceeds `max_memory`.
 absl::Status Parse(grpc::ByteBuffer& bytes, int64_t max_memory, google::protobuf::Message& message);
 
 }  // namespace ragtime

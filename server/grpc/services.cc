@@ -29,9 +29,11 @@ Reactor* Finish(Context* context, const absl::Status& status = absl::OkStatus())
   return reactor;
 }
 
-Reactor* GuardAndReport(ServerState& state, Context* context, const auto* request, auto* reply) {
+// Checks the call's token, and then has `handler` fill the reply.
+Reactor* AnswerWith(auto handler, ServerState& state, Context* context, const auto* request,
+                    auto* reply) {
   const absl::Status authorised = state.authenticator.Check(*context);
-  return Finish(context, authorised.ok() ? Report(state, *request, *reply) : authorised);
+  return Finish(context, authorised.ok() ? handler(state, *request, *reply) : authorised);
 }
 
 class RagtimeService
@@ -42,11 +44,11 @@ class RagtimeService
 
   Reactor* Describe(Context* context, const v1::DescribeRequest* request,
                     v1::DescribeResponse* reply) override {
-    return GuardAndReport(state_, context, request, reply);
+    return AnswerWith(metadata::Describe, state_, context, request, reply);
   }
   Reactor* ListModels(Context* context, const v1::ListModelsRequest* request,
                       v1::ListModelsResponse* reply) override {
-    return GuardAndReport(state_, context, request, reply);
+    return AnswerWith(metadata::ListModels, state_, context, request, reply);
   }
 
  private:
@@ -86,20 +88,20 @@ class OpenInferenceService : public OipBase {
 
   Reactor* ServerMetadata(Context* context, const oip::ServerMetadataRequest* /*request*/,
                           oip::ServerMetadataResponse* reply) override {
-    Report(*reply);
+    metadata::ServerMetadata(*reply);
     return Finish(context, state_.authenticator.Check(*context));
   }
   Reactor* ModelMetadata(Context* context, const oip::ModelMetadataRequest* request,
                          oip::ModelMetadataResponse* reply) override {
-    return GuardAndReport(state_, context, request, reply);
+    return AnswerWith(metadata::ModelMetadata, state_, context, request, reply);
   }
   Reactor* ModelConfig(Context* context, const oip::ModelConfigRequest* request,
                        oip::ModelConfigResponse* reply) override {
-    return GuardAndReport(state_, context, request, reply);
+    return AnswerWith(metadata::ModelConfig, state_, context, request, reply);
   }
   Reactor* ModelStatistics(Context* context, const oip::ModelStatisticsRequest* request,
                            oip::ModelStatisticsResponse* reply) override {
-    return GuardAndReport(state_, context, request, reply);
+    return AnswerWith(metadata::ModelStatistics, state_, context, request, reply);
   }
   Reactor* RepositoryIndex(Context* context, const oip::RepositoryIndexRequest* request,
                            oip::RepositoryIndexResponse* reply) override {
@@ -112,7 +114,7 @@ class OpenInferenceService : public OipBase {
     }
     Reactor* reactor = context->DefaultReactor();
     indexer_.Add([this, request, reply, reactor] {
-      ReportIndex(state_.repository, model_paths_.Names(), *request, *reply);
+      metadata::RepositoryIndex(state_.repository, model_paths_.Names(), *request, *reply);
       reactor->Finish(grpc::Status::OK);
     });
     return reactor;

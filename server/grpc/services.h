@@ -1,4 +1,5 @@
-// The calls of both services that do not compute. Those that do are left to InferenceService.
+// The RPCs that do not run a model: health, metadata and model control. InferenceService has the
+// others.
 
 #ifndef RAGTIME_SERVER_GRPC_SERVICES_H_
 #define RAGTIME_SERVER_GRPC_SERVICES_H_
@@ -18,9 +19,9 @@ enum class Change { kLoad, kUnload };
 using ModelControl = std::function<void(Change, const std::string& name,
                                         std::function<void(const absl::Status&)> done)>;
 
-// ragtime.v1.Inference
+// Serves ragtime.v1.Inference.
 std::unique_ptr<grpc::Service> MakeRagtimeService(ServerState& state);
-// inference.GRPCInferenceService
+// Serves inference.GRPCInferenceService.
 std::unique_ptr<grpc::Service> MakeOpenInferenceService(ServerState& state, ModelPaths model_paths,
                                                         ModelControl control);
 

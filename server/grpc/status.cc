@@ -14,7 +14,8 @@ grpc::Status ToGrpc(const absl::Status& status) {
 }
 
 absl::Status WhyCancelled(const grpc::ServerContextBase& context) {
-  // The client's clock runs out first, by the time that the call took to arrive.
+  // The client's deadline passes slightly before the server's, by the time that the call took to
+  // arrive.
   constexpr std::chrono::milliseconds kSlack{10};
   const bool late = std::chrono::system_clock::now() + kSlack >= context.deadline();
   return late ? absl::DeadlineExceededError("the deadline passed")

@@ -1,4 +1,4 @@
-// Between Ragtime's statuses and gRPC's.
+// Converts between Ragtime's statuses and gRPC's.
 
 #ifndef RAGTIME_SERVER_GRPC_STATUS_H_
 #define RAGTIME_SERVER_GRPC_STATUS_H_
@@ -11,7 +11,7 @@ namespace ragtime {
 
 grpc::Status ToGrpc(const absl::Status& status);
 
-// DEADLINE_EXCEEDED or CANCELLED, for a call that gRPC has cancelled.
+// Returns DEADLINE_EXCEEDED or CANCELLED, for a call that gRPC has cancelled.
 absl::Status WhyCancelled(const grpc::ServerContextBase& context);
 
 }  // namespace ragtime

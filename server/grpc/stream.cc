@@ -11,14 +11,16 @@ namespace ragtime {
 namespace {
 
 // A stream may be idle for hours, so it cannot wait its turn to read as a unary call does. These
-// bound its memory instead: past the last two, it is not read until its client has caught up.
+// limits bound the streams' memory instead. A stream that has too many unanswered requests, or
+// holds too many bytes, is not read until its client has caught up.
 constexpr int kMaxStreams = 1024;
 constexpr int64_t kMaxUnanswered = 128;
 constexpr int64_t kMaxHeldBytes = 64 << 20;
 
 class Stream : public grpc::ServerGenericBidiReactor {
  public:
-  // gRPC owns the stream until OnDone. Threads that are still inside it keep it a little longer.
+  // gRPC owns the stream until OnDone. A thread that is still in one of its callbacks keeps it
+  // alive a little longer.
   static Stream* Start(ServerState& state, const grpc::CallbackServerContext& context,
                        std::atomic<int>& open_streams) {
     const std::shared_ptr<Stream> stream(new Stream(state, context, open_streams));
@@ -35,7 +37,7 @@ class Stream : public grpc::ServerGenericBidiReactor {
   }
 
   void OnReadDone(bool ok) override {
-    std::shared_ptr<InferenceCall> exchange;
+    std::shared_ptr<InferenceCall> call;
     grpc::ByteBuffer message;
     absl::Status refusal;
     message.Swap(&incoming_);
@@ -46,13 +48,17 @@ class Stream : public grpc::ServerGenericBidiReactor {
       Slot& slot = slots_.emplace_back(state_.admission);
       refusal = slot.ticket.Enter();
       Hold(slot, message);
-      slot.exchange = exchange = std::make_shared<InferenceCall>(
+      call = std::make_shared<InferenceCall>(
           state_, slot.ticket, std::make_unique<StreamInferCodec>(),
           [self = self_, &slot](const absl::Status&, const grpc::ByteBuffer& reply) {
-            self->Update([&] { self->Hold(slot, slot.reply = reply); });
+            self->Update([&] {
+              slot.reply = reply;
+              self->Hold(slot, reply);
+            });
           });
+      slot.call = call;
     });
-    if (exchange != nullptr) exchange->Start(message, refusal);
+    if (call != nullptr) call->Start(message, refusal);
   }
 
   void OnWriteDone(bool ok) override {
@@ -64,36 +70,40 @@ class Stream : public grpc::ServerGenericBidiReactor {
   }
 
   void OnCancel() override {
-    std::vector<std::shared_ptr<InferenceCall>> exchanges;
+    std::vector<std::shared_ptr<InferenceCall>> calls;
     Update([&] {
-      ended_ = broken_ = true;
-      for (const Slot& slot : slots_) exchanges.push_back(slot.exchange);
+      ended_ = true;
+      broken_ = true;
+      for (const Slot& slot : slots_) calls.push_back(slot.call);
     });
-    for (const auto& exchange : exchanges) exchange->Cancel(WhyCancelled(context_));
+    for (const auto& call : calls) call->Cancel(WhyCancelled(context_));
   }
 
   void OnDone() override {
     --open_streams_;
-    const std::shared_ptr<Stream> last = std::move(self_);
+    const std::shared_ptr<Stream> last = std::move(self_);  // This may delete the stream.
   }
 
  private:
+  // One request, from when it is read until its reply has been written.
   struct Slot {
     explicit Slot(Admission& admission) : ticket(admission) {}
 
     Admission::Ticket ticket;
-    std::shared_ptr<InferenceCall> exchange;
+    std::shared_ptr<InferenceCall> call;
     int64_t bytes = 0;
-    grpc::ByteBuffer reply;  // Valid once it has come.
+    grpc::ByteBuffer reply;  // It is Valid() once the request has been answered.
   };
 
   Stream(ServerState& state, const grpc::CallbackServerContext& context,
          std::atomic<int>& open_streams)
       : state_(state), context_(context), open_streams_(open_streams) {}
 
+  // Counts the buffer's size for the slot, in place of what the slot held before.
   void Hold(Slot& slot, const grpc::ByteBuffer& buffer) {
     const auto bytes = static_cast<int64_t>(buffer.Length());
-    held_bytes_ += bytes - std::exchange(slot.bytes, bytes);
+    held_bytes_ += bytes - slot.bytes;
+    slot.bytes = bytes;
   }
 
   void DropFirst() {
@@ -102,7 +112,7 @@ class Stream : public grpc::ServerGenericBidiReactor {
   }
 
   // Makes a change under the lock, and then starts whatever that made possible. The stream cannot
-  // finish while it has a read or a slot, so neither is ever started too late.
+  // finish while it has a read or a slot, so no read or write starts after Finish.
   void Update(absl::FunctionRef<void()> change) {
     absl::ReleasableMutexLock lock(&mutex_);
     change();
@@ -113,7 +123,8 @@ class Stream : public grpc::ServerGenericBidiReactor {
     const grpc::ByteBuffer* reply = answered() ? &slots_.front().reply : nullptr;
     const bool read =
         !reading_ && !ended_ && std::ssize(slots_) < kMaxUnanswered && held_bytes_ < kMaxHeldBytes;
-    const bool finish = ended_ && !reading_ && slots_.empty() && !std::exchange(finished_, true);
+    const bool finish = ended_ && !reading_ && slots_.empty() && !finished_;
+    finished_ |= finish;
     writing_ |= reply != nullptr;
     reading_ |= read;
     lock.Release();
@@ -128,15 +139,16 @@ class Stream : public grpc::ServerGenericBidiReactor {
   std::shared_ptr<Stream> self_;
   grpc::ByteBuffer incoming_;
 
-  absl::Mutex mutex_;      // Guards the rest, which only Update and its changes touch.
-  std::list<Slot> slots_;  // In the order of the requests.
+  // This guards the members below. Only Update, and the changes that it runs, touch them.
+  absl::Mutex mutex_;
+  std::list<Slot> slots_;  // They are in the order of the requests.
   int64_t held_bytes_ = 0;
   bool reading_ = false;
   bool writing_ = false;
   bool ended_ = false;   // No more requests will come.
   bool broken_ = false;  // No more replies can leave.
   bool finished_ = false;
-  absl::Status refusal_;  // Of the whole stream.
+  absl::Status refusal_;  // If this is an error, the whole stream was refused.
 };
 
 }  // namespace

@@ -9,8 +9,9 @@
 
 namespace ragtime {
 
-// Serves one ModelStreamInfer. Its requests run side by side and are answered in order, and one
-// that fails gets a reply like any other. `open_streams` counts it until it has deleted itself.
+// Serves one ModelStreamInfer. Its requests run concurrently, and are answered in order. A request
+// that fails gets a reply with the error, and the stream goes on. `open_streams` counts the stream
+// until gRPC is done with it.
 grpc::ServerGenericBidiReactor* StartStream(ServerState& state,
                                             const grpc::CallbackServerContext& context,
                                             std::atomic<int>& open_streams);

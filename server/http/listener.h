@@ -1,49 +1,35 @@
 #ifndef RAGTIME_SERVER_HTTP_LISTENER_H_
 #define RAGTIME_SERVER_HTTP_LISTENER_H_
 
-#include <functional>
-#include <map>
 #include <memory>
 #include <string>
 #include <thread>
-#include <vector>
 
 #include "absl/status/statusor.h"
-
-namespace httplib {
-class Server;
-}
+#include "server/http/message.h"
 
 namespace ragtime {
 
-// Answers GET requests, on threads of its own, until it is destroyed.
+// Serves HTTP/1.1 on one port until it is destroyed. One thread of its own serves all connections
+// and never waits for a client, so routes must be quick.
 class HttpListener {
  public:
-  struct Get {
-    std::vector<std::string> groups;  // What the route's pattern captured.
-    std::string authorization;
-  };
-  struct Reply {
-    int status;
-    std::string body;
-    std::string content_type = "application/json";
-  };
-  // By a regular expression for the whole path.
-  using Routes = std::map<std::string, std::function<Reply(const Get&)>>;
-
   // Port 0 picks a free one.
   static absl::StatusOr<std::unique_ptr<HttpListener>> Open(const std::string& host, int port,
-                                                            const Routes& routes);
+                                                            const HttpRoutes& routes);
+  // Closes the connections at once.
   ~HttpListener();
 
   int port() const { return port_; }
 
  private:
-  HttpListener(std::unique_ptr<httplib::Server> server, int port);
+  class Acceptor;  // It keeps Boost's heavy headers in one source file.
 
-  const std::unique_ptr<httplib::Server> server_;
+  HttpListener(std::unique_ptr<Acceptor> acceptor, int port);
+
+  const std::unique_ptr<Acceptor> acceptor_;
   const int port_;
-  std::thread listener_;
+  std::jthread thread_;
 };
 
 }  // namespace ragtime

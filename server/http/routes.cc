@@ -8,36 +8,34 @@
 namespace ragtime {
 namespace {
 
-using Get = HttpListener::Get;
 using Json = nlohmann::ordered_json;
 
-// Paths bring bytes that need not be UTF-8.
-HttpListener::Reply Respond(int status, const Json& body) {
-  return {status, body.dump(-1, ' ', false, Json::error_handler_t::replace)};
+int HttpStatusOf(const absl::Status& status) {
+  if (status.ok()) return 200;
+  if (absl::IsUnauthenticated(status)) return 401;
+  if (absl::IsPermissionDenied(status)) return 403;
+  if (absl::IsNotFound(status)) return 404;
+  return 400;
 }
 
-HttpListener::Reply Refuse(const absl::Status& status) {
-  const int code = absl::IsNotFound(status)           ? 404
-                   : absl::IsUnauthenticated(status)  ? 401
-                   : absl::IsPermissionDenied(status) ? 403
-                                                      : 400;
-  return Respond(code, {{"error", MessageOf(status)}});
+HttpReply Refuse(const absl::Status& status) {
+  return HttpReply::Error(HttpStatusOf(status), MessageOf(status));
 }
 
-HttpListener::Reply ServerMetadata() {
+HttpReply ServerMetadata() {
   inference::ServerMetadataResponse server;
-  Report(server);
-  return Respond(200, {{"name", server.name()},
-                       {"version", server.version()},
-                       {"extensions", server.extensions()}});
+  metadata::ServerMetadata(server);
+  return HttpReply::Json(200, {{"name", server.name()},
+                               {"version", server.version()},
+                               {"extensions", server.extensions()}});
 }
 
-HttpListener::Reply ModelMetadata(ServerState& state, const Get& get) {
+HttpReply ModelMetadata(ServerState& state, const HttpGet& get) {
   inference::ModelMetadataRequest request;
   request.set_name(get.groups[0]);
   request.set_version(get.groups[1]);
   inference::ModelMetadataResponse model;
-  if (const absl::Status status = Report(state, request, model); !status.ok()) {
+  if (const absl::Status status = metadata::ModelMetadata(state, request, model); !status.ok()) {
     return Refuse(status);
   }
   const auto list = [](const auto& tensors) {
@@ -48,45 +46,43 @@ HttpListener::Reply ModelMetadata(ServerState& state, const Get& get) {
     }
     return json;
   };
-  return Respond(200, {{"name", model.name()},
-                       {"versions", model.versions()},
-                       {"platform", model.platform()},
-                       {"inputs", list(model.inputs())},
-                       {"outputs", list(model.outputs())}});
+  return HttpReply::Json(200, {{"name", model.name()},
+                               {"versions", model.versions()},
+                               {"platform", model.platform()},
+                               {"inputs", list(model.inputs())},
+                               {"outputs", list(model.outputs())}});
 }
 
 }  // namespace
 
-HttpListener::Routes ProbeRoutes(ServerState& state) {
+HttpRoutes ProbeRoutes(ServerState& state) {
   const auto guarded = [&state](auto route) {
-    return [&state, route](const Get& get) {
+    return [&state, route](const HttpGet& get) {
       const absl::Status authorised = state.authenticator.CheckHttp(get.authorization);
       return authorised.ok() ? route(get) : Refuse(authorised);
     };
   };
-  const auto ready = [&state](const Get&) {
+  const auto ready = [&state](const HttpGet&) {
     const bool is_ready = state.repository.ready();
-    return Respond(is_ready ? 200 : 400, {{"ready", is_ready}});
+    return HttpReply::Json(is_ready ? 200 : 400, {{"ready", is_ready}});
   };
-  const auto model_ready = [&state](const Get& get) {
+  const auto model_ready = [&state](const HttpGet& get) {
     const absl::Status status = state.repository.Find(get.groups[0], get.groups[1]).status();
-    return Respond(status.ok() ? 200 : Refuse(status).status,
-                   {{"name", get.groups[0]}, {"ready", status.ok()}});
+    return HttpReply::Json(HttpStatusOf(status), {{"name", get.groups[0]}, {"ready", status.ok()}});
   };
-  // The bounds keep std::regex, which recurses for each character, from overflowing its stack.
-  const std::string model = "/v2/models/([^/]{1,255})(?:/versions/([^/]{1,20}))?";
-  return {{"/v2/?", guarded([](const Get&) { return ServerMetadata(); })},
+  const std::string model = "/v2/models/([^/]+)(?:/versions/([^/]+))?";
+  return {{"/v2/?", guarded([](const HttpGet&) { return ServerMetadata(); })},
           {"/v2/health/live",
-           [](const Get&) {
-             return Respond(200, {{"live", true}});
+           [](const HttpGet&) {
+             return HttpReply::Json(200, {{"live", true}});
            }},
           {"/v2/health/ready", ready},
-          {model, guarded([&state](const Get& get) { return ModelMetadata(state, get); })},
+          {model, guarded([&state](const HttpGet& get) { return ModelMetadata(state, get); })},
           {model + "/ready", model_ready}};
 }
 
-HttpListener::Routes MetricsRoutes(ServerState& state) {
-  const auto metrics = [&state](const Get&) -> HttpListener::Reply {
+HttpRoutes MetricsRoutes(ServerState& state) {
+  const auto metrics = [&state](const HttpGet&) -> HttpReply {
     return {200, state.metrics.Text(state.repository, state.scheduler, state.admission),
             "text/plain; version=0.0.4"};
   };

@@ -1,15 +1,16 @@
 #ifndef RAGTIME_SERVER_HTTP_ROUTES_H_
 #define RAGTIME_SERVER_HTTP_ROUTES_H_
 
-#include "server/http/listener.h"
+#include "server/http/message.h"
 #include "server/server_state.h"
 
 namespace ragtime {
 
-// The Open Inference Protocol's health and metadata.
-HttpListener::Routes ProbeRoutes(ServerState& state);
+// Returns the Open Inference Protocol's routes for health and metadata.
+HttpRoutes ProbeRoutes(ServerState& state);
 
-HttpListener::Routes MetricsRoutes(ServerState& state);
+// Returns the route /metrics, for Prometheus.
+HttpRoutes MetricsRoutes(ServerState& state);
 
 }  // namespace ragtime
 

@@ -16,7 +16,8 @@ namespace {
 template <typename Entry>
 using Entries = google::protobuf::RepeatedPtrField<Entry>;
 
-// What Triton reports when it has filled the batching in. It is no limit here.
+// Triton reports this max_batch_size when it has auto-completed the batching. Ragtime reports it
+// too, but does not enforce it.
 constexpr int kFilledInMaxBatchSize = 4;
 
 inference::DataType ConfigType(DType dtype) {
@@ -25,17 +26,18 @@ inference::DataType ConfigType(DType dtype) {
   return type;
 }
 
-// The products of the fixed sizes between the dynamic ones. A reshape must keep them.
-std::optional<Shape> FixedRuns(Ints shape) {
-  Shape runs = {1};
+// Returns the products of the fixed sizes between the dynamic ones, which a reshape must keep. For
+// [2, 3, -1, 4] they are [6, 4]. It returns nothing for an impossible shape.
+std::optional<Shape> FixedProducts(Ints shape) {
+  Shape products = {1};
   for (const int64_t size : shape) {
     if (size == TensorSpec::kDynamic) {
-      runs.push_back(1);
-    } else if (size < 0 || __builtin_mul_overflow(runs.back(), size, &runs.back())) {
+      products.push_back(1);
+    } else if (size < 0 || __builtin_mul_overflow(products.back(), size, &products.back())) {
       return std::nullopt;
     }
   }
-  return runs;
+  return products;
 }
 
 // Turns a shape that fits the pattern `from` into the pattern `to`. Dynamic sizes carry over in
@@ -44,9 +46,9 @@ absl::StatusOr<Shape> Reshape(const Shape& shape, const Shape& from, Shape to) {
   RAGTIME_RETURN_IF_ERROR(CheckFits(shape, from));
   auto* next = to.begin();
   for (size_t axis = 0; axis < from.size(); ++axis) {
-    if (from[axis] == TensorSpec::kDynamic) {
-      *(next = std::find(next, to.end(), TensorSpec::kDynamic)) = shape[axis];
-    }
+    if (from[axis] != TensorSpec::kDynamic) continue;
+    next = std::find(next, to.end(), TensorSpec::kDynamic);
+    *next = shape[axis];
   }
   return to;
 }
@@ -55,7 +57,7 @@ bool IsAllOnes(const Shape& shape) {
   return std::ranges::all_of(shape, [](int64_t size) { return size == 1; });
 }
 
-// An entry with nothing in it, if none has this name.
+// Returns an empty entry if none has this name.
 template <typename Entry>
 const Entry& EntryNamed(const Entries<Entry>& entries, const std::string& name) {
   const auto found = std::ranges::find(entries, name, &Entry::name);
@@ -89,7 +91,7 @@ Signature SignatureForAnyBatch(const Model& model, const OnnxInterface& file) {
   return signature;
 }
 
-// Whether each tensor starts with an open size, which its entry leaves out if it has any dims.
+// Whether each tensor starts with a dynamic size, which its entry leaves out if it has any dims.
 template <typename Entry>
 bool CanBeBatched(const std::vector<TensorSpec>& specs, const Entries<Entry>& entries) {
   return std::ranges::all_of(specs, [&](const TensorSpec& spec) {
@@ -100,47 +102,52 @@ bool CanBeBatched(const std::vector<TensorSpec>& specs, const Entries<Entry>& en
   });
 }
 
+// Whether Triton's auto-completion would take the first axis for a batch axis.
 bool TritonFillsInBatching(const Signature& model, const inference::ModelConfig& config) {
   if (!config.input().empty() && !config.output().empty()) return false;
   return CanBeBatched(model.inputs, config.input()) && CanBeBatched(model.outputs, config.output());
 }
 
-// `seen` is the shape that the configuration gives the model, and `own` the one that it has.
-absl::Status CheckAgreement(const Shape& seen, const Shape& own, bool batched) {
+// `reshaped` is the shape that the configuration passes to the model, and `own` is the model's
+// shape.
+absl::Status CheckAgreement(const Shape& reshaped, const Shape& own, bool batched) {
   const auto agree = [](int64_t a, int64_t b) {
     return a == b || std::min(a, b) == TensorSpec::kDynamic;
   };
-  if (std::ranges::equal(seen, own, agree)) return absl::OkStatus();
+  if (std::ranges::equal(reshaped, own, agree)) return absl::OkStatus();
   std::string_view advice;
-  if (batched && seen.size() == own.size() + 1) {
+  if (batched && reshaped.size() == own.size() + 1) {
     advice = ". max_batch_size adds the first axis, so leave the batch axis out of dims";
-  } else if (!batched && seen.size() + 1 == own.size()) {
+  } else if (!batched && reshaped.size() + 1 == own.size()) {
     advice = ". Unless max_batch_size is above 0, dims include the batch axis";
   }
-  return Invalid("its shape is {}, but the model's is {}{}", ToString(seen), ToString(own), advice);
+  return Invalid("its shape is {}, but the model's is {}{}", ToString(reshaped), ToString(own),
+                 advice);
 }
 
 }  // namespace
 
 template <typename Entry>
-absl::Status ConfigSignature::Apply(const Entry& entry, TensorSpec& spec, Link& link) const {
+absl::Status ConfigSignature::ApplyEntry(const Entry& entry, TensorSpec& spec,
+                                         Mapping& mapping) const {
   if (entry.data_type() != inference::TYPE_INVALID && entry.data_type() != ConfigType(spec.dtype)) {
     return Invalid("it is {}, but the model's is {}", DataType_Name(entry.data_type()),
                    DTypeName(spec.dtype));
   }
   const Shape own = spec.shape;
   if (batched_ && spec.has_rank) {
-    if (own.empty() || std::abs(own[0]) != 1) {
+    if (own.empty() || (own[0] != 1 && own[0] != TensorSpec::kDynamic)) {
       return Invalid("max_batch_size is above 0, but {} does not start with a batch axis",
                      ToString(own));
     }
     spec.shape[0] = TensorSpec::kDynamic;
   }
   if (entry.dims().empty()) {
-    const bool has_no_dims = spec.has_rank && own.size() == (batched_ ? 1 : 0);
-    if (has_no_dims && completion_ == Completion::kTriton) {
-      link.reshape = spec.shape;
-      link.implied = true;
+    // The model's shape stands, except that Triton shows a scalar with an axis of size 1.
+    const bool is_scalar = spec.has_rank && own.size() == (batched_ ? 1 : 0);
+    if (is_scalar && completion_ == Completion::kTriton) {
+      mapping.reshape = spec.shape;
+      mapping.reshape_is_implied = true;
       spec.shape.push_back(1);
     }
     return absl::OkStatus();
@@ -151,20 +158,22 @@ absl::Status ConfigSignature::Apply(const Entry& entry, TensorSpec& spec, Link& 
     if (batched_) shape.insert(shape.begin(), TensorSpec::kDynamic);
     return shape;
   };
+  // Clients see `dims`. The model sees `reshape`, if the entry has one.
   const Shape shown = with_batch(entry.dims());
-  const Shape seen = entry.has_reshape() ? with_batch(entry.reshape().shape()) : shown;
-  if (!FixedRuns(shown) || FixedRuns(shown) != FixedRuns(seen)) {
-    return Invalid("cannot have shape {} and reshape it to {}", ToString(shown), ToString(seen));
+  const Shape reshaped = entry.has_reshape() ? with_batch(entry.reshape().shape()) : shown;
+  if (!FixedProducts(shown) || FixedProducts(shown) != FixedProducts(reshaped)) {
+    return Invalid("cannot have shape {} and reshape it to {}", ToString(shown),
+                   ToString(reshaped));
   }
   // Triton has no scalars. It writes them with sizes of 1.
   const bool may_be_scalar =
       spec.has_rank ? own.empty() : std::is_same_v<Entry, inference::ModelOutput>;
-  if (may_be_scalar && IsAllOnes(seen)) {
-    link.reshape = Shape();
-    link.implied = true;
+  if (may_be_scalar && IsAllOnes(reshaped)) {
+    mapping.reshape = Shape();
+    mapping.reshape_is_implied = true;
   } else {
-    if (spec.has_rank) RAGTIME_RETURN_IF_ERROR(CheckAgreement(seen, own, batched_));
-    if (entry.has_reshape()) link.reshape = seen;
+    if (spec.has_rank) RAGTIME_RETURN_IF_ERROR(CheckAgreement(reshaped, own, batched_));
+    if (entry.has_reshape()) mapping.reshape = reshaped;
   }
   spec.has_rank = true;
   spec.shape = shown;
@@ -172,7 +181,6 @@ absl::Status ConfigSignature::Apply(const Entry& entry, TensorSpec& spec, Link& 
 }
 
 absl::Status ConfigSignature::AddInput(const TensorSpec& own, const inference::ModelInput& entry) {
-  Link link = {.index = static_cast<int>(inputs_.size())};
   if (own.default_value.present()) {
     // Triton refuses both of these too.
     if (!entry.optional()) {
@@ -181,7 +189,9 @@ absl::Status ConfigSignature::AddInput(const TensorSpec& own, const inference::M
     if (batched_) return Invalid("an optional input needs max_batch_size: 0");
     RAGTIME_RETURN_IF_ERROR(Within("its default", own.Check(own.default_value, own.shape)));
   }
-  return Apply(entry, signature_.inputs.emplace_back(own), inputs_.emplace_back(std::move(link)));
+  TensorSpec& spec = signature_.inputs.emplace_back(own);
+  Mapping& mapping = inputs_.emplace_back(Mapping{.index = static_cast<int>(inputs_.size())});
+  return ApplyEntry(entry, spec, mapping);
 }
 
 absl::StatusOr<ConfigSignature> ConfigSignature::Make(const Model& model, const OnnxInterface& file,
@@ -212,10 +222,12 @@ absl::StatusOr<ConfigSignature> ConfigSignature::Make(const Model& model, const 
   }
   for (int i = 0; i < std::ssize(own.outputs); ++i) {
     const inference::ModelOutput& entry = EntryNamed(config.output(), own.outputs[i].name);
+    // A configuration that lists outputs hides those that it does not list.
     if (!config.output().empty() && entry.name().empty()) continue;
     TensorSpec& spec = config_signature.signature_.outputs.emplace_back(own.outputs[i]);
-    Link& link = config_signature.outputs_.emplace_back(Link{.index = i});
-    RAGTIME_RETURN_IF_ERROR(Within(Quoted(spec.name), config_signature.Apply(entry, spec, link)));
+    Mapping& mapping = config_signature.outputs_.emplace_back(Mapping{.index = i});
+    RAGTIME_RETURN_IF_ERROR(
+        Within(Quoted(spec.name), config_signature.ApplyEntry(entry, spec, mapping)));
   }
   return config_signature;
 }
@@ -224,11 +236,11 @@ int64_t ConfigSignature::CountRows(const Item& tensors) const {
   return batched_ && !tensors.empty() ? tensors[0].shape()[0] : 1;
 }
 
-absl::Status ConfigSignature::CheckInput(size_t input, bool cut, Tensor& tensor) const {
+absl::Status ConfigSignature::CheckInput(size_t input, bool cuts_rows, Tensor& tensor) const {
   const TensorSpec& spec = signature_.inputs[input];
   const std::optional<Shape>& reshape = inputs_[input].reshape;
   Shape expected = spec.shape;
-  if (cut && !reshape && spec.batch_axis && *spec.batch_axis < std::ssize(expected)) {
+  if (cuts_rows && !reshape && spec.batch_axis && *spec.batch_axis < std::ssize(expected)) {
     expected[*spec.batch_axis] = TensorSpec::kDynamic;
   }
   RAGTIME_RETURN_IF_ERROR(spec.Check(tensor, expected));
@@ -239,11 +251,11 @@ absl::Status ConfigSignature::CheckInput(size_t input, bool cut, Tensor& tensor)
   return absl::OkStatus();
 }
 
-absl::StatusOr<Item> ConfigSignature::CheckInputs(Item tensors, bool cut) const {
+absl::StatusOr<Item> ConfigSignature::CheckInputs(Item tensors, bool cuts_rows) const {
   for (size_t i = 0; i < tensors.size(); ++i) {
     const std::string context = fmt::format("input {:?}", signature_.inputs[i].name);
     if (tensors[i].present()) {
-      RAGTIME_RETURN_IF_ERROR(Within(context, CheckInput(i, cut, tensors[i])));
+      RAGTIME_RETURN_IF_ERROR(Within(context, CheckInput(i, cuts_rows, tensors[i])));
     } else if (signature_.inputs[i].default_value.present()) {
       tensors[i] = signature_.inputs[i].default_value;
     } else {
@@ -264,21 +276,22 @@ absl::StatusOr<Item> ConfigSignature::CheckInputs(Item tensors, bool cut) const 
 }
 
 Tensor ConfigSignature::RestoreBatchAxis(int output, const Tensor& result) const {
-  const Shape seen = outputs_[output].reshape.value_or(signature_.outputs[output].shape);
-  if (!batched_ || result.rank() + 1 != std::ssize(seen)) return result;
+  const Shape reshaped = outputs_[output].reshape.value_or(signature_.outputs[output].shape);
+  if (!batched_ || result.rank() + 1 != std::ssize(reshaped)) return result;
   Shape shape = result.shape();
   shape.insert(shape.begin(), 1);
   return result.Reshaped(std::move(shape));
 }
 
 absl::StatusOr<Shape> ConfigSignature::ShownShape(int output, const Shape& shape) const {
-  const Link& link = outputs_[output];
-  if (!link.reshape || (link.implied && shape.size() != link.reshape->size())) return shape;
-  return Reshape(shape, *link.reshape, signature_.outputs[output].shape);
+  const Mapping& mapping = outputs_[output];
+  if (!mapping.reshape || (mapping.reshape_is_implied && shape.size() != mapping.reshape->size()))
+    return shape;
+  return Reshape(shape, *mapping.reshape, signature_.outputs[output].shape);
 }
 
 void ConfigSignature::Complete(inference::ModelConfig& config) const {
-  const auto list = [&]<typename Entry>(const TensorSpec& spec, const Link& link,
+  const auto list = [&]<typename Entry>(const TensorSpec& spec, const Mapping& mapping,
                                         Entries<Entry>& entries) -> Entry& {
     const auto found = std::ranges::find(entries, spec.name, &Entry::name);
     Entry& entry = found != entries.end() ? *found : *entries.Add();
@@ -290,7 +303,8 @@ void ConfigSignature::Complete(inference::ModelConfig& config) const {
     } else {
       entry.add_dims(TensorSpec::kDynamic);
     }
-    if (batched_ && link.implied) entry.mutable_reshape();
+    // This adds an empty `reshape`, which is how Triton writes a batch of scalars.
+    if (batched_ && mapping.reshape_is_implied) entry.mutable_reshape();
     return entry;
   };
   for (size_t i = 0; i < inputs_.size(); ++i) {

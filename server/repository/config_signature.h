@@ -16,9 +16,9 @@ class ConfigSignature {
  public:
   // How the shapes that the configuration leaves out are completed.
   enum class Completion {
-    kOwn,  // They are the model's.
-    // As Triton does it. If all tensors start with an open size, that is a batch axis, which `dims`
-    // leave out. A tensor that then has no `dims` gets an axis of size 1.
+    kOwn,  // They are the model's own shapes.
+    // They are completed as in Triton. If all tensors start with a dynamic size, that is a batch
+    // axis, which `dims` leave out. A tensor that then has no `dims` gets an axis of size 1.
     kTriton,
   };
 
@@ -29,49 +29,52 @@ class ConfigSignature {
 
   // The inputs are in the model's order. Batch and sequence axes are the model's too.
   const Signature& signature() const { return signature_; }
-  // The model's number for one of the signature's outputs.
+  // Returns the index, among the model's outputs, of one of the signature's outputs.
   int ModelOutput(int output) const { return outputs_[output].index; }
 
-  // Whether the configuration itself has one, and so promises that rows are independent.
+  // Whether the configuration itself sets max_batch_size, and so promises that rows are
+  // independent.
   bool has_max_batch_size() const { return max_batch_size_ > 0; }
   // How many inferences Triton counts for the tensors that CheckInputs gave.
   int64_t CountRows(const Item& tensors) const;
 
   // Checks a request's tensors, one for each input, and gives them the shapes that the model sees.
-  // Optional inputs that are absent get their defaults. If the tensors are to be `cut` into
-  // sequences, a model for a batch of one takes any number.
-  absl::StatusOr<Item> CheckInputs(Item tensors, bool cut) const;
+  // Optional inputs that are absent get their defaults. `cuts_rows` says that each row will be
+  // an item of its own, so a model with a fixed batch size of 1 accepts any number of rows.
+  absl::StatusOr<Item> CheckInputs(Item tensors, bool cuts_rows) const;
 
-  // The result of a batch of one, with the batch axis put back if the model dropped it, as a
-  // Squeeze without axes does.
+  // Returns the result of a batch of one, with the batch axis put back if the model dropped it, as
+  // a Squeeze without axes does.
   Tensor RestoreBatchAxis(int output, const Tensor& result) const;
-  // The shape that clients see, for an output to which the model gave this one.
+  // Applies the configuration's `reshape` to the shape of a result, and returns what clients see.
   absl::StatusOr<Shape> ShownShape(int output, const Shape& shape) const;
 
   // Lists all the inputs and outputs in `config`.
   void Complete(inference::ModelConfig& config) const;
 
  private:
-  struct Link {
+  // How one of the signature's tensors relates to the model's own tensor.
+  struct Mapping {
     int index;                     // Among the model's inputs or outputs.
-    std::optional<Shape> reshape;  // The shape that the model sees, if that is another.
-    // Whether the configuration does not spell that reshape out. A result of another rank is then
-    // shown as it is.
-    bool implied = false;
+    std::optional<Shape> reshape;  // The model's shape, if clients see a different one.
+    // True if Triton's conventions imply the reshape, and the configuration does not state it. A
+    // result of another rank is then shown as it is.
+    bool reshape_is_implied = false;
   };
 
-  // `Entry` is one of the configuration's inputs or outputs, which is made to describe `spec`.
+  // `entry` is one of the configuration's inputs or outputs, and `spec` starts as the model's
+  // tensor. This checks that they agree, and changes `spec` into what clients see.
   template <typename Entry>
-  absl::Status Apply(const Entry& entry, TensorSpec& spec, Link& link) const;
+  absl::Status ApplyEntry(const Entry& entry, TensorSpec& spec, Mapping& mapping) const;
   absl::Status AddInput(const TensorSpec& own, const inference::ModelInput& entry);
-  absl::Status CheckInput(size_t input, bool cut, Tensor& tensor) const;
+  absl::Status CheckInput(size_t input, bool cuts_rows, Tensor& tensor) const;
 
   Completion completion_ = Completion::kOwn;
-  int64_t max_batch_size_ = 0;  // The configuration's.
+  int64_t max_batch_size_ = 0;  // As the configuration gives it.
   bool batched_ = false;        // Whether `dims` leave the first axis out.
   Signature signature_;
-  std::vector<Link> inputs_;
-  std::vector<Link> outputs_;
+  std::vector<Mapping> inputs_;
+  std::vector<Mapping> outputs_;
 };
 
 }  // namespace ragtime

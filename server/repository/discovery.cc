@@ -18,28 +18,6 @@ namespace fs = std::filesystem;
 constexpr std::string_view kModelFile = "model.onnx";
 constexpr std::string_view kConfigFile = "config.pbtxt";
 
-// Files may vanish at any moment, so these questions never throw.
-bool Exists(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(path, ignored);
-}
-
-bool IsFolder(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_directory(path, ignored);
-}
-
-// In order. Hidden ones, such as Kubernetes' "..data", are no models.
-std::vector<fs::path> Entries(const fs::path& folder) {
-  std::vector<fs::path> entries;
-  std::error_code error;
-  for (fs::directory_iterator i(folder, error); !error && i != end(i); i.increment(error)) {
-    if (!i->path().filename().string().starts_with('.')) entries.push_back(i->path());
-  }
-  std::ranges::sort(entries);
-  return entries;
-}
-
 std::optional<int64_t> NumberOf(const fs::path& folder) {
   int64_t number = 0;
   if (!absl::SimpleAtoi(folder.filename().string(), &number) || number < 0) return std::nullopt;
@@ -52,17 +30,18 @@ std::optional<int64_t> VersionOf(const fs::path& folder) {
   return number && folder.filename() == std::to_string(*number) ? number : std::nullopt;
 }
 
-// A link that leads nowhere counts, so that reading it fails and the model is not served without.
+// A dangling symbolic link counts. Reading it then fails, and the model is not served without its
+// configuration.
 bool HasConfig(const fs::path& folder) {
   std::error_code ignored;
   return fs::exists(fs::symlink_status(folder / kConfigFile, ignored));
 }
 
 // Whether the folder is a model's in a Triton repository.
-bool HasNumberedFolders(const fs::path& folder) {
-  return std::ranges::any_of(Entries(folder), [&](const fs::path& entry) {
-    if (!NumberOf(entry) || !IsFolder(entry)) return false;
-    return HasConfig(folder) || Exists(entry / kModelFile) || OtherBackendOfFolder(entry);
+bool HasNumberedFolders(Disk& disk, const fs::path& folder) {
+  return std::ranges::any_of(disk.Entries(folder), [&](const fs::path& entry) {
+    if (!NumberOf(entry) || !disk.IsFolder(entry)) return false;
+    return HasConfig(folder) || disk.Exists(entry / kModelFile) || OtherBackendOfFolder(entry);
   });
 }
 
@@ -89,13 +68,13 @@ ModelSource FromFile(const fs::path& file) {
   return NamedAfter(version ? folder.parent_path() : folder, {{version.value_or(1), file}});
 }
 
-// A folder with a model.onnx, as Hugging Face and its cache have them.
-std::optional<ModelSource> FromPlainFolder(const fs::path& folder) {
+// Finds the model in a folder with a model.onnx, as Hugging Face and its cache have them.
+std::optional<ModelSource> FromPlainFolder(Disk& disk, const fs::path& folder) {
   std::string commit;
   std::ifstream(folder / "refs/main") >> commit;
   const fs::path top = commit.empty() ? folder : folder / "snapshots" / commit;
   for (const fs::path& file : {top / kModelFile, top / "onnx" / kModelFile}) {
-    if (!Exists(file)) continue;
+    if (!disk.Exists(file)) continue;
     ModelSource source = FromFile(file);
     source.file_was_guessed = true;
     return source;
@@ -103,59 +82,65 @@ std::optional<ModelSource> FromPlainFolder(const fs::path& folder) {
   return std::nullopt;
 }
 
-// A model's folder in a Triton repository. It may turn out to have no version.
-ModelSource FromVersionFolders(const fs::path& folder) {
+// Reads a model's folder in a Triton repository. The folder may turn out to have no version.
+ModelSource FromVersionFolders(Disk& disk, const fs::path& folder) {
   ModelSource source = NamedAfter(folder, {});
   source.has_version_folders = true;
-  for (const fs::path& entry : Entries(folder)) {
+  for (const fs::path& entry : disk.Entries(folder)) {
     const std::string name = absl::AsciiStrToLower(entry.filename().string());
     const bool is_misnamed_config = source.config.empty() && name.starts_with("config.pb");
     const std::optional<int64_t> version = VersionOf(entry);
-    if (version && IsFolder(entry)) {
+    if (version && disk.IsFolder(entry)) {
       source.versions[*version] = entry;
     } else if (NumberOf(entry) || name.ends_with(".onnx") || is_misnamed_config) {
-      source.passed_over.push_back(entry.filename());
+      source.ignored_entries.push_back(entry.filename());
     }
   }
   return source;
 }
 
-// Nothing unless the folder is one model's. Versions come before a model.onnx beside them.
-std::optional<ModelSource> FromFolder(const fs::path& folder) {
-  std::optional<ModelSource> plain = FromPlainFolder(folder);
-  if (!HasNumberedFolders(folder)) return plain;
-  ModelSource versioned = FromVersionFolders(folder);
+// Returns nothing unless the folder is one model's. Version folders take precedence over a
+// model.onnx beside them.
+std::optional<ModelSource> FromFolder(Disk& disk, const fs::path& folder) {
+  std::optional<ModelSource> plain = FromPlainFolder(disk, folder);
+  if (!HasNumberedFolders(disk, folder)) return plain;
+  ModelSource versioned = FromVersionFolders(disk, folder);
   if (versioned.versions.empty() && plain) return plain;
   return versioned;
 }
 
-std::vector<ModelSource> FromFolderOfModels(const fs::path& folder, bool with_files) {
+std::vector<ModelSource> FromFolderOfModels(Disk& disk, const fs::path& folder, bool with_files) {
   std::vector<ModelSource> sources;
-  for (const fs::path& entry : Entries(folder)) {
-    if (!IsFolder(entry)) {
+  for (const fs::path& entry : disk.Entries(folder)) {
+    if (!disk.IsFolder(entry)) {
       if (with_files && entry.extension() == ".onnx") sources.push_back(FromFile(entry));
-    } else if (const std::optional<ModelSource> one = FromFolder(entry)) {
+    } else if (const std::optional<ModelSource> one = FromFolder(disk, entry)) {
       sources.push_back(*one);
     } else if (HasConfig(entry)) {
       // Git drops empty folders, such as an ensemble's only version.
-      sources.push_back(FromVersionFolders(entry));
+      sources.push_back(FromVersionFolders(disk, entry));
     }
   }
   return sources;
 }
 
-std::vector<ModelSource> FromPath(const fs::path& path, bool is_one_model) {
-  if (!IsFolder(path)) return {FromFile(path)};
-  const std::optional<ModelSource> one = FromFolder(path);
+std::vector<ModelSource> FromPath(Disk& disk, const fs::path& path, bool is_one_model) {
+  if (!disk.IsFolder(path)) return {FromFile(path)};
+  const std::optional<ModelSource> one = FromFolder(disk, path);
   // A stray model.onnx at the top of a Triton repository must not hide the repository's models.
+  const auto has_numbered_folders = [](const fs::path& entry) {
+    Disk
+        own_disk;  // A subfolder that cannot be read, such as lost+found, is no fault of the model.
+    return HasNumberedFolders(own_disk, entry);
+  };
   const bool is_stray = one && one->file_was_guessed && !is_one_model &&
-                        std::ranges::any_of(Entries(path), HasNumberedFolders);
+                        std::ranges::any_of(disk.Entries(path), has_numbered_folders);
   if (one && !is_stray) return {*one};
-  return FromFolderOfModels(path, /*with_files=*/true);
+  return FromFolderOfModels(disk, path, /*with_files=*/true);
 }
 
-absl::StatusOr<fs::path> Locate(const std::string& given) {
-  if (!Exists(given)) {
+absl::StatusOr<fs::path> Locate(Disk& disk, const std::string& given) {
+  if (!disk.Exists(given)) {
     const bool is_url = given.find("://") != std::string::npos;
     return Invalid("{:?} does not exist{}", given,
                    is_url ? ". Models are read from local folders only, so copy or mount it" : "");
@@ -164,12 +149,12 @@ absl::StatusOr<fs::path> Locate(const std::string& given) {
   return path.has_filename() ? path : path.parent_path();
 }
 
-absl::Status NoModelsIn(const std::string& given) {
+absl::Status NoModelsIn(Disk& disk, const std::string& given) {
   const std::string problem = fmt::format(
       "{:?} holds no NAME.onnx, model.onnx, onnx/model.onnx or NAME/VERSION/model.onnx", given);
   const std::set<fs::path> of_other_formats = {".bin", ".ckpt", ".gguf",        ".h5",    ".keras",
                                                ".pt",  ".pth",  ".safetensors", ".tflite"};
-  for (const fs::path& entry : Entries(given)) {
+  for (const fs::path& entry : disk.Entries(given)) {
     if (!of_other_formats.contains(entry.extension())) continue;
     return Invalid(
         "{}. {:?} is not ONNX: export the model, as with `optimum-cli export onnx` or "
@@ -179,13 +164,14 @@ absl::Status NoModelsIn(const std::string& given) {
   return Invalid("{}", problem);
 }
 
-absl::StatusOr<std::vector<ModelSource>> FromArgument(const std::string& argument,
+absl::StatusOr<std::vector<ModelSource>> FromArgument(Disk& disk, const std::string& argument,
                                                       bool may_be_empty) {
-  const size_t equals = Exists(argument) ? std::string::npos : argument.find('=');
+  const size_t equals = disk.Exists(argument) ? std::string::npos : argument.find('=');
   const std::string given = argument.substr(equals + 1);
-  RAGTIME_ASSIGN_OR_RETURN(const fs::path path, Locate(given));
-  std::vector<ModelSource> sources = FromPath(path, /*is_one_model=*/equals != std::string::npos);
-  if (sources.empty() && !may_be_empty) return NoModelsIn(given);
+  RAGTIME_ASSIGN_OR_RETURN(const fs::path path, Locate(disk, given));
+  std::vector<ModelSource> sources =
+      FromPath(disk, path, /*is_one_model=*/equals != std::string::npos);
+  if (sources.empty() && !may_be_empty) return NoModelsIn(disk, given);
   if (equals == std::string::npos || sources.empty()) return sources;
   if (equals == 0 || sources.size() > 1) {
     return Invalid("{:?} must give one name to one model", argument);
@@ -194,11 +180,11 @@ absl::StatusOr<std::vector<ModelSource>> FromArgument(const std::string& argumen
   return sources;
 }
 
-absl::StatusOr<std::vector<ModelSource>> FromRepository(const std::string& given,
+absl::StatusOr<std::vector<ModelSource>> FromRepository(Disk& disk, const std::string& given,
                                                         bool may_be_empty) {
-  RAGTIME_ASSIGN_OR_RETURN(const fs::path path, Within("--model-repository", Locate(given)));
-  std::vector<ModelSource> sources = FromFolderOfModels(path, /*with_files=*/false);
-  if (!IsFolder(path) || (sources.empty() && !may_be_empty)) {
+  RAGTIME_ASSIGN_OR_RETURN(const fs::path path, Within("--model-repository", Locate(disk, given)));
+  std::vector<ModelSource> sources = FromFolderOfModels(disk, path, /*with_files=*/false);
+  if (!disk.IsFolder(path) || (sources.empty() && !may_be_empty)) {
     return Invalid(
         "--model-repository: {:?} holds no NAME/VERSION/model.onnx. Give other paths without the "
         "flag",
@@ -208,19 +194,21 @@ absl::StatusOr<std::vector<ModelSource>> FromRepository(const std::string& given
   return sources;
 }
 
-// The models of each path and each repository.
-std::vector<absl::StatusOr<std::vector<ModelSource>>> Search(const ModelPaths& model_paths) {
+// Returns the models of each path and each repository.
+std::vector<absl::StatusOr<std::vector<ModelSource>>> Search(Disk& disk,
+                                                             const ModelPaths& model_paths) {
   std::vector<absl::StatusOr<std::vector<ModelSource>>> found;
   found.reserve(model_paths.paths.size() + model_paths.repositories.size());
   for (const std::string& path : model_paths.paths) {
-    found.push_back(FromArgument(path, model_paths.may_change));
+    found.push_back(FromArgument(disk, path, model_paths.may_change));
   }
   for (const std::string& path : model_paths.repositories) {
-    found.push_back(FromRepository(path, model_paths.may_change));
+    found.push_back(FromRepository(disk, path, model_paths.may_change));
   }
   return found;
 }
 
+// A name must need no escaping, so that it can stand in logs and errors as it is.
 bool CanBeName(const std::string& name) { return Quoted(name) == '"' + name + '"'; }
 
 bool IsFor(const std::string& setting, const ModelSource& source) {
@@ -240,8 +228,8 @@ absl::Status ApplySetting(const std::string& setting, bool may_name_none,
   if (named == nullptr || equals == std::string::npos || equals <= named->name.size()) {
     return Invalid("setting {:?} is not NAME.KEY=VALUE with the name of a model", setting);
   }
-  named->settings[setting.substr(0, equals).substr(named->name.size() + 1)] =
-      setting.substr(equals + 1);
+  const std::string key = setting.substr(0, equals).substr(named->name.size() + 1);
+  named->settings[key] = setting.substr(equals + 1);
   return Within(named->name, Settings::Parse(named->settings).status());
 }
 
@@ -266,16 +254,18 @@ std::optional<std::string> OtherBackendOfFile(const std::string& name) {
 }
 
 std::optional<std::string> OtherBackendOfFolder(const fs::path& folder) {
-  if (Exists(folder / kModelFile)) return std::nullopt;
+  Disk disk;
+  if (disk.Exists(folder / kModelFile)) return std::nullopt;
   for (const auto& [file, backend] : kOtherBackends) {
-    if (Exists(folder / file)) return std::string(backend);
+    if (disk.Exists(folder / file)) return std::string(backend);
   }
   return std::nullopt;
 }
 
 std::set<std::string> ModelPaths::Names() const {
+  Disk disk;
   std::set<std::string> names;
-  for (const absl::StatusOr<std::vector<ModelSource>>& sources : Search(*this)) {
+  for (const absl::StatusOr<std::vector<ModelSource>>& sources : Search(disk, *this)) {
     if (!sources.ok()) continue;
     for (const ModelSource& source : *sources) {
       if (CanBeName(source.name)) names.insert(source.name);
@@ -294,8 +284,13 @@ std::vector<std::string> ModelPaths::UnusedSettings(const std::vector<ModelSourc
 }
 
 absl::StatusOr<std::vector<ModelSource>> ModelPaths::Discover() const {
+  Disk disk;
+  return Discover(disk);
+}
+
+absl::StatusOr<std::vector<ModelSource>> ModelPaths::Discover(Disk& disk) const {
   std::vector<ModelSource> all;
-  for (const absl::StatusOr<std::vector<ModelSource>>& sources : Search(*this)) {
+  for (const absl::StatusOr<std::vector<ModelSource>>& sources : Search(disk, *this)) {
     RAGTIME_RETURN_IF_ERROR(sources.status());
     for (const ModelSource& source : *sources) {
       if (!CanBeName(source.name)) {
@@ -315,7 +310,7 @@ absl::StatusOr<std::vector<ModelSource>> ModelPaths::Discover() const {
     if (as_written) source.settings["rewrite"] = "false";
     source.needs_whole_config = needs_whole_config;
     const fs::path chosen = source.place / "configs" / (config_name + ".pbtxt");
-    if (!config_name.empty() && Exists(chosen)) source.config = chosen;
+    if (!config_name.empty() && disk.Exists(chosen)) source.config = chosen;
   }
   for (const std::string& setting : settings) {
     RAGTIME_RETURN_IF_ERROR(ApplySetting(setting, may_change, all));

@@ -1,4 +1,4 @@
-// Finding the models that the command line names.
+// Finds the models that the command line names.
 
 #ifndef RAGTIME_SERVER_REPOSITORY_DISCOVERY_H_
 #define RAGTIME_SERVER_REPOSITORY_DISCOVERY_H_
@@ -11,13 +11,15 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "server/repository/disk.h"
 
 namespace ragtime {
 
 // Where one model lies on disk.
 struct ModelSource {
   std::string name;
-  // Each is a file, or a folder in which the configuration names the file. There may be none.
+  // Each version is a file, or a folder in which the configuration names the file. The map may be
+  // empty.
   std::map<int64_t, std::filesystem::path> versions;
   std::filesystem::path config;                 // Empty if there is no config.pbtxt.
   std::map<std::string, std::string> settings;  // From the command line.
@@ -25,38 +27,44 @@ struct ModelSource {
 
   std::filesystem::path place;  // The model's file or folder, for messages.
   // Entries of that folder which look like a version, a model or a configuration, but are not read.
-  std::vector<std::string> passed_over;
-  // The one version is a model.onnx that was found in a folder. The configuration may name another.
+  std::vector<std::string> ignored_entries;
+  // True if the only version is a model.onnx that was found in a folder. The configuration may name
+  // another file there.
   bool file_was_guessed = false;
   bool has_version_folders = false;
   bool from_repository_flag = false;
   bool needs_whole_config = false;
 };
 
-// The backend to which Triton gives a file of this name, or a version's folder with such a file and
-// no model.onnx. Nothing for ONNX, and for names that mean nothing to Triton.
+// These return the backend that Triton would choose for a file of this name, or for a version's
+// folder that has such a file and no model.onnx. They return nothing for ONNX, and for names that
+// Triton does not know.
 std::optional<std::string> OtherBackendOfFile(const std::string& name);
 std::optional<std::string> OtherBackendOfFolder(const std::filesystem::path& folder);
 
 // What the command line says about models. Thread-safe.
 struct ModelPaths {
-  // These two look at the disk afresh. The second leaves out a path that cannot be read.
+  // Both read the disk at each call. Discover fails for a path that cannot be read, and Names skips
+  // it.
   absl::StatusOr<std::vector<ModelSource>> Discover() const;
   std::set<std::string> Names() const;
+  // Afterwards, `disk` knows which folders could not be searched.
+  absl::StatusOr<std::vector<ModelSource>> Discover(Disk& disk) const;
 
-  // The settings that are for none of these models.
+  // Returns the settings that are for none of these models.
   std::vector<std::string> UnusedSettings(const std::vector<ModelSource>& sources) const;
 
   // "[NAME=]PATH". A path is an ONNX file, one model's folder (from Hugging Face, or with a
   // subfolder for each version), or a folder of either.
   std::vector<std::string> paths;
-  std::vector<std::string> repositories;  // Triton's: only their subfolders are models.
+  std::vector<std::string> repositories;  // From --model-repository. Only subfolders are models.
   // The models to load at start, if not all.
   std::optional<std::set<std::string>> start_with;
   std::string config_name;  // Puts configs/NAME.pbtxt, where it exists, before config.pbtxt.
   bool needs_whole_config = false;    // Refuses a model whose inputs or outputs are not listed.
   std::vector<std::string> settings;  // "NAME.KEY=VALUE"
-  // Whether models may come later. Folders may then be empty, and settings name absent models.
+  // Whether models may be loaded later. Folders may then be empty, and settings may name absent
+  // models.
   bool may_change = false;
   bool as_written = false;  // Gives every model the setting rewrite=false.
   std::string precision = "fp32";

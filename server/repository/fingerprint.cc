@@ -8,8 +8,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Empty if there is no such file. The time of the last change of status is part of it, because
-// `cp -p` and rsync set the time of modification back.
+// Returns an empty string if there is no such file. The stamp includes ctime, because `cp -p` and
+// rsync preserve mtime.
 std::string Stamp(const fs::path& path) {
   struct stat file = {};
   if (stat(path.c_str(), &file) != 0) return "";

@@ -1,4 +1,4 @@
-// Telling whether a model's files have changed.
+// Tells whether a model's files have changed.
 
 #ifndef RAGTIME_SERVER_REPOSITORY_FINGERPRINT_H_
 #define RAGTIME_SERVER_REPOSITORY_FINGERPRINT_H_
@@ -21,7 +21,7 @@ class Fingerprint {
   // Also covers a file that a load is about to read, or would read if it existed.
   void Add(const std::filesystem::path& file);
 
-  // The present state of the source, and of the files that were added to this fingerprint.
+  // Returns the present state of the source, and of the files that were added to this fingerprint.
   Fingerprint Retake(const ModelSource& source) const;
 
   bool operator==(const Fingerprint&) const = default;

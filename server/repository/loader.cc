@@ -53,7 +53,7 @@ absl::StatusOr<Servable> LoadVersion(const ModelSource& source, const Config& co
 
 absl::StatusOr<Repository::Versions> LoadVersions(const ModelSource& source, const Target& target,
                                                   Fingerprint& fingerprint) {
-  for (const std::string& entry : source.passed_over) {
+  for (const std::string& entry : source.ignored_entries) {
     spdlog::warn(
         "{}: {} is ignored, as in Triton, which reads config.pbtxt and the folders that have a "
         "plain number for their name",
@@ -106,7 +106,7 @@ absl::StatusOr<Repository::Versions> LoadVersions(const ModelSource& source, con
 
 }  // namespace
 
-absl::Status Loader::Announce() {
+absl::Status Loader::FindStartUpModels() {
   RAGTIME_ASSIGN_OR_RETURN(std::vector<ModelSource> sources, model_paths_.Discover());
   LogUnusedSettings(sources);
   if (const std::optional<std::set<std::string>>& wanted = model_paths_.start_with) {
@@ -118,19 +118,19 @@ absl::Status Loader::Announce() {
   }
   for (const ModelSource& source : sources) {
     const Fingerprint fingerprint(source);
-    fingerprints_[source.name] = {fingerprint, fingerprint};
+    fingerprints_[source.name] = {fingerprint, fingerprint, source.place};
     if (!CheckBackend(source).ok()) continue;
     repository_.MarkLoading(source.name, /*awaited=*/true);
-    announced_.push_back(source);
+    start_up_models_.push_back(source);
   }
-  if (announced_.empty() && !model_paths_.may_change)
+  if (start_up_models_.empty() && !model_paths_.may_change)
     return Invalid("none of the models is for ONNX");
   return absl::OkStatus();
 }
 
-int Loader::LoadAnnounced(const std::stop_token& stop) {
+int Loader::LoadStartUpModels(const std::stop_token& stop) {
   int loaded = 0;
-  for (const ModelSource& source : announced_) {
+  for (const ModelSource& source : start_up_models_) {
     if (!stop.stop_requested() && LoadFrom(source).ok()) ++loaded;
   }
   return loaded;
@@ -145,8 +145,9 @@ absl::Status Loader::Load(const std::string& name) {
 
 absl::Status Loader::Unload(const std::string& name) {
   if (!repository_.Knows(name)) {
-    return model_paths_.Names().contains(name) ? absl::OkStatus()
-                                               : repository_.Find(name, "").status();
+    // A model on disk that was never loaded counts as unloaded. Any other name is an error.
+    if (model_paths_.Names().contains(name)) return absl::OkStatus();
+    return repository_.Find(name, "").status();
   }
   repository_.MarkUnloaded(name);
   spdlog::info("{}: unloaded", name);
@@ -154,38 +155,60 @@ absl::Status Loader::Unload(const std::string& name) {
 }
 
 void Loader::Poll() {
-  const absl::StatusOr<std::vector<ModelSource>> sources = model_paths_.Discover();
-  if (std::exchange(last_poll_, sources.status()) != sources.status() && !sources.ok()) {
-    spdlog::error("the models stay as they are: {}", MessageOf(sources.status()));
+  Disk disk;
+  const absl::StatusOr<std::vector<ModelSource>> sources = model_paths_.Discover(disk);
+  if (!sources.ok()) {
+    NotePollError(Within("the models stay as they are", sources.status()));
+    return;
   }
-  if (!sources.ok()) return;
   LogUnusedSettings(*sources);
 
+  std::set<std::string> unreadable;
+  absl::Status first_error;
+  for (const auto& [name, known] : fingerprints_) {
+    const absl::Status seen = disk.CheckSawAllOf(known.place);
+    if (seen.ok()) continue;
+    unreadable.insert(name);
+    first_error.Update(Within(name + " stays as it is", seen));
+  }
+  NotePollError(first_error);
+
   for (const ModelSource& source : *sources) {
+    if (unreadable.contains(source.name)) continue;
     Fingerprints& known = fingerprints_[source.name];
-    const Fingerprint now = known.settled.Retake(source);
-    if (std::exchange(known.polled, now) == now && known.settled != now) {
-      LoadFrom(source).IgnoreError();
-    }
+    known.place = source.place;
+    const Fingerprint now = known.loaded.Retake(source);
+    const bool is_stable = known.polled == now;
+    known.polled = now;
+    if (is_stable && known.loaded != now) LoadFrom(source).IgnoreError();
   }
   // A model that is being replaced may be missing for a moment, so this too takes two polls.
   std::erase_if(fingerprints_, [&](auto& entry) {
     const std::string& name = entry.first;
     if (std::ranges::count(*sources, name, &ModelSource::name) > 0) return false;
-    if (std::exchange(fingerprints_[name].polled, std::nullopt)) return false;
+    if (unreadable.contains(name)) return false;
+    std::optional<Fingerprint>& polled = fingerprints_[name].polled;
+    const bool was_there = polled.has_value();
+    polled.reset();
+    if (was_there) return false;
     repository_.Forget(name);
     spdlog::info("{}: unloaded, since its files are gone", name);
     return true;
   });
 }
 
+void Loader::NotePollError(const absl::Status& error) {
+  if (!error.ok() && error != last_poll_) spdlog::error("{}", MessageOf(error));
+  last_poll_ = error;
+}
+
 absl::Status Loader::LoadFrom(const ModelSource& source) {
   Fingerprint fingerprint(source);
-  fingerprints_[source.name] = {fingerprint, fingerprint};
+  fingerprints_[source.name] = {fingerprint, fingerprint, source.place};
   RAGTIME_RETURN_IF_ERROR(CheckBackend(source));
   repository_.MarkLoading(source.name);
   absl::StatusOr<Repository::Versions> versions = LoadVersions(source, target_, fingerprint);
-  fingerprints_[source.name] = {fingerprint, fingerprint};
+  fingerprints_[source.name] = {fingerprint, fingerprint, source.place};
   if (versions.ok()) {
     repository_.Publish(source.name, *std::move(versions));
     return absl::OkStatus();

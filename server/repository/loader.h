@@ -15,33 +15,37 @@
 namespace ragtime {
 
 // Brings models from disk into the repository. A model switches only once all its new versions have
-// loaded, so a failure leaves the old ones serving. For one thread at a time.
+// loaded, so a failure leaves the old ones serving. Only one thread may use it at a time.
 class Loader {
  public:
   Loader(ModelPaths model_paths, Target target, Repository& repository)
       : model_paths_(std::move(model_paths)), target_(std::move(target)), repository_(repository) {}
 
-  // Finds the start-up set, and makes its names known. Models for other backends are made known as
-  // unavailable, and are no part of that set.
-  absl::Status Announce();
-  // Returns how many of that set loaded.
-  int LoadAnnounced(const std::stop_token& stop = {});
-  int announced() const { return static_cast<int>(announced_.size()); }
+  // Finds the models to load at start-up, and lists them in the repository as loading. Models for
+  // other backends are listed as unavailable, and are not among the start-up models.
+  absl::Status FindStartUpModels();
+  // Returns how many of those models loaded.
+  int LoadStartUpModels(const std::stop_token& stop = {});
+  int start_up_model_count() const { return static_cast<int>(start_up_models_.size()); }
 
   // The name is only ever compared with those found on disk. It never becomes a path.
   absl::Status Load(const std::string& name);
   absl::Status Unload(const std::string& name);
 
-  // Unloads what has gone, and loads what has come or changed, once two polls in a row have seen
-  // the same files. A file that is still being written is thus left alone.
+  // Unloads the models whose files are gone, and loads those that are new or changed. It acts only
+  // once two polls in a row have seen the same files. A file that is still being written is thus
+  // left alone, and so is a model whose folders cannot be read.
   void Poll();
 
  private:
   struct Fingerprints {
-    std::optional<Fingerprint> polled;  // Nothing if the last poll did not find the model.
-    Fingerprint settled;                // When the model was last loaded, or tried.
+    std::optional<Fingerprint> polled;  // From the last poll, if that found the model.
+    Fingerprint loaded;                 // From the last attempt to load the model.
+    std::filesystem::path place;        // Where the model was last found.
   };
 
+  // Logs the error, unless the last poll had the same one.
+  void NotePollError(const absl::Status& error);
   absl::Status LoadFrom(const ModelSource& source);
   // Fails, and lists the model as unavailable, if it is for another backend.
   absl::Status CheckBackend(const ModelSource& source);
@@ -50,10 +54,10 @@ class Loader {
   const ModelPaths model_paths_;
   const Target target_;
   Repository& repository_;
-  std::vector<ModelSource> announced_;
+  std::vector<ModelSource> start_up_models_;
   std::map<std::string, Fingerprints> fingerprints_;
   absl::Status last_poll_;
-  std::vector<std::string> unused_settings_;  // Those that the log has named.
+  std::vector<std::string> unused_settings_;  // The log has warned of these already.
 };
 
 }  // namespace ragtime

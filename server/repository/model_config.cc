@@ -113,23 +113,22 @@ absl::StatusOr<Config> Config::Read(const ModelSource& source) {
   for (const pb::FieldDescriptor* field : FieldsSetIn(config.message_)) {
     config.is_for_triton_ |= field->name() != "parameters";
   }
-  config.SetAsideWhatDoesNotApply(source.name);
+  config.DropIgnoredFields(source.name);
 
   auto& parameters = *config.message_.mutable_parameters();
   for (const auto& [key, value] : source.settings) parameters[key].set_string_value(value);
-  std::map<std::string, std::string> pairs = config.SortParameters();
+  std::map<std::string, std::string> pairs = config.ExtractSettings();
   pairs.insert(source.defaults.begin(), source.defaults.end());
   RAGTIME_ASSIGN_OR_RETURN(config.settings_, Within("config.pbtxt", Settings::Parse(pairs)));
   return config;
 }
 
-std::map<std::string, std::string> Config::SortParameters() {
+std::map<std::string, std::string> Config::ExtractSettings() {
   std::map<std::string, std::string> settings;
   std::vector<std::string> unsendable;
   for (const auto& [key, parameter] : message_.parameters()) {
     const std::string& value = parameter.string_value();
-    // People use these two words for parameters of their own, with values such as "FP16" and
-    // "cuda".
+    // People use these two keys for parameters of their own, with values such as "FP16" and "cuda".
     const bool is_users_word =
         (key == "precision" || key == "device") && !Settings::Parse({{key, value}}).ok();
     if (Settings::IsKey(key) && !is_users_word) {
@@ -139,12 +138,12 @@ std::map<std::string, std::string> Config::SortParameters() {
     }
     if (!IsUtf8(key) || !IsUtf8(value)) unsendable.push_back(key);
   }
-  // A client could not parse a ModelConfig that has these.
+  // A client could not parse a ModelConfig with strings that are not UTF-8.
   for (const std::string& key : unsendable) message_.mutable_parameters()->erase(key);
   return settings;
 }
 
-void Config::SetAsideWhatDoesNotApply(const std::string& name) {
+void Config::DropIgnoredFields(const std::string& name) {
   const auto keep_only = [&](pb::Message& message, const std::set<std::string>& honoured) {
     for (const pb::FieldDescriptor* field : FieldsSetIn(message)) {
       if (honoured.contains(field->name())) continue;
@@ -217,8 +216,8 @@ Queueing Config::QueueingFor(uint64_t priority, uint64_t timeout_microseconds) c
       (timeout == 0 || timeout_microseconds < timeout)) {
     timeout = timeout_microseconds;
   }
-  constexpr uint64_t kAsGoodAsNever = uint64_t{1} << 50;
-  if (timeout > 0 && timeout < kAsGoodAsNever &&
+  constexpr uint64_t kEffectivelyNever = uint64_t{1} << 50;
+  if (timeout > 0 && timeout < kEffectivelyNever &&
       policy.timeout_action() == ModelQueuePolicy::REJECT) {
     queueing.timeout = std::chrono::microseconds(timeout);
   }

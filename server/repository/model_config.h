@@ -19,32 +19,34 @@ namespace ragtime {
 
 class Config {
  public:
-  // Refuses what would change results if it were ignored. Without a file, all is at its default.
+  // Refuses what would change results if it were ignored. Without a file, every field has its
+  // default.
   static absl::StatusOr<Config> Read(const ModelSource& source);
 
-  // The backend or platform that a model is for, if that is not one for ONNX. A configuration that
-  // cannot be read gives nothing.
+  // Returns the model's backend or platform, if that does not run ONNX. It returns nothing for a
+  // configuration that cannot be read.
   static std::optional<std::string> OtherBackend(const ModelSource& source);
 
-  // Only what is honoured, and all the parameters.
+  // The message has only the fields that Ragtime honours, and all the parameters.
   const inference::ModelConfig& message() const { return message_; }
-  // The names of the fields that are not.
+  // The names of the fields and parameters that Ragtime ignores.
   const std::set<std::string>& ignored() const { return ignored_; }
   const Settings& settings() const { return settings_; }
-  // Whether the file has anything but parameters, which may be there only for our settings.
+  // Whether the file has any field besides `parameters`. A file with only those may have been
+  // written just for Ragtime's settings.
   bool is_for_triton() const { return is_for_triton_; }
 
-  // The file of each version that is to be served. There is at least one.
+  // Returns the file of each version that is to be served. There is at least one.
   absl::StatusOr<std::map<int64_t, std::filesystem::path>> ChooseFiles(
       const ModelSource& source) const;
 
-  // For a request that asks for this priority and timeout, either of which may be 0 for none.
+  // Returns how a request waits if it asks for this priority and timeout. Either may be 0 for none.
   Queueing QueueingFor(uint64_t priority, uint64_t timeout_microseconds) const;
 
  private:
   // Both add to `ignored_`. The second returns the parameters that are settings.
-  void SetAsideWhatDoesNotApply(const std::string& name);
-  std::map<std::string, std::string> SortParameters();
+  void DropIgnoredFields(const std::string& name);
+  std::map<std::string, std::string> ExtractSettings();
 
   inference::ModelConfig message_;
   std::set<std::string> ignored_;

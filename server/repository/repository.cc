@@ -8,7 +8,8 @@
 namespace ragtime {
 
 std::string Repository::Entry::state() const {
-  return !versions.empty() ? "READY" : absl::IsUnavailable(status) ? "LOADING" : "UNAVAILABLE";
+  if (!versions.empty()) return "READY";
+  return absl::IsUnavailable(status) ? "LOADING" : "UNAVAILABLE";
 }
 
 absl::StatusOr<std::shared_ptr<const Servable>> Repository::Find(const std::string& name,

@@ -20,27 +20,29 @@ struct Servable {
   std::string version;
   std::shared_ptr<const Model> model;
   Config config;
-  ConfigSignature config_signature;  // The one that metadata shows.
-  // The same tensors with the other completion. It serves a request that only it admits, so that a
-  // Triton repository takes both Triton's shapes and the model's own.
+  ConfigSignature config_signature;  // The model's metadata shows this signature.
+  // This has the same tensors, with the other ConfigSignature::Completion. It serves a request that
+  // does not fit the first signature, so a model in a Triton repository takes both Triton's shapes
+  // and its own.
   std::optional<ConfigSignature> second_config_signature;
 };
 
-// What the server serves at this moment. Thread-safe.
+// The models that the server knows at this moment, with their states. The class is thread-safe.
 class Repository {
  public:
   using Versions = std::map<int64_t, std::shared_ptr<const Servable>>;
 
   struct Entry {
-    // "READY", "LOADING" or "UNAVAILABLE"
+    // Returns "READY", "LOADING" or "UNAVAILABLE".
     std::string state() const;
 
     Versions versions;
-    // With no versions, what requests get: UNAVAILABLE while it loads, FAILED_PRECONDITION if that
-    // failed, and NOT_FOUND if it is not meant to be loaded. Else, why the last reload failed.
+    // If there are no versions, requests get this error: UNAVAILABLE while the model loads,
+    // FAILED_PRECONDITION if loading failed, and NOT_FOUND if it was unloaded. If there are
+    // versions, this says why the last reload failed.
     absl::Status status;
-    bool awaited = false;            // One of the start-up set that has yet to load.
-    bool for_other_backend = false;  // Its trouble is that it is no ONNX model.
+    bool awaited = false;            // The server is not ready until this model has loaded.
+    bool for_other_backend = false;  // It is unavailable because it is not an ONNX model.
   };
 
   // An empty version means the highest. Errors name the model.
@@ -49,12 +51,12 @@ class Repository {
   std::map<std::string, Entry> List() const;
   bool Knows(const std::string& name) const;
 
-  // Whether nothing is awaited, and the server is not about to stop.
+  // The server is ready if no model is awaited, and Drain has not been called.
   bool ready() const;
   void Drain();
   void StopAwaiting();
 
-  // Each of these leaves requests that are under way with the version that they found.
+  // None of these affects a request that is under way, which keeps the version that it found.
   void MarkLoading(const std::string& name, bool awaited = false);
   void Publish(const std::string& name, Versions versions);
   void MarkFailed(const std::string& name, const absl::Status& reason);

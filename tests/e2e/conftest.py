@@ -4,6 +4,7 @@ from ragtime_client import Client
 from examples import minilm
 from examples.local_server import LocalServer
 from tests.e2e.support import models
+from tests.e2e.support.blocking import blockable_arguments
 
 
 @pytest.fixture(scope="session")
@@ -15,9 +16,15 @@ def model_folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def server(model_folder):
-    """Serves models.SERVED."""
-    with LocalServer(model_folder) as running:
+def blockable(tmp_path_factory):
+    """The server's arguments for the model that `blocking.blocked` can block."""
+    return blockable_arguments(tmp_path_factory.mktemp("blockable"))
+
+
+@pytest.fixture(scope="session")
+def server(model_folder, blockable):
+    """Serves models.SERVED, and the model "blockable"."""
+    with LocalServer(model_folder, *blockable) as running:
         yield running
 
 

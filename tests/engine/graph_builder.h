@@ -33,6 +33,7 @@ class GraphBuilder {
     return id;
   }
 
+  ValueId Constant(Tensor tensor) { return graph_.AddConstant("constant", std::move(tensor)); }
   ValueId Weights(const Shape& shape) {
     return graph_.AddConstant("weights", RandomTensor(random_, shape, 0.3F));
   }
@@ -47,11 +48,16 @@ class GraphBuilder {
     return id;
   }
 
+  // Returns a copy of all that has been written so far, with these outputs.
+  Graph Build(const std::vector<ValueId>& outputs) const {
+    Graph graph = graph_;
+    for (const ValueId output : outputs) graph.outputs.push_back({"y", output});
+    return graph;
+  }
+
   std::shared_ptr<const Model> Load(ValueId output, const Settings& settings = {},
                                     const Target& target = {}) const {
-    Graph graph = graph_;
-    graph.outputs.push_back({"y", output});
-    return Must(Model::FromGraph(std::move(graph), settings, target));
+    return Must(Model::FromGraph(Build({output}), settings, target));
   }
 
  private:

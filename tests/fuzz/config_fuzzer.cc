@@ -66,9 +66,8 @@ absl::Status Serve(std::string_view text) {
     RAGTIME_ASSIGN_OR_RETURN(item.emplace_back(), Ones(spec));
   }
   RAGTIME_ASSIGN_OR_RETURN(
-      item, config_signature.CheckInputs(item, model->signature().lengths_from.has_value()));
-  return BatchSplit::Make(*model, item, Tensor(), config_signature.has_max_batch_size(), 64)
-      .status();
+      item, config_signature.CheckInputs(item, BatchSplit::CutsRows(*model, Tensor())));
+  return BatchSplit::Make(*model, config_signature, item, Tensor(), 64).status();
 }
 
 }  // namespace

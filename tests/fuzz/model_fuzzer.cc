@@ -12,7 +12,7 @@
 #include "engine/model/padded_output.h"
 #include "engine/tensor/nans.h"
 #include "engine/tensor/padding.h"
-#include "onnx/onnx_pb.h"
+#include "ragtime/onnx/model.pb.h"
 #include "tests/fuzz/mutate.h"
 #include "tests/fuzz/scratch.h"
 #include "tests/random.h"
@@ -149,7 +149,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
 
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size,
                                           unsigned seed) {
-  onnx::ModelProto model;
+  ragtime::onnx::ModelProto model;
   return ragtime::fuzz::MutateEncoded(model, data, size, max_size, seed,
                                       ragtime::fuzz::Words("model"));
 }

@@ -18,8 +18,9 @@ ServerState& StartServer() {
   google::protobuf::SetLogHandler(nullptr);  // It would complain of every string that is not UTF-8.
   auto& state = *new ServerState(kLimits, 1, Authenticator());
   Loader loader({.paths = {ModelFolder()}}, Target(), state.repository);
-  Expect(loader.Announce().ok() && loader.LoadAnnounced() > 0 && state.repository.ready(),
-         "the models load");
+  Expect(
+      loader.FindStartUpModels().ok() && loader.LoadStartUpModels() > 0 && state.repository.ready(),
+      "the models load");
   return state;
 }
 

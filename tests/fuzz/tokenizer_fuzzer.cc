@@ -14,7 +14,7 @@ void CheckFiles(std::string_view content) {
     std::filesystem::create_symlink(scratch, file);
   }
   const SpecialTokens tokens = ReadSpecialTokens(model);
-  ExpectReason(tokens.damage);
+  ExpectReason(tokens.read_error);
   const int64_t padding = tokens.padding.value_or(0);
   const Tensor ids = Tensor::Of<int64_t>({3}, {padding, padding ^ 1, padding});
   Expect(tokens.RealIds(ids)[1], "an id that does not pad is real");

@@ -1,9 +1,9 @@
-// What comes before and after a product of narrow numbers.
+// Tests the conversions that come before and after a quantised GEMM.
 
 #include <algorithm>
 #include <bit>
 
-#include "kernels/quantized/bfloats.h"
+#include "kernels/quantized/bf16_gemm.h"
 #include "kernels/quantized/epilogue.h"
 #include "kernels/quantized/quantize.h"
 #include "tests/kernels/kernel_test.h"
@@ -13,21 +13,21 @@ namespace {
 
 ON_EACH_ISA(ConversionsTest);
 
-ZeroPoint RandomCode(Random& random) {
+ZeroPoint RandomZeroPoint(Random& random) {
   const bool is_signed = random.Coin();
   return {is_signed, static_cast<int>(random.Int(0, 255)) - (is_signed ? 128 : 0)};
 }
 
-int ReferenceByte(float x, ZeroPoint code) {
-  const double least = code.is_signed ? -128 : 0;
+int ReferenceByte(float x, ZeroPoint zero_point) {
+  const double least = zero_point.is_signed ? -128 : 0;
   return static_cast<int>(
       std::isnan(x) ? least
-                    : std::clamp(std::nearbyint(double{x}) + code.zero, least, least + 255));
+                    : std::clamp(std::nearbyint(double{x}) + zero_point.value, least, least + 255));
 }
 
 TEST_P(ConversionsTest, QuantizeRoundsHalfToEvenAndDequantizeIsExact) {
   for (int64_t count = 0; count < 100; ++count) {
-    const ZeroPoint code = RandomCode(random_);
+    const ZeroPoint zero_point = RandomZeroPoint(random_);
     const float scale = count % 2 == 0 ? 0.5F : 0.37F;
     Guarded<float> x(count), back(count);
     for (float& each : x) each = static_cast<float>(random_.Int(-600, 600)) / 4;
@@ -35,16 +35,16 @@ TEST_P(ConversionsTest, QuantizeRoundsHalfToEvenAndDequantizeIsExact) {
       if (count > 0) x[random_.Int(0, count - 1)] = extreme;
     }
     Guarded<uint8_t> bytes(count);
-    Quantize(isa(), x.data(), count, scale, code, bytes.data());
-    Dequantize(isa(), bytes.data(), count, scale, code, back.data());
+    Quantize(isa(), x.data(), count, scale, zero_point, bytes.data());
+    Dequantize(isa(), bytes.data(), count, scale, zero_point, back.data());
     for (int64_t i = 0; i < count; ++i) {
-      ASSERT_EQ(code.Value(bytes[i]), ReferenceByte(x[i] / scale, code)) << x[i];
-      ASSERT_EQ(back[i], static_cast<float>(code.Value(bytes[i]) - code.zero) * scale);
+      ASSERT_EQ(zero_point.ToInt(bytes[i]), ReferenceByte(x[i] / scale, zero_point)) << x[i];
+      ASSERT_EQ(back[i], static_cast<float>(zero_point.ToInt(bytes[i]) - zero_point.value) * scale);
     }
   }
 }
 
-TEST_P(ConversionsTest, FinishHasTheBitsOfSeparateSteps) {
+TEST_P(ConversionsTest, EpilogueHasTheBitsOfSeparateSteps) {
   for (int round = 0; round < 200; ++round) {
     const int64_t rows = random_.Int(1, 4), columns = random_.Int(1, 70), stride = columns + 3;
     const auto kind = static_cast<SumKind>(round % 2);
@@ -64,14 +64,14 @@ TEST_P(ConversionsTest, FinishHasTheBitsOfSeparateSteps) {
     const Guarded<float> residual = random_.Floats(rows * stride);
     const bool adds = random_.Coin();
     const float low = random_.Coin() ? -20.5F : -kInfinity;
-    const ZeroPoint code = RandomCode(random_);
+    const ZeroPoint zero_point = RandomZeroPoint(random_);
     Guarded<float> floats(rows * stride, 7);
     Guarded<uint8_t> bytes(rows * stride, 7);
-    const Finish finish = {isa(), kind, offsets.data(), scales.data(), biases.data()};
-    finish.ToFloats({sums.data(), rows, columns}, 0.3F, adds ? residual.data() : nullptr,
-                    {.alpha = low}, {floats.data(), rows, columns, stride});
-    finish.ToBytes({sums.data(), rows, columns}, {low, kInfinity}, code,
-                   {bytes.data(), rows, columns, stride});
+    const Epilogue epilogue = {isa(), kind, offsets.data(), scales.data(), biases.data()};
+    epilogue.ToFloats({sums.data(), rows, columns}, 0.3F, adds ? residual.data() : nullptr,
+                      {.alpha = low}, {floats.data(), rows, columns, stride});
+    epilogue.ToInt8({sums.data(), rows, columns}, {low, kInfinity}, zero_point,
+                    {bytes.data(), rows, columns, stride});
 
     for (int64_t i = 0; i < rows * stride; ++i) {
       const auto [row, c] = std::div(i, stride);
@@ -83,8 +83,8 @@ TEST_P(ConversionsTest, FinishHasTheBitsOfSeparateSteps) {
       ASSERT_EQ(floats[i],
                 std::max(sum * (0.3F * scales[c]) + biases[c] + (adds ? residual[i] : 0), low));
       if (kind == SumKind::kFloats) continue;
-      ASSERT_EQ(code.Value(bytes[i]),
-                ReferenceByte(std::max(sum * scales[c] + biases[c], low), code));
+      ASSERT_EQ(zero_point.ToInt(bytes[i]),
+                ReferenceByte(std::max(sum * scales[c] + biases[c], low), zero_point));
     }
   }
 }
@@ -94,11 +94,11 @@ TEST_P(ConversionsTest, BfloatsRoundHalfToEvenInRowsAndWeights) {
   std::ranges::copy(std::vector{1 + 0x1p-8F, 1 + 0x3p-8F, kInfinity,
                                 std::bit_cast<float>(0x7f800001), std::bit_cast<float>(~0U)},
                     x.begin());
-  const WordTile tile = {.encoding = Encoding::kBfloats, .panel = 1};
-  const PackedGemm product = BfloatProduct(tile, std::ssize(x), 1);
-  Guarded<uint32_t> row(product.words, ~0U), column(product.words);
-  EncodeBfloats(isa(), product, {x.data(), 1, std::ssize(x)}, row.data());
-  PackBfloats(product, {x.data(), 1, std::ssize(x)}, 0, column.data());
+  const GemmTile tile = {.encoding = Encoding::kBf16, .panel = 1};
+  const PackedGemm gemm = PackedBf16Gemm(tile, std::ssize(x), 1);
+  Guarded<uint32_t> row(gemm.words, ~0U), column(gemm.words);
+  EncodeBf16Rows(isa(), gemm, {x.data(), 1, std::ssize(x)}, row.data());
+  PackBf16Weights(gemm, {x.data(), 1, std::ssize(x)}, 0, column.data());
   x.push_back(0);
   for (const Guarded<uint32_t>& words : {row, column}) {
     for (size_t k = 0; k < x.size(); ++k) {

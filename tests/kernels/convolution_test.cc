@@ -5,7 +5,7 @@
 #include "kernels/f32/gemm.h"
 #include "kernels/f32/max_pool.h"
 #include "kernels/f32/patches.h"
-#include "kernels/quantized/integer_depthwise.h"
+#include "kernels/quantized/int8_depthwise.h"
 #include "tests/kernels/kernel_test.h"
 #include "tests/kernels/random_windows.h"
 
@@ -66,12 +66,11 @@ TEST_P(ConvolutionTest, DepthwiseOfBytesIsExact) {
     while (i % 2 == 1 && (windows.y.kernel != 3 || windows.x.kernel != 3))
       windows = {.y = RandomAxis(random_, 9), .x = RandomAxis(random_, 16)};
     if (i == 0)
-      windows = {
-          .x = {.input = IntegerDepthwise::kMostTaps, .kernel = IntegerDepthwise::kMostTaps}};
+      windows = {.x = {.input = Int8Depthwise::kMostTaps, .kernel = Int8Depthwise::kMostTaps}};
     const int64_t channels = random_.Int(1, 40);
-    const ZeroPoint code = i == 0
-                               ? ZeroPoint{false, 0}
-                               : ZeroPoint{random_.Coin(), static_cast<int>(random_.Int(0, 127))};
+    const ZeroPoint zero_point =
+        i == 0 ? ZeroPoint{false, 0}
+               : ZeroPoint{random_.Coin(), static_cast<int>(random_.Int(0, 127))};
     Guarded<uint8_t> input(windows.input_pixels() * channels);
     for (uint8_t& byte : input) byte = i == 0 ? 255 : random_.Int(0, 255);
     Guarded<float> weights((1 + windows.taps()) * channels);
@@ -79,7 +78,8 @@ TEST_P(ConvolutionTest, DepthwiseOfBytesIsExact) {
       weights[at % channels] += weights[at] =
           static_cast<float>(i == 0 ? -255 : random_.Int(-255, 255));
     }
-    const IntegerDepthwise problem = {isa(), windows, channels, input.data(), code, weights.data()};
+    const Int8Depthwise problem = {isa(),        windows,    channels,
+                                   input.data(), zero_point, weights.data()};
     Guarded<int32_t> scratch(problem.ScratchSize(), -1);
 
     for (int64_t line = 0, end = 0; line < windows.y.output; line = end) {
@@ -92,7 +92,7 @@ TEST_P(ConvolutionTest, DepthwiseOfBytesIsExact) {
         for (int64_t tap = 0; tap < windows.taps(); ++tap) {
           const int64_t source = Source(windows, line * windows.x.output + pixel, tap);
           if (source < 0) continue;
-          expected += (code.Value(input[source * channels + c]) - code.zero) *
+          expected += (zero_point.ToInt(input[source * channels + c]) - zero_point.value) *
                       static_cast<int64_t>(weights[(1 + tap) * channels + c]);
         }
         ASSERT_EQ(sums(pixel, c), expected);

@@ -3,10 +3,12 @@
 import tempfile
 from pathlib import Path
 
-from tests.limits import growth, refusals
+from tests.limits import growth, probes, refusals
 
 MOST_SECONDS = 10  # For a refusal.
 MOST_GROWTH = 15  # Ten, and room for a noisy machine and for caches.
+MOST_PROBE_SECONDS = 0.1
+MOST_PROBED_BYTES = 100e6
 
 misses = []
 with tempfile.TemporaryDirectory() as folder:
@@ -23,5 +25,11 @@ with tempfile.TemporaryDirectory() as folder:
         print(f"| {name} | {cost} | {time:.1f}x the time, {memory:.1f}x the memory |", flush=True)
         if max(time, memory) > MOST_GROWTH:
             misses.append(name)
+
+    p99, size = probes.measure(Path(folder))
+    name = f"HTTP probes beside {probes.SLOW_CLIENTS:,} slow clients"
+    print(f"\n{name}: p99 {p99 * 1e3:.1f} ms, {size / 1e6:,.0f} MB resident")
+    if p99 > MOST_PROBE_SECONDS or size > MOST_PROBED_BYTES:
+        misses.append(name)
 if misses:
     raise SystemExit(f"past their bounds: {'; '.join(misses)}")

@@ -20,8 +20,9 @@ from examples.local_server import LocalServer
 from tests.e2e.api.test_streams import raw_request
 from tests.e2e.operators.test_control_flow import endless, save_with_functions, with_input
 from tests.e2e.support import models
+from tests.e2e.support.blocking import blockable_model, blocked, sleep_plugin
 from tests.e2e.support.graphs import Graph
-from tests.e2e.support.load import blocked, eventually, metric
+from tests.e2e.support.load import eventually, metric
 
 CAP = 2 << 30
 MIB = 1 << 20
@@ -129,22 +130,31 @@ CASES = {
     "A tensor of 2³¹ elements": ("overflows", lone(lambda: encoded("expander", [[2**16, 2**15]]))),
     "A tensor of 33 axes": ("33 axes", lone(lambda: encoded("expander", [[1] * 33]))),
     "A million steps, where 40 fit": ("steps", lone(lambda: encoded("bert", [[1] * 10**6]))),
-    "A Loop's 1,000,001st turn": ("turns", lone(lambda: encoded("endless", [[[1.0] * 4]]))),
+    "A Loop's 1,000,001st iteration": (
+        "iterations",
+        lone(lambda: encoded("endless", [[[1.0] * 4]])),
+    ),
     "The 4,097th request": (
         "4096 requests",
-        crowd(lambda: encoded("slow", [[1]]), 4095, lambda now: now("queued_requests") == 4096),
+        crowd(
+            lambda: encoded("blockable", [[1]]), 4095, lambda now: now("queued_requests") == 4096
+        ),
     ),
     "Requests that hold 1 GiB": (
         "bytes",
         crowd(
-            lambda: encoded("slow", [np.zeros(16 * MIB, np.float32)]),
+            lambda: encoded("blockable", [np.zeros(16 * MIB, np.float32)]),
             16,
             lambda now: now("queued_bytes") > 950 * MIB,
         ),
     ),
     "262,145 sequences that wait": (
         "the queue holds",
-        crowd(lambda: encoded("slow", [[1]] * 65_536), 3, lambda now: now("queue_items") > 3 << 16),
+        crowd(
+            lambda: encoded("blockable", [[1]] * 65_536),
+            3,
+            lambda now: now("queue_items") > 3 << 16,
+        ),
     ),
     "The 1,025th stream": ("1024 streams", many_streams),
     "Functions of 8 million nodes": (
@@ -159,7 +169,7 @@ CASES = {
 
 def refuse(folder, words, case):
     with (
-        LocalServer(folder, "--allow-load") as server,
+        LocalServer(folder, sleep_plugin(), "--allow-load") as server,
         grpc.insecure_channel(server.grpc) as channel,
     ):
         resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (CAP, CAP))
@@ -176,8 +186,9 @@ def refuse(folder, words, case):
 
 def measure(folder):
     """Yields each case's name, its seconds, and the server's most resident bytes."""
-    for name in ("bert", "double", "double_bytes", "expander", "reshaper", "slow"):
+    for name in ("bert", "double", "double_bytes", "expander", "reshaper"):
         models.SERVED[name]().save(folder / f"{name}.onnx")
+    blockable_model().save(folder / "blockable.onnx")
     with_input(lambda g, x: endless(g, x, 1)).save(folder / "endless.onnx")
     for name, (words, case) in CASES.items():
         yield name, *refuse(folder, words, case)

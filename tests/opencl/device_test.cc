@@ -3,6 +3,7 @@
 #include "kernels/opencl/device.h"
 
 #include "engine/executor/run.h"
+#include "kernels/opencl/stream.h"
 #include "tests/engine/graph_builder.h"
 
 namespace ragtime::opencl {
@@ -19,18 +20,43 @@ TEST(CatalogTest, TakesTheFirstGpuOrElseAnyDevice) {
   EXPECT_THAT(Choose(devices, 4), Fails(StatusCode::kNotFound, "no device opencl:4"));
 }
 
-TEST(PoolTest, ReusesBuffersAndKeepsToItsLimit) {
+TEST(BufferPoolTest, ReusesBuffersAndKeepsToItsLimit) {
   const std::shared_ptr<Device> device = Must(Catalog(1 << 20).Open(std::nullopt));
-  Pool& pool = device->pool();
-  const void* first = Must(pool.Allocate(600'000)).get();
-  Memory second = Must(pool.Allocate(500'000));
+  const std::shared_ptr<Stream> stream = Must(device->BorrowStream());
+  const void* first = Must(stream->Allocate(600'000)).get();
+  Memory second = Must(stream->Allocate(500'000));
   EXPECT_EQ(second.get(), first);
-  EXPECT_THAT(pool.Allocate(500'000), Fails(StatusCode::kResourceExhausted, "out of memory"));
-  EXPECT_THAT(pool.Allocate(int64_t{1} << 31), Fails(StatusCode::kResourceExhausted, "one buffer"));
+  EXPECT_THAT(stream->Allocate(500'000), Fails(StatusCode::kResourceExhausted, "out of memory"));
+  EXPECT_THAT(stream->Allocate(int64_t{1} << 31),
+              Fails(StatusCode::kResourceExhausted, "one buffer"));
 
   second.reset();
-  EXPECT_TRUE(pool.Allocate(1'000'000, Pool::Use::kLasting).ok());
-  EXPECT_EQ(pool.bytes_held(), 0);
+  EXPECT_TRUE(device->pool().Allocate(1'000'000, /*queue=*/nullptr).ok());
+  EXPECT_EQ(device->pool().bytes_held(), 0);
+}
+
+std::shared_ptr<Device> OpenAs(bool is_gpu) {
+  DeviceInfo info = Must(Choose(Must(ListDevices()), std::nullopt));
+  info.is_gpu = is_gpu;
+  return Must(Device::Open(info, info.memory_bytes));
+}
+
+TEST(BufferPoolTest, TheStreamsOfACpuShareTheirQueueAndItsBuffers) {
+  const std::shared_ptr<Device> device = OpenAs(/*is_gpu=*/false);
+  const std::shared_ptr<Stream> first = Must(device->BorrowStream());
+  const void* dropped = Must(first->Allocate(1000)).get();
+  EXPECT_EQ(Must(Must(device->BorrowStream())->Allocate(1000)).get(), dropped);
+}
+
+// The first stream's commands may still be using a buffer that it has dropped.
+TEST(BufferPoolTest, AStreamOfAGpuNeverGetsTheBufferOfAnother) {
+  const std::shared_ptr<Device> device = OpenAs(/*is_gpu=*/true);
+  const std::shared_ptr<Stream> streams[] = {Must(device->BorrowStream()),
+                                             Must(device->BorrowStream())};
+  const void* dropped[] = {Must(streams[0]->Allocate(1000)).get(), nullptr};
+  dropped[1] = Must(streams[1]->Allocate(1000)).get();
+  EXPECT_NE(dropped[0], dropped[1]);
+  for (const int i : {1, 0}) EXPECT_EQ(Must(streams[i]->Allocate(1000)).get(), dropped[i]);
 }
 
 TEST(ModelTest, AMinibatchCostsALaunchForEachNodeAndNoNewMemory) {
@@ -47,18 +73,20 @@ TEST(ModelTest, AMinibatchCostsALaunchForEachNodeAndNoNewMemory) {
   std::vector<Tensor> images;
   for (int64_t i = 0; i < 20; ++i) images.push_back(RandomTensor(random, {1, 3, 4 + i % 3, 4 + i}));
   const auto launches = [&](int count) {
-    const int64_t before = device->launches();
+    const int64_t before = Must(device->BorrowStream())->launches();
     BatchLayout layout(std::vector<BatchLayout::Item>(static_cast<size_t>(count)));
     Arena arena;
     Parallel serial;
-    ragtime::Run run(model->plan(), layout, arena,
-                     [&](int item, int) -> const Tensor& { return images[item]; });
-    while (!run.done()) run.Step(serial);
+    {
+      ragtime::Run run(model->plan(), layout, arena,
+                       [&](int item, int) -> const Tensor& { return images[item]; });
+      while (!run.done()) run.Step(serial);
+    }
     EXPECT_EQ(layout.LiveItems().size(), count);
-    return device->launches() - before;
+    return Must(device->BorrowStream())->launches() - before;
   };
-  EXPECT_EQ(launches(1), 5);  // The last puts the channels first again.
-  EXPECT_EQ(launches(20), 5);
+  EXPECT_EQ(launches(1), 6);  // The first and the last move the channels.
+  EXPECT_EQ(launches(20), 6);
   const int64_t held = device->pool().bytes_held();
   launches(20);
   launches(19);

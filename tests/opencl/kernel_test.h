@@ -45,10 +45,9 @@ class DeviceTest : public testing::TestWithParam<Storage> {
     return numbers;
   }
 
-  Memory Put(const std::vector<float>& numbers) {
-    const auto copy = std::make_shared<std::vector<float>>(numbers);
-    Memory memory = Must(device_->pool().Allocate(std::ssize(numbers) * ElementBytes(storage())));
-    EXPECT_EQ(Upload(*device_, storage(), {{{copy, copy->data()}, std::ssize(numbers)}}, memory),
+  Memory Put(const std::vector<float>& numbers, Storage stored_as = storage()) {
+    Memory memory = Must(stream_->Allocate(std::ssize(numbers) * ElementBytes(stored_as)));
+    EXPECT_EQ(Upload(*stream_, stored_as, {{numbers.data(), std::ssize(numbers)}}, memory),
               absl::OkStatus());
     return memory;
   }
@@ -59,17 +58,17 @@ class DeviceTest : public testing::TestWithParam<Storage> {
     constexpr int64_t kGuards = 600;
     std::vector<float> numbers(count + kGuards, 77);
     const Memory memory = Put(numbers);
-    const int64_t before = device_->launches();
+    const int64_t before = stream_->launches();
     EXPECT_EQ(launch(memory), absl::OkStatus());
-    EXPECT_LE(device_->launches(), before + 1);
-    EXPECT_EQ(Download(*device_, storage(), memory, {{0, std::ssize(numbers)}}, numbers.data()),
+    EXPECT_LE(stream_->launches(), before + 1);
+    EXPECT_EQ(Download(*stream_, storage(), memory, {{0, std::ssize(numbers)}}, numbers.data()),
               absl::OkStatus());
     EXPECT_EQ(std::count(numbers.begin() + count, numbers.end(), 77), kGuards);
     numbers.resize(count);
     return numbers;
   }
 
-  const std::shared_ptr<Device> device_ = Must(Catalog().Open(std::nullopt));
+  const std::shared_ptr<Stream> stream_ = Must(Must(Catalog().Open(std::nullopt))->BorrowStream());
   Random random_{1};
 };
 

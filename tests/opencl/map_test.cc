@@ -14,10 +14,38 @@ TEST_P(MapTest, UploadRoundsToNearestEven) {
     std::ranges::copy(random_.Floats(999, bound), std::back_inserter(numbers));
   std::vector<float> back(numbers.size() - 1);
   ASSERT_EQ(
-      Download(*device_, storage(), Put(numbers), {{1, 2}, {3, std::ssize(back) - 2}}, back.data()),
+      Download(*stream_, storage(), Put(numbers), {{1, 2}, {3, std::ssize(back) - 2}}, back.data()),
       absl::OkStatus());
   for (size_t i = 0; i < back.size(); ++i)
     ASSERT_EQ(back[i], Rounded(numbers[i + 1])) << numbers[i + 1];
+}
+
+TEST_P(MapTest, CopiesThatAreLargerThanTheStagingBufferArriveWhole) {
+  std::vector<float> numbers(9'000'000);
+  for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = static_cast<float>(i % 2039);
+  std::vector<float> back(numbers.size());
+  ASSERT_EQ(Download(*stream_, storage(), Put(numbers), {{0, std::ssize(back)}}, back.data()),
+            absl::OkStatus());
+  EXPECT_TRUE(back == numbers);
+}
+
+// The tables first fill the stream's buffer several times over, and then outgrow it.
+TEST_P(MapTest, EachLaunchGetsItsOwnTable) {
+  const std::vector<float> numbers = RandomNumbers(100);
+  const Memory a = Put(numbers);
+  for (const int count : {2000, 2001, 2002, 2000, 2003, 2001, 2004, 2005, 2000, 20'000, 2000}) {
+    Map map = {storage(), a};
+    std::vector<float> expected;
+    for (int i = 0; i < count; ++i) {
+      map.items.push_back({(i + count) % 100, 0, {}});
+      expected.push_back(numbers[(i + count) % 100]);
+    }
+    const auto run = [&](const Memory& memory) {
+      map.output = memory;
+      return map.Run(*stream_);
+    };
+    ASSERT_TRUE(Output(count, run) == expected) << count;
+  }
 }
 
 TEST_P(MapTest, ActivationMatchesReference) {
@@ -37,7 +65,7 @@ TEST_P(MapTest, ActivationMatchesReference) {
                  .columns = kColumns,
                  .items = {{0, 0, {{std::ssize(input), 1, 0}}}},
                  .output = memory}
-          .Run(*device_);
+          .Run(*stream_);
     });
     for (int64_t i = 0; i < std::ssize(input); ++i) {
       const double expected = Rounded(Reference(activation, input[i], i % kColumns));
@@ -78,7 +106,7 @@ TEST_P(MapTest, ArithmeticFollowsEachItemsStrides) {
     }
     const std::vector<float> output = Output(std::ssize(expected), [&](const Memory& memory) {
       map.output = memory;
-      return map.Run(*device_);
+      return map.Run(*stream_);
     });
     // OpenCL allows a quotient to be off by 2.5 units in the last place.
     for (size_t j = 0; j < output.size(); ++j)

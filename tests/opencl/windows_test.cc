@@ -11,8 +11,11 @@ using kernels::WindowAxis;
 // Items of different sizes under the same windows, with gaps between them.
 struct RandomImages {
   RandomImages(Random& random, const kernels::Windows& shared, int64_t channels, int64_t columns) {
+    // Kernels have faster paths for offsets that are multiples of four, and for no gaps at all.
+    const int64_t gap_unit = std::array{0, 1, 4}[random.Int(0, 2)];
+    const bool same_size = random.Int(0, 3) == 0;
     const auto resized = [&](WindowAxis axis) {
-      const int64_t more = random.Int(0, 3);
+      const int64_t more = same_size ? 0 : random.Int(0, 3);
       axis.input += more * axis.stride;
       axis.output += more;
       return axis;
@@ -21,8 +24,8 @@ struct RandomImages {
       const Images::Item& item =
           items.emplace_back(Images::Item{random.Int(1, 2),
                                           {.y = resized(shared.y), .x = resized(shared.x)},
-                                          inputs + random.Int(0, 9),
-                                          residuals + random.Int(0, 9)});
+                                          inputs + gap_unit * random.Int(0, 9),
+                                          residuals + gap_unit * random.Int(0, 9)});
       const int64_t size = item.count * item.windows.output_pixels() * columns;
       inputs = item.input_offset + item.count * item.windows.input_pixels() * channels;
       residuals = item.residual_offset + size;
@@ -49,16 +52,20 @@ struct RandomImages {
 IN_EACH_STORAGE(WindowsTest);
 
 TEST_P(WindowsTest, ConvolutionMatchesReferenceWithTheSameBitsAlone) {
-  for (int i = 0; i < 90; ++i) {
+  for (int i = 0; i < 150; ++i) {
     SCOPED_TRACE(i);
     kernels::Windows shared = {.y = kernels::RandomAxis(random_, 4),
                                .x = kernels::RandomAxis(random_, 7)};
     while (i % 6 == 0 && (shared.y.kernel != 3 || shared.x.kernel != 3))
       shared = {.y = kernels::RandomAxis(random_, 4), .x = kernels::RandomAxis(random_, 7)};
     if (i % 6 == 1) shared = {};
-    const Filters filters =
+    Filters filters =
         i % 3 == 0 ? Filters{random_.Int(2, 21), 1, random_.Int(1, 2), shared.taps()}
                    : Filters{i % 3, random_.Int(i % 3, 9), random_.Int(1, 19), shared.taps()};
+    if (i % 5 == 0) {  // Whole quads, and more than one tile of filters.
+      (filters.depthwise() ? filters.groups : filters.channels) *= 4;
+      if (!filters.depthwise()) filters.filters *= 8;
+    }
     const int64_t channels = filters.groups * filters.channels,
                   columns = filters.groups * filters.filters;
     const RandomImages images(random_, shared, channels, columns);
@@ -75,7 +82,7 @@ TEST_P(WindowsTest, ConvolutionMatchesReferenceWithTheSameBitsAlone) {
         Put(slopes)};
     const auto run = [&](const Memory& output) {
       problem.images.output = output;
-      return problem.Run(*device_);
+      return problem.Run(*stream_);
     };
     const std::vector<float> output = Output(images.outputs, run);
 
@@ -101,11 +108,40 @@ TEST_P(WindowsTest, ConvolutionMatchesReferenceWithTheSameBitsAlone) {
       }
     });
 
+    for (const Tile& tile : kTiles) {
+      problem.tile = tile;
+      ASSERT_TRUE(
+          kernels::SameBits(Output(images.outputs, run).data(), output.data(), images.outputs));
+    }
     const Images::Item last = images.items.back();
     problem.images.items = {last};
     const int64_t size = last.count * last.windows.output_pixels() * columns;
     ASSERT_TRUE(kernels::SameBits(Output(size, run).data(), &*(output.end() - size), size));
   }
+}
+
+TEST_P(WindowsTest, AProductOfNoChannelsIsItsBias) {
+  const Filters filters = {.groups = 1, .channels = 0, .filters = 3, .taps = 1};
+  const std::vector<float> bias = RandomNumbers(filters.PackedSize());
+  Convolution problem = {{storage(), Put({}), {{1, {}, 0}}}, filters, Put(bias)};
+  const std::vector<float> output = Output(3, [&](const Memory& memory) {
+    problem.images.output = memory;
+    return problem.Run(*stream_);
+  });
+  EXPECT_THAT(output, testing::ElementsAre(bias[0], bias[1], bias[2]));
+}
+
+TEST_P(WindowsTest, TheMeanOfAMillionPixelsKeepsItsDigitsAndItsInfinity) {
+  constexpr int64_t kPixels = 1'000'000;
+  std::vector<float> input(2 * kPixels, Rounded(0.1));
+  input[1001] = kernels::kInfinity;
+  Images images = {storage(), Put(input), {{1, {.x = {.input = kPixels, .kernel = kPixels}}, 0}}};
+  const std::vector<float> means = Output(2, [&](const Memory& memory) {
+    images.output = memory;
+    return RunPool(*stream_, images, 2, Pooling::kMean);
+  });
+  EXPECT_NEAR(means[0], input[0], 2 * RoundingError(input[0]));
+  EXPECT_EQ(means[1], kernels::kInfinity);
 }
 
 TEST_P(WindowsTest, PoolMatchesReference) {
@@ -120,7 +156,7 @@ TEST_P(WindowsTest, PoolMatchesReference) {
     input[random_.Int(0, images.inputs - 1)] = NAN;
     const Memory there = Put(input);
     const std::vector<float> output = Output(images.outputs, [&](const Memory& memory) {
-      return RunPool(*device_, {storage(), there, images.items, memory}, channels, pooling);
+      return RunPool(*stream_, {storage(), there, images.items, memory}, channels, pooling);
     });
 
     const float* result = output.data();

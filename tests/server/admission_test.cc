@@ -14,7 +14,7 @@ using Ticket = Admission::Ticket;
 constexpr absl::StatusCode kExhausted = absl::StatusCode::kResourceExhausted;
 
 TEST(AdmissionTest, ReadsTakeTurnsAndAreRefusedOnceTheBytesAreTaken) {
-  Admission admission({.limit = {10, 100}, .reads = 2, .patience = absl::Hours(1)});
+  Admission admission({.limit = {10, 100}, .max_reads = 2, .read_timeout = absl::Hours(1)});
   std::deque<Ticket> tickets;
   std::string turns;
   for (int i = 0; i < 4; ++i) {
@@ -45,7 +45,7 @@ TEST(AdmissionTest, CountsRequestsAndBytesUntilATicketIsGone) {
 
 TEST(AdmissionTest, StalledReadLosesItsTurnButMayStillFinish) {
   std::latch second_reads(1);
-  Admission admission({.limit = {10, 100}, .reads = 1, .patience = absl::Milliseconds(1)});
+  Admission admission({.limit = {10, 100}, .max_reads = 1, .read_timeout = absl::Milliseconds(1)});
   Ticket stalled(admission);
   Ticket second(admission);
   stalled.AwaitTurn([](const absl::Status&) {});

@@ -13,6 +13,7 @@ from tritonclient.grpc import service_pb2, service_pb2_grpc
 
 from examples.local_server import BIN
 from tests.e2e.support.calls import assert_same_bits, http_get, refusal
+from tests.e2e.support.load import half_sent_requests
 
 LOST = 120  # Seconds after which a reply counts as lost.
 
@@ -144,7 +145,14 @@ def probing(scene, _random):
     return "ready"
 
 
+def dawdling(scene, random):
+    with half_sent_requests(scene.server.http, random.integers(1, 1500)):
+        assert http_get(scene.server.http, "/v2/health/live")[0] == 200
+    time.sleep(1)
+    return "outlasted"
+
+
 CLIENTS = [
     *(steady, steady, steady, hurried, hurried, streaming),
-    *(deaf, vanishing, reloading, following, mistaken, probing),
+    *(deaf, vanishing, reloading, following, mistaken, probing, dawdling),
 ]

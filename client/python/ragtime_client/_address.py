@@ -5,7 +5,7 @@ import re
 
 
 def check_address(address: str) -> None:
-    """Explains an address that gRPC would mistake for the name of a host, such as a URL."""
+    """Raises, with advice, for an address that gRPC would mistake for a host, such as a URL."""
     if url := re.match(r"(https?|grpcs?|tcp)://", address, re.IGNORECASE):
         tls = ", pass tls=True" if url[1].lower().endswith("s") else ""
         raise ValueError(
@@ -19,7 +19,7 @@ def check_address(address: str) -> None:
 
 
 def is_local(address: str) -> bool:
-    """Whether the address names this machine, which a proxy on another could not reach.
+    """Whether the address names this machine, which a proxy on another machine could not reach.
 
     It may have any of gRPC's forms, such as "dns:///localhost:8001" or
     "ipv4:127.0.0.1:8001,127.0.0.1:9001".
@@ -28,7 +28,7 @@ def is_local(address: str) -> bool:
     if address.startswith(("unix:", "unix-abstract:")):
         return True
     without_scheme = re.sub(r"^(dns|ipv4|ipv6):", "", address)
-    endpoints = without_scheme.rpartition("/")[2]  # What precedes them names a DNS server.
+    endpoints = without_scheme.rpartition("/")[2]  # Before the last slash is a DNS server.
     return any(_is_local_host(_host_of(endpoint)) for endpoint in endpoints.split(","))
 
 
@@ -45,5 +45,5 @@ def _is_local_host(host: str) -> bool:
         ip = ipaddress.ip_address(host.removeprefix("::ffff:"))
     except ValueError:
         return False
-    # Servers print the unspecified address when they listen on all, and it leads here too.
+    # A server that listens on all interfaces prints 0.0.0.0 or ::, which also leads here.
     return ip.is_loopback or ip.is_unspecified

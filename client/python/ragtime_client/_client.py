@@ -1,4 +1,4 @@
-"""The blocking client, and its twin for asyncio."""
+"""The blocking client, and the same client for asyncio."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -41,7 +41,7 @@ def _plain_errors() -> Iterator[None]:
         yield
     except grpc.RpcError as error:
         message = error.details() or ""
-        # gRPC has no one message for a port that answers in another protocol.
+        # gRPC has no distinct error for a port that answers in another protocol.
         if message.startswith("failed to connect"):
             message += (
                 ". Check that this is the server's gRPC port (8001 by default) and not its HTTP "
@@ -62,7 +62,7 @@ class _Stub:
         return self._invoke(f"/ragtime.v1.Inference/{method}", request, reply_type, timeout)
 
     def check_readiness(self, timeout: float | None) -> Any:
-        # On the wire, these are grpc.health.v1's messages.
+        # StringValue and Int32Value have the same encoding as grpc.health.v1's messages.
         request, reply_type = wrappers_pb2.StringValue(value="readiness"), wrappers_pb2.Int32Value
         return self._invoke("/grpc.health.v1.Health/Check", request, reply_type, timeout)
 
@@ -74,7 +74,7 @@ class _Stub:
 
 
 class Client:
-    """Thread-safe. Calls from many threads share the server's minibatches.
+    """A thread-safe client. Calls from many threads share the server's minibatches.
 
     The keywords are the fields of `Options`. Timeouts are in seconds.
     """
@@ -106,14 +106,14 @@ class Client:
                 sequences if the model needs one input. Lists, arrays and tensors are converted to
                 the model's types.
             outputs: Which outputs to return; by default, all.
-            padding_value: One for all outputs, or one for each name in `outputs`. So are `reduce`
-                and `normalize`.
+            padding_value: One value for all outputs, or a mapping from the names in `outputs`.
+                `reduce` and `normalize` may be such mappings too.
             mask: Whether to return masks.
             reduce: "mean", "max", "first" or "last" pools each sequence's real steps. "argmax"
                 picks along the last axis, and adds the output "NAME.score".
             normalize: Scales results to an L2 norm of 1, or makes a score its softmax probability.
-            version: By default, the highest.
-            priority: Among the model's requests that wait, 1 goes first.
+            version: The model's version; by default, the highest.
+            priority: Among the model's waiting requests, those of priority 1 go first.
         """
         wanted = encode_outputs(outputs, padding_value, mask, reduce, normalize)
         header = pb.PredictRequest(model=model, version=version, priority=priority, outputs=wanted)
@@ -132,7 +132,7 @@ class Client:
                 raise RagtimeError(refusal.code, call.explain(refusal.message, info))
 
     def describe(self, model: str, *, version: str = "", timeout: float | None = None) -> ModelInfo:
-        """What a model takes and returns."""
+        """Returns the model's inputs and outputs."""
         request = pb.DescribeRequest(model=model, version=version)
         with _plain_errors():
             return decode_model_info(self._stub.call("Describe", request, timeout))
@@ -143,7 +143,7 @@ class Client:
         return decode_model_states(reply)
 
     def ready(self, *, timeout: float | None = None) -> bool:
-        """Raises if the server cannot be reached."""
+        """Returns whether the server is ready, and raises if it cannot be reached."""
         with _plain_errors():
             return bool(self._stub.check_readiness(timeout).value == _SERVING)
 
@@ -158,7 +158,10 @@ class Client:
 
 
 class AsyncClient:
-    """As `Client`, for the event loop in which it is made. Cancelling a task cancels its call."""
+    """The same as `Client`, for asyncio. Cancelling a task cancels its call.
+
+    It works only in the event loop in which it was made.
+    """
 
     def __init__(self, address: str = "127.0.0.1:8001", **options: Any) -> None:
         self._stub = _Stub(grpc.aio, address, Options(**options))

@@ -12,7 +12,8 @@ from ragtime_client._address import check_address, is_local
 
 File = str | os.PathLike[str]
 
-# A call that reaches a server just as it closes its port is cancelled. None has side effects.
+# A call that reaches a server just as it closes its port is cancelled, so CANCELLED is retried too.
+# That is safe, because no call has side effects.
 _BALANCING = {
     "loadBalancingConfig": [{"round_robin": {}}],
     "healthCheckConfig": {"serviceName": "readiness"},
@@ -34,7 +35,7 @@ _BALANCING = {
 @dataclass(frozen=True, kw_only=True)
 class Options:
     tls: bool = False
-    """Implied by any of the three PEM files. Without `ca_cert`, gRPC's own CAs are trusted."""
+    """Any of the three PEM files turns TLS on too. Without `ca_cert`, gRPC's CAs are trusted."""
     ca_cert: File | None = None
     client_cert: File | None = None
     client_key: File | None = None
@@ -46,7 +47,7 @@ class Options:
     max_request_bytes: int = 512 << 20
 
     def __post_init__(self) -> None:
-        # An empty string is what a variable gives when its value is missing.
+        # An unset variable gives an empty string, which must not turn security off.
         for name in ("tls", "ca_cert", "client_cert", "client_key", "token_file"):
             if getattr(self, name) in ("", b""):
                 raise ValueError(f"{name} is empty. Give it a value, or leave it out")
@@ -57,7 +58,7 @@ def open_channel(api: Any, address: str, options: Options) -> Any:
     check_address(address)
     arguments: list[tuple[str, object]] = [
         ("grpc.max_send_message_length", options.max_request_bytes),
-        ("grpc.max_receive_message_length", -1),  # The server keeps the limit, and says so.
+        ("grpc.max_receive_message_length", -1),  # The server limits replies itself.
     ]
     if is_local(address):
         arguments.append(("grpc.enable_http_proxy", 0))

@@ -1,4 +1,4 @@
-"""From what a caller passes as `inputs` to an array for each sequence of each input."""
+"""Turns what a caller passes as `inputs` into an array for each sequence of each input."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -17,28 +17,31 @@ Inputs = Mapping[str, Sequences | ArrayLike] | Iterable[Mapping[str, ArrayLike]]
 class Sequence:
     values: NDArray[Any]
     datatype: str | None
-    """None for plain numbers and empty arrays, whose type is an accident of how they were made."""
+    """This is None for Python's numbers and for empty arrays, whose type nobody chose."""
 
 
 def read_inputs(inputs: Inputs) -> dict[str, list[Sequence]]:
-    """The name is empty if the caller gave none. A lone scalar is repeated for every sequence."""
+    """Returns each input's sequences by its name, which is empty if the caller gave none.
+
+    An input that is given as one scalar is repeated for every sequence.
+    """
     columns = dict(inputs) if isinstance(inputs, Mapping) else _columns_of(inputs)
     result = {name: _read_column(name, column) for name, column in columns.items()}
     count = max(map(len, result.values()), default=0)
     for name, column in columns.items():
-        if _is_lone(column):
+        if _is_single_value(column):
             result[name] *= count
     return result
 
 
-def _is_lone(value: Any) -> bool:
+def _is_single_value(value: Any) -> bool:
     """Whether it is one value, and not a list of them."""
     return isinstance(value, str) or not np.iterable(value) or getattr(value, "ndim", None) == 0
 
 
 def _columns_of(inputs: Any) -> dict[str, Any]:
     """`inputs` has the sequences of one input, or else a record of all inputs for each sequence."""
-    if _is_lone(inputs) or hasattr(inputs, "dtype"):
+    if _is_single_value(inputs) or hasattr(inputs, "dtype"):
         return {"": inputs}
     records = list(inputs)
     if not records or not isinstance(records[0], Mapping):
@@ -51,16 +54,18 @@ def _columns_of(inputs: Any) -> dict[str, Any]:
 
 def _read_column(name: str, column: Any) -> list[Sequence]:
     sequences = []
-    for index, sequence in enumerate([column] if _is_lone(column) else _out_of_torch(column)):
+    for index, sequence in enumerate(
+        [column] if _is_single_value(column) else _torch_to_numpy(column)
+    ):
         try:
-            sequences.append(_read_sequence(_out_of_torch(sequence)))
+            sequences.append(_read_sequence(_torch_to_numpy(sequence)))
         except ValueError as error:
             where = f"input {name!r}, sequence {index}" if name else f"sequence {index}"
             raise ValueError(f"{where}: {error}") from None
     return sequences
 
 
-def _out_of_torch(value: Any) -> Any:
+def _torch_to_numpy(value: Any) -> Any:
     """NumPy cannot read a tensor that needs gradients, is on a GPU, or holds BF16."""
     if not hasattr(value, "detach"):
         return value

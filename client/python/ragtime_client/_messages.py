@@ -1,7 +1,8 @@
 """The messages of ragtime.v1.
 
 Generated code would need a protobuf runtime as new as its generator, which tritonclient may forbid.
-Descriptors load on any, and in a pool of their own they clash with nobody's stubs.
+Descriptors load on any runtime. They have a pool of their own, so they cannot clash with stubs that
+the user has generated.
 """
 
 from importlib.resources import files

@@ -8,7 +8,7 @@ from ragtime_client._inputs import Inputs, Sequence, read_inputs
 from ragtime_client._replies import ModelInfo, Port
 from ragtime_client._requests import converted, encode_inputs
 
-# For a model and a version, the types of those inputs whose values the client must convert.
+# This maps a model and a version to the types of the inputs that the client must convert.
 Conversions = dict[tuple[str, str], dict[str, str]]
 
 
@@ -39,7 +39,7 @@ class PredictCall:
         return request
 
     def learn_types(self, model: ModelInfo) -> bool:
-        """Returns whether the request is now another, and so worth sending again."""
+        """Returns whether the request has changed, and so is worth sending again."""
         datatypes = {
             name: port.datatype
             for name, sequences in self._inputs.items()
@@ -51,7 +51,7 @@ class PredictCall:
         return True
 
     def explain(self, refusal: str, model: ModelInfo) -> str:
-        """The server's message, and advice that takes knowing how the caller wrote the inputs."""
+        """Returns the server's message, with advice if the form of the inputs explains it."""
         for name, sequences in self._inputs.items():
             port = _port_for(model, name)
             if port is None:

@@ -1,4 +1,4 @@
-"""What the server's replies become."""
+"""The classes that hold the server's replies, and the functions that decode them."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ class Output:
     """One output for all N sequences of a request."""
 
     values: NDArray[Any]
-    """[N, ...], padded to the longest, or to the width that was sent with a mask."""
+    """[N, ...], padded to the longest sequence, or to the width that was sent with a mask."""
     mask: NDArray[np.bool_] | None
     """[N, width], true at real steps, which need not come first. None if declined, or if there is
     no sequence axis."""
@@ -53,11 +53,13 @@ class Output:
 def _decode_output(message: Any) -> Output:
     values = np.frombuffer(bytearray(message.data), dtype_of(message.datatype))
     shape = tuple(message.shape)
+    axis = message.sequence_axis
+    mask = None
+    if axis and len(message.mask) == shape[0] * shape[axis]:
+        mask = np.frombuffer(bytearray(message.mask), np.bool_).reshape(shape[0], shape[axis])
     return Output(
         values=values.reshape(shape),
-        mask=np.frombuffer(bytearray(message.mask), np.bool_).reshape(shape[0], shape[axis])
-        if (axis := message.sequence_axis) and len(message.mask) == shape[0] * shape[axis]
-        else None,
+        mask=mask,
         shapes=[tuple(each.sizes) for each in message.sequence_shapes],
         sequence_axis=axis or None,
     )
@@ -93,9 +95,9 @@ class Port:
 
     datatype: str
     shape: tuple[int, ...] | None
-    """Of one sequence, with -1 where a size varies. None if even the rank is unknown."""
+    """The shape of one sequence, with -1 where a size varies. It is None if the rank is unknown."""
     sequence_axis: int | None
-    """Counted as in `Output`."""
+    """The axis is counted as in `Output`, where axis 0 runs over the sequences."""
     optional: bool
 
 

@@ -1,4 +1,4 @@
-"""From Python's values to a Predict request."""
+"""Turns Python's values into a Predict request."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -15,7 +15,7 @@ _NARROW = ("FP16", "FP32")
 
 
 def converted(values: NDArray[Any], datatype: str) -> NDArray[Any] | None:
-    """None if a value would not survive. As in the server, floats may be rounded."""
+    """Returns the values in that type, or None if one would change. Floats may be rounded."""
     with np.errstate(all="ignore"):
         result = values.astype(dtype_of(datatype), copy=False)
     if result is values:
@@ -27,7 +27,10 @@ def converted(values: NDArray[Any], datatype: str) -> NDArray[Any] | None:
 
 
 def _add_sequence(message: Any, sequence: Sequence, datatype: str | None) -> None:
-    """It travels raw if it has or can take `datatype`. Else the server converts or refuses it."""
+    """Adds the sequence as raw bytes if it can have `datatype`.
+
+    Otherwise it goes as a list of numbers, which the server converts or refuses.
+    """
     values = sequence.values
     encoded = message.sequences.add(shape=pb.Shape(sizes=values.shape))
     if values.size == 0:
@@ -49,7 +52,8 @@ def encode_inputs(
         message = request.inputs.add(name=name)
         own = next((each.datatype for each in sequences if each.datatype), None)
         datatype = datatypes.get(name, own)
-        # A narrow float may have rounded a large id already. It goes as it is, and is refused.
+        # FP16 or FP32 may have rounded a large id already. So such values are not converted to
+        # integers, and the server refuses them.
         narrow = next((each.datatype for each in sequences if each.datatype in _NARROW), None)
         if narrow and "INT" in datatypes.get(name, ""):
             datatype = narrow

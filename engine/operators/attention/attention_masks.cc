@@ -1,5 +1,5 @@
-// What the attention operators do with their masks that ONNX's operators cannot express. The second
-// input of each operator here is the shape of the scores: [batch, heads, queries, keys].
+// The steps in preparing an attention mask that ONNX's operators cannot express. The second input
+// of each operator here is the shape of the scores: [batch, heads, queries, keys].
 
 #include "engine/framework/define.h"
 
@@ -37,7 +37,7 @@ class FitMask : public Operator {
                    ToString(in[0].shape), ToString(scores));
   }
 
-  absl::Status Compute(OpContext& /*call*/) const override { return absl::OkStatus(); }
+  absl::Status Compute(OpContext& /*context*/) const override { return absl::OkStatus(); }
 
  private:
   const bool may_be_short_;
@@ -82,7 +82,7 @@ class KeysInRange : public Operator {
   }
 };
 
-template Factory Make<FitMask>;
-template Factory Make<KeysInRange>;
+std::unique_ptr<Operator> MakeFitMask(NodeReader& node) { return Make<FitMask>(node); }
+std::unique_ptr<Operator> MakeKeysInRange(NodeReader& node) { return Make<KeysInRange>(node); }
 
 }  // namespace ragtime::ops

@@ -23,7 +23,7 @@ class Stack {
   int64_t columns() const { return shape_.back(); }
   Ints batch() const { return Ints(shape_).first(shape_.size() - 2); }
 
-  // Matrix `index` among the `batch` that all operands broadcast to.
+  // Returns matrix `index` of the `batch` that all operands broadcast to.
   template <typename T>
   kernels::Matrix<T> At(T* data, Ints batch, int64_t index, int64_t rows, int64_t columns) const {
     for (size_t axis = batch.size(); axis-- > 0; index /= batch[axis]) {
@@ -39,8 +39,9 @@ class Stack {
 
 }  // namespace
 
-// softmax(scale * q * k + mask) * v, which FuseAttention makes. Each operand is read through a
-// transpose, its `order`, after which k is features x keys; the output is written through one.
+// Computes softmax(scale * q * k + mask) * v. FuseAttention makes this node. Each operand is read
+// through a transpose, which its `order` attribute gives, and k is then features x keys. The output
+// is written through a transpose too.
 class FusedAttention : public Operator {
  public:
   explicit FusedAttention(NodeReader& node)
@@ -52,9 +53,9 @@ class FusedAttention : public Operator {
 
   absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     const auto shape = [&](Input i) { return Permuted(in[i].shape, orders_[i]); };
-    RAGTIME_ASSIGN_OR_RETURN(Dims scores, ProductShape(shape(kQ), shape(kK)));
+    RAGTIME_ASSIGN_OR_RETURN(Dims scores, MatMulShape(shape(kQ), shape(kK)));
     RAGTIME_ASSIGN_OR_RETURN(scores, Broadcast(scores, shape(kMask)));
-    RAGTIME_ASSIGN_OR_RETURN(const Dims result, ProductShape(scores, shape(kV)));
+    RAGTIME_ASSIGN_OR_RETURN(const Dims result, MatMulShape(scores, shape(kV)));
     out[0].shape = Permuted(result, output_order_);
     return absl::OkStatus();
   }
@@ -112,6 +113,8 @@ class FusedAttention : public Operator {
   const Shape output_order_;
 };
 
-template Factory Make<FusedAttention>;
+std::unique_ptr<Operator> MakeFusedAttention(NodeReader& node) {
+  return Make<FusedAttention>(node);
+}
 
 }  // namespace ragtime::ops

@@ -6,8 +6,8 @@
 
 namespace ragtime::ops {
 
-// Each head of keys has a matrix for its state. A step lets it decay, writes its value into it, and
-// reads it for the queries of its group.
+// Each key head has a matrix as its state. Each time step decays the state, writes its value into
+// it, and reads it for the query heads of its group.
 class LinearAttention : public Operator {
  public:
   explicit LinearAttention(NodeReader& node)
@@ -112,6 +112,8 @@ class LinearAttention : public Operator {
   const float scale_;
 };
 
-template Factory Make<LinearAttention>;
+std::unique_ptr<Operator> MakeLinearAttention(NodeReader& node) {
+  return Make<LinearAttention>(node);
+}
 
 }  // namespace ragtime::ops

@@ -1,5 +1,6 @@
-// The operators in this folder take and return [N, ..., C], and are registered as "ragtime.NAME".
-// This makes one into ONNX's own, for the few nodes that MoveChannelsLast does not get to.
+// The operators in this folder are NHWC: they take and return [N, ..., C], and are registered as
+// "ragtime.NAME". ChannelsFirst wraps one in transposes to make ONNX's NCHW operator, for the few
+// nodes that MoveChannelsLast does not convert.
 
 #ifndef RAGTIME_ENGINE_OPERATORS_CONV_CHANNELS_FIRST_H_
 #define RAGTIME_ENGINE_OPERATORS_CONV_CHANNELS_FIRST_H_
@@ -30,7 +31,7 @@ class ChannelsFirstBase : public Operator {
   }
 
  private:
-  // With the channels of the first one last.
+  // Returns a copy in which the first value is NHWC.
   static ValueInfoList Moved(ValueInfos infos);
 
   const std::unique_ptr<Operator> inner_;

@@ -51,7 +51,7 @@ class Col2Im : public Operator {
   }
 
  private:
-  // One image of one channel, as Geometry has them.
+  // Returns the NHWC shape of one image of one channel, which is what Geometry takes.
   template <typename List>
   static List AsImage(List sizes) {
     sizes.insert(sizes.begin(), 1);
@@ -62,6 +62,6 @@ class Col2Im : public Operator {
   const Geometry geometry_;
 };
 
-template Factory Make<Col2Im>;
+std::unique_ptr<Operator> MakeCol2Im(NodeReader& node) { return Make<Col2Im>(node); }
 
 }  // namespace ragtime::ops

@@ -1,4 +1,5 @@
-// Conv: depthwise by a kernel of its own, and else as products with patches of the input.
+// The FP32 convolution. A depthwise one has a kernel of its own, and any other runs as a GEMM on
+// patches of the input (im2col).
 
 #include <algorithm>
 
@@ -12,7 +13,8 @@ namespace ragtime::ops {
 
 class Conv : public Convolution {
  public:
-  explicit Conv(NodeReader& node) : Convolution(node, Geometry::kConv, "filters") {}
+  explicit Conv(NodeReader& node)
+      : Convolution(node, Geometry::kConv, FilterPacker("filters", {kWeights, kBias})) {}
 
   KernelInfo Describe(ValueInfos in, ValueInfos out) const override {
     const Filters filters = FiltersOf(in);
@@ -30,14 +32,17 @@ class Conv : public Convolution {
            (filters.depthwise() ? (1 + filters.taps()) * filters.filters : GroupSize(filters));
   }
 
-  // A patch has the channels of each tap together, and ONNX the taps of each channel.
+  // A patch keeps the channels of each tap together, whereas ONNX keeps the taps of each channel
+  // together.
   void Pack(const Filters& filters, ValueInfos in, Tensor& packed) const override {
     const float* weights = in[kWeights].tensor->data<float>();
     const float* bias = in[kBias].present() ? in[kBias].tensor->data<float>() : nullptr;
     const int64_t taps = filters.taps();
-    if (filters.depthwise())
-      return kernels::PackDepthwise({weights, filters.columns(), taps}, bias,
-                                    packed.mutable_data<float>());
+    if (filters.depthwise()) {
+      kernels::PackDepthwise({weights, filters.columns(), taps}, bias,
+                             packed.mutable_data<float>());
+      return;
+    }
     const int64_t width = kernels::TilingFor(isa_).panel;
     for (int64_t filter = 0; filter < filters.columns(); ++filter) {
       const auto [group, own] = std::div(filter, filters.filters);
@@ -85,7 +90,7 @@ class Conv : public Convolution {
                               end - begin, depth * int64_t{sizeof(float)}});
             });
         const int64_t offset = first * filters.columns() + group * filters.filters;
-        const kernels::Gemm product = {
+        const kernels::Gemm gemm = {
             .input = patches,
             .rows = rows,
             .weights = {isa_, depth, filters.filters,
@@ -94,7 +99,7 @@ class Conv : public Convolution {
             .activation = pixels.activation.From(group * filters.filters),
             .output = static_cast<float*>(pixels.output) + offset,
             .output_gap = filters.columns() - filters.filters};
-        product.Run(0, product.tiles());
+        gemm.Run(0, gemm.tiles());
       }
     });
     return absl::OkStatus();
@@ -124,7 +129,7 @@ class Conv : public Convolution {
   }
 };
 
-template Factory Make<Conv>;
-template Factory Make<ChannelsFirst<Conv>>;
+std::unique_ptr<Operator> MakeConv(NodeReader& node) { return Make<Conv>(node); }
+std::unique_ptr<Operator> MakeNchwConv(NodeReader& node) { return Make<ChannelsFirst<Conv>>(node); }
 
 }  // namespace ragtime::ops

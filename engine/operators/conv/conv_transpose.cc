@@ -1,5 +1,5 @@
-// ConvTranspose: a product gives what each pixel adds to its window of the output, a block of
-// pixels at a time. They are added in the order of the pixels.
+// ConvTranspose. A GEMM computes what each input pixel adds to its window of the output, for a
+// block of pixels at a time. The windows are then added up in the order of the pixels.
 
 #include <algorithm>
 
@@ -13,7 +13,8 @@ namespace ragtime::ops {
 class ConvTranspose : public Convolution {
  public:
   explicit ConvTranspose(NodeReader& node)
-      : Convolution(node, Geometry::kConvTranspose, "spreading filters") {}
+      : Convolution(node, Geometry::kConvTranspose,
+                    FilterPacker("transposed filters", {kWeights, kBias})) {}
 
   KernelInfo Describe(ValueInfos in, ValueInfos /*out*/) const override {
     const Filters filters = FiltersOf(in);
@@ -25,7 +26,7 @@ class ConvTranspose : public Convolution {
     return kernels::PackedSize(isa_, filters.channels, filters.filters * filters.taps());
   }
 
-  // Each group's panels, and then the bias.
+  // The packed weights are each group's panels, and then the bias.
   int64_t PackedSize(const Filters& filters) const override {
     return filters.groups * (GroupSize(filters) + filters.filters);
   }
@@ -76,18 +77,18 @@ class ConvTranspose : public Convolution {
     RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, context.Allocate(DType::kFloat32, {block, columns}));
     for (int64_t group = 0; group < filters.groups; ++group) {
       for (int64_t begin = 0; begin < rows; begin += block) {
-        const kernels::Gemm product = {
+        const kernels::Gemm gemm = {
             .input = x.data<float>() + begin * channels + group * filters.channels,
             .rows = std::min(block, rows - begin),
             .weights = {isa_, filters.channels, columns,
                         filters.packed->data<float>() + group * GroupSize(filters)},
             .output = scratch.mutable_data<float>(),
             .input_gap = channels - filters.channels};
-        RunInParallel(product, context.parallel());
-        for (int64_t row = 0; row < product.rows; ++row) {
+        RunInParallel(gemm, context.parallel());
+        for (int64_t row = 0; row < gemm.rows; ++row) {
           const std::ldiv_t place = std::div(begin + row, windows.output_pixels());
           windows.ForEachTap(place.rem, [&](int64_t tap, int64_t pixel) {
-            const float* from = product.output + row * columns + tap * filters.filters;
+            const float* from = gemm.output + row * columns + tap * filters.filters;
             float* to =
                 sums + ((place.quot * windows.input_pixels() + pixel) * filters.groups + group) *
                            filters.filters;
@@ -101,7 +102,9 @@ class ConvTranspose : public Convolution {
   }
 };
 
-template Factory Make<ConvTranspose>;
-template Factory Make<ChannelsFirst<ConvTranspose>>;
+std::unique_ptr<Operator> MakeConvTranspose(NodeReader& node) { return Make<ConvTranspose>(node); }
+std::unique_ptr<Operator> MakeNchwConvTranspose(NodeReader& node) {
+  return Make<ChannelsFirst<ConvTranspose>>(node);
+}
 
 }  // namespace ragtime::ops

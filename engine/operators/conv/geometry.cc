@@ -74,7 +74,7 @@ absl::StatusOr<Dims> Geometry::OutputShape(DimSpan input, DimSpan kernel) const 
       if (!keeps) size = Dim::Unknown(size.sources() | kernel[axis].sources());
       continue;
     }
-    // Shapes that are only foreseen may be beyond any tensor's.
+    // A shape that is inferred ahead of a run may be larger than any tensor can be.
     RAGTIME_RETURN_IF_ERROR(CheckShape({size.number()}));
     const int64_t result = kind_ == kConvTranspose ? Spread(declared, axis, size.number()).input
                                                    : Slide(declared, size.number()).output;

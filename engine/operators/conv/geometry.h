@@ -8,7 +8,7 @@
 
 namespace ragtime::ops {
 
-// Shapes here are channels-last, and a kernel's has only the image's axes.
+// Inputs and outputs are NHWC here. A kernel's shape has only the spatial axes.
 class Geometry {
  public:
   enum Kind { kConv, kPool, kConvTranspose };
@@ -22,15 +22,17 @@ class Geometry {
   // The shape of the output, with the channels of the input.
   absl::StatusOr<Dims> OutputShape(DimSpan input, DimSpan kernel) const;
 
-  // For shapes that OutputShape accepted. A transposed convolution has the windows of the
-  // convolution that leads from its output to its input.
+  // Returns the windows, for shapes that OutputShape accepted. A transposed convolution has the
+  // windows of the convolution that leads from its output to its input.
   kernels::Windows Resolve(Ints input, Ints kernel) const;
 
  private:
   enum Padding { kExplicit, kSameUpper, kSameLower };
 
-  // With no more than the attributes give.
+  // Returns one axis with only the fields that the attributes give.
   kernels::WindowAxis Declared(size_t axis, size_t rank, int64_t kernel) const;
+  // Slide fills in the other fields for a convolution or a pool, and Spread for a transposed
+  // convolution.
   kernels::WindowAxis Slide(kernels::WindowAxis window, int64_t input) const;
   kernels::WindowAxis Spread(kernels::WindowAxis window, size_t axis, int64_t input) const;
 

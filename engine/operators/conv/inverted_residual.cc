@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <cstring>
 
 #include "engine/framework/fused.h"
@@ -11,35 +10,36 @@
 namespace ragtime::ops {
 
 // A 1x1 convolution that expands the channels, a depthwise one, and a 1x1 one that projects them
-// back and adds the residual. Either 1x1 may be left out. The image goes through all three in
-// bands, so that the wide values in between never leave L2. The bits are those of the three nodes.
+// back and adds the residual. Either 1x1 may be left out. The image goes through all three in bands
+// of lines, so that the expanded activations never leave L2. The bits are those of the three
+// separate nodes.
 class InvertedResidual : public Operator {
  public:
   explicit InvertedResidual(NodeReader& node)
       : isa_(node.isa()),
         geometry_(node, Geometry::kConv),
-        kernel_(node.input(kWeights).constant->shape().begin() + 2,
-                node.input(kWeights).constant->shape().end()),
-        channels_(node.Int("group", 1)) {
-    const auto activations = node.Require<std::vector<float>>("activations");
-    for (int i = 0; kernels::Activation & activation : activations_) {
-      activation = {static_cast<kernels::UnaryFunction>(activations[i]), activations[i + 1],
-                    activations[i + 2]};
-      i += 3;
-    }
+        kernel_(node.input(Input::kDepthwiseWeights).constant->shape().begin() + 2,
+                node.input(Input::kDepthwiseWeights).constant->shape().end()),
+        channels_(node.Int("group", 1)),
+        expansion_activation_(node.Require<kernels::Activation>(kExpansionActivation)),
+        depthwise_activation_(node.Require<kernels::Activation>(kDepthwiseActivation)),
+        projection_activation_(node.Require<kernels::Activation>(kProjectionActivation)) {
     const auto stored = [&](int input, int axis) {
       return node.input(input).constant->shape()[axis];
     };
-    if (node.has_input(kExpansion)) expansion_ = {isa_, stored(kExpansion, 1), channels_};
-    if (node.has_input(kProjection)) projection_ = {isa_, channels_, stored(kProjection, 0)};
+    if (node.has_input(Input::kExpansionWeights))
+      expansion_ = {isa_, stored(Input::kExpansionWeights, 1), channels_};
+    if (node.has_input(Input::kProjectionWeights))
+      projection_ = {isa_, channels_, stored(Input::kProjectionWeights, 0)};
   }
 
   absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     RAGTIME_ASSIGN_OR_RETURN(
-        out[0].shape, geometry_.OutputShape(in[kX].shape, Dims(kernel_.begin(), kernel_.end())));
-    if (DefinitelyUnequal(in[kX].shape.back(), inputs())) {
+        out[0].shape,
+        geometry_.OutputShape(in[Input::kX].shape, Dims(kernel_.begin(), kernel_.end())));
+    if (DefinitelyUnequal(in[Input::kX].shape.back(), inputs())) {
       return Invalid("its input has {} channels, but its weights take {}",
-                     in[kX].shape.back().number(), inputs());
+                     in[Input::kX].shape.back().number(), inputs());
     }
     out[0].shape.back() = outputs();
     return absl::OkStatus();
@@ -48,7 +48,7 @@ class InvertedResidual : public Operator {
   KernelInfo Describe(ValueInfos in, ValueInfos out) const override {
     const Dim per_output = CountElements(kernel_) + (projection_ ? outputs() : 0);
     return {"product + depthwise + product",
-            NumElements(in[kX].shape) * (expansion_ ? channels_ : 0) +
+            NumElements(in[Input::kX].shape) * (expansion_ ? channels_ : 0) +
                 NumElements(DimSpan(out[0].shape).first(3)) * channels_ * per_output};
   }
 
@@ -58,36 +58,38 @@ class InvertedResidual : public Operator {
     };
     const int64_t taps = CountElements(kernel_);
     RAGTIME_ASSIGN_OR_RETURN(
-        filters_, store.Prepare({{in[kWeights].tensor, in[kBias].tensor}, "depthwise"},
-                                DType::kFloat32, {1 + taps, channels_}, [&](Tensor& packed) {
-                                  kernels::PackDepthwise({floats(kWeights), channels_, taps},
-                                                         floats(kBias),
-                                                         packed.mutable_data<float>());
-                                }));
-    for (auto [weights, input] :
-         {std::pair(&expansion_, kExpansion), {&projection_, kProjection}}) {
-      if (!*weights) continue;
-      RAGTIME_ASSIGN_OR_RETURN(
-          Tensor packed,
-          PreparePanels(isa_, *in[input].tensor, /*transposed=*/true, in[input + 1].tensor, store));
-      (*weights)->data = panels_.emplace_back(std::move(packed)).data<float>();
+        filters_,
+        store.Prepare(
+            {{in[Input::kDepthwiseWeights].tensor, in[Input::kDepthwiseBias].tensor}, "depthwise"},
+            DType::kFloat32, {1 + taps, channels_}, [&](Tensor& packed) {
+              kernels::PackDepthwise({floats(Input::kDepthwiseWeights), channels_, taps},
+                                     floats(Input::kDepthwiseBias), packed.mutable_data<float>());
+            }));
+    if (expansion_) {
+      RAGTIME_RETURN_IF_ERROR(PreparePointwise(in[Input::kExpansionWeights],
+                                               in[Input::kExpansionBias], store, *expansion_));
     }
-    return std::vector<int>{kWeights,       kBias,       kExpansion,
-                            kExpansionBias, kProjection, kProjectionBias};
+    if (projection_) {
+      RAGTIME_RETURN_IF_ERROR(PreparePointwise(in[Input::kProjectionWeights],
+                                               in[Input::kProjectionBias], store, *projection_));
+    }
+    return std::vector<int>{Input::kDepthwiseWeights,  Input::kDepthwiseBias,
+                            Input::kExpansionWeights,  Input::kExpansionBias,
+                            Input::kProjectionWeights, Input::kProjectionBias};
   }
 
   absl::Status Compute(OpContext& context) const override {
-    const kernels::Windows windows = geometry_.Resolve(context.input(kX).shape(), kernel_);
+    const kernels::Windows windows = geometry_.Resolve(context.input(Input::kX).shape(), kernel_);
     const kernels::WindowAxis &y = windows.y, &x = windows.x;
     const int64_t band = std::clamp<int64_t>(
         kBandFloats / channels_ / std::max(x.input * y.stride, x.output), 1, y.output);
-    const int64_t wide_room =
+    const int64_t expanded_size =
         expansion_
             ? std::min(y.input, y.At(band - 1, y.kernel - 1) - y.At(0, 0) + 1) * x.input * channels_
             : 0;
     const int64_t room = kernels::RoundUp(
-        wide_room + (projection_ ? band * x.output * channels_ : 0), kernels::kCacheLineFloats);
-    const int64_t lines = context.input(kX).shape()[0] * y.output;
+        expanded_size + (projection_ ? band * x.output * channels_ : 0), kernels::kCacheLineFloats);
+    const int64_t lines = context.input(Input::kX).shape()[0] * y.output;
     const int64_t parts = std::min<int64_t>(context.parallel().Parts(lines, x.output * channels_),
                                             context.parallel().width());
     RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, context.Allocate(DType::kFloat32, {parts, room}));
@@ -96,7 +98,7 @@ class InvertedResidual : public Operator {
       Lines held = {own};
       for (int64_t line = lines * part / parts, end = lines * (part + 1) / parts; line < end;) {
         const int64_t count = std::min({band, end - line, y.output - line % y.output});
-        RunBand(context, windows, line, count, held, own + wide_room);
+        RunBand(context, windows, line, count, held, own + expanded_size);
         line += count;
       }
     });
@@ -104,9 +106,12 @@ class InvertedResidual : public Operator {
   }
 
  private:
+  using Input = InvertedResidualInput;
+
   static constexpr int64_t kBandFloats = 48 << 10;
 
-  // Expanded lines of the input, counted through all its images.
+  // The input lines whose expansion a thread holds. Lines are numbered consecutively across all the
+  // images.
   struct Lines {
     float* data;
     int64_t begin = 0, end = 0;
@@ -115,8 +120,18 @@ class InvertedResidual : public Operator {
   int64_t inputs() const { return expansion_ ? expansion_->depth : channels_; }
   int64_t outputs() const { return projection_ ? projection_->columns : channels_; }
 
+  // Packs the weights and the bias of a 1x1 convolution, and points `packed` at them.
+  absl::Status PreparePointwise(const ValueInfo& weights, const ValueInfo& bias, WeightStore& store,
+                                kernels::PackedWeights& packed) {
+    RAGTIME_ASSIGN_OR_RETURN(Tensor panels, PreparePanels(isa_, *weights.tensor,
+                                                          /*transposed=*/true, bias.tensor, store));
+    packed.data = panels.data<float>();
+    panels_.push_back(std::move(panels));
+    return absl::OkStatus();
+  }
+
   void RunBand(OpContext& context, kernels::Windows windows, int64_t line, int64_t count,
-               Lines& held, float* narrow) const {
+               Lines& held, float* depthwise_output) const {
     // The band is an image of its own, which has padding only where the whole one does.
     kernels::WindowAxis& y = windows.y;
     const auto [image, first] = std::div(line, y.output);
@@ -124,7 +139,7 @@ class InvertedResidual : public Operator {
     const int64_t bottom =
         std::clamp<int64_t>(y.At(first + count - 1, y.kernel - 1) + 1, top, y.input);
     const float* input =
-        Expand(context.input(kX), image * y.input + top, image * y.input + bottom, held);
+        Expand(context.input(Input::kX), image * y.input + top, image * y.input + bottom, held);
     y = {bottom - top, count, y.kernel, y.stride, y.dilation, top - y.At(first, 0)};
 
     const int64_t start = line * windows.x.output * outputs();
@@ -135,31 +150,33 @@ class InvertedResidual : public Operator {
                        input,
                        filters_.data<float>(),
                        nullptr,
-                       activations_[1],
-                       projection_ ? narrow : output}
+                       depthwise_activation_,
+                       projection_ ? depthwise_output : output}
         .Run(0, count);
     if (!projection_) return;
-    const float* residual =
-        context.has_input(kResidual) ? context.input(kResidual).data<float>() + start : nullptr;
-    const kernels::Gemm product = {narrow,   count * windows.x.output, *projection_,
-                                   residual, activations_[2],          output};
-    product.Run(0, product.tiles());
+    const float* residual = context.has_input(Input::kResidual)
+                                ? context.input(Input::kResidual).data<float>() + start
+                                : nullptr;
+    const kernels::Gemm gemm = {depthwise_output, count * windows.x.output, *projection_,
+                                residual,         projection_activation_,   output};
+    gemm.Run(0, gemm.tiles());
   }
 
-  // Returns the lines from `begin` to `end`. Those that are held already only move.
+  // Returns the expansion of the input lines from `begin` to `end`. Lines that are already held are
+  // moved, and not computed again.
   const float* Expand(const Tensor& x, int64_t begin, int64_t end, Lines& held) const {
     const int64_t width = x.shape()[2], size = width * channels_;
     if (!expansion_) return x.data<float>() + begin * size;
     const int64_t kept = std::max<int64_t>(held.end - begin, 0);
     if (kept > 0 && begin > held.begin)
       std::memmove(held.data, held.data + (begin - held.begin) * size, kept * size * sizeof(float));
-    const kernels::Gemm product = {x.data<float>() + (begin + kept) * width * inputs(),
-                                   (end - begin - kept) * width,
-                                   *expansion_,
-                                   nullptr,
-                                   activations_[0],
-                                   held.data + kept * size};
-    product.Run(0, product.tiles());
+    const kernels::Gemm gemm = {x.data<float>() + (begin + kept) * width * inputs(),
+                                (end - begin - kept) * width,
+                                *expansion_,
+                                nullptr,
+                                expansion_activation_,
+                                held.data + kept * size};
+    gemm.Run(0, gemm.tiles());
     held = {held.data, begin, end};
     return held.data;
   }
@@ -168,12 +185,16 @@ class InvertedResidual : public Operator {
   const Geometry geometry_;
   const Shape kernel_;
   const int64_t channels_;
-  std::array<kernels::Activation, 3> activations_;
+  const kernels::Activation expansion_activation_;
+  const kernels::Activation depthwise_activation_;
+  const kernels::Activation projection_activation_;
   std::optional<kernels::PackedWeights> expansion_, projection_;
-  std::vector<Tensor> panels_;  // Their memory.
+  std::vector<Tensor> panels_;  // These own the memory of the packed 1x1 weights.
   Tensor filters_;
 };
 
-template Factory Make<InvertedResidual>;
+std::unique_ptr<Operator> MakeInvertedResidual(NodeReader& node) {
+  return Make<InvertedResidual>(node);
+}
 
 }  // namespace ragtime::ops

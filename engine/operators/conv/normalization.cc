@@ -60,12 +60,12 @@ class Normalization : public Operator {
   }
 
  protected:
-  // How many scales there are.
+  // Returns how many scales there are for this many channels.
   virtual Dim Parameters(const Dim& channels) const { return channels; }
   virtual void Measure(const OpContext& context, const Tensor& image, double* means,
                        double* variances) const = 0;
 
-  // Over the pixels, and over each `group` of neighbouring channels.
+  // Computes the statistics over all the pixels, and over each `group` of neighbouring channels.
   static void MeasureGroups(const Tensor& image, int64_t group, double* means, double* variances) {
     const int64_t channels = image.shape().back();
     const auto average = [&](double* results, const auto& term) {
@@ -116,7 +116,7 @@ class BatchNormalization : public Normalization {
 class InstanceNormalization : public Normalization {
   using Normalization::Normalization;
 
-  void Measure(const OpContext& /*call*/, const Tensor& image, double* means,
+  void Measure(const OpContext& /*context*/, const Tensor& image, double* means,
                double* variances) const override {
     MeasureGroups(image, 1, means, variances);
   }
@@ -143,7 +143,7 @@ class GroupNormalization : public Normalization {
  private:
   Dim Parameters(const Dim& channels) const override { return scales_groups_ ? groups_ : channels; }
 
-  void Measure(const OpContext& /*call*/, const Tensor& image, double* means,
+  void Measure(const OpContext& /*context*/, const Tensor& image, double* means,
                double* variances) const override {
     MeasureGroups(image, image.shape().back() / groups_, means, variances);
   }
@@ -152,11 +152,23 @@ class GroupNormalization : public Normalization {
   const bool scales_groups_;  // Old opsets have a scale and a bias for each group.
 };
 
-template Factory Make<BatchNormalization>;
-template Factory Make<InstanceNormalization>;
-template Factory Make<GroupNormalization>;
-template Factory Make<ChannelsFirst<BatchNormalization>>;
-template Factory Make<ChannelsFirst<InstanceNormalization>>;
-template Factory Make<ChannelsFirst<GroupNormalization>>;
+std::unique_ptr<Operator> MakeBatchNormalization(NodeReader& node) {
+  return Make<BatchNormalization>(node);
+}
+std::unique_ptr<Operator> MakeInstanceNormalization(NodeReader& node) {
+  return Make<InstanceNormalization>(node);
+}
+std::unique_ptr<Operator> MakeGroupNormalization(NodeReader& node) {
+  return Make<GroupNormalization>(node);
+}
+std::unique_ptr<Operator> MakeNchwBatchNormalization(NodeReader& node) {
+  return Make<ChannelsFirst<BatchNormalization>>(node);
+}
+std::unique_ptr<Operator> MakeNchwInstanceNormalization(NodeReader& node) {
+  return Make<ChannelsFirst<InstanceNormalization>>(node);
+}
+std::unique_ptr<Operator> MakeNchwGroupNormalization(NodeReader& node) {
+  return Make<ChannelsFirst<GroupNormalization>>(node);
+}
 
 }  // namespace ragtime::ops

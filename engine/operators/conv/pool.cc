@@ -14,7 +14,7 @@ namespace {
 
 using kernels::Windows;
 
-// Deals the output pixels of all the items out to threads.
+// The base of the pools. It divides the output pixels of all the items among threads.
 class Pool : public BatchedOperator {
  public:
   explicit Pool(NodeReader& node) : geometry_(node, Geometry::kPool) {}
@@ -49,11 +49,12 @@ class Pool : public BatchedOperator {
   }
 
  protected:
-  // Pixels count on through the item's images.
+  // Computes a range of one item's output pixels, which are numbered consecutively across its
+  // images.
   virtual void Run(OpContext& context, const Windows& windows, int64_t begin,
                    int64_t end) const = 0;
 
-  // Starts each of the pixels at `first`, and then has `fold` take in each pixel of its window.
+  // Sets each output pixel to `first`, and then folds each input pixel of its window into it.
   template <typename T, typename Fold>
   static void FoldWindows(OpContext& context, const Windows& windows, int64_t begin, int64_t end,
                           T first, const Fold& fold) {
@@ -80,7 +81,8 @@ constexpr double kLowest = -std::numeric_limits<double>::infinity();
 
 }  // namespace
 
-// The padding never wins, a NaN always does, and else the first of the highest.
+// The padding is ignored. A window that holds a NaN gives NaN, and any other gives the first of its
+// largest values.
 class MaxPool : public Pool {
  public:
   explicit MaxPool(NodeReader& node)
@@ -96,13 +98,16 @@ class MaxPool : public Pool {
     const int64_t channels = context.output().shape().back();
     if (dtype == DType::kFloat32 && context.output_count() == 1 &&
         kernels::MaxPool::Fits(isa_, windows, channels)) {
-      return kernels::MaxPool{isa_, windows, channels, context.input(0).data<float>(),
-                              context.output().mutable_data<float>()}
+      kernels::MaxPool{isa_, windows, channels, context.input(0).data<float>(),
+                       context.output().mutable_data<float>()}
           .Run(begin, end);
+      return;
     }
     Dispatch<kComparable>(dtype, [&]<typename T>(T) {
-      if (context.output_count() > 1)
-        return FindWinners(context, windows, begin, end, Convert<T>(kLowest));
+      if (context.output_count() > 1) {
+        MaxWithIndices(context, windows, begin, end, Convert<T>(kLowest));
+        return;
+      }
       // NOLINTNEXTLINE(misc-redundant-expression): unlike isnan and ||, this is vectorised.
       FoldWindows(context, windows, begin, end, Convert<T>(kLowest),
                   [](T best, T x) { return ((x > best) | (x != x)) ? x : best; });
@@ -110,8 +115,8 @@ class MaxPool : public Pool {
   }
 
   template <typename T>
-  void FindWinners(OpContext& context, const Windows& windows, int64_t begin, int64_t end,
-                   T lowest) const {
+  void MaxWithIndices(OpContext& context, const Windows& windows, int64_t begin, int64_t end,
+                      T lowest) const {
     const int64_t channels = context.output().shape().back();
     const int64_t pixels = windows.input_pixels();
     for (int64_t at = begin * channels; at < end * channels; ++at) {
@@ -124,7 +129,7 @@ class MaxPool : public Pool {
       });
       context.output().mutable_data<T>()[at] = best < 0 ? lowest : plane[best * channels];
       if (context.output_count() == 1) continue;
-      // An index counts through the whole input as ONNX has it, with the channels first.
+      // An index is a flat position in the whole input, in ONNX's NCHW order.
       context.output(1).mutable_data<int64_t>()[at] =
           best < 0 ? -1
                    : (place.quot * channels + channel) * pixels +
@@ -161,11 +166,13 @@ class AveragePool : public Pool {
     });
   }
 
-  // What ceil_mode adds beyond the pads never counts.
+  // Returns the divisor of a pixel's sum. Positions that ceil_mode adds beyond the pads never
+  // count.
   double Count(const Windows& windows, int64_t pixel) const {
     double count = 1;
     for (const kernels::WindowAxis& axis : {windows.x, windows.y, windows.z}) {
-      const int64_t window = std::exchange(pixel, pixel / axis.output) % axis.output;
+      const int64_t window = pixel % axis.output;
+      pixel /= axis.output;
       count *= static_cast<double>(
           (counts_padding_ ? axis.Within(window, -axis.pad_begin, axis.input + axis.pad_end)
                            : axis.Inside(window))
@@ -199,11 +206,17 @@ class LpPool : public Pool {
   const int64_t p_;
 };
 
-template Factory Make<LpPool>;
-template Factory Make<ChannelsFirst<LpPool>>;
-template Factory Make<MaxPool>;
-template Factory Make<AveragePool>;
-template Factory Make<ChannelsFirst<MaxPool>>;
-template Factory Make<ChannelsFirst<AveragePool>>;
+std::unique_ptr<Operator> MakeLpPool(NodeReader& node) { return Make<LpPool>(node); }
+std::unique_ptr<Operator> MakeNchwLpPool(NodeReader& node) {
+  return Make<ChannelsFirst<LpPool>>(node);
+}
+std::unique_ptr<Operator> MakeMaxPool(NodeReader& node) { return Make<MaxPool>(node); }
+std::unique_ptr<Operator> MakeAveragePool(NodeReader& node) { return Make<AveragePool>(node); }
+std::unique_ptr<Operator> MakeNchwMaxPool(NodeReader& node) {
+  return Make<ChannelsFirst<MaxPool>>(node);
+}
+std::unique_ptr<Operator> MakeNchwAveragePool(NodeReader& node) {
+  return Make<ChannelsFirst<AveragePool>>(node);
+}
 
 }  // namespace ragtime::ops

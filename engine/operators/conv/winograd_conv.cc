@@ -5,17 +5,19 @@
 
 namespace ragtime::ops {
 
-// ragtime.Conv, for the filters that UseWinograd chooses.
+// Computes ragtime.Conv by Winograd's algorithm, for the nodes that UseWinograd chooses.
 class WinogradConv : public Convolution {
  public:
-  explicit WinogradConv(NodeReader& node) : Convolution(node, Geometry::kConv, "points") {}
+  explicit WinogradConv(NodeReader& node)
+      : Convolution(node, Geometry::kConv, FilterPacker("winograd", {kWeights, kBias})) {}
 
   KernelInfo Describe(ValueInfos in, ValueInfos out) const override {
     return {"winograd", NumElements(out[0].shape) * FiltersOf(in).depth()};
   }
 
  private:
-  // Enough rows for a product to hide the reading of its weights, and few enough for L2.
+  // A block has enough tiles for a GEMM to amortise reading its weights, and few enough to fit in
+  // L2.
   static constexpr int64_t kBlockTiles = 6 * kernels::kTileRows;
 
   struct Tile {
@@ -106,6 +108,6 @@ class WinogradConv : public Convolution {
   }
 };
 
-template Factory Make<WinogradConv>;
+std::unique_ptr<Operator> MakeWinogradConv(NodeReader& node) { return Make<WinogradConv>(node); }
 
 }  // namespace ragtime::ops

@@ -10,8 +10,8 @@
 
 namespace ragtime {
 
-// Nothing if the node is no activation, or has parameters that are not constants. A PRelu of
-// several slopes comes without them.
+// Returns nullopt if the node is not an activation, or has parameters that are not constants. The
+// result for a PRelu with several slopes does not include the slopes.
 std::optional<kernels::Activation> ActivationOf(const Graph& graph, const Node& node);
 
 }  // namespace ragtime

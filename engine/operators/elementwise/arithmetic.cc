@@ -51,7 +51,7 @@ class Arithmetic : public Elementwise {
   }
 
   std::vector<Dim> SymbolicValues(ValueInfos in, Ints shape) const override {
-    return ZipContents(in, shape, [](const Dim& a, const Dim& b) {
+    return ZipSymbolicValues(in, shape, [](const Dim& a, const Dim& b) {
       // Dims saturate where tensors wrap, so only results that fit any index type are certain.
       const Dim result = Function()(a, b);
       const bool fits = result.number() >= -kMaxElements && result.number() <= kMaxElements;
@@ -67,7 +67,7 @@ class Arithmetic : public Elementwise {
   const kernels::Isa isa_;
 };
 
-// Takes any number of inputs. A NaN wins.
+// Min or Max of any number of inputs. A NaN in any input gives NaN.
 template <typename Beats>
 class Extreme : public Elementwise {
  public:
@@ -82,7 +82,7 @@ class Extreme : public Elementwise {
   }
 
   std::vector<Dim> SymbolicValues(ValueInfos in, Ints shape) const override {
-    return ZipContents(in, shape, [](const Dim& a, const Dim& b) {
+    return ZipSymbolicValues(in, shape, [](const Dim& a, const Dim& b) {
       if (a.is_number() && b.is_number()) return Beats()(b.number(), a.number()) ? b : a;
       return a == b ? a : Dim::Unknown(a.sources() | b.sources());
     });
@@ -92,7 +92,7 @@ class Extreme : public Elementwise {
 template <typename T, typename Exponent>
 T Power(T base, Exponent exponent) {
   if constexpr (std::is_integral_v<T> && std::is_integral_v<Exponent>) {
-    if (exponent >= 0) {  // By squaring, since a double cannot hold every result.
+    if (exponent >= 0) {  // This uses repeated squaring, since a double cannot hold every result.
       uint64_t result = 1;
       for (auto square = static_cast<uint64_t>(base); exponent > 0;
            exponent /= 2, square *= square) {
@@ -150,13 +150,13 @@ class PRelu : public Elementwise {
   }
 };
 
-template Factory Make<PRelu>;
-template Factory Make<Add>;
-template Factory Make<Sub>;
-template Factory Make<Mul>;
-template Factory Make<Div>;
-template Factory Make<Min>;
-template Factory Make<Max>;
-template Factory Make<Pow>;
+std::unique_ptr<Operator> MakePRelu(NodeReader& node) { return Make<PRelu>(node); }
+std::unique_ptr<Operator> MakeAdd(NodeReader& node) { return Make<Add>(node); }
+std::unique_ptr<Operator> MakeSub(NodeReader& node) { return Make<Sub>(node); }
+std::unique_ptr<Operator> MakeMul(NodeReader& node) { return Make<Mul>(node); }
+std::unique_ptr<Operator> MakeDiv(NodeReader& node) { return Make<Div>(node); }
+std::unique_ptr<Operator> MakeMin(NodeReader& node) { return Make<Min>(node); }
+std::unique_ptr<Operator> MakeMax(NodeReader& node) { return Make<Max>(node); }
+std::unique_ptr<Operator> MakePow(NodeReader& node) { return Make<Pow>(node); }
 
 }  // namespace ragtime::ops

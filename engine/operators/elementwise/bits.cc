@@ -1,4 +1,4 @@
-// Operators on the bits of integers, which go by the size of an element alone, and BitCast.
+// The bitwise operators, which depend only on the size of an element, and BitCast.
 
 #include <algorithm>
 #include <functional>
@@ -83,11 +83,11 @@ class BitCast : public Elementwise {
   const DType to_;
 };
 
-template Factory Make<BitwiseAnd>;
-template Factory Make<BitwiseOr>;
-template Factory Make<BitwiseXor>;
-template Factory Make<BitwiseNot>;
-template Factory Make<BitShift>;
-template Factory Make<BitCast>;
+std::unique_ptr<Operator> MakeBitwiseAnd(NodeReader& node) { return Make<BitwiseAnd>(node); }
+std::unique_ptr<Operator> MakeBitwiseOr(NodeReader& node) { return Make<BitwiseOr>(node); }
+std::unique_ptr<Operator> MakeBitwiseXor(NodeReader& node) { return Make<BitwiseXor>(node); }
+std::unique_ptr<Operator> MakeBitwiseNot(NodeReader& node) { return Make<BitwiseNot>(node); }
+std::unique_ptr<Operator> MakeBitShift(NodeReader& node) { return Make<BitShift>(node); }
+std::unique_ptr<Operator> MakeBitCast(NodeReader& node) { return Make<BitCast>(node); }
 
 }  // namespace ragtime::ops

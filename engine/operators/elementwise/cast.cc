@@ -6,7 +6,7 @@ namespace ragtime::ops {
 class Cast : public Elementwise {
  public:
   explicit Cast(NodeReader& node) {
-    node.Ignore("saturate");  // Both concern only 8-bit floats.
+    node.Ignore("saturate");  // This and round_mode concern only 8-bit floats.
     node.Ignore("round_mode");
     const auto number = node.Require<int64_t>("to");
     to_ = DTypeNumbered(number).value_or(DType::kUndefined);
@@ -46,9 +46,10 @@ class Cast : public Elementwise {
  private:
   template <typename From, typename Read>
   void Write(OpContext& context, const Read& read) const {
-    if (kHalves.Has(to_))
-      return Map<From>(context,
-                       [&](From x) { return HalfBits(to_, static_cast<double>(read(x))); });
+    if (kHalves.Has(to_)) {
+      Map<From>(context, [&](From x) { return HalfBits(to_, static_cast<double>(read(x))); });
+      return;
+    }
     Dispatch<kComputable>(to_, [&]<typename To>(To) {
       Map<From>(context, [&](From x) { return Convert<To>(read(x)); });
     });
@@ -57,6 +58,6 @@ class Cast : public Elementwise {
   DType to_;
 };
 
-template Factory Make<Cast>;
+std::unique_ptr<Operator> MakeCast(NodeReader& node) { return Make<Cast>(node); }
 
 }  // namespace ragtime::ops

@@ -41,6 +41,6 @@ class Clip : public Elementwise {
   float high_ = std::numeric_limits<float>::infinity();
 };
 
-template Factory Make<Clip>;
+std::unique_ptr<Operator> MakeClip(NodeReader& node) { return Make<Clip>(node); }
 
 }  // namespace ragtime::ops

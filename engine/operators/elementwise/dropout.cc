@@ -33,6 +33,6 @@ class Dropout : public Operator {
   }
 };
 
-template Factory Make<Dropout>;
+std::unique_ptr<Operator> MakeDropout(NodeReader& node) { return Make<Dropout>(node); }
 
 }  // namespace ragtime::ops

@@ -11,7 +11,7 @@ absl::Status Elementwise::Infer(ValueInfos in, absl::Span<ValueInfo> out) const 
   return absl::OkStatus();
 }
 
-// A row reaches as far as any constant varies.
+// A row takes in every axis from the first one along which any constant input varies.
 std::optional<int> Elementwise::RowRank(ValueInfos in) const {
   int rank = 0;
   for (const ValueInfo& input : in) {
@@ -35,8 +35,8 @@ void Elementwise::ForEachRun(OpContext& context, std::initializer_list<const Ten
                          [&](int64_t begin, int64_t end) { walk.Visit(begin, end, visit); });
 }
 
-std::vector<Dim> Elementwise::ZipContents(ValueInfos in, Ints shape,
-                                          absl::FunctionRef<Dim(const Dim&, const Dim&)> function) {
+std::vector<Dim> Elementwise::ZipSymbolicValues(
+    ValueInfos in, Ints shape, absl::FunctionRef<Dim(const Dim&, const Dim&)> function) {
   const std::optional<Dims> a = in[0].Elements();
   const std::optional<Dims> b = in[1].Elements();
   std::vector<Dim> symbolic_values;

@@ -1,4 +1,4 @@
-// What operators share that work position by position, on inputs that broadcast.
+// The base of the elementwise operators, whose inputs broadcast.
 
 #ifndef RAGTIME_ENGINE_OPERATORS_ELEMENTWISE_ELEMENTWISE_H_
 #define RAGTIME_ENGINE_OPERATORS_ELEMENTWISE_ELEMENTWISE_H_
@@ -42,9 +42,9 @@ class Elementwise : public Operator {
     });
   }
 
-  // The same as Zip, on what is known of two small tensors.
-  static std::vector<Dim> ZipContents(ValueInfos in, Ints shape,
-                                      absl::FunctionRef<Dim(const Dim&, const Dim&)> function);
+  // Does what Zip does, on the symbolic values of two small tensors.
+  static std::vector<Dim> ZipSymbolicValues(
+      ValueInfos in, Ints shape, absl::FunctionRef<Dim(const Dim&, const Dim&)> function);
 };
 
 }  // namespace ragtime::ops

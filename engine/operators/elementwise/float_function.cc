@@ -105,6 +105,6 @@ class FloatFunction : public Elementwise {
   double b_ = 0;
 };
 
-template Factory Make<FloatFunction>;
+std::unique_ptr<Operator> MakeFloatFunction(NodeReader& node) { return Make<FloatFunction>(node); }
 
 }  // namespace ragtime::ops

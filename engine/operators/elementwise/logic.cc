@@ -19,9 +19,9 @@ class Predicate : public Elementwise {
     return absl::OkStatus();
   }
 
-  // Exports ask whether a size is -1, which it never is.
+  // Exported models test whether a dimension is -1, and a dimension is never negative.
   std::vector<Dim> SymbolicValues(ValueInfos in, Ints shape) const override {
-    return ZipContents(in, shape, [](const Dim& a, const Dim& b) -> Dim {
+    return ZipSymbolicValues(in, shape, [](const Dim& a, const Dim& b) -> Dim {
       if (a.is_number() && b.is_number()) return Function()(a.number(), b.number());
       if (a.is_size() && b.is_number() && b.number() < 0) return Function()(0, b.number());
       return Dim::Unknown(a.sources() | b.sources());
@@ -62,14 +62,16 @@ class Where : public Elementwise {
   }
 };
 
-template Factory Make<Equal>;
-template Factory Make<Less>;
-template Factory Make<LessOrEqual>;
-template Factory Make<Greater>;
-template Factory Make<GreaterOrEqual>;
-template Factory Make<And>;
-template Factory Make<Or>;
-template Factory Make<Xor>;
-template Factory Make<Where>;
+std::unique_ptr<Operator> MakeEqual(NodeReader& node) { return Make<Equal>(node); }
+std::unique_ptr<Operator> MakeLess(NodeReader& node) { return Make<Less>(node); }
+std::unique_ptr<Operator> MakeLessOrEqual(NodeReader& node) { return Make<LessOrEqual>(node); }
+std::unique_ptr<Operator> MakeGreater(NodeReader& node) { return Make<Greater>(node); }
+std::unique_ptr<Operator> MakeGreaterOrEqual(NodeReader& node) {
+  return Make<GreaterOrEqual>(node);
+}
+std::unique_ptr<Operator> MakeAnd(NodeReader& node) { return Make<And>(node); }
+std::unique_ptr<Operator> MakeOr(NodeReader& node) { return Make<Or>(node); }
+std::unique_ptr<Operator> MakeXor(NodeReader& node) { return Make<Xor>(node); }
+std::unique_ptr<Operator> MakeWhere(NodeReader& node) { return Make<Where>(node); }
 
 }  // namespace ragtime::ops

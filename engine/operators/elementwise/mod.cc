@@ -24,7 +24,7 @@ class Mod : public Elementwise {
   }
 
   std::vector<Dim> SymbolicValues(ValueInfos in, Ints shape) const override {
-    return ZipContents(in, shape, [this](const Dim& a, const Dim& b) {
+    return ZipSymbolicValues(in, shape, [this](const Dim& a, const Dim& b) {
       return a.is_number() && b.is_number() && b != 0
                  ? Apply(a.number(), b.number())
                  : Dim::Unknown(a.sources() | b.sources() | Dim::kData);
@@ -38,7 +38,7 @@ class Mod : public Elementwise {
     if constexpr (std::is_floating_point_v<T>) {
       rest = std::fmod(a, b);
       if (!truncates_ && rest == 0) return std::copysign(rest, b);
-    } else if (std::is_unsigned_v<T> || b != static_cast<T>(-1)) {  // That could overflow.
+    } else if (std::is_unsigned_v<T> || b != static_cast<T>(-1)) {  // a % -1 could overflow.
       rest = static_cast<T>(a % b);
     }
     return !truncates_ && rest != 0 && std::signbit(rest) != std::signbit(b)
@@ -49,6 +49,6 @@ class Mod : public Elementwise {
   const bool truncates_;
 };
 
-template Factory Make<Mod>;
+std::unique_ptr<Operator> MakeMod(NodeReader& node) { return Make<Mod>(node); }
 
 }  // namespace ragtime::ops

@@ -46,7 +46,7 @@ class Activated : public Elementwise {
   const std::optional<kernels::Activation> activation_;
 };
 
-// Other types run Op::Apply.
+// An operator that uses the vector kernel for FP32, and Op::Apply for any other type.
 template <typename Op, TypeSet kTypes>
 class Vector : public Activated {
  public:
@@ -75,7 +75,7 @@ class Abs : public Scalar<Abs, kSigned> {
   static auto Apply(auto x) { return std::signbit(x) ? Negate(x) : x; }
 };
 
-// A NaN has none.
+// The sign of a NaN is 0.
 class Sign : public Scalar<Sign, kNumbers> {
  public:
   template <typename T>
@@ -166,23 +166,23 @@ class HardSwish : public Activated {
   using Activated::Activated;
 };
 
-template Factory Make<Neg>;
-template Factory Make<Abs>;
-template Factory Make<Sign>;
-template Factory Make<Not>;
-template Factory Make<Sqrt>;
-template Factory Make<Log>;
-template Factory Make<Reciprocal>;
-template Factory Make<IsNaN>;
-template Factory Make<Relu>;
-template Factory Make<Sigmoid>;
-template Factory Make<Tanh>;
-template Factory Make<Erf>;
-template Factory Make<Exp>;
-template Factory Make<Gelu>;
-template Factory Make<LeakyRelu>;
-template Factory Make<Swish>;
-template Factory Make<HardSigmoid>;
-template Factory Make<HardSwish>;
+std::unique_ptr<Operator> MakeNeg(NodeReader& node) { return Make<Neg>(node); }
+std::unique_ptr<Operator> MakeAbs(NodeReader& node) { return Make<Abs>(node); }
+std::unique_ptr<Operator> MakeSign(NodeReader& node) { return Make<Sign>(node); }
+std::unique_ptr<Operator> MakeNot(NodeReader& node) { return Make<Not>(node); }
+std::unique_ptr<Operator> MakeSqrt(NodeReader& node) { return Make<Sqrt>(node); }
+std::unique_ptr<Operator> MakeLog(NodeReader& node) { return Make<Log>(node); }
+std::unique_ptr<Operator> MakeReciprocal(NodeReader& node) { return Make<Reciprocal>(node); }
+std::unique_ptr<Operator> MakeIsNaN(NodeReader& node) { return Make<IsNaN>(node); }
+std::unique_ptr<Operator> MakeRelu(NodeReader& node) { return Make<Relu>(node); }
+std::unique_ptr<Operator> MakeSigmoid(NodeReader& node) { return Make<Sigmoid>(node); }
+std::unique_ptr<Operator> MakeTanh(NodeReader& node) { return Make<Tanh>(node); }
+std::unique_ptr<Operator> MakeErf(NodeReader& node) { return Make<Erf>(node); }
+std::unique_ptr<Operator> MakeExp(NodeReader& node) { return Make<Exp>(node); }
+std::unique_ptr<Operator> MakeGelu(NodeReader& node) { return Make<Gelu>(node); }
+std::unique_ptr<Operator> MakeLeakyRelu(NodeReader& node) { return Make<LeakyRelu>(node); }
+std::unique_ptr<Operator> MakeSwish(NodeReader& node) { return Make<Swish>(node); }
+std::unique_ptr<Operator> MakeHardSigmoid(NodeReader& node) { return Make<HardSigmoid>(node); }
+std::unique_ptr<Operator> MakeHardSwish(NodeReader& node) { return Make<HardSwish>(node); }
 
 }  // namespace ragtime::ops

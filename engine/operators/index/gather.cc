@@ -39,7 +39,7 @@ class Gather : public Gathering {
     return absl::OkStatus();
   }
 
-  // An embedding: each index is a row.
+  // In an embedding lookup, each index is a row of its own.
   std::optional<int> RowRank(ValueInfos in) const override {
     const bool embeds = in[0].is_constant() && (axis_ == 0 || axis_ == -in[0].rank());
     return embeds ? std::optional(0) : std::nullopt;
@@ -123,8 +123,10 @@ class GatherND : public Gathering {
   const int64_t batch_rank_;
 };
 
-template Factory Make<Gather>;
-template Factory Make<GatherElements>;
-template Factory Make<GatherND>;
+std::unique_ptr<Operator> MakeGather(NodeReader& node) { return Make<Gather>(node); }
+std::unique_ptr<Operator> MakeGatherElements(NodeReader& node) {
+  return Make<GatherElements>(node);
+}
+std::unique_ptr<Operator> MakeGatherND(NodeReader& node) { return Make<GatherND>(node); }
 
 }  // namespace ragtime::ops

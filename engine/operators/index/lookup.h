@@ -1,4 +1,4 @@
-// What the operators share that take indices, as input 1, into their input 0.
+// The base of the operators whose input 1 holds indices into their input 0.
 
 #ifndef RAGTIME_ENGINE_OPERATORS_INDEX_LOOKUP_H_
 #define RAGTIME_ENGINE_OPERATORS_INDEX_LOOKUP_H_
@@ -14,12 +14,13 @@ class Lookup : public Operator {
   explicit Lookup(NodeReader& node) : table_name_(node.input(0).name) {}
 
  protected:
-  // The indices as INT64, in range and not negative. They take turns among the `axis_count` axes
-  // from `first_axis` on.
+  // Checks the indices, and returns them as INT64 with the negative ones resolved. Consecutive
+  // indices cycle through the `axis_count` axes from `first_axis` on.
   absl::StatusOr<Tensor> CheckedIndices(OpContext& context, int first_axis,
                                         int64_t axis_count = 1) const;
 
-  // For indices that each name one element along `axis`: whether they fit, and their offsets.
+  // These two are for indices that each name one element along `axis`. The first checks their
+  // shape, and the second returns each element's flat offset.
   static absl::Status CheckElements(ValueInfos in, int64_t axis);
   absl::StatusOr<Tensor> ElementOffsets(OpContext& context, int64_t axis) const;
 

@@ -33,6 +33,6 @@ class NonZero : public Operator {
   }
 };
 
-template Factory Make<NonZero>;
+std::unique_ptr<Operator> MakeNonZero(NodeReader& node) { return Make<NonZero>(node); }
 
 }  // namespace ragtime::ops

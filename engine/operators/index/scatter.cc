@@ -102,7 +102,9 @@ class ScatterND : public Scattering {
   }
 };
 
-template Factory Make<ScatterElements>;
-template Factory Make<ScatterND>;
+std::unique_ptr<Operator> MakeScatterElements(NodeReader& node) {
+  return Make<ScatterElements>(node);
+}
+std::unique_ptr<Operator> MakeScatterND(NodeReader& node) { return Make<ScatterND>(node); }
 
 }  // namespace ragtime::ops

@@ -23,7 +23,8 @@ class Unique : public Operator {
     for (ValueInfo& info : out) info.shape = {Dim::Unknown()};
     if (!axis_) return absl::OkStatus();
     RAGTIME_ASSIGN_OR_RETURN(const int axis, ResolveAxis(*axis_, in[0].rank()));
-    (out[0].shape = in[0].shape)[axis] = Dim::Unknown();
+    out[0].shape = in[0].shape;
+    out[0].shape[axis] = Dim::Unknown();
     return absl::OkStatus();
   }
 
@@ -63,7 +64,11 @@ class Unique : public Operator {
       for (int64_t i = 0; i < count; ++i) to[i] = output == kFirsts ? firsts[i] : 0;
       for (int64_t i = 0; i < length && output != kFirsts; ++i) {
         const int64_t place = places[first_equal[i]];
-        output == kPlaces ? to[i] = place : ++to[place];
+        if (output == kPlaces) {
+          to[i] = place;
+        } else {
+          ++to[place];
+        }
       }
     }
     return absl::OkStatus();
@@ -89,6 +94,6 @@ class Unique : public Operator {
   const bool sorted_;
 };
 
-template Factory Make<Unique>;
+std::unique_ptr<Operator> MakeUnique(NodeReader& node) { return Make<Unique>(node); }
 
 }  // namespace ragtime::ops

@@ -27,7 +27,7 @@ class Det : public Operator {
     return absl::OkStatus();
   }
 
-  // Gauss's way, with the largest pivot of each column.
+  // Returns the determinant, by Gaussian elimination with partial pivoting.
   static double Eliminate(double* matrix, int64_t n) {
     double product = 1;
     for (int64_t k = 0; k < n && product != 0; ++k) {
@@ -46,6 +46,6 @@ class Det : public Operator {
   }
 };
 
-template Factory Make<Det>;
+std::unique_ptr<Operator> MakeDet(NodeReader& node) { return Make<Det>(node); }
 
 }  // namespace ragtime::ops

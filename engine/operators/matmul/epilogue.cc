@@ -5,11 +5,8 @@
 namespace ragtime::ops {
 
 Epilogue::Epilogue(NodeReader& node) : isa_(node.isa()) {
-  const std::optional<int64_t> function =
-      node.internal() ? node.Find<int64_t>("activation") : std::nullopt;
-  if (!function) return;
-  activation_ = {static_cast<kernels::UnaryFunction>(*function), node.Require<float>("alpha"),
-                 node.Require<float>("beta")};
+  if (!node.internal()) return;
+  activation_ = node.Find<kernels::Activation>(kActivation).value_or(kernels::Activation());
 }
 
 absl::Status Epilogue::Infer(DimSpan sums, ValueInfos in, ValueInfo& out) {

@@ -4,7 +4,7 @@
 
 namespace ragtime::ops {
 
-absl::StatusOr<Dims> ProductShape(DimSpan a, DimSpan b) {
+absl::StatusOr<Dims> MatMulShape(DimSpan a, DimSpan b) {
   const auto batch = [](DimSpan s) { return s.first(s.size() < 2 ? 0 : s.size() - 2); };
   absl::StatusOr<Dims> shape = Broadcast(batch(a), batch(b));
   if (!shape.ok() || a.empty() || b.empty() || DefinitelyUnequal(a.back(), b[batch(b).size()])) {
@@ -28,12 +28,12 @@ absl::StatusOr<Tensor> PreparePanels(kernels::Isa isa, const Tensor& stored, boo
                        });
 }
 
-void RunInParallel(const kernels::Gemm& product, Parallel& parallel) {
-  const int64_t tiles = product.tiles();
-  const int64_t weights = product.weights.depth * product.weights.columns;
+void RunInParallel(const kernels::Gemm& gemm, Parallel& parallel) {
+  const int64_t tiles = gemm.tiles();
+  const int64_t weights = gemm.weights.depth * gemm.weights.columns;
   // With few rows, the time goes into reading the weights.
-  const int64_t cost = weights + weights * product.rows / Parallel::kMultiplyAddsPerElement;
-  parallel.For(tiles, cost / tiles, [&](int64_t begin, int64_t end) { product.Run(begin, end); });
+  const int64_t cost = weights + weights * gemm.rows / Parallel::kMultiplyAddsPerElement;
+  parallel.For(tiles, cost / tiles, [&](int64_t begin, int64_t end) { gemm.Run(begin, end); });
 }
 
 }  // namespace ragtime::ops

@@ -13,13 +13,13 @@
 namespace ragtime::ops {
 
 // The shape of numpy.matmul(a, b).
-absl::StatusOr<Dims> ProductShape(DimSpan a, DimSpan b);
+absl::StatusOr<Dims> MatMulShape(DimSpan a, DimSpan b);
 
-// A constant matrix and its bias, which may be null, as kernels::Pack lays them out.
+// Packs a constant matrix and its bias, which may be null, with kernels::Pack.
 absl::StatusOr<Tensor> PreparePanels(kernels::Isa isa, const Tensor& stored, bool transposed,
                                      const Tensor* bias, WeightStore& store);
 
-void RunInParallel(const kernels::Gemm& product, Parallel& parallel);
+void RunInParallel(const kernels::Gemm& gemm, Parallel& parallel);
 
 // output = a * b + bias, in plain C++. The output is dense, and `bias` may be null. Integers wrap.
 template <typename T>

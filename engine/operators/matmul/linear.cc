@@ -3,8 +3,8 @@
 
 namespace ragtime::ops {
 
-// activation(x * weights + bias + residual), which FuseProducts makes. The weights are a constant
-// matrix, stored `transposed` or not, and the bias a constant with one element for each column.
+// Computes activation(x * weights + bias + residual) in FP32. FuseProducts makes this node, and
+// engine/framework/fused.h describes its inputs.
 class Linear : public Operator {
  public:
   explicit Linear(NodeReader& node) : transposed_(node.Flag("transposed")), epilogue_(node) {
@@ -13,9 +13,9 @@ class Linear : public Operator {
   }
 
   absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
-    RAGTIME_ASSIGN_OR_RETURN(const Dims product,
-                             ProductShape(in[kX].shape, {weights_.depth, weights_.columns}));
-    return Epilogue::Infer(product, in, out[0]);
+    RAGTIME_ASSIGN_OR_RETURN(const Dims sums,
+                             MatMulShape(in[kX].shape, {weights_.depth, weights_.columns}));
+    return Epilogue::Infer(sums, in, out[0]);
   }
 
   void ConstrainDims(ValueInfos in, DimConstraints& constraints) const override {
@@ -37,21 +37,21 @@ class Linear : public Operator {
 
   absl::Status Compute(OpContext& context) const override {
     const Tensor& x = context.input(kX);
-    kernels::Gemm product = {.input = x.data<float>(),
-                             .rows = CountElements(x.shape(), 0, x.rank() - 1),
-                             .weights = weights_,
-                             .output = context.output().mutable_data<float>()};
-    if (Epilogue::Matches(context, product.rows * weights_.columns)) {
-      product.residual = Epilogue::Residual(context);
-      product.activation = epilogue_.Activation(context);
-      RunInParallel(product, context.parallel());
+    kernels::Gemm gemm = {.input = x.data<float>(),
+                          .rows = CountElements(x.shape(), 0, x.rank() - 1),
+                          .weights = weights_,
+                          .output = context.output().mutable_data<float>()};
+    if (Epilogue::Matches(context, gemm.rows * weights_.columns)) {
+      gemm.residual = Epilogue::Residual(context);
+      gemm.activation = epilogue_.Activation(context);
+      RunInParallel(gemm, context.parallel());
       return absl::OkStatus();
     }
     Shape shape = x.shape();
     shape.back() = weights_.columns;
     RAGTIME_ASSIGN_OR_RETURN(Tensor sums, context.Allocate(DType::kFloat32, shape));
-    product.output = sums.mutable_data<float>();
-    RunInParallel(product, context.parallel());
+    gemm.output = sums.mutable_data<float>();
+    RunInParallel(gemm, context.parallel());
     epilogue_.Apply(context, sums);
     return absl::OkStatus();
   }
@@ -63,6 +63,6 @@ class Linear : public Operator {
   Tensor packed_;
 };
 
-template Factory Make<Linear>;
+std::unique_ptr<Operator> MakeLinear(NodeReader& node) { return Make<Linear>(node); }
 
 }  // namespace ragtime::ops

@@ -1,4 +1,5 @@
-// MatMul and Gemm in general. Where the right side is a constant, FuseProducts replaces them.
+// The general MatMul and Gemm. If the right side is a constant matrix, FuseProducts replaces them
+// with ragtime.Linear.
 
 #include <algorithm>
 
@@ -10,39 +11,42 @@ namespace {
 
 using kernels::Matrix;
 
-// Multiplies matrices of one shape. FP32 packs the right side, unless it is the last one again.
+// Multiplies matrices that all have one shape. In FP32 it packs the right side, unless that is the
+// same matrix as last time.
 class Multiplier {
  public:
-  Multiplier(OpContext& context, kernels::Isa isa) : call_(context), isa_(isa) {}
+  Multiplier(OpContext& context, kernels::Isa isa) : context_(context), isa_(isa) {}
 
   template <typename T>
   absl::Status Multiply(Matrix<const T> a, Matrix<const T> b, T* output) {
-    MultiplyInParallel(a, b, nullptr, output, call_.parallel());
+    MultiplyInParallel(a, b, nullptr, output, context_.parallel());
     return absl::OkStatus();
   }
 
   absl::Status Multiply(Matrix<const float> a, Matrix<const float> b, float* output) {
     if (!packed_.present()) {
       RAGTIME_ASSIGN_OR_RETURN(
-          packed_, call_.Allocate(DType::kFloat32, {kernels::PackedSize(isa_, b.rows, b.columns)}));
+          packed_,
+          context_.Allocate(DType::kFloat32, {kernels::PackedSize(isa_, b.rows, b.columns)}));
     }
-    if (std::exchange(last_, b.data) != b.data) {
+    if (last_ != b.data) {
+      last_ = b.data;
       weights_ = kernels::Pack(isa_, b, nullptr, packed_.mutable_data<float>());
     }
     RunInParallel({.input = a.data, .rows = a.rows, .weights = weights_, .output = output},
-                  call_.parallel());
+                  context_.parallel());
     return absl::OkStatus();
   }
 
  private:
-  OpContext& call_;
+  OpContext& context_;
   const kernels::Isa isa_;
   Tensor packed_;
   std::optional<const float*> last_;
   kernels::PackedWeights weights_ = {};
 };
 
-KernelInfo ProductWork(const ValueInfo& result, const Dim& depth) {
+KernelInfo DescribeMatMul(const ValueInfo& result, const Dim& depth) {
   return {result.dtype == DType::kFloat32 ? "product" : "", NumElements(result.shape) * depth};
 }
 
@@ -53,7 +57,7 @@ class MatMul : public Operator {
   explicit MatMul(NodeReader& node) : isa_(node.isa()) {}
 
   absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
-    RAGTIME_ASSIGN_OR_RETURN(out[0].shape, ProductShape(in[0].shape, in[1].shape));
+    RAGTIME_ASSIGN_OR_RETURN(out[0].shape, MatMulShape(in[0].shape, in[1].shape));
     return absl::OkStatus();
   }
 
@@ -92,7 +96,7 @@ class MatMul : public Operator {
   }
 
   KernelInfo Describe(ValueInfos in, ValueInfos out) const override {
-    return ProductWork(out[0], in[0].shape.back());
+    return DescribeMatMul(out[0], in[0].shape.back());
   }
 
  private:
@@ -116,7 +120,7 @@ class Gemm : public Operator {
     }
     if (transpose_a_) std::swap(a[0], a[1]);
     if (transpose_b_) std::swap(b[0], b[1]);
-    RAGTIME_ASSIGN_OR_RETURN(out[0].shape, ProductShape(a, b));
+    RAGTIME_ASSIGN_OR_RETURN(out[0].shape, MatMulShape(a, b));
     return CheckBroadcastsTo(in[2].shape, out[0].shape);
   }
 
@@ -130,7 +134,7 @@ class Gemm : public Operator {
   }
 
   KernelInfo Describe(ValueInfos in, ValueInfos out) const override {
-    return ProductWork(out[0], Depth(in));
+    return DescribeMatMul(out[0], Depth(in));
   }
 
  private:
@@ -170,7 +174,7 @@ class Gemm : public Operator {
   const bool transpose_b_;
 };
 
-template Factory Make<MatMul>;
-template Factory Make<Gemm>;
+std::unique_ptr<Operator> MakeMatMul(NodeReader& node) { return Make<MatMul>(node); }
+std::unique_ptr<Operator> MakeGemm(NodeReader& node) { return Make<Gemm>(node); }
 
 }  // namespace ragtime::ops

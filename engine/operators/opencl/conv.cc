@@ -10,13 +10,14 @@ namespace ragtime::ops::cl {
 
 class Conv : public DeviceOperator {
  public:
-  explicit Conv(Parts parts) : Conv(parts, parts.node, parts.node.input(kWeights).info) {}
+  explicit Conv(Parts& parts) : Conv(parts, parts.node, parts.node.input(kWeights).info) {}
 
  private:
   Conv(Parts& parts, NodeReader& node, const ValueInfo& weights)
       : DeviceOperator(parts, "convolution"),
         geometry_(node, Geometry::kConv),
         activation_(Epilogue(node).activation()),
+        has_residual_(node.has_input(kResidual)),
         in_columns_(node.op() == kLinear && !node.Flag("transposed")) {
     if (!weights.is_constant() || weights.rank() > 4 ||
         (node.has_input(kBias) && !node.input(kBias).info.is_constant())) {
@@ -32,11 +33,13 @@ class Conv : public DeviceOperator {
 
   int64_t columns() const { return filters_.groups * filters_.filters; }
 
-  absl::StatusOr<std::vector<int>> Absorb(ValueInfos in, WeightStore& store) override {
+  absl::StatusOr<std::vector<int>> Absorb(opencl::Stream& stream, ValueInfos in,
+                                          WeightStore& store) override {
     const WeightStore::Key key = {
         {in[kWeights].tensor, in[kBias].tensor},
         fmt::format("filters on the device, {} {}", filters_.groups, in_columns_)};
-    RAGTIME_ASSIGN_OR_RETURN(weights_, store.Share(key, [&] { return memory_.Keep(Pack(in)); }));
+    RAGTIME_ASSIGN_OR_RETURN(
+        weights_, store.Share(key, [&] { return UploadConstant(stream, Pack(in), dtype()); }));
     return std::vector<int>{kWeights, kBias};
   }
 
@@ -55,31 +58,33 @@ class Conv : public DeviceOperator {
     return Tensor::Of<float>({std::ssize(packed)}, packed);
   }
 
-  absl::Status Launch(absl::Span<OpContext> items) const override {
+  absl::Status Launch(opencl::Stream& stream, absl::Span<OpContext> items) const override {
     opencl::Convolution convolution = {
-        .images = {memory_.storage(), InputMemory(items, kX), {}, OutputMemory(items)},
+        .images = {storage(), InputMemory(items, kX), {}, OutputMemory(items)},
         .filters = filters_,
         .weights = MemoryOf(weights_),
         .residual = InputMemory(items, kResidual),
         .activation = activation_,
         .slopes = InputMemory(items, kSlopes)};
-    bool matches = true;
+    // With no items, both launches only compile their programs.
+    bool matches = !items.empty() || !has_residual_;
     for (OpContext& context : items) {
       const Tensor x = Operand(context, kX);
       const opencl::Images::Item& item = convolution.images.items.emplace_back(opencl::Images::Item{
           kernel_.empty() ? CountElements(x.shape(), 0, x.rank() - 1) : x.shape()[0],
-          geometry_.Resolve(x.shape(), kernel_), PlaceOf(x), PlaceOf(Operand(context, kResidual))});
+          geometry_.Resolve(x.shape(), kernel_), OffsetOf(x),
+          OffsetOf(Operand(context, kResidual))});
       matches = matches &&
                 Epilogue::Matches(context, item.count * item.windows.output_pixels() * columns());
     }
-    return matches ? convolution.Run(memory_.device())
-                   : LaunchThenBroadcast(items, std::move(convolution));
+    return matches ? convolution.Run(stream)
+                   : LaunchThenBroadcast(stream, items, std::move(convolution));
   }
 
   // The same operations in two launches, with the same bits.
-  absl::Status LaunchThenBroadcast(absl::Span<OpContext> items,
+  absl::Status LaunchThenBroadcast(opencl::Stream& stream, absl::Span<OpContext> items,
                                    opencl::Convolution convolution) const {
-    opencl::Map map = {.storage = memory_.storage(),
+    opencl::Map map = {.storage = storage(),
                        .b = std::exchange(convolution.residual, nullptr),
                        .activation = std::exchange(convolution.activation, {}),
                        .slopes = convolution.slopes,
@@ -92,25 +97,26 @@ class Conv : public DeviceOperator {
       shape.back() = columns();
       if (!kernel_.empty()) shape[shape.size() - 2] = windows.x.output;
       if (kernel_.size() > 1) shape[1] = windows.y.output;
-      map.items.push_back(Broadcasting(items[i].output().shape(), {memory_.dtype(), shape, nullptr},
+      map.items.push_back(Broadcasting(items[i].output().shape(), {dtype(), shape, nullptr},
                                        Operand(items[i], kResidual)));
-      map.items.back().offset_of_a = std::exchange(elements, elements + CountElements(shape));
+      map.items.back().offset_of_a = elements;
+      elements += CountElements(shape);
     }
-    RAGTIME_ASSIGN_OR_RETURN(
-        map.a, memory_.device().pool().Allocate(elements * ElementBytes(memory_.dtype())));
+    RAGTIME_ASSIGN_OR_RETURN(map.a, stream.Allocate(elements * ElementBytes(dtype())));
     convolution.images.output = map.a;
-    RAGTIME_RETURN_IF_ERROR(convolution.Run(memory_.device()));
-    return map.Run(memory_.device());
+    RAGTIME_RETURN_IF_ERROR(convolution.Run(stream));
+    return map.Run(stream);
   }
 
   const Geometry geometry_;
   const kernels::Activation activation_;
+  const bool has_residual_;
   const bool in_columns_;  // Whether the weights as given have a filter in each column.
   Shape kernel_;           // Empty for a product.
   opencl::Filters filters_ = {};
   Tensor weights_;
 };
 
-template Factory Make<Conv>;
+std::unique_ptr<Operator> MakeConv(Parts& parts) { return std::make_unique<Conv>(parts); }
 
 }  // namespace ragtime::ops::cl

@@ -7,7 +7,7 @@ namespace {
 
 class Copy : public DeviceOperator {
  public:
-  explicit Copy(Parts parts) : DeviceOperator(parts, "copy") {}
+  explicit Copy(Parts& parts) : DeviceOperator(parts, "copy") {}
 
   bool AliasesFor(Ints /*shape*/) const final { return false; }
 
@@ -30,13 +30,21 @@ class Copy : public DeviceOperator {
 
 }  // namespace
 
+// With the attribute "floats", its output is in FP32 whatever the precision.
 class Upload : public Copy {
-  using Copy::Copy;
+ public:
+  explicit Upload(Parts& parts)
+      : Copy(parts), stored_as_(parts.node.Flag("floats") ? DType::kFloat32 : dtype()) {}
 
-  absl::Status Launch(absl::Span<OpContext> items) const override {
-    return opencl::Upload(memory_.device(), memory_.storage(), Pieces(items, &FloatsOf),
+  DType OutputType(ValueInfos /*in*/, int /*output*/) const override { return stored_as_; }
+
+  absl::Status Launch(opencl::Stream& stream, absl::Span<OpContext> items) const override {
+    return opencl::Upload(stream, StorageOf(stored_as_), Pieces(items, &FloatsOf),
                           OutputMemory(items));
   }
+
+ private:
+  const DType stored_as_;
 };
 
 // The only step that waits for the device.
@@ -44,17 +52,16 @@ class Download : public Copy {
   using Copy::Copy;
 
   DType OutputType(ValueInfos /*in*/, int /*output*/) const override { return DType::kFloat32; }
-  Allocator* memory() const override { return nullptr; }
+  bool WritesToHost() const override { return true; }
 
-  absl::Status Launch(absl::Span<OpContext> items) const override {
-    const auto range = [](const Tensor& x) { return opencl::Range{PlaceOf(x), x.size()}; };
-    return opencl::Download(memory_.device(), memory_.storage(), InputMemory(items, 0),
-                            Pieces(items, range),
+  absl::Status Launch(opencl::Stream& stream, absl::Span<OpContext> items) const override {
+    const auto range = [](const Tensor& x) { return opencl::Range{OffsetOf(x), x.size()}; };
+    return opencl::Download(stream, storage(), InputMemory(items, 0), Pieces(items, range),
                             items.empty() ? nullptr : items[0].output().mutable_data<float>());
   }
 };
 
-template Factory Make<Upload>;
-template Factory Make<Download>;
+std::unique_ptr<Operator> MakeUpload(Parts& parts) { return std::make_unique<Upload>(parts); }
+std::unique_ptr<Operator> MakeDownload(Parts& parts) { return std::make_unique<Download>(parts); }
 
 }  // namespace ragtime::ops::cl

@@ -9,18 +9,21 @@ KernelInfo DeviceOperator::Describe(ValueInfos in, ValueInfos out) const {
 }
 
 absl::StatusOr<std::vector<int>> DeviceOperator::Prepare(ValueInfos in, WeightStore& store) {
-  RAGTIME_ASSIGN_OR_RETURN(const std::vector<int> absorbed, Absorb(in, store));
+  RAGTIME_ASSIGN_OR_RETURN(const std::shared_ptr<opencl::Stream> stream, device_->BorrowStream());
+  RAGTIME_ASSIGN_OR_RETURN(const std::vector<int> absorbed, Absorb(*stream, in, store));
   for (int i = 0; i < std::ssize(in); ++i) {
     if (!in[i].is_constant() || in[i].dtype != DType::kFloat32) continue;
     if (std::ranges::count(absorbed, i) > 0) {
       absorbed_[i] = {.dtype = in[i].dtype, .shape = in[i].shape};
       continue;
     }
-    RAGTIME_ASSIGN_OR_RETURN(constants_[i], store.Share({{in[i].tensor}, "on the device"}, [&] {
-      return memory_.Keep(*in[i].tensor);
-    }));
+    const DType stored_as = NeedsFloats(i) ? DType::kFloat32 : dtype_;
+    const WeightStore::Key key = {{in[i].tensor},
+                                  fmt::format("on the device, in {}", DTypeName(stored_as))};
+    const auto upload = [&] { return UploadConstant(*stream, *in[i].tensor, stored_as); };
+    RAGTIME_ASSIGN_OR_RETURN(constants_[i], store.Share(key, upload));
   }
-  RAGTIME_RETURN_IF_ERROR(Launch({}));
+  RAGTIME_RETURN_IF_ERROR(Launch(*stream, {}));
   return absorbed;
 }
 

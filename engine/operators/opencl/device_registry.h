@@ -10,6 +10,20 @@
 #include "engine/framework/target.h"
 
 namespace ragtime {
+namespace ops::cl {
+
+// What an operator is made from. `rule` is the CPU's operator for the same node.
+struct Parts {
+  NodeReader& node;
+  const Target& target;
+  std::unique_ptr<Operator> rule;
+};
+
+using Factory = std::unique_ptr<Operator>(Parts&);
+Factory MakeActivated, MakeArithmetic, MakeAttention, MakeConv, MakeDownload,
+    MakeLayerNormalization, MakePool, MakeReduce, MakeTranspose, MakeUpload;
+
+}  // namespace ops::cl
 
 // Makes the operator for the key (node.op(), device, type), around the CPU's. If there is none, or
 // it cannot do what the node asks, this fails `node`.

@@ -8,7 +8,7 @@ namespace ragtime::ops::cl {
 namespace {
 
 opencl::Map::Item ItemOf(const Walk& walk, const Tensor& a, const Tensor& b) {
-  opencl::Map::Item item = {PlaceOf(a), PlaceOf(b)};
+  opencl::Map::Item item = {OffsetOf(a), OffsetOf(b)};
   for (const auto& [size, strides] : walk.axes())
     item.axes.push_back({size, strides[0], strides[1]});
   return item;
@@ -27,8 +27,8 @@ class Mapping : public DeviceOperator {
   kernels::Activation activation_;
 
  private:
-  absl::Status Launch(absl::Span<OpContext> items) const final {
-    opencl::Map map = {.storage = memory_.storage(),
+  absl::Status Launch(opencl::Stream& stream, absl::Span<OpContext> items) const final {
+    opencl::Map map = {.storage = storage(),
                        .a = InputMemory(items, 0),
                        .activation = activation_,
                        .output = OutputMemory(items)};
@@ -37,7 +37,7 @@ class Mapping : public DeviceOperator {
       map.function = *function_;
     }
     for (OpContext& context : items) map.items.push_back(ItemFor(context));
-    return map.Run(memory_.device());
+    return map.Run(stream);
   }
 };
 
@@ -52,7 +52,7 @@ opencl::Map::Item Broadcasting(Ints shape, const Tensor& a, const Tensor& b) {
 
 class Arithmetic : public Mapping {
  public:
-  explicit Arithmetic(Parts parts) : Mapping(parts) {
+  explicit Arithmetic(Parts& parts) : Mapping(parts) {
     using enum kernels::BinaryFunction;
     const std::string_view op = parts.node.op();
     function_ = op == "Add" ? kAdd : op == "Sub" ? kSub : op == "Mul" ? kMul : kDiv;
@@ -61,7 +61,7 @@ class Arithmetic : public Mapping {
 
 class Activated : public Mapping {
  public:
-  explicit Activated(Parts parts) : Mapping(parts) {
+  explicit Activated(Parts& parts) : Mapping(parts) {
     const std::optional<kernels::Activation> activation = parts.node.activation();
     if (!activation) parts.node.Fail(Unsupported("its parameters are not constants"));
     activation_ = activation.value_or(activation_);
@@ -70,7 +70,7 @@ class Activated : public Mapping {
 
 class Transpose : public Mapping {
  public:
-  explicit Transpose(Parts parts)
+  explicit Transpose(Parts& parts)
       : Mapping(parts), order_(parts.node.Find<Shape>("perm").value_or(Shape())) {}
 
   bool ForwardsElements(int /*input*/) const override { return true; }
@@ -85,8 +85,10 @@ class Transpose : public Mapping {
   const Shape order_;
 };
 
-template Factory Make<Arithmetic>;
-template Factory Make<Activated>;
-template Factory Make<Transpose>;
+std::unique_ptr<Operator> MakeArithmetic(Parts& parts) {
+  return std::make_unique<Arithmetic>(parts);
+}
+std::unique_ptr<Operator> MakeActivated(Parts& parts) { return std::make_unique<Activated>(parts); }
+std::unique_ptr<Operator> MakeTranspose(Parts& parts) { return std::make_unique<Transpose>(parts); }
 
 }  // namespace ragtime::ops::cl

@@ -23,10 +23,10 @@ class Pooled : public DeviceOperator {
   }
 
  private:
-  absl::Status Launch(absl::Span<OpContext> items) const final {
-    opencl::Images images = {memory_.storage(), InputMemory(items, 0), {}, OutputMemory(items)};
+  absl::Status Launch(opencl::Stream& stream, absl::Span<OpContext> items) const final {
+    opencl::Images images = {storage(), InputMemory(items, 0), {}, OutputMemory(items)};
     for (const OpContext& context : items) images.items.push_back(ItemFor(context.input(0)));
-    return RunPool(memory_.device(), images, channels_, pooling_);
+    return RunPool(stream, images, channels_, pooling_);
   }
 
   const Pooling pooling_;
@@ -37,7 +37,7 @@ class Pooled : public DeviceOperator {
 
 class Pool : public Pooled {
  public:
-  explicit Pool(Parts parts)
+  explicit Pool(Parts& parts)
       : Pooled(parts, parts.node.op() == "ragtime.MaxPool"   ? Pooling::kMax
                       : parts.node.Flag("count_include_pad") ? Pooling::kMeanWithPadding
                                                              : Pooling::kMean),
@@ -53,7 +53,7 @@ class Pool : public Pooled {
 
  private:
   opencl::Images::Item ItemFor(const Tensor& x) const override {
-    return {x.shape()[0], geometry_.Resolve(x.shape(), geometry_.kernel()), PlaceOf(x)};
+    return {x.shape()[0], geometry_.Resolve(x.shape(), geometry_.kernel()), OffsetOf(x)};
   }
 
   const Geometry geometry_;
@@ -62,7 +62,7 @@ class Pool : public Pooled {
 // Neighbouring axes are a line of pixels, under one window.
 class Reduce : public Pooled {
  public:
-  explicit Reduce(Parts parts)
+  explicit Reduce(Parts& parts)
       : Pooled(parts, parts.node.op() == "ReduceMax" ? Pooling::kMax : Pooling::kMean) {
     NodeReader& node = parts.node;
     const ValueInfoList in = {node.input(0).info,
@@ -83,14 +83,14 @@ class Reduce : public Pooled {
     const int64_t pixels = CountElements(x.shape(), first_, end_);
     return {CountElements(x.shape(), 0, first_),
             {.x = {.input = pixels, .kernel = pixels}},
-            PlaceOf(x)};
+            OffsetOf(x)};
   }
 
   int first_ = 0;
   int end_ = 0;
 };
 
-template Factory Make<Pool>;
-template Factory Make<Reduce>;
+std::unique_ptr<Operator> MakePool(Parts& parts) { return std::make_unique<Pool>(parts); }
+std::unique_ptr<Operator> MakeReduce(Parts& parts) { return std::make_unique<Reduce>(parts); }
 
 }  // namespace ragtime::ops::cl

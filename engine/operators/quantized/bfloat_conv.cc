@@ -1,39 +1,35 @@
 #include "engine/framework/define.h"
-#include "engine/operators/quantized/narrow_convolution.h"
-#include "kernels/quantized/bfloats.h"
+#include "engine/operators/conv/convolution.h"
+#include "engine/operators/quantized/bf16_gemm.h"
 
 namespace ragtime::ops {
 
-// ragtime.Conv or ragtime.Linear, with both factors rounded to BF16. All else is FP32.
-class BfloatConv : public NarrowConvolution {
+// ragtime.Conv, with its activations and weights rounded to BF16.
+class BfloatConv : public Convolution {
  public:
   explicit BfloatConv(NodeReader& node)
-      : NarrowConvolution(node, kernels::Element::kBfloats, "bfloats", {kWeights, kBias}),
-        is_matrix_(node.op() == "ragtime.BfloatLinear") {}
+      : Convolution(node, Geometry::kConv, Bf16Gemm::Packer()), gemm_(node.isa()) {}
 
-  int64_t RowsToFill(ValueInfos in) const override {
-    return is_matrix_ ? 0 : NarrowConvolution::RowsToFill(in);
+  KernelInfo Describe(ValueInfos in, ValueInfos out) const override {
+    return {gemm_.kernel_name(), MultiplyAdds(FiltersOf(in), out[0].shape)};
   }
 
  private:
-  kernels::PackedGemm ProductOf(const Filters& filters) const override {
-    return kernels::BfloatProduct(tile_, filters.depth(), filters.filters);
+  int64_t PackedSize(const Filters& filters) const override { return gemm_.PackedSize(filters); }
+
+  void Pack(const Filters& filters, ValueInfos in, Tensor& packed) const override {
+    gemm_.Pack(filters, in, packed);
   }
 
-  void PackFilter(const Filters& filters, ValueInfos in, int64_t filter,
-                  uint32_t* weights) const override {
-    const auto [bank, packed] = GroupOf<float>(filters, in, filter, weights);
-    kernels::PackBfloats(ProductOf(filters), bank, filter % filters.filters, packed);
+  absl::Status Run(const Filters& filters, absl::Span<OpContext> items,
+                   Workspace& workspace) const override {
+    return ForEachPixels(filters, items,
+                         [&](Pixels& pixels) { return gemm_.Run(filters, pixels, workspace); });
   }
 
-  void Encode(const kernels::PackedGemm& product, const OpContext& /*call*/,
-              kernels::Matrix<const std::byte> patches, uint32_t* words) const override {
-    kernels::EncodeBfloats(isa_, product, patches.As<const float>(), words);
-  }
-
-  const bool is_matrix_;
+  const Bf16Gemm gemm_;
 };
 
-template Factory Make<BfloatConv>;
+std::unique_ptr<Operator> MakeBfloatConv(NodeReader& node) { return Make<BfloatConv>(node); }
 
 }  // namespace ragtime::ops

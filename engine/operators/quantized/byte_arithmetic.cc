@@ -1,4 +1,5 @@
-// What FuseByteArithmetic makes of the nodes between a DequantizeLinear and a QuantizeLinear.
+// The elementwise int8 operators, which FuseQuantize makes from the nodes between a
+// DequantizeLinear and a QuantizeLinear.
 
 #include <algorithm>
 
@@ -9,7 +10,7 @@
 
 namespace ragtime::ops {
 
-// Any function of one byte, from a table.
+// Applies any function of one int8 value, from a table of its 256 results.
 class LookupTable : public Elementwise {
  public:
   explicit LookupTable(NodeReader& node) : table_(node.Require<Tensor>("table")) {}
@@ -25,8 +26,9 @@ class LookupTable : public Elementwise {
   const Tensor table_;
 };
 
-// A BinaryFunction, whose floats never leave the cache. The scales and zero points are those of the
-// two inputs and the output.
+// Dequantises two inputs, applies a BinaryFunction and quantises the result, in chunks that stay in
+// the cache. The attributes list the scales and the zero points of the two inputs and then of the
+// output.
 class ByteArithmetic : public Elementwise {
  public:
   explicit ByteArithmetic(NodeReader& node)
@@ -42,7 +44,7 @@ class ByteArithmetic : public Elementwise {
   }
 
   absl::Status Compute(OpContext& context) const override {
-    const auto code = [&](DType dtype, int i) {
+    const auto zero_point = [&](DType dtype, int i) {
       return kernels::ZeroPoint{dtype == DType::kInt8, static_cast<int>(zeros_[i])};
     };
     ForEachRun(context, {&context.input(0), &context.input(1)}, [&](const Walk::Run& run) {
@@ -53,12 +55,12 @@ class ByteArithmetic : public Elementwise {
         for (const int i : {0, 1}) {
           kernels::Dequantize(
               isa_, context.input(i).data<uint8_t>() + run.offsets[i] + first * run.steps[i],
-              run.steps[i] == 0 ? 1 : count, scales_[i], code(context.input(i).dtype(), i),
+              run.steps[i] == 0 ? 1 : count, scales_[i], zero_point(context.input(i).dtype(), i),
               values[i]);
         }
         kernels::Binary(isa_, function_, values[0], run.steps[0], values[1], run.steps[1],
                         values[2], count);
-        kernels::Quantize(isa_, values[2], count, scales_[2], code(to_, 2),
+        kernels::Quantize(isa_, values[2], count, scales_[2], zero_point(to_, 2),
                           context.output().mutable_data<uint8_t>() + run.position + first);
       }
     });
@@ -73,7 +75,9 @@ class ByteArithmetic : public Elementwise {
   const Shape zeros_;
 };
 
-template Factory Make<LookupTable>;
-template Factory Make<ByteArithmetic>;
+std::unique_ptr<Operator> MakeLookupTable(NodeReader& node) { return Make<LookupTable>(node); }
+std::unique_ptr<Operator> MakeByteArithmetic(NodeReader& node) {
+  return Make<ByteArithmetic>(node);
+}
 
 }  // namespace ragtime::ops

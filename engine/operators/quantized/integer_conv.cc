@@ -1,186 +1,154 @@
+// ragtime.IntegerConv, the int8 convolution. A depthwise one has kernels of its own, and any other
+// runs as an int8 GEMM on patches of the input.
+
 #include <algorithm>
+#include <bit>
 
 #include "engine/framework/define.h"
-#include "engine/operators/quantized/narrow_convolution.h"
-#include "kernels/quantized/integer_depthwise.h"
+#include "engine/operators/conv/convolution.h"
+#include "engine/operators/quantized/int8_gemm.h"
+#include "engine/operators/quantized/output_stage.h"
+#include "kernels/quantized/int8_depthwise.h"
 
 namespace ragtime::ops {
-namespace {
 
-bool HasCentredWeights(const NodeReader& node) {
-  const bool is_signed = node.input(kWeights).info.dtype == DType::kInt8;
-  if (!node.has_input(kWeightZero)) return is_signed;
-  const Tensor* zeros = node.input(kWeightZero).info.tensor;
-  return zeros != nullptr &&
-         std::all_of(zeros->data<uint8_t>(), zeros->data<uint8_t>() + zeros->size(),
-                     [&](uint8_t zero) { return zero == (is_signed ? 0 : 128); });
-}
-
-}  // namespace
-
-// A convolution, or a product with a constant matrix, of bytes. Each item has a zero point and a
-// scale of its own, and still shares the product. By the attribute `to`, the output is:
-//   INT32        the sums plus the offsets;
-//   FP32         those times the scales, plus the bias, and then the epilogue;
-//   INT8, UINT8  that, rounded, plus `zero`. The epilogue can only bound it.
-class IntegerConv : public NarrowConvolution {
+class IntegerConv : public Convolution {
  public:
   explicit IntegerConv(NodeReader& node)
-      : NarrowConvolution(node, kernels::Element::kBytes, "bytes",
-                          {kWeights, kBias, kScales, kWeightZero, kOffsets}),
-        to_(static_cast<DType>(node.Require<int64_t>("to"))),
-        zero_(static_cast<int>(node.Int("zero", 0))),
-        centred_(HasCentredWeights(node)) {
-    node.RequireSameType(kX, kXZero);
-    node.RequireSameType(kWeights, kWeightZero);
+      : Convolution(node, Geometry::kConv, Int8Gemm::Packer()), gemm_(node) {}
+
+  DType OutputType(ValueInfos /*in*/, int /*output*/) const override { return gemm_.output_type(); }
+
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
+    RAGTIME_RETURN_IF_ERROR(Convolution::Infer(in, out));
+    return gemm_.CheckInputs(in, out[0].shape.back());
   }
 
-  DType OutputType(ValueInfos /*in*/, int /*output*/) const override { return to_; }
-
   KernelInfo Describe(ValueInfos in, ValueInfos out) const override {
-    KernelInfo work = NarrowConvolution::Describe(in, out);
-    if (IsDepthwise(FiltersOf(in))) work.kernel = "int8 depthwise";
-    return work;
+    const Filters filters = FiltersOf(in);
+    return {IsDepthwise(filters) ? "int8 depthwise" : gemm_.kernel_name(),
+            MultiplyAdds(filters, out[0].shape)};
   }
 
  private:
   static bool IsDepthwise(const Filters& filters) {
-    return filters.depthwise() && filters.taps() <= kernels::IntegerDepthwise::kMostTaps;
+    return filters.depthwise() && filters.taps() <= kernels::Int8Depthwise::kMostTaps;
   }
 
-  static kernels::ZeroPoint InputCode(const OpContext& context) {
-    return {context.input(kX).dtype() == DType::kInt8,
-            context.has_input(kXZero) ? static_cast<int>(context.input(kXZero).IntAt(0)) : 0};
+  int64_t PackedSize(const Filters& filters) const override {
+    if (!IsDepthwise(filters)) return gemm_.PackedSize(filters);
+    return OutputStage::PackedSize(filters) + (1 + filters.taps()) * filters.columns();
   }
 
-  kernels::PackedGemm ProductOf(const Filters& filters) const override {
-    return kernels::IntegerProduct(tile_, filters.depth(), filters.filters, centred_);
-  }
-
-  int64_t WeightsSize(const Filters& filters) const override {
-    return IsDepthwise(filters) ? (1 + filters.taps()) * filters.columns()
-                                : NarrowConvolution::WeightsSize(filters);
-  }
-
-  void PackFilter(const Filters& filters, ValueInfos in, int64_t filter,
-                  uint32_t* weights) const override {
-    const Tensor* zeros = in[kWeightZero].tensor;
-    const kernels::ZeroPoint code = {
-        in[kWeights].dtype == DType::kInt8,
-        zeros != nullptr ? static_cast<int>(zeros->IntAt(filter % zeros->size())) : 0};
-    const auto [bank, packed] = GroupOf<uint8_t>(filters, in, filter, weights);
-    if (!IsDepthwise(filters))
-      return kernels::PackIntegers(ProductOf(filters), bank, filter % filters.filters, code,
-                                   packed);
-    float total = 0;
-    bank.ForEachWeight(filter % filters.filters, 1, [&](int64_t tap, uint8_t byte) {
-      const auto weight = static_cast<float>(code.Value(byte) - code.zero);
-      weights[(1 + tap) * filters.columns() + filter] = std::bit_cast<uint32_t>(weight);
-      total += weight;
-    });
-    weights[filter] = std::bit_cast<uint32_t>(total);
-  }
-
-  void FillPadding(const Filters& /*filters*/, const OpContext& context,
-                   absl::Span<std::byte> pixel) const override {
-    std::ranges::fill(pixel, static_cast<std::byte>(InputCode(context).zero));
-  }
-
-  void Encode(const kernels::PackedGemm& product, const OpContext& context,
-              kernels::Matrix<const std::byte> patches, uint32_t* words) const override {
-    kernels::EncodeIntegers(product, patches.As<const uint8_t>(), InputCode(context), words);
-  }
-
-  std::optional<uint32_t> OnlyTerm(const kernels::PackedGemm& product,
-                                   const OpContext& context) const override {
-    const kernels::ZeroPoint code = InputCode(context);
-    return kernels::NeedsNoEncoding(product, code.is_signed) ? std::optional<uint32_t>(code.zero)
-                                                             : std::nullopt;
-  }
-
-  std::optional<kernels::WordScaling> ScalingOf(const Filters& filters, const Pixels& pixels,
-                                                const Block& block, int64_t column) const override {
-    if (to_ == DType::kInt32) return std::nullopt;
-    if (to_ == DType::kFloat32) return NarrowConvolution::ScalingOf(filters, pixels, block, column);
-    return ScalingToBytes(filters, pixels, block.first, column);
-  }
-
-  kernels::WordScaling ScalingToBytes(const Filters& filters, const Pixels& pixels, int64_t row,
-                                      int64_t column) const {
-    uint8_t* output = static_cast<uint8_t*>(pixels.output) + row * filters.columns() + column;
-    return FinishOf(filters, column)
-        .ScalingTo({output, pixels.rows() - row, filters.columns()}, pixels.activation.Bounds(),
-                   {to_ == DType::kInt8, zero_});
-  }
-
-  void Finish(const Filters& filters, const Pixels& pixels, const Sums& sums) const override {
-    if (to_ == DType::kFloat32) return NarrowConvolution::Finish(filters, pixels, sums);
-    const int64_t at = sums.row * filters.columns() + sums.column;
-    const auto place = [&]<typename T>(T* output) {
-      return kernels::Matrix<T>{output + at, sums.values.rows, sums.values.columns,
-                                filters.columns()};
-    };
-    const kernels::Finish finish = FinishOf(filters, sums.column);
-    if (to_ == DType::kInt32)
-      return finish.ToIntegers(sums.values, place(static_cast<int32_t*>(pixels.output)));
-    finish.ToBytes(sums.values, pixels.activation.Bounds(), {to_ == DType::kInt8, zero_},
-                   place(static_cast<uint8_t*>(pixels.output)));
-  }
-
-  absl::Status Convolve(const Filters& filters, Pixels& pixels,
-                        Workspace& workspace) const override {
-    if (!IsDepthwise(filters)) return NarrowConvolution::Convolve(filters, pixels, workspace);
-    RAGTIME_RETURN_IF_ERROR(pixels.RepeatChannels(filters.filters));
-    const int64_t channels = filters.columns();
-    const auto problem_of = [&](const Pixels::Part& part, int64_t pixel) {
-      return kernels::IntegerDepthwise{isa_,
-                                       part.windows,
-                                       channels,
-                                       part.x.data<uint8_t>() + pixel * channels,
-                                       InputCode(*part.context),
-                                       reinterpret_cast<const float*>(WeightsOf(filters))};
-    };
-    const int64_t lines = pixels.lines(), cost = pixels.rows() * channels / lines;
-    if (centred_ && kInt8Types.Has(to_) && problem_of(pixels.parts[0], 0).Suits(tile_)) {
-      workspace.parallel().For(lines, cost, [&](int64_t begin, int64_t end) {
-        pixels.ForEachBand(begin, end, [&](const Pixels::Band& band) {
-          const int64_t row = band.output_pixel + band.begin * band.part.windows.x.output;
-          problem_of(band.part, band.input_pixel)
-              .Run(tile_, band.begin, band.end, ScalingToBytes(filters, pixels, row, 0));
-        });
-      });
-      return absl::OkStatus();
+  void Pack(const Filters& filters, ValueInfos in, Tensor& packed) const override {
+    if (IsDepthwise(filters)) {
+      PackDepthwise(filters, in, packed);
+    } else {
+      gemm_.Pack(filters, in, packed);
     }
+  }
 
-    // Pads and dilations can ask for any amount of room, so the item that needs the most pays.
-    const auto room_for = [&](const Pixels::Part& part) {
-      return problem_of(part, 0).ScratchSize();
+  absl::Status Run(const Filters& filters, absl::Span<OpContext> items,
+                   Workspace& workspace) const override {
+    return ForEachPixels(filters, items, [&](Pixels& pixels) {
+      if (IsDepthwise(filters)) return RunDepthwise(filters, pixels, workspace);
+      return gemm_.Run(filters, pixels, workspace);
+    });
+  }
+
+  // Lays the weights out as kernels::Int8Depthwise::weights describes.
+  static void PackDepthwise(const Filters& filters, ValueInfos in, Tensor& packed) {
+    uint32_t* weights = OutputStage::Pack(filters, Int8Gemm::OutputParameters(in), packed);
+    const auto* given = in[kWeights].tensor->data<uint8_t>();
+    const int64_t channels = filters.columns();
+    const int64_t taps = filters.taps();
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      const kernels::ZeroPoint zero_point = Int8Gemm::WeightZeroPoint(in, channel);
+      float total = 0;
+      for (int64_t tap = 0; tap < taps; ++tap) {
+        const auto weight =
+            static_cast<float>(zero_point.ToInt(given[channel * taps + tap]) - zero_point.value);
+        weights[(1 + tap) * channels + channel] = std::bit_cast<uint32_t>(weight);
+        total += weight;
+      }
+      weights[channel] = std::bit_cast<uint32_t>(total);
+    }
+  }
+
+  // Returns the kernel's arguments for the image that starts at `input_pixel` of the part's input.
+  kernels::Int8Depthwise DepthwiseOf(const Filters& filters, const Pixels::Part& part,
+                                     int64_t input_pixel = 0) const {
+    return {.isa = isa_,
+            .windows = part.windows,
+            .channels = filters.columns(),
+            .input = part.x.data<uint8_t>() + input_pixel * filters.columns(),
+            .zero_point = Int8Gemm::InputZeroPoint(*part.context),
+            .weights = reinterpret_cast<const float*>(OutputStage::Weights(filters))};
+  }
+
+  static int64_t CostOfLine(const Filters& filters, const Pixels& pixels) {
+    return pixels.rows() * filters.columns() / pixels.lines();
+  }
+
+  absl::Status RunDepthwise(const Filters& filters, Pixels& pixels, Workspace& workspace) const {
+    RAGTIME_RETURN_IF_ERROR(pixels.RepeatChannels(filters.filters));
+    const bool tile_can_do_it = gemm_.has_symmetric_weights() &&
+                                kInt8Types.Has(gemm_.output_type()) &&
+                                DepthwiseOf(filters, pixels.parts[0]).Suits(gemm_.tile());
+    if (!tile_can_do_it) return RunDepthwiseThroughSums(filters, pixels, workspace);
+    RunDepthwiseOnTile(filters, pixels, workspace);
+    return absl::OkStatus();
+  }
+
+  // The tile's own kernel goes straight from int8 inputs to int8 outputs.
+  void RunDepthwiseOnTile(const Filters& filters, const Pixels& pixels,
+                          Workspace& workspace) const {
+    const OutputStage output = gemm_.OutputStageFor(filters, pixels);
+    const auto run_band = [&](const Pixels::Band& band) {
+      const int64_t row = band.output_pixel + band.begin * band.part.windows.x.output;
+      const kernels::Int8Depthwise depthwise = DepthwiseOf(filters, band.part, band.input_pixel);
+      depthwise.Run(gemm_.tile(), band.begin, band.end, output.Int8TileEpilogue(row, 0));
     };
-    const Pixels::Part& largest = *std::ranges::max_element(pixels.parts, {}, room_for);
-    const int64_t room = room_for(largest), parts = workspace.parallel().Parts(lines, cost);
-    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch,
-                             largest.context->Allocate(DType::kInt32, {parts, room}));
+    workspace.parallel().For(
+        pixels.lines(), CostOfLine(filters, pixels),
+        [&](int64_t begin, int64_t end) { pixels.ForEachBand(begin, end, run_band); });
+  }
 
-    workspace.parallel().ForParts(parts, [&](int64_t part) {
-      pixels.ForEachBand(
-          lines * part / parts, lines * (part + 1) / parts, [&](const Pixels::Band& band) {
-            const kernels::IntegerDepthwise problem = problem_of(band.part, band.input_pixel);
-            for (int64_t line = band.begin; line < band.end; line += problem.BandLines()) {
-              Finish(filters, pixels,
-                     {band.part, band.output_pixel + line * problem.windows.x.output, 0,
-                      problem.Run(line, std::min(line + problem.BandLines(), band.end),
-                                  scratch.mutable_data<int32_t>() + part * room)});
-            }
-          });
+  // The general kernel writes the INT32 sums of a few lines, which the output stage then stores.
+  absl::Status RunDepthwiseThroughSums(const Filters& filters, const Pixels& pixels,
+                                       Workspace& workspace) const {
+    // Pads and dilations can ask for any amount of scratch space, so it is charged to the memory
+    // budget of the item that needs the most.
+    const auto scratch_size_of = [&](const Pixels::Part& part) {
+      return DepthwiseOf(filters, part).ScratchSize();
+    };
+    const Pixels::Part& largest = *std::ranges::max_element(pixels.parts, {}, scratch_size_of);
+    const int64_t scratch_size = scratch_size_of(largest);
+    const int64_t lines = pixels.lines();
+    const int64_t tasks = workspace.parallel().Parts(lines, CostOfLine(filters, pixels));
+    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch,
+                             largest.context->Allocate(DType::kInt32, {tasks, scratch_size}));
+
+    const OutputStage output = gemm_.OutputStageFor(filters, pixels);
+    workspace.parallel().ForParts(tasks, [&](int64_t task) {
+      int32_t* own_scratch = scratch.mutable_data<int32_t>() + task * scratch_size;
+      const auto run_band = [&](const Pixels::Band& band) {
+        const kernels::Int8Depthwise depthwise = DepthwiseOf(filters, band.part, band.input_pixel);
+        const float scale = Int8Gemm::InputScale(*band.part.context);
+        for (int64_t line = band.begin; line < band.end; line += depthwise.BandLines()) {
+          const int64_t end = std::min(line + depthwise.BandLines(), band.end);
+          const int64_t row = band.output_pixel + line * depthwise.windows.x.output;
+          output.Store(depthwise.Run(line, end, own_scratch), scale, row, /*column=*/0);
+        }
+      };
+      pixels.ForEachBand(lines * task / tasks, lines * (task + 1) / tasks, run_band);
     });
     return absl::OkStatus();
   }
 
-  const DType to_;
-  const int zero_;
-  const bool centred_;
+  const Int8Gemm gemm_;
 };
 
-template Factory Make<IntegerConv>;
+std::unique_ptr<Operator> MakeIntegerConv(NodeReader& node) { return Make<IntegerConv>(node); }
 
 }  // namespace ragtime::ops

@@ -1,19 +1,20 @@
-// MatMulInteger in general. With constant weights, it becomes a ragtime.IntegerLinear.
+// The general MatMulInteger. FuseIntegerProducts replaces one that has constant weights with a
+// ragtime.IntegerLinear.
 
 #include <algorithm>
 
 #include "engine/framework/define.h"
 #include "engine/operators/matmul/gemm.h"
-#include "engine/operators/quantized/blocks.h"
+#include "engine/operators/quantized/blocked_gemm.h"
 #include "engine/tensor/strides.h"
-#include "kernels/quantized/integers.h"
+#include "kernels/quantized/int8_gemm.h"
 
 namespace ragtime::ops {
 
 class MatMulInteger : public Operator {
  public:
   explicit MatMulInteger(NodeReader& node)
-      : tile_(*kernels::WordTiles(node.isa(), kernels::Element::kBytes).back()) {
+      : tile_(*kernels::GemmTiles(node.isa(), kernels::Element::kInt8).back()) {
     node.RequireSameType(0, 2);
     node.RequireSameType(1, 3);
   }
@@ -21,7 +22,7 @@ class MatMulInteger : public Operator {
   DType OutputType(ValueInfos /*in*/, int /*output*/) const override { return DType::kInt32; }
 
   absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
-    RAGTIME_ASSIGN_OR_RETURN(out[0].shape, ProductShape(in[0].shape, in[1].shape));
+    RAGTIME_ASSIGN_OR_RETURN(out[0].shape, MatMulShape(in[0].shape, in[1].shape));
     for (const int side : {0, 1}) {
       Dims lines = AsMatrices(in[side].shape, side);
       lines[lines.size() - 1 - side] = 1;
@@ -39,12 +40,12 @@ class MatMulInteger : public Operator {
     const Shape a = AsMatrices(context.input(0).shape(), 0),
                 b = AsMatrices(context.input(1).shape(), 1);
     const int64_t rows = a[a.size() - 2], depth = a.back(), columns = b.back();
-    const kernels::PackedGemm product =
-        kernels::IntegerProduct(tile_, depth, columns, /*centred=*/false);
-    RAGTIME_ASSIGN_OR_RETURN(Tensor packed, context.Allocate(DType::kUint32, {product.size()}));
+    const kernels::PackedGemm gemm =
+        kernels::PackedInt8Gemm(tile_, depth, columns, /*symmetric=*/false);
+    RAGTIME_ASSIGN_OR_RETURN(Tensor packed, context.Allocate(DType::kUint32, {gemm.size()}));
     RAGTIME_ASSIGN_OR_RETURN(const Tensor a_zeros, ZeroOfEachLine(context, a, 0));
     RAGTIME_ASSIGN_OR_RETURN(const Tensor b_zeros, ZeroOfEachLine(context, b, 1));
-    const auto code = [](const Tensor& zeros, int64_t line) {
+    const auto zero_point = [](const Tensor& zeros, int64_t line) {
       return kernels::ZeroPoint{zeros.dtype() == DType::kInt8, static_cast<int>(zeros.IntAt(line))};
     };
 
@@ -60,45 +61,46 @@ class MatMulInteger : public Operator {
                           right = run.offsets[1] + i * run.steps[1];
             std::fill_n(packed.mutable_data<uint32_t>(), packed.size(), 0);
             for (int64_t column = 0; column < columns; ++column) {
-              kernels::PackIntegers(product,
-                                    {context.input(1).data<uint8_t>() + right * depth * columns, 1,
-                                     depth, 1, columns},
-                                    column, code(b_zeros, right * columns + column),
-                                    packed.mutable_data<uint32_t>());
+              kernels::PackInt8Weights(gemm,
+                                       {context.input(1).data<uint8_t>() + right * depth * columns,
+                                        1, depth, 1, columns},
+                                       column, zero_point(b_zeros, right * columns + column),
+                                       packed.mutable_data<uint32_t>());
             }
             const auto encode = [&](const Block& block) {
               for (int64_t row = 0, line = left * rows + block.first; row < block.rows;
                    ++row, ++line) {
-                kernels::EncodeIntegers(
-                    product, {context.input(0).data<uint8_t>() + line * depth, 1, depth},
-                    code(a_zeros, line), block.words + row * product.row_size());
+                kernels::EncodeInt8Rows(
+                    gemm, {context.input(0).data<uint8_t>() + line * depth, 1, depth},
+                    zero_point(a_zeros, line), block.words + row * gemm.row_size());
               }
-              return product.Rows(block.words, block.rows);
+              return gemm.Rows(block.words, block.rows);
             };
-            const auto multiply = [&](const Block& block, const kernels::WordRows& encoded,
+            const auto multiply = [&](const Block& block, const kernels::EncodedRows& encoded,
                                       int64_t column) {
-              const auto sums = product.Multiply(encoded, block.weights, column, block.sums);
+              const auto sums = gemm.Multiply(encoded, block.weights, column, block.sums);
               int32_t* to = context.output().mutable_data<int32_t>() +
                             ((run.position + i) * rows + block.first) * columns + column;
               for (int64_t row = 0; row < sums.rows; ++row)
                 std::copy_n(&sums(row, 0), sums.columns, to + row * columns);
             };
-            status = BlockedProduct{product, packed.data<uint32_t>(), rows}.Run(context, encode,
-                                                                                multiply);
+            status =
+                BlockedGemm{gemm, packed.data<uint32_t>(), rows}.Run(context, encode, multiply);
           }
         });
     return status;
   }
 
  private:
-  // A vector is a row on the left, and a column on the right.
+  // Makes a matrix of a vector: a row if it is the left operand, side 0, and otherwise a column.
   template <typename List>
   static List AsMatrices(List shape, int side) {
     if (shape.size() == 1) shape.insert(shape.begin() + side, 1);
     return shape;
   }
 
-  // A vector of zero points is for the rows on the left, and for the columns on the right.
+  // A vector of zero points has one for each row of the left operand, or for each column of the
+  // right operand.
   template <typename List>
   static List ZeroShape(const List& shape, int side) {
     return AsMatrices(shape, 1 - side);
@@ -113,9 +115,9 @@ class MatMulInteger : public Operator {
     return zeros;
   }
 
-  const kernels::WordTile& tile_;
+  const kernels::GemmTile& tile_;
 };
 
-template Factory Make<MatMulInteger>;
+std::unique_ptr<Operator> MakeMatMulInteger(NodeReader& node) { return Make<MatMulInteger>(node); }
 
 }  // namespace ragtime::ops

@@ -11,7 +11,8 @@
 namespace ragtime::ops {
 namespace {
 
-constexpr TypeSet kCodes = kInt8Types | TypeSet{DType::kInt16, DType::kUint16, DType::kInt32};
+constexpr TypeSet kQuantizedTypes =
+    kInt8Types | TypeSet{DType::kInt16, DType::kUint16, DType::kInt32};
 
 void QuantizeInParallel(kernels::Isa isa, OpContext& context, float scale, int zero) {
   context.parallel().For(context.output().size(), 1, [&](int64_t begin, int64_t end) {
@@ -21,11 +22,11 @@ void QuantizeInParallel(kernels::Isa isa, OpContext& context, float scale, int z
   });
 }
 
-// Has a scale and a zero point for the whole tensor, for each index of an axis, or for each block
-// along an axis.
-class Scaling : public Operator {
+// The base of QuantizeLinear and DequantizeLinear. They have a scale and a zero point for the whole
+// tensor, for each index of an axis, or for each block along an axis.
+class LinearQuantization : public Operator {
  public:
-  explicit Scaling(NodeReader& node)
+  explicit LinearQuantization(NodeReader& node)
       : isa_(node.isa()), axis_(node.Int("axis", 1)), block_(node.Int("block_size", 0)) {
     if (block_ < 0) node.Fail(Invalid("block_size must not be negative"));
   }
@@ -94,18 +95,18 @@ class Scaling : public Operator {
 
 }  // namespace
 
-class QuantizeLinear : public Scaling {
+class QuantizeLinear : public LinearQuantization {
  public:
-  explicit QuantizeLinear(NodeReader& node) : Scaling(node) {
+  explicit QuantizeLinear(NodeReader& node) : LinearQuantization(node) {
     node.Ignore("saturate");  // It concerns only 8-bit floats.
     node.Ignore("precision");
     const auto usual =
         static_cast<int64_t>(node.has_input(2) ? node.input(2).info.dtype : DType::kUint8);
     const int64_t wanted = node.Int("output_dtype", 0);
     to_ = DTypeNumbered(wanted != 0 ? wanted : usual).value_or(DType::kUndefined);
-    if (!kCodes.Has(to_) || (node.has_input(2) && to_ != node.input(2).info.dtype)) {
+    if (!kQuantizedTypes.Has(to_) || (node.has_input(2) && to_ != node.input(2).info.dtype)) {
       node.Fail(Unsupported("it can make {}, as its zero point is, but not ONNX's element type {}",
-                            kCodes.ToString(), wanted != 0 ? wanted : usual));
+                            kQuantizedTypes.ToString(), wanted != 0 ? wanted : usual));
     }
   }
 
@@ -119,7 +120,7 @@ class QuantizeLinear : public Scaling {
       QuantizeInParallel(isa_, context, Scale(context), Zero(context));
       return absl::OkStatus();
     }
-    Dispatch<kCodes>(to_, [&]<typename To>(To) {
+    Dispatch<kQuantizedTypes>(to_, [&]<typename To>(To) {
       Map<float>(context, [](float x, float scale, int zero) {
         const float steps = std::nearbyint(x / scale);
         return std::isnan(steps) ? std::numeric_limits<To>::min()
@@ -133,9 +134,9 @@ class QuantizeLinear : public Scaling {
   DType to_;
 };
 
-class DequantizeLinear : public Scaling {
+class DequantizeLinear : public LinearQuantization {
  public:
-  explicit DequantizeLinear(NodeReader& node) : Scaling(node) {
+  explicit DequantizeLinear(NodeReader& node) : LinearQuantization(node) {
     node.RequireSameType(0, 2);
     const int64_t wanted = node.Int("output_dtype", 0);
     if (wanted != 0 && wanted != static_cast<int64_t>(DType::kFloat32))
@@ -157,9 +158,9 @@ class DequantizeLinear : public Scaling {
       });
       return absl::OkStatus();
     }
-    Dispatch<kCodes>(x.dtype(), [&]<typename From>(From) {
-      Map<From>(context, [](int64_t code, float scale, int zero) {
-        return static_cast<float>(code - zero) * scale;
+    Dispatch<kQuantizedTypes>(x.dtype(), [&]<typename From>(From) {
+      Map<From>(context, [](int64_t quantized, float scale, int zero) {
+        return static_cast<float>(quantized - zero) * scale;
       });
     });
     return absl::OkStatus();
@@ -196,8 +197,14 @@ class DynamicQuantizeLinear : public Operator {
   const kernels::Isa isa_;
 };
 
-template Factory Make<QuantizeLinear>;
-template Factory Make<DequantizeLinear>;
-template Factory Make<DynamicQuantizeLinear>;
+std::unique_ptr<Operator> MakeQuantizeLinear(NodeReader& node) {
+  return Make<QuantizeLinear>(node);
+}
+std::unique_ptr<Operator> MakeDequantizeLinear(NodeReader& node) {
+  return Make<DequantizeLinear>(node);
+}
+std::unique_ptr<Operator> MakeDynamicQuantizeLinear(NodeReader& node) {
+  return Make<DynamicQuantizeLinear>(node);
+}
 
 }  // namespace ragtime::ops

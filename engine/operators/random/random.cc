@@ -51,6 +51,6 @@ class RandomLike : public Random {
   const DType to_;
 };
 
-template Factory Make<RandomLike>;
+std::unique_ptr<Operator> MakeRandomLike(NodeReader& node) { return Make<RandomLike>(node); }
 
 }  // namespace ragtime::ops

@@ -5,8 +5,9 @@
 
 namespace ragtime {
 
-// An operator that draws random numbers. With a seed, they depend only on that seed and on how many
-// iterations the loops around the node have taken for the item, so each iteration gets new ones.
+// An operator that draws random numbers. With a seed, the numbers depend only on that seed and on
+// how many iterations the loops around the node have taken for the item, so each iteration gets new
+// ones.
 class Random : public Operator {
  public:
   virtual absl::Status Draw(OpContext& context, int64_t iterations) const = 0;

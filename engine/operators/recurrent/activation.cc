@@ -10,7 +10,7 @@ namespace ragtime::ops {
 namespace {
 
 struct Known {
-  Activation activation;  // With the defaults of ONNX's operator of that name.
+  Activation activation;  // It has the defaults of ONNX's operator of that name.
   int parameters = 0;     // How many of alpha and beta it takes.
 };
 
@@ -37,7 +37,7 @@ std::vector<std::vector<Activation>> ReadActivations(NodeReader& node, int direc
                                                      const std::vector<std::string>& defaults) {
   const auto names = node.Find<std::vector<std::string>>("activations");
   const size_t count = directions * defaults.size();
-  // RNN's own default is two, whatever the direction, and exporters copy it.
+  // ONNX's default for an RNN lists two activations, whatever the direction, and exporters copy it.
   const bool spare = names && count == 1 && names->size() == 2;
   std::vector<std::vector<Activation>> activations(directions);
   if (names && names->size() != count && !spare) {

@@ -19,7 +19,8 @@ struct Activation {
   double beta = 0;
 };
 
-// The node's activations for each of its directions, or else the `defaults`.
+// Returns the activations of each of the node's directions, which are the `defaults` if the node
+// names none.
 std::vector<std::vector<Activation>> ReadActivations(NodeReader& node, int directions,
                                                      const std::vector<std::string>& defaults);
 

@@ -41,7 +41,7 @@ void Cell<T>::Pack(const Weights& weights, T* packed) const {
     T* to = packed + projection.offset;
     if constexpr (std::is_same_v<T, float>) {
       kernels::Pack(options_.isa, matrix, bias, to);
-    } else {  // One panel, as wide as the matrix.
+    } else {  // Doubles are packed as one panel, as wide as the matrix.
       if (bias != nullptr) std::copy_n(bias, matrix.columns, to);
       for (int64_t k = 0; k < matrix.rows; ++k) {
         for (int64_t j = 0; j < matrix.columns; ++j)
@@ -108,8 +108,8 @@ void Cell<T>::LstmGates(const kernels::GateSums<T>& sums, const T* peepholes,
                         const State& state) const {
   if constexpr (std::is_same_v<T, float>) {
     if (has_kernel_) {
-      return kernels::LstmGates(options_.isa, sums, peepholes, options_.coupled, state.cell,
-                                state.hidden);
+      kernels::LstmGates(options_.isa, sums, peepholes, options_.coupled, state.cell, state.hidden);
+      return;
     }
   }
   PlainLstmGates(options_.activations, sums, peepholes, options_.coupled, state.cell, state.hidden);
@@ -119,7 +119,10 @@ template <typename T>
 void Cell<T>::Gates(GateFunction function, const kernels::GateSums<T>& sums, const T* hidden,
                     T* output) const {
   if constexpr (std::is_same_v<T, float>) {
-    if (has_kernel_) return kernels::Gates(options_.isa, function, sums, hidden, output);
+    if (has_kernel_) {
+      kernels::Gates(options_.isa, function, sums, hidden, output);
+      return;
+    }
   }
   PlainGates(options_.activations, function, sums, hidden, output);
 }

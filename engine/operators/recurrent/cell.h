@@ -13,7 +13,7 @@
 namespace ragtime::ops {
 
 struct CellOptions {
-  // Numbered by their gates.
+  // Each kind's value is its number of gates.
   enum Kind { kRnn = 1, kGru = 3, kLstm = 4 };
 
   // Whether FP32 has a kernel for these activations.
@@ -28,7 +28,7 @@ struct CellOptions {
   bool linear_before_reset = false;
 };
 
-// It owns no memory. T is float or double.
+// A Cell owns no memory. T is float or double.
 template <typename T>
 class Cell {
  public:
@@ -40,10 +40,11 @@ class Cell {
     const T* peepholes;
   };
 
-  // A row for each sequence. The states' rows are state_stride() apart, and the sums' sums_width().
+  // The state has a row for each sequence. The rows of `hidden` and `cell` are state_stride()
+  // apart, and those of `sums` are sums_width() apart.
   struct State {
     T* hidden;
-    T* cell;  // A GRU's scratch space.
+    T* cell;  // A GRU uses this as scratch space.
     T* sums;
   };
 
@@ -57,10 +58,11 @@ class Cell {
   int64_t packed_size() const { return peepholes_ + 3 * units() + kernels::kGateLanes; }
   void Pack(const Weights& weights, T* packed) const;
 
-  // The products with dense rows of inputs, which depend on no earlier step.
+  // Multiplies contiguous rows of inputs by the input weights. The results depend on no earlier
+  // step.
   void ProjectInputs(const T* packed, const T* inputs, int64_t rows, T* sums,
                      Parallel& parallel) const;
-  // Moves the first `rows` of the state on by one step, given those products.
+  // Advances the first `rows` of the state by one time step, given the results of ProjectInputs.
   void Step(const T* packed, const T* input_sums, int64_t rows, const State& state,
             Parallel& parallel) const;
 
@@ -83,7 +85,7 @@ class Cell {
   const bool has_kernel_;
   const Projection input_;
   const Projection recurrent_;
-  const Projection candidate_;  // A GRU's third gate, which may have to wait for its second.
+  const Projection candidate_;  // This is a GRU's third gate, which may depend on its reset gate.
   const int64_t peepholes_;
 };
 

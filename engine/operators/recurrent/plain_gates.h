@@ -1,4 +1,5 @@
-// As kernels/f32/gates.h, an element at a time, but for any activations and for doubles too.
+// Scalar versions of the functions in kernels/f32/gates.h. They take any activations, and doubles
+// too.
 
 #ifndef RAGTIME_ENGINE_OPERATORS_RECURRENT_PLAIN_GATES_H_
 #define RAGTIME_ENGINE_OPERATORS_RECURRENT_PLAIN_GATES_H_

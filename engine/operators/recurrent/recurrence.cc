@@ -7,7 +7,7 @@
 namespace ragtime::ops {
 namespace {
 
-// Leaves those sequences that have a step of this number.
+// Drops the sequences that have ended before this step.
 template <typename T>
 void DropFinished(absl::Span<const Sequence<T>>& running, int64_t step) {
   while (!running.empty() && running.back().length <= step) running.remove_suffix(1);
@@ -32,7 +32,10 @@ absl::StatusOr<Recurrence<T>> Recurrence<T>::Make(const Cell<T>& cell, const T* 
   for (const auto& [part, width] : parts) total += size(width);
   RAGTIME_ASSIGN_OR_RETURN(recurrence.scratch_, workspace.Allocate(kDTypeOf<T>, {total}));
   T* next = recurrence.scratch_.template mutable_data<T>();
-  for (const auto& [part, width] : parts) *part = std::exchange(next, next + size(width));
+  for (const auto& [part, width] : parts) {
+    *part = next;
+    next += size(width);
+  }
   return recurrence;
 }
 
@@ -57,8 +60,8 @@ void Recurrence<T>::Run(absl::Span<const Sequence<T>> sequences, Parallel& paral
       cell_.Step(packed_, sums, std::ssize(running), state_, parallel);
       sums += running.size() * cell_.sums_width();
       for (const T* hidden = state_.hidden; const Sequence<T>& sequence : running) {
-        std::copy_n(std::exchange(hidden, hidden + stride), units,
-                    sequence.output + step * sequence.output_stride);
+        std::copy_n(hidden, units, sequence.output + step * sequence.output_stride);
+        hidden += stride;
       }
     }
   }
@@ -72,7 +75,7 @@ void Recurrence<T>::Run(absl::Span<const Sequence<T>> sequences, Parallel& paral
   }
 }
 
-// Going block by block, and not through all rows first, keeps the sums in the cache.
+// Projecting a block of steps at a time, and not all steps first, keeps the sums in the cache.
 template <typename T>
 int64_t Recurrence<T>::ProjectInputs(absl::Span<const Sequence<T>> running, int64_t first,
                                      Parallel& parallel) {

@@ -1,5 +1,5 @@
-// Takes many sequences through one cell, by the steps view: the longest come first, so that those
-// still running at any step are a prefix, and a step is one product.
+// Takes many sequences through one cell, one time step at a time. The longest come first, so the
+// sequences that are still running are always a prefix, and a step is one GEMM.
 
 #ifndef RAGTIME_ENGINE_OPERATORS_RECURRENT_RECURRENCE_H_
 #define RAGTIME_ENGINE_OPERATORS_RECURRENT_RECURRENCE_H_
@@ -25,18 +25,19 @@ struct Sequence {
   T* final[2];
 };
 
-// Holds the scratch space, whose size depends on the cell alone. For one thread.
+// Holds the scratch space, whose size depends on the cell alone. Only one thread may use an
+// instance.
 template <typename T>
 class Recurrence {
  public:
-  // The most sequences that run side by side, and the most rows in one product with the inputs.
+  // The most sequences that run side by side, and the most rows in one GEMM with the input weights.
   static constexpr int64_t kMostRows = 120;
 
-  // `rows` counts the steps of all the sequences to come.
+  // `rows` is the total length of all the sequences that it will run.
   static absl::StatusOr<Recurrence> Make(const Cell<T>& cell, const T* packed, int64_t rows,
                                          Workspace& workspace);
 
-  // Up to kMostRows sequences, longest first. None is empty.
+  // Runs up to kMostRows sequences, which must be sorted longest first. None may be empty.
   void Run(absl::Span<const Sequence<T>> sequences, Parallel& parallel);
 
  private:

@@ -50,7 +50,7 @@ class Recurrent : public BatchedOperator {
     }
     if (const Tensor* lengths = in[kLengths].tensor;
         lengths != nullptr && sizes.steps.is_number()) {
-      // The executor names an item that is one sequence.
+      // If the item is one sequence, the executor's error names it, so this one need not.
       const int64_t steps = sizes.steps.number();
       RAGTIME_RETURN_IF_ERROR(lengths->size() == 1 ? CheckLength(lengths->IntAt(0), steps)
                                                    : CheckLengths(*lengths, steps));
@@ -75,7 +75,8 @@ class Recurrent : public BatchedOperator {
                                [&](Input i) { return !in[i].present() || in[i].is_constant(); });
   }
 
-  // A step reads all the weights for one row of each sequence, so it takes many sequences.
+  // A time step reads all the weights for just one row of each sequence, so it takes many sequences
+  // to amortise that.
   int64_t RowsToFill(ValueInfos /*in*/) const override { return 3072; }
 
   absl::StatusOr<std::vector<int>> Prepare(ValueInfos in, WeightStore& store) override {
@@ -165,8 +166,9 @@ class Recurrent : public BatchedOperator {
     }
   }
 
-  // The sequences that have steps, longest first. Clears what they will not write.
-  std::vector<Member> Enlist(absl::Span<OpContext> items) const {
+  // Returns the sequences that are not empty, longest first. It also zeroes the outputs that they
+  // may not fill.
+  std::vector<Member> SequencesByLength(absl::Span<OpContext> items) const {
     std::vector<Member> members;
     for (OpContext& context : items) {
       const Shape& x = context.input(kX).shape();
@@ -223,7 +225,7 @@ class Recurrent : public BatchedOperator {
       Pack(cell(0), in, packed);
     }
 
-    const std::vector<Member> members = Enlist(items);
+    const std::vector<Member> members = SequencesByLength(items);
     int64_t rows = 0;
     for (const Member& member : members) rows += member.length;
     std::vector<Recurrence<T>> recurrences;
@@ -243,7 +245,8 @@ class Recurrent : public BatchedOperator {
         wave.clear();
       }
     };
-    // A thread for each direction needs no barriers. More threads than that share each product.
+    // With two threads, each takes one direction and needs no barriers. More threads than that
+    // share each GEMM.
     Parallel& parallel = workspace.parallel();
     if (directions() == 2 && parallel.width() <= 2) {
       parallel.ForParts(2, [&](int64_t direction) {
@@ -257,10 +260,10 @@ class Recurrent : public BatchedOperator {
   }
 
   const bool batch_first_;
-  std::vector<bool> reversed_;      // For each direction.
-  std::vector<CellOptions> cells_;  // Likewise.
+  std::vector<bool> reversed_;      // There is one for each direction.
+  std::vector<CellOptions> cells_;  // There is one for each direction.
   std::optional<int64_t> units_;
-  std::optional<int64_t> features_;  // Once the weights are prepared.
+  std::optional<int64_t> features_;  // Prepare sets this.
   Tensor packed_;
 };
 
@@ -290,8 +293,8 @@ class LSTM : public Recurrent {
                   {"Sigmoid", "Tanh", "Tanh"}) {}
 };
 
-template Factory Make<RNN>;
-template Factory Make<GRU>;
-template Factory Make<LSTM>;
+std::unique_ptr<Operator> MakeRNN(NodeReader& node) { return Make<RNN>(node); }
+std::unique_ptr<Operator> MakeGRU(NodeReader& node) { return Make<GRU>(node); }
+std::unique_ptr<Operator> MakeLSTM(NodeReader& node) { return Make<LSTM>(node); }
 
 }  // namespace ragtime::ops

@@ -2,7 +2,7 @@
 
 namespace ragtime::ops {
 
-// And CumProd.
+// Computes CumSum and CumProd.
 class CumSum : public Operator {
  public:
   explicit CumSum(NodeReader& node)
@@ -28,8 +28,8 @@ class CumSum : public Operator {
         Wrapping<T> total = multiplies_ ? 1 : 0;
         for (int64_t i = 0; i < length; ++i) {
           const int64_t at = first + (reverse_ ? length - 1 - i : i) * inner;
-          const Wrapping<T> before =
-              std::exchange(total, multiplies_ ? total * from[at] : total + from[at]);
+          const Wrapping<T> before = total;
+          total = multiplies_ ? total * from[at] : total + from[at];
           to[at] = static_cast<T>(exclusive_ ? before : total);
         }
       }
@@ -43,6 +43,6 @@ class CumSum : public Operator {
   const bool reverse_;
 };
 
-template Factory Make<CumSum>;
+std::unique_ptr<Operator> MakeCumSum(NodeReader& node) { return Make<CumSum>(node); }
 
 }  // namespace ragtime::ops

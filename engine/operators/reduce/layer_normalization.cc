@@ -70,7 +70,7 @@ class LayerNormalization : public Operator {
   }
 
  private:
-  // The scale or the bias as one whole row, or as one for each row if it varies with them.
+  // Broadcasts the scale or the bias to one whole row, or to all rows if it varies from row to row.
   static absl::StatusOr<Tensor> Spread(OpContext& context, int input, int axis) {
     Shape shape = context.input(0).shape();
     const Tensor given =
@@ -105,6 +105,8 @@ class LayerNormalization : public Operator {
   const float epsilon_;
 };
 
-template Factory Make<LayerNormalization>;
+std::unique_ptr<Operator> MakeLayerNormalization(NodeReader& node) {
+  return Make<LayerNormalization>(node);
+}
 
 }  // namespace ragtime::ops

@@ -10,7 +10,7 @@
 namespace ragtime::ops {
 namespace {
 
-// The axes and the shape rule.
+// The base of the reductions, which has their axes and their shape rule.
 class Reduction : public Operator {
  public:
   explicit Reduction(NodeReader& node)
@@ -44,7 +44,7 @@ class Reduction : public Operator {
     return ResolveAxes(axes, in[0].rank());
   }
 
-  int first_axis_ = 0;  // Where the node names none.
+  int first_axis_ = 0;  // A node that names no axes reduces all from this one on.
 
  private:
   const IntList axes_;
@@ -174,13 +174,17 @@ class Global : public Op {
   explicit Global(NodeReader& node) : Op(node) { this->first_axis_ = 2; }
 };
 
-template Factory Make<Global<ReduceMean>>;
-template Factory Make<Global<ReduceMax>>;
-template Factory Make<ReduceSum>;
-template Factory Make<ReduceMean>;
-template Factory Make<ReduceL2>;
-template Factory Make<ReduceProd>;
-template Factory Make<ReduceMax>;
-template Factory Make<ReduceMin>;
+std::unique_ptr<Operator> MakeGlobalAveragePool(NodeReader& node) {
+  return Make<Global<ReduceMean>>(node);
+}
+std::unique_ptr<Operator> MakeGlobalMaxPool(NodeReader& node) {
+  return Make<Global<ReduceMax>>(node);
+}
+std::unique_ptr<Operator> MakeReduceSum(NodeReader& node) { return Make<ReduceSum>(node); }
+std::unique_ptr<Operator> MakeReduceMean(NodeReader& node) { return Make<ReduceMean>(node); }
+std::unique_ptr<Operator> MakeReduceL2(NodeReader& node) { return Make<ReduceL2>(node); }
+std::unique_ptr<Operator> MakeReduceProd(NodeReader& node) { return Make<ReduceProd>(node); }
+std::unique_ptr<Operator> MakeReduceMax(NodeReader& node) { return Make<ReduceMax>(node); }
+std::unique_ptr<Operator> MakeReduceMin(NodeReader& node) { return Make<ReduceMin>(node); }
 
 }  // namespace ragtime::ops

@@ -40,7 +40,7 @@ class Softmax : public Operator {
       return absl::OkStatus();
     }
 
-    // The kernel wants the axis last. The output holds the transposed input meanwhile.
+    // The kernel needs the axis to be last. The output holds the transposed input meanwhile.
     RAGTIME_ASSIGN_OR_RETURN(Tensor rows,
                              context.Allocate(DType::kFloat32, {outer, inner, length}));
     const Strides dense = DenseStrides(rows.shape());
@@ -71,7 +71,8 @@ class Softmax : public Operator {
           if (from[i] > from[top]) top = i;
         }
         const T highest = from[top];
-        // The highest element adds 1, which would swallow a small sum of the others.
+        // The largest element adds 1, which would swamp a small sum of the others, so it is left
+        // out.
         double others = 0;
         for (int64_t i = 0; i < past; i += lines.stride) {
           to[i] = std::exp(from[i] - highest);
@@ -104,7 +105,7 @@ class LogSoftmax : public Softmax {
   explicit LogSoftmax(NodeReader& node) : Softmax(node, /*logarithm=*/true) {}
 };
 
-template Factory Make<Softmax>;
-template Factory Make<LogSoftmax>;
+std::unique_ptr<Operator> MakeSoftmax(NodeReader& node) { return Make<Softmax>(node); }
+std::unique_ptr<Operator> MakeLogSoftmax(NodeReader& node) { return Make<LogSoftmax>(node); }
 
 }  // namespace ragtime::ops

@@ -12,7 +12,7 @@ class TopK : public Operator {
  public:
   explicit TopK(NodeReader& node)
       : axis_(node.Int("axis", -1)), largest_(node.Flag("largest", true)) {
-    node.Ignore("sorted");  // They always are.
+    node.Ignore("sorted");  // The outputs are always sorted.
     if (!node.has_input(1)) count_ = node.Require<int64_t>("k");
     if (node.output_count() != 2) node.Fail(Invalid("it must have two outputs"));
   }
@@ -63,7 +63,7 @@ class TopK : public Operator {
  private:
   const int64_t axis_;
   const bool largest_;
-  std::optional<int64_t> count_;  // Old opsets' k.
+  std::optional<int64_t> count_;  // Old opsets give k as an attribute.
 };
 
 namespace {
@@ -81,7 +81,8 @@ class ArgExtreme : public Operator {
   absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     RAGTIME_ASSIGN_OR_RETURN(const int axis, ResolveAxis(axis_, in[0].rank()));
     Dims& shape = out[0].shape = in[0].shape;
-    if (std::exchange(shape[axis], 1) == 0) return Invalid("axis {} has no elements", axis);
+    if (shape[axis] == 0) return Invalid("axis {} has no elements", axis);
+    shape[axis] = 1;
     if (!keep_) shape.erase(shape.begin() + axis);
     return absl::OkStatus();
   }
@@ -122,8 +123,8 @@ class ArgMin : public ArgExtreme<false> {
   using ArgExtreme::ArgExtreme;
 };
 
-template Factory Make<TopK>;
-template Factory Make<ArgMax>;
-template Factory Make<ArgMin>;
+std::unique_ptr<Operator> MakeTopK(NodeReader& node) { return Make<TopK>(node); }
+std::unique_ptr<Operator> MakeArgMax(NodeReader& node) { return Make<ArgMax>(node); }
+std::unique_ptr<Operator> MakeArgMin(NodeReader& node) { return Make<ArgMin>(node); }
 
 }  // namespace ragtime::ops

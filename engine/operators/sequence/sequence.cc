@@ -129,7 +129,7 @@ class UnpackSequence : public RebatchOp {
 
   absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     RAGTIME_RETURN_IF_ERROR(CheckSequence(name_, in[0], least_rank_));
-    // The longest is a size of its own, unlike that of any one sequence.
+    // The padded length is a new dimension, which differs from the length of any one sequence.
     for (const Dim& size : in[0].shape) {
       out[0].shape.push_back(size.is_number() ? size : Dim::Unknown(size.sources()));
     }
@@ -155,13 +155,17 @@ class UnpackSequence : public RebatchOp {
 
  private:
   const std::string name_;
-  const int least_rank_;  // A mask needs steps.
+  const int least_rank_;  // The mask output needs an axis of steps.
   Tensor padding_;
   Shape empty_;  // The result's shape if there are no sequences.
 };
 
-template Factory Make<ToSequence>;
-template Factory Make<ToSequenceLike>;
-template Factory Make<UnpackSequence>;
+std::unique_ptr<Operator> MakeToSequence(NodeReader& node) { return Make<ToSequence>(node); }
+std::unique_ptr<Operator> MakeToSequenceLike(NodeReader& node) {
+  return Make<ToSequenceLike>(node);
+}
+std::unique_ptr<Operator> MakeUnpackSequence(NodeReader& node) {
+  return Make<UnpackSequence>(node);
+}
 
 }  // namespace ragtime::ops

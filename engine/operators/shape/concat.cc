@@ -106,7 +106,7 @@ class Split : public Operator {
   const bool must_divide_;
 };
 
-template Factory Make<Concat>;
-template Factory Make<Split>;
+std::unique_ptr<Operator> MakeConcat(NodeReader& node) { return Make<Concat>(node); }
+std::unique_ptr<Operator> MakeSplit(NodeReader& node) { return Make<Split>(node); }
 
 }  // namespace ragtime::ops

@@ -108,8 +108,10 @@ class Range : public Operator {
   }
 };
 
-template Factory Make<Expand>;
-template Factory Make<ConstantOfShape>;
-template Factory Make<Range>;
+std::unique_ptr<Operator> MakeExpand(NodeReader& node) { return Make<Expand>(node); }
+std::unique_ptr<Operator> MakeConstantOfShape(NodeReader& node) {
+  return Make<ConstantOfShape>(node);
+}
+std::unique_ptr<Operator> MakeRange(NodeReader& node) { return Make<Range>(node); }
 
 }  // namespace ragtime::ops

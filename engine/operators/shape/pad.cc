@@ -54,7 +54,7 @@ class Pad : public Operator {
       if (pads[i] != 0 || pads[axes.size() + i] != 0) changed.push_back(axes[i]);
     }
     return ChangeAxes(context, changed, [&](int axis, const Tensor& from, Tensor& to) {
-      // Negative pads crop first, and the others then see only what is kept.
+      // Negative pads crop first, and positive pads then see only what is kept.
       const int64_t before = pads_of[axis].first;
       const int64_t kept = Kept(from.shape()[axis], before, pads_of[axis].second);
       const auto source = [&](int64_t i) {
@@ -72,7 +72,7 @@ class Pad : public Operator {
     return size + std::min<int64_t>(before, 0) + std::min<int64_t>(after, 0);
   }
 
-  // Where a place outside `size` takes its value from, or -1 for the constant.
+  // Returns the index that position `place` takes its value from, or -1 if it takes the constant.
   int64_t Fold(int64_t place, int64_t size) const {
     if (place >= 0 && place < size) return place;
     if (mode_ == kConstant) return -1;
@@ -88,6 +88,6 @@ class Pad : public Operator {
   Tensor filler_;
 };
 
-template Factory Make<Pad>;
+std::unique_ptr<Operator> MakePad(NodeReader& node) { return Make<Pad>(node); }
 
 }  // namespace ragtime::ops

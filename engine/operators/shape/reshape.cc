@@ -10,7 +10,7 @@ namespace {
 class Alias : public Operator {
  public:
   bool Aliases() const final { return true; }
-  absl::Status Compute(OpContext& /*call*/) const final {
+  absl::Status Compute(OpContext& /*context*/) const final {
     return absl::InternalError("an alias has nothing to compute");
   }
 };
@@ -42,7 +42,8 @@ class Reshape : public Alias {
         if (i >= in[0].rank()) return refusal();
         shape[i] = in[0].shape[i];
       } else if (shape[i] == -1 && rest == nullptr) {
-        rest = &(shape[i] = 1);
+        shape[i] = 1;
+        rest = &shape[i];
       } else if (!shape[i].is_size()) {
         if (shape[i].is_number()) return refusal();
         shape[i] = Dim::Unknown(shape[i].sources());
@@ -122,10 +123,10 @@ class Unsqueeze : public Alias {
   const IntList axes_;
 };
 
-template Factory Make<Identity>;
-template Factory Make<Reshape>;
-template Factory Make<Flatten>;
-template Factory Make<Squeeze>;
-template Factory Make<Unsqueeze>;
+std::unique_ptr<Operator> MakeIdentity(NodeReader& node) { return Make<Identity>(node); }
+std::unique_ptr<Operator> MakeReshape(NodeReader& node) { return Make<Reshape>(node); }
+std::unique_ptr<Operator> MakeFlatten(NodeReader& node) { return Make<Flatten>(node); }
+std::unique_ptr<Operator> MakeSqueeze(NodeReader& node) { return Make<Squeeze>(node); }
+std::unique_ptr<Operator> MakeUnsqueeze(NodeReader& node) { return Make<Unsqueeze>(node); }
 
 }  // namespace ragtime::ops

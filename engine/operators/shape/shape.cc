@@ -59,7 +59,7 @@ class SizeOf : public Operator {
   }
 };
 
-template Factory Make<ShapeOf>;
-template Factory Make<SizeOf>;
+std::unique_ptr<Operator> MakeShapeOf(NodeReader& node) { return Make<ShapeOf>(node); }
+std::unique_ptr<Operator> MakeSizeOf(NodeReader& node) { return Make<SizeOf>(node); }
 
 }  // namespace ragtime::ops

@@ -70,7 +70,7 @@ class Slice : public Operator {
   }
 
  private:
-  // Nothing if it is not known which axes are cut.
+  // Returns nullopt if it is not known which axes are sliced.
   absl::StatusOr<std::optional<Cuts>> CutsFor(ValueInfos in) const {
     const std::optional<Dims> starts = starts_.Elements(in);
     const std::optional<Dims> ends = ends_.Elements(in);
@@ -103,6 +103,6 @@ class Slice : public Operator {
   const IntList steps_;
 };
 
-template Factory Make<Slice>;
+std::unique_ptr<Operator> MakeSlice(NodeReader& node) { return Make<Slice>(node); }
 
 }  // namespace ragtime::ops

@@ -31,6 +31,6 @@ class Tile : public Operator {
   }
 };
 
-template Factory Make<Tile>;
+std::unique_ptr<Operator> MakeTile(NodeReader& node) { return Make<Tile>(node); }
 
 }  // namespace ragtime::ops

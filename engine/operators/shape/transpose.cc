@@ -19,11 +19,14 @@ class Transpose : public Operator {
     return absl::OkStatus();
   }
 
-  // Axes of size 1 can go anywhere, as a batch of one does around a recurrent operator.
+  // Moving axes of size 1 moves no data. That happens to a batch of one around a recurrent
+  // operator.
   bool AliasesFor(Ints shape) const override {
     int64_t last = -1;
     for (const int64_t axis : TransposeOrder(order_, static_cast<int>(shape.size()))) {
-      if (shape[axis] != 1 && std::exchange(last, axis) > axis) return false;
+      if (shape[axis] == 1) continue;
+      if (axis < last) return false;
+      last = axis;
     }
     return true;
   }
@@ -38,6 +41,6 @@ class Transpose : public Operator {
   const Shape order_;
 };
 
-template Factory Make<Transpose>;
+std::unique_ptr<Operator> MakeTranspose(NodeReader& node) { return Make<Transpose>(node); }
 
 }  // namespace ragtime::ops

@@ -11,7 +11,8 @@ namespace ragtime {
 
 namespace {
 
-// In the order of the output, unless that would make short runs, as of an image's three colours.
+// Copies in the order of the output, unless that would make short runs, as an image's three colours
+// would.
 void CopyInRuns(const Tensor& from, Ints order, Tensor& to) {
   constexpr int64_t kShortRun = 8;
   const bool scatters =
@@ -25,18 +26,24 @@ void CopyInRuns(const Tensor& from, Ints order, Tensor& to) {
 }  // namespace
 
 void TransposeInto(const Tensor& from, Ints order, Tensor& to) {
-  // If the last axes only rotate, as when channels move, it is a stack of matrices to transpose.
+  // If the last axes only rotate, as from NCHW to NHWC, the work is a stack of matrix transposes.
   int64_t kept = 0;
   while (kept < from.rank() && order[kept] == kept) ++kept;
   Shape rotated(from.rank());
   std::iota(rotated.begin(), rotated.end(), 0);
   if (kept < from.rank())
     std::rotate(rotated.begin() + kept, rotated.begin() + order[kept], rotated.end());
-  if (kept == from.rank() || rotated != order) return CopyInRuns(from, order, to);
+  if (kept == from.rank() || rotated != order) {
+    CopyInRuns(from, order, to);
+    return;
+  }
   const int64_t rows = CountElements(from.shape(), kept, order[kept]);
   const int64_t columns = CountElements(from.shape(), order[kept]);
   const bool has_colours = kInt8Types.Has(from.dtype()) && rows == 3;
-  if (from.dtype() != DType::kFloat32 && !has_colours) return CopyInRuns(from, order, to);
+  if (from.dtype() != DType::kFloat32 && !has_colours) {
+    CopyInRuns(from, order, to);
+    return;
+  }
   for (int64_t at = 0, size = from.size(); at < size; at += rows * columns) {
     if (has_colours) {
       kernels::InterleaveColours(from.data<uint8_t>() + at, columns,

@@ -11,8 +11,8 @@ namespace {
 
 using Complex = std::complex<double>;
 
-// Forward transforms of one length. One that is no power of two becomes a convolution with a chirp,
-// by Bluestein's identity jk = (j^2 + k^2 - (k - j)^2) / 2.
+// Computes forward transforms of one length. A length that is not a power of two becomes a
+// convolution with a chirp, by Bluestein's identity jk = (j^2 + k^2 - (k - j)^2) / 2.
 class Fourier {
  public:
   static int64_t PaddedLength(uint64_t length) {
@@ -39,23 +39,26 @@ class Fourier {
       filter_[k] = filter_[(padded_ - k) % padded_] =
           std::conj(chirp_[k]) / static_cast<double>(padded_);
     }
-    Halve(filter_);
+    Radix2Fft(filter_);
   }
 
   Complex* line() { return line_; }
 
   void Transform() {
-    if (padded_ == length_) return Halve(line_);
+    if (padded_ == length_) {
+      Radix2Fft(line_);
+      return;
+    }
     for (int64_t k = 0; k < padded_; ++k) line_[k] = k < length_ ? line_[k] * chirp_[k] : 0;
-    Halve(line_);
+    Radix2Fft(line_);
     for (int64_t k = 0; k < padded_; ++k) line_[k] = std::conj(line_[k] * filter_[k]);
-    Halve(line_);
+    Radix2Fft(line_);
     for (int64_t k = 0; k < length_; ++k) line_[k] = std::conj(line_[k]) * chirp_[k];
   }
 
  private:
   // Cooley and Tukey's transform, in place.
-  void Halve(Complex* x) const {
+  void Radix2Fft(Complex* x) const {
     for (int64_t i = 1, mirror = 0; i < padded_; ++i) {
       int64_t bit = padded_ / 2;
       for (; (mirror & bit) != 0; bit /= 2) mirror ^= bit;
@@ -79,7 +82,7 @@ class Fourier {
 
 }  // namespace
 
-// The last axis holds a real number, or a real and an imaginary one.
+// The last axis holds a real number, or the real and imaginary parts of a complex one.
 class DFT : public Operator {
  public:
   explicit DFT(NodeReader& node)
@@ -165,6 +168,6 @@ class DFT : public Operator {
   const bool one_sided_;
 };
 
-template Factory Make<DFT>;
+std::unique_ptr<Operator> MakeDFT(NodeReader& node) { return Make<DFT>(node); }
 
 }  // namespace ragtime::ops

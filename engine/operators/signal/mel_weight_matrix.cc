@@ -6,7 +6,7 @@
 
 namespace ragtime::ops {
 
-// Triangles between whole bins, with the steps that ONNX's test data has.
+// The filters are triangles whose corners lie on whole bins, spaced as in ONNX's test data.
 class MelWeightMatrix : public Operator {
  public:
   explicit MelWeightMatrix(NodeReader& node)
@@ -60,6 +60,8 @@ class MelWeightMatrix : public Operator {
   const DType to_;
 };
 
-template Factory Make<MelWeightMatrix>;
+std::unique_ptr<Operator> MakeMelWeightMatrix(NodeReader& node) {
+  return Make<MelWeightMatrix>(node);
+}
 
 }  // namespace ragtime::ops

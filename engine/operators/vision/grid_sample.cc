@@ -56,7 +56,8 @@ class GridSample : public Operator {
   enum Padding { kZeros, kBorder, kReflection };
   using Taps = absl::InlinedVector<std::pair<int64_t, double>, 16>;  // Offsets and their weights.
 
-  // Takes taps along one more axis. A `place` goes from -1 to 1.
+  // Extends the taps along one more axis. `place` is the grid's coordinate, which runs from -1 to
+  // 1.
   Taps Spread(const Taps& taps, double place, int64_t size) const {
     const auto last = static_cast<double>(size - 1);
     const double span = last + 2 * margin_;
@@ -86,9 +87,9 @@ class GridSample : public Operator {
 
   const Mode mode_;
   const Padding padding_;
-  const double margin_;  // From the centre of the first pixel to the place -1.
+  const double margin_;  // The distance from the centre of the first pixel to the coordinate -1.
 };
 
-template Factory Make<GridSample>;
+std::unique_ptr<Operator> MakeGridSample(NodeReader& node) { return Make<GridSample>(node); }
 
 }  // namespace ragtime::ops

@@ -82,6 +82,8 @@ class NonMaxSuppression : public Operator {
   const bool centred_;
 };
 
-template Factory Make<NonMaxSuppression>;
+std::unique_ptr<Operator> MakeNonMaxSuppression(NodeReader& node) {
+  return Make<NonMaxSuppression>(node);
+}
 
 }  // namespace ragtime::ops

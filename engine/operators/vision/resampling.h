@@ -7,15 +7,17 @@
 
 namespace ragtime::ops {
 
-// The axes that a list names, or else all. Nothing if they are not known yet.
+// Returns the axes that a list names, or all axes if there is no list. Returns nullopt if they are
+// not known yet.
 absl::StatusOr<std::optional<Shape>> NamedAxes(const IntList& list, ValueInfos in);
 
-// Takes input 0 to the output, by a call of `change` for each of `axes`. That fills `to`, which
-// differs from `from` only along that axis. Those that shrink go first.
+// Turns input 0 into the output, with one call of `change` for each of `axes`. `change` fills `to`,
+// whose shape differs from that of `from` only along that axis. Axes that shrink go first.
 absl::Status ChangeAxes(OpContext& context, Shape axes,
                         absl::FunctionRef<void(int axis, const Tensor& from, Tensor& to)> change);
 
-// A change that copies, for each index of `to`, the one that `source` gives, or `filler` for -1.
+// Fills each index of `to` along `axis` from the index that `source` gives, or with `filler` where
+// that is -1.
 void PickAlong(int axis, const Tensor& from, Tensor& to, absl::FunctionRef<int64_t(int64_t)> source,
                const Tensor& filler);
 

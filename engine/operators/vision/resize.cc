@@ -52,8 +52,9 @@ class Resize : public Operator {
     return ChangeAxes(context, changed, [&](int axis, const Tensor& from, Tensor& to) {
       const int64_t length = from.shape()[axis];
       if (mode_ == kNearest) {
-        return PickAlong(
+        PickAlong(
             axis, from, to, [&](int64_t i) { return Nearest(axes[axis], length, i); }, filler);
+        return;
       }
       Dispatch<kFloats>(x.dtype(),
                         [&]<typename T>(T) { Interpolate<T>(axes[axis], axis, from, to); });
@@ -75,8 +76,8 @@ class Resize : public Operator {
   enum Aspect { kStretch, kNotLarger, kNotSmaller };
   enum Input { kRoi = 1, kSizes = 3 };
 
-  // A scale that comes from sizes is kept as their ratio. Each place then takes one division, which
-  // is exact wherever the place is whole or lies halfway between two elements.
+  // A scale that comes from sizes is kept as their ratio. Each coordinate then takes one division,
+  // which is exact wherever the coordinate is whole or lies halfway between two elements.
   struct Scale {
     double value() const { return to / from; }
 
@@ -85,7 +86,7 @@ class Resize : public Operator {
   };
 
   struct Axis {
-    Dim size;  // Of the output.
+    Dim size;  // This is the output's size.
     Scale scale;
     double start = 0;
     double end = 1;
@@ -163,15 +164,16 @@ class Resize : public Operator {
     }
   }
 
-  // A distance in the output, as one in the input. A scale that the file gives, such as 0.6, has
-  // been rounded to FP32. Rounding the quotient likewise makes 3 / 0.6 come to 5 and not just
-  // below, as it does in ONNX Runtime and in the frameworks that such files come from.
+  // Converts a distance in the output to one in the input. A scale that the file gives, such as
+  // 0.6, has been rounded to FP32. Rounding the quotient likewise makes 3 / 0.6 come to 5 and not
+  // just below, as it does in ONNX Runtime and in the frameworks that such files come from.
   static double Unscale(const Axis& axis, double distance) {
     const double quotient = distance * axis.scale.from / axis.scale.to;
     return axis.by_scale ? static_cast<float>(quotient) : quotient;
   }
 
-  // Where in the input an index of the output lies, or nothing if a crop puts it outside.
+  // Returns the input coordinate of an output index, or nullopt if a crop puts it outside the
+  // input.
   std::optional<double> Locate(const Axis& axis, int64_t input_size, int64_t index) const {
     const auto x = static_cast<double>(index);
     const auto last_input = static_cast<double>(input_size - 1);
@@ -206,7 +208,8 @@ class Resize : public Operator {
     const std::optional<double> place = Locate(axis, input_size, index);
     if (!place) return -1;
     const bool up = rounding_ == kCeil || (rounding_ == kTowardsScale && axis.scale.value() < 1);
-    // With a scale that has been rounded, ONNX Runtime takes what is this near a tie for one.
+    // With a scale that has been rounded, ONNX Runtime treats anything this close to a tie as a
+    // tie.
     const double half = axis.by_scale ? 0.5 + 1e-6 : 0.5;
     const double rounded = rounding_ == kHalfDown ? std::ceil(*place - half)
                            : rounding_ == kHalfUp ? std::floor(*place + half)
@@ -239,7 +242,8 @@ class Resize : public Operator {
         std::fill_n(first_sums + o * length * inner, inner, place ? 0 : beyond_);
       if (!place) continue;
 
-      // A tap outside the input is dropped, or else reads its edge.
+      // A tap outside the input is dropped with exclude_outside, and otherwise reads the input's
+      // edge.
       auto first = static_cast<int64_t>(std::floor(*place - reach)) + 1;
       auto last = static_cast<int64_t>(std::ceil(*place + reach)) - 1;
       if (exclude_outside_) {
@@ -276,6 +280,6 @@ class Resize : public Operator {
   const int scales_input_;
 };
 
-template Factory Make<Resize>;
+std::unique_ptr<Operator> MakeResize(NodeReader& node) { return Make<Resize>(node); }
 
 }  // namespace ragtime::ops

@@ -77,7 +77,8 @@ class RoiAlign : public Operator {
     return Axis{from * scale_ - (centred_ ? 0.5F : 0), step, std::max<int64_t>(samples, 0), size};
   }
 
-  // As in ONNX's test data, the highest is that of the weighted pixels, and not of their sums.
+  // As in ONNX's test data, max mode takes the largest weighted pixel, and not the largest
+  // interpolated sample.
   float Pool(const float* plane, const Axis& ys, int64_t y, const Axis& xs, int64_t x) const {
     const int64_t count = ys.samples * xs.samples;
     float result = highest_ && count > 0 ? -std::numeric_limits<float>::infinity() : 0;
@@ -98,6 +99,6 @@ class RoiAlign : public Operator {
   const float scale_;
 };
 
-template Factory Make<RoiAlign>;
+std::unique_ptr<Operator> MakeRoiAlign(NodeReader& node) { return Make<RoiAlign>(node); }
 
 }  // namespace ragtime::ops

@@ -5,20 +5,20 @@
 namespace ragtime::kernels {
 namespace {
 
-// AVX2's product of bytes saturates, so they are widened.
+// AVX2's instruction for multiplying bytes saturates, so this tile widens them to INT16.
 struct Shorts : TileLoop<Shorts, 8, 6, 2> {
   static Sum Add(Sum sum, const uint32_t* x, Vector w) {
     sum += reinterpret_cast<Vector>(
         _mm256_madd_epi16(reinterpret_cast<__m256i>(Broadcast(*x)), reinterpret_cast<__m256i>(w)));
-    asm(""
-        : "+x"(
-            sum));  // Or the compiler would add products to each other, and run out of registers.
+    // Without this barrier, the compiler would add products to each other, and run out of
+    // registers.
+    asm("" : "+x"(sum));
     return sum;
   }
 };
 
-// Without a popcount, four signs of a row choose a table, in which a shuffle looks up four signs of
-// each of 32 columns. An entry is the number of signs that are opposite.
+// AVX2 has no vector popcount. Instead, four signs of a row choose a table, and a shuffle looks up
+// four signs from each of 32 columns in it. An entry is the number of signs that are opposite.
 struct SignTables {
   constexpr SignTables() {
     for (int i = 0; i < 256 * 16; ++i) {
@@ -30,7 +30,8 @@ struct SignTables {
 };
 constexpr SignTables kSignTables;
 
-// Adds to the `opposite` signs of kSpareRows rows, which lie at `starts`, by 64 columns.
+// Adds to the counts of `opposite` signs, for kSpareRows rows and 64 columns. The rows begin at
+// `starts`.
 void CountOpposites(const uint16_t* offsets, const int64_t* starts, const __m256i* columns,
                     int64_t steps, __m256i* opposite) {
   using Counts [[gnu::vector_size(32)]] = uint8_t;
@@ -59,14 +60,15 @@ void CountOpposites(const uint16_t* offsets, const int64_t* starts, const __m256
   }
 }
 
-void MultiplySigns(const WordBlock& block) {
-  constexpr int64_t kMostSteps = 60;  // Of up to 4 each, in a byte.
+void MultiplySigns(const TileArgs& block) {
+  constexpr int64_t kMostSteps = 60;  // A step adds up to 4 to a count that must fit in a byte.
   const int64_t steps = 8 * block.words;
   const auto* columns = reinterpret_cast<const __m256i*>(block.panel + kSumsWidth);
   for (int64_t row = 0; row < block.rows.count; row += kSpareRows) {
     const uint32_t* words = block.rows.words + row * block.rows.stride;
-    const uint32_t* terms = block.rows.terms + row * block.rows.terms_stride;
-    int64_t starts[kSpareRows] = {};  // A spare row has no offsets that could be trusted.
+    const uint32_t* zero_point_terms = block.rows.zero_point_terms + row * block.rows.terms_stride;
+    // A spare row holds no valid table offsets, so it reads the first row's.
+    int64_t starts[kSpareRows] = {};
     for (int i = 1; i < kSpareRows && row + i < block.rows.count; ++i)
       starts[i] = 2 * i * block.rows.stride;
     __m256i opposite[8 * kSpareRows] = {};
@@ -77,7 +79,7 @@ void MultiplySigns(const WordBlock& block) {
     auto* sums = reinterpret_cast<__m256i*>(block.sums + row * kSumsWidth);
     for (int i = 0; i < 8 * kSpareRows; ++i) {
       _mm256_storeu_si256(
-          sums + i, reinterpret_cast<__m256i>(terms[i / 8 * block.rows.terms_stride] -
+          sums + i, reinterpret_cast<__m256i>(zero_point_terms[i / 8 * block.rows.terms_stride] -
                                               2 * reinterpret_cast<Shorts::Vector>(opposite[i])));
     }
   }
@@ -85,8 +87,8 @@ void MultiplySigns(const WordBlock& block) {
 
 }  // namespace
 
-const WordTile kAvx2Shorts = {"int8 (avx2)", Encoding::kShorts, Shorts::kPanel, Shorts::Multiply};
-const WordTile kAvx2Signs = {"binary (avx2 tables)", Encoding::kSignNibbles, kSumsWidth,
+const GemmTile kAvx2Shorts = {"int8 (avx2)", Encoding::kInt16, Shorts::kPanel, Shorts::Multiply};
+const GemmTile kAvx2Signs = {"binary (avx2 tables)", Encoding::kSignNibbles, kSumsWidth,
                              MultiplySigns};
 
 }  // namespace ragtime::kernels

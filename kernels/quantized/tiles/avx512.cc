@@ -14,7 +14,7 @@ struct Shorts : TileLoop<Shorts, 16, 8, 2> {
 
 }  // namespace
 
-const WordTile kAvx512Shorts = {"int8 (avx512)", Encoding::kShorts, Shorts::kPanel,
+const GemmTile kAvx512Shorts = {"int8 (avx512)", Encoding::kInt16, Shorts::kPanel,
                                 Shorts::Multiply};
 
 }  // namespace ragtime::kernels

@@ -6,7 +6,7 @@ namespace ragtime::kernels {
 namespace {
 
 struct Bfloats : TileLoop<Bfloats, 16, 8, 2> {
-  static constexpr Element kElement = Element::kBfloats;
+  static constexpr Element kElement = Element::kBf16;
   using Sum = __m512;
   static Sum Add(Sum sum, const uint32_t* x, Vector w) {
     return _mm512_dpbf16_ps(sum, reinterpret_cast<__m512bh>(Broadcast(*x)),
@@ -17,7 +17,7 @@ struct Bfloats : TileLoop<Bfloats, 16, 8, 2> {
 
 }  // namespace
 
-const WordTile kAvx512Bfloats = {"bf16 (avx512)", Encoding::kBfloats, Bfloats::kPanel,
+const GemmTile kAvx512Bfloats = {"bf16 (avx512)", Encoding::kBf16, Bfloats::kPanel,
                                  Bfloats::Multiply};
 
 }  // namespace ragtime::kernels

@@ -6,7 +6,7 @@ namespace ragtime::kernels {
 namespace {
 
 struct SignWords : TileLoop<SignWords, 16, 4, 4> {
-  static constexpr Element kElement = Element::kSigns;
+  static constexpr Element kElement = Element::kBinary;
   static constexpr int kPlanes = 2;
   static Sum Add(Sum sum, const uint32_t* x, Vector w) {
     constexpr int kSelect = 0xca;  // a ? b : c
@@ -18,7 +18,8 @@ struct SignWords : TileLoop<SignWords, 16, 4, 4> {
   static Vector Total(Vector opposite) { return -(opposite + opposite); }
 };
 
-// A channel has at most one of its two bits set, so a row's term is the count of all its bits.
+// A channel has at most one of its two bits set, so counting all of a row's bits counts its nonzero
+// inputs.
 void Encode(const Matrix<const Signs>& x, uint32_t* rows) {
   const int64_t words = 2 * x.columns;
   for (int64_t row = 0; row < x.rows; ++row, rows += 1 + words) {
@@ -51,7 +52,7 @@ void Compare(const Matrix<const int32_t>& sums, const int32_t* low, const int32_
 
 }  // namespace
 
-const WordTile kAvx512Signs = {"binary (avx512-vpopcntdq)",
+const GemmTile kAvx512Signs = {"binary (avx512-vpopcntdq)",
                                Encoding::kSignWords,
                                SignWords::kPanel,
                                SignWords::Multiply,

@@ -19,7 +19,7 @@ struct Bytes : TileLoop<Bytes, 16, 8, 2> {
 
 }  // namespace
 
-const WordTile kAvx512Vnni = {"int8 (avx512-vnni)", Encoding::kUnsignedBytes, Bytes::kPanel,
+const GemmTile kAvx512Vnni = {"int8 (avx512-vnni)", Encoding::kUint8, Bytes::kPanel,
                               Bytes::Multiply, VnniDepthwise<Bytes>::Run};
 
 }  // namespace ragtime::kernels

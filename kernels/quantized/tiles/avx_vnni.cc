@@ -19,7 +19,7 @@ struct Bytes : TileLoop<Bytes, 8, 6, 2> {
 
 }  // namespace
 
-const WordTile kAvxVnni = {"int8 (avx-vnni)", Encoding::kUnsignedBytes, Bytes::kPanel,
-                           Bytes::Multiply, VnniDepthwise<Bytes>::Run};
+const GemmTile kAvxVnni = {"int8 (avx-vnni)", Encoding::kUint8, Bytes::kPanel, Bytes::Multiply,
+                           VnniDepthwise<Bytes>::Run};
 
 }  // namespace ragtime::kernels

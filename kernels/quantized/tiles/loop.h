@@ -1,5 +1,6 @@
-// The loop around a dot product of words. The files that include this are compiled with flags of
-// their own, so they must call no inline function that another file could share.
+// The loop that every tile wraps around its dot product instruction. Each file that includes this
+// is compiled for its own instruction set, so it must call no inline function that the linker could
+// share with another file.
 
 #ifndef RAGTIME_KERNELS_QUANTIZED_TILES_LOOP_H_
 #define RAGTIME_KERNELS_QUANTIZED_TILES_LOOP_H_
@@ -14,8 +15,8 @@
 
 namespace ragtime::kernels {
 
-// A tile is up to kRows by kVectors sums of kLanes each. A file derives from this in an unnamed
-// namespace, and adds:
+// A tile holds up to kRows by kVectors vectors of sums, each with kLanes lanes. A tile's file
+// derives a class from this one in an unnamed namespace, and gives it
 //   static Sum Add(Sum sum, const uint32_t* row_word, Vector column_words);
 template <typename Dot, int kLanes, int kRows, int kVectors>
 struct TileLoop {
@@ -25,8 +26,8 @@ struct TileLoop {
   typedef float Floats __attribute__((vector_size(4 * kLanes), aligned(4), may_alias));
   // NOLINTEND(modernize-use-using)
   using Sum = Vector;
-  static constexpr Element kElement = Element::kBytes;
-  static constexpr int kPlanes = 1;  // Words of a row for each of a column.
+  static constexpr Element kElement = Element::kInt8;
+  static constexpr int kPlanes = 1;  // A row has this many words for each word of a column.
   static constexpr int kPanel = kLanes * kVectors;
 
   static Vector Total(Vector sum) { return sum; }
@@ -34,26 +35,38 @@ struct TileLoop {
   // GCC converts only those vectors whose type it has deduced.
   static Floats AsFloats(auto integers) { return __builtin_convertvector(integers, Floats); }
 
-  // Tiles are only as wide as they must be, in steps of kScaledColumns.
+  // Tiles are only as wide as they must be, in steps of kEpilogueColumns.
   template <int kWidth = kVectors>
-  static void Multiply(const WordBlock& block) {
-    constexpr int kNarrower = kWidth - kScaledColumns / kLanes;
+  static void Multiply(const TileArgs& block) {
+    constexpr int kNarrower = kWidth - kEpilogueColumns / kLanes;
     if constexpr (kNarrower > 0) {
-      if (block.columns <= int64_t{kNarrower} * kLanes) return Multiply<kNarrower>(block);
-    }
-    const WordScaling* scaling = block.scaling;
-    if constexpr (Dot::kElement == Element::kBytes) {
-      if (scaling != nullptr && scaling->bytes != nullptr) {
-#if defined(__AVX512BW__)
-        if constexpr (kWidth % 2 == 0) return Strip<kWidth, ToBytePairs>::Run(block);
-#endif
-        return Strip<kWidth, ToBytes>::Run(block);
+      if (block.columns <= int64_t{kNarrower} * kLanes) {
+        Multiply<kNarrower>(block);
+        return;
       }
     }
-    if constexpr (Dot::kElement != Element::kSigns) {
-      if (scaling != nullptr && scaling->residual != nullptr)
-        return Strip<kWidth, ToFloats<true>>::Run(block);
-      if (scaling != nullptr) return Strip<kWidth, ToFloats<false>>::Run(block);
+    const TileEpilogue* epilogue = block.epilogue;
+    if constexpr (Dot::kElement == Element::kInt8) {
+      if (epilogue != nullptr && epilogue->bytes != nullptr) {
+#if defined(__AVX512BW__)
+        if constexpr (kWidth % 2 == 0) {
+          Strip<kWidth, ToInt8Pairs>::Run(block);
+          return;
+        }
+#endif
+        Strip<kWidth, ToInt8>::Run(block);
+        return;
+      }
+    }
+    if constexpr (Dot::kElement != Element::kBinary) {
+      if (epilogue != nullptr && epilogue->residual != nullptr) {
+        Strip<kWidth, ToFloats<true>>::Run(block);
+        return;
+      }
+      if (epilogue != nullptr) {
+        Strip<kWidth, ToFloats<false>>::Run(block);
+        return;
+      }
     }
     Strip<kWidth, ToSums>::Run(block);
   }
@@ -78,27 +91,27 @@ struct TileLoop {
     __builtin_memcpy(to, &bytes, kLanes);
   }
 
-  // The three ends of a tile, which take one row after another. They keep copies of their
-  // parameters, which no store can be thought to change.
+  // The next classes are the ways to store a tile's results, one row after another. Each keeps a
+  // copy of its parameters, so that the compiler knows that no store changes them.
   struct ToSums {
-    static constexpr int kStep = 1;  // The vectors that Take takes.
-    explicit ToSums(const WordBlock& block) : sums(block.sums) {}
+    static constexpr int kStep = 1;  // Each call of Store takes this many vectors.
+    explicit ToSums(const TileArgs& block) : sums(block.sums) {}
     static Vector Offset(int /*v*/) { return Vector{}; }
-    void Expect(int /*row*/, int /*width*/) const {}
-    void Take(int v, Vector total) const { reinterpret_cast<Vector*>(sums)[v] = total; }
+    void PrefetchRow(int /*row*/, int /*width*/) const {}
+    void Store(int v, Vector total) const { reinterpret_cast<Vector*>(sums)[v] = total; }
     void NextRow() { sums += kSumsWidth; }
 
     int32_t* sums;
   };
 
-  struct Scaled : WordScaling {
+  struct Scaled : TileEpilogue {
     static constexpr int kStep = 1;
-    explicit Scaled(const WordBlock& block) : WordScaling(*block.scaling) {}
+    explicit Scaled(const TileArgs& block) : TileEpilogue(*block.epilogue) {}
     Vector Offset(int v) const { return reinterpret_cast<const Vector*>(offsets)[v]; }
     Floats Scale(int v) const { return reinterpret_cast<const Floats*>(scales)[v]; }
     Floats Bias(int v) const { return reinterpret_cast<const Floats*>(biases)[v]; }
     static Floats Value(Vector total) {
-      if constexpr (Dot::kElement == Element::kBfloats) return reinterpret_cast<Floats>(total);
+      if constexpr (Dot::kElement == Element::kBf16) return reinterpret_cast<Floats>(total);
       return AsFloats(reinterpret_cast<Integers>(total));
     }
   };
@@ -108,13 +121,13 @@ struct TileLoop {
     using Scaled::Scaled, Scaled::floats, Scaled::residual, Scaled::stride, Scaled::row_scales,
         Scaled::low, Scaled::high;
     // Rows of the output lie far apart, and are seldom in the cache.
-    void Expect(int row, int width) const {
+    void PrefetchRow(int row, int width) const {
       for (int i = 0; i < width; i += 16) {
         __builtin_prefetch(floats + row * stride + i);
         if (kHasResidual) __builtin_prefetch(residual + row * stride + i);
       }
     }
-    void Take(int v, Vector total) const {
+    void Store(int v, Vector total) const {
       Floats x = this->Value(total) * (*row_scales * this->Scale(v)) + this->Bias(v);
       if (kHasResidual) x += reinterpret_cast<const Floats*>(residual)[v];
       x = x < low ? low : x;
@@ -127,10 +140,10 @@ struct TileLoop {
     }
   };
 
-  struct ToBytes : Scaled {
+  struct ToInt8 : Scaled {
     using Scaled::Scaled, Scaled::bytes, Scaled::low, Scaled::high;
-    void Expect(int /*row*/, int /*width*/) const {}
-    void Take(int v, Vector total) const {
+    void PrefetchRow(int /*row*/, int /*width*/) const {}
+    void Store(int v, Vector total) const {
       constexpr float kRounder = 0x1.8p23F;  // Adding it leaves an integer in the low bits.
       Floats x = this->Value(total) * this->Scale(v) + this->Bias(v);
       x = x > low ? x : low;
@@ -141,11 +154,11 @@ struct TileLoop {
   };
 
 #if defined(__AVX512BW__)
-  // Saturating packs narrow two vectors at once, and apply the lower bound for free: results are
-  // packed as their distance from it.
-  struct ToBytePairs : ToBytes {
+  // Saturating packs narrow two vectors at once. They also apply the lower bound for free, since
+  // each result is packed as its distance from that bound.
+  struct ToInt8Pairs : ToInt8 {
     static constexpr int kStep = 2;
-    explicit ToBytePairs(const WordBlock& block) : ToBytes(block) {
+    explicit ToInt8Pairs(const TileArgs& block) : ToInt8(block) {
       const int lowest =
           _mm_cvtss_si32(_mm_set_ss(this->low < this->high ? this->low : this->high));
       down = _mm512_set1_epi16(static_cast<int16_t>(lowest));
@@ -155,7 +168,7 @@ struct TileLoop {
       const Floats x = this->Value(total) * this->Scale(v) + this->Bias(v);
       return _mm512_cvtps_epi32(_mm512_min_ps(_mm512_set1_ps(this->high), x));
     }
-    void Take(int v, Vector first, Vector second) const {
+    void Store(int v, Vector first, Vector second) const {
       const __m512i shorts =
           _mm512_subs_epi16(_mm512_packs_epi32(Round(v, first), Round(v + 1, second)), down);
       const __m512i in_order = _mm512_permutexvar_epi32(
@@ -170,12 +183,13 @@ struct TileLoop {
   };
 #endif
 
-  // What the tiles of a block share, as they go down its rows.
-  template <int kWidth, typename End>
+  // The state that the tiles share as they go down a block's rows.
+  template <int kWidth, typename Output>
   class Strip {
    public:
-    // A low tile cannot hide the latency of its sums, so the heights are about equal.
-    [[gnu::noinline]] static void Run(const WordBlock& block) {
+    // A tile with few rows cannot hide the latency of its sums, so all tiles get about the same
+    // height.
+    [[gnu::noinline]] static void Run(const TileArgs& block) {
       const int64_t tiles = (block.rows.count + kRows - 1) / kRows;
       const int64_t low = block.rows.count / tiles, tall = block.rows.count % tiles;
       Strip strip(block, tiles);
@@ -184,39 +198,45 @@ struct TileLoop {
     }
 
    private:
-    Strip(const WordBlock& block, int64_t tiles)
-        : block_(block), end_(block), pace_((kPanel + tiles - 1) / tiles) {
+    Strip(const TileArgs& block, int64_t tiles)
+        : block_(block), output_(block), pace_((kPanel + tiles - 1) / tiles) {
 #pragma GCC unroll 4
-      for (int v = 0; v < kWidth && Dot::kElement != Element::kBfloats; ++v) {
-        shared_[v] = end_.Offset(v) + (block.rows.terms_stride == 0 ? Terms(0, v) : Vector{});
+      for (int v = 0; v < kWidth && Dot::kElement != Element::kBf16; ++v) {
+        shared_[v] = output_.Offset(v) + (block.rows.terms_stride == 0 ? Terms(0, v) : Vector{});
       }
     }
 
     [[gnu::always_inline]] Vector Terms(int row, int v) const {
-      const uint32_t* terms = block_.rows.terms + row * block_.rows.terms_stride;
+      const uint32_t* zero_point_terms =
+          block_.rows.zero_point_terms + row * block_.rows.terms_stride;
       Vector total = {};
-      if (block_.terms > 0) total = terms[0] * reinterpret_cast<const Vector*>(block_.panel)[v];
-      if (block_.terms > 1)
-        total += terms[1] * reinterpret_cast<const Vector*>(block_.panel)[kVectors + v];
+      if (block_.zero_point_terms > 0)
+        total = zero_point_terms[0] * reinterpret_cast<const Vector*>(block_.panel)[v];
+      if (block_.zero_point_terms > 1)
+        total += zero_point_terms[1] * reinterpret_cast<const Vector*>(block_.panel)[kVectors + v];
       return total;
     }
 
     template <int kHeight>
     [[gnu::always_inline]] void Tile(int64_t height) {
       if constexpr (kHeight > 1) {
-        if (height < kHeight) return Tile<kHeight - 1>(height);
+        if (height < kHeight) {
+          Tile<kHeight - 1>(height);
+          return;
+        }
       }
       constexpr int kSums = kHeight * kWidth;
-      WordRows& rows = block_.rows;
-      for (int row = 0; row < kHeight; ++row) end_.Expect(row, kWidth * kLanes);
+      EncodedRows& rows = block_.rows;
+      for (int row = 0; row < kHeight; ++row) output_.PrefetchRow(row, kWidth * kLanes);
       const uint32_t* words = rows.words;
       // NOLINTNEXTLINE(modernize-use-auto): GCC would deduce the type without its attributes.
       const Vector* columns =
-          reinterpret_cast<const Vector*>(block_.panel) + block_.terms * kVectors;
+          reinterpret_cast<const Vector*>(block_.panel) + block_.zero_point_terms * kVectors;
 
-      // Plain sums can start from what all rows add, which spares a shallow tile an addition.
+      // Sums that are plain INT32 vectors can start from `shared_`, which saves an addition that
+      // matters when k is small.
       constexpr bool kStartsShared =
-          Dot::kElement == Element::kBytes && sizeof(typename Dot::Sum) == sizeof(Vector);
+          Dot::kElement == Element::kInt8 && sizeof(typename Dot::Sum) == sizeof(Vector);
       typename Dot::Sum sums[kSums] = {};
       if constexpr (kStartsShared) {
 #pragma GCC unroll 32
@@ -235,27 +255,28 @@ struct TileLoop {
 #pragma GCC unroll 32
       for (int i = 0; i < kSums; ++i)
         totals[i] = Dot::Total(sums[i]) + (kStartsShared ? Vector{} : shared_[i % kWidth]);
-      if (Dot::kElement != Element::kBfloats && rows.terms_stride != 0) {
+      if (Dot::kElement != Element::kBf16 && rows.terms_stride != 0) {
 #pragma GCC unroll 32
         for (int i = 0; i < kSums; ++i) totals[i] += Terms(i / kWidth, i % kWidth);
       }
 #pragma GCC unroll 32
-      for (int i = 0; i < kSums; i += End::kStep) {
-        if constexpr (End::kStep == 2) {
-          end_.Take(i % kWidth, totals[i], totals[i + 1]);
+      for (int i = 0; i < kSums; i += Output::kStep) {
+        if constexpr (Output::kStep == 2) {
+          output_.Store(i % kWidth, totals[i], totals[i + 1]);
         } else {
-          end_.Take(i % kWidth, totals[i]);
+          output_.Store(i % kWidth, totals[i]);
         }
-        if ((i + End::kStep) % kWidth == 0) end_.NextRow();
+        if ((i + Output::kStep) % kWidth == 0) output_.NextRow();
       }
-      rows.terms += kHeight * rows.terms_stride;
+      rows.zero_point_terms += kHeight * rows.terms_stride;
       rows.words += kHeight * rows.stride;
     }
 
-    WordBlock block_;
-    End end_;
-    const int64_t pace_;  // Of prefetching, so that all the tiles together cover the next panel.
-    Vector shared_[kWidth] = {};  // What all rows add to their sums.
+    TileArgs block_;
+    Output output_;
+    // Each prefetch advances by this much, so that all the tiles together cover the next panel.
+    const int64_t pace_;
+    Vector shared_[kWidth] = {};  // The offsets and zero point terms that every row adds.
   };
 };
 

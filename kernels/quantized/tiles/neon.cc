@@ -21,6 +21,6 @@ struct Shorts : TileLoop<Shorts, 4, 5, 2> {
 
 }  // namespace
 
-const WordTile kNeonShorts = {"int8 (neon)", Encoding::kShorts, Shorts::kPanel, Shorts::Multiply};
+const GemmTile kNeonShorts = {"int8 (neon)", Encoding::kInt16, Shorts::kPanel, Shorts::Multiply};
 
 }  // namespace ragtime::kernels

@@ -6,7 +6,7 @@ namespace ragtime::kernels {
 namespace {
 
 struct Bfloats : TileLoop<Bfloats, 4, 4, 4> {
-  static constexpr Element kElement = Element::kBfloats;
+  static constexpr Element kElement = Element::kBf16;
   static Sum Add(Sum sum, const uint32_t* x, Vector w) {
     return reinterpret_cast<Sum>(vbfdotq_f32(reinterpret_cast<float32x4_t>(sum),
                                              reinterpret_cast<bfloat16x8_t>(Broadcast(*x)),
@@ -16,7 +16,6 @@ struct Bfloats : TileLoop<Bfloats, 4, 4, 4> {
 
 }  // namespace
 
-const WordTile kNeonBfloats = {"bf16 (neon)", Encoding::kBfloats, Bfloats::kPanel,
-                               Bfloats::Multiply};
+const GemmTile kNeonBfloats = {"bf16 (neon)", Encoding::kBf16, Bfloats::kPanel, Bfloats::Multiply};
 
 }  // namespace ragtime::kernels

@@ -15,7 +15,6 @@ struct Bytes : TileLoop<Bytes, 4, 4, 4> {
 
 }  // namespace
 
-const WordTile kNeonDot = {"int8 (neon dot)", Encoding::kSignedBytes, Bytes::kPanel,
-                           Bytes::Multiply};
+const GemmTile kNeonDot = {"int8 (neon dot)", Encoding::kInt8, Bytes::kPanel, Bytes::Multiply};
 
 }  // namespace ragtime::kernels

@@ -14,6 +14,6 @@ struct Shorts : TileLoop<Shorts, 4, 4, 2> {
 
 }  // namespace
 
-const WordTile kSse2Shorts = {"int8 (sse2)", Encoding::kShorts, Shorts::kPanel, Shorts::Multiply};
+const GemmTile kSse2Shorts = {"int8 (sse2)", Encoding::kInt16, Shorts::kPanel, Shorts::Multiply};
 
 }  // namespace ragtime::kernels

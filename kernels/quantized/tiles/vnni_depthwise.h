@@ -1,6 +1,6 @@
-// ByteWindows for VNNI. The three bytes of a column of the window make a word, so that a dot
-// product takes three taps, and at a stride of 1 each word serves three windows. As in loop.h,
-// nothing here may be shared between files.
+// The 3x3 int8 depthwise kernel for VNNI. The three bytes of one column of a window make a word, so
+// that one dot product covers three taps. At a stride of 1, each word serves three windows. As in
+// loop.h, no inline function here may be shared between files.
 
 #ifndef RAGTIME_KERNELS_QUANTIZED_TILES_VNNI_DEPTHWISE_H_
 #define RAGTIME_KERNELS_QUANTIZED_TILES_VNNI_DEPTHWISE_H_
@@ -11,32 +11,36 @@
 
 namespace ragtime::kernels {
 
-// The windows of 32 channels. `Dot` has
+// Computes the windows of 32 channels at a time. `Dot` must have
 //   static __m256i Add256(__m256i sums, __m256i unsigned_bytes, __m256i signed_bytes);
 template <typename Dot>
 class VnniDepthwise {
  public:
-  static void Run(const ByteWindows& problem) {
-    for (int64_t first = 0; first < problem.channels; first += kByteWindowChannels) {
-      // The last channels step back.
-      const int64_t last = problem.channels - kByteWindowChannels;
+  static void Run(const DepthwiseTileArgs& problem) {
+    for (int64_t first = 0; first < problem.channels; first += kDepthwiseTileChannels) {
+      // The last group of channels overlaps the one before it.
+      const int64_t last = problem.channels - kDepthwiseTileChannels;
       const VnniDepthwise group(problem, first < last ? first : last);
       for (int64_t line = 0; line < problem.lines; ++line) {
-        problem.stride_x == 1 ? group.template Line<1>(line) : group.template Line<2>(line);
+        if (problem.stride_x == 1) {
+          group.template Line<1>(line);
+        } else {
+          group.template Line<2>(line);
+        }
       }
     }
   }
 
  private:
-  // 32 bits for each channel, in the order that unpacking gives and that packing undoes: part i has
-  // channels 4i to 4i + 3, and those 16 further on.
+  // Holds 32 bits for each channel, in the order that unpacking gives and that packing undoes. Part
+  // i has channels 4i to 4i + 3, and the four channels that are 16 further on.
   struct Words {
     __m256i a, b, c, d;
   };
 
-  VnniDepthwise(const ByteWindows& problem, int64_t channel)
+  VnniDepthwise(const DepthwiseTileArgs& problem, int64_t channel)
       : problem_(problem), channel_(channel) {
-    const WordScaling& scaling = problem.scaling;
+    const TileEpilogue& epilogue = problem.epilogue;
     const auto weights = [&](int row, int part) {
       return _mm256_cvtps_epi32(Part(problem.weights + row * problem.channels, part));
     };
@@ -51,12 +55,12 @@ class VnniDepthwise {
     }
     start_ = Each([&](int part) {
       return _mm256_sub_epi32(
-          _mm256_castps_si256(Part(reinterpret_cast<const float*>(scaling.offsets), part)),
+          _mm256_castps_si256(Part(reinterpret_cast<const float*>(epilogue.offsets), part)),
           _mm256_mullo_epi32(weights(0, part), _mm256_set1_epi32(problem.zero)));
     });
     for (int part = 0; part < 4; ++part) {
-      scales_[part] = Part(scaling.scales, part);
-      biases_[part] = Part(scaling.biases, part);
+      scales_[part] = Part(epilogue.scales, part);
+      biases_[part] = Part(epilogue.biases, part);
     }
   }
 
@@ -77,7 +81,7 @@ class VnniDepthwise {
 
   template <int kStride>
   void Line(int64_t line) const {
-    const ByteWindows p = problem_;
+    const DepthwiseTileArgs p = problem_;
     const __m256i flip = _mm256_set1_epi8(static_cast<char>(p.flip));
     const __m256i zero = _mm256_set1_epi8(static_cast<char>(p.zero));
     const __m256i padding = zero ^ flip;
@@ -105,12 +109,13 @@ class VnniDepthwise {
               _mm256_unpacklo_epi16(high, high_end), _mm256_unpackhi_epi16(high, high_end)};
     };
 
-    // Results are packed as their distance from the lowest, which saturates at 0.
-    const __m256 high = _mm256_set1_ps(p.scaling.high);
-    const int lowest =
-        _mm_cvtss_si32(_mm_set_ss(p.scaling.low < p.scaling.high ? p.scaling.low : p.scaling.high));
+    // Each result is packed as its distance from the lower bound, so saturating at 0 applies that
+    // bound.
+    const __m256 high = _mm256_set1_ps(p.epilogue.high);
+    const int lowest = _mm_cvtss_si32(
+        _mm_set_ss(p.epilogue.low < p.epilogue.high ? p.epilogue.low : p.epilogue.high));
     const __m256i down = _mm256_set1_epi16(static_cast<int16_t>(lowest));
-    const __m256i up = _mm256_set1_epi8(static_cast<char>(lowest + p.scaling.zero));
+    const __m256i up = _mm256_set1_epi8(static_cast<char>(lowest + p.epilogue.zero));
     const auto round = [&](__m256i sums, int part) {
       return _mm256_cvtps_epi32(
           _mm256_min_ps(high, _mm256_cvtepi32_ps(sums) * scales_[part] + biases_[part]));
@@ -124,9 +129,9 @@ class VnniDepthwise {
     };
 
     const Words left = taps_[0], centre = taps_[1], right = taps_[2];
-    uint8_t* to = p.scaling.bytes + line * p.pixels * p.channels + channel_;
-    Words begun = Add(start_, column(p.left), left);  // The window that has one column so far,
-    Words nearly = begun;                             // and the one that has two.
+    uint8_t* to = p.epilogue.bytes + line * p.pixels * p.channels + channel_;
+    Words begun = Add(start_, column(p.left), left);  // This window has had one column so far.
+    Words nearly = begun;                             // This window has had two.
     for (int64_t x = p.left + 1, end = x + kStride * p.pixels; x < end;
          x += kStride, to += p.channels) {
       if (kStride == 2 || x == p.left + 1) {
@@ -141,9 +146,9 @@ class VnniDepthwise {
     }
   }
 
-  const ByteWindows& problem_;
+  const DepthwiseTileArgs& problem_;
   const int64_t channel_;
-  Words taps_[3];  // For each column of the window.
+  Words taps_[3];  // There is one for each column of the window.
   Words start_;
   __m256 scales_[4], biases_[4];
 };

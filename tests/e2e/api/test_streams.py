@@ -10,8 +10,9 @@ import tritonclient.grpc as triton
 import tritonclient.grpc.aio as triton_aio
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
+from tests.e2e.support.blocking import blocked
 from tests.e2e.support.calls import triton_inputs
-from tests.e2e.support.load import blocked, eventually, metric
+from tests.e2e.support.load import eventually, metric
 
 
 def row(*values):
@@ -55,7 +56,7 @@ def test_requests_of_one_stream_wait_together_and_leave_with_their_client(server
     done = threading.Event()
 
     def requests():
-        yield from [raw_request("slow", 1)] * 1000
+        yield from [raw_request("blockable", 1)] * 1000
         done.wait()
 
     with blocked(server) as channel:

@@ -2,8 +2,9 @@ import asyncio
 
 from ragtime_client import AsyncClient, ModelState
 
+from tests.e2e.support.blocking import blocked
 from tests.e2e.support.calls import refusal
-from tests.e2e.support.load import blocked, eventually, metric
+from tests.e2e.support.load import eventually, metric
 
 
 async def until_queued(server, count):
@@ -30,18 +31,19 @@ def test_calls_run_side_by_side(server, client):
     async def main():
         async with AsyncClient(server.grpc) as ours:
             with blocked(server):
-                calls = asyncio.gather(*(ours.predict("slow", [x], timeout=60) for x in sequences))
+                calls = [ours.predict("blockable", [x], timeout=60) for x in sequences]
+                answers = asyncio.gather(*calls)
                 await until_queued(server, 1 + len(sequences))
-            return await calls
+            return await answers
 
     answers = [each["y"].values[0].tolist() for each in asyncio.run(main())]
-    assert answers == client.predict("slow", sequences)["y"].values.tolist()
+    assert answers == client.predict("blockable", sequences)["y"].values.tolist()
 
 
 def test_cancelling_a_task_frees_its_place(server):
     async def main():
         async with AsyncClient(server.grpc) as client:
-            task = asyncio.create_task(client.predict("slow", [[1] * 384]))
+            task = asyncio.create_task(client.predict("blockable", [[1] * 384]))
             await until_queued(server, 2)
             task.cancel()
             await until_queued(server, 1)

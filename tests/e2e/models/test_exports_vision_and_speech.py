@@ -10,12 +10,8 @@ from ragtime_client import Client
 
 from examples import transcribe
 from examples.local_server import LocalServer
-from tests.e2e.support.calls import (
-    assert_device_agrees_with_cpu,
-    assert_right_in_company,
-    planned_operators,
-    refusal,
-)
+from tests.e2e.support.calls import planned_operators, refusal
+from tests.e2e.support.company import assert_device_agrees_with_cpu, assert_right_in_company
 
 SAID = [
     "good morning",

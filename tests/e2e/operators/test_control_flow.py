@@ -40,13 +40,13 @@ def branches(g, x):
     )
 
 
-LOOP_INPUTS = {"turn": ("int64", []), "going": ("bool", []), "state": ("float32", [None] * 3)}
+LOOP_INPUTS = {"iteration": ("int64", []), "going": ("bool", []), "state": ("float32", [None] * 3)}
 
 
 def growing(g, x):
     """It goes on while the state is small, and the state gets longer."""
 
-    def body(s, turn, going, state):
+    def body(s, iteration, going, state):
         longer = s.Concat(state, branches(s, s.Slice(state, [-1], [99], [1])), axis=1)
         return [s.Less(s.Size(longer), np.int64(40)), longer]
 
@@ -54,10 +54,10 @@ def growing(g, x):
 
 
 def piling(g, x):
-    """A turn for each step, each of which adds a row to the output."""
+    """An iteration for each step, each of which adds a row to the output."""
 
-    def body(s, turn, going, state):
-        row = s.Gather(x, turn, axis=1)
+    def body(s, iteration, going, state):
+        row = s.Gather(x, iteration, axis=1)
         return [going, s.Tanh(s.Add(state, row)), s.Add(row, s.ReduceSum(state, [1], keepdims=0))]
 
     steps = g.Gather(g.Shape(x), 1)
@@ -110,7 +110,7 @@ def test_a_branch_that_shapes_decide_is_taken_at_load(tmp_path):
 def endless(g, x, depth=1):
     """It never ends for an item with a positive sum."""
 
-    def body(s, turn, going, state):
+    def body(s, iteration, going, state):
         inner = endless(s, state, depth - 1) if depth > 1 else s.Identity(state)
         return [s.Identity(going), inner]
 
@@ -121,7 +121,7 @@ def endless(g, x, depth=1):
 
 def test_an_endless_loop_stops_at_its_deadline_or_at_the_limit(tmp_path):
     def slow(g, x):
-        def body(s, turn, going, state):
+        def body(s, iteration, going, state):
             wide = s.ReduceMean(s.Exp(s.Expand(state, [100_000, 1, 1])), [0])
             return [s.Identity(going), s.Sin(wide)]
 
@@ -134,7 +134,7 @@ def test_an_endless_loop_stops_at_its_deadline_or_at_the_limit(tmp_path):
             client.predict("slow", ITEMS[:1], timeout=0.3)
         # The one thread is free again.
         assert_same_bits(client.predict("quick", [ITEMS[1]], timeout=20)["y"].values[0], ITEMS[1])
-        with refusal("RESOURCE_EXHAUSTED", "sequence 1", "after 1000000 turns", "Loop node"):
+        with refusal("RESOURCE_EXHAUSTED", "sequence 1", "after 1000000 iterations", "Loop node"):
             client.predict("quick", [ITEMS[1], ITEMS[0]])
 
 

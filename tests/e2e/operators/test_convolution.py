@@ -18,7 +18,7 @@ from tests.e2e.support.calls import (
     reference,
     refusal,
 )
-from tests.e2e.support.company import ample_budgets, predict_in_company
+from tests.e2e.support.company import ample_budgets, assert_same_bits_in_company
 from tests.e2e.support.graphs import Graph
 from tests.e2e.support.image_networks import (
     ENDINGS,
@@ -72,10 +72,13 @@ def check_alone_and_in_company(clients, path):
     client, triton_client = clients
     session = reference(path)
     inputs = ragged_inputs(session)
-    for index, ours in enumerate(predict_in_company(client, path.stem, inputs)["y"].unpadded()):
-        feed = {name: each[index][None] for name, each in inputs.items()}
+    alone = []
+    for sequences in zip(*inputs.values(), strict=True):
+        feed = {name: each[None] for name, each in zip(inputs, sequences, strict=True)}
+        ours = model_infer(triton_client, path.stem, feed)[0][0]
         assert_near(ours, session.run(None, feed)[0][0], 1e-5)
-        assert_same_bits(ours, model_infer(triton_client, path.stem, feed)[0][0])
+        alone.append([ours])
+    assert_same_bits_in_company(client, path.stem, inputs, alone, ["y"])
 
 
 @pytest.mark.parametrize(("kind", "ending"), list(product(KINDS, ENDINGS)))

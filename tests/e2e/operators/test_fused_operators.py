@@ -8,15 +8,8 @@ from ragtime_client import Client
 
 from examples import minilm
 from examples.local_server import LocalServer
-from tests.e2e.support.calls import (
-    assert_fused_bert,
-    assert_near,
-    assert_node_is_right,
-    bert_feed,
-    complaint,
-    reference,
-)
-from tests.e2e.support.company import ample_budgets, companions
+from tests.e2e.support.calls import assert_fused_bert, assert_near, bert_feed, complaint, reference
+from tests.e2e.support.company import ample_budgets, assert_node_is_right, companions
 from tests.e2e.support.fused_cases import CASES
 from tests.e2e.support.graphs import Graph
 from tests.e2e.support.served import serving

@@ -108,9 +108,9 @@ def test_agrees_with_onnx_runtime_and_keeps_its_bits_in_company(device, folder, 
 
 def test_activations_stay_on_the_device(folder):
     steps = placed_operators(folder / "classifier.onnx")
-    assert steps[:2] == [("Transpose", "cpu"), UPLOAD]
+    assert steps[0] == UPLOAD
     assert steps[-1] == DOWNLOAD
-    assert {device for _, device in steps[1:]} == {"opencl"}
+    assert {device for _, device in steps} == {"opencl"}
     assert (steps.count(UPLOAD), steps.count(DOWNLOAD)) == (1, 1)
 
 
@@ -184,6 +184,24 @@ def test_failures_spare_the_other_requests(tmp_path):
 
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(call, range(200)))
+
+
+def test_a_device_with_small_work_groups_takes_small_tiles_or_refuses_the_model(folder):
+    if ", GPU, " in run("ragtime-server", "--list-devices").stdout:
+        pytest.skip("only PoCL's work groups can be made smaller")
+    path = folder / "classifier.onnx"
+    image = np.random.default_rng(0).standard_normal((C, 90, 70), np.float32)
+    answers = []
+    for most in ("1024", "64"):
+        with (
+            LocalServer(path, "--device=opencl", env={"POCL_MAX_WORK_GROUP_SIZE": most}) as server,
+            Client(server.grpc) as client,
+        ):
+            answers.append(client.predict("classifier", [image])["y"].values)
+    assert_same_bits(*answers)
+    env = os.environ | {"POCL_MAX_WORK_GROUP_SIZE": "32"}
+    result = run("ragtime-server", "--check", "--device=opencl", path, env=env)
+    assert "needs work groups of 64 threads" in result.stderr
 
 
 def test_devices_are_listed_and_chosen(folder):

@@ -7,8 +7,7 @@ from ragtime_client import Client
 
 from examples.local_server import LocalServer
 from tests.e2e.support import operator_cases, window_cases
-from tests.e2e.support.calls import assert_node_is_right
-from tests.e2e.support.company import ample_budgets, companions
+from tests.e2e.support.company import ample_budgets, assert_node_is_right, companions
 from tests.e2e.support.graphs import Graph
 
 CASES = operator_cases.CASES + window_cases.CASES

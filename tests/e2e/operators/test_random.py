@@ -46,8 +46,8 @@ def seeded_draws(g, depth, through_scan):
     if through_scan:
         body = g.subgraph({"step": ("float32", [])}, lambda s, step: [draw(s)])
         return g.Scan(np.zeros(3, "f"), body=body, num_scan_inputs=1)
-    counters = {"turn": ("int64", []), "going": ("bool", [])}
-    return g.Loop(3, None, body=g.subgraph(counters, lambda s, turn, going: [going, draw(s)]))
+    counters = {"iteration": ("int64", []), "going": ("bool", [])}
+    return g.Loop(3, None, body=g.subgraph(counters, lambda s, iteration, going: [going, draw(s)]))
 
 
 @pytest.mark.parametrize("through_scan", [False, True], ids=["Loop", "Scan"])

@@ -8,8 +8,8 @@ import tritonclient.grpc as triton
 from ragtime_client import Client
 
 from examples.local_server import LocalServer
-from tests.e2e.support.calls import assert_same_bits, complaint, model_infer, reference, refusal
-from tests.e2e.support.company import ample_budgets, predict_in_company
+from tests.e2e.support.calls import complaint, model_infer, reference, refusal
+from tests.e2e.support.company import ample_budgets, assert_same_bits_in_company
 from tests.e2e.support.graphs import Graph
 from tests.e2e.support.recurrent_cases import naive, random_case
 
@@ -63,16 +63,13 @@ def test_agrees_with_the_references_and_keeps_its_bits_in_company(clients, seed)
         tolerance = 1e-5 if dtype == "float32" else 1e-12
         sent = list(map(case.convert, feeds))
         inputs = {key: [each[key] for each in sent] for key in case.given}
-        together = predict_in_company(client, name, inputs)
-        for index, feed in enumerate(feeds):
-            alone = model_infer(triton_client, name, sent[index])
-            for ours, expected, output in zip(
-                alone, naive(case, feed), together.values(), strict=True
-            ):
+        alone = [model_infer(triton_client, name, each) for each in sent]
+        for results, feed in zip(alone, feeds, strict=True):
+            for ours, expected in zip(results, naive(case, feed), strict=True):
                 np.testing.assert_allclose(
                     ours, expected, rtol=tolerance, atol=tolerance, strict=True
                 )
-                assert_same_bits(output.unpadded()[index], ours)
+        assert_same_bits_in_company(client, name, inputs, alone)
 
 
 @pytest.mark.parametrize("length", [-1, 4])

@@ -14,17 +14,23 @@ from tests.e2e.support.one_node import inferring
 @pytest.mark.parametrize("counter", [[], [1]], ids=["scalar_counter", "listed_counter"])
 @pytest.mark.parametrize("condition", [[], [1]], ids=["scalar_condition", "listed_condition"])
 def test_a_loops_counter_and_condition_have_their_declared_shapes(tmp_path, counter, condition):
-    def body(s, turn, going, total):
-        listed = turn if counter else s.Unsqueeze(turn, [0])
-        return [going, s.Add(total, listed), turn, going, s.Concat(listed, listed, axis=0)]
+    def body(s, iteration, going, total):
+        listed = iteration if counter else s.Unsqueeze(iteration, [0])
+        return [going, s.Add(total, listed), iteration, going, s.Concat(listed, listed, axis=0)]
 
     g = Graph()
-    inputs = {"turn": ("int64", counter), "going": ("bool", condition), "total": ("int64", None)}
-    turns = g.input("turns", "int64", counter)
-    results = g.Loop(turns, np.full(condition, True), 10, body=g.subgraph(inputs, body), outputs=4)
+    inputs = {
+        "iteration": ("int64", counter),
+        "going": ("bool", condition),
+        "total": ("int64", None),
+    }
+    iterations = g.input("iterations", "int64", counter)
+    results = g.Loop(
+        iterations, np.full(condition, True), 10, body=g.subgraph(inputs, body), outputs=4
+    )
     for index, y in enumerate(results):
         g.output(f"y{index}", y)
-    feed = {"turns": np.full(counter, 3)}
+    feed = {"iterations": np.full(counter, 3)}
     expected = reference(g.model().SerializeToString()).run(None, feed)
     with inferring(tmp_path, {"m": (g, feed)}) as infer:
         for ours, theirs in zip(infer("m"), expected, strict=True):
@@ -70,8 +76,8 @@ def network(within):
         then, otherwise = (g.subgraph({}, f) for f in (lambda s: [layers(s)], lambda s: [s.Neg(x)]))
         y = g.If(yes, then_branch=then, else_branch=otherwise)
     elif within == "Loop":
-        counters = {"turn": ("int64", []), "going": ("bool", [])}
-        body = g.subgraph(counters, lambda s, turn, going: [going, layers(s)])
+        counters = {"iteration": ("int64", []), "going": ("bool", [])}
+        body = g.subgraph(counters, lambda s, iteration, going: [going, layers(s)])
         y = g.Gather(g.Loop(2, yes, body=body), 1)
     else:
         y = layers(g)

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.e2e.support.calls import assert_right_in_company, planned_operators
+from tests.e2e.support.calls import planned_operators
+from tests.e2e.support.company import assert_right_in_company
 from tests.e2e.support.graphs import Graph
 
 C, WIDE = 32, 160

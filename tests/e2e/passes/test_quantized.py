@@ -8,7 +8,7 @@ import onnxruntime
 import pytest
 from onnxruntime.quantization import QuantFormat, QuantType
 
-from bench.narrow import QuantizedMiniLM, QuantizedMobileNetV2, quantize
+from bench.quantized import QuantizedMiniLM, QuantizedMobileNetV2, quantize
 from bench.vision import MobileNetV2
 from examples import minilm
 from tests.e2e.support.calls import assert_near, bert_feed, planned_operators, reference

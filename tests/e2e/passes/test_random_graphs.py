@@ -7,8 +7,8 @@ import numpy as np
 from ragtime_client import Client
 
 from examples.local_server import LocalServer
-from tests.e2e.support.calls import assert_same_bits, reference
-from tests.e2e.support.company import ample_budgets, predict_in_company
+from tests.e2e.support.calls import reference
+from tests.e2e.support.company import ample_budgets, assert_same_bits_in_company
 from tests.e2e.support.random_graphs import RandomGraph
 
 IN_A_SERVER = 100
@@ -19,15 +19,16 @@ def pytest_generate_tests(metafunc):
 
 
 def check(name, items, session, optimised, as_written):
-    together = [output.unpadded() for output in predict_in_company(optimised, name, items).values()]
-    for index, item in enumerate(items):
-        alone, plain = (each.predict(name, [item]).values() for each in (optimised, as_written))
+    alone = []
+    for item in items:
+        ours, plain = (each.predict(name, [item]).values() for each in (optimised, as_written))
         expected = session.run(None, {"x": item[None]})
-        for ours, own, written, theirs in zip(together, alone, plain, expected, strict=True):
-            assert_same_bits(ours[index], own.values[0])
+        for own, written, theirs in zip(ours, plain, expected, strict=True):
             tolerance = 1e-4 * max(1, np.abs(theirs).max())
             for other in (written.values, theirs):
                 np.testing.assert_allclose(own.values, other, rtol=0, atol=tolerance, strict=True)
+        alone.append([own.values[0] for own in ours])
+    assert_same_bits_in_company(optimised, name, items, alone)
 
 
 def test_random_graphs(tmp_path, first_seed):

@@ -11,6 +11,7 @@ from tritonclient.utils import InferenceServerException
 
 from examples.local_server import LocalServer
 from tests.e2e.support import models
+from tests.e2e.support.blocking import blockable_model, blocked, sleep_plugin
 from tests.e2e.support.calls import (
     assert_same_bits,
     bert_feed,
@@ -20,7 +21,7 @@ from tests.e2e.support.calls import (
     triton_inputs,
 )
 from tests.e2e.support.graphs import Graph
-from tests.e2e.support.load import blocked, eventually, metric
+from tests.e2e.support.load import eventually, metric
 
 TUNED_FOR_TRITON = """
 # As a GPU deployment would have it.
@@ -92,8 +93,8 @@ def configured(tmp_path_factory):
     policies = """dynamic_batching { priority_levels: 3 default_priority_level: 2
         default_queue_policy { max_queue_size: 1 }
         priority_queue_policy { key: 3 value { default_timeout_microseconds: 1000 } } }"""
-    shelve(root / "slow", models.slow(), policies)
-    with LocalServer(root) as server:
+    shelve(root / "blockable", blockable_model(), policies)
+    with LocalServer(root, sleep_plugin()) as server:
         yield server
 
 
@@ -179,14 +180,15 @@ def test_queue_policies(configured, triton_client):
     inputs = triton_inputs({"x": np.float32([[1]])})
     with blocked(configured), Client(configured.grpc) as client:
         with refusal("DEADLINE_EXCEEDED", "timeout expired"):
-            client.predict("slow", [[1]], priority=3)
+            client.predict("blockable", [[1]], priority=3)
         eventually(lambda: metric(configured, "ragtime_queued_requests") == 1)
         held = metric(configured, "ragtime_queued_bytes")
-        triton_client.async_infer("slow", inputs, lambda result, error: None)
+        triton_client.async_infer("blockable", inputs, lambda result, error: None)
         eventually(lambda: metric(configured, "ragtime_queued_bytes") > held)
         eventually(lambda: metric(configured, "ragtime_queued_requests") == 2)
+        # A priority past the model's levels stands for the default.
         with refusal("RESOURCE_EXHAUSTED", "max_queue_size"):
-            client.predict("slow", [[1]], priority=9, timeout=60)  # Past the levels: the default.
+            client.predict("blockable", [[1]], priority=9, timeout=60)
 
 
 @pytest.mark.parametrize(

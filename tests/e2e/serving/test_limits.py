@@ -7,8 +7,9 @@ import tritonclient.grpc as triton
 from ragtime_client import Client
 
 from examples.local_server import LocalServer
+from tests.e2e.support.blocking import blocked
 from tests.e2e.support.calls import refusal, triton_inputs
-from tests.e2e.support.load import blocked, eventually, metric, start_predict
+from tests.e2e.support.load import eventually, metric, start_predict
 
 
 @pytest.mark.parametrize(
@@ -39,29 +40,29 @@ def test_defaults_take_256_megabytes_each_way(client):
     ("flag", "words"),
     [("--max-queued-requests=1", "1 requests"), ("--max-queued-bytes=1MB", "bytes")],
 )
-def test_full_server_refuses_and_recovers(model_folder, flag, words):
-    with LocalServer(model_folder / "slow.onnx", flag) as server, Client(server.grpc) as client:
+def test_full_server_refuses_and_recovers(blockable, flag, words):
+    with LocalServer(*blockable, flag) as server, Client(server.grpc) as client:
         with blocked(server):
             with refusal("RESOURCE_EXHAUSTED", "the server is full", words):
-                client.predict("slow", [[1]])
+                client.predict("blockable", [[1]])
             assert client.ready()
         eventually(lambda: metric(server, "ragtime_queued_requests") == 0)
-        assert client.predict("slow", [[1]])["y"].values.shape == (1, 1)
+        assert client.predict("blockable", [[1]])["y"].values.shape == (1, 1)
 
 
-def test_large_replies_are_foreseen_and_small_requests_pass_them(model_folder):
+def test_large_replies_are_foreseen_and_small_requests_pass_them(model_folder, blockable):
     flags = ["--max-reply-bytes=10MB", "--max-queued-bytes=22MB"]
-    with LocalServer(model_folder, *flags) as server, Client(server.grpc) as client:
+    with LocalServer(model_folder, *blockable, *flags) as server, Client(server.grpc) as client:
         with refusal("RESOURCE_EXHAUSTED", "the reply would take 16000000 bytes"):
             client.predict("reshaper", [np.zeros((2000, 2), np.float32)], outputs=["square"])
         assert metric(server, "ragtime_minibatch_items_count") == 0
 
         padded = [[1] * 384, *[[1]] * 3000]  # 4.6 MB, from a message of 40 kB.
         with grpc.insecure_channel(server.grpc) as channel, blocked(server):
-            waiting = start_predict(channel, "slow", padded)
+            waiting = start_predict(channel, "blockable", padded)
             eventually(lambda: metric(server, "ragtime_queued_bytes") > 19e6)  # The blocker has 15.
             with refusal("RESOURCE_EXHAUSTED", "too full for a reply"):
-                client.predict("slow", padded)
+                client.predict("blockable", padded)
             assert client.predict("double", [[1]])["y"].values.item() == 2
             waiting.cancel()
 
@@ -73,17 +74,17 @@ def test_priority_lets_a_request_pass(server):
         grpc.insecure_channel(server.grpc) as own,
     ):
         with blocked(server):
-            ordinary = start_predict(own, "slow", [[1] * 384])
+            ordinary = start_predict(own, "blockable", [[1] * 384])
             eventually(lambda: metric(server, "ragtime_queued_requests") == 2)
-            assert client.infer("slow", inputs, priority=1).as_numpy("y").shape == (1, 1)
+            assert client.infer("blockable", inputs, priority=1).as_numpy("y").shape == (1, 1)
             assert not ordinary.done()
         assert ordinary.result().outputs[0].shape == [1, 384]
 
 
-def test_deadline_and_cancellation_free_their_work(model_folder):
-    with LocalServer(model_folder / "slow.onnx") as server:
+def test_deadline_and_cancellation_free_their_work(blockable):
+    with LocalServer(*blockable) as server:
         with blocked(server) as channel:
-            late = start_predict(channel, "slow", [[1] * 384] * 100, timeout=1)
+            late = start_predict(channel, "blockable", [[1] * 384] * 100, timeout=1)
             assert late.code().name == "DEADLINE_EXCEEDED"
             eventually(lambda: metric(server, "ragtime_queued_requests") == 1)
         eventually(lambda: metric(server, "ragtime_queued_requests") == 0)

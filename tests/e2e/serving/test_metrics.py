@@ -1,8 +1,6 @@
-"""HTTP routes, metrics, statistics and logs."""
+"""Metrics, statistics and logs."""
 
 import json
-import socket
-from contextlib import ExitStack
 
 import pytest
 import tritonclient.grpc as triton
@@ -11,42 +9,6 @@ from ragtime_client import Client
 from examples.local_server import LocalServer
 from tests.e2e.support.calls import http_get, refusal
 from tests.e2e.support.load import metric
-
-
-@pytest.mark.parametrize(
-    ("path", "status", "body"),
-    [
-        ("/v2", 200, {"name": "ragtime"}),
-        ("/v2/health/live", 200, {"live": True}),
-        ("/v2/health/ready", 200, {"ready": True}),
-        ("/v2/models/double/ready", 200, {"name": "double", "ready": True}),
-        ("/v2/models/double/versions/1/ready", 200, {"ready": True}),
-        ("/v2/models/double/versions/2/ready", 404, {"ready": False}),
-        ("/v2/models/%22%0A%FF/ready", 404, {"name": '"\n\ufffd'}),
-        (
-            "/v2/models/double",
-            200,
-            {"inputs": [{"name": "x", "datatype": "FP32", "shape": [-1, -1]}]},
-        ),
-        ("/v2/models/double/versions/1", 200, {"versions": ["1"]}),
-        ("/v2/models/double/versions/2", 404, {}),
-    ],
-)
-def test_http_route(server, path, status, body):
-    found, text = http_get(server.http, path)
-    assert found == status
-    assert {key: json.loads(text)[key] for key in body} == body
-
-
-def test_probe_does_not_queue_behind_silent_connections(server):
-    host, port = server.http.split(":")
-    with ExitStack() as stack:
-        first = stack.enter_context(socket.create_connection((host, port)))
-        for _ in range(12):
-            stack.enter_context(socket.create_connection((host, port)))
-            assert http_get(server.http, "/v2/health/live")[0] == 200
-        first.sendall(b"GET /v2/health/live HTTP/1.1\r\n\r\n")  # It was not timed out to make room.
-        assert first.recv(12) == b"HTTP/1.1 200"
 
 
 def test_metrics_and_statistics_agree_with_what_was_sent(model_folder):

@@ -13,6 +13,7 @@ from ragtime_client import Client
 from examples.local_server import LocalServer
 from tests.e2e.support import models
 from tests.e2e.support.calls import http_get, refusal, run
+from tests.e2e.support.load import endpoint
 
 SERVICES = ["ragtime.v1.Inference", "inference.GRPCInferenceService", "grpc.health.v1.Health"]
 
@@ -22,11 +23,6 @@ def health(server, service=""):
         request = health_pb2.HealthCheckRequest(service=service)
         reply = health_pb2_grpc.HealthStub(channel).Check(request)
     return reply.ServingStatus.Name(reply.status)
-
-
-def endpoint(address):
-    host, port = address.split(":")
-    return host, int(port)
 
 
 def test_probes_of_a_ready_server(server):

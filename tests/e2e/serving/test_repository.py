@@ -1,7 +1,9 @@
 """Versions, and models that come and go while the server runs."""
 
+import resource
 import shutil
 
+import grpc
 import pytest
 import tritonclient.grpc as triton
 from ragtime_client import Client
@@ -9,9 +11,10 @@ from tritonclient.utils import InferenceServerException
 
 from examples.local_server import LocalServer
 from tests.e2e.support import models
+from tests.e2e.support.blocking import blocked
 from tests.e2e.support.calls import refusal
 from tests.e2e.support.graphs import Graph
-from tests.e2e.support.load import bench, blocked, eventually, metric, start_predict
+from tests.e2e.support.load import bench, eventually, metric, start_predict, takes_all_descriptors
 
 
 def times(factor, path):
@@ -109,12 +112,16 @@ def test_mending_a_model_of_the_start_up_set_makes_the_server_ready(tmp_path):
         assert is_ready(server)
 
 
-def test_accepted_request_outlives_its_models_unloading(tmp_path):
-    models.slow().save(tmp_path / "slow.onnx")
-    with LocalServer(tmp_path, "--allow-load") as server, blocked(server) as channel:
-        waiting = start_predict(channel, "slow", [[1] * 384] * 10, priority=1)
-        eventually(lambda: metric(server, "ragtime_queued_requests") == 2)
-        control(server, "unload", "slow")
+def test_accepted_request_outlives_its_models_unloading(blockable):
+    with (
+        LocalServer(*blockable, "--allow-load") as server,
+        grpc.insecure_channel(server.grpc) as channel,
+    ):
+        with blocked(server):
+            waiting = start_predict(channel, "blockable", [[1] * 384] * 10)
+            eventually(lambda: metric(server, "ragtime_queued_requests") == 2)
+            control(server, "unload", "blockable")
+            assert not waiting.done()
         assert waiting.result().outputs[0].shape == [10, 384]
 
 
@@ -149,3 +156,38 @@ def test_polling_follows_the_disk(tmp_path):
         eventually(lambda: index(server) == [("late", "1", "READY")])
         assert server.log.count("late: loaded") == 1
         assert "no longer ready" not in server.log
+
+
+def wait_for_two_more_polls(server, folder, name):
+    """A new model loads only after two polls have seen it."""
+    times(1, folder / f"{name}.onnx")
+    server.wait_for(f"{name}: loaded")
+
+
+@pytest.mark.parametrize("hidden", ["m", "m/2"])
+def test_polling_keeps_a_model_whose_folder_cannot_be_read(tmp_path, hidden):
+    for version in (1, 2):
+        times(version, tmp_path / f"m/{version}/model.onnx")
+    with LocalServer(tmp_path, "--poll-seconds=0.1") as server:
+        # A link to itself gives an error even to root, as a failing disk would.
+        (tmp_path / hidden).rename(tmp_path / ".aside")
+        (tmp_path / hidden).symlink_to(tmp_path / hidden)
+        server.wait_for("m stays as it is: .* cannot be read: Too many levels")
+        wait_for_two_more_polls(server, tmp_path, "other")
+        assert factor(server) == 2
+
+        (tmp_path / hidden).unlink()
+        eventually(lambda: ("m", "2", "READY") not in index(server))
+
+
+@takes_all_descriptors
+def test_polling_keeps_the_models_while_descriptors_are_lacking(tmp_path):
+    times(2, tmp_path / "m.onnx")
+    with LocalServer(tmp_path, "--poll-seconds=0.02") as server:
+        limits = resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE)
+        resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+        server.wait_for("m stays as it is: .* cannot be read: Too many open files")
+        resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, limits)
+        wait_for_two_more_polls(server, tmp_path, "other")
+        assert factor(server) == 2
+        assert "unloaded" not in server.log

@@ -10,8 +10,9 @@ import tritonclient.grpc as triton
 from ragtime_client import Client
 
 from examples.local_server import LocalServer
+from tests.e2e.support.blocking import blocked
 from tests.e2e.support.calls import http_get
-from tests.e2e.support.load import bench, blocked, eventually, metric, start_predict
+from tests.e2e.support.load import bench, eventually, metric, start_predict
 
 
 def test_sigterm_turns_unready_but_serves_on_until_ctrl_c(model_folder):
@@ -29,17 +30,15 @@ def test_sigterm_turns_unready_but_serves_on_until_ctrl_c(model_folder):
         assert server.process.wait(60) == 0
 
 
-def test_accepted_requests_finish_and_idle_streams_do_not_hold_the_exit(model_folder):
+def test_accepted_requests_finish_and_idle_streams_do_not_hold_the_exit(blockable):
     with (
-        LocalServer(
-            model_folder / "slow.onnx", "--grace-seconds=0", "--drain-seconds=600"
-        ) as server,
+        LocalServer(*blockable, "--grace-seconds=0", "--drain-seconds=600") as server,
         grpc.insecure_channel(server.grpc) as channel,
         triton.InferenceServerClient(server.grpc) as idle,
     ):
         idle.start_stream(lambda result, error: None)
         with blocked(server):
-            accepted = start_predict(channel, "slow", [[1] * 384])
+            accepted = start_predict(channel, "blockable", [[1] * 384])
             eventually(lambda: metric(server, "ragtime_queued_requests") == 2)
             server.process.terminate()
             server.wait_for("stopping")
@@ -48,8 +47,8 @@ def test_accepted_requests_finish_and_idle_streams_do_not_hold_the_exit(model_fo
         assert server.process.wait(60) == 0
 
 
-def test_drain_has_an_end(model_folder):
-    with LocalServer(model_folder / "slow.onnx", "--drain-seconds=0") as server, blocked(server):
+def test_drain_has_an_end(blockable):
+    with LocalServer(*blockable, "--drain-seconds=0") as server, blocked(server):
         server.process.send_signal(signal.SIGINT)
         assert server.process.wait(60) == 0
         server.wait_for("cancelling 1 requests")

@@ -13,7 +13,7 @@ from ragtime_client import Client
 from examples.local_server import LocalServer
 from tests.e2e.serving.test_config import shelve
 from tests.e2e.serving.test_repository import factor, index, is_ready, times
-from tests.e2e.support import models
+from tests.e2e.support.blocking import blockable_model, blocked, sleep_plugin
 from tests.e2e.support.calls import (
     complaint,
     model_infer,
@@ -23,7 +23,7 @@ from tests.e2e.support.calls import (
     triton_refusal,
 )
 from tests.e2e.support.graphs import Graph
-from tests.e2e.support.load import blocked, eventually, metric
+from tests.e2e.support.load import eventually, metric
 
 ONNX = 'backend: "onnxruntime"\n'
 
@@ -163,6 +163,30 @@ def test_polling_follows_external_weights(tmp_path, file, location):
         eventually(lambda: factor(server) == 3, timeout=20)
 
 
+def test_polling_follows_external_data_in_a_functions_default_attribute(tmp_path):
+    weights = tmp_path / "weights.bin"
+    weights.write_bytes(np.float32(2).tobytes())
+    default = onnx.TensorProto(data_type=onnx.TensorProto.FLOAT, data_location="EXTERNAL")
+    default.external_data.add(key="location", value=weights.name)
+    constant = helper.make_node("Constant", [], ["factor"])
+    constant.attribute.add(name="value", ref_attr_name="by", type=onnx.AttributeProto.TENSOR)
+    model = doubling("batch", "steps").model()
+    call = model.graph.node[0]
+    call.op_type, call.domain = "Scale", "local"
+    del call.input[1:]
+    scale = model.functions.add(domain="local", name="Scale", input=["x"], output=["y"])
+    scale.node.extend([constant, helper.make_node("Mul", ["x", "factor"], ["y"])])
+    scale.attribute_proto.append(helper.make_attribute("by", default))
+    scale.opset_import.extend(model.opset_import)
+    model.opset_import.add(domain="local", version=1)
+    (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    with LocalServer(tmp_path, "--poll-seconds=0.02") as server:
+        assert factor(server) == 2
+        with weights.open("r+b") as stream:
+            stream.write(np.float32(3).tobytes())
+        eventually(lambda: factor(server) == 3, timeout=20)
+
+
 def test_polling_notices_weights_that_come_late_and_a_new_description(tmp_path):
     weights = save_with_weights(tmp_path / "m/onnx/model.onnx", "weights.bin", 2)
     content = weights.read_bytes()
@@ -240,10 +264,10 @@ MODELS = {
     "twice": (listed_twice(), ""),
     "parameters": (doubling("N", 2), PARAMETERS),
     "returns": (doubling("N", 2), "# A comment\rmax_batch_size: 2\r"),
-    "no_policy": (models.slow(), ""),
-    "no_override": (models.slow(), TIMEOUTS.format("default_timeout_microseconds: 600000000")),
+    "no_policy": (blockable_model(), ""),
+    "no_override": (blockable_model(), TIMEOUTS.format("default_timeout_microseconds: 600000000")),
     "override": (
-        models.slow(),
+        blockable_model(),
         TIMEOUTS.format("default_timeout_microseconds: 600000000 allow_timeout_override: true"),
     ),
 }
@@ -255,7 +279,7 @@ def configured(tmp_path_factory):
     for name, (graph, config) in MODELS.items():
         shelve(root / name, graph, config)
     doubling("N").save(root / "no_config/1/model.onnx")
-    with LocalServer(root) as server:
+    with LocalServer(root, sleep_plugin()) as server:
         yield server
 
 

@@ -11,12 +11,10 @@ import numpy as np
 import onnxruntime
 import pytest
 import tritonclient.grpc as triton
-from onnxruntime.capi import onnxruntime_pybind11_state as errors
-from ragtime_client import Client, RagtimeError
+from ragtime_client import RagtimeError
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
-from examples.local_server import BIN, LocalServer
-from tests.e2e.support.company import AMPLE_ROWS, ample_budgets, predict_in_company
+from examples.local_server import BIN
 
 onnxruntime.set_default_logger_severity(4)
 WITHOUT_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -47,48 +45,6 @@ def assert_near(actual, expected, share=1e-4):
 def assert_same_bits(actual, expected):
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
     assert actual.tobytes() == expected.tobytes()
-
-
-def assert_right_in_company(path, sequences, max_rows=AMPLE_ROWS):
-    """For a model of one input and one output, which it returns for all the sequences together."""
-    with (
-        LocalServer(f"m={path}", f"--set=m.max_rows={max_rows}") as server,
-        Client(server.grpc) as client,
-    ):
-        (together,) = predict_in_company(client, "m", sequences).values()
-    with (
-        LocalServer(f"m={path}", "--set=m.max_rows=1", "--threads=1") as server,
-        Client(server.grpc) as client,
-    ):
-        (alone,) = client.predict("m", sequences).values()
-    assert_same_bits(together.values, alone.values)
-    session = reference(path)
-    for sequence, ours in zip(sequences, together.unpadded(), strict=True):
-        assert_near(ours, session.run(None, {session.get_inputs()[0].name: sequence[None]})[0][0])
-    return together
-
-
-def assert_node_is_right(client, triton_client, model, graph, candidates):
-    """Checks each feed that ONNX Runtime accepts against it, and then all of them in company."""
-    session = reference(graph.model().SerializeToString())
-    feeds, answers = [], []
-    for feed in candidates:
-        try:
-            expected = session.run(None, feed)
-        except (errors.Fail, errors.InvalidArgument, errors.RuntimeException):
-            assert feeds, "the case itself must be valid"
-            continue
-        actual = model_infer(triton_client, model, feed)
-        for ours, theirs in zip(actual, expected, strict=True):
-            np.testing.assert_allclose(ours, theirs, rtol=2e-5, atol=2e-5, strict=True)
-        if not answers or actual[0].ndim == answers[0][0].ndim:
-            feeds.append(feed)
-            answers.append(actual)
-
-    inputs = {name: [feed[name] for feed in feeds] for name in feeds[0]}
-    for index, output in enumerate(predict_in_company(client, model, inputs).values()):
-        for ours, alone in zip(output.unpadded(), answers, strict=True):
-            assert_same_bits(ours, alone[index])
 
 
 @contextmanager
@@ -154,24 +110,6 @@ def placed_operators(path, *flags):
     result = run("ragtime-server", "--check", "--device=opencl", *flags, path)
     assert result.returncode == 0, result.stderr
     return re.findall(r"^  \S.* = (\S+?)\(.*\n.*; on (\w+)$", result.stdout, re.M)
-
-
-def assert_device_agrees_with_cpu(path, sequences, precision, share):
-    """For a classifier, all of which but its first Transpose must be on the device."""
-    steps = placed_operators(path, f"--precision={precision}")
-    assert [step for step in steps if step[1] == "cpu"] == [("Transpose", "cpu")]
-    copies = [op for op, _ in steps if op.endswith("load")]
-    assert copies == ["ragtime.Upload", "ragtime.Download"]
-    flags = "--set=device.device=opencl", f"--set=device.precision={precision}"
-    with (
-        LocalServer(f"cpu={path}", f"device={path}", *flags, *ample_budgets(["device"])) as server,
-        Client(server.grpc) as client,
-    ):
-        (expected,) = client.predict("cpu", sequences).values()
-        (together,) = predict_in_company(client, "device", sequences).values()
-        (alone,) = client.predict("device", sequences[-1:]).values()
-    assert_near(together.values, expected.values, share)
-    assert_same_bits(alone.values[0], together.values[-1])
 
 
 def assert_fused_bert(path, layers):

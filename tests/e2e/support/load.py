@@ -2,11 +2,13 @@
 
 import json
 import re
+import resource
+import socket
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
-import grpc
+import pytest
 from ragtime_client import _messages as pb
 
 from examples.local_server import BIN
@@ -39,18 +41,6 @@ def start_predict(channel, model, sequences, timeout=None, **fields):
 
 
 @contextmanager
-def blocked(server, model="slow"):
-    """Keeps all requests for a models.slow waiting, behind minutes of urgent work."""
-    with grpc.insecure_channel(server.grpc) as channel:
-        call = start_predict(channel, model, [[0] * 384] * 5000, priority=1)
-        eventually(lambda: metric(server, "ragtime_queue_items", model=model) > 0)
-        try:
-            yield channel
-        finally:
-            call.cancel()
-
-
-@contextmanager
 def bench(*arguments):
     """Runs `ragtime bench` until the block ends. The result is in the dictionary then."""
     command = [BIN / "ragtime", "bench", "--json", "--seconds=600", *map(str, arguments)]
@@ -63,3 +53,32 @@ def bench(*arguments):
             printed, complaint = process.communicate(timeout=60)
         assert process.returncode == 0, complaint
     result.update(json.loads(printed))
+
+
+takes_all_descriptors = pytest.mark.skipif(
+    BIN.parent.name == "asan",
+    reason="UBSan opens a pipe to check an object's type, and reports a fault if it cannot",
+)
+
+
+def endpoint(address):
+    host, port = address.split(":")
+    return host, int(port)
+
+
+def connect(address):
+    return socket.create_connection(endpoint(address), timeout=60)
+
+
+@contextmanager
+def half_sent_requests(address, count):
+    """Yields this many connections, each of which has sent the start of an HTTP request."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    with ExitStack() as stack:
+        connections = []
+        for _ in range(count):
+            connections.append(stack.enter_context(connect(address)))
+            with suppress(ConnectionError):  # The server may have closed it to make room.
+                connections[-1].sendall(b"GET /v2/health/live HTTP/1.1\r\n")
+        yield connections

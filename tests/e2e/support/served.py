@@ -5,8 +5,7 @@ from contextlib import contextmanager
 from ragtime_client import Client
 
 from examples.local_server import LocalServer
-from tests.e2e.support.calls import assert_same_bits
-from tests.e2e.support.company import ample_budgets, predict_in_company
+from tests.e2e.support.company import ample_budgets, assert_same_bits_in_company
 
 
 @contextmanager
@@ -26,10 +25,9 @@ def serving(folder, graphs, *flags):
         def answer(name, items, output="y"):
             if len(items) == 1:
                 return client.predict(name, items)[output].unpadded()
-            together = predict_in_company(client, name, items)[output].unpadded()
-            for item, ours in zip(items, together, strict=True):
-                assert_same_bits(ours, client.predict(name, [item])[output].values[0])
-            return together
+            alone = [[client.predict(name, [item])[output].values[0]] for item in items]
+            together = assert_same_bits_in_company(client, name, items, alone, [output])
+            return together[output].unpadded()
 
         yield answer
 

@@ -1,0 +1,67 @@
+#include "engine/model/compile.h"
+
+#include <utility>
+
+#include "base/status.h"
+#include "engine/lowering/lower.h"
+#include "engine/lowering/supported.h"
+#include "engine/lowering/versions.h"
+#include "engine/passes/passes.h"
+#include "engine/passes/validate.h"
+#include "kernels/opencl/catalog.h"
+
+namespace ragtime {
+namespace {
+
+// What the compilation of a model's graph shares with that of its subgraphs.
+struct Compilation {
+  const Target& host;  // Constants are folded on the CPU, in FP32.
+  const Target& target;
+  bool rewrite;
+  int64_t folding_allowance;  // In bytes.
+};
+
+// Each subgraph of an If or a Loop goes through this too, so the settings hold inside it.
+absl::StatusOr<Plan> CompileGraph(Graph graph, Compilation& compilation) {
+  const Target& target = compilation.target;
+  const auto compile_subgraph = [&](Graph subgraph) {
+    return CompileGraph(std::move(subgraph), compilation);
+  };
+
+  RAGTIME_RETURN_IF_ERROR(CheckOperatorsAreSupported(graph, target));
+  RAGTIME_RETURN_IF_ERROR(CheckVersions(graph, target));
+  RAGTIME_RETURN_IF_ERROR(Lower(graph, target, compile_subgraph));
+  RAGTIME_RETURN_IF_ERROR(Validate(graph, target));
+  if (compilation.rewrite) {
+    RAGTIME_RETURN_IF_ERROR(Rewrite(graph, compilation.host, compilation.folding_allowance));
+  }
+  RAGTIME_RETURN_IF_ERROR(Specialize(graph, target, compilation.rewrite));
+  return Plan::Build(std::move(graph), target);
+}
+
+// Opens the device that the settings name. If it lacks their precision, the model runs in FP32.
+absl::StatusOr<Target> ChooseTarget(Target target, const Settings& settings) {
+  if (settings.device == Device::kOpenCl) {
+    RAGTIME_ASSIGN_OR_RETURN(target.device, target.catalog->Open(settings.device_index));
+  }
+  const bool has_precision = target.device != nullptr
+                                 ? settings.precision == DType::kFloat16
+                                 : settings.precision == DType::kBfloat16 && target.HasBfloats();
+  if (has_precision) target.precision = settings.precision;
+  return target;
+}
+
+// Returns how many bytes constant folding may produce. That is enough to convert int8 weights to
+// FP32, and to rearrange those about three times. Without a bound, a few nodes that each double a
+// constant would take all memory.
+int64_t FoldingAllowance(const Graph& graph) { return (256 << 20) + 16 * graph.ConstantBytes(); }
+
+}  // namespace
+
+absl::StatusOr<Plan> Compile(Graph graph, const Settings& settings, const Target& host) {
+  RAGTIME_ASSIGN_OR_RETURN(const Target target, ChooseTarget(host, settings));
+  Compilation compilation = {host, target, settings.rewrite, FoldingAllowance(graph)};
+  return CompileGraph(std::move(graph), compilation);
+}
+
+}  // namespace ragtime

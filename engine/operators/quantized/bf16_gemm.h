@@ -1,0 +1,39 @@
+// The BF16 GEMM of ragtime.BfloatLinear and ragtime.BfloatConv.
+
+#ifndef RAGTIME_ENGINE_OPERATORS_QUANTIZED_BF16_GEMM_H_
+#define RAGTIME_ENGINE_OPERATORS_QUANTIZED_BF16_GEMM_H_
+
+#include "engine/operators/quantized/quantized_gemm.h"
+
+namespace ragtime::ops {
+
+// It rounds FP32 activations and weights to BF16. Its sums, its epilogue and its output are FP32.
+class Bf16Gemm final : public QuantizedGemm {
+ public:
+  // The CPU must have a BF16 tile for `isa`.
+  explicit Bf16Gemm(kernels::Isa isa);
+
+  // Returns a packer of the inputs that Pack reads.
+  static FilterPacker Packer();
+
+  std::string_view kernel_name() const override { return tile_.name; }
+  DType output_type() const override { return DType::kFloat32; }
+  absl::Status CheckInputs(ValueInfos /*in*/, const Dim& /*output_channels*/) const override {
+    return absl::OkStatus();
+  }
+  int64_t PackedSize(const Filters& filters) const override;
+  void Pack(const Filters& filters, ValueInfos in, Tensor& packed) const override;
+  absl::Status Run(const Filters& filters, const Pixels& pixels,
+                   Workspace& workspace) const override;
+
+ private:
+  // Returns the sizes of one group's GEMM.
+  kernels::PackedGemm GemmFor(const Filters& filters) const;
+
+  const kernels::Isa isa_;
+  const kernels::GemmTile& tile_;
+};
+
+}  // namespace ragtime::ops
+
+#endif  // RAGTIME_ENGINE_OPERATORS_QUANTIZED_BF16_GEMM_H_

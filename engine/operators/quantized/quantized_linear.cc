@@ -1,0 +1,103 @@
+// ragtime.IntegerLinear and ragtime.BfloatLinear: the int8 and BF16 forms of ragtime.Linear.
+
+#include <memory>
+#include <utility>
+
+#include "engine/framework/batched_operator.h"
+#include "engine/framework/define.h"
+#include "engine/operators/matmul/epilogue.h"
+#include "engine/operators/matmul/gemm.h"
+#include "engine/operators/quantized/bf16_gemm.h"
+#include "engine/operators/quantized/int8_gemm.h"
+
+namespace ragtime::ops {
+
+// Multiplies the rows of all the items by one matrix of weights, in the format of a QuantizedGemm.
+// The weights are stored as [k, n], or as [n, k] if the attribute "transposed" is 1.
+class QuantizedLinear : public BatchedOperator {
+ public:
+  QuantizedLinear(NodeReader& node, std::unique_ptr<QuantizedGemm> gemm, FilterPacker packer,
+                  int64_t rows_to_fill)
+      : transposed_(node.Flag("transposed")),
+        rows_to_fill_(rows_to_fill),
+        epilogue_(node),
+        gemm_(std::move(gemm)),
+        packer_(std::move(packer)) {}
+
+  DType OutputType(ValueInfos /*in*/, int /*output*/) const override {
+    return gemm_->output_type();
+  }
+
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
+    const Filters filters = FiltersOf(in);
+    RAGTIME_ASSIGN_OR_RETURN(const Dims sums,
+                             MatMulShape(in[kX].shape, {filters.depth(), filters.columns()}));
+    RAGTIME_RETURN_IF_ERROR(Epilogue::Infer(sums, in, out[0]));
+    return gemm_->CheckInputs(in, out[0].shape.back());
+  }
+
+  void ConstrainDims(ValueInfos in, DimConstraints& constraints) const override {
+    constraints.Equal(in[kX].shape.back(), FiltersOf(in).depth());
+  }
+
+  KernelInfo Describe(ValueInfos in, ValueInfos out) const override {
+    return {gemm_->kernel_name(), MultiplyAdds(FiltersOf(in), out[0].shape)};
+  }
+
+  bool CanBatch(ValueInfos in) const override { return packer_.AreConstant(in); }
+  int64_t RowsToFill(ValueInfos /*in*/) const override { return rows_to_fill_; }
+
+  absl::StatusOr<std::vector<int>> Prepare(ValueInfos in, WeightStore& store) override {
+    if (!packer_.CanPackAtLoad(in)) return std::vector<int>();
+    const Filters filters = FiltersOf(in);
+    const auto pack = [&](Tensor& packed) { gemm_->Pack(filters, in, packed); };
+    return packer_.PackAtLoad(in, filters, gemm_->PackedSize(filters), pack, store);
+  }
+
+  absl::Status ComputeBatch(absl::Span<OpContext> items, Workspace& workspace) const override {
+    const ValueInfoList in = items[0].InputInfos();
+    Filters filters = FiltersOf(in);
+    filters.packed = packer_.packed();
+    Tensor packed_now;
+    if (filters.packed == nullptr) {
+      const auto pack = [&](Tensor& packed) { gemm_->Pack(filters, in, packed); };
+      RAGTIME_ASSIGN_OR_RETURN(
+          packed_now, FilterPacker::PackForOneCall(gemm_->PackedSize(filters), pack, workspace));
+      filters.packed = &packed_now;
+    }
+    const auto geometry_of = [&](const Tensor& x) {
+      return ItemGeometry::OfMatMul(x, filters.columns());
+    };
+    const auto multiply = [&](Pixels& rows) { return gemm_->Run(filters, rows, workspace); };
+    return ForEachPixels(items, epilogue_, geometry_of, multiply);
+  }
+
+ private:
+  // The passes make this node only from weights that are a constant matrix.
+  Filters FiltersOf(ValueInfos in) const {
+    const Dims& stored = packer_.WeightShape(in);
+    return {.groups = 1,
+            .channels = stored[transposed_ ? 1 : 0].number(),
+            .filters = stored[transposed_ ? 0 : 1].number(),
+            .kernel = {},
+            .in_columns = !transposed_};
+  }
+
+  const bool transposed_;
+  const int64_t rows_to_fill_;
+  const Epilogue epilogue_;
+  const std::unique_ptr<const QuantizedGemm> gemm_;
+  FilterPacker packer_;
+};
+
+std::unique_ptr<Operator> MakeIntegerLinear(NodeReader& node) {
+  return std::make_unique<QuantizedLinear>(node, std::make_unique<Int8Gemm>(node),
+                                           Int8Gemm::Packer(), /*rows_to_fill=*/kUsualRows);
+}
+
+std::unique_ptr<Operator> MakeBfloatLinear(NodeReader& node) {
+  return std::make_unique<QuantizedLinear>(node, std::make_unique<Bf16Gemm>(node.isa()),
+                                           Bf16Gemm::Packer(), /*rows_to_fill=*/0);
+}
+
+}  // namespace ragtime::ops

@@ -1,0 +1,57 @@
+#include "kernels/opencl/program.h"
+
+#include "base/status.h"
+#include "program_texts.h"
+
+namespace ragtime::opencl {
+
+std::vector<const char*> Program::Texts() const {
+  using namespace texts;  // NOLINT(google-build-using-namespace)
+  switch (source) {
+    case Source::kAttention:
+      return {tables, prelude, attention};
+    case Source::kConvert:
+      return {prelude, convert};
+    case Source::kConvolution:
+      return {tables, prelude, activation, window, epilogue, convolution};
+    case Source::kDepthwise:
+      return {tables, prelude, activation, window, epilogue, depthwise};
+    case Source::kLayerNorm:
+      return {tables, prelude, layer_norm};
+    case Source::kMap:
+      return {tables, prelude, activation, map};
+    case Source::kPool:
+      return {tables, prelude, window, pool};
+  }
+  return {};
+}
+
+std::string Program::CompilerOptions() const {
+  std::string options = "-w " + definitions;
+  const auto define = [&](std::string_view name, auto value) {
+    options += fmt::format(" -D {}={}", name, static_cast<int>(value));
+  };
+  define("HALVES", storage == Storage::kHalves);
+
+  using kernels::UnaryFunction;
+  define("CLIP", UnaryFunction::kClip);
+  define("SIGMOID", UnaryFunction::kSigmoid);
+  define("TANH", UnaryFunction::kTanh);
+  define("GELU", UnaryFunction::kGelu);
+  define("GELU_TANH", UnaryFunction::kGeluTanh);
+  define("ERF", UnaryFunction::kErf);
+  define("EXP", UnaryFunction::kExp);
+  define("PRELU", UnaryFunction::kPRelu);
+  define("HARD_SIGMOID", UnaryFunction::kHardSigmoid);
+  define("HARD_SWISH", UnaryFunction::kHardSwish);
+  define("SWISH", UnaryFunction::kSwish);
+
+  using kernels::BinaryFunction;
+  define("ADD", BinaryFunction::kAdd);
+  define("SUB", BinaryFunction::kSub);
+  define("MUL", BinaryFunction::kMul);
+  define("DIV", BinaryFunction::kDiv);
+  return options;
+}
+
+}  // namespace ragtime::opencl

@@ -1,0 +1,103 @@
+#include "server/api/infer_request.h"
+
+#include "absl/strings/numbers.h"
+#include "server/api/batch_split.h"
+#include "server/core/tensor_parsing.h"
+
+namespace ragtime {
+namespace {
+
+using InputMessage = inference::ModelInferRequest::InferInputTensor;
+
+absl::StatusOr<Tensor> DecodeContents(DType dtype, Shape shape,
+                                      const inference::InferTensorContents& contents) {
+  const auto from = [&](const auto& field) {
+    return TensorFromValues(dtype, std::move(shape), field);
+  };
+  switch (dtype) {
+    case DType::kBool:
+      return from(contents.bool_contents());
+    case DType::kInt8:
+    case DType::kInt16:
+    case DType::kInt32:
+      return from(contents.int_contents());
+    case DType::kInt64:
+      return from(contents.int64_contents());
+    case DType::kUint64:
+      return from(contents.uint64_contents());
+    case DType::kFloat32:
+      return from(contents.fp32_contents());
+    case DType::kFloat64:
+      return from(contents.fp64_contents());
+    default:
+      return from(contents.uint_contents());
+  }
+}
+
+// `raw` is the input's raw contents, or null if the request has typed contents.
+absl::StatusOr<Tensor> DecodeTensor(const InputMessage& input, std::string* raw) {
+  RAGTIME_RETURN_IF_ERROR(CheckTensorParameters(input.parameters()));
+  RAGTIME_ASSIGN_OR_RETURN(const DType dtype, ParseDType(input.datatype()));
+  Shape shape(input.shape().begin(), input.shape().end());
+  if (raw == nullptr) return DecodeContents(dtype, std::move(shape), input.contents());
+  if (input.contents().ByteSizeLong() > 0) return Invalid("raw and typed contents cannot be mixed");
+  return Tensor::FromBytes(dtype, std::move(shape), std::move(*raw));
+}
+
+}  // namespace
+
+absl::Status CheckTensorParameters(const InferParameters& parameters) {
+  for (const char* name : {"shared_memory_region", "classification"}) {
+    if (parameters.contains(name)) {
+      return Unsupported("parameter {} is not supported", Quoted(name));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<uint64_t> ReadUnsigned(const InferParameters& parameters, const std::string& name) {
+  const auto found = parameters.find(name);
+  if (found == parameters.end()) return 0;
+  // Clients differ in which type of integer they send.
+  const inference::InferParameter& value = found->second;
+  if (value.has_uint64_param()) return value.uint64_param();
+  if (value.has_int64_param() && value.int64_param() >= 0) return value.int64_param();
+  return Invalid("parameter {:?} must be an integer, and not negative", name);
+}
+
+absl::StatusOr<std::optional<double>> ReadPaddingValue(const InferParameters& parameters,
+                                                       std::optional<double> fallback) {
+  const auto found = parameters.find("padding_value");
+  if (found == parameters.end()) return fallback;
+  const inference::InferParameter& value = found->second;
+  if (value.has_double_param()) return value.double_param();
+  if (value.has_int64_param()) return static_cast<double>(value.int64_param());
+  if (value.has_uint64_param()) return static_cast<double>(value.uint64_param());
+  // tritonclient cannot send a float, so the number may also come as a string.
+  if (double number = 0; absl::SimpleAtod(value.string_param(), &number)) return number;
+  return Invalid("parameter \"padding_value\" must be a number");
+}
+
+absl::StatusOr<InferInputs> ReadInputs(const Signature& signature,
+                                       inference::ModelInferRequest& message) {
+  const bool is_raw = !message.raw_input_contents().empty();
+  if (is_raw && message.raw_input_contents_size() != message.inputs_size()) {
+    return Invalid("there are {} inputs, but {} raw contents", message.inputs_size(),
+                   message.raw_input_contents_size());
+  }
+  InferInputs inputs = {.tensors = Item(signature.inputs.size())};
+  for (int i = 0; i < message.inputs_size(); ++i) {
+    const InputMessage& input = message.inputs(i);
+    const absl::StatusOr<int> index = signature.FindInput(input.name());
+    if (!index.ok() && input.name() != kLengthsInput) return index.status();
+    Tensor& destination = index.ok() ? inputs.tensors[*index] : inputs.lengths;
+    if (destination.present()) return Invalid("input {:?} is given twice", input.name());
+    absl::StatusOr<Tensor> tensor =
+        DecodeTensor(input, is_raw ? message.mutable_raw_input_contents(i) : nullptr);
+    if (!tensor.ok()) return Within(fmt::format("input {:?}", input.name()), tensor.status());
+    destination = *std::move(tensor);
+  }
+  return inputs;
+}
+
+}  // namespace ragtime

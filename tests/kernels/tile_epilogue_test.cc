@@ -1,0 +1,142 @@
+// Tests the tiles that apply the epilogue in registers, against their plain sums and an Epilogue.
+
+#include "kernels/quantized/bf16_gemm.h"
+#include "kernels/quantized/epilogue.h"
+#include "kernels/quantized/int8_depthwise.h"
+#include "tests/kernels/kernel_test.h"
+#include "tests/kernels/random_windows.h"
+
+namespace ragtime::kernels {
+namespace {
+
+ON_EACH_ISA(TileEpilogueTest);
+
+Guarded<uint8_t> RandomBytes(Random& random, int64_t count) {
+  Guarded<uint8_t> bytes(count);
+  for (uint8_t& byte : bytes) byte = random.Int(0, 255);
+  return bytes;
+}
+
+ZeroPoint RandomZeroPoint(Random& random) {
+  const bool is_signed = random.Coin();
+  return {is_signed, static_cast<int>(random.Int(0, 255)) - (is_signed ? 128 : 0)};
+}
+
+// Scales of 1/1024 make ties, and large ones saturate.
+struct RandomEpilogue {
+  RandomEpilogue(Random& random, Isa isa, SumKind kind, int64_t columns)
+      : offsets(columns),
+        scales(random.Floats(columns, 0.003F)),
+        biases(random.Floats(columns)),
+        bounds(random.Coin() ? -30.5F : -kInfinity, random.Coin() ? 70.2F : kInfinity) {
+    for (int64_t c = 0; c < columns; ++c) {
+      offsets[c] = static_cast<int32_t>(random.Int(-999, 999));
+      if (c % 3 == 0) std::tie(scales[c], biases[c]) = std::pair(c % 9 == 0 ? 1e6F : 0x1p-10F, 0);
+    }
+    epilogue = {isa, kind, offsets.data(), scales.data(), biases.data()};
+  }
+
+  Guarded<int32_t> offsets;
+  Guarded<float> scales, biases;
+  std::pair<float, float> bounds;
+  Epilogue epilogue;
+};
+
+TEST_P(TileEpilogueTest, TilesHaveTheBitsOfEpilogue) {
+  for (const Element element : {Element::kInt8, Element::kBf16}) {
+    for (const GemmTile* tile : GemmTiles(isa(), element)) {
+      for (int round = 0; round < 60; ++round) {
+        SCOPED_TRACE(testing::Message() << tile->name << ", round " << round);
+        const bool of_bytes = element == Element::kInt8, symmetric = random_.Coin();
+        const int64_t count = random_.Int(1, 19), depth = 4 * random_.Int(1, 9);
+        const int64_t columns = kEpilogueColumns * random_.Int(1, 4),
+                      stride = columns + random_.Int(0, 3);
+        const PackedGemm gemm = of_bytes ? PackedInt8Gemm(*tile, depth, columns, symmetric)
+                                         : PackedBf16Gemm(*tile, depth, columns);
+        const Guarded<uint8_t> x = RandomBytes(random_, count * depth),
+                               weights = RandomBytes(random_, columns * depth);
+        const Guarded<float> floats = random_.Floats(std::max(count, columns) * depth, 99);
+        const ZeroPoint zero_point = RandomZeroPoint(random_), to = RandomZeroPoint(random_);
+        Guarded<uint32_t> packed(gemm.size()), encoded(count * gemm.row_size());
+        for (int64_t c = 0; c < columns; ++c) {
+          of_bytes ? PackInt8Weights(gemm, {weights.data(), 1, depth}, c, {true, symmetric ? 0 : 5},
+                                     packed.data())
+                   : PackBf16Weights(gemm, {floats.data(), 1, depth}, c, packed.data());
+        }
+        if (of_bytes) {
+          EncodeInt8Rows(gemm, {x.data(), count, depth}, zero_point, encoded.data());
+        } else {
+          EncodeBf16Rows(isa(), gemm, {floats.data(), count, depth}, encoded.data());
+        }
+        EncodedRows rows = gemm.Rows(encoded.data(), count);
+        Guarded<int32_t> scratch(count * kSumsWidth);
+        const Matrix<const int32_t> sums = gemm.Multiply(rows, packed.data(), 0, scratch.data());
+        const auto zero = static_cast<uint32_t>(zero_point.value);
+        if (NeedsNoEncoding(gemm, zero_point.is_signed))
+          rows = {&zero, 0, reinterpret_cast<const uint32_t*>(x.data()), depth / 4, count};
+
+        const RandomEpilogue random(random_, isa(),
+                                    of_bytes ? SumKind::kIntegers : SumKind::kFloats, columns);
+        const Activation activation = {.alpha = random.bounds.first, .beta = random.bounds.second};
+        const Guarded<float> row_scales = random_.Floats(count),
+                             addends = random_.Floats(count * stride);
+        const float* residual = random_.Coin() ? addends.data() : nullptr;
+        Guarded<float> expected(count * stride, 7), actual = expected;
+        for (int64_t row = 0; row < count; ++row) {
+          random.epilogue.ToFloats({&sums(row, 0), 1, columns}, row_scales[row],
+                                   residual != nullptr ? residual + row * stride : nullptr,
+                                   activation, {&expected[row * stride], 1, columns});
+        }
+        gemm.Multiply(rows, packed.data(), 0,
+                      random.epilogue.ForTile({actual.data(), count, columns, stride},
+                                              row_scales.data(), residual, activation));
+        ASSERT_TRUE(SameBits(actual.data(), expected.data(), count * stride));
+        if (!of_bytes) continue;
+
+        Guarded<uint8_t> expected_bytes(count * stride, 7), bytes = expected_bytes;
+        random.epilogue.ToInt8(sums, random.bounds, to,
+                               {expected_bytes.data(), count, columns, stride});
+        gemm.Multiply(
+            rows, packed.data(), 0,
+            random.epilogue.ForTile({bytes.data(), count, columns, stride}, random.bounds, to));
+        ASSERT_EQ(bytes, expected_bytes);
+      }
+    }
+  }
+}
+
+TEST_P(TileEpilogueTest, DepthwiseTileHasTheBitsOfEpilogue) {
+  const GemmTile& tile = *GemmTiles(isa(), Element::kInt8).back();
+  if (tile.depthwise == nullptr) GTEST_SKIP() << tile.name << " has no depthwise kernel";
+  for (int round = 0; round < 100;) {
+    const Windows windows = {.y = RandomAxis(random_, 7), .x = RandomAxis(random_, 12)};
+    const int64_t channels = random_.Int(kDepthwiseTileChannels, 70);
+    Int8Depthwise problem = {isa(), windows, channels, nullptr, RandomZeroPoint(random_)};
+    if (!problem.Suits(tile)) continue;
+    const Guarded<uint8_t> input = RandomBytes(random_, windows.input_pixels() * channels);
+    Guarded<float> weights(10 * channels);
+    for (int64_t at = channels; at < std::ssize(weights); ++at) {
+      weights[at % channels] += weights[at] = static_cast<float>(random_.Int(-128, 127));
+    }
+    problem.input = input.data();
+    problem.weights = weights.data();
+    const RandomEpilogue random(random_, isa(), SumKind::kIntegers, channels);
+    const ZeroPoint to = RandomZeroPoint(random_);
+
+    const int64_t first = random_.Int(0, windows.y.output - 1), width = windows.x.output;
+    Guarded<uint8_t> expected(windows.output_pixels() * channels, 7), actual = expected;
+    Guarded<int32_t> scratch(problem.ScratchSize());
+    for (int64_t line = first; line < windows.y.output; ++line) {
+      random.epilogue.ToInt8(problem.Run(line, line + 1, scratch.data()), random.bounds, to,
+                             {&expected[line * width * channels], width, channels});
+    }
+    problem.Run(tile, first, windows.y.output,
+                random.epilogue.ForTile({&actual[first * width * channels], width, channels},
+                                        random.bounds, to));
+    ASSERT_EQ(actual, expected) << "round " << round;
+    ++round;
+  }
+}
+
+}  // namespace
+}  // namespace ragtime::kernels
