@@ -47,10 +47,18 @@ inline std::string_view MessageOf(const absl::Status& status) {
   return {status.message().data(), status.message().size()};
 }
 
+// Gives an error another message. It keeps its code and its payloads.
+inline absl::Status WithMessage(const absl::Status& error, const std::string& message) {
+  absl::Status result(error.code(), message);
+  error.ForEachPayload(
+      [&](absl::string_view type, const absl::Cord& payload) { result.SetPayload(type, payload); });
+  return result;
+}
+
 // Turns an error's message into "context: message".
 inline absl::Status Within(std::string_view context, const absl::Status& status) {
   if (status.ok() || context.empty()) return status;
-  return Error(status.code(), "{}: {}", context, MessageOf(status));
+  return WithMessage(status, fmt::format("{}: {}", context, MessageOf(status)));
 }
 
 template <typename T>

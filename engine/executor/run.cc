@@ -16,7 +16,7 @@ absl::Status Explain(const absl::Status& status, const Plan::Step& step,
     places.push_back(fmt::format("{}sequence {}", item.name.empty() ? "" : "its ", *inner));
   std::erase(places, "");
   return Within(absl::StrJoin(places, ", "),
-                Error(status.code(), "{} ({})", MessageOf(status), step.Label()));
+                WithMessage(status, fmt::format("{} ({})", MessageOf(status), step.Label())));
 }
 
 // Whether an input is so large that it gains nothing from lying beside others.

@@ -122,7 +122,7 @@ absl::StatusOr<TensorSpec> Reduction::After(TensorSpec output) const {
 }
 
 absl::StatusOr<Tensor> Reduction::Apply(const TensorSpec& output, const Tensor& result,
-                                        const RealSteps& real,
+                                        const RealSteps& real, Allocator& memory,
                                         const std::shared_ptr<MemoryBudget>& budget) const {
   if ((kind != kNone || normalize) && result.rank() != std::ssize(output.shape)) {
     return Invalid("output {:?} has shape {}, but should have {}", output.name,
@@ -131,10 +131,9 @@ absl::StatusOr<Tensor> Reduction::Apply(const TensorSpec& output, const Tensor& 
   const std::optional<int> axis = Axis(output, result.rank());
   Shape shape = result.shape();
   if (axis) shape.erase(shape.begin() + *axis);
-  Arena heap;
   RAGTIME_ASSIGN_OR_RETURN(
       Tensor reduced,
-      Tensor::Allocate(kind == kArgmax ? DType::kInt64 : result.dtype(), shape, heap, budget));
+      Tensor::Allocate(kind == kArgmax ? DType::kInt64 : result.dtype(), shape, memory, budget));
   if (reduced.size() == 0) return reduced;
   if (axis) {
     const Lines lines(result.shape(), *axis);

@@ -37,7 +37,7 @@ struct Reduction {
   // Reduces one item's result, for an output that After has accepted. It always returns a new
   // tensor.
   absl::StatusOr<Tensor> Apply(const TensorSpec& output, const Tensor& result,
-                               const RealSteps& real,
+                               const RealSteps& real, Allocator& memory,
                                const std::shared_ptr<MemoryBudget>& budget) const;
 
   // Returns the axis that is reduced, in a result of this rank.

@@ -29,6 +29,8 @@ struct Queueing {
   uint64_t priority = kDefaultPriority;  // Among one model's requests, the lowest goes first.
   // It fails with DEADLINE_EXCEEDED if it has not started after this long.
   std::optional<Clock::duration> timeout;
+  // The caller gives up at this time, and cancels the request.
+  Clock::time_point deadline = Clock::time_point::max();
   // It is refused if this many requests of its model and priority are waiting.
   int64_t max_waiting = std::numeric_limits<int64_t>::max();
 };
@@ -40,6 +42,12 @@ struct Request {
   bool of_sequences = false;  // Whether errors call the items "sequence 0" and so on.
   Queueing queueing;
   std::vector<ItemMasks> masks;  // For each item, or empty if reductions are to take in all steps.
+  // This pays for the request's results, and for whatever does not fit in the thread's arena while
+  // the request leads a minibatch. It may be null.
+  std::shared_ptr<MemoryBudget> heap_budget;
+  // Whether its items run one minibatch at a time, and share those with no other request. It then
+  // takes the least memory, and the same amount whatever else the server is doing.
+  bool runs_alone = false;
   // Called on a worker after each minibatch that this request leads, before any of its answers.
   std::function<void(const Minibatch&, StepTimes)> observer;
 };

@@ -30,7 +30,7 @@ int YieldRatioOf(const Minibatch& minibatch) {
 Scheduler::Scheduler(Options options)
     : options_(options),
       queue_(options_.max_waiting_items),
-      pool_(options_.threads, [this](ThreadPool::Worker& worker) {
+      pool_(options_.threads, options_.arena_bytes, [this](ThreadPool::Worker& worker) {
         DropExpired(Clock::now());
         return Execute(queue_.Take(), worker);
       }) {}
@@ -59,7 +59,8 @@ void Scheduler::DropExpired(Clock::time_point now) {
 bool Scheduler::Execute(const Minibatch& minibatch, ThreadPool::Worker& worker) {
   if (minibatch.members.empty()) return false;
   BatchLayout layout = LayoutOf(minibatch);
-  Run run(minibatch.model().plan(), layout, worker.arena(), [&](int i, int input) -> const Tensor& {
+  Arena arena = worker.arena().ChargingHeapTo(minibatch.leader().heap_budget);
+  Run run(minibatch.model().plan(), layout, arena, [&](int i, int input) -> const Tensor& {
     return minibatch.members[i].job->request().items[minibatch.members[i].item][input];
   });
 
@@ -104,6 +105,7 @@ void Scheduler::ShareFailures(const Minibatch& minibatch, BatchLayout& layout) {
 // A request that may wait for other items gets copies, so that it does not hold on to the arena.
 void Scheduler::Deliver(const Minibatch::Member& member, const Run& run, int item) {
   const Request& request = member.job->request();
+  Arena heap = Arena().ChargingHeapTo(request.heap_budget);
   std::vector<Tensor> results;
   for (const auto& [output, reduction] : request.outputs) {
     const TensorSpec& spec = request.model->signature().outputs[output];
@@ -113,9 +115,9 @@ void Scheduler::Deliver(const Minibatch::Member& member, const Run& run, int ite
       RealSteps real;
       if (!request.masks.empty())
         real = request.masks[member.item].OfOutput(output, result->shape());
-      result = reduction.Apply(spec, *result, real, member.job->budget());
+      result = reduction.Apply(spec, *result, real, heap, member.job->budget());
     }
-    if (result.ok()) result = WithPlainNans(*std::move(result), member.job->budget());
+    if (result.ok()) result = WithPlainNans(*std::move(result), heap, member.job->budget());
     if (!result.ok()) return Cancel(*member.job, result.status());
     results.push_back(*std::move(result));
   }

@@ -19,6 +19,7 @@ class Scheduler {
     int threads = 1;
     int64_t max_waiting_items = 1 << 18;
     int64_t max_request_bytes = int64_t{1} << 30;  // For the tensors that one request computes.
+    int64_t arena_bytes = kUsualArenaBytes;        // For each thread.
   };
 
   // The destructor finishes all that was submitted.

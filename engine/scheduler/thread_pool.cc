@@ -8,9 +8,6 @@
 namespace ragtime {
 namespace {
 
-// Holds a full minibatch of a BERT-sized model several times over.
-constexpr int64_t kArenaBytes = 32 << 20;
-
 // Longer than the gaps between one run's loops, and than a client's turnaround on loopback.
 constexpr std::chrono::microseconds kSpinTime{250};
 
@@ -30,7 +27,8 @@ struct ThreadPool::Worker::Loop {
   std::atomic<int64_t> next = 0;
 };
 
-ThreadPool::Worker::Worker(ThreadPool& pool) : pool_(pool), arena_(kArenaBytes) {}
+ThreadPool::Worker::Worker(ThreadPool& pool, int64_t arena_bytes)
+    : pool_(pool), arena_(arena_bytes) {}
 
 void ThreadPool::Worker::ForParts(int64_t parts, absl::FunctionRef<void(int64_t)> body) {
   if (parts == 1) return body(0);
@@ -50,8 +48,10 @@ void ThreadPool::Worker::Help() {
   --helpers_;
 }
 
-ThreadPool::ThreadPool(int threads, std::function<bool(Worker&)> work) : work_(std::move(work)) {
-  for (int i = 0; i < threads; ++i) workers_.push_back(std::make_unique<Worker>(*this));
+ThreadPool::ThreadPool(int threads, int64_t arena_bytes, std::function<bool(Worker&)> work)
+    : work_(std::move(work)) {
+  for (int i = 0; i < threads; ++i)
+    workers_.push_back(std::make_unique<Worker>(*this, arena_bytes));
   host_ = std::thread([this, threads] {
     pthread_setname_np(pthread_self(), "ragtime-worker");
 #pragma omp parallel num_threads(threads)

@@ -13,6 +13,9 @@
 
 namespace ragtime {
 
+// This holds a full minibatch of a BERT-sized model several times over.
+inline constexpr int64_t kUsualArenaBytes = 32 << 20;
+
 // A flat pool of OpenMP threads. Each thread does work of its own, or else helps with another's
 // loop, or else sleeps: under load no loop is shared, and a lone request gets every core.
 class ThreadPool {
@@ -20,7 +23,7 @@ class ThreadPool {
   class Worker;
 
   // `work` does one piece of work and returns true, or returns false if there is none.
-  ThreadPool(int threads, std::function<bool(Worker&)> work);
+  ThreadPool(int threads, int64_t arena_bytes, std::function<bool(Worker&)> work);
   // Waits until `work` has run dry.
   ~ThreadPool();
 
@@ -51,7 +54,7 @@ class ThreadPool {
 // What one thread works with.
 class alignas(Buffer::kAlignment) ThreadPool::Worker : public Parallel {
  public:
-  explicit Worker(ThreadPool& pool);
+  Worker(ThreadPool& pool, int64_t arena_bytes);
 
   Arena& arena() { return arena_; }
   int width() const override { return 1 + pool_.idle(); }

@@ -91,6 +91,12 @@ class Arena::Block : public Buffer {
 Arena::Arena(int64_t capacity)
     : region_(kHasRegions && capacity > 0 ? std::make_shared<Region>(capacity) : nullptr) {}
 
+Arena Arena::ChargingHeapTo(std::shared_ptr<MemoryBudget> budget) const {
+  Arena arena = *this;
+  arena.heap_budget_ = std::move(budget);
+  return arena;
+}
+
 absl::StatusOr<std::shared_ptr<Buffer>> Arena::Allocate(int64_t bytes) {
   const int64_t lines = (std::max<int64_t>(bytes, 1) + Buffer::kAlignment - 1) / Buffer::kAlignment;
   if (region_ != nullptr) {
@@ -98,7 +104,7 @@ absl::StatusOr<std::shared_ptr<Buffer>> Arena::Allocate(int64_t bytes) {
       return std::make_shared<Block>(region_, *extent);
     }
   }
-  return Buffer::Allocate(bytes);
+  return Buffer::Allocate(bytes, heap_budget_);
 }
 
 }  // namespace ragtime

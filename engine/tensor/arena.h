@@ -20,6 +20,10 @@ class Arena final : public Allocator {
   // With no capacity, every buffer comes from the heap.
   explicit Arena(int64_t capacity = 0);
 
+  // Returns an arena that shares this one's region, and charges `budget` for all that it takes from
+  // the heap.
+  Arena ChargingHeapTo(std::shared_ptr<MemoryBudget> budget) const;
+
   absl::StatusOr<std::shared_ptr<Buffer>> Allocate(int64_t bytes) override;
 
  private:
@@ -27,6 +31,7 @@ class Arena final : public Allocator {
   class Block;
 
   std::shared_ptr<Region> region_;
+  std::shared_ptr<MemoryBudget> heap_budget_;
 };
 
 }  // namespace ragtime

@@ -12,11 +12,14 @@ namespace {
 
 class HeapBuffer : public Buffer {
  public:
-  explicit HeapBuffer(int64_t bytes) {
+  HeapBuffer(int64_t bytes, Charge charge) : charge_(std::move(charge)) {
     data_ =
         static_cast<std::byte*>(operator new (bytes, std::align_val_t{kAlignment}, std::nothrow));
   }
   ~HeapBuffer() override { operator delete (data_, std::align_val_t{kAlignment}); }
+
+ private:
+  const Charge charge_;
 };
 
 class StringBuffer : public Buffer {
@@ -37,8 +40,10 @@ void AskForHugePages(void* start, size_t bytes) {
   madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
 }
 
-absl::StatusOr<std::shared_ptr<Buffer>> Buffer::Allocate(int64_t bytes) {
-  auto buffer = std::make_shared<HeapBuffer>(bytes);
+absl::StatusOr<std::shared_ptr<Buffer>> Buffer::Allocate(
+    int64_t bytes, const std::shared_ptr<MemoryBudget>& budget) {
+  RAGTIME_ASSIGN_OR_RETURN(Charge charge, Charge::Make(budget, bytes));
+  auto buffer = std::make_shared<HeapBuffer>(bytes, std::move(charge));
   if (buffer->data() == nullptr) return Exhausted("out of memory for {} bytes", bytes);
   // The allocator maps a block this large afresh. With small pages, its page faults would take
   // longer than most nodes do.

@@ -16,8 +16,9 @@ class Buffer {
  public:
   static constexpr int64_t kAlignment = 64;
 
-  // Allocates uninitialised memory from the heap.
-  static absl::StatusOr<std::shared_ptr<Buffer>> Allocate(int64_t bytes);
+  // Charges the budget, and then allocates uninitialised memory from the heap.
+  static absl::StatusOr<std::shared_ptr<Buffer>> Allocate(
+      int64_t bytes, const std::shared_ptr<MemoryBudget>& budget = nullptr);
   // Takes over bytes that were read from a file or the wire, without copying them.
   static std::shared_ptr<Buffer> Adopt(std::string bytes);
 

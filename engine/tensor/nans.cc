@@ -10,7 +10,8 @@ namespace {
 
 // `Bits` is a signed integer as wide as the float.
 template <typename Bits, Bits kInfinity>
-absl::StatusOr<Tensor> Replace(Tensor tensor, const std::shared_ptr<MemoryBudget>& budget) {
+absl::StatusOr<Tensor> Replace(Tensor tensor, Allocator& memory,
+                               const std::shared_ptr<MemoryBudget>& budget) {
   constexpr Bits kPlain = kInfinity | kInfinity >> 1;
   // The distance from a float's magnitude up to infinity, which is negative only for a NaN.
   const auto headroom = [](Bits bits) {
@@ -23,9 +24,8 @@ absl::StatusOr<Tensor> Replace(Tensor tensor, const std::shared_ptr<MemoryBudget
   for (int64_t i = 0; i < count; ++i) signs |= headroom(from[i]);
   if (signs >= 0) return tensor;
 
-  Arena heap;
   RAGTIME_ASSIGN_OR_RETURN(Tensor copy,
-                           Tensor::Allocate(tensor.dtype(), tensor.shape(), heap, budget));
+                           Tensor::Allocate(tensor.dtype(), tensor.shape(), memory, budget));
   std::transform(from, from + count, copy.mutable_data<Bits>(),
                  [&](Bits bits) { return headroom(bits) < 0 ? kPlain : bits; });
   return copy;
@@ -33,16 +33,17 @@ absl::StatusOr<Tensor> Replace(Tensor tensor, const std::shared_ptr<MemoryBudget
 
 }  // namespace
 
-absl::StatusOr<Tensor> WithPlainNans(Tensor tensor, const std::shared_ptr<MemoryBudget>& budget) {
+absl::StatusOr<Tensor> WithPlainNans(Tensor tensor, Allocator& memory,
+                                     const std::shared_ptr<MemoryBudget>& budget) {
   switch (tensor.dtype()) {
     case DType::kFloat16:
-      return Replace<int16_t, 0x7C00>(std::move(tensor), budget);
+      return Replace<int16_t, 0x7C00>(std::move(tensor), memory, budget);
     case DType::kBfloat16:
-      return Replace<int16_t, 0x7F80>(std::move(tensor), budget);
+      return Replace<int16_t, 0x7F80>(std::move(tensor), memory, budget);
     case DType::kFloat32:
-      return Replace<int32_t, 0x7F80'0000>(std::move(tensor), budget);
+      return Replace<int32_t, 0x7F80'0000>(std::move(tensor), memory, budget);
     case DType::kFloat64:
-      return Replace<int64_t, 0x7FF0'0000'0000'0000>(std::move(tensor), budget);
+      return Replace<int64_t, 0x7FF0'0000'0000'0000>(std::move(tensor), memory, budget);
     default:
       return tensor;
   }

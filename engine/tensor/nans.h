@@ -12,7 +12,8 @@ namespace ragtime {
 // that the compiler chose for a tile, and so on the other items of the minibatch. This returns
 // `tensor` itself if it has no NaN. Otherwise it returns a copy in which each NaN is the canonical
 // one: positive, quiet, and with no payload.
-absl::StatusOr<Tensor> WithPlainNans(Tensor tensor, const std::shared_ptr<MemoryBudget>& budget);
+absl::StatusOr<Tensor> WithPlainNans(Tensor tensor, Allocator& memory,
+                                     const std::shared_ptr<MemoryBudget>& budget);
 
 }  // namespace ragtime
 

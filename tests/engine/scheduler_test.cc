@@ -278,7 +278,7 @@ TEST(ThreadPoolTest, IdleThreadsHelpWithALoop) {
   std::latch all_inside(kThreads);  // Opens only if each part has a thread of its own.
   std::latch finished(1);
   std::vector<int> visits(kThreads);
-  const ThreadPool pool(kThreads, [&](ThreadPool::Worker& worker) {
+  const ThreadPool pool(kThreads, kUsualArenaBytes, [&](ThreadPool::Worker& worker) {
     if (taken.exchange(true)) return false;
     worker.ForParts(kThreads, [&](int64_t part) {
       ++visits[part];

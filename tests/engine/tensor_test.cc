@@ -45,14 +45,16 @@ void ExpectPlainNans(DType dtype, Bits infinity, Bits plain) {
   numbers[1] = sign;
   numbers[2] |= sign;
   const Tensor clean = tensor_of(numbers);
-  EXPECT_EQ(Must(WithPlainNans(clean, nullptr)).buffer(), clean.buffer());
+  Arena heap;
+  EXPECT_EQ(Must(WithPlainNans(clean, heap, nullptr)).buffer(), clean.buffer());
 
   for (const Bits nan : std::vector<Bits>{static_cast<Bits>(infinity + 1), static_cast<Bits>(-1)}) {
     for (size_t place = 0; place < numbers.size(); ++place) {
       std::vector<Bits> given = numbers, expected = numbers;
       given[place] = nan;
       expected[place] = plain;
-      EXPECT_TRUE(Must(WithPlainNans(tensor_of(given), nullptr)) == tensor_of(expected)) << place;
+      EXPECT_TRUE(Must(WithPlainNans(tensor_of(given), heap, nullptr)) == tensor_of(expected))
+          << place;
     }
   }
 }

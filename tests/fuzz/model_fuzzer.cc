@@ -89,7 +89,7 @@ absl::StatusOr<Results> Answer(const Model& model, const std::vector<Item>& item
   for (int item = 0; item < layout.size(); ++item) {
     RAGTIME_RETURN_IF_ERROR(layout.status(item));
     for (int i = 0; i < std::ssize(results); ++i) {
-      RAGTIME_ASSIGN_OR_RETURN(Tensor result, WithPlainNans(run.output(item, i), nullptr));
+      RAGTIME_ASSIGN_OR_RETURN(Tensor result, WithPlainNans(run.output(item, i), heap, nullptr));
       results[i].push_back(std::move(result));
     }
   }
