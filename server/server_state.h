@@ -27,7 +27,7 @@ struct ServerState {
   const Limits limits;
   const Authenticator authenticator;
   Repository repository;
-  Metrics metrics;
+  Metrics metrics{repository};
   Admission admission;
   Scheduler scheduler;
   TaskQueue decoders;  // These threads parse and decode large messages.

@@ -125,7 +125,7 @@ absl::Status ModelStatistics(ServerState& state, const inference::ModelStatistic
       if (!matches(request.name(), name) || !matches(request.version(), servable->version))
         continue;
       inference::ModelStatistics& statistics = *reply.add_model_stats();
-      statistics = state.metrics.For(name, servable->version).Statistics();
+      statistics = state.metrics.For(name, servable->version)->Statistics();
       inference::MemoryUsage& memory = *statistics.add_memory_usage();
       memory.set_type("CPU");
       memory.set_byte_size(servable->model->plan().weight_bytes());

@@ -33,10 +33,10 @@ absl::Status InferenceCall::Submit(grpc::ByteBuffer& message, const absl::Status
   auto found = state_.repository.Find(codec_->model(), codec_->version());
   // A model that is known, but not available, still gets the failure in its metrics.
   if (!found.ok() && state_.repository.Knows(codec_->model())) {
-    model_metrics_ = &state_.metrics.For(codec_->model(), "");
+    model_metrics_ = state_.metrics.For(codec_->model(), "");
   }
   RAGTIME_ASSIGN_OR_RETURN(servable_, std::move(found));
-  model_metrics_ = &state_.metrics.For(servable_->name, servable_->version);
+  model_metrics_ = state_.metrics.For(servable_->name, servable_->version);
 
   RAGTIME_ASSIGN_OR_RETURN(Request request, codec_->Decode(*servable_, state_.limits));
   const int64_t reply_bytes = request.model->EstimateReplyBytes(request.items, request.outputs);

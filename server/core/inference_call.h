@@ -44,7 +44,7 @@ class InferenceCall : public std::enable_shared_from_this<InferenceCall> {
   std::unique_ptr<Codec> codec_;
   Done done_;
   std::shared_ptr<const Servable> servable_;
-  ModelMetrics* model_metrics_ = &state_.metrics.For("", "");
+  std::shared_ptr<ModelMetrics> model_metrics_ = state_.metrics.For("", "");
   RequestReport report_ = {};
   Clock::time_point start_ = Clock::now();
 

@@ -4,6 +4,7 @@
 #include <prometheus/text_serializer.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <ctime>
 #include <fstream>
 #include <numeric>
@@ -12,6 +13,9 @@
 
 namespace ragtime {
 namespace {
+
+// A server that serves more versions than this keeps as many retired ones as it serves.
+constexpr size_t kRetiredVersionsKept = 32;
 
 using Buckets = prometheus::Histogram::BucketBoundaries;
 
@@ -46,27 +50,28 @@ int64_t ResidentBytes() {
 
 }  // namespace
 
-ModelMetrics::ModelMetrics(prometheus::Registry& registry, const std::string& name,
-                           const std::string& version)
+ModelMetrics::ModelMetrics(const std::string& name, const std::string& version)
     : labels_{{"model", name}, {"version", version}},
-      requests_(Counters(registry, "ragtime_requests_total", "Requests answered, by gRPC status.")),
+      requests_(
+          Counters(registry_, "ragtime_requests_total", "Requests answered, by gRPC status.")),
       padding_avoided_(
-          Counters(registry, "ragtime_padding_avoided_rows_total",
+          Counters(registry_, "ragtime_padding_avoided_rows_total",
                    "Rows that padding each minibatch to its longest item would have added.")
               .Add(labels_)),
-      total_seconds_(Histograms(registry, "ragtime_request_seconds",
+      total_seconds_(Histograms(registry_, "ragtime_request_seconds",
                                 "A successful request's time, from its message to its reply.")
                          .Add(labels_, Seconds())),
-      queue_seconds_(Histograms(registry, "ragtime_queue_seconds",
+      queue_seconds_(Histograms(registry_, "ragtime_queue_seconds",
                                 "A successful request's wait for its first minibatch.")
                          .Add(labels_, Seconds())),
-      compute_seconds_(Histograms(registry, "ragtime_compute_seconds",
+      compute_seconds_(Histograms(registry_, "ragtime_compute_seconds",
                                   "A successful request's time, from then to its last result.")
                            .Add(labels_, Seconds())),
-      items_(Histograms(registry, "ragtime_minibatch_items", "Items in a minibatch.")
+      items_(Histograms(registry_, "ragtime_minibatch_items", "Items in a minibatch.")
                  .Add(labels_, Counts())),
-      rows_(Histograms(registry, "ragtime_minibatch_rows", "Rows in a minibatch.")
+      rows_(Histograms(registry_, "ragtime_minibatch_rows", "Rows in a minibatch.")
                 .Add(labels_, Counts())) {
+  const absl::MutexLock lock(&mutex_);
   statistics_.set_name(name);
   statistics_.set_version(version);
   // These series start at 0, since Prometheus sees no increase in a series' first sample.
@@ -78,14 +83,18 @@ ModelMetrics::ModelMetrics(prometheus::Registry& registry, const std::string& na
 }
 
 prometheus::Counter& ModelMetrics::Requests(absl::StatusCode outcome) {
-  prometheus::Labels labels = labels_;
-  labels["outcome"] = absl::StatusCodeToString(outcome);
-  return requests_.Add(labels);
+  prometheus::Counter*& counter = by_outcome_[static_cast<size_t>(outcome)];
+  if (counter == nullptr) {
+    prometheus::Labels labels = labels_;
+    labels["outcome"] = absl::StatusCodeToString(outcome);
+    counter = &requests_.Add(labels);
+  }
+  return *counter;
 }
 
 void ModelMetrics::Add(const RequestReport& request) {
-  Requests(request.outcome).Increment();
   const absl::MutexLock lock(&mutex_);
+  Requests(request.outcome).Increment();
   statistics_.set_last_inference(absl::ToUnixMillis(absl::Now()));
   inference::InferStatistics& stages = *statistics_.mutable_inference_stats();
   if (request.outcome != absl::StatusCode::kOk) {
@@ -124,25 +133,82 @@ inference::ModelStatistics ModelMetrics::Statistics() const {
   return statistics;
 }
 
-ModelMetrics& Metrics::For(const std::string& name, const std::string& version) {
-  const absl::MutexLock lock(&mutex_);
-  return by_model_.try_emplace({name, version}, registry_, name, version).first->second;
+std::shared_ptr<ModelMetrics> Metrics::For(const std::string& name, const std::string& version) {
+  absl::ReleasableMutexLock lock(&mutex_);
+  const size_t size_before = entries_.size();
+  std::shared_ptr<ModelMetrics> metrics = Need({name, version});
+  const bool is_new = entries_.size() > size_before;
+  lock.Release();
+  // Old entries must go even if nobody scrapes this server.
+  if (is_new) Update();
+  return metrics;
 }
 
-std::string Metrics::Text(const Repository& repository, const Scheduler& scheduler,
-                          const Admission& admission) {
+std::shared_ptr<ModelMetrics> Metrics::Need(const Key& key) {
+  Entry& entry = entries_[key];
+  if (entry.metrics == nullptr)
+    entry.metrics = std::make_shared<ModelMetrics>(key.first, key.second);
+  entry.last_needed = updates_;
+  return entry.metrics;
+}
+
+void Metrics::Update() {
+  const std::map<std::string, Repository::Entry> models = repository_.List();
+  const absl::MutexLock lock(&mutex_);
+  ++updates_;
+  Need({"", ""});
+  for (const auto& [name, model] : models) {
+    for (const auto& [number, servable] : model.versions) Need({name, servable->version});
+  }
+
+  std::vector<std::pair<int64_t, Key>> retired;
+  for (auto& [key, entry] : entries_) {
+    if (entry.metrics.use_count() > 1) entry.last_needed = updates_;
+    if (entry.last_needed < updates_) retired.emplace_back(entry.last_needed, key);
+  }
+  std::ranges::sort(retired);
+  const size_t kept = std::max(kRetiredVersionsKept, entries_.size() - retired.size());
+  for (size_t i = 0; i + kept < retired.size(); ++i) entries_.erase(retired[i].second);
+}
+
+std::vector<prometheus::MetricFamily> Metrics::Collect() {
+  // Requests need the lock, so the collecting is done without it.
+  std::vector<std::shared_ptr<const ModelMetrics>> versions;
+  absl::ReleasableMutexLock lock(&mutex_);
+  versions.reserve(entries_.size());
+  for (const auto& [key, entry] : entries_) versions.push_back(entry.metrics);
+  lock.Release();
+
+  // The text format wants all series of one name together.
+  std::vector<prometheus::MetricFamily> merged;
+  for (const std::shared_ptr<const ModelMetrics>& version : versions) {
+    for (prometheus::MetricFamily& family : version->Collect()) {
+      const auto same = std::ranges::find(merged, family.name, &prometheus::MetricFamily::name);
+      if (same == merged.end()) {
+        merged.push_back(std::move(family));
+      } else {
+        std::ranges::move(family.metric, std::back_inserter(same->metric));
+      }
+    }
+  }
+  return merged;
+}
+
+std::string Metrics::Text(const Scheduler& scheduler, const Admission& admission) {
+  Update();
   prometheus::Registry present;
   const auto gauge = [&](const char* name, const char* help, int64_t value,
                          const prometheus::Labels& labels = {}) {
     prometheus::BuildGauge().Name(name).Help(help).Register(present).Add(labels).Set(
         static_cast<double>(value));
   };
-  for (const auto& [name, entry] : repository.List()) {
+  for (const auto& [name, entry] : repository_.List()) {
+    const bool is_unloaded = absl::IsNotFound(entry.status);
+    if (is_unloaded) continue;
     gauge("ragtime_model_load_failed", "Whether the model's last load failed.",
           absl::IsFailedPrecondition(entry.status) && !entry.for_other_backend ? 1 : 0,
           {{"model", name}});
     for (const auto& [number, servable] : entry.versions) {
-      For(name, servable->version);  // This creates its counters, so that they start at 0.
       const prometheus::Labels labels = {{"model", name}, {"version", servable->version}};
       gauge("ragtime_queue_items", "Items that wait for a minibatch.",
             scheduler.WaitingItems(*servable->model), labels);
@@ -150,9 +216,8 @@ std::string Metrics::Text(const Repository& repository, const Scheduler& schedul
             servable->model->plan().weight_bytes(), labels);
     }
   }
-  For("", "");  // The same goes for the requests that name no known model.
   const Admission::Load load = admission.load();
-  gauge("ragtime_ready", "Whether the server is ready.", repository.ready() ? 1 : 0);
+  gauge("ragtime_ready", "Whether the server is ready.", repository_.ready() ? 1 : 0);
   gauge("ragtime_queued_requests", "Requests whose replies have not left.", load.requests);
   gauge("ragtime_queued_bytes", "The size of their messages and replies.", load.bytes);
   gauge("process_resident_memory_bytes", "Resident memory.", ResidentBytes());
@@ -160,7 +225,7 @@ std::string Metrics::Text(const Repository& repository, const Scheduler& schedul
       .Add({})
       .Increment(static_cast<double>(std::clock()) / CLOCKS_PER_SEC);
   const prometheus::TextSerializer serializer;
-  return serializer.Serialize(registry_.Collect()) + serializer.Serialize(present.Collect());
+  return serializer.Serialize(Collect()) + serializer.Serialize(present.Collect());
 }
 
 }  // namespace ragtime

@@ -6,9 +6,11 @@
 #include <prometheus/histogram.h>
 #include <prometheus/registry.h>
 
+#include <array>
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/synchronization/mutex.h"
 #include "engine/scheduler/scheduler.h"
@@ -32,15 +34,20 @@ struct RequestReport {
 // The metrics of one model version, both for Prometheus and as Triton's statistics. Thread-safe.
 class ModelMetrics {
  public:
-  ModelMetrics(prometheus::Registry& registry, const std::string& name, const std::string& version);
+  ModelMetrics(const std::string& name, const std::string& version);
 
   void Add(const RequestReport& request);
   void Add(const Minibatch& minibatch, StepTimes times);
   inference::ModelStatistics Statistics() const;
+  std::vector<prometheus::MetricFamily> Collect() const { return registry_.Collect(); }
 
  private:
-  prometheus::Counter& Requests(absl::StatusCode outcome);
+  static constexpr size_t kStatusCodes =
+      static_cast<size_t>(absl::StatusCode::kUnauthenticated) + 1;
 
+  prometheus::Counter& Requests(absl::StatusCode outcome) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  prometheus::Registry registry_;
   const prometheus::Labels labels_;
   prometheus::Family<prometheus::Counter>& requests_;
   prometheus::Counter& padding_avoided_;
@@ -51,25 +58,44 @@ class ModelMetrics {
   prometheus::Histogram& rows_;
 
   mutable absl::Mutex mutex_;
+  std::array<prometheus::Counter*, kStatusCodes> by_outcome_ ABSL_GUARDED_BY(mutex_) = {};
   inference::ModelStatistics statistics_ ABSL_GUARDED_BY(mutex_);
   std::map<size_t, inference::StatisticDuration> by_size_ ABSL_GUARDED_BY(mutex_);
 };
 
 // The metrics of all models. The class is thread-safe.
+//
+// A version is retired once the repository no longer serves it and no request holds its metrics.
+// The latest retired versions are kept, so that scrapes see their last counts, and so that a
+// version which comes back goes on counting. Older ones are dropped.
 class Metrics {
  public:
-  // The result lives as long as this object, even if the model is reloaded. A request that names no
-  // known model is counted under an empty name, so that clients cannot create new time series.
-  ModelMetrics& For(const std::string& name, const std::string& version);
+  explicit Metrics(const Repository& repository) : repository_(repository) {}
+
+  // A request that names no known model is counted under an empty name, so that clients cannot
+  // create new time series.
+  std::shared_ptr<ModelMetrics> For(const std::string& name, const std::string& version);
 
   // Returns all metrics in Prometheus' text format, with gauges for the arguments' present state.
-  std::string Text(const Repository& repository, const Scheduler& scheduler,
-                   const Admission& admission);
+  std::string Text(const Scheduler& scheduler, const Admission& admission);
 
  private:
-  prometheus::Registry registry_;
+  using Key = std::pair<std::string, std::string>;  // A model's name and version.
+  struct Entry {
+    std::shared_ptr<ModelMetrics> metrics;
+    int64_t last_needed = 0;  // The value of `updates_` at that time.
+  };
+
+  // Makes the entry if there is none.
+  std::shared_ptr<ModelMetrics> Need(const Key& key) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Gives each served version an entry, so that its counters start at 0, and drops old entries.
+  void Update() ABSL_LOCKS_EXCLUDED(mutex_);
+  std::vector<prometheus::MetricFamily> Collect() ABSL_LOCKS_EXCLUDED(mutex_);
+
+  const Repository& repository_;
   absl::Mutex mutex_;
-  std::map<std::pair<std::string, std::string>, ModelMetrics> by_model_ ABSL_GUARDED_BY(mutex_);
+  std::map<Key, Entry> entries_ ABSL_GUARDED_BY(mutex_);
+  int64_t updates_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace ragtime

@@ -83,8 +83,7 @@ HttpRoutes ProbeRoutes(ServerState& state) {
 
 HttpRoutes MetricsRoutes(ServerState& state) {
   const auto metrics = [&state](const HttpGet&) -> HttpReply {
-    return {200, state.metrics.Text(state.repository, state.scheduler, state.admission),
-            "text/plain; version=0.0.4"};
+    return {200, state.metrics.Text(state.scheduler, state.admission), "text/plain; version=0.0.4"};
   };
   return {{"/metrics", metrics}};
 }
