@@ -30,30 +30,32 @@ std::optional<int64_t> VersionOf(const fs::path& folder) {
   return number && folder.filename() == std::to_string(*number) ? number : std::nullopt;
 }
 
-// A dangling symbolic link counts. Reading it then fails, and the model is not served without its
-// configuration.
-bool HasConfig(const fs::path& folder) {
-  std::error_code ignored;
-  return fs::exists(fs::symlink_status(folder / kConfigFile, ignored));
+bool HasConfig(Disk& disk, const fs::path& folder) {
+  return disk.HasEntry(folder / kConfigFile).value_or(false);
 }
+
+// A configuration counts if it is a dangling symbolic link, or if an I/O error hides it. Reading it
+// then fails, so the model is never served without it.
+bool MayExist(Disk& disk, const fs::path& config) { return disk.HasEntry(config).value_or(true); }
 
 // Whether the folder is a model's in a Triton repository.
 bool HasNumberedFolders(Disk& disk, const fs::path& folder) {
   return std::ranges::any_of(disk.Entries(folder), [&](const fs::path& entry) {
     if (!NumberOf(entry) || !disk.IsFolder(entry)) return false;
-    return HasConfig(folder) || disk.Exists(entry / kModelFile) || OtherBackendOfFolder(entry);
+    return HasConfig(disk, folder) || disk.Exists(entry / kModelFile) ||
+           OtherBackendOfFolder(entry);
   });
 }
 
-ModelSource NamedAfter(const fs::path& folder, std::map<int64_t, fs::path> versions) {
+ModelSource NamedAfter(Disk& disk, const fs::path& folder, std::map<int64_t, fs::path> versions) {
   return {.name = folder.has_filename() ? folder.filename() : "model",
           .versions = std::move(versions),
-          .config = HasConfig(folder) ? folder / kConfigFile : "",
+          .config = MayExist(disk, folder / kConfigFile) ? folder / kConfigFile : "",
           .place = folder};
 }
 
 // A model.onnx is named after its model's folder, which may be a few levels up.
-ModelSource FromFile(const fs::path& file) {
+ModelSource FromFile(Disk& disk, const fs::path& file) {
   ModelSource source = {.name = file.stem(), .versions = {{1, file}}, .place = file};
   if (file.filename() != kModelFile) return source;
   fs::path folder = file.parent_path();
@@ -65,7 +67,7 @@ ModelSource FromFile(const fs::path& file) {
     return source;
   }
   const std::optional<int64_t> version = NumberOf(folder);
-  return NamedAfter(version ? folder.parent_path() : folder, {{version.value_or(1), file}});
+  return NamedAfter(disk, version ? folder.parent_path() : folder, {{version.value_or(1), file}});
 }
 
 // Finds the model in a folder with a model.onnx, as Hugging Face and its cache have them.
@@ -75,7 +77,7 @@ std::optional<ModelSource> FromPlainFolder(Disk& disk, const fs::path& folder) {
   const fs::path top = commit.empty() ? folder : folder / "snapshots" / commit;
   for (const fs::path& file : {top / kModelFile, top / "onnx" / kModelFile}) {
     if (!disk.Exists(file)) continue;
-    ModelSource source = FromFile(file);
+    ModelSource source = FromFile(disk, file);
     source.file_was_guessed = true;
     return source;
   }
@@ -84,7 +86,7 @@ std::optional<ModelSource> FromPlainFolder(Disk& disk, const fs::path& folder) {
 
 // Reads a model's folder in a Triton repository. The folder may turn out to have no version.
 ModelSource FromVersionFolders(Disk& disk, const fs::path& folder) {
-  ModelSource source = NamedAfter(folder, {});
+  ModelSource source = NamedAfter(disk, folder, {});
   source.has_version_folders = true;
   for (const fs::path& entry : disk.Entries(folder)) {
     const std::string name = absl::AsciiStrToLower(entry.filename().string());
@@ -113,10 +115,10 @@ std::vector<ModelSource> FromFolderOfModels(Disk& disk, const fs::path& folder, 
   std::vector<ModelSource> sources;
   for (const fs::path& entry : disk.Entries(folder)) {
     if (!disk.IsFolder(entry)) {
-      if (with_files && entry.extension() == ".onnx") sources.push_back(FromFile(entry));
+      if (with_files && entry.extension() == ".onnx") sources.push_back(FromFile(disk, entry));
     } else if (const std::optional<ModelSource> one = FromFolder(disk, entry)) {
       sources.push_back(*one);
-    } else if (HasConfig(entry)) {
+    } else if (HasConfig(disk, entry)) {
       // Git drops empty folders, such as an ensemble's only version.
       sources.push_back(FromVersionFolders(disk, entry));
     }
@@ -125,12 +127,12 @@ std::vector<ModelSource> FromFolderOfModels(Disk& disk, const fs::path& folder, 
 }
 
 std::vector<ModelSource> FromPath(Disk& disk, const fs::path& path, bool is_one_model) {
-  if (!disk.IsFolder(path)) return {FromFile(path)};
+  if (!disk.IsFolder(path)) return {FromFile(disk, path)};
   const std::optional<ModelSource> one = FromFolder(disk, path);
   // A stray model.onnx at the top of a Triton repository must not hide the repository's models.
   const auto has_numbered_folders = [](const fs::path& entry) {
-    Disk
-        own_disk;  // A subfolder that cannot be read, such as lost+found, is no fault of the model.
+    // A subfolder that cannot be read, such as lost+found, is no fault of the model.
+    Disk own_disk;
     return HasNumberedFolders(own_disk, entry);
   };
   const bool is_stray = one && one->file_was_guessed && !is_one_model &&
@@ -310,7 +312,7 @@ absl::StatusOr<std::vector<ModelSource>> ModelPaths::Discover(Disk& disk) const 
     if (as_written) source.settings["rewrite"] = "false";
     source.needs_whole_config = needs_whole_config;
     const fs::path chosen = source.place / "configs" / (config_name + ".pbtxt");
-    if (!config_name.empty() && disk.Exists(chosen)) source.config = chosen;
+    if (!config_name.empty() && MayExist(disk, chosen)) source.config = chosen;
   }
   for (const std::string& setting : settings) {
     RAGTIME_RETURN_IF_ERROR(ApplySetting(setting, may_change, all));

@@ -22,6 +22,14 @@ bool Disk::IsFolder(const fs::path& path) {
   return is_folder;
 }
 
+std::optional<bool> Disk::HasEntry(const fs::path& path) {
+  std::error_code error;
+  const fs::file_status status = fs::symlink_status(path, error);
+  Note(path, error);
+  if (!fs::status_known(status)) return std::nullopt;
+  return fs::exists(status);
+}
+
 std::vector<fs::path> Disk::Entries(const fs::path& folder) {
   std::vector<fs::path> entries;
   std::error_code error;

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <system_error>
 #include <vector>
 
@@ -17,6 +18,8 @@ class Disk {
  public:
   bool Exists(const std::filesystem::path& path);
   bool IsFolder(const std::filesystem::path& path);
+  // Unlike Exists, this counts a dangling symbolic link, and returns nothing if the look fails.
+  std::optional<bool> HasEntry(const std::filesystem::path& path);
   // Returns a folder's entries, sorted. Hidden ones, such as Kubernetes' "..data", are left out.
   std::vector<std::filesystem::path> Entries(const std::filesystem::path& folder);
 
