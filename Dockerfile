@@ -10,14 +10,14 @@ RUN apt-get update \
  && sed 's/#.*//' /tmp/debian-build.list | xargs apt-get install -y --no-install-recommends
 COPY . /source
 RUN cmake -S /source -B /build -G Ninja -DRAGTIME_BUILD_TESTS=OFF \
- && cmake --build /build --parallel "$(nproc)" \
+ && cmake --build /build --parallel "$(/source/scripts/count-jobs)" \
  && cd /build && cpack
 
 FROM ${BASE}
 COPY --from=build /build/ragtime_*.deb /tmp/
 # Models that are mounted at /models hide the example.
 RUN apt-get update \
- && apt-get install -y --no-install-recommends /tmp/ragtime_*.deb ocl-icd-libopencl1 \
+ && apt-get install -y --no-install-recommends /tmp/ragtime_*.deb ca-certificates ocl-icd-libopencl1 \
  && mkdir -p /etc/OpenCL/vendors && echo libnvidia-opencl.so.1 >/etc/OpenCL/vendors/nvidia.icd \
  && apt-get clean && rm -rf /var/lib/apt/lists/* /tmp/*.deb \
  && cp -r /usr/share/ragtime/models /models
