@@ -16,6 +16,15 @@ spec:
       # InferenceService the variable RAGTIME_MODELS=NAME=/mnt/models.
       env:
         - {name: RAGTIME_MODELS, value: /mnt/models}
+      # For an oci:// model, KServe sets MODEL_INIT_MODE, and a container that starts after this one
+      # makes /mnt/models.
+      command:
+        - sh
+        - -c
+        - |
+          while [ "$MODEL_INIT_MODE" = async ] && [ ! -e /mnt/models ]; do sleep 0.1; done
+          exec ragtime-server "$@"
+        - sh
       args: [--grpc-port=9000, --http-port=8080, --max-queued-bytes=512MiB]
       ports:
         - {name: h2c, containerPort: 9000, protocol: TCP}
