@@ -24,8 +24,13 @@ constexpr const char* kBalancing = R"({
   "methodConfig": [{
     "name": [{"service": "ragtime.v1.Inference"}],
     "retryPolicy": {
-      "maxAttempts": 5, "initialBackoff": "0.05s", "maxBackoff": "1s", "backoffMultiplier": 2,
+      "maxAttempts": 5, "initialBackoff": "0.1s", "maxBackoff": "2s", "backoffMultiplier": 3,
       "retryableStatusCodes": ["UNAVAILABLE", "CANCELLED"]}}]})";
+
+// gRPC looks a name up again when a connection ends or fails. By default it does so at most every
+// 30 s, and it may wait two minutes to reconnect. Every replica can be replaced in that time.
+constexpr int kMinMillisecondsBetweenLookups = 100;
+constexpr int kMaxMillisecondsBetweenReconnects = 1000;
 
 absl::Status CheckFileNames(const Options& options) {
   for (const auto& [option, file] : {std::pair{"ca_cert", options.ca_cert},
@@ -147,6 +152,8 @@ class Client::Connection {
     grpc::ChannelArguments arguments;
     arguments.SetMaxSendMessageSize(options.max_request_bytes);
     arguments.SetMaxReceiveMessageSize(-1);  // The server limits replies, with a clearer error.
+    arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, kMinMillisecondsBetweenLookups);
+    arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kMaxMillisecondsBetweenReconnects);
     if (IsLocal(address)) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
     if (options.balance) {
       arguments.SetServiceConfigJSON(kBalancing);

@@ -22,9 +22,9 @@ _BALANCING = {
             "name": [{"service": "ragtime.v1.Inference"}],
             "retryPolicy": {
                 "maxAttempts": 5,
-                "initialBackoff": "0.05s",
-                "maxBackoff": "1s",
-                "backoffMultiplier": 2,
+                "initialBackoff": "0.1s",
+                "maxBackoff": "2s",
+                "backoffMultiplier": 3,
                 "retryableStatusCodes": ["UNAVAILABLE", "CANCELLED"],
             },
         }
@@ -59,6 +59,11 @@ def open_channel(api: Any, address: str, options: Options) -> Any:
     arguments: list[tuple[str, object]] = [
         ("grpc.max_send_message_length", options.max_request_bytes),
         ("grpc.max_receive_message_length", -1),  # The server limits replies itself.
+        # gRPC looks a name up again when a connection ends or fails. By default it does so at most
+        # every 30 s, and it may wait two minutes to reconnect. Every replica can be replaced in
+        # that time.
+        ("grpc.dns_min_time_between_resolutions_ms", 100),
+        ("grpc.max_reconnect_backoff_ms", 1000),
     ]
     if is_local(address):
         arguments.append(("grpc.enable_http_proxy", 0))

@@ -3,15 +3,17 @@
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import grpc
+import pytest
 import tritonclient.grpc as triton
 from ragtime_client import Client
 
 from examples.local_server import LocalServer
 from tests.e2e.support.blocking import blocked
 from tests.e2e.support.calls import http_get
+from tests.e2e.support.dns import name_server
 from tests.e2e.support.load import bench, eventually, metric, start_predict
 
 
@@ -54,39 +56,75 @@ def test_drain_has_an_end(blockable):
         server.wait_for("cancelling 1 requests")
 
 
-def test_replicas_restart_in_turn_without_a_failed_call(model_folder):
-    arguments = (model_folder / "bert.onnx", "--grace-seconds=0.2", "--threads=1")
+@contextmanager
+def balancing_clients(address):
+    """Our Python and C++ clients call "bert" until the block ends, and no call may fail."""
     done = threading.Event()
 
-    def call_from_python(address):
-        calls = 0
+    def call_from_python():
         with Client(address, balance=True) as client:
-            while not done.is_set():
-                calls += len(client.predict("bert", [[1, 2]], outputs=["pooled"]))
-        return calls
+            while not done.wait(0.002):
+                client.predict("bert", [[1, 2]], outputs=["pooled"])
 
-    def serves_both_clients(server):
-        # The Python client sends two steps, and `ragtime bench` one.
-        items = metric(server, "ragtime_minibatch_items_sum")
-        rows = metric(server, "ragtime_minibatch_rows_sum")
-        later = metric(server, "ragtime_minibatch_items_sum")
-        return later < rows < 2 * items
-
-    with ExitStack() as stack, ThreadPoolExecutor(1) as pool:
-        replicas = [stack.enter_context(LocalServer(*arguments)) for _ in range(2)]
-        address = "ipv4:" + ",".join(server.grpc for server in replicas)
-        python_calls = pool.submit(call_from_python, address)
+    with ThreadPoolExecutor(1) as pool:
+        python_calls = pool.submit(call_from_python)
         try:
-            with bench(
-                "bert", "--server", address, "--balance", "--length=1", "--rate=300"
-            ) as result:
-                for turn in (0, 1, 0, 1):
-                    eventually(lambda: all(map(serves_both_clients, replicas)))
-                    replicas[turn].process.terminate()
-                    assert replicas[turn].process.wait(60) == 0
-                    port = "--grpc-port=" + replicas[turn].grpc.split(":")[1]
-                    replicas[turn] = stack.enter_context(LocalServer(*arguments, port))
+            with bench("bert", "--server", address, "--balance", "--length=1", "--rate=300") as cpp:
+                yield
         finally:
             done.set()
-        assert python_calls.result() > 0
-    assert result["failed"] == {}
+            python_calls.result()
+    assert cpp["failed"] == {}
+
+
+def serves_both_clients(server):
+    # The Python client sends two steps, and `ragtime bench` one.
+    items = metric(server, "ragtime_minibatch_items_sum")
+    rows = metric(server, "ragtime_minibatch_rows_sum")
+    later = metric(server, "ragtime_minibatch_items_sum")
+    return later < rows < 2 * items
+
+
+def test_replicas_restart_in_turn_without_a_failed_call(model_folder):
+    arguments = (model_folder / "bert.onnx", "--grace-seconds=0.2", "--threads=1")
+    with ExitStack() as stack:
+        replicas = [stack.enter_context(LocalServer(*arguments)) for _ in range(2)]
+        with balancing_clients("ipv4:" + ",".join(server.grpc for server in replicas)):
+            for turn in (0, 1, 0, 1):
+                eventually(lambda: all(map(serves_both_clients, replicas)))
+                replicas[turn].process.terminate()
+                assert replicas[turn].process.wait(60) == 0
+                port = "--grpc-port=" + replicas[turn].grpc.split(":")[1]
+                replicas[turn] = stack.enter_context(LocalServer(*arguments, port))
+
+
+@pytest.mark.parametrize(("count", "grace"), [(2, 0.2)])
+def test_replicas_behind_dns_are_replaced_without_a_failed_call(model_folder, count, grace):
+    """As in Kubernetes, each replica has a new address, and comes before an old one goes.
+
+    A lone replica's grace period is longer than all the retries of a call.
+    """
+    arguments = (model_folder / "bert.onnx", f"--grace-seconds={grace}", "--threads=1")
+    unused_hosts = (f"127.0.0.{number}" for number in range(2, 255))
+    hosts, replicas = [], []
+
+    def add_replica(port):
+        host = next(unused_hosts)
+        server = LocalServer(*arguments, f"--host={host}", f"--grpc-port={port}")
+        replicas.append(stack.enter_context(server))
+        hosts.append(host)
+        return server.grpc.split(":")[1]
+
+    with ExitStack() as stack, name_server(hosts) as dns:
+        port = 0
+        for _ in range(count):
+            port = add_replica(port)
+        with balancing_clients(f"dns://{dns}/replicas.test.:{port}"):
+            eventually(lambda: all(map(serves_both_clients, replicas)))
+            for _ in range(2 * count):
+                add_replica(port)
+                oldest = replicas.pop(0)
+                oldest.process.terminate()
+                hosts.pop(0)
+                assert oldest.process.wait(60) == 0
+            eventually(lambda: all(map(serves_both_clients, replicas)))
