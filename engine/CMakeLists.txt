@@ -2,6 +2,6 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_library(ragtime_engine STATIC ${sources})
 target_link_libraries(ragtime_engine
   PUBLIC ragtime_base ragtime_kernels absl::inlined_vector absl::synchronization
-  PRIVATE ragtime_opencl nlohmann_json::nlohmann_json onnx_messages OpenMP::OpenMP_CXX
+  PRIVATE ragtime_opencl absl::hash nlohmann_json::nlohmann_json onnx_messages OpenMP::OpenMP_CXX
           ${CMAKE_DL_LIBS})
 target_precompile_headers(ragtime_engine PRIVATE ${RAGTIME_PRECOMPILED_HEADERS})

@@ -21,7 +21,7 @@ file(GLOB opencl_tests CONFIGURE_DEPENDS opencl/*.cc)
 ragtime_test(opencl_test SOURCES ${opencl_tests} LIBRARIES ragtime_engine ragtime_opencl)
 
 file(GLOB_RECURSE engine_tests CONFIGURE_DEPENDS engine/*.cc)
-ragtime_test(engine_test SOURCES ${engine_tests} LIBRARIES ragtime_engine)
+ragtime_test(engine_test SOURCES ${engine_tests} LIBRARIES ragtime_engine onnx_messages)
 
 ragtime_test(server_test SOURCES server/admission_test.cc LIBRARIES ragtime_server)
 

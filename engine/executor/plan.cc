@@ -1,11 +1,14 @@
 #include "engine/executor/plan.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <set>
 
 #include "base/status.h"
 #include "engine/executor/subplan.h"
 #include "engine/framework/batched_operator.h"
+#include "engine/framework/deferred.h"
 #include "engine/framework/evaluate.h"
 #include "engine/operators/registry.h"
 
@@ -54,32 +57,95 @@ void ChooseBatchMode(ValueInfos in, Plan::Step& step) {
   }
 }
 
+// Frees each of a graph's constants once every node that reads it has prepared it, and has the
+// store keep the others.
+class Constants {
+ public:
+  explicit Constants(Graph& graph)
+      : graph_(graph), readers_(graph.values.size()), shape_is_read_(graph.values.size()) {
+    for (const Graph::Output& output : graph.outputs) ++readers_[output.value];
+    for (const Node& node : graph.nodes) {
+      for (const ValueId input : node.inputs) {
+        if (input != kNoValue) ++readers_[input];
+      }
+    }
+  }
+
+  // Notes that a reader no longer needs the constant's elements.
+  void Release(ValueId id, bool reads_shape) {
+    if (reads_shape) shape_is_read_[id] = true;
+    if (--readers_[id] > 0) return;
+    Value& value = graph_.values[id];
+    if (!IsDeferred(*value.constant)) freed_bytes_ += value.constant->byte_size();
+    if (shape_is_read_[id]) {
+      value.SetConstant({value.info.dtype, value.constant->shape(), std::make_shared<NoData>()});
+    } else {
+      value = {};
+    }
+    // Prepared weights do not come from the heap, so they cannot reuse what it has free.
+    constexpr int64_t kMostFreeBytes = 32 << 20;
+    if (freed_bytes_ < kMostFreeBytes) return;
+    malloc_trim(0);
+    freed_bytes_ = 0;
+  }
+
+  absl::Status KeepTheRest(WeightStore& store) {
+    for (size_t id = 0; id < graph_.values.size(); ++id) {
+      Value& value = graph_.values[id];
+      if (value.constant == nullptr) continue;
+      if (readers_[id] > 0) {
+        RAGTIME_ASSIGN_OR_RETURN(Tensor kept, Within(fmt::format("weight {:?}", value.name),
+                                                     store.Keep(*value.constant)));
+        value.SetConstant(std::move(kept));
+      } else if (!shape_is_read_[id]) {
+        value = {};
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  struct NoData final : Buffer {};
+
+  Graph& graph_;
+  std::vector<int> readers_;
+  std::vector<bool> shape_is_read_;
+  int64_t freed_bytes_ = 0;
+};
+
 }  // namespace
 
 std::string Plan::Step::Label() const { return Node{.op = op, .name = name}.Label(); }
 
-absl::StatusOr<Plan> Plan::Build(Graph graph, const Target& target) {
+absl::StatusOr<Plan> Plan::Build(Graph graph, const Target& target, WeightStore& store) {
   Plan plan(target);
+  plan.charge_ = std::make_unique<Charge>(store.budget());
+  RAGTIME_RETURN_IF_ERROR(plan.charge_->Resize(EstimateBytes(graph)));
   for (const Graph::Input& input : graph.inputs) plan.inputs_.push_back(input.value);
   for (const Graph::Output& output : graph.outputs) plan.outputs_.push_back(output.value);
-  RAGTIME_RETURN_IF_ERROR(plan.AddSteps(graph));
-  plan.weight_bytes_ += graph.ConstantBytes();
+  RAGTIME_RETURN_IF_ERROR(plan.AddSteps(graph, store));
   plan.values_ = std::move(graph.values);
   plan.FixLifetimes();
   return plan;
 }
 
-absl::Status Plan::AddSteps(Graph& graph) {
-  std::vector<int> readers(graph.values.size());
-  for (const ValueId output : outputs_) ++readers[output];
+int64_t Plan::EstimateBytes(const Graph& graph) {
+  constexpr size_t kOperatorAndLists = 512;
+  constexpr size_t kAttribute = 256;
+  size_t bytes = graph.values.capacity() * sizeof(Value);
+  for (const Value& value : graph.values) bytes += 2 * value.name.size();
   for (const Node& node : graph.nodes) {
-    for (const ValueId input : node.inputs) {
-      if (input != kNoValue) ++readers[input];
-    }
+    bytes += sizeof(Step) + kOperatorAndLists + node.name.size() +
+             node.attributes.size() * kAttribute + node.inputs.size() * sizeof(std::string);
   }
+  return static_cast<int64_t>(bytes);
+}
 
+absl::Status Plan::AddSteps(Graph& graph, WeightStore& store) {
+  Constants constants(graph);
+  steps_.reserve(graph.nodes.size());
   // Packing pads a little. Space that stays untouched costs nothing.
-  WeightStore store(graph.ConstantBytes() * 9 / 8);
+  store.Reserve(graph.ConstantBytes() * 9 / 8);
   std::vector<std::string> sources = NameSources(graph);
   for (const Node& node : graph.nodes) {
     Step step = {.op = node.op,
@@ -106,22 +172,20 @@ absl::Status Plan::AddSteps(Graph& graph) {
     }
     RAGTIME_ASSIGN_OR_RETURN(const std::vector<int> absorbed,
                              Within(node.Label(), step.kernel->Prepare(infos, store)));
+    const bool reads_shapes = step.kernel->NeedsShapesOfPreparedInputs();
     for (const int i : absorbed) {
-      const ValueId input = node.input(i);
-      if (input == kNoValue) continue;
-      step.inputs[i] = kNoValue;
-      if (--readers[input] == 0) graph.values[input] = {};
+      if (node.input(i) == kNoValue) continue;
+      if (!reads_shapes) step.inputs[i] = kNoValue;
+      constants.Release(node.inputs[i], reads_shapes);
     }
     for (const auto& [name, attribute] : node.attributes) {
       const auto* inner = std::get_if<std::shared_ptr<const Subplan>>(&attribute);
       if (inner == nullptr || !(*inner)->plan.ok()) continue;
-      weight_bytes_ += (*inner)->plan->weight_bytes();
       rows_to_fill_ = std::max(rows_to_fill_, (*inner)->plan->rows_to_fill());
     }
     steps_.push_back(std::move(step));
   }
-  weight_bytes_ += store.bytes();
-  return absl::OkStatus();
+  return constants.KeepTheRest(store);
 }
 
 void Plan::FixLifetimes() {

@@ -47,8 +47,12 @@ class Plan {
     std::string Label() const;
   };
 
-  // Consumes a validated graph, freeing each weight once it is prepared.
-  static absl::StatusOr<Plan> Build(Graph graph, const Target& target);
+  // Consumes a validated graph, freeing each weight once it is prepared. The plan can run once the
+  // store has finished.
+  static absl::StatusOr<Plan> Build(Graph graph, const Target& target, WeightStore& store);
+
+  // Estimates the memory that a graph or its plan takes, apart from the constants' elements.
+  static int64_t EstimateBytes(const Graph& graph);
 
   const std::vector<Step>& steps() const { return steps_; }
   const std::vector<ValueId>& inputs() const { return inputs_; }
@@ -61,7 +65,9 @@ class Plan {
   const ValueInfo& info(ValueId id) const { return values_[id].info; }
   const std::string& name(ValueId id) const { return values_[id].name; }
   const Target& target() const { return target_; }
+  // A model's plans share their weights. The outermost has their size, and the others have 0.
   int64_t weight_bytes() const { return weight_bytes_; }
+  void set_weight_bytes(int64_t bytes) { weight_bytes_ = bytes; }
   // The most that any of its batched operators asks for, in subgraphs too.
   int64_t rows_to_fill() const { return rows_to_fill_; }
 
@@ -75,10 +81,11 @@ class Plan {
  private:
   explicit Plan(Target target) : target_(std::move(target)) {}
 
-  absl::Status AddSteps(Graph& graph);
+  absl::Status AddSteps(Graph& graph, WeightStore& store);
   void FixLifetimes();
 
   Target target_;
+  std::unique_ptr<Charge> charge_;  // For the steps and the values.
   std::vector<Step> steps_;
   std::vector<ValueId> inputs_;
   std::vector<ValueId> outputs_;

@@ -12,6 +12,18 @@ namespace {
 // Shape arithmetic works on lists no longer than a few shapes.
 constexpr int64_t kMaxSymbolicValues = 2 * int64_t{kMaxRank};
 
+// A bound on what one evaluation may take. Passing it does not mean that memory is short.
+class Allowance final : public MemoryBudget {
+ public:
+  using MemoryBudget::MemoryBudget;
+
+ private:
+  absl::Status Take(int64_t bytes) override {
+    const absl::Status status = MemoryBudget::Take(bytes);
+    return {status.code(), status.message()};
+  }
+};
+
 bool IsSmallList(const ValueInfo& info) {
   const Dim count = NumElements(info.shape);
   return (kIndices | kBools).Has(info.dtype) && info.StaticShape() &&
@@ -113,13 +125,14 @@ bool NeedsComputing(absl::Span<const Tensor> outputs) {
 }
 
 absl::StatusOr<std::vector<Tensor>> Evaluate(const Operator& op, TensorRefs inputs,
-                                             int output_count, int64_t most_bytes) {
+                                             int output_count, int64_t most_bytes,
+                                             const std::shared_ptr<MemoryBudget>& budget) {
   RAGTIME_ASSIGN_OR_RETURN(const ValueInfoList infos, InferShapes(op, inputs, output_count));
   std::vector<Tensor> outputs(output_count);
-  Arena heap;
+  Arena heap = Arena().ChargingHeapTo(budget);
   Parallel serial;
-  const auto budget = std::make_shared<MemoryBudget>(most_bytes);
-  OpContext context(inputs, absl::MakeSpan(outputs), {heap, budget, serial});
+  const std::shared_ptr<MemoryBudget> allowance = std::make_shared<Allowance>(most_bytes);
+  OpContext context(inputs, absl::MakeSpan(outputs), {heap, allowance, serial});
   for (int i = 0; i < output_count; ++i) {
     const std::optional<Shape> shape = infos[i].StaticShape();
     if (!shape) continue;

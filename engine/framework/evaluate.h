@@ -23,8 +23,10 @@ absl::StatusOr<ValueInfoList> InferShapes(const Operator& op, TensorRefs inputs,
 bool NeedsComputing(absl::Span<const Tensor> outputs);
 
 // Computes on the calling thread. Fails with RESOURCE_EXHAUSTED rather than take over `most_bytes`.
+// It also charges `budget`, if there is one, and only that failure counts as IsOutOfMemory.
 absl::StatusOr<std::vector<Tensor>> Evaluate(const Operator& op, TensorRefs inputs,
-                                             int output_count, int64_t most_bytes);
+                                             int output_count, int64_t most_bytes,
+                                             const std::shared_ptr<MemoryBudget>& budget = nullptr);
 
 // Returns the value as a tensor, if `info` gives all its elements as numbers.
 std::optional<Tensor> TensorFromSymbolicValues(const ValueInfo& info);

@@ -62,10 +62,15 @@ class Operator {
   virtual std::optional<int> RowRank(ValueInfos /*in*/) const { return std::nullopt; }
 
   // Turns constant inputs into the form that the kernel reads. Returns the inputs that it no longer
-  // needs: from then on they are left out, and can be freed.
+  // needs: from then on they are left out, and can be freed. Weights may be deferred, so their
+  // elements must be read through the store.
   virtual absl::StatusOr<std::vector<int>> Prepare(ValueInfos /*in*/, WeightStore& /*store*/) {
     return std::vector<int>();
   }
+
+  // Whether the inputs that Prepare returned stay in place, as tensors that have a type and a shape
+  // but no data.
+  virtual bool NeedsShapesOfPreparedInputs() const { return false; }
 
   // Lets validation fix a dimension that the file leaves dynamic. It is called with inputs that
   // Infer accepted.

@@ -1,26 +1,106 @@
 #include "engine/framework/weight_store.h"
 
+#include <algorithm>
+#include <cstring>
+#include <set>
+
 #include "base/status.h"
+#include "engine/framework/deferred.h"
 
 namespace ragtime {
+namespace {
+
+std::string IdentityOfKey(const WeightStore::Key& key) {
+  std::string identity = key.second;
+  for (const Tensor* tensor : key.first)
+    identity += "; " + (tensor != nullptr ? IdentityOf(*tensor) : "none");
+  return identity;
+}
+
+WeightStore::RowReader PlainRowReader(const Tensor& matrix) {
+  const int64_t bytes = matrix.shape()[1] * ElementBytes(matrix.dtype());
+  return [matrix, bytes](int64_t row, std::byte* to) {
+    std::memcpy(to, matrix.data() + row * bytes, bytes);
+  };
+}
+
+}  // namespace
 
 absl::StatusOr<Tensor> WeightStore::Prepare(const Key& key, DType dtype, Shape shape,
                                             absl::FunctionRef<void(Tensor&)> fill) {
   return Share(key, [&] {
-    absl::StatusOr<Tensor> tensor = Tensor::Allocate(dtype, std::move(shape), arena_);
+    absl::StatusOr<Tensor> tensor = Tensor::Allocate(dtype, std::move(shape), arena_, budget_);
     if (tensor.ok()) fill(*tensor);
+    return tensor;
+  });
+}
+
+absl::StatusOr<Tensor> WeightStore::PrepareInBlocks(const Key& key, DType dtype, Shape shape,
+                                                    absl::FunctionRef<absl::Status(Tensor&)> fill) {
+  return Once(IdentityOfKey(key), [&]() -> absl::StatusOr<Tensor> {
+    RAGTIME_ASSIGN_OR_RETURN(Tensor tensor,
+                             Tensor::Allocate(dtype, std::move(shape), arena_, budget_));
+    RAGTIME_RETURN_IF_ERROR(fill(tensor));
     return tensor;
   });
 }
 
 absl::StatusOr<Tensor> WeightStore::Share(const Key& key,
                                           absl::FunctionRef<absl::StatusOr<Tensor>()> make) {
-  Tensor& tensor = prepared_[key];
-  if (!tensor.present()) {
-    RAGTIME_ASSIGN_OR_RETURN(tensor, make());
-    bytes_ += tensor.byte_size();
+  return Once(IdentityOfKey(key), [&] { return WithData(key.first, budget_, make); });
+}
+
+absl::StatusOr<Tensor> WeightStore::Keep(const Tensor& constant) {
+  return Once(IdentityOf(constant), [&]() -> absl::StatusOr<Tensor> {
+    // Passes make small constants, such as biases, without a charge. A copy of one has its charge.
+    constexpr int64_t kMostCopiedBytes = 1 << 20;
+    if (IsDeferred(constant) || constant.byte_size() > kMostCopiedBytes)
+      return ReadWhole(constant, budget_);
+    RAGTIME_ASSIGN_OR_RETURN(const auto copy, Buffer::Allocate(constant.byte_size(), budget_));
+    std::copy_n(constant.data(), constant.byte_size(), copy->data());
+    return Tensor(constant.dtype(), constant.shape(), copy);
+  });
+}
+
+void WeightStore::OfferRows(const Tensor& matrix, RowReader reader) {
+  offers_.try_emplace(IdentityOf(matrix), std::move(reader));
+}
+
+std::shared_ptr<const WeightStore::RowReader> WeightStore::RequestRows(const Tensor& matrix) {
+  Request& request = requests_[IdentityOf(matrix)];
+  if (request.reader == nullptr) request = {matrix, std::make_shared<RowReader>()};
+  return request.reader;
+}
+
+absl::StatusOr<int64_t> WeightStore::Finish() {
+  for (auto& [identity, request] : requests_) {
+    // Plain rows are quicker to read, so they are used if the model holds them anyway.
+    if (offers_.contains(identity) && !held_.contains(identity)) {
+      *request.reader = offers_[identity];
+    } else {
+      RAGTIME_ASSIGN_OR_RETURN(const Tensor plain, Keep(request.matrix));
+      *request.reader = PlainRowReader(plain);
+    }
+    request.matrix = {};
   }
-  return tensor;
+  requests_.clear();
+  offers_.clear();
+
+  // What only this store still holds belonged to a plan that was discarded.
+  std::erase_if(held_, [](const auto& entry) { return entry.second.buffer().use_count() == 1; });
+  std::set<const Buffer*> counted;
+  int64_t bytes = 0;
+  for (const auto& [identity, tensor] : held_) {
+    if (counted.insert(tensor.buffer().get()).second) bytes += tensor.byte_size();
+  }
+  return bytes;
+}
+
+absl::StatusOr<Tensor> WeightStore::Once(const std::string& identity,
+                                         absl::FunctionRef<absl::StatusOr<Tensor>()> make) {
+  if (const auto found = held_.find(identity); found != held_.end()) return found->second;
+  RAGTIME_ASSIGN_OR_RETURN(Tensor tensor, make());
+  return held_[identity] = std::move(tensor);
 }
 
 }  // namespace ragtime

@@ -112,7 +112,10 @@ Subplan PlanSubgraph(const Graph& graph, const Node& node, const std::string& na
   if (!subplan.plan.ok() || subplan.depth > kMostDepth || !FindRankChanges(subplan, unranked))
     return subplan;
   Subplan general = plan();
-  return general.plan.ok() ? std::move(general) : std::move(subplan);
+  // A lack of memory or a failed read says nothing about the body, and must fail the load.
+  const absl::Status status = general.plan.status();
+  const bool is_refused = !status.ok() && !IsOutOfMemory(status) && !absl::IsAborted(status);
+  return is_refused ? std::move(subplan) : std::move(general);
 }
 
 }  // namespace

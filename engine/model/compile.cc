@@ -19,6 +19,7 @@ struct Compilation {
   const Target& target;
   bool rewrite;
   int64_t folding_allowance;  // In bytes.
+  WeightStore& store;
 };
 
 // Each subgraph of an If or a Loop goes through this too, so the settings hold inside it.
@@ -28,15 +29,18 @@ absl::StatusOr<Plan> CompileGraph(Graph graph, Compilation& compilation) {
     return CompileGraph(std::move(subgraph), compilation);
   };
 
+  Charge charge(target.weight_budget);  // For the graph, which lowering may make larger.
+  RAGTIME_RETURN_IF_ERROR(charge.Resize(Plan::EstimateBytes(graph)));
   RAGTIME_RETURN_IF_ERROR(CheckOperatorsAreSupported(graph, target));
   RAGTIME_RETURN_IF_ERROR(CheckVersions(graph, target));
   RAGTIME_RETURN_IF_ERROR(Lower(graph, target, compile_subgraph));
+  RAGTIME_RETURN_IF_ERROR(charge.Resize(Plan::EstimateBytes(graph)));
   RAGTIME_RETURN_IF_ERROR(Validate(graph, target));
   if (compilation.rewrite) {
     RAGTIME_RETURN_IF_ERROR(Rewrite(graph, compilation.host, compilation.folding_allowance));
   }
   RAGTIME_RETURN_IF_ERROR(Specialize(graph, target, compilation.rewrite));
-  return Plan::Build(std::move(graph), target);
+  return Plan::Build(std::move(graph), target, compilation.store);
 }
 
 // Opens the device that the settings name. If it lacks their precision, the model runs in FP32.
@@ -60,8 +64,12 @@ int64_t FoldingAllowance(const Graph& graph) { return (256 << 20) + 16 * graph.C
 
 absl::StatusOr<Plan> Compile(Graph graph, const Settings& settings, const Target& host) {
   RAGTIME_ASSIGN_OR_RETURN(const Target target, ChooseTarget(host, settings));
-  Compilation compilation = {host, target, settings.rewrite, FoldingAllowance(graph)};
-  return CompileGraph(std::move(graph), compilation);
+  WeightStore store(host.weight_budget);
+  Compilation compilation = {host, target, settings.rewrite, FoldingAllowance(graph), store};
+  RAGTIME_ASSIGN_OR_RETURN(Plan plan, CompileGraph(std::move(graph), compilation));
+  RAGTIME_ASSIGN_OR_RETURN(const int64_t weight_bytes, store.Finish());
+  plan.set_weight_bytes(weight_bytes);
+  return plan;
 }
 
 }  // namespace ragtime

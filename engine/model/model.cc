@@ -41,7 +41,7 @@ bool TakesTokenIds(const Graph& graph) {
 absl::StatusOr<std::shared_ptr<const Model>> Model::Load(const std::filesystem::path& path,
                                                          const Settings& settings,
                                                          const Target& target) {
-  RAGTIME_ASSIGN_OR_RETURN(Graph graph, ImportOnnx(path));
+  RAGTIME_ASSIGN_OR_RETURN(Graph graph, ImportOnnx(path, target.weight_budget));
   return Load(path, std::move(graph), settings, target);
 }
 

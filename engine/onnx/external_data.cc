@@ -1,7 +1,6 @@
 #include "engine/onnx/external_data.h"
 
 #include <algorithm>
-#include <fstream>
 
 #include "base/status.h"
 #include "engine/onnx/file_kinds.h"
@@ -34,9 +33,7 @@ absl::StatusOr<fs::path> Resolve(const fs::path& model, const std::string& locat
   return file;
 }
 
-absl::StatusOr<std::string> Read(const fs::path& model, const std::string& location, int64_t offset,
-                                 int64_t length) {
-  RAGTIME_ASSIGN_OR_RETURN(const fs::path path, Resolve(model, location));
+absl::Status CheckRange(const fs::path& path, int64_t offset, int64_t length) {
   std::error_code error;
   const auto size = static_cast<int64_t>(fs::file_size(path, error));
   if (error) return Invalid("{}", error.message());
@@ -54,18 +51,23 @@ absl::StatusOr<std::string> Read(const fs::path& model, const std::string& locat
         "another export",
         length, offset, size);
   }
-  std::string bytes(length, '\0');
-  if (!std::ifstream(path, std::ios::binary).seekg(offset).read(bytes.data(), length)) {
-    return Invalid("it cannot be read");
-  }
-  return bytes;
+  return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::StatusOr<std::string> ReadExternalData(const fs::path& model, const std::string& location,
-                                             int64_t offset, int64_t length) {
-  return Within(fmt::format("external data {:?}", location), Read(model, location, offset, length));
+absl::StatusOr<std::shared_ptr<const OpenFile>> ExternalData::Open(const std::string& location,
+                                                                   int64_t offset, int64_t length) {
+  RAGTIME_ASSIGN_OR_RETURN(const fs::path path, Resolve(model_, location));
+  RAGTIME_RETURN_IF_ERROR(CheckRange(path, offset, length));
+  std::shared_ptr<OpenFile>& file = files_[path];
+  if (file == nullptr) {
+    RAGTIME_ASSIGN_OR_RETURN(file, Within("it cannot be read", OpenFile::Open(path)));
+    // A model may have a file for each weight, and the server needs its descriptors for clients.
+    constexpr size_t kMostOpen = 16;
+    if (files_.size() > kMostOpen) file->Close();
+  }
+  return file;
 }
 
 std::vector<fs::path> ExternalDataPaths(const fs::path& model, const std::string& location) {

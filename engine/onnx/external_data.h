@@ -3,23 +3,35 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "engine/onnx/open_file.h"
 
 namespace ragtime {
 
-// Reads `length` bytes at `offset` of the file that a model names as `location`.
+// Opens the files in which one model keeps its weights, each of them once.
 //
 // A model must not be able to read the server's other files. So `location` has to be a relative
 // path within the model's folder, and links may lead only to places within that folder or, if the
 // model is itself a link, within the folder that it leads to (as in a Hugging Face cache).
-absl::StatusOr<std::string> ReadExternalData(const std::filesystem::path& model,
-                                             const std::string& location, int64_t offset,
-                                             int64_t length);
+class ExternalData {
+ public:
+  explicit ExternalData(std::filesystem::path model) : model_(std::move(model)) {}
 
-// Returns the paths at which ReadExternalData looks for that file, whether or not it exists.
+  // Returns the file that the model names as `location`, if it has `length` bytes at `offset`.
+  absl::StatusOr<std::shared_ptr<const OpenFile>> Open(const std::string& location, int64_t offset,
+                                                       int64_t length);
+
+ private:
+  const std::filesystem::path model_;
+  std::map<std::filesystem::path, std::shared_ptr<OpenFile>> files_;
+};
+
+// Returns the paths at which ExternalData looks for that file, whether or not it exists.
 std::vector<std::filesystem::path> ExternalDataPaths(const std::filesystem::path& model,
                                                      const std::string& location);
 

@@ -86,8 +86,8 @@ class FunctionCall {
 
 class Inliner {
  public:
-  explicit Inliner(const onnx::ModelProto& model) {
-    for (const onnx::FunctionProto& function : model.functions()) {
+  explicit Inliner(ParsedModel& model) : model_(model) {
+    for (const onnx::FunctionProto& function : model.proto().functions()) {
       functions_[{function.domain(), function.name(), function.overload()}] = &function;
     }
   }
@@ -122,11 +122,13 @@ class Inliner {
     }
     ++calls_;
     nodes_ += function.node_size() + 1;
-    bytes_ += function.ByteSizeLong() + caller.ByteSizeLong();
+    const size_t bytes = function.ByteSizeLong() + caller.ByteSizeLong();
+    bytes_ += bytes;
     if (nodes_ > kMostInlinedNodes || bytes_ > kMostInlinedBytes) {
       return Exhausted("its functions come to more than {} nodes or {} bytes", kMostInlinedNodes,
                        kMostInlinedBytes);
     }
+    RAGTIME_RETURN_IF_ERROR(model_.ChargeForMessages(static_cast<int64_t>(bytes)));
     const FunctionCall call(function, caller, fmt::format("{}#{}/", function.name(), calls_));
     Nodes body = function.node();
     call.Adapt(body);
@@ -140,6 +142,7 @@ class Inliner {
     return body;
   }
 
+  ParsedModel& model_;
   // The key is a function's domain, name and overload.
   std::map<std::tuple<std::string, std::string, std::string>, const onnx::FunctionProto*>
       functions_;
@@ -150,8 +153,8 @@ class Inliner {
 
 }  // namespace
 
-absl::Status InlineFunctions(onnx::ModelProto& model) {
-  Nodes& nodes = *model.mutable_graph()->mutable_node();
+absl::Status InlineFunctions(ParsedModel& model) {
+  Nodes& nodes = *model.proto().mutable_graph()->mutable_node();
   return Inliner(model).Inline(std::exchange(nodes, {}), nodes, 0);
 }
 

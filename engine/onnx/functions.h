@@ -2,10 +2,7 @@
 #define RAGTIME_ENGINE_ONNX_FUNCTIONS_H_
 
 #include "absl/status/status.h"
-
-namespace ragtime::onnx {
-class ModelProto;
-}  // namespace ragtime::onnx
+#include "engine/onnx/parse.h"
 
 namespace ragtime {
 
@@ -14,7 +11,7 @@ inline constexpr int kMaxNesting = 24;
 
 // Replaces each call of one of the model's own functions with the function's nodes, and sets their
 // `function_opset`.
-absl::Status InlineFunctions(onnx::ModelProto& model);
+absl::Status InlineFunctions(ParsedModel& model);
 
 }  // namespace ragtime
 

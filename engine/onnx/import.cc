@@ -1,17 +1,14 @@
 #include "engine/onnx/import.h"
 
-#include <fcntl.h>
-#include <google/protobuf/io/zero_copy_stream_impl.h>
-
 #include <algorithm>
 #include <queue>
-#include <system_error>
 #include <unordered_map>
 
 #include "base/status.h"
 #include "engine/onnx/external_data.h"
 #include "engine/onnx/file_kinds.h"
 #include "engine/onnx/functions.h"
+#include "engine/onnx/parse.h"
 #include "engine/onnx/tensors.h"
 #include "ragtime/onnx/model.pb.h"
 
@@ -77,7 +74,7 @@ absl::StatusOr<Tensor> ConstantOf(const Node& node) {
 class Importer {
  public:
   struct File {
-    std::filesystem::path path;
+    TensorImporter& tensors;
     std::unordered_map<std::string, int64_t> opsets;
   };
 
@@ -132,7 +129,7 @@ class Importer {
   }
 
   absl::Status AddInitializer(onnx::TensorProto& proto) {
-    RAGTIME_ASSIGN_OR_RETURN(Tensor tensor, ImportTensor(proto, file_.path));
+    RAGTIME_ASSIGN_OR_RETURN(Tensor tensor, file_.tensors.Import(proto));
     RAGTIME_ASSIGN_OR_RETURN(const ValueId id, Define(proto.name()));
     graph_.values[id].SetConstant(std::move(tensor));
     return absl::OkStatus();
@@ -225,7 +222,8 @@ class Importer {
       case Proto::STRINGS:
         return std::vector<std::string>(proto.strings().begin(), proto.strings().end());
       case Proto::TENSOR:
-        return ImportTensor(*proto.mutable_t(), file_.path);
+        if (node.op == "Constant") return file_.tensors.Import(*proto.mutable_t());
+        return file_.tensors.ImportWithData(*proto.mutable_t());
       case Proto::GRAPH: {
         Importer inner(file_, this);
         RAGTIME_ASSIGN_OR_RETURN(Graph subgraph, inner.Import(*proto.mutable_g()));
@@ -271,7 +269,7 @@ void AddLocations(const onnx::GraphProto& graph, std::set<std::string>& location
 // Removes the initialisers of the `kept_inputs` from the graph, and returns them by name.
 absl::StatusOr<std::map<std::string, Tensor>> TakeDefaults(onnx::GraphProto& graph,
                                                            const std::set<std::string>& kept_inputs,
-                                                           const std::filesystem::path& path) {
+                                                           TensorImporter& tensors) {
   std::map<std::string, Tensor> defaults;
   auto& initializers = *graph.mutable_initializer();
   for (const onnx::ValueInfoProto& input : graph.input()) {
@@ -279,8 +277,8 @@ absl::StatusOr<std::map<std::string, Tensor>> TakeDefaults(onnx::GraphProto& gra
     if (!kept_inputs.contains(name)) continue;
     const auto found = std::ranges::find(initializers, name, &onnx::TensorProto::name);
     if (found == initializers.end()) continue;
-    RAGTIME_ASSIGN_OR_RETURN(defaults[name],
-                             Within(fmt::format("weight {:?}", name), ImportTensor(*found, path)));
+    RAGTIME_ASSIGN_OR_RETURN(
+        defaults[name], Within(fmt::format("weight {:?}", name), tensors.ImportWithData(*found)));
     initializers.erase(found);
   }
   return defaults;
@@ -311,27 +309,23 @@ absl::Status NotAModel(const std::filesystem::path& path) {
 
 }  // namespace
 
-absl::StatusOr<OnnxFile> OnnxFile::Read(const std::filesystem::path& path) {
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) {
-    return Invalid("cannot open {:?}: {}", path.string(), std::generic_category().message(errno));
-  }
-  constexpr int kBlockBytes = 256 << 10;
-  google::protobuf::io::FileInputStream stream(descriptor, kBlockBytes);
-  stream.SetCloseOnDelete(true);
+absl::StatusOr<OnnxFile> OnnxFile::Read(const std::filesystem::path& path,
+                                        std::shared_ptr<MemoryBudget> budget) {
   OnnxFile file;
-  file.path_ = path;
-  file.model_ = std::make_shared<onnx::ModelProto>();
-  if (!file.model_->ParseFromZeroCopyStream(&stream) || !file.model_->has_graph()) {
+  RAGTIME_ASSIGN_OR_RETURN(
+      file.file_, Within(fmt::format("cannot open {:?}", path.string()), OpenFile::Open(path)));
+  absl::StatusOr<std::shared_ptr<ParsedModel>> model = ParsedModel::Parse(*file.file_, budget);
+  if (absl::IsDataLoss(model.status()) || (model.ok() && !(*model)->proto().has_graph()))
     return NotAModel(path);
-  }
+  RAGTIME_ASSIGN_OR_RETURN(file.model_, std::move(model));
+  file.budget_ = std::move(budget);
   return file;
 }
 
 std::vector<std::filesystem::path> OnnxFile::ExternalFiles() const {
   std::set<std::string> locations;
-  AddLocations(model_->graph(), locations);
-  for (const onnx::FunctionProto& function : model_->functions()) {
+  AddLocations(model_->proto().graph(), locations);
+  for (const onnx::FunctionProto& function : model_->proto().functions()) {
     for (const onnx::NodeProto& node : function.node()) AddLocations(node, locations);
     for (const onnx::AttributeProto& fallback : function.attribute_proto()) {
       AddLocations(fallback, locations);
@@ -339,15 +333,16 @@ std::vector<std::filesystem::path> OnnxFile::ExternalFiles() const {
   }
   std::vector<std::filesystem::path> files;
   for (const std::string& location : locations) {
-    std::ranges::move(ExternalDataPaths(path_, location), std::back_inserter(files));
+    std::ranges::move(ExternalDataPaths(file_->path(), location), std::back_inserter(files));
   }
   return files;
 }
 
 absl::StatusOr<OnnxFile::Imported> OnnxFile::Import(const std::set<std::string>& kept_inputs) && {
-  const std::shared_ptr<onnx::ModelProto> owned = std::move(model_);  // Freed on return.
-  onnx::ModelProto& model = *owned;
-  Importer::File file = {path_};
+  const std::shared_ptr<ParsedModel> owned = std::move(model_);  // Freed on return.
+  onnx::ModelProto& model = owned->proto();
+  TensorImporter tensors(std::move(file_), budget_);
+  Importer::File file = {tensors};
   for (const onnx::OperatorSetIdProto& opset : model.opset_import()) {
     file.opsets[Domain(opset.domain())] = opset.version();
   }
@@ -355,11 +350,12 @@ absl::StatusOr<OnnxFile::Imported> OnnxFile::Import(const std::set<std::string>&
     for (const onnx::OperatorSetIdProto& opset : function.opset_import())
       file.opsets.try_emplace(Domain(opset.domain()), opset.version());
   }
-  RAGTIME_RETURN_IF_ERROR(InlineFunctions(model));
+  RAGTIME_RETURN_IF_ERROR(InlineFunctions(*owned));
 
   Imported imported;
   imported.interface.output_shapes = DeclaredOutputShapes(model.graph());
-  RAGTIME_ASSIGN_OR_RETURN(auto defaults, TakeDefaults(*model.mutable_graph(), kept_inputs, path_));
+  RAGTIME_ASSIGN_OR_RETURN(auto defaults,
+                           TakeDefaults(*model.mutable_graph(), kept_inputs, tensors));
   RAGTIME_ASSIGN_OR_RETURN(imported.graph, Importer(file).Import(*model.mutable_graph()));
   for (Graph::Input& input : imported.graph.inputs) {
     input.default_value = defaults[imported.graph.values[input.value].name];
@@ -367,8 +363,9 @@ absl::StatusOr<OnnxFile::Imported> OnnxFile::Import(const std::set<std::string>&
   return imported;
 }
 
-absl::StatusOr<Graph> ImportOnnx(const std::filesystem::path& path) {
-  RAGTIME_ASSIGN_OR_RETURN(OnnxFile file, OnnxFile::Read(path));
+absl::StatusOr<Graph> ImportOnnx(const std::filesystem::path& path,
+                                 std::shared_ptr<MemoryBudget> budget) {
+  RAGTIME_ASSIGN_OR_RETURN(OnnxFile file, OnnxFile::Read(path, std::move(budget)));
   RAGTIME_ASSIGN_OR_RETURN(OnnxFile::Imported imported, std::move(file).Import({}));
   return std::move(imported.graph);
 }

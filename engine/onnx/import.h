@@ -11,11 +11,10 @@
 #include "absl/status/statusor.h"
 #include "engine/graph/graph.h"
 
-namespace ragtime::onnx {
-class ModelProto;
-}  // namespace ragtime::onnx
-
 namespace ragtime {
+
+class OpenFile;
+class ParsedModel;
 
 // What a file says about its outputs, beyond what its graph holds.
 struct OnnxInterface {
@@ -24,7 +23,7 @@ struct OnnxInterface {
   std::map<std::string, Shape> output_shapes;
 };
 
-// An ONNX file that has been parsed, but whose external data has not been read.
+// An ONNX file that has been parsed, but whose weights have not been read.
 class OnnxFile {
  public:
   struct Imported {
@@ -32,26 +31,30 @@ class OnnxFile {
     OnnxInterface interface;
   };
 
-  static absl::StatusOr<OnnxFile> Read(const std::filesystem::path& path);
+  // All the memory that this and Import take is charged to `budget`, which may be null.
+  static absl::StatusOr<OnnxFile> Read(const std::filesystem::path& path,
+                                       std::shared_ptr<MemoryBudget> budget);
 
   // Returns every path at which Import may look for external data.
   std::vector<std::filesystem::path> ExternalFiles() const;
 
-  // Builds the graph, and reads the external data. It checks that the graph is well formed, but not
-  // what its nodes mean. The types and shapes that the file declares for outputs and inner values
-  // are left out of the graph.
+  // Builds the graph, with its weights as deferred constants that keep their files open. It checks
+  // that the graph is well formed, but not what its nodes mean. The types and shapes that the file
+  // declares for outputs and inner values are left out of the graph.
   //
   // An initialiser that the file also lists as an input becomes a constant, unless `kept_inputs`
   // names it.
   absl::StatusOr<Imported> Import(const std::set<std::string>& kept_inputs) &&;
 
  private:
-  std::filesystem::path path_;
-  std::shared_ptr<onnx::ModelProto> model_;
+  std::shared_ptr<const OpenFile> file_;
+  std::shared_ptr<ParsedModel> model_;
+  std::shared_ptr<MemoryBudget> budget_;
 };
 
 // Reads and imports a file, with every initialiser as a constant.
-absl::StatusOr<Graph> ImportOnnx(const std::filesystem::path& path);
+absl::StatusOr<Graph> ImportOnnx(const std::filesystem::path& path,
+                                 std::shared_ptr<MemoryBudget> budget);
 
 }  // namespace ragtime
 

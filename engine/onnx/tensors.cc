@@ -1,8 +1,12 @@
 #include "engine/onnx/tensors.h"
 
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/zero_copy_stream.h>
+
+#include <cstring>
+
 #include "absl/strings/numbers.h"
 #include "base/status.h"
-#include "engine/onnx/external_data.h"
 #include "ragtime/onnx/model.pb.h"
 
 namespace ragtime {
@@ -36,20 +40,19 @@ std::string TypedBytes(const onnx::TensorProto& proto, DType dtype) {
   }
 }
 
-absl::StatusOr<std::string> ExternalBytes(const onnx::TensorProto& proto, int64_t length,
-                                          const std::filesystem::path& model) {
-  std::string location;
-  int64_t offset = 0;
-  for (const onnx::StringStringEntryProto& entry : proto.external_data()) {
-    if (entry.key() == "location") location = entry.value();
-    if (entry.key() != "offset" && entry.key() != "length") continue;
-    int64_t& number = entry.key() == "offset" ? offset : length;
-    if (!absl::SimpleAtoi(entry.value(), &number) || number < 0) {
-      return Invalid("external data's {} is {:?}, not a count of bytes", entry.key(),
-                     entry.value());
-    }
-  }
-  return ReadExternalData(model, location, offset, length);
+absl::Status CheckLength(int64_t length, DType dtype, const Shape& shape) {
+  const int64_t expected = CountElements(shape) * ElementBytes(dtype);
+  if (length == expected) return absl::OkStatus();
+  return Invalid("got {} bytes, but {} of shape {} takes {}", length, DTypeName(dtype),
+                 ToString(shape), expected);
+}
+
+// Makes each element of a BOOL tensor 0 or 1.
+Tensor Normalized(Tensor tensor) {
+  if (tensor.dtype() != DType::kBool) return tensor;
+  for (uint8_t& byte : absl::MakeSpan(tensor.mutable_data<uint8_t>(), tensor.size()))
+    byte = static_cast<uint8_t>(byte != 0);
+  return tensor;
 }
 
 }  // namespace
@@ -63,18 +66,91 @@ absl::StatusOr<DType> ImportDType(int onnx_number) {
                      onnx::TensorProto::DataType_Name(onnx_number));
 }
 
-absl::StatusOr<Tensor> ImportTensor(onnx::TensorProto& proto, const std::filesystem::path& model) {
+absl::StatusOr<Tensor> TensorImporter::Import(onnx::TensorProto& proto) {
   RAGTIME_ASSIGN_OR_RETURN(const DType dtype, ImportDType(proto.data_type()));
   Shape shape(proto.dims().begin(), proto.dims().end());
   RAGTIME_RETURN_IF_ERROR(CheckShape(shape));
-  std::string bytes;
-  if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
-    RAGTIME_ASSIGN_OR_RETURN(
-        bytes, ExternalBytes(proto, CountElements(shape) * ElementBytes(dtype), model));
-  } else {
-    bytes = proto.has_raw_data() ? std::move(*proto.mutable_raw_data()) : TypedBytes(proto, dtype);
+  if (proto.data_location() == onnx::TensorProto::EXTERNAL)
+    return FromExternalData(proto, dtype, std::move(shape));
+  if (proto.has_raw_data() || !proto.has_file_offset())
+    return FromMessage(proto, dtype, std::move(shape));
+
+  // The parser's ranges are right, but a file could set this field too.
+  const int64_t offset = proto.file_offset();
+  const int64_t length = proto.file_length();
+  if (offset < 0 || length < 0 || length > model_->size() - offset)
+    return Invalid("its elements lie outside the file");
+  if (proto.file_has_varints()) return FromVarints(offset, length, dtype, std::move(shape));
+  return FromBytes(model_, offset, length, dtype, std::move(shape));
+}
+
+absl::StatusOr<Tensor> TensorImporter::ImportWithData(onnx::TensorProto& proto) {
+  RAGTIME_ASSIGN_OR_RETURN(const Tensor tensor, Import(proto));
+  return ReadWhole(tensor, budget_);
+}
+
+absl::StatusOr<Tensor> TensorImporter::FromMessage(onnx::TensorProto& proto, DType dtype,
+                                                   Shape shape) const {
+  std::string bytes =
+      proto.has_raw_data() ? std::move(*proto.mutable_raw_data()) : TypedBytes(proto, dtype);
+  std::vector<Charge> charges;
+  RAGTIME_RETURN_IF_ERROR(charges.emplace_back(budget_).Resize(std::ssize(bytes)));
+  RAGTIME_ASSIGN_OR_RETURN(Tensor tensor,
+                           Tensor::FromBytes(dtype, std::move(shape), std::move(bytes)));
+  tensor.buffer()->Hold(std::move(charges));
+  return tensor;
+}
+
+absl::StatusOr<Tensor> TensorImporter::FromExternalData(const onnx::TensorProto& proto, DType dtype,
+                                                        Shape shape) {
+  std::string location;
+  int64_t offset = 0;
+  int64_t length = CountElements(shape) * ElementBytes(dtype);
+  for (const onnx::StringStringEntryProto& entry : proto.external_data()) {
+    if (entry.key() == "location") location = entry.value();
+    if (entry.key() != "offset" && entry.key() != "length") continue;
+    int64_t& number = entry.key() == "offset" ? offset : length;
+    if (!absl::SimpleAtoi(entry.value(), &number) || number < 0) {
+      return Invalid("external data's {} is {:?}, not a count of bytes", entry.key(),
+                     entry.value());
+    }
   }
-  return Tensor::FromBytes(dtype, std::move(shape), std::move(bytes));
+  RAGTIME_ASSIGN_OR_RETURN(std::shared_ptr<const OpenFile> file,
+                           Within(fmt::format("external data {:?}", location),
+                                  external_.Open(location, offset, length)));
+  return FromBytes(std::move(file), offset, length, dtype, std::move(shape));
+}
+
+absl::StatusOr<Tensor> TensorImporter::FromBytes(std::shared_ptr<const OpenFile> file,
+                                                 int64_t offset, int64_t length, DType dtype,
+                                                 Shape shape) {
+  RAGTIME_RETURN_IF_ERROR(CheckLength(length, dtype, shape));
+  std::string name = fmt::format("{:?} from byte {}", file->path().string(), offset);
+  const Tensor deferred =
+      DeferRead(dtype, std::move(shape), std::move(name),
+                [file = std::move(file), offset](int64_t at, absl::Span<std::byte> to) {
+                  return file->Read(offset + at, to);
+                });
+  if (IsWorthDeferring(dtype, deferred.shape())) return copies_.Original(deferred);
+  RAGTIME_ASSIGN_OR_RETURN(Tensor tensor, ReadWhole(deferred, budget_));
+  return Normalized(std::move(tensor));
+}
+
+// Varints differ in length, so they cannot be read a block at a time later on.
+absl::StatusOr<Tensor> TensorImporter::FromVarints(int64_t offset, int64_t length, DType dtype,
+                                                   Shape shape) const {
+  const int64_t width = ElementBytes(dtype);
+  const int64_t room = std::min(CountElements(shape), length);
+  RAGTIME_ASSIGN_OR_RETURN(const auto buffer, Buffer::Allocate(room * width, budget_));
+  const auto stream = model_->Stream(offset, offset + length);
+  google::protobuf::io::CodedInputStream input(stream.get());
+  int64_t count = 0;
+  for (uint64_t value = 0; input.CurrentPosition() < length; ++count) {
+    if (!input.ReadVarint64(&value)) return Invalid("its elements are damaged");
+    if (count < room) std::memcpy(buffer->data() + count * width, &value, width);
+  }
+  RAGTIME_RETURN_IF_ERROR(CheckLength(count * width, dtype, shape));
+  return Normalized({dtype, std::move(shape), buffer});
 }
 
 }  // namespace ragtime

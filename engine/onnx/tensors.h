@@ -3,9 +3,12 @@
 #ifndef RAGTIME_ENGINE_ONNX_TENSORS_H_
 #define RAGTIME_ENGINE_ONNX_TENSORS_H_
 
-#include <filesystem>
+#include <memory>
 
 #include "absl/status/statusor.h"
+#include "engine/onnx/copies.h"
+#include "engine/onnx/external_data.h"
+#include "engine/onnx/open_file.h"
 #include "engine/tensor/tensor.h"
 
 namespace ragtime::onnx {
@@ -16,8 +19,30 @@ namespace ragtime {
 
 absl::StatusOr<DType> ImportDType(int onnx_number);
 
-// Takes the bytes out of `proto`. External data is looked for beside `model`.
-absl::StatusOr<Tensor> ImportTensor(onnx::TensorProto& proto, const std::filesystem::path& model);
+// Imports the tensors of one model, and charges those that it reads to a budget.
+class TensorImporter {
+ public:
+  TensorImporter(std::shared_ptr<const OpenFile> model, const WeightBudget& budget)
+      : model_(std::move(model)), budget_(budget), external_(model_->path()), copies_(budget) {}
+
+  // Both take the bytes out of `proto`. The first leaves weights in their file, and returns them as
+  // a deferred tensor. The second always returns a tensor that has its data.
+  absl::StatusOr<Tensor> Import(onnx::TensorProto& proto);
+  absl::StatusOr<Tensor> ImportWithData(onnx::TensorProto& proto);
+
+ private:
+  absl::StatusOr<Tensor> FromMessage(onnx::TensorProto& proto, DType dtype, Shape shape) const;
+  absl::StatusOr<Tensor> FromExternalData(const onnx::TensorProto& proto, DType dtype, Shape shape);
+  absl::StatusOr<Tensor> FromBytes(std::shared_ptr<const OpenFile> file, int64_t offset,
+                                   int64_t length, DType dtype, Shape shape);
+  absl::StatusOr<Tensor> FromVarints(int64_t offset, int64_t length, DType dtype,
+                                     Shape shape) const;
+
+  const std::shared_ptr<const OpenFile> model_;
+  const WeightBudget budget_;
+  ExternalData external_;
+  CopyFinder copies_;
+};
 
 }  // namespace ragtime
 

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "base/status.h"
+#include "engine/framework/deferred.h"
 #include "engine/framework/fused.h"
 #include "engine/passes/chain.h"
 #include "engine/passes/passes.h"
@@ -63,6 +65,26 @@ std::optional<Thresholds> FindThresholds(const float* table, int64_t depth, int6
   return found;
 }
 
+// Returns the weights as 1 and -1, with the opposite signs in the filters that are `negated`.
+Tensor Signs(const Tensor& weights, bool zero_is_positive, const std::vector<bool>& negated) {
+  const auto map = [=](const Tensor& rows, int64_t first,
+                       const WeightBudget& budget) -> absl::StatusOr<Tensor> {
+    Arena heap;
+    RAGTIME_ASSIGN_OR_RETURN(Tensor signs,
+                             Tensor::Allocate(DType::kFloat32, rows.shape(), heap, budget));
+    const int64_t depth = CountElements(rows.shape(), 1);
+    for (int64_t i = 0, size = rows.size(); i < size; ++i) {
+      const float weight = rows.data<float>()[i];
+      const bool is_positive = zero_is_positive ? weight >= 0 : weight > 0;
+      signs.mutable_data<float>()[i] = is_positive != negated[first + i / depth] ? 1 : -1;
+    }
+    return signs;
+  };
+  std::string name = fmt::format("signs {} ", zero_is_positive);
+  for (const bool each : negated) name += each ? '-' : '+';
+  return DeferMap(weights, DType::kFloat32, name, map);
+}
+
 void Fold(Graph& graph, const Target& target, const Chain& chain, Node& first, Node& second) {
   const ValueInfoList list = graph.InputInfos(first);
   const ValueInfos in = list;
@@ -79,14 +101,9 @@ void Fold(Graph& graph, const Target& target, const Chain& chain, Node& first, N
   if (!thresholds) return;
 
   const bool zero_is_positive = first.Get<int64_t>("zero_sign", 0) > 0;
-  std::vector<float> weights(stored.size());
-  for (int64_t i = 0; i < std::ssize(weights); ++i) {
-    const float weight = stored.data<float>()[i];
-    weights[i] =
-        (zero_is_positive ? weight >= 0 : weight > 0) != thresholds->negated[i / depth] ? 1 : -1;
-  }
-  first.inputs = {first.inputs[kX], graph.AddConstant(graph.values[first.inputs[kWeights]].name,
-                                                      Tensor::Of<float>(stored.shape(), weights))};
+  const Tensor signs = Signs(stored, zero_is_positive, thresholds->negated);
+  first.inputs = {first.inputs[kX],
+                  graph.AddConstant(graph.values[first.inputs[kWeights]].name, signs)};
   first.inputs.resize(BinaryConvInput::kCount, kNoValue);
   first.inputs[BinaryConvInput::kThresholds] = graph.AddConstant(
       first.name + "/thresholds", Tensor::Of<int32_t>({2, filters}, thresholds->values));

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/framework/deferred.h"
 #include "engine/framework/fused.h"
 #include "engine/passes/matcher.h"
 #include "engine/passes/passes.h"
@@ -21,8 +22,10 @@ bool IsSign(std::optional<double> value) { return value && (*value == 0 || std::
 std::optional<std::vector<float>> Magnitudes(const Tensor& weights) {
   const int64_t depth = CountElements(weights.shape(), 1);
   std::vector<float> sizes;
-  for (const float* filter = weights.data<float>(); std::ssize(sizes) < weights.shape()[0];
-       filter += depth) {
+  for (int64_t i = 0; i < weights.shape()[0]; ++i) {
+    const absl::StatusOr<Tensor> row = ReadRows(weights, i, 1, /*budget=*/nullptr);
+    if (!row.ok()) return std::nullopt;
+    const auto* filter = row->data<float>();
     const float size = sizes.emplace_back(std::abs(*filter));
     if (!std::isfinite(size) ||
         !std::all_of(filter, filter + depth, [&](float w) { return std::abs(w) == size; }))

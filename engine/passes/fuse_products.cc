@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/status.h"
+#include "engine/framework/deferred.h"
 #include "engine/operators/elementwise/activations.h"
 #include "engine/operators/matmul/epilogue.h"
 #include "engine/passes/matcher.h"
@@ -140,6 +142,11 @@ class Fuser {
         !is_fixed(bias))
       return false;
     if (std::ranges::any_of(affine->scales, [](double scale) { return scale != 1; })) {
+      // Each scale adds a recipe to the weights, and a read recurses through them.
+      constexpr int kMostRecipes = 64;
+      if (scaled == kWeights &&
+          RecipeDepth(*graph_.info(fused.inputs[kWeights]).tensor) >= kMostRecipes)
+        return false;
       fused.inputs[scaled] = scaled == kWeights ? ScaledWeights(fused, affine->scales)
                                                 : ScaledScales(fused, affine->scales);
     }
@@ -180,16 +187,27 @@ class Fuser {
     // A filter is a row of the weights, or else a column within one of the groups of rows.
     const bool in_rows = fused.op == kConv || fused.Get<int64_t>("transposed", 0) != 0;
     const int64_t group_rows = shape[0] / fused.Get<int64_t>("group", 1);
-    const int64_t taps = CountElements(shape, 2);
-    std::vector<float> weights(stored.constant->data<float>(),
-                               stored.constant->data<float>() + stored.constant->size());
-    for (int64_t pair = 0; pair < shape[0] * shape[1]; ++pair) {
-      const int64_t row = pair / shape[1];
-      const double scale = scales[in_rows ? row : row / group_rows * shape[1] + pair % shape[1]];
-      for (float& weight : absl::MakeSpan(&weights[pair * taps], taps))
-        weight = static_cast<float>(weight * scale);
-    }
-    return graph_.AddConstant(stored.name, Tensor::Of<float>(shape, weights));
+    const auto map = [scales, in_rows, group_rows](
+                         const Tensor& rows, int64_t first,
+                         const WeightBudget& budget) -> absl::StatusOr<Tensor> {
+      Arena heap;
+      RAGTIME_ASSIGN_OR_RETURN(Tensor scaled,
+                               Tensor::Allocate(DType::kFloat32, rows.shape(), heap, budget));
+      const int64_t columns = rows.shape()[1], taps = CountElements(rows.shape(), 2);
+      const auto* from = rows.data<float>();
+      auto* to = scaled.mutable_data<float>();
+      for (int64_t row = first; row < first + rows.shape()[0]; ++row) {
+        for (int64_t column = 0; column < columns; ++column) {
+          const double scale = scales[in_rows ? row : row / group_rows * columns + column];
+          for (int64_t tap = 0; tap < taps; ++tap) *to++ = static_cast<float>(*from++ * scale);
+        }
+      }
+      return scaled;
+    };
+    const std::string name =
+        fmt::format("scaled {} {} by {}", in_rows, group_rows,
+                    IdentityOf(Tensor::Of<double>({std::ssize(scales)}, scales)));
+    return graph_.AddConstant(stored.name, DeferMap(*stored.constant, DType::kFloat32, name, map));
   }
 
   bool AbsorbResidual(const Node& node, int side, Node& fused) const {

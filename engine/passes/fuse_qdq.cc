@@ -6,6 +6,7 @@
 #include <limits>
 #include <utility>
 
+#include "engine/framework/deferred.h"
 #include "engine/framework/fused.h"
 #include "engine/passes/matcher.h"
 #include "engine/passes/passes.h"
@@ -79,11 +80,15 @@ int64_t LargestSum(const Graph& graph, const QuantParams& x, const Node& weights
   const Tensor* zeros =
       weights.input(2) != kNoValue ? graph.info(weights.inputs[2]).tensor : nullptr;
   std::vector<int64_t> totals(filters);
-  for (int64_t i = 0; i < stored.size(); ++i) {
-    const int64_t filter = axis == 0 ? i / depth : i % filters;
-    const int64_t zero = zeros != nullptr ? zeros->IntAt(filter % zeros->size()) : 0;
-    totals[filter] += std::abs(stored.IntAt(i) - zero);
-  }
+  const auto add_up = [&](const Tensor& rows, int64_t first) {
+    for (int64_t i = 0, size = rows.size(); i < size; ++i) {
+      const int64_t filter = axis == 0 ? first + i / depth : i % filters;
+      const int64_t zero = zeros != nullptr ? zeros->IntAt(filter % zeros->size()) : 0;
+      totals[filter] += std::abs(rows.IntAt(i) - zero);
+    }
+    return absl::OkStatus();
+  };
+  if (!ForEachBlock(stored, /*step=*/1, /*budget=*/nullptr, add_up).ok()) return kMostInSum + 1;
   const int64_t above_lowest = x.zero + (x.dtype == DType::kInt8 ? 128 : 0);
   return std::ranges::max(totals) * std::max(above_lowest, kByteRange - above_lowest);
 }

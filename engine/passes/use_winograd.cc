@@ -2,6 +2,7 @@
 #include <cmath>
 #include <set>
 
+#include "engine/framework/deferred.h"
 #include "engine/framework/fused.h"
 #include "engine/passes/passes.h"
 #include "kernels/f32/winograd.h"
@@ -13,9 +14,10 @@ namespace {
 // algorithm would round them.
 bool HasFewMagnitudes(const Tensor& weights) {
   constexpr size_t kFew = 16;
+  const absl::StatusOr<Tensor> filter = ReadRows(weights, 0, 1, /*budget=*/nullptr);
   std::set<double> magnitudes;
-  for (int64_t i = 0; i < CountElements(weights.shape(), 1) && magnitudes.size() <= kFew; ++i) {
-    if (!std::isnan(weights.DoubleAt(i))) magnitudes.insert(std::abs(weights.DoubleAt(i)));
+  for (int64_t i = 0; filter.ok() && i < filter->size() && magnitudes.size() <= kFew; ++i) {
+    if (!std::isnan(filter->DoubleAt(i))) magnitudes.insert(std::abs(filter->DoubleAt(i)));
   }
   return magnitudes.size() <= kFew;
 }

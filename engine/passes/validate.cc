@@ -3,10 +3,40 @@
 #include <algorithm>
 
 #include "base/status.h"
+#include "engine/framework/deferred.h"
 #include "engine/framework/evaluate.h"
 #include "engine/operators/registry.h"
 
 namespace ragtime {
+namespace {
+
+// Whether this input of the node may be a deferred constant. The operator, and the passes that
+// match it, must then read that input's elements only through deferred.h or a WeightStore.
+bool TakesDeferred(const Node& node, size_t input) {
+  if (input == 0) {
+    return node.IsOneOf(
+        "Cast DequantizeLinear Flatten Gather Identity Reshape Squeeze Transpose Unsqueeze");
+  }
+  if (node.IsOneOf("GRU LSTM RNN")) return input <= 2;
+  return input == 1 &&
+         node.IsOneOf(
+             "Conv ConvTranspose Gemm MatMul MatMulInteger ragtime.BfloatConv ragtime.BfloatLinear "
+             "ragtime.BinaryConv ragtime.Conv ragtime.ConvTranspose ragtime.IntegerConv "
+             "ragtime.IntegerLinear ragtime.Linear");
+}
+
+// Gives data to every other deferred input, so that no other code has to know of them.
+absl::Status LoadInputs(const Graph& graph, const Node& node, const Target& target) {
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    const Tensor* input = node.inputs[i] != kNoValue ? graph.info(node.inputs[i]).tensor : nullptr;
+    if (input == nullptr || !IsDeferred(*input)) continue;
+    if (TakesDeferred(node, i) && !target.HasPlugin(node.op)) continue;
+    RAGTIME_RETURN_IF_ERROR(LoadInPlace(*input, target.weight_budget));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
 
 absl::Status Validate(Graph& graph, const Target& target) {
   while (true) {
@@ -27,6 +57,8 @@ Validator::Validator(Graph& graph, const Target& target)
 }
 
 absl::StatusOr<std::unique_ptr<Operator>> Validator::Visit(const Node& node) {
+  if (const absl::Status loaded = LoadInputs(graph_, node, target_); !loaded.ok())
+    return Within(node.Label(), loaded);
   absl::StatusOr<std::unique_ptr<Operator>> op = MakeOperator(graph_, node, target_);
   if (!op.ok()) return Within(node.Label(), op.status());
   RAGTIME_RETURN_IF_ERROR(Within(node.Label(), layouts_.CheckInputs(node, **op)));

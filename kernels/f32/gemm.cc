@@ -222,21 +222,42 @@ int64_t PackedSize(Isa isa, int64_t depth, int64_t columns) {
 }
 
 PackedWeights Pack(Isa isa, Matrix<const float> weights, const float* bias, float* storage) {
+  PackBlock(isa, weights.rows, weights, 0, 0, bias, storage);
+  return {isa, weights.rows, weights.columns, storage};
+}
+
+void PackBlock(Isa isa, int64_t depth, Matrix<const float> block, int64_t row, int64_t column,
+               const float* bias, float* storage) {
   const int width = TilingFor(isa).panel;
-  float* to = storage;
-  for (int64_t first = 0; first < weights.columns; first += width) {
-    const int64_t count = std::min<int64_t>(width, weights.columns - first);
-    for (int j = 0; j < width; ++j) *to++ = bias != nullptr && j < count ? bias[first + j] : 0;
-    for (int64_t k = 0; k < weights.rows; ++k) {
-      if (weights.column_stride == 1) {
-        to = std::copy_n(&weights(k, first), count, to);
+  for (int64_t first = 0; first < block.columns; first += width) {
+    const int64_t count = std::min<int64_t>(width, block.columns - first);
+    float* panel = storage + (column + first) * (depth + 1);
+    for (int j = 0; row == 0 && j < width; ++j)
+      panel[j] = bias != nullptr && j < count ? bias[column + first + j] : 0;
+    float* to = panel + (1 + row) * width;
+    for (int64_t k = 0; k < block.rows; ++k) {
+      if (block.column_stride == 1) {
+        to = std::copy_n(&block(k, first), count, to);
       } else {
-        for (int64_t j = 0; j < count; ++j) *to++ = weights(k, first + j);
+        for (int64_t j = 0; j < count; ++j) *to++ = block(k, first + j);
       }
       to = std::fill_n(to, width - count, 0.0F);
     }
   }
-  return {isa, weights.rows, weights.columns, storage};
+}
+
+void UnpackRow(const PackedWeights& weights, int64_t row, float* to) {
+  const int64_t width = TilingFor(weights.isa).panel;
+  for (int64_t first = 0; first < weights.columns; first += width) {
+    std::copy_n(PanelData(weights, first / width) + (1 + row) * width,
+                std::min(width, weights.columns - first), to + first);
+  }
+}
+
+void UnpackColumn(const PackedWeights& weights, int64_t column, float* to) {
+  const int64_t width = TilingFor(weights.isa).panel;
+  const float* from = PanelData(weights, column / width) + width + column % width;
+  for (int64_t k = 0; k < weights.depth; ++k) to[k] = from[k * width];
 }
 
 int64_t Gemm::tiles() const {

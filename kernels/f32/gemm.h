@@ -30,6 +30,16 @@ int64_t PackedSize(Isa isa, int64_t depth, int64_t columns);
 // Packs `weights`, which are depth x columns, into `storage`. `bias` may be null.
 PackedWeights Pack(Isa isa, Matrix<const float> weights, const float* bias, float* storage);
 
+// Packs a block of the weights, whose first element is at `row` and `column`, into the same
+// storage. The column must be the first of a panel. `bias` has one value for each column of all the
+// weights, and may be null. It is packed with the block that starts at row 0.
+void PackBlock(Isa isa, int64_t depth, Matrix<const float> block, int64_t row, int64_t column,
+               const float* bias, float* storage);
+
+// These copy one row, or one column, of the weights as they were before packing.
+void UnpackRow(const PackedWeights& weights, int64_t row, float* to);
+void UnpackColumn(const PackedWeights& weights, int64_t column, float* to);
+
 // Returns the number of rows in each block of a GEMM but the last. A block stays in L2 while it is
 // multiplied by every panel.
 int64_t BlockRows(int64_t rows, int64_t depth);

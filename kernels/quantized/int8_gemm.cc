@@ -48,6 +48,20 @@ void PackInt8Weights(const PackedGemm& gemm, const FilterBank<uint8_t>& weights,
   if (gemm.zero_point_terms > 1) zero_point_terms[panel] = zero_point.middle() - zero_point.value;
 }
 
+void UnpackInt8Weights(const PackedGemm& gemm, const uint32_t* packed, int64_t depth,
+                       int64_t column, ZeroPoint zero_point, uint8_t* to) {
+  const int64_t panel = gemm.tile->panel;
+  const uint32_t* words =
+      packed + column / panel * gemm.panel_size() + column % panel + gemm.zero_point_terms * panel;
+  if (gemm.tile->encoding == Encoding::kInt16) {
+    for (int64_t k = 0; k < depth; ++k)
+      to[k] = static_cast<uint8_t>((words[k / 2 * panel] >> (k % 2 * 16)) + zero_point.value);
+    return;
+  }
+  for (int64_t k = 0; k < depth; ++k)
+    to[k] = static_cast<uint8_t>((words[k / 4 * panel] >> (k % 4 * 8)) + zero_point.middle());
+}
+
 bool NeedsNoEncoding(const PackedGemm& gemm, bool is_signed) {
   return gemm.zero_point_terms == 1 &&
          gemm.tile->encoding == (is_signed ? Encoding::kInt8 : Encoding::kUint8);

@@ -28,6 +28,10 @@ PackedGemm PackedInt8Gemm(const GemmTile& tile, int64_t depth, int64_t columns, 
 void PackInt8Weights(const PackedGemm& gemm, const FilterBank<uint8_t>& weights, int64_t column,
                      ZeroPoint zero_point, uint32_t* packed);
 
+// Copies the `depth` weights of one column of a matrix, as they were before packing.
+void UnpackInt8Weights(const PackedGemm& gemm, const uint32_t* packed, int64_t depth,
+                       int64_t column, ZeroPoint zero_point, uint8_t* to);
+
 // Whether the tile reads rows of such bytes as they are. A row's only zero point term is then its
 // zero point.
 bool NeedsNoEncoding(const PackedGemm& gemm, bool is_signed);

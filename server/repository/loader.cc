@@ -17,10 +17,10 @@ namespace fs = std::filesystem;
 
 // Each file goes into the fingerprint before it is read, so that no later change can be missed.
 absl::StatusOr<OnnxFile::Imported> Import(const fs::path& path, const Config& config,
-                                          Fingerprint& fingerprint) {
+                                          const Target& target, Fingerprint& fingerprint) {
   fingerprint.Add(path);
   for (const fs::path& file : TokenizerFiles(path)) fingerprint.Add(file);
-  RAGTIME_ASSIGN_OR_RETURN(OnnxFile file, OnnxFile::Read(path));
+  RAGTIME_ASSIGN_OR_RETURN(OnnxFile file, OnnxFile::Read(path, target.weight_budget));
   for (const fs::path& external : file.ExternalFiles()) fingerprint.Add(external);
   std::set<std::string> inputs;
   for (const inference::ModelInput& input : config.message().input()) inputs.insert(input.name());
@@ -30,7 +30,7 @@ absl::StatusOr<OnnxFile::Imported> Import(const fs::path& path, const Config& co
 absl::StatusOr<Servable> LoadVersion(const ModelSource& source, const Config& config,
                                      int64_t version, const fs::path& path, const Target& target,
                                      Fingerprint& fingerprint) {
-  RAGTIME_ASSIGN_OR_RETURN(OnnxFile::Imported imported, Import(path, config, fingerprint));
+  RAGTIME_ASSIGN_OR_RETURN(OnnxFile::Imported imported, Import(path, config, target, fingerprint));
   RAGTIME_ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model,
                            Model::Load(path, std::move(imported.graph), config.settings(), target));
 

@@ -124,19 +124,28 @@ void CheckRun(const Model& model, bool is_pure, Random& random) {
 
 void CheckModel(std::string_view file) {
   onnx::ModelProto proto;
-  proto.ParseFromArray(file.data(), static_cast<int>(file.size()));
+  const bool is_message = proto.ParseFromArray(file.data(), static_cast<int>(file.size()));
   Random random(static_cast<unsigned>(proto.model_version() + file.size()));
   const std::vector<kernels::Isa> isas = kernels::HostIsas();
-  const auto model =
+  const auto budget = std::make_shared<MemoryBudget>(random.Int(0, 7) > 0 ? int64_t{1} << 30
+                                                                          : random.Int(0, 1 << 19));
+  auto model =
       Model::Load(ScratchFile(file),
                   {.rewrite = random.Int(0, 3) > 0,
                    .precision = random.Int(0, 7) > 0 ? DType::kFloat32 : DType::kBfloat16},
-                  {.isa = isas[random.Int(0, std::ssize(isas) - 1)]});
+                  {.isa = isas[random.Int(0, std::ssize(isas) - 1)], .weight_budget = budget});
   ExpectReason(model.status());
+  const bool is_damaged =
+      MessageOf(model.status()).find("is not an ONNX model") != std::string_view::npos;
+  if (!IsOutOfMemory(model.status()))
+    Expect(is_message ? !is_damaged || !proto.has_graph() : !model.ok(),
+           "a file parses if protobuf parses it");
   const bool is_pure =
       std::ranges::none_of(std::array{"Random", "Bernoulli", "Multinomial", "Dropout", "BitCast"},
                            [&](const char* op) { return file.find(op) != std::string_view::npos; });
   if (model.ok()) CheckRun(**model, is_pure, random);
+  model = nullptr;
+  Expect(budget->used() == 0, "a model gives back all that it was charged");
 }
 
 }  // namespace

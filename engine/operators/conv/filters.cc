@@ -29,11 +29,22 @@ absl::StatusOr<std::vector<int>> FilterPacker::PackAtLoad(ValueInfos in, const F
                                                           int64_t words, Pack pack,
                                                           WeightStore& store) {
   weight_shape_ = in[kWeights].shape;
-  WeightStore::Key key = {
-      {}, fmt::format("{} in {} groups, {}", format_, filters.groups, filters.in_columns)};
-  for (const int i : inputs_) key.first.push_back(in[i].tensor);
   const auto fill = [&](Tensor& packed) { ClearAndPack(pack, packed); };
-  RAGTIME_ASSIGN_OR_RETURN(packed_, store.Prepare(key, DType::kUint32, {words}, fill));
+  RAGTIME_ASSIGN_OR_RETURN(packed_,
+                           store.Prepare(KeyOf(in, filters), DType::kUint32, {words}, fill));
+  return inputs_;
+}
+
+absl::StatusOr<std::vector<int>> FilterPacker::PackInBlocks(
+    ValueInfos in, const Filters& filters, int64_t words,
+    absl::FunctionRef<absl::Status(Tensor&)> pack, WeightStore& store) {
+  weight_shape_ = in[kWeights].shape;
+  const auto fill = [&](Tensor& packed) {
+    std::fill_n(packed.mutable_data(), packed.byte_size(), std::byte{0});
+    return pack(packed);
+  };
+  RAGTIME_ASSIGN_OR_RETURN(
+      packed_, store.PrepareInBlocks(KeyOf(in, filters), DType::kUint32, {words}, fill));
   return inputs_;
 }
 
@@ -46,6 +57,13 @@ absl::StatusOr<Tensor> FilterPacker::PackForOneCall(int64_t words, Pack pack,
 
 const Dims& FilterPacker::WeightShape(ValueInfos in) const {
   return in[kWeights].present() ? in[kWeights].shape : weight_shape_;
+}
+
+WeightStore::Key FilterPacker::KeyOf(ValueInfos in, const Filters& filters) const {
+  WeightStore::Key key = {
+      {}, fmt::format("{} in {} groups, {}", format_, filters.groups, filters.in_columns)};
+  for (const int i : inputs_) key.first.push_back(in[i].tensor);
+  return key;
 }
 
 }  // namespace ragtime::ops

@@ -49,6 +49,11 @@ class FilterPacker {
   // Returns the inputs that are no longer needed, as Operator::Prepare does.
   absl::StatusOr<std::vector<int>> PackAtLoad(ValueInfos in, const Filters& filters, int64_t words,
                                               Pack pack, WeightStore& store);
+  // Does the same, but `pack` reads the weights itself, a block at a time.
+  absl::StatusOr<std::vector<int>> PackInBlocks(ValueInfos in, const Filters& filters,
+                                                int64_t words,
+                                                absl::FunctionRef<absl::Status(Tensor&)> pack,
+                                                WeightStore& store);
   // Returns what PackAtLoad made, or null if it was not called.
   const Tensor* packed() const { return packed_.present() ? &packed_ : nullptr; }
   static absl::StatusOr<Tensor> PackForOneCall(int64_t words, Pack pack, Workspace& workspace);
@@ -57,6 +62,8 @@ class FilterPacker {
   const Dims& WeightShape(ValueInfos in) const;
 
  private:
+  WeightStore::Key KeyOf(ValueInfos in, const Filters& filters) const;
+
   std::string format_;
   std::vector<int> inputs_;
   Dims weight_shape_;

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "engine/framework/deferred.h"
 #include "engine/operators/index/lookup.h"
 
 namespace ragtime::ops {
@@ -45,12 +46,30 @@ class Gather : public Gathering {
     return embeds ? std::optional(0) : std::nullopt;
   }
 
+  // The store finds the rows of an embedding, since a matrix multiplication may hold them already.
+  absl::StatusOr<std::vector<int>> Prepare(ValueInfos in, WeightStore& store) override {
+    if (!RowRank(in) || in[0].rank() != 2 || !IsWorthDeferring(in[0].dtype, in[0].tensor->shape()))
+      return std::vector<int>();
+    read_row_ = store.RequestRows(*in[0].tensor);
+    return std::vector<int>{0};
+  }
+
+  bool NeedsShapesOfPreparedInputs() const override { return true; }
+
   absl::Status Compute(OpContext& context) const override {
     const Shape& shape = context.input(0).shape();
     const int axis = AxisIn(context.input(0), axis_);
     RAGTIME_ASSIGN_OR_RETURN(const Tensor checked, CheckedIndices(context, axis));
     const auto* indices = checked.data<int64_t>();
     const int64_t count = checked.size();
+    if (read_row_ != nullptr) {
+      const int64_t bytes = shape[1] * ElementBytes(context.output().dtype());
+      std::byte* to = context.output().mutable_data();
+      context.parallel().For(count, shape[1], [&](int64_t begin, int64_t end) {
+        for (int64_t i = begin; i < end; ++i) (*read_row_)(indices[i], to + i * bytes);
+      });
+      return absl::OkStatus();
+    }
     CopyBlocks(context, CountElements(shape, 0, axis) * count, CountElements(shape, axis + 1),
                [&](int64_t i) { return i / count * shape[axis] + indices[i % count]; });
     return absl::OkStatus();
@@ -58,6 +77,7 @@ class Gather : public Gathering {
 
  private:
   const int64_t axis_;
+  std::shared_ptr<const WeightStore::RowReader> read_row_;
 };
 
 class GatherElements : public Gathering {

@@ -1,6 +1,8 @@
 #include "engine/operators/matmul/gemm.h"
 
 #include "base/status.h"
+#include "engine/framework/deferred.h"
+#include "kernels/tiling.h"
 
 namespace ragtime::ops {
 
@@ -17,15 +19,40 @@ absl::StatusOr<Dims> MatMulShape(DimSpan a, DimSpan b) {
 
 absl::StatusOr<Tensor> PreparePanels(kernels::Isa isa, const Tensor& stored, bool transposed,
                                      const Tensor* bias, WeightStore& store) {
-  kernels::Matrix<const float> matrix = {stored.data<float>(), stored.shape()[0],
-                                         stored.shape()[1]};
-  if (transposed) matrix = matrix.Transposed();
-  return store.Prepare({{&stored, bias}, transposed ? "transposed panels" : "panels"},
-                       DType::kFloat32, {kernels::PackedSize(isa, matrix.rows, matrix.columns)},
-                       [&](Tensor& packed) {
-                         kernels::Pack(isa, matrix, bias != nullptr ? bias->data<float>() : nullptr,
-                                       packed.mutable_data<float>());
-                       });
+  // Packing takes either orientation, so no transpose needs to be computed.
+  const std::optional<Tensor> source = TransposeSource(stored);
+  const Tensor& matrix = source ? *source : stored;
+  if (source) transposed = !transposed;
+  const int64_t depth = matrix.shape()[transposed ? 1 : 0];
+  const int64_t columns = matrix.shape()[transposed ? 0 : 1];
+
+  const auto fill = [&](Tensor& packed) {
+    const auto pack_block = [&](const Tensor& rows, int64_t first) {
+      const kernels::Matrix<const float> block = {rows.data<float>(), rows.shape()[0],
+                                                  rows.shape()[1]};
+      kernels::PackBlock(isa, depth, transposed ? block.Transposed() : block,
+                         transposed ? 0 : first, transposed ? first : 0,
+                         bias != nullptr ? bias->data<float>() : nullptr,
+                         packed.mutable_data<float>());
+      return absl::OkStatus();
+    };
+    return ForEachBlock(matrix, transposed ? kernels::TilingFor(isa).panel : 1, store.budget(),
+                        pack_block);
+  };
+  RAGTIME_ASSIGN_OR_RETURN(
+      Tensor packed,
+      store.PrepareInBlocks({{&matrix, bias}, transposed ? "transposed panels" : "panels"},
+                            DType::kFloat32, {kernels::PackedSize(isa, depth, columns)}, fill));
+
+  const auto reader = [&](auto* unpack) {
+    return [=](int64_t index, std::byte* to) {
+      unpack({isa, depth, columns, packed.data<float>()}, index, reinterpret_cast<float*>(to));
+    };
+  };
+  store.OfferRows(matrix, reader(transposed ? kernels::UnpackColumn : kernels::UnpackRow));
+  store.OfferRows(DeferTranspose(matrix),
+                  reader(transposed ? kernels::UnpackRow : kernels::UnpackColumn));
+  return packed;
 }
 
 void RunInParallel(const kernels::Gemm& gemm, Parallel& parallel) {

@@ -15,7 +15,8 @@ namespace ragtime::ops {
 // The shape of numpy.matmul(a, b).
 absl::StatusOr<Dims> MatMulShape(DimSpan a, DimSpan b);
 
-// Packs a constant matrix and its bias, which may be null, with kernels::Pack.
+// Packs a constant matrix and its bias, which may be null, as kernels::Pack does. It offers
+// the store the rows of the matrix and of its transpose.
 absl::StatusOr<Tensor> PreparePanels(kernels::Isa isa, const Tensor& stored, bool transposed,
                                      const Tensor* bias, WeightStore& store);
 

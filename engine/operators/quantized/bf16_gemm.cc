@@ -28,6 +28,15 @@ void Bf16Gemm::Pack(const Filters& filters, ValueInfos in, Tensor& packed) const
   }
 }
 
+void Bf16Gemm::PackRows(const Filters& filters, ValueInfos in, const Tensor& rows, int64_t first,
+                        Tensor& packed) const {
+  if (first == 0) OutputStage::Pack(filters, {.bias = in[kBias].tensor}, packed);
+  const kernels::PackedGemm gemm = GemmFor(filters);
+  uint32_t* weights = packed.mutable_data<uint32_t>() + OutputStage::PackedSize(filters);
+  for (int64_t row = 0; row < rows.shape()[0]; ++row)
+    kernels::PackBf16Weights(gemm, RowAsFilter<float>(rows, row), first + row, weights);
+}
+
 absl::Status Bf16Gemm::Run(const Filters& filters, const Pixels& pixels,
                            Workspace& workspace) const {
   const kernels::PackedGemm gemm = GemmFor(filters);

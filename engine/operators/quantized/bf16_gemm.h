@@ -23,6 +23,8 @@ class Bf16Gemm final : public QuantizedGemm {
   }
   int64_t PackedSize(const Filters& filters) const override;
   void Pack(const Filters& filters, ValueInfos in, Tensor& packed) const override;
+  void PackRows(const Filters& filters, ValueInfos in, const Tensor& rows, int64_t first,
+                Tensor& packed) const override;
   absl::Status Run(const Filters& filters, const Pixels& pixels,
                    Workspace& workspace) const override;
 

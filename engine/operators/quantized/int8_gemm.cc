@@ -116,6 +116,31 @@ void Int8Gemm::Pack(const Filters& filters, ValueInfos in, Tensor& packed) const
   }
 }
 
+void Int8Gemm::PackRows(const Filters& filters, ValueInfos in, const Tensor& rows, int64_t first,
+                        Tensor& packed) const {
+  if (first == 0) OutputStage::Pack(filters, OutputParameters(in), packed);
+  const kernels::PackedGemm gemm = GemmFor(filters);
+  uint32_t* weights = packed.mutable_data<uint32_t>() + OutputStage::PackedSize(filters);
+  for (int64_t row = 0; row < rows.shape()[0]; ++row) {
+    kernels::PackInt8Weights(gemm, RowAsFilter<uint8_t>(rows, row), first + row,
+                             WeightZeroPoint(in, first + row), weights);
+  }
+}
+
+// An embedding has one zero point. With one for each filter, a reader would have to keep them too.
+WeightStore::RowReader Int8Gemm::FilterReader(const Filters& filters, ValueInfos in,
+                                              const Tensor& packed) const {
+  const kernels::ZeroPoint zero_point = WeightZeroPoint(in, 0);
+  for (int64_t filter = 1; filter < filters.filters; ++filter) {
+    if (WeightZeroPoint(in, filter).value != zero_point.value) return nullptr;
+  }
+  return [packed, zero_point, gemm = GemmFor(filters), depth = filters.depth(),
+          start = OutputStage::PackedSize(filters)](int64_t filter, std::byte* to) {
+    kernels::UnpackInt8Weights(gemm, packed.data<uint32_t>() + start, depth, filter, zero_point,
+                               reinterpret_cast<uint8_t*>(to));
+  };
+}
+
 absl::Status Int8Gemm::Run(const Filters& filters, const Pixels& pixels,
                            Workspace& workspace) const {
   const kernels::PackedGemm gemm = GemmFor(filters);

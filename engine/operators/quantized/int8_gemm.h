@@ -25,6 +25,10 @@ class Int8Gemm final : public QuantizedGemm {
   absl::Status CheckInputs(ValueInfos in, const Dim& output_channels) const override;
   int64_t PackedSize(const Filters& filters) const override;
   void Pack(const Filters& filters, ValueInfos in, Tensor& packed) const override;
+  void PackRows(const Filters& filters, ValueInfos in, const Tensor& rows, int64_t first,
+                Tensor& packed) const override;
+  WeightStore::RowReader FilterReader(const Filters& filters, ValueInfos in,
+                                      const Tensor& packed) const override;
   absl::Status Run(const Filters& filters, const Pixels& pixels,
                    Workspace& workspace) const override;
 

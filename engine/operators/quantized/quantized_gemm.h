@@ -40,6 +40,16 @@ class QuantizedGemm {
   virtual int64_t PackedSize(const Filters& filters) const = 0;
   // Packs the weights into `packed`, which starts as zeros.
   virtual void Pack(const Filters& filters, ValueInfos in, Tensor& packed) const = 0;
+  // Packs a matrix in parts, which come in order. `rows` has one row for each filter from `first`
+  // on, and stands for the input kWeights.
+  virtual void PackRows(const Filters& filters, ValueInfos in, const Tensor& rows, int64_t first,
+                        Tensor& packed) const = 0;
+  // Returns a function that reads one filter of a packed matrix back, or null if the format does
+  // not keep the weights exactly.
+  virtual WeightStore::RowReader FilterReader(const Filters& /*filters*/, ValueInfos /*in*/,
+                                              const Tensor& /*packed*/) const {
+    return nullptr;
+  }
 
   // Fills the output of `pixels`, epilogue included. `filters` has the packed weights.
   virtual absl::Status Run(const Filters& filters, const Pixels& pixels,
@@ -58,6 +68,13 @@ kernels::FilterBank<T> FiltersOfGroup(const Filters& filters, const Tensor& weig
           .channels = filters.channels,
           .filter_stride = 1,
           .channel_stride = filters.filters};
+}
+
+// Returns a view in which every filter is one row of a matrix.
+template <typename T>
+kernels::FilterBank<T> RowAsFilter(const Tensor& matrix, int64_t row) {
+  const int64_t depth = matrix.shape()[1];
+  return {.data = matrix.data<T>() + row * depth, .taps = 1, .channels = depth, .filter_stride = 0};
 }
 
 // Returns the multiply-adds that it takes to fill an output of this shape.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "engine/framework/batched_operator.h"
+#include "engine/framework/deferred.h"
 #include "engine/framework/define.h"
 #include "engine/operators/matmul/epilogue.h"
 #include "engine/operators/matmul/gemm.h"
@@ -50,8 +51,21 @@ class QuantizedLinear : public BatchedOperator {
   absl::StatusOr<std::vector<int>> Prepare(ValueInfos in, WeightStore& store) override {
     if (!packer_.CanPackAtLoad(in)) return std::vector<int>();
     const Filters filters = FiltersOf(in);
-    const auto pack = [&](Tensor& packed) { gemm_->Pack(filters, in, packed); };
-    return packer_.PackAtLoad(in, filters, gemm_->PackedSize(filters), pack, store);
+    const Tensor& stored = *in[kWeights].tensor;
+    const Tensor by_filter = transposed_ ? stored : DeferTranspose(stored);
+    const auto pack = [&](Tensor& packed) {
+      const auto pack_rows = [&](const Tensor& rows, int64_t first) {
+        gemm_->PackRows(filters, in, rows, first, packed);
+        return absl::OkStatus();
+      };
+      return ForEachBlock(by_filter, /*step=*/1, store.budget(), pack_rows);
+    };
+    RAGTIME_ASSIGN_OR_RETURN(
+        std::vector<int> absorbed,
+        packer_.PackInBlocks(in, filters, gemm_->PackedSize(filters), pack, store));
+    if (WeightStore::RowReader reader = gemm_->FilterReader(filters, in, *packer_.packed()))
+      store.OfferRows(by_filter, std::move(reader));
+    return absorbed;
   }
 
   absl::Status ComputeBatch(absl::Span<OpContext> items, Workspace& workspace) const override {

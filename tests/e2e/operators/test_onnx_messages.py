@@ -11,7 +11,12 @@ from tests.e2e.support import models
 from tests.e2e.support.calls import complaint
 
 PROTO = Path(__file__).parents[3] / "proto"
-OWN_FIELDS = {("NodeProto", "function_opset")}
+OWN_FIELDS = {
+    ("NodeProto", "function_opset"),
+    ("TensorProto", "file_offset"),
+    ("TensorProto", "file_length"),
+    ("TensorProto", "file_has_varints"),
+}
 
 
 @pytest.fixture(scope="module")
