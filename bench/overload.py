@@ -19,6 +19,7 @@ from examples.local_server import BIN, LocalServer
 
 SECONDS = 30
 WIDTH = 1024
+DEADLINE_SECONDS = 1
 
 
 def save_wide_model(path: Path) -> Path:
@@ -94,6 +95,43 @@ def flood(model: Path, length: int) -> list[str]:
     ]
 
 
+def flood_with_deadlines(model: Path, sequences: int) -> list[str]:
+    """A call fails if its reply misses the deadline, so every success arrived in time."""
+    request = ("--length=16", f"--sequences={sequences}", "--reduce=mean")
+    closed = (*request, "--seconds=10", f"--concurrency={max(64 // sequences, 4)}")
+    with LocalServer(f"model={model}") as server:
+        before = offer(server.grpc, *closed)["net_per_second"]
+        flooded = offer(
+            server.grpc,
+            *request,
+            f"--seconds={SECONDS}",
+            f"--rate={10 * before}",
+            f"--timeout={DEADLINE_SECONDS}",
+        )
+        capacity = (before + offer(server.grpc, *closed)["net_per_second"]) / 2
+    return [
+        f"{capacity:.1f}/s",
+        f"{(flooded['succeeded'] + sum(flooded['failed'].values())) / SECONDS:.0f}/s",
+        f"{flooded['per_second']:.1f}/s",
+        f"{flooded['net_per_second']:.1f}/s ({flooded['net_per_second'] / capacity:.0%})",
+        ", ".join(flooded["failed"]),
+    ]
+
+
+def measure_goodput(minilm: Path) -> str:
+    labels = [
+        "Capacity",
+        "Offered",
+        "In time",
+        "With the client's CPU time set aside",
+        "The rest got",
+    ]
+    columns = (flood_with_deadlines(minilm, 32), flood_with_deadlines(minilm, 1))
+    rows = [[label, *cells] for label, *cells in zip(labels, *columns, strict=True)]
+    heading = [f"MiniLM, deadline of {DEADLINE_SECONDS} s", "32 sequences to a request", "One"]
+    return table([heading, *rows])
+
+
 def measure_overload(minilm: Path, folder: Path) -> str:
     labels = [
         "Capacity",
@@ -106,4 +144,5 @@ def measure_overload(minilm: Path, folder: Path) -> str:
     ]
     columns = (flood(minilm, 16), flood(save_wide_model(folder / "wide.onnx"), 8192))
     rows = [[label, *cells] for label, *cells in zip(labels, *columns, strict=True)]
-    return table([["", "MiniLM, 16 tokens", "32 MiB requests"], *rows])
+    heading = ["", "MiniLM, 16 tokens", "32 MiB requests"]
+    return f"{table([heading, *rows])}\n\n{measure_goodput(minilm)}"

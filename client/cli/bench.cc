@@ -31,16 +31,17 @@ void CatchSignals() {
   for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
 }
 
-// Returns a request for each of the workload's sequences.
+// Returns as many requests as the workload has sequences. Each request takes the next few of them,
+// and the last sequence is followed by the first.
 absl::StatusOr<std::vector<client::Request>> MakeRequests(const client::Client& client,
                                                           const Workload& workload,
-                                                          int64_t length) {
+                                                          const BenchOptions& options) {
   RAGTIME_ASSIGN_OR_RETURN(const v1::DescribeResponse model,
                            client.Describe(workload.model, workload.version));
   client::Request all = workload.NewRequest();
   RAGTIME_RETURN_IF_ERROR(
       workload.files.empty()
-          ? AddMadeUpSequence(model, length, all)
+          ? AddMadeUpSequence(model, options.length, all)
           : AddFiles(workload.files, workload.input_format, model, all).status());
   RAGTIME_RETURN_IF_ERROR(all.status());
   std::vector<client::Request> requests;
@@ -52,10 +53,11 @@ absl::StatusOr<std::vector<client::Request>> MakeRequests(const client::Client& 
     return Invalid("input {:?} has {} sequences, but another has {}", input.name(),
                    input.sequences_size(), requests.size());
   }
-  for (int i = 0; i < std::ssize(requests); ++i) {
+  for (int64_t i = 0; i < std::ssize(requests) * options.sequences; ++i) {
     for (const v1::Input& input : all.message().inputs()) {
-      requests[i].AddEncoded(input.name(), input.datatype(),
-                             input.sequences(i % input.sequences_size()));
+      requests[i / options.sequences].AddEncoded(
+          input.name(), input.datatype(),
+          input.sequences(static_cast<int>(i % input.sequences_size())));
     }
   }
   if (requests.empty()) return Invalid("there are no sequences to send");
@@ -144,7 +146,7 @@ void PrintSummary(const Json& summary) {
 
 absl::Status Bench(const client::Client& client, const Workload& workload,
                    const BenchOptions& options) {
-  RAGTIME_ASSIGN_OR_RETURN(const auto requests, MakeRequests(client, workload, options.length));
+  RAGTIME_ASSIGN_OR_RETURN(const auto requests, MakeRequests(client, workload, options));
   const absl::Status trial = client.Predict(requests[0]).status();
   if (absl::IsInvalidArgument(trial) && workload.files.empty()) {
     return Invalid("{}. The inputs were made up; try another --length, or give files",

@@ -10,11 +10,12 @@ struct BenchOptions {
   int concurrency = 64;  // For a closed loop, in which each answer starts the next request.
   double rate = 0;       // Above 0, an open loop: requests start at random, this many a second.
   int64_t length = 0;    // The length of the made-up sequence, or 0 for the default.
+  int sequences = 1;     // In each request.
   bool json = false;
   bool progress = false;
 };
 
-// `ragtime bench`: sends each of the workload's sequences as a request, over and over.
+// `ragtime bench`: sends the workload's sequences, a few to a request, over and over.
 absl::Status Bench(const client::Client& client, const Workload& workload,
                    const BenchOptions& options);
 

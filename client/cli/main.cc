@@ -110,6 +110,8 @@ void AddCommands(CLI::App& app, Arguments& arguments) {
       ->check(positive)
       ->default_str("")
       ->excludes(files);
+  bench.add_option("--sequences", options.sequences, "How many go in each request")
+      ->check(CLI::Range(1, 1 << 20).description(""));
   bench.add_option("--seconds", options.seconds, "How long to send")->check(positive);
   CLI::Option* closed =
       bench.add_option("--concurrency", options.concurrency, "Closed loop: requests in flight")

@@ -81,6 +81,14 @@ def test_bench(server, loop):
     assert "answered" in shown.stderr
 
 
+def test_bench_puts_several_sequences_in_a_request(server):
+    arguments = ("bench", "bert", "-", "--sequences=5", "--seconds=0.2", "--json")
+    before = metric(server, "ragtime_minibatch_items_sum", model="bert")
+    result = json.loads(ragtime(server, *arguments, input="[[1, 2], [3]]").stdout)
+    items = metric(server, "ragtime_minibatch_items_sum", model="bert") - before
+    assert items == 5 * (result["succeeded"] + 1)
+
+
 def test_bench_fails_on_requests_that_are_wrong(server):
     assert "41 steps" in ragtime(server, "bench", "bert", "--length=41").stderr
     result = ragtime(server, "bench", "bert", "-", "--seconds=0.5", input="[[1], [100]]")
