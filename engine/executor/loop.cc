@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "engine/executor/stragglers.h"
 #include "engine/executor/subplan.h"
 #include "engine/framework/axes.h"
 #include "engine/framework/define.h"
@@ -48,6 +49,16 @@ class ScanOutput {
   int64_t count_ = 0;
   Tensor room_;
 };
+
+// Fails the items that are still going, and returns true, if they have held up other requests for
+// too long.
+bool StopStragglers(BatchLayout& layout, absl::Span<const int> going) {
+  Stragglers* const stragglers = layout.item(going[0]).stragglers;
+  if (stragglers == nullptr || !stragglers->has_several_owners()) return false;
+  if (!stragglers->MustStop(layout, going, Stragglers::Clock::now())) return false;
+  for (const int item : going) layout.Fail(item, absl::AbortedError("it held up other requests"));
+  return true;
+}
 
 }  // namespace
 
@@ -97,10 +108,12 @@ class Loop : public ControlFlow {
     }
 
     for (int64_t iteration = 0;; ++iteration) {
+      parallel.Pause();
+      FailStoppedItems(counted, parallel);
       std::erase_if(going, [&](int item) {
         return !counted.live(item) || !states[item].going || iteration >= states[item].trip_count;
       });
-      if (going.empty()) break;
+      if (going.empty() || StopStragglers(counted, going)) break;
       const Tensor number = Tensor::Of<int64_t>(*BodyInput(kIteration).StaticShape(), {iteration});
       const Tensor yes = Tensor::Of<bool>(*BodyInput(kCondition).StaticShape(), {true});
       const std::vector<Ragged> results =
@@ -201,7 +214,6 @@ class Loop : public ControlFlow {
 
   absl::Status Advance(const std::vector<Ragged>& results, size_t place,
                        const BatchLayout::Item& item, Arena& arena, State& state) const {
-    if (item.owner != nullptr && item.owner->abandoned()) return absl::CancelledError();
     int64_t& iterations = *item.iterations;
     ++iterations;
     if (iterations > kMaxIterations)

@@ -40,9 +40,7 @@ Outputs NestedBatch::Rebatch(const Plan::Step& step, Operands inputs, Arena& are
       of_sequences.insert(of_sequences.end(), sequences.begin(), sequences.end());
     if (kind == kOpens) {
       starts_.push_back(static_cast<int>(of_sequences.size()));
-      const BatchLayout::Item& outer = owners_.item(owner);
-      while (layout_.size() < starts_.back())
-        layout_.Add({.owner = outer.owner, .iterations = outer.iterations});
+      while (layout_.size() < starts_.back()) layout_.Add(owners_.item(owner).Inner());
     }
   }
 

@@ -54,6 +54,7 @@ void Run::Step(Parallel& parallel) {
   Outputs outputs = Compute(step, nested, parallel);
   for (size_t i = 0; i < outputs.size(); ++i) values_[step.outputs[i]] = std::move(outputs[i]);
   for (const ValueId id : step.expiring) values_[id].clear();
+  FailStoppedItems(layout_, parallel);
 
   for (const int i : items) {
     if (!layout_.live(i)) {

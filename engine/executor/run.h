@@ -10,7 +10,8 @@
 namespace ragtime {
 
 // One minibatch on its way through a plan. An item that fails is marked in the layout, and the
-// others go on; the caller, too, may fail items between steps. For one thread.
+// others go on. An item whose request is abandoned fails within the step that is running. For one
+// thread.
 class Run {
  public:
   // Packs the inputs, unless told not to. They must have the types and ranks that the plan's graph

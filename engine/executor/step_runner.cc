@@ -16,6 +16,26 @@ namespace {
 using Items = absl::Span<const int>;
 using Tensors = absl::InlinedVector<Tensor, 3>;
 
+// The threads for one call of an operator. The call is stopped once none of its items is wanted.
+class CallParallel final : public Parallel {
+ public:
+  CallParallel(Parallel& outer, const BatchLayout& layout, Items items)
+      : outer_(outer), layout_(layout), items_(items) {}
+
+  int width() const override { return outer_.width(); }
+  void RunParts(const Split& split, Part body) override { outer_.RunParts(split, body); }
+  void Pause() override { outer_.Pause(); }
+  bool stopped() const override {
+    return outer_.stopped() ||
+           std::ranges::all_of(items_, [&](int item) { return layout_.item(item).abandoned(); });
+  }
+
+ private:
+  Parallel& outer_;
+  const BatchLayout& layout_;
+  const Items items_;
+};
+
 class StepRunner {
  public:
   StepRunner(const Plan::Step& step, BatchLayout& layout, const Operands& inputs, Arena& arena,
@@ -37,6 +57,7 @@ class StepRunner {
 
     const bool all_allocated = AllocateOutputs(items, shapes);
     Compute(parallel);
+    FailStoppedItems(layout_, parallel);
     if (!all_allocated) {
       // What the operator allocated is scattered, and later steps want each value in one buffer.
       for (Ragged& output : outputs_) output = Pack(layout_, output, arena_);
@@ -115,7 +136,7 @@ class StepRunner {
     }
     parallel.For(std::ssize(groups), elements / std::ssize(groups),
                  [&](int64_t begin, int64_t end) {
-                   Parallel serial;
+                   Serial serial(parallel);
                    for (int64_t i = begin; i < end; ++i) ComputeGroup(groups[i], serial);
                  });
   }
@@ -136,13 +157,17 @@ class StepRunner {
 
   void ComputeGroup(Items group, Parallel& parallel) {
     if (group.size() > 1) {
+      CallParallel call(parallel, layout_, group);
       const absl::Status status = step_.batch_mode == BatchMode::kRowWise
-                                      ? ComputeRows(group, parallel)
-                                      : ComputeBatch(group, parallel);
+                                      ? ComputeRows(group, call)
+                                      : ComputeBatch(group, call);
       if (status.ok()) return;
     }
     // If a group fails, each of its items runs alone, so that only those at fault fail.
-    for (const int item : group) ComputeItem(item, parallel);
+    for (const int& item : group) {
+      CallParallel call(parallel, layout_, {&item, 1});
+      if (!call.stopped()) ComputeItem(item, call);
+    }
   }
 
   void ComputeItem(int item, Parallel& parallel) {
@@ -158,7 +183,7 @@ class StepRunner {
           iterations != nullptr ? dynamic_cast<const Random*>(step_.kernel.get()) : nullptr;
       const absl::Status status =
           random != nullptr ? random->Draw(context, *iterations) : step_.kernel->Compute(context);
-      layout_.FailUnlessOk(item, status);
+      if (!parallel.stopped()) layout_.FailUnlessOk(item, status);
     }
     for (size_t j = 0; j < outputs.size(); ++j) outputs_[j][item] = std::move(outputs[j]);
   }
@@ -214,7 +239,7 @@ class StepRunner {
   Arena& arena_;
   DeviceStream& stream_;
   Outputs outputs_;
-  // Scratch space that serves many requests is charged to none. It grows only with what they paid.
+  // A call that serves many requests allocates only scratch space, which none of them pays for.
   const std::shared_ptr<MemoryBudget> no_budget_;
 };
 
@@ -224,6 +249,14 @@ TensorList TensorsOf(const Operands& operands, int item) {
   TensorList tensors;
   for (const Operand& operand : operands) tensors.push_back(operand.Of(item));
   return tensors;
+}
+
+void FailStoppedItems(BatchLayout& layout, const Parallel& parallel) {
+  const bool all = parallel.stopped();
+  for (int i = 0; i < layout.size(); ++i) {
+    if (all || layout.item(i).abandoned())
+      layout.FailUnlessOk(i, absl::AbortedError("it was stopped"));
+  }
 }
 
 Outputs RunStep(const Plan::Step& step, BatchLayout& layout, const Operands& inputs, Arena& arena,

@@ -24,6 +24,11 @@ using Outputs = absl::InlinedVector<Ragged, 2>;
 
 TensorList TensorsOf(const Operands& operands, int item);
 
+// Fails the items whose request has been abandoned, or all of them if `parallel` has been stopped.
+// Their status is ABORTED, which no operator returns. This must follow any work that a checkpoint
+// may have cut short, so that nothing reads what that work left.
+void FailStoppedItems(BatchLayout& layout, const Parallel& parallel);
+
 // Infers each live item's shapes, allocates its outputs, and computes them in the step's batch
 // mode. Items that fail are marked in the layout.
 Outputs RunStep(const Plan::Step& step, BatchLayout& layout, const Operands& inputs, Arena& arena,

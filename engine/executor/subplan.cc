@@ -43,13 +43,15 @@ std::vector<Ragged> Subplan::Run(BatchLayout& layout, absl::Span<const int> item
                                  Parallel& parallel,
                                  absl::FunctionRef<const Tensor&(int, int)> input_of) const {
   BatchLayout inner;
-  for (const int item : items)
-    inner.Add({.owner = layout.item(item).owner, .iterations = layout.item(item).iterations});
+  for (const int item : items) inner.Add(layout.item(item).Inner());
   ragtime::Run run(
       *plan, inner, arena,
       [&](int i, int input) -> const Tensor& { return input_of(items[i], inputs[input]); },
       /*packs=*/false);
-  while (!run.done()) run.Step(parallel);
+  while (!run.done()) {
+    run.Step(parallel);
+    parallel.Pause();
+  }
 
   std::vector<Ragged> outputs(plan->outputs().size(), Ragged(items.size()));
   for (int i = 0; i < inner.size(); ++i) {

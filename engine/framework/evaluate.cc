@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "absl/synchronization/mutex.h"
 #include "base/status.h"
 #include "engine/framework/batched_operator.h"
 
@@ -12,16 +13,31 @@ namespace {
 // Shape arithmetic works on lists no longer than a few shapes.
 constexpr int64_t kMaxSymbolicValues = 2 * int64_t{kMaxRank};
 
-// A bound on what one evaluation may take. Passing it does not mean that memory is short.
+// A bound on what one evaluation may take of a larger budget. Passing the bound does not mean that
+// memory is short.
 class Allowance final : public MemoryBudget {
  public:
-  using MemoryBudget::MemoryBudget;
+  Allowance(int64_t limit, std::shared_ptr<MemoryBudget> budget)
+      : MemoryBudget(limit), charge_(std::move(budget)) {}
 
  private:
   absl::Status Take(int64_t bytes) override {
-    const absl::Status status = MemoryBudget::Take(bytes);
-    return {status.code(), status.message()};
+    const absl::MutexLock lock(&mutex_);
+    const absl::Status allowed = MemoryBudget::Take(bytes);
+    if (!allowed.ok()) return {allowed.code(), allowed.message()};
+    absl::Status charged = charge_.Resize(used());
+    if (!charged.ok()) MemoryBudget::GiveBack(bytes);
+    return charged;
   }
+
+  void GiveBack(int64_t bytes) override {
+    const absl::MutexLock lock(&mutex_);
+    MemoryBudget::GiveBack(bytes);
+    charge_.Resize(used()).IgnoreError();  // Shrinking never fails.
+  }
+
+  absl::Mutex mutex_;
+  Charge charge_ ABSL_GUARDED_BY(mutex_);
 };
 
 bool IsSmallList(const ValueInfo& info) {
@@ -129,10 +145,11 @@ absl::StatusOr<std::vector<Tensor>> Evaluate(const Operator& op, TensorRefs inpu
                                              const std::shared_ptr<MemoryBudget>& budget) {
   RAGTIME_ASSIGN_OR_RETURN(const ValueInfoList infos, InferShapes(op, inputs, output_count));
   std::vector<Tensor> outputs(output_count);
-  Arena heap = Arena().ChargingHeapTo(budget);
+  // The arena's budget covers the outputs and the scratch space alike.
+  Arena heap = Arena().ChargingHeapTo(std::make_shared<Allowance>(most_bytes, budget));
+  const std::shared_ptr<MemoryBudget> no_budget;
   Parallel serial;
-  const std::shared_ptr<MemoryBudget> allowance = std::make_shared<Allowance>(most_bytes);
-  OpContext context(inputs, absl::MakeSpan(outputs), {heap, allowance, serial});
+  OpContext context(inputs, absl::MakeSpan(outputs), {heap, no_budget, serial});
   for (int i = 0; i < output_count; ++i) {
     const std::optional<Shape> shape = infos[i].StaticShape();
     if (!shape) continue;

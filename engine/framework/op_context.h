@@ -14,15 +14,20 @@ using TensorRefs = absl::Span<const Tensor* const>;  // An input that is left ou
 
 ValueInfoList InfosOf(TensorRefs tensors);
 
-// The memory and the threads that a computation may use.
+// The memory and the threads that a computation may use. Thread-safe.
 class Workspace {
  public:
   Workspace(Arena& arena, const std::shared_ptr<MemoryBudget>& budget, Parallel& parallel)
       : arena_(arena), budget_(budget), parallel_(parallel) {}
 
-  // Allocates scratch space, or an output whose shape is known only after running. It is
-  // thread-safe.
+  // Allocates scratch space. Its size may depend on the threads and on the other items, so it does
+  // not count towards the request's limit. The arena still charges it to the server's memory.
   absl::StatusOr<Tensor> Allocate(DType dtype, Shape shape) {
+    return Tensor::Allocate(dtype, std::move(shape), arena_);
+  }
+
+  // Allocates an output whose shape is known only after running, within the request's limit.
+  absl::StatusOr<Tensor> AllocateOutput(DType dtype, Shape shape) {
     return Tensor::Allocate(dtype, std::move(shape), arena_, budget_);
   }
 

@@ -3,6 +3,7 @@
 #ifndef RAGTIME_ENGINE_SCHEDULER_JOB_H_
 #define RAGTIME_ENGINE_SCHEDULER_JOB_H_
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <functional>
@@ -12,6 +13,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
 #include "engine/model/item_masks.h"
 #include "engine/model/model.h"
 
@@ -29,7 +31,8 @@ struct Queueing {
   uint64_t priority = kDefaultPriority;  // Among one model's requests, the lowest goes first.
   // It fails with DEADLINE_EXCEEDED if it has not started after this long.
   std::optional<Clock::duration> timeout;
-  // The caller gives up at this time, and cancels the request.
+  // The caller gives up at this time, and cancels the request. Once the request is unlikely to
+  // finish by then, it waits for the others of its model and priority.
   Clock::time_point deadline = Clock::time_point::max();
   // It is refused if this many requests of its model and priority are waiting.
   int64_t max_waiting = std::numeric_limits<int64_t>::max();
@@ -65,30 +68,33 @@ class Job {
   int size() const { return static_cast<int>(request_.items.size()); }
   const std::shared_ptr<MemoryBudget>& budget() const { return budget_; }
   bool answered() const { return answered_.load(std::memory_order_relaxed); }
-  // Whether it fills many minibatches by itself.
-  bool is_bulk() const { return is_bulk_; }
-  // When it must have started.
-  Clock::time_point deadline() const;
+  int64_t rows() const { return rows_; }
+  // Class 0 fits one minibatch, class 1 fits four, class 2 fits sixteen, and so on.
+  int size_class() const;
 
-  void MarkStarted() { started_ = Clock::now(); }
+  Clock::time_point submitted() const { return submitted_; }
+  // When it times out, unless it has started.
+  Clock::time_point expiry() const;
+  bool started() const { return started_.load() != Clock::time_point::max(); }
+  void MarkStarted(Clock::time_point now) { started_ = std::min(started_.load(), now); }
+
   // Takes one item's results, one for each requested output.
   void Deliver(int item, std::vector<Tensor> results);
-  void Fail(absl::Status status) {
-    Answer(std::move(status));
-    budget_->Abandon();
-  }
+  // Stops its running items, and frees the results that it has so far.
+  void Fail(absl::Status status);
 
  private:
   void Answer(absl::StatusOr<Results> answer);
 
   const Request request_;
-  const bool is_bulk_;
+  const int64_t rows_;
   const std::shared_ptr<MemoryBudget> budget_;
   const Clock::time_point submitted_ = Clock::now();
   std::atomic<Clock::time_point> started_ = Clock::time_point::max();
   Done done_;
-  Results results_;  // Each item writes its own places.
-  std::atomic<int> missing_;
+  absl::Mutex mutex_;
+  Results results_ ABSL_GUARDED_BY(mutex_);
+  int missing_ ABSL_GUARDED_BY(mutex_);
   std::atomic<bool> answered_ = false;
 };
 

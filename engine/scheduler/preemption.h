@@ -7,22 +7,22 @@
 
 namespace ragtime {
 
-// Decides for how long a long-running minibatch lends its thread to short ones, between its steps.
+// Decides for how long a long-running minibatch lends its thread to short ones.
 //
-// Each step earns a credit of `yield_ratio` times its own duration, and the pause after the step
-// spends that credit. So the minibatch keeps at least 1 / (1 + yield_ratio) of the thread's time,
-// and a ratio of 0 means that it is never preempted. Credit that a pause leaves unused is lost. A
-// pause can overrun, because a minibatch that preempts runs to its end; later steps repay the debt.
+// Each stretch of work earns a credit of `yield_ratio` times its own duration, and the pause after
+// it spends that credit. So the minibatch keeps at least 1 / (1 + yield_ratio) of the thread's
+// time. Credit that a pause leaves unused is lost. A pause can overrun, because a minibatch that
+// preempts runs to its end; later work repays the debt.
 //
 // The caller reads the clock. For one thread.
 class Preemption {
  public:
   explicit Preemption(int yield_ratio) : yield_ratio_(yield_ratio) {}
 
-  // Begins the pause after a step that ran from `step_start` to `step_end`.
-  void Pause(Clock::time_point step_start, Clock::time_point step_end) {
-    yield_credit_ += yield_ratio_ * (step_end - step_start);
-    paused_at_ = step_end;
+  // Begins the pause after work that ran from `start` to `end`.
+  void Pause(Clock::time_point start, Clock::time_point end) {
+    yield_credit_ += yield_ratio_ * (end - start);
+    paused_at_ = end;
   }
 
   // Whether another minibatch may still start in this pause.

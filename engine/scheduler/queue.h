@@ -2,83 +2,79 @@
 #define RAGTIME_ENGINE_SCHEDULER_QUEUE_H_
 
 #include <atomic>
-#include <deque>
 #include <map>
 #include <memory>
+#include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "absl/synchronization/mutex.h"
-#include "engine/scheduler/job.h"
+#include "engine/scheduler/model_queue.h"
 
 namespace ragtime {
 
-// Items of one model that run together.
-struct Minibatch {
-  struct Member {
-    std::shared_ptr<Job> job;
-    int item;
-  };
-
-  const Request& leader() const { return members[0].job->request(); }
-  const Model& model() const { return *leader().model; }
-  bool is_bulk() const { return members[0].job->is_bulk(); }
-
-  std::vector<Member> members;
-  int64_t rows = 0;
-  int64_t longest = 0;  // The most rows in one item.
-};
-
-// The items that wait. Models take turns, a minibatch each. Within a model, requests go by
-// priority, and those of one priority take turns, an item each: a small request never waits for a
-// large one to finish. Bulk requests share minibatches only with each other. Thread-safe.
+// The waiting items of all models. The model that has used the least time goes next, and its
+// ModelQueue decides which of its items do. The caller reads the clock. Thread-safe.
 class Queue {
  public:
-  explicit Queue(int64_t max_items) : max_items_(max_items) {}
+  // `max_items` is for each model.
+  Queue(int64_t max_items, int threads) : max_items_(max_items), threads_(threads) {}
 
   // Fails with RESOURCE_EXHAUSTED if the job's items do not all fit.
-  absl::Status Push(std::shared_ptr<Job> job);
+  absl::Status Push(const std::shared_ptr<Job>& job);
   // Frees the places of a job's items that have not started.
   void Remove(const Job& job);
 
-  // Whatever waits, up to the model's budget in rows; empty if nothing does. An item that is over
-  // the budget by itself comes alone.
-  Minibatch Take();
-  // Like Take, but only the items that may preempt `running`. That leaves out items that are over
-  // budget, bulk requests, and less urgent requests for the same model. Takes no lock while only
-  // bulk requests wait.
-  Minibatch TakeAheadOf(const Minibatch& running);
-  // The jobs that should have started by `now`. Takes no lock while there can be none.
-  std::vector<std::shared_ptr<Job>> TakeExpired(Clock::time_point now);
-
+  // Whether Take would find anything. It takes no lock.
+  bool ready() const { return any_ready_.load(); }
   int64_t WaitingItems(const Model& model) const;
 
+  // These return an empty minibatch if there is nothing to take.
+  Minibatch Take(Clock::time_point now);
+  // Takes a minibatch to preempt `running`, which has run for `elapsed`. It is expected to take at
+  // most half as long as `running`, unless it is of small requests and `running` is not. The first
+  // looks at the models that have used no more time than that of `running`. The second looks at
+  // that model's requests of a smaller size class and of no lower priority.
+  Minibatch TakeFromOtherModels(const Minibatch& running, Clock::duration elapsed,
+                                Clock::time_point now);
+  Minibatch TakeFromSameModel(const Minibatch& running, Clock::duration elapsed,
+                              Clock::time_point now);
+
+  // Adds to the time that a running minibatch's model has used.
+  void Charge(const Minibatch& minibatch, Clock::duration time);
+  // Must be called for each minibatch that was taken.
+  void Finish(const Minibatch& minibatch, const Outcome& outcome);
+
+  // Removes the jobs that should have started by `now`. It takes no lock while there are none.
+  std::vector<std::shared_ptr<Job>> TakeExpired(Clock::time_point now);
+
  private:
-  struct Waiting {
-    int64_t items() const { return job->size() - next; }
-
-    std::shared_ptr<Job> job;
-    int next = 0;
-  };
-  using PriorityLevel = std::deque<Waiting>;
-  struct ModelQueue {
-    const Model* model;
-    std::map<uint64_t, PriorityLevel> levels;  // By priority. None is empty.
+  struct Account {
+    std::weak_ptr<const Model> model;
+    ModelQueue queue;
+    Clock::duration used = {};
   };
 
-  // Serves the models round-robin. `running` is the minibatch to preempt, or null.
-  Minibatch TakeFromNextModel(const Minibatch* running);
-  // Moves items from `level` to the minibatch. Returns whether it may have room for more.
-  bool Fill(Minibatch& minibatch, PriorityLevel& level, bool preempts)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Count(const Job& job, int64_t items) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Prune() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Account& AccountOf(const Request& request) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Must follow any change to the account's queue.
+  void Update(Account& account) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Must follow the taking of a minibatch from the account's queue. Returns the minibatch.
+  Minibatch Taken(Account& account, Minibatch minibatch) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void ForgetExpiry(const Job& job) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const int64_t max_items_;
+  const int threads_;
   mutable absl::Mutex mutex_;
-  std::deque<ModelQueue> model_queues_ ABSL_GUARDED_BY(mutex_);
-  int64_t items_ ABSL_GUARDED_BY(mutex_) = 0;
-  std::atomic<int64_t> ordinary_items_ = 0;  // Those that are not of bulk requests.
-  std::atomic<Clock::time_point> no_deadline_before_ = Clock::time_point::max();
+  std::unordered_map<const Model*, Account> accounts_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Account*> ready_ ABSL_GUARDED_BY(mutex_);  // Those whose queues are ready.
+  // The least time that a model with waiting items has used. A model that had nothing waiting is
+  // moved up to this, so that it cannot save up time while it is idle.
+  Clock::duration virtual_time_ ABSL_GUARDED_BY(mutex_) = {};
+  // The jobs that have a timeout and have not started, by when they expire.
+  std::map<std::pair<Clock::time_point, const Job*>, std::shared_ptr<Job>> expiries_
+      ABSL_GUARDED_BY(mutex_);
+  std::atomic<bool> any_ready_ = false;
+  std::atomic<Clock::time_point> no_expiry_before_ = Clock::time_point::max();
 };
 
 }  // namespace ragtime

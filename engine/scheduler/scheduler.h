@@ -5,7 +5,6 @@
 #include <functional>
 #include <memory>
 
-#include "engine/executor/run.h"
 #include "engine/scheduler/queue.h"
 #include "engine/scheduler/thread_pool.h"
 
@@ -17,7 +16,7 @@ class Scheduler {
  public:
   struct Options {
     int threads = 1;
-    int64_t max_waiting_items = 1 << 18;
+    int64_t max_waiting_items = 1 << 18;           // For each model.
     int64_t max_request_bytes = int64_t{1} << 30;  // For the tensors that one request computes.
     int64_t arena_bytes = kUsualArenaBytes;        // For each thread.
   };
@@ -29,20 +28,14 @@ class Scheduler {
   std::shared_ptr<Job> Submit(Request request, Done done);
 
   // Answers the job with `reason`, unless it has been answered, and drops its items: at once if
-  // they wait, and after the current step if they run.
+  // they wait, and at the next checkpoint if they run.
   void Cancel(Job& job, absl::Status reason);
 
   int64_t WaitingItems(const Model& model) const { return queue_.WaitingItems(model); }
 
  private:
-  // Workers call this between steps. While none of them is busy, nothing waits.
-  void DropExpired(Clock::time_point now);
-  // Runs a minibatch to its end, and answers its requests. Between its steps, this thread may run
-  // other minibatches: see preemption.h. Returns false if the minibatch is empty.
-  bool Execute(const Minibatch& minibatch, ThreadPool::Worker& worker);
-  // Passes failures on, from items to their jobs and from jobs to their other items.
-  void ShareFailures(const Minibatch& minibatch, BatchLayout& layout);
-  void Deliver(const Minibatch::Member& member, const Run& run, int item);
+  // Runs the next minibatch to its end. Returns false if nothing waits.
+  bool RunNext(ThreadPool::Worker& worker);
 
   const Options options_;
   Queue queue_;

@@ -3,6 +3,7 @@
 #include <omp.h>
 #include <pthread.h>
 
+#include <algorithm>
 #include <chrono>
 
 namespace ragtime {
@@ -14,44 +15,58 @@ constexpr std::chrono::microseconds kSpinTime{250};
 }  // namespace
 
 struct ThreadPool::Worker::Loop {
-  void RunParts() {
-    while (true) {
-      const int64_t part = next.fetch_add(1, std::memory_order_relaxed);
-      if (part >= parts) return;
-      body(part);
-    }
+  // Returns false if there was no part left to run.
+  bool RunPart(int thread) {
+    const int64_t part = next.fetch_add(1, std::memory_order_relaxed);
+    return part < split.parts && body(thread, part);
   }
 
-  const int64_t parts;
-  const absl::FunctionRef<void(int64_t)> body;
+  const Parallel::Split split;
+  const Parallel::Part body;
   std::atomic<int64_t> next = 0;
 };
 
-ThreadPool::Worker::Worker(ThreadPool& pool, int64_t arena_bytes)
-    : pool_(pool), arena_(arena_bytes) {}
+ThreadPool::Worker::Worker(ThreadPool& pool, int threads, int64_t arena_bytes)
+    : pool_(pool), arena_(arena_bytes), numbers_taken_(threads) {}
 
-void ThreadPool::Worker::ForParts(int64_t parts, absl::FunctionRef<void(int64_t)> body) {
-  if (parts == 1) return body(0);
-  Loop loop = {parts, body};
+void ThreadPool::Worker::Share(const Parallel::Split& split, Parallel::Part body,
+                               absl::FunctionRef<void()> meanwhile) {
+  Loop loop = {split, body};
   loop_ = &loop;
-  pool_.Notify();
-  loop.RunParts();
+  const int awake = pool_.idle() - pool_.asleep_;
+  pool_.Notify(split.threads - 1 - awake);
+  while (loop.RunPart(/*thread=*/0)) {
+  }
   // A helper counts itself before it looks, so one that this misses finds no loop.
   loop_ = nullptr;
-  while (helpers_ > 0) std::this_thread::yield();
+  while (helpers_ > 0) {
+    meanwhile();
+    std::this_thread::yield();
+  }
 }
 
-void ThreadPool::Worker::Help() {
+void ThreadPool::Worker::Help(uint64_t seen) {
   if (loop_ == nullptr) return;
   ++helpers_;
-  if (Loop* loop = loop_) loop->RunParts();
+  Loop* const loop = loop_;
+  const int threads =
+      loop != nullptr ? std::min<int>(loop->split.threads, numbers_taken_.size()) : 0;
+  int thread = 1;
+  while (thread < threads && numbers_taken_[thread].exchange(true)) ++thread;
+  if (thread < threads) {
+    const auto start = std::chrono::steady_clock::now();
+    while (pool_.wakes_ == seen && loop->RunPart(thread)) {
+    }
+    helpers_time_ += std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
+    numbers_taken_[thread] = false;
+  }
   --helpers_;
 }
 
 ThreadPool::ThreadPool(int threads, int64_t arena_bytes, std::function<bool(Worker&)> work)
     : work_(std::move(work)) {
   for (int i = 0; i < threads; ++i)
-    workers_.push_back(std::make_unique<Worker>(*this, arena_bytes));
+    workers_.push_back(std::make_unique<Worker>(*this, threads, arena_bytes));
   host_ = std::thread([this, threads] {
     pthread_setname_np(pthread_self(), "ragtime-worker");
 #pragma omp parallel num_threads(threads)
@@ -61,20 +76,21 @@ ThreadPool::ThreadPool(int threads, int64_t arena_bytes, std::function<bool(Work
 
 ThreadPool::~ThreadPool() {
   stopping_ = true;
-  Wake();
+  ++wakes_;
+  Notify(static_cast<int>(workers_.size()));
   host_.join();
 }
 
 void ThreadPool::Wake() {
   ++wakes_;
-  Notify();
+  Notify(1);
 }
 
-void ThreadPool::Notify() {
+void ThreadPool::Notify(int threads) {
   ++events_;
-  if (asleep_ == 0) return;
+  if (threads <= 0 || asleep_ == 0) return;
   const absl::MutexLock lock(&mutex_);
-  alarm_.SignalAll();
+  for (int i = 0; i < threads; ++i) alarm_.Signal();
 }
 
 void ThreadPool::Serve(Worker& worker) {
@@ -93,7 +109,7 @@ void ThreadPool::Idle(uint64_t seen) {
   while (true) {
     const uint64_t event = events_;
     if (wakes_ != seen) return;
-    for (const std::unique_ptr<Worker>& other : workers_) other->Help();
+    for (const std::unique_ptr<Worker>& other : workers_) other->Help(seen);
 
     // Yielding leaves the core to threads that have requests to deliver.
     const auto bedtime = std::chrono::steady_clock::now() + kSpinTime;

@@ -2,6 +2,7 @@
 #define RAGTIME_ENGINE_SCHEDULER_THREAD_POOL_H_
 
 #include <atomic>
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <thread>
@@ -27,7 +28,8 @@ class ThreadPool {
   // Waits until `work` has run dry.
   ~ThreadPool();
 
-  // To be called whenever `work` may have something new to find.
+  // To be called whenever `work` may have something new to find. It wakes one sleeping thread, and
+  // calls away those that are helping.
   void Wake();
 
   int idle() const { return idle_.load(std::memory_order_relaxed); }
@@ -36,7 +38,8 @@ class ThreadPool {
   void Serve(Worker& worker);
   // Helps others until there may be work.
   void Idle(uint64_t seen);
-  void Notify();
+  // Wakes up to this many sleeping threads.
+  void Notify(int threads);
 
   const std::function<bool(Worker&)> work_;
   std::vector<std::unique_ptr<Worker>> workers_;
@@ -52,25 +55,37 @@ class ThreadPool {
 };
 
 // What one thread works with.
-class alignas(Buffer::kAlignment) ThreadPool::Worker : public Parallel {
+class alignas(Buffer::kAlignment) ThreadPool::Worker {
  public:
-  Worker(ThreadPool& pool, int64_t arena_bytes);
+  Worker(ThreadPool& pool, int threads, int64_t arena_bytes);
 
   Arena& arena() { return arena_; }
-  int width() const override { return 1 + pool_.idle(); }
-  void ForParts(int64_t parts, absl::FunctionRef<void(int64_t)> body) override;
+  ThreadPool& pool() { return pool_; }
+  int width() const { return 1 + pool_.idle(); }
+
+  // Runs a loop as Parallel::RunParts does, with the help of idle threads. While it waits for their
+  // last parts, it keeps calling `meanwhile`. Neither function may call Share.
+  void Share(const Parallel::Split& split, Parallel::Part body,
+             absl::FunctionRef<void()> meanwhile);
+  // Returns the time that other threads have spent on this one's loops since the last call.
+  std::chrono::nanoseconds TakeHelpersTime() {
+    return std::chrono::nanoseconds(helpers_time_.exchange(0));
+  }
 
  private:
   friend class ThreadPool;
   struct Loop;
 
-  // Called by other threads. Runs what is left of this worker's loop, if it has one.
-  void Help();
+  // Called by other threads. Runs what is left of this worker's loop, if it has one, until
+  // the pool's count of wakes is no longer `seen`.
+  void Help(uint64_t seen);
 
   ThreadPool& pool_;
   Arena arena_;
   std::atomic<Loop*> loop_ = nullptr;
-  std::atomic<int> helpers_ = 0;  // Threads that may be looking at the loop.
+  std::atomic<int> helpers_ = 0;                  // Threads that may be looking at the loop.
+  std::vector<std::atomic<bool>> numbers_taken_;  // The thread numbers that helpers hold.
+  std::atomic<int64_t> helpers_time_ = 0;         // In nanoseconds.
 };
 
 }  // namespace ragtime

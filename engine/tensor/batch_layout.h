@@ -13,14 +13,21 @@
 
 namespace ragtime {
 
+class Stragglers;
+
 // The items that run together, with the request that owns each.
 class BatchLayout {
  public:
   struct Item {
+    // Returns the item that stands for this one in a subgraph or a nested layout.
+    Item Inner() const { return {owner, "", iterations, stragglers}; }
+    bool abandoned() const { return owner != nullptr && owner->abandoned(); }
+
     std::shared_ptr<MemoryBudget> owner;  // The budget of its request; null for no limit.
     std::string name;                     // For errors, such as "sequence 2". May be empty.
     // How many iterations the Loop nodes around this item have run. Null outside any Loop.
     std::shared_ptr<int64_t> iterations;
+    Stragglers* stragglers = nullptr;  // Those of its minibatch. Null if no Loop need give way.
   };
 
   BatchLayout() = default;

@@ -82,7 +82,7 @@ TEST_F(SchedulerTest, SmallRequestDoesNotWaitForALargeOne) {
   Submit("small", {Ids(1)});
   Finish();
   EXPECT_THAT(order_, ElementsAre("small", "large"));
-  EXPECT_EQ(rows_.front(), 1);  // It ran between two steps of the first minibatch.
+  EXPECT_EQ(rows_.front(), 1);
   EXPECT_EQ(Must(answers_["large"])[0].size(), 40);
 }
 
@@ -93,7 +93,7 @@ TEST_F(SchedulerTest, BulkRequestsShareMinibatchesOnlyWithEachOther) {
   Submit("also small", {Ids(2)});
   Submit("second", std::vector(7, Ids(7)));
   Finish();
-  EXPECT_THAT(absl::MakeSpan(rows_).first(3), ElementsAre(3, 10, 10));
+  EXPECT_THAT(absl::MakeSpan(rows_).first(3), ElementsAre(3, 9, 9));
 }
 
 TEST_F(SchedulerTest, BulkRequestDoesNotGiveWayToALowerPriority) {
@@ -113,12 +113,32 @@ TEST_F(SchedulerTest, ItemOverBudgetRunsAloneAndGivesWay) {
   EXPECT_EQ(Must(answers_["long"])[0][0].shape(), (Shape{1, 500, 4}));
 }
 
-TEST_F(SchedulerTest, ModelsTakeTurns) {
+TEST_F(SchedulerTest, RequestThatRunsAloneSharesNoMinibatch) {
   Start();
-  Submit("", std::vector(3, Ids(10)));
-  Submit("", std::vector(2, Ids(7)), {}, LateLookup(10));
+  Submit("before", {Ids(1)});
+  Request request = {model_, std::vector(3, Ids(4)), {{0}}};
+  request.runs_alone = true;
+  request.observer = [this](const Minibatch& minibatch, StepTimes) {
+    rows_.push_back(minibatch.rows);
+  };
+  scheduler_->Submit(std::move(request), [](const auto&...) {});
+  Submit("after", {Ids(2)});
   Finish();
-  EXPECT_THAT(rows_, ElementsAre(10, 7, 10, 7, 10));
+  EXPECT_THAT(rows_, testing::UnorderedElementsAre(3, 8, 4));
+}
+
+TEST_F(SchedulerTest, RequestThatRunsOutOfMemoryHoldsNoneWhenItIsAnswered) {
+  Start({.arena_bytes = 0});
+  const auto heap = std::make_shared<MemoryBudget>(600);
+  Request request = {model_, std::vector(4, Ids(10)), {{0}}};
+  request.heap_budget = heap;
+  scheduler_->Submit(std::move(request), [&](const absl::StatusOr<Results>& results, auto) {
+    EXPECT_TRUE(IsOutOfMemory(results.status()));
+    EXPECT_EQ(heap->used(), 0);
+    order_.emplace_back("answered");
+  });
+  Finish();
+  EXPECT_THAT(order_, ElementsAre("answered"));
 }
 
 TEST_F(SchedulerTest, ItemThatFailsInMidRunFailsOnlyItsRequest) {
@@ -278,17 +298,42 @@ TEST(ThreadPoolTest, IdleThreadsHelpWithALoop) {
   std::latch all_inside(kThreads);  // Opens only if each part has a thread of its own.
   std::latch finished(1);
   std::vector<int> visits(kThreads);
-  const ThreadPool pool(kThreads, kUsualArenaBytes, [&](ThreadPool::Worker& worker) {
+  const ThreadPool pool(kThreads, /*arena_bytes=*/0, [&](ThreadPool::Worker& worker) {
     if (taken.exchange(true)) return false;
-    worker.ForParts(kThreads, [&](int64_t part) {
-      ++visits[part];
+    const auto visit = [&](int thread, int64_t /*part*/) {
+      ++visits[thread];
       all_inside.arrive_and_wait();
-    });
+      return true;
+    };
+    worker.Share({.count = kThreads, .parts = kThreads, .threads = kThreads}, visit, [] {});
     finished.count_down();
     return true;
   });
   finished.wait();
   EXPECT_THAT(visits, ElementsAre(1, 1, 1, 1));
+}
+
+TEST(ThreadPoolTest, HelperLeavesALoopWhenThereIsWork) {
+  std::atomic<int> work = 1;
+  std::atomic<bool> helped = false;
+  std::atomic<bool> second_work_done = false;
+  ThreadPool pool(2, /*arena_bytes=*/0, [&](ThreadPool::Worker& worker) {
+    const int taken = work.exchange(0);
+    if (taken == 2) second_work_done = true;
+    if (taken != 1) return false;
+    constexpr int64_t kEndless = std::numeric_limits<int64_t>::max();
+    const auto spin = [&](int thread, int64_t /*part*/) {
+      if (thread > 0) helped = true;
+      return !second_work_done;
+    };
+    worker.Share({.count = kEndless, .parts = kEndless, .threads = 2}, spin, [] {});
+    return true;
+  });
+  while (!helped) std::this_thread::yield();
+  work = 2;
+  pool.Wake();
+  while (!second_work_done) std::this_thread::yield();
+  EXPECT_EQ(work, 0);
 }
 
 TEST(BudgetTest, CountsTheFramesOfRawSamples) {

@@ -78,7 +78,8 @@ absl::StatusOr<Results> Answer(const Model& model, const std::vector<Item>& item
   const auto budget = std::make_shared<MemoryBudget>(kMostBytes);
   const Alarm alarm(*budget);
   BatchLayout layout(std::vector<BatchLayout::Item>(items.size(), {budget}));
-  Arena heap;
+  // Scratch space does not count towards the request's limit, so the arena bounds it.
+  Arena heap = Arena().ChargingHeapTo(std::make_shared<MemoryBudget>(16 * kMostBytes));
   Parallel serial;
   Run run(model.plan(), layout, heap,
           [&](int item, int input) -> const Tensor& { return items[item][input]; });

@@ -88,12 +88,12 @@ class FusedAttention : public Operator {
     const int64_t heads = CountElements(batch);
     const int64_t blocks = kernels::Attention::Blocks(options_.isa, head(0));
     const int64_t floats = kernels::Attention::ScratchSize(options_.isa, head(0));
-    const int64_t tasks = blocks * heads;
-    const int64_t parts = context.parallel().Parts(tasks, 2 * floats);
-    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, context.Allocate(DType::kFloat32, {parts, floats}));
-    context.parallel().ForParts(parts, [&](int64_t part) {
-      kernels::Attention attention(options_, scratch.mutable_data<float>() + part * floats);
-      for (int64_t task = tasks * part / parts; task < tasks * (part + 1) / parts; ++task) {
+    const Parallel::Split split = context.parallel().Divide(blocks * heads, 2 * floats);
+    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch,
+                             context.Allocate(DType::kFloat32, {split.threads, floats}));
+    context.parallel().For(split, [&](int thread, int64_t begin, int64_t end) {
+      kernels::Attention attention(options_, scratch.mutable_data<float>() + thread * floats);
+      for (int64_t task = begin; task < end; ++task) {
         attention.Run(head(task % heads), task / heads);
       }
     });

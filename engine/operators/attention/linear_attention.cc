@@ -55,16 +55,17 @@ class LinearAttention : public Operator {
     if (states.size() > 0)
       CopyBroadcast(context.has_input(kPast) ? context.input(kPast) : Tensor::Of<float>({}, {0}),
                     states);
-    context.parallel().For(shape[0] * heads_, shape[1] * keys * values,
-                           [&](int64_t begin, int64_t end) {
-                             for (int64_t i = begin; i < end; ++i) {
-                               for (int64_t step = 0; step < shape[1]; ++step) {
-                                 Step(context, i / heads_ * shape[1] + step, i % heads_,
-                                      states.mutable_data<float>() + i * keys * values,
-                                      written.mutable_data<float>() + i * values);
-                               }
-                             }
-                           });
+    const auto run_heads = [&](int64_t begin, int64_t end) {
+      Pacer pacer(context.parallel());
+      for (int64_t i = begin; i < end; ++i) {
+        for (int64_t step = 0; step < shape[1] && pacer.Continue(keys * values); ++step) {
+          Step(context, i / heads_ * shape[1] + step, i % heads_,
+               states.mutable_data<float>() + i * keys * values,
+               written.mutable_data<float>() + i * values);
+        }
+      }
+    };
+    context.parallel().For(shape[0] * heads_, shape[1] * keys * values, run_heads);
     if (context.output_count() > 1)
       std::copy_n(states.data(), states.byte_size(), context.output(1).mutable_data());
     return absl::OkStatus();

@@ -36,11 +36,13 @@ class Col2Im : public Operator {
     const kernels::Windows windows =
         geometry_.Resolve(AsImage(*in[1].StaticElements()), *in[2].StaticElements());
     Dispatch<kFloats>(context.input(0).dtype(), [&]<typename T>(T zero) {
+      Pacer pacer(context.parallel());
       const T* columns = context.input(0).data<T>();
       T* const end = std::fill_n(context.output().mutable_data<T>(), context.output().size(), zero);
       for (T* image = context.output().mutable_data<T>(); image < end;
            image += windows.input_pixels(), columns += windows.taps() * windows.output_pixels()) {
         for (int64_t column = 0; column < windows.output_pixels(); ++column) {
+          if (!pacer.Continue(windows.taps())) return;
           windows.ForEachTap(column, [&](int64_t tap, int64_t pixel) {
             image[pixel] += columns[tap * windows.output_pixels() + column];
           });

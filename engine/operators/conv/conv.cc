@@ -71,15 +71,16 @@ class Conv : public Convolution {
     const int64_t blocks = kernels::CeilDiv(pixels.rows(), block);
     const int64_t tasks = blocks * filters.groups;
     const int64_t cost = block * depth * (1 + filters.filters / Parallel::kMultiplyAddsPerElement);
-    const int64_t parts = workspace.parallel().Parts(tasks, cost);
+    const Parallel::Split split = workspace.parallel().Divide(tasks, cost);
     const int64_t room =
         kernels::RoundUp(std::min(block, pixels.rows()) * depth, kernels::kCacheLineFloats);
-    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, workspace.Allocate(DType::kFloat32, {parts, room}));
+    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch,
+                             workspace.Allocate(DType::kFloat32, {split.threads, room}));
     const std::vector<float> padding(filters.channels);
 
-    workspace.parallel().ForParts(parts, [&](int64_t part) {
-      float* patches = scratch.mutable_data<float>() + part * room;
-      for (int64_t task = tasks * part / parts; task < tasks * (part + 1) / parts; ++task) {
+    workspace.parallel().For(split, [&](int thread, int64_t first_task, int64_t end_task) {
+      float* patches = scratch.mutable_data<float>() + thread * room;
+      for (int64_t task = first_task; task < end_task; ++task) {
         const int64_t group = task / blocks;
         const int64_t first = task % blocks * block;
         const int64_t rows = std::min(block, pixels.rows() - first);
@@ -122,9 +123,11 @@ class Conv : public Convolution {
           .output = static_cast<float*>(pixels.output) + offset}
           .Run(band.begin, band.end);
     };
-    workspace.parallel().For(
-        pixels.lines(), pixels.rows() * channels / pixels.lines(),
-        [&](int64_t begin, int64_t end) { pixels.ForEachBand(begin, end, run); });
+    const int64_t cost = pixels.rows() * channels / pixels.lines() *
+                         (1 + filters.taps() / Parallel::kMultiplyAddsPerElement);
+    workspace.parallel().For(pixels.lines(), cost, [&](int64_t begin, int64_t end) {
+      pixels.ForEachBand(begin, end, run);
+    });
     return absl::OkStatus();
   }
 };

@@ -75,8 +75,10 @@ class ConvTranspose : public Convolution {
     const int64_t columns = filters.taps() * filters.filters;
     const int64_t block = kernels::BlockRows(rows, std::max(columns, filters.channels));
     RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, context.Allocate(DType::kFloat32, {block, columns}));
+    Pacer pacer(context.parallel());
     for (int64_t group = 0; group < filters.groups; ++group) {
-      for (int64_t begin = 0; begin < rows; begin += block) {
+      for (int64_t begin = 0; begin < rows && pacer.Continue(block * (columns + filters.channels));
+           begin += block) {
         const kernels::Gemm gemm = {
             .input = x.data<float>() + begin * channels + group * filters.channels,
             .rows = std::min(block, rows - begin),

@@ -90,13 +90,16 @@ class InvertedResidual : public Operator {
     const int64_t room = kernels::RoundUp(
         expanded_size + (projection_ ? band * x.output * channels_ : 0), kernels::kCacheLineFloats);
     const int64_t lines = context.input(Input::kX).shape()[0] * y.output;
-    const int64_t parts = std::min<int64_t>(context.parallel().Parts(lines, x.output * channels_),
-                                            context.parallel().width());
-    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, context.Allocate(DType::kFloat32, {parts, room}));
-    context.parallel().ForParts(parts, [&](int64_t part) {
-      float* own = scratch.mutable_data<float>() + part * room;
+    const int64_t depths = (expansion_ ? inputs() : 0) + (projection_ ? outputs() : 0);
+    const int64_t cost = x.output * channels_ * (1 + depths / Parallel::kMultiplyAddsPerElement);
+    // Each cut repeats the expansion of the lines beside it.
+    const Parallel::Split split = context.parallel().Divide(lines, cost, /*parts_per_thread=*/1);
+    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch,
+                             context.Allocate(DType::kFloat32, {split.threads, room}));
+    context.parallel().For(split, [&](int thread, int64_t begin, int64_t end) {
+      float* own = scratch.mutable_data<float>() + thread * room;
       Lines held = {own};
-      for (int64_t line = lines * part / parts, end = lines * (part + 1) / parts; line < end;) {
+      for (int64_t line = begin; line < end;) {
         const int64_t count = std::min({band, end - line, y.output - line % y.output});
         RunBand(context, windows, line, count, held, own + expanded_size);
         line += count;

@@ -37,7 +37,8 @@ class Normalization : public Operator {
     auto* means = scratch.mutable_data<double>();
     double* factors = means + channels;
     double* biases = factors + channels;
-    for (int64_t image = 0; image < x.shape()[0]; ++image) {
+    Pacer pacer(context.parallel());
+    for (int64_t image = 0; image < x.shape()[0] && pacer.Continue(size); ++image) {
       Measure(context, x.Row(image), means, factors);
       for (int64_t c = 0; c < channels; ++c) {
         const int64_t own = c * context.input(1).size() / channels;

@@ -30,21 +30,23 @@ class Pool : public BatchedOperator {
 
   absl::Status ComputeBatch(absl::Span<OpContext> items, Workspace& workspace) const override {
     std::vector<int64_t> starts = {0};
-    int64_t elements = 0;
+    int64_t cost = 0;  // Of the output pixel with the largest window.
     for (OpContext& context : items) {
       starts.push_back(starts.back() + context.output().size() / context.output().shape().back());
-      elements += context.input(0).size();
+      const Shape& shape = context.input(0).shape();
+      int64_t window = shape.back();
+      for (size_t axis = 0; axis < geometry_.kernel().size(); ++axis)
+        window *= std::min(geometry_.kernel()[axis], shape[1 + axis]);
+      cost = std::max(cost, window);
     }
-    workspace.parallel().For(
-        starts.back(), elements / starts.back(), [&](int64_t begin, int64_t end) {
-          for (size_t i = 0; i < items.size(); ++i) {
-            if (begin >= starts[i + 1] || end <= starts[i]) continue;
-            const Windows windows =
-                geometry_.Resolve(items[i].input(0).shape(), geometry_.kernel());
-            Run(items[i], windows, std::max(begin, starts[i]) - starts[i],
-                std::min(end, starts[i + 1]) - starts[i]);
-          }
-        });
+    workspace.parallel().For(starts.back(), cost, [&](int64_t begin, int64_t end) {
+      for (size_t i = 0; i < items.size(); ++i) {
+        if (begin >= starts[i + 1] || end <= starts[i]) continue;
+        const Windows windows = geometry_.Resolve(items[i].input(0).shape(), geometry_.kernel());
+        Run(items[i], windows, std::max(begin, starts[i]) - starts[i],
+            std::min(end, starts[i + 1]) - starts[i]);
+      }
+    });
     return absl::OkStatus();
   }
 
@@ -195,11 +197,14 @@ class LpPool : public Pool {
     const int64_t channels = context.output().shape().back();
     Dispatch<kFloats>(context.input(0).dtype(), [&]<typename T>(T zero) {
       const auto p = static_cast<T>(p_);
-      FoldWindows(context, windows, begin, end, zero,
-                  [p](T sum, T x) { return sum + std::pow(std::abs(x), p); });
-      T* sums = context.output().mutable_data<T>();
-      for (int64_t i = begin * channels; i < end * channels; ++i)
-        sums[i] = std::pow(sums[i], 1 / p);
+      // A power takes so long that the range needs checkpoints of its own.
+      Pacer pacer(context.parallel());
+      for (int64_t pixel = begin; pixel < end && pacer.Continue(16 * channels); ++pixel) {
+        FoldWindows(context, windows, pixel, pixel + 1, zero,
+                    [p](T sum, T x) { return sum + std::pow(std::abs(x), p); });
+        T* sums = context.output().mutable_data<T>() + pixel * channels;
+        for (int64_t c = 0; c < channels; ++c) sums[c] = std::pow(sums[c], 1 / p);
+      }
     });
   }
 

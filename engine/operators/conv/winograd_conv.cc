@@ -47,25 +47,35 @@ class WinogradConv : public Convolution {
   // Threads take whole blocks of tiles if there are enough, and else share each block.
   static absl::Status Convolve(const kernels::Winograd& winograd, const Pixels& pixels,
                                Workspace& workspace) {
-    std::vector<Tile> tiles;
-    for (const Pixels::Part& part : pixels.parts) {
-      const int64_t count = part.x.shape()[0] * kernels::WinogradTile::Count(part.windows);
-      for (int64_t index = 0; index < count; ++index) tiles.push_back({&part, index});
+    const auto tiles_in = [](const Pixels::Part& part) {
+      return part.x.shape()[0] * kernels::WinogradTile::Count(part.windows);
+    };
+    int64_t count = 0;
+    for (const Pixels::Part& part : pixels.parts) count += tiles_in(part);
+    RAGTIME_ASSIGN_OR_RETURN(Tensor list, workspace.Allocate(DType::kUint8, {count, sizeof(Tile)}));
+    auto* const tiles = list.mutable_data<Tile>();
+    for (Tile* next = tiles; const Pixels::Part& part : pixels.parts) {
+      for (int64_t index = 0, end = tiles_in(part); index < end; ++index) *next++ = {&part, index};
     }
+
     Parallel& parallel = workspace.parallel();
-    const int64_t count = std::ssize(tiles), blocks = kernels::CeilDiv(count, kBlockTiles);
-    const int64_t threads = parallel.width();
-    const int64_t parts = blocks >= 3 * threads ? threads : 1;
+    const int64_t blocks = kernels::CeilDiv(count, kBlockTiles);
+    const int64_t cost = kBlockTiles * kernels::Winograd::kPoints * winograd.channels *
+                         winograd.filters / Parallel::kMultiplyAddsPerElement;
+    const Parallel::Split split = blocks >= 3 * int64_t{parallel.width()}
+                                      ? parallel.Divide(blocks, cost, /*parts_per_thread=*/1)
+                                      : Parallel::Split{.count = blocks, .parts = 1, .threads = 1};
     const int64_t room =
         kernels::CeilDiv(count, blocks) * (winograd.patch_size() + winograd.sums_size());
-    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, workspace.Allocate(DType::kFloat32, {parts, room}));
-    parallel.ForParts(parts, [&](int64_t part) {
-      Parallel serial;
-      for (int64_t block = blocks * part / parts; block < blocks * (part + 1) / parts; ++block) {
+    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch,
+                             workspace.Allocate(DType::kFloat32, {split.threads, room}));
+    parallel.For(split, [&](int thread, int64_t begin, int64_t end) {
+      Serial serial(parallel);
+      for (int64_t block = begin; block < end && parallel.Checkpoint(); ++block) {
         const int64_t first = count * block / blocks;
-        RunBlock(winograd, pixels,
-                 absl::MakeSpan(tiles).subspan(first, count * (block + 1) / blocks - first),
-                 scratch.mutable_data<float>() + part * room, parts > 1 ? serial : parallel);
+        RunBlock(
+            winograd, pixels, absl::MakeSpan(tiles + first, tiles + count * (block + 1) / blocks),
+            scratch.mutable_data<float>() + thread * room, split.parts > 1 ? serial : parallel);
       }
     });
     return absl::OkStatus();
@@ -89,6 +99,7 @@ class WinogradConv : public Convolution {
                    for (int64_t point = begin; point < end; ++point)
                      winograd.Multiply(point, patches, count, sums);
                  });
+    if (parallel.stopped()) return;  // Sums that were never written could take the slow path below.
     parallel.For(count, winograd.sums_size(), [&](int64_t begin, int64_t end) {
       std::vector<float> spare(winograd.sums_size());
       for (int64_t i = begin; i < end; ++i) {

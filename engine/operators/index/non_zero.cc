@@ -19,9 +19,10 @@ class NonZero : public Operator {
       const int64_t size = x.size();
       const int64_t count = size - std::count(values, values + size, zero);
       RAGTIME_ASSIGN_OR_RETURN(context.output(),
-                               context.Allocate(DType::kInt64, {x.rank(), count}));
+                               context.AllocateOutput(DType::kInt64, {x.rank(), count}));
       auto* column = context.output().mutable_data<int64_t>();
-      for (int64_t i = 0; i < size; ++i) {
+      Pacer pacer(context.parallel());
+      for (int64_t i = 0; i < size && pacer.Continue(x.rank()); ++i) {
         if (values[i] == zero) continue;
         for (int64_t axis = x.rank() - 1, rest = i; axis >= 0; rest /= x.shape()[axis--]) {
           column[axis * count] = rest % x.shape()[axis];

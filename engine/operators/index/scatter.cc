@@ -18,7 +18,9 @@ class Scattering : public Lookup {
                        absl::FunctionRef<int64_t(int64_t)> place) const {
     CopyBroadcast(context.input(0), context.output());
     Dispatch<kComputable>(context.output().dtype(), [&]<typename T>(T) {
-      for (int64_t i = 0, count = context.input(2).size() / block; i < count; ++i) {
+      Pacer pacer(context.parallel());
+      for (int64_t i = 0, count = context.input(2).size() / block;
+           i < count && pacer.Continue(block); ++i) {
         T* to = context.output().mutable_data<T>() + place(i) * block;
         for (int64_t j = 0; j < block; ++j)
           to[j] = Combine(to[j], context.input(2).data<T>()[i * block + j]);

@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <cmath>
+#include <compare>
 #include <cstring>
 #include <numeric>
 
 #include "engine/framework/axes.h"
 #include "engine/framework/define.h"
+#include "engine/operators/index/sort.h"
 #include "engine/operators/vision/resampling.h"
 
 namespace ragtime::ops {
@@ -38,20 +40,26 @@ class Unique : public Operator {
     int64_t *first_equal = order + length, *firsts = first_equal + length,
             *places = firsts + length;
 
-    const auto less = [&](int64_t a, int64_t b) { return Less(x, axis, a, b); };
+    const auto before = [&](int64_t a, int64_t b) {
+      const std::weak_ordering ordering = Compare(x, axis, a, b);
+      return std::is_eq(ordering) ? a < b : std::is_lt(ordering);
+    };
+    Pacer pacer(context.parallel());
     std::iota(order, order + length, 0);
-    std::stable_sort(order, order + length, less);
+    SortIndices(order, length, order + length, before, pacer);
     int64_t count = 0;
     for (int64_t i = 0; i < length; ++i) {
-      if (i == 0 || less(order[i - 1], order[i])) firsts[count++] = order[i];
+      if (!pacer.Continue(1)) return absl::CancelledError();
+      if (i == 0 || std::is_neq(Compare(x, axis, order[i - 1], order[i])))
+        firsts[count++] = order[i];
       first_equal[order[i]] = firsts[count - 1];
     }
-    if (!sorted_) std::sort(firsts, firsts + count);
+    if (!sorted_) SortIndices(firsts, count, firsts + count, std::less(), pacer);
     for (int64_t i = 0; i < count; ++i) places[firsts[i]] = i;
 
     Shape shape = x.shape();
     shape[axis] = count;
-    RAGTIME_ASSIGN_OR_RETURN(context.output(), context.Allocate(x.dtype(), shape));
+    RAGTIME_ASSIGN_OR_RETURN(context.output(), context.AllocateOutput(x.dtype(), shape));
     if (x.size() > 0)
       PickAlong(
           axis, x, context.output(), [&](int64_t i) { return firsts[i]; }, x);
@@ -59,7 +67,7 @@ class Unique : public Operator {
     for (int output = 1; output < context.output_count(); ++output) {
       RAGTIME_ASSIGN_OR_RETURN(
           context.output(output),
-          context.Allocate(DType::kInt64, {output == kPlaces ? length : count}));
+          context.AllocateOutput(DType::kInt64, {output == kPlaces ? length : count}));
       auto* to = context.output(output).mutable_data<int64_t>();
       for (int64_t i = 0; i < count; ++i) to[i] = output == kFirsts ? firsts[i] : 0;
       for (int64_t i = 0; i < length && output != kFirsts; ++i) {
@@ -76,17 +84,18 @@ class Unique : public Operator {
 
  private:
   // Compares two slices, element by element.
-  static bool Less(const Tensor& x, int axis, int64_t a, int64_t b) {
+  static std::weak_ordering Compare(const Tensor& x, int axis, int64_t a, int64_t b) {
     const int64_t inner = CountElements(x.shape(), axis + 1), stride = x.shape()[axis] * inner;
     return Dispatch<kComputable>(x.dtype(), [&]<typename T>(T) {
       for (const T *from = x.data<T>(), *end = from + x.size(); from < end; from += stride) {
         for (int64_t i = 0; i < inner; ++i) {
           const T left = from[a * inner + i], right = from[b * inner + i];
           if (left != right && !(std::isnan(left) && std::isnan(right)))
-            return left < right || std::isnan(right);
+            return left < right || std::isnan(right) ? std::weak_ordering::less
+                                                     : std::weak_ordering::greater;
         }
       }
-      return false;
+      return std::weak_ordering::equivalent;
     });
   }
 

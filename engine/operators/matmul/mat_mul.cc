@@ -76,10 +76,12 @@ class MatMul : public Operator {
         Ints(context.output().shape()).first(batch_rank),
         {BroadcastStrides(batch_of(a), batch_rank), BroadcastStrides(batch_of(b), batch_rank)});
     Multiplier multiplier(context, isa_);
+    Pacer pacer(context.parallel());
     absl::Status status;
     Dispatch<kWideNumbers>(a.dtype(), [&]<typename T>(T) {
       walk.Visit([&](const Walk::Run& run) {
         for (int64_t i = 0; i < run.count && status.ok(); ++i) {
+          if (!pacer.Continue((rows + depth) * columns + rows * depth)) return;
           const T* left = a.data<T>() + (run.offsets[0] + i * run.steps[0]) * rows * depth;
           const T* right = b.data<T>() + (run.offsets[1] + i * run.steps[1]) * depth * columns;
           T* output = context.output().mutable_data<T>() + (run.position + i) * rows * columns;

@@ -19,7 +19,7 @@ absl::Status BlockedGemm::Run(Workspace& workspace, Encode encode, Multiply mult
   const int64_t cost =
       std::min<int64_t>(kSumsWidth, gemm.columns) *
       (height + gemm.words + height * gemm.words / Parallel::kMultiplyAddsPerElement);
-  const int64_t parts = workspace.parallel().Parts(tasks, cost);
+  const Parallel::Split split = workspace.parallel().Divide(tasks, cost);
 
   const auto room = [&](int64_t words) {
     return kernels::RoundUp(height * words, kernels::kCacheLineFloats);
@@ -28,11 +28,12 @@ absl::Status BlockedGemm::Run(Workspace& workspace, Encode encode, Multiply mult
   const int64_t patches_at = words_at + room(gemm.row_size());
   const int64_t row_scales_at = patches_at + room(CeilDiv(patch_bytes, sizeof(uint32_t)));
   const int64_t size = row_scales_at + room(1);
-  RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, workspace.Allocate(DType::kUint32, {parts, size}));
+  RAGTIME_ASSIGN_OR_RETURN(Tensor scratch,
+                           workspace.Allocate(DType::kUint32, {split.threads, size}));
 
-  workspace.parallel().ForParts(parts, [&](int64_t part) {
-    uint32_t* own = scratch.mutable_data<uint32_t>() + part * size;
-    for (int64_t task = tasks * part / parts, end = tasks * (part + 1) / parts; task < end;) {
+  workspace.parallel().For(split, [&](int thread, int64_t begin, int64_t end) {
+    uint32_t* own = scratch.mutable_data<uint32_t>() + thread * size;
+    for (int64_t task = begin; task < end;) {
       const int64_t first = task / slices % blocks * height;
       const int64_t group = task / slices / blocks;
       const Block block = {group,

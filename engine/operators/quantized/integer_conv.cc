@@ -87,7 +87,8 @@ class IntegerConv : public Convolution {
   }
 
   static int64_t CostOfLine(const Filters& filters, const Pixels& pixels) {
-    return pixels.rows() * filters.columns() / pixels.lines();
+    return pixels.rows() * filters.columns() / pixels.lines() *
+           (1 + filters.taps() / Parallel::kMultiplyAddsPerElement);
   }
 
   absl::Status RunDepthwise(const Filters& filters, Pixels& pixels, Workspace& workspace) const {
@@ -117,21 +118,19 @@ class IntegerConv : public Convolution {
   // The general kernel writes the INT32 sums of a few lines, which the output stage then stores.
   absl::Status RunDepthwiseThroughSums(const Filters& filters, const Pixels& pixels,
                                        Workspace& workspace) const {
-    // Pads and dilations can ask for any amount of scratch space, so it is charged to the memory
-    // budget of the item that needs the most.
     const auto scratch_size_of = [&](const Pixels::Part& part) {
       return DepthwiseOf(filters, part).ScratchSize();
     };
     const Pixels::Part& largest = *std::ranges::max_element(pixels.parts, {}, scratch_size_of);
     const int64_t scratch_size = scratch_size_of(largest);
-    const int64_t lines = pixels.lines();
-    const int64_t tasks = workspace.parallel().Parts(lines, CostOfLine(filters, pixels));
+    const Parallel::Split split =
+        workspace.parallel().Divide(pixels.lines(), CostOfLine(filters, pixels));
     RAGTIME_ASSIGN_OR_RETURN(Tensor scratch,
-                             largest.context->Allocate(DType::kInt32, {tasks, scratch_size}));
+                             workspace.Allocate(DType::kInt32, {split.threads, scratch_size}));
 
     const OutputStage output = gemm_.OutputStageFor(filters, pixels);
-    workspace.parallel().ForParts(tasks, [&](int64_t task) {
-      int32_t* own_scratch = scratch.mutable_data<int32_t>() + task * scratch_size;
+    workspace.parallel().For(split, [&](int thread, int64_t first_line, int64_t end_line) {
+      int32_t* own_scratch = scratch.mutable_data<int32_t>() + thread * scratch_size;
       const auto run_band = [&](const Pixels::Band& band) {
         const kernels::Int8Depthwise depthwise = DepthwiseOf(filters, band.part, band.input_pixel);
         const float scale = Int8Gemm::InputScale(*band.part.context);
@@ -141,7 +140,7 @@ class IntegerConv : public Convolution {
           output.Store(depthwise.Run(line, end, own_scratch), scale, row, /*column=*/0);
         }
       };
-      pixels.ForEachBand(lines * task / tasks, lines * (task + 1) / tasks, run_band);
+      pixels.ForEachBand(first_line, end_line, run_band);
     });
     return absl::OkStatus();
   }

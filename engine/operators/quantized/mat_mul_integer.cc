@@ -53,14 +53,17 @@ class MatMulInteger : public Operator {
     const auto strides = [&](Ints shape) {
       return BroadcastStrides(shape.first(shape.size() - 2), rank);
     };
+    Pacer pacer(context.parallel());
     absl::Status status;
     Walk(Ints(context.output().shape()).first(rank), {strides(a), strides(b)})
         .Visit([&](const Walk::Run& run) {
           for (int64_t i = 0; i < run.count && status.ok(); ++i) {
+            if (!pacer.Continue((rows + depth) * columns)) return;
             const int64_t left = run.offsets[0] + i * run.steps[0],
                           right = run.offsets[1] + i * run.steps[1];
             std::fill_n(packed.mutable_data<uint32_t>(), packed.size(), 0);
             for (int64_t column = 0; column < columns; ++column) {
+              if (!pacer.Continue(depth)) return;
               kernels::PackInt8Weights(gemm,
                                        {context.input(1).data<uint8_t>() + right * depth * columns,
                                         1, depth, 1, columns},

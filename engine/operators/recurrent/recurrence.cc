@@ -53,10 +53,12 @@ void Recurrence<T>::Run(absl::Span<const Sequence<T>> sequences, Parallel& paral
   }
 
   absl::Span<const Sequence<T>> running = sequences;
+  Pacer pacer(parallel);
   for (int64_t step = 0; !running.empty();) {
     const T* sums = input_sums_;
     for (const int64_t end = ProjectInputs(running, step, parallel); step < end;
          DropFinished(running, ++step)) {
+      if (!pacer.Continue(std::ssize(running) * cell_.packed_size())) return;
       cell_.Step(packed_, sums, std::ssize(running), state_, parallel);
       sums += running.size() * cell_.sums_width();
       for (const T* hidden = state_.hidden; const Sequence<T>& sequence : running) {

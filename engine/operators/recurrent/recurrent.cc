@@ -166,10 +166,18 @@ class Recurrent : public BatchedOperator {
     }
   }
 
-  // Returns the sequences that are not empty, longest first. It also zeroes the outputs that they
-  // may not fill.
-  std::vector<Member> SequencesByLength(absl::Span<OpContext> items) const {
-    std::vector<Member> members;
+  // Allocates room for a Member for each sequence. A wide batch of few features may have millions.
+  absl::StatusOr<Tensor> AllocateMembers(absl::Span<OpContext> items, Workspace& workspace) const {
+    int64_t count = 0;
+    for (OpContext& context : items) count += context.input(kX).shape()[batch_first_ ? 0 : 1];
+    return workspace.Allocate(DType::kUint8, {count, sizeof(Member)});
+  }
+
+  // Lists the sequences that are not empty in `room`, longest first. It also zeroes the outputs
+  // that they may not fill.
+  absl::Span<const Member> SequencesByLength(absl::Span<OpContext> items, Tensor& room) const {
+    auto* const members = room.mutable_data<Member>();
+    size_t count = 0;
     for (OpContext& context : items) {
       const Shape& x = context.input(kX).shape();
       const int64_t steps = x[batch_first_ ? 1 : 0];
@@ -177,15 +185,15 @@ class Recurrent : public BatchedOperator {
       for (int32_t index = 0; index < x[batch_first_ ? 0 : 1]; ++index) {
         const int64_t length =
             context.has_input(kLengths) ? context.input(kLengths).IntAt(index) : steps;
-        if (length > 0) members.push_back({&context, index, static_cast<int32_t>(length)});
+        if (length > 0) members[count++] = {&context, index, static_cast<int32_t>(length)};
         whole &= length == steps;
       }
       for (int i = whole ? 1 : 0; i < context.output_count(); ++i) {
         std::fill_n(context.output(i).mutable_data(), context.output(i).byte_size(), std::byte{0});
       }
     }
-    std::ranges::sort(members, std::greater(), &Member::length);
-    return members;
+    std::ranges::sort(members, members + count, std::greater(), &Member::length);
+    return {members, count};
   }
 
   template <typename T>
@@ -225,7 +233,8 @@ class Recurrent : public BatchedOperator {
       Pack(cell(0), in, packed);
     }
 
-    const std::vector<Member> members = SequencesByLength(items);
+    RAGTIME_ASSIGN_OR_RETURN(Tensor room, AllocateMembers(items, workspace));
+    const absl::Span<const Member> members = SequencesByLength(items, room);
     int64_t rows = 0;
     for (const Member& member : members) rows += member.length;
     std::vector<Recurrence<T>> recurrences;
@@ -241,6 +250,7 @@ class Recurrent : public BatchedOperator {
       for (const Member& member : members) {
         wave.push_back(Locate<T>(member, direction));
         if (wave.size() < Recurrence<T>::kMostRows && &member != &members.back()) continue;
+        if (parallel.stopped()) return;
         recurrences[direction].Run(wave, parallel);
         wave.clear();
       }
@@ -249,8 +259,9 @@ class Recurrent : public BatchedOperator {
     // share each GEMM.
     Parallel& parallel = workspace.parallel();
     if (directions() == 2 && parallel.width() <= 2) {
-      parallel.ForParts(2, [&](int64_t direction) {
-        Parallel serial;
+      const Parallel::Split split = {.count = 2, .parts = 2, .threads = 2};
+      parallel.For(split, [&](int /*thread*/, int64_t direction, int64_t /*end*/) {
+        Serial serial(parallel);
         run(static_cast<int>(direction), serial);
       });
     } else {

@@ -23,7 +23,9 @@ class CumSum : public Operator {
     Dispatch<kWideNumbers>(x.dtype(), [&]<typename T>(T) {
       const T* from = x.data<T>();
       T* to = context.output().mutable_data<T>();
-      for (int64_t line = 0, lines = x.size() / length; line < lines; ++line) {
+      Pacer pacer(context.parallel());
+      for (int64_t line = 0, lines = x.size() / length; line < lines && pacer.Continue(length);
+           ++line) {
         const int64_t first = line / inner * length * inner + line % inner;
         Wrapping<T> total = multiplies_ ? 1 : 0;
         for (int64_t i = 0; i < length; ++i) {

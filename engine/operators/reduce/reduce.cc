@@ -74,7 +74,7 @@ class Reduce : public Reduction {
       RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, context.Allocate(kDTypeOf<Total>, kept));
       auto* totals = scratch.mutable_data<Total>();
       std::fill_n(totals, results, Op::template Start<T>());
-      Walk(x.shape(), {BroadcastStrides(kept, x.rank())}).Visit([&](const Walk::Run& run) {
+      const auto add = [&](const Walk::Run& run) {
         const T* from = x.data<T>() + run.position;
         Total* to = totals + run.offsets[0];
         const int64_t count = run.count;
@@ -85,6 +85,10 @@ class Reduce : public Reduction {
         }
 #pragma omp simd
         for (int64_t i = 0; i < count; ++i) to[i] = Op::Add(to[i], static_cast<Total>(from[i]));
+      };
+      const Walk walk(x.shape(), {BroadcastStrides(kept, x.rank())});
+      Serial(context.parallel()).For(walk.size(), 1, [&](int64_t begin, int64_t end) {
+        walk.Visit(begin, end, add);
       });
       std::transform(totals, totals + results, context.output().mutable_data<T>(),
                      [count = x.size() / results](Total total) {

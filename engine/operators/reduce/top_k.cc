@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "engine/framework/define.h"
+#include "engine/operators/index/sort.h"
 #include "engine/tensor/lines.h"
 
 namespace ragtime::ops {
@@ -42,15 +43,16 @@ class TopK : public Operator {
     const Lines to(context.output().shape(), AxisIn(x, axis_));
     RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, context.Allocate(DType::kInt64, {from.length}));
     auto* order = scratch.mutable_data<int64_t>();
+    Pacer pacer(context.parallel());
     Dispatch<kWideNumbers>(x.dtype(), [&]<typename T>(T) {
-      for (int64_t line = 0; line < from.count; ++line) {
+      for (int64_t line = 0; line < from.count && pacer.Continue(to.length); ++line) {
         const auto value = [&](int64_t i) { return x.data<T>()[from.At(line, i)]; };
         const auto before = [&](int64_t a, int64_t b) {
           const bool above = Above(value(a), value(b));
           return above == Above(value(b), value(a)) ? a < b : above == largest_;
         };
         std::iota(order, order + from.length, 0);
-        std::partial_sort(order, order + to.length, order + from.length, before);
+        SortIndices(order, to.length, order + from.length, before, pacer);
         for (int64_t i = 0; i < to.length; ++i) {
           context.output(0).mutable_data<T>()[to.At(line, i)] = value(order[i]);
           context.output(1).mutable_data<int64_t>()[to.At(line, i)] = order[i];
@@ -94,7 +96,8 @@ class ArgExtreme : public Operator {
     const Lines lines(x.shape(), AxisIn(x, axis_));
     Dispatch<kNumbers>(x.dtype(), [&]<typename T>(T) {
       const auto beats = [](T a, T b) { return kLargest ? Above(a, b) : Above(b, a); };
-      for (int64_t line = 0; line < lines.count; ++line) {
+      Pacer pacer(context.parallel());
+      for (int64_t line = 0; line < lines.count && pacer.Continue(lines.length); ++line) {
         const T* values = x.data<T>() + lines.At(line, 0);
         int64_t best = 0;
         for (int64_t i = 1; i < lines.length; ++i) {

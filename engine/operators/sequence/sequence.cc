@@ -145,10 +145,11 @@ class UnpackSequence : public RebatchOp {
     RAGTIME_ASSIGN_OR_RETURN(const Shape shape,
                              sequences.empty() ? empty_ : PaddedShape(sequences));
     const DType dtype = padding_.dtype();
-    RAGTIME_ASSIGN_OR_RETURN(context.output(), context.Allocate(dtype, shape));
+    RAGTIME_ASSIGN_OR_RETURN(context.output(), context.AllocateOutput(dtype, shape));
     WritePadded(sequences, shape, 0, padding_, context.output().mutable_data());
     if (context.output_count() == 1) return absl::OkStatus();
-    RAGTIME_ASSIGN_OR_RETURN(context.output(1), context.Allocate(dtype, {shape[0], shape[1]}));
+    RAGTIME_ASSIGN_OR_RETURN(context.output(1),
+                             context.AllocateOutput(dtype, {shape[0], shape[1]}));
     WriteMask(sequences, 0, shape[1], dtype, context.output(1).mutable_data());
     return absl::OkStatus();
   }

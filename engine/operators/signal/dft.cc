@@ -20,8 +20,9 @@ class Fourier {
   }
 
   // `room` has space for four times the padded length.
-  Fourier(int64_t length, Complex* room)
-      : length_(length),
+  Fourier(int64_t length, Complex* room, Pacer& pacer)
+      : pacer_(pacer),
+        length_(length),
         padded_(PaddedLength(length)),
         line_(room),
         roots_(room + padded_),
@@ -31,10 +32,10 @@ class Fourier {
       return std::polar(
           1.0, -2 * std::numbers::pi * static_cast<double>(part) / static_cast<double>(whole));
     };
-    for (int64_t k = 0; k < padded_ / 2; ++k) roots_[k] = turn(k, padded_);
+    for (int64_t k = 0; k < padded_ / 2 && pacer.Continue(1); ++k) roots_[k] = turn(k, padded_);
     if (padded_ == length) return;
     std::fill_n(filter_, padded_, 0);
-    for (int64_t k = 0; k < length; ++k) {
+    for (int64_t k = 0; k < length && pacer.Continue(1); ++k) {
       chirp_[k] = turn(k * k % (2 * length), 2 * length);
       filter_[k] = filter_[(padded_ - k) % padded_] =
           std::conj(chirp_[k]) / static_cast<double>(padded_);
@@ -65,7 +66,8 @@ class Fourier {
       mirror |= bit;
       if (i < mirror) std::swap(x[i], x[mirror]);
     }
-    for (int64_t half = 1, step = padded_ / 2; half < padded_; half *= 2, step /= 2) {
+    for (int64_t half = 1, step = padded_ / 2; half < padded_ && pacer_.Continue(padded_);
+         half *= 2, step /= 2) {
       for (Complex* pair = x; pair < x + padded_; pair += 2 * half) {
         for (int64_t k = 0; k < half; ++k) {
           const Complex odd = pair[half + k] * roots_[k * step];
@@ -76,6 +78,7 @@ class Fourier {
     }
   }
 
+  Pacer& pacer_;
   const int64_t length_, padded_;
   Complex *const line_, *const roots_, *const chirp_, *const filter_;
 };
@@ -120,12 +123,13 @@ class DFT : public Operator {
                   lines = y.size() / wanted / y.shape().back();
     RAGTIME_ASSIGN_OR_RETURN(
         Tensor room, context.Allocate(DType::kFloat64, {4, Fourier::PaddedLength(length), 2}));
-    Fourier fourier(length, room.mutable_data<Complex>());
+    Pacer pacer(context.parallel());
+    Fourier fourier(length, room.mutable_data<Complex>(), pacer);
 
     // The inverse is the forward transform between two conjugations.
     const double sign = inverse_ ? -1 : 1, scale = inverse_ ? 1 / static_cast<double>(length) : 1;
     Dispatch<kFloats>(x.dtype(), [&]<typename T>(T) {
-      for (int64_t line = 0; line < lines; ++line) {
+      for (int64_t line = 0; line < lines && pacer.Continue(length); ++line) {
         for (int64_t k = 0; k < length; ++k) {
           const bool mirrored = inverse_ && one_sided_ && k > length / 2;
           const int64_t source = mirrored ? length - k : k;

@@ -3,6 +3,7 @@
 
 #include "engine/framework/axes.h"
 #include "engine/framework/define.h"
+#include "engine/operators/index/sort.h"
 
 namespace ragtime::ops {
 
@@ -36,19 +37,25 @@ class NonMaxSuppression : public Operator {
     const float most_overlap = limit(kMostOverlap, 0),
                 least_score = limit(kLeastScore, -std::numeric_limits<float>::infinity());
     RAGTIME_ASSIGN_OR_RETURN(Tensor chosen,
-                             context.Allocate(DType::kInt64, {shape[0], shape[1], most, 3}));
+                             context.AllocateOutput(DType::kInt64, {shape[0], shape[1], most, 3}));
     RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, context.Allocate(DType::kInt64, {count}));
 
     int64_t* to = chosen.mutable_data<int64_t>();
-    for (int64_t line = 0; most > 0 && line < shape[0] * shape[1]; ++line) {
+    Pacer pacer(context.parallel());
+    for (int64_t line = 0; most > 0 && line < shape[0] * shape[1] && pacer.Continue(count);
+         ++line) {
       const float* scores = context.input(kScores).data<float>() + line * count;
       const float* boxes = context.input(kBoxes).data<float>() + line / shape[1] * count * 4;
       int64_t* best = scratch.mutable_data<int64_t>();
       std::iota(best, best + count, 0);
       int64_t* end =
           std::remove_if(best, best + count, [&](int64_t i) { return !(scores[i] > least_score); });
-      std::stable_sort(best, end, [&](int64_t a, int64_t b) { return scores[a] > scores[b]; });
-      for (int64_t taken = 0; taken < most && best < end; ++taken, ++best) {
+      const auto before = [&](int64_t a, int64_t b) {
+        return scores[a] == scores[b] ? a < b : scores[a] > scores[b];
+      };
+      SortIndices(best, end - best, end, before, pacer);
+      for (int64_t taken = 0; taken < most && best < end && pacer.Continue(end - best);
+           ++taken, ++best) {
         to = std::copy_n(std::array{line / shape[1], line % shape[1], *best}.begin(), 3, to);
         end = std::remove_if(best + 1, end, [&](int64_t i) {
           return Overlap(boxes + 4 * *best, boxes + 4 * i) > most_overlap;

@@ -56,8 +56,9 @@ class Resize : public Operator {
             axis, from, to, [&](int64_t i) { return Nearest(axes[axis], length, i); }, filler);
         return;
       }
-      Dispatch<kFloats>(x.dtype(),
-                        [&]<typename T>(T) { Interpolate<T>(axes[axis], axis, from, to); });
+      Dispatch<kFloats>(x.dtype(), [&]<typename T>(T) {
+        Interpolate<T>(axes[axis], axis, from, to, context.parallel());
+      });
     });
   }
 
@@ -228,13 +229,15 @@ class Resize : public Operator {
   }
 
   template <typename T>
-  void Interpolate(const Axis& plan, int axis, const Tensor& from, Tensor& to) const {
+  void Interpolate(const Axis& plan, int axis, const Tensor& from, Tensor& to,
+                   Parallel& parallel) const {
     const int64_t outer = CountElements(to.shape(), 0, axis);
     const int64_t inner = CountElements(to.shape(), axis + 1);
     const int64_t size = from.shape()[axis];
     const int64_t length = to.shape()[axis];
     const double stretch = antialias_ ? std::max(1 / plan.scale.value(), 1.0) : 1;
     const double reach = (mode_ == kLinear ? 1 : 2) * stretch;
+    Pacer pacer(parallel);
     for (int64_t i = 0; i < length; ++i) {
       const std::optional<double> place = Locate(plan, size, i);
       T* const first_sums = to.mutable_data<T>() + i * inner;
@@ -256,6 +259,7 @@ class Resize : public Operator {
       double total = 0;
       for (int64_t tap = first; tap <= last; ++tap) total += weight(tap);
       for (int64_t tap = first; tap <= last; ++tap) {
+        if (!pacer.Continue(outer * inner)) return;
         const auto share = static_cast<T>(weight(tap) / total);
         for (int64_t o = 0; o < outer; ++o) {
           const T* values =

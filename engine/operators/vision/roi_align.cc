@@ -32,6 +32,7 @@ class RoiAlign : public Operator {
   absl::Status Compute(OpContext& context) const override {
     const Shape& shape = context.input(0).shape();
     float* to = context.output().mutable_data<float>();
+    Pacer pacer(context.parallel());
     for (int64_t region = 0; region < context.input(2).size(); ++region) {
       const int64_t image = context.input(2).IntAt(region);
       if (image < 0 || image >= shape[0])
@@ -42,8 +43,10 @@ class RoiAlign : public Operator {
       for (int64_t channel = 0; channel < shape[1]; ++channel) {
         const float* plane =
             context.input(0).data<float>() + (image * shape[1] + channel) * shape[2] * shape[3];
-        for (int64_t bin = 0; bin < height_ * width_; ++bin)
+        for (int64_t bin = 0; bin < height_ * width_; ++bin) {
+          if (!pacer.Continue(4 * ys.samples * xs.samples)) return absl::CancelledError();
           *to++ = Pool(plane, ys, bin / width_, xs, bin % width_);
+        }
       }
     }
     return absl::OkStatus();

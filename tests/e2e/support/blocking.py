@@ -4,8 +4,8 @@ A blocking request of the highest priority occupies every thread of the server. 
 a plugin's operator, so they use no CPU. The request's sleeps add up to seven hours, and it ends
 when the test cancels it.
 
-The operator cannot simply wait for the test. The scheduler notices cancellations and timeouts, and
-lets other requests pass, only between two steps. So the model is a long chain of short sleeps.
+The operator cannot simply wait for the test. During a plugin's call, the scheduler notices no
+cancellation or timeout, and lets no other request pass. So the model is a long chain of sleeps.
 """
 
 import atexit
