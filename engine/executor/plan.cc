@@ -1,15 +1,13 @@
 #include "engine/executor/plan.h"
 
-#include <malloc.h>
-
 #include <algorithm>
 #include <set>
 
 #include "base/status.h"
 #include "engine/executor/subplan.h"
 #include "engine/framework/batched_operator.h"
-#include "engine/framework/deferred.h"
 #include "engine/framework/evaluate.h"
+#include "engine/framework/heap_trimmer.h"
 #include "engine/operators/registry.h"
 
 namespace ragtime {
@@ -76,17 +74,12 @@ class Constants {
     if (reads_shape) shape_is_read_[id] = true;
     if (--readers_[id] > 0) return;
     Value& value = graph_.values[id];
-    if (!IsDeferred(*value.constant)) freed_bytes_ += value.constant->byte_size();
+    trimmer_.WillFree(*value.constant);
     if (shape_is_read_[id]) {
       value.SetConstant({value.info.dtype, value.constant->shape(), std::make_shared<NoData>()});
     } else {
       value = {};
     }
-    // Prepared weights do not come from the heap, so they cannot reuse what it has free.
-    constexpr int64_t kMostFreeBytes = 32 << 20;
-    if (freed_bytes_ < kMostFreeBytes) return;
-    malloc_trim(0);
-    freed_bytes_ = 0;
   }
 
   absl::Status KeepTheRest(WeightStore& store) {
@@ -110,7 +103,7 @@ class Constants {
   Graph& graph_;
   std::vector<int> readers_;
   std::vector<bool> shape_is_read_;
-  int64_t freed_bytes_ = 0;
+  HeapTrimmer trimmer_;
 };
 
 }  // namespace

@@ -17,7 +17,8 @@ namespace {
 // A block of this size is still in the L2 cache when it is packed.
 constexpr int64_t kBlockBytes = 512 << 10;
 // Each block of a transpose takes a pass over its source, so it has a few large blocks.
-constexpr int64_t kLeastSlowBlockBytes = 15 << 20;
+// The allocator maps blocks of this size, and so gives them back as soon as they are freed.
+constexpr int64_t kLeastSlowBlockBytes = 16 << 20;
 constexpr int64_t kMostSlowBlocks = 16;
 
 struct Recipe {

@@ -63,7 +63,7 @@ absl::StatusOr<Tensor> WeightStore::Keep(const Tensor& constant) {
 }
 
 void WeightStore::OfferRows(const Tensor& matrix, RowReader reader) {
-  offers_.try_emplace(IdentityOf(matrix), std::move(reader));
+  offers_[IdentityOf(matrix)] = std::move(reader);
 }
 
 std::shared_ptr<const WeightStore::RowReader> WeightStore::RequestRows(const Tensor& matrix) {

@@ -14,12 +14,15 @@ absl::StatusOr<Tensor> CopyFinder::Original(const Tensor& weights) {
   RAGTIME_ASSIGN_OR_RETURN(const std::string sample, Sample(weights));
   std::vector<Tensor>& alike = originals_[sample];
   for (const Tensor& earlier : alike) {
-    std::vector<Tensor> forms = {earlier};
-    if (earlier.rank() == 2) forms.push_back(DeferTranspose(earlier));
-    for (const Tensor& form : forms) {
-      RAGTIME_ASSIGN_OR_RETURN(const bool equal, AreEqual(form, weights));
-      if (equal) return form;
-    }
+    RAGTIME_ASSIGN_OR_RETURN(const bool is_copy, AreEqual(earlier, weights));
+    if (is_copy) return earlier;
+    if (earlier.rank() != 2 || weights.rank() != 2) continue;
+    // The matrix with fewer rows takes fewer reads to transpose.
+    RAGTIME_ASSIGN_OR_RETURN(const bool is_transpose,
+                             earlier.shape()[0] < weights.shape()[0]
+                                 ? AreEqual(DeferTranspose(earlier), weights)
+                                 : AreEqual(DeferTranspose(weights), earlier));
+    if (is_transpose) return DeferTranspose(earlier);
   }
   if (alike.size() < kMostAlike) alike.push_back(weights);
   return weights;
@@ -41,15 +44,14 @@ absl::StatusOr<std::string> CopyFinder::Sample(const Tensor& weights) const {
   return sample;
 }
 
-absl::StatusOr<bool> CopyFinder::AreEqual(const Tensor& earlier, const Tensor& weights) const {
-  if (earlier.shape() != weights.shape()) return false;
+absl::StatusOr<bool> CopyFinder::AreEqual(const Tensor& a, const Tensor& b) const {
+  if (a.shape() != b.shape()) return false;
   const absl::Status differ = absl::CancelledError();
   const auto compare = [&](const Tensor& rows, int64_t first) -> absl::Status {
-    RAGTIME_ASSIGN_OR_RETURN(const Tensor others,
-                             ReadRows(weights, first, rows.shape()[0], budget_));
+    RAGTIME_ASSIGN_OR_RETURN(const Tensor others, ReadRows(b, first, rows.shape()[0], budget_));
     return rows == others ? absl::OkStatus() : differ;
   };
-  const absl::Status status = ForEachBlock(earlier, /*step=*/1, budget_, compare);
+  const absl::Status status = ForEachBlock(a, /*step=*/1, budget_, compare);
   if (status == differ) return false;
   RAGTIME_RETURN_IF_ERROR(status);
   return true;

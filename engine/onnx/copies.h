@@ -22,7 +22,7 @@ class CopyFinder {
 
  private:
   absl::StatusOr<std::string> Sample(const Tensor& weights) const;
-  absl::StatusOr<bool> AreEqual(const Tensor& earlier, const Tensor& weights) const;
+  absl::StatusOr<bool> AreEqual(const Tensor& a, const Tensor& b) const;
 
   const WeightBudget budget_;
   std::map<std::string, std::vector<Tensor>> originals_;  // The key is their sample.

@@ -176,6 +176,8 @@ class Importer {
     RAGTIME_RETURN_IF_ERROR(Within(node.Label(), Connect(proto, node)));
     if (node.op == "Constant") {
       RAGTIME_ASSIGN_OR_RETURN(Tensor tensor, Within(node.Label(), ConstantOf(node)));
+      if (!std::holds_alternative<Tensor>(node.attributes.begin()->second))
+        RAGTIME_RETURN_IF_ERROR(file_.tensors.ChargeFor(tensor));
       graph_.values[node.outputs[0]].SetConstant(std::move(tensor));
     } else {
       graph_.nodes.push_back(std::move(node));

@@ -89,15 +89,20 @@ absl::StatusOr<Tensor> TensorImporter::ImportWithData(onnx::TensorProto& proto) 
   return ReadWhole(tensor, budget_);
 }
 
+absl::Status TensorImporter::ChargeFor(const Tensor& tensor) const {
+  std::vector<Charge> charges;
+  RAGTIME_RETURN_IF_ERROR(charges.emplace_back(budget_).Resize(tensor.byte_size()));
+  tensor.buffer()->Hold(std::move(charges));
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Tensor> TensorImporter::FromMessage(onnx::TensorProto& proto, DType dtype,
                                                    Shape shape) const {
   std::string bytes =
       proto.has_raw_data() ? std::move(*proto.mutable_raw_data()) : TypedBytes(proto, dtype);
-  std::vector<Charge> charges;
-  RAGTIME_RETURN_IF_ERROR(charges.emplace_back(budget_).Resize(std::ssize(bytes)));
   RAGTIME_ASSIGN_OR_RETURN(Tensor tensor,
                            Tensor::FromBytes(dtype, std::move(shape), std::move(bytes)));
-  tensor.buffer()->Hold(std::move(charges));
+  RAGTIME_RETURN_IF_ERROR(ChargeFor(tensor));
   return tensor;
 }
 

@@ -30,6 +30,10 @@ class TensorImporter {
   absl::StatusOr<Tensor> Import(onnx::TensorProto& proto);
   absl::StatusOr<Tensor> ImportWithData(onnx::TensorProto& proto);
 
+  // Charges for a tensor that was made from a parsed message, whose own charge ends with the
+  // import.
+  absl::Status ChargeFor(const Tensor& tensor) const;
+
  private:
   absl::StatusOr<Tensor> FromMessage(onnx::TensorProto& proto, DType dtype, Shape shape) const;
   absl::StatusOr<Tensor> FromExternalData(const onnx::TensorProto& proto, DType dtype, Shape shape);

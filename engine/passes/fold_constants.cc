@@ -3,6 +3,7 @@
 #include "base/status.h"
 #include "engine/framework/deferred.h"
 #include "engine/framework/evaluate.h"
+#include "engine/framework/heap_trimmer.h"
 #include "engine/passes/fold_deferred.h"
 #include "engine/passes/passes.h"
 #include "engine/passes/validate.h"
@@ -77,10 +78,13 @@ absl::Status FoldConstants(Graph& graph, const Target& target, Folding folding,
     kept.push_back(std::move(node));
   };
   // Without this, a weight would be in memory in every form that a chain of nodes gives it.
+  HeapTrimmer trimmer;
   const auto free_inputs = [&](const Node& node) {
     for (const ValueId input : node.inputs) {
-      if (input != kNoValue && last_readers[input] == &node && graph.values[input].constant)
-        graph.values[input] = {};
+      if (input == kNoValue || last_readers[input] != &node || !graph.values[input].constant)
+        continue;
+      trimmer.WillFree(*graph.values[input].constant);
+      graph.values[input] = {};
     }
   };
   for (Node& node : graph.nodes) {

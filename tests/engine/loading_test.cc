@@ -157,6 +157,24 @@ TEST_F(LoadingTest, ALargeGraphIsChargedThoughItHasNoWeights) {
   EXPECT_GT(budget->used(), kNodes * int64_t{sizeof(Plan::Step) + sizeof(Value)});
 }
 
+TEST_F(LoadingTest, AConstantThatIsAListIsCharged) {
+  constexpr int kFloats = 500'000;
+  onnx::ModelProto model;
+  model.add_opset_import()->set_version(21);
+  onnx::GraphProto& graph = *model.mutable_graph();
+  AddInput(graph, "ids", onnx::TensorProto::INT64, 2);
+  onnx::AttributeProto& list = *AddNode(graph, "Constant", {}, "table").add_attribute();
+  list.set_name("value_floats");
+  list.set_type(onnx::AttributeProto::FLOATS);
+  list.mutable_floats()->Resize(kFloats, 1);
+  AddNode(graph, "Gather", {"table", "ids"}, "y");
+  graph.add_output()->set_name("y");
+  Save(model);
+  const auto budget = std::make_shared<WatchedBudget>();
+  const auto loaded = Must(Model::Load(path_, {}, {.weight_budget = budget}));
+  EXPECT_EQ(budget->used() / kFloats, int64_t{sizeof(float)});
+}
+
 TEST_F(LoadingTest, AFileThatIsCutShortDuringTheLoadFailsIt) {
   Save(MergedDecoder(256, 32));
   Graph graph = Must(ImportOnnx(path_, nullptr));

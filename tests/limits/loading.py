@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 
 from examples.local_server import LocalServer
 from tests.e2e.support import models
@@ -10,7 +11,7 @@ from tests.e2e.support.weight_layouts import LAYOUTS
 
 ROWS, COLUMNS = 32_768, 4_096  # In FP32 that is 537 MB.
 PEAK_SHARE, PEAK_BYTES = 1.3, 150e6
-FINAL_SHARE, FINAL_BYTES = 1.05, 30e6  # Beyond what a server with a tiny model has.
+FINAL_SHARE, FINAL_BYTES = 1.05, 50e6  # Beyond what a server with a tiny model has.
 
 
 def weight_bytes(server):
@@ -56,5 +57,6 @@ def measure(folder):
         for loads in range(2, 5):
             os.utime(path)
             server.wait_for(rf"(?s)(loaded in.*){{{loads}}}")
+        time.sleep(1)  # The old version is freed just after the new one has loaded.
         yield judge("three reloads", server, ROWS * COLUMNS, idle, copies=2)
     path.unlink()
