@@ -1,6 +1,6 @@
 add_library(ragtime_client STATIC address.cc client.cc prediction.cc request.cc)
 add_library(Ragtime::client ALIAS ragtime_client)
-target_link_libraries(ragtime_client PUBLIC ragtime_base ragtime_proto)
+target_link_libraries(ragtime_client PUBLIC ragtime_base ragtime_proto gRPC::grpc++)
 target_include_directories(ragtime_client INTERFACE
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR};${PROJECT_BINARY_DIR}/generated>"
   $<INSTALL_INTERFACE:include/ragtime>)

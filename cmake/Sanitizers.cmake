@@ -7,7 +7,6 @@ add_library(sanitizer_support OBJECT tests/sanitizers/options.cc)
 if(RAGTIME_SANITIZE STREQUAL "thread")
   target_sources(sanitizer_support PRIVATE tests/sanitizers/abseil.cc)
   target_include_directories(sanitizer_support PRIVATE .)
-  cmake_language(DEFER CALL target_sources ragtime-server PRIVATE tests/sanitizers/grpc.cc)
 else()
   # The counters that guide the fuzzers cost the suites little, and spare a third build.
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fsanitize-coverage=inline-8bit-counters,pc-table>")

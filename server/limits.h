@@ -9,11 +9,12 @@ namespace ragtime {
 
 // A request that exceeds one of these limits gets RESOURCE_EXHAUSTED.
 struct Limits {
+  int64_t memory = int64_t{4} << 30;  // For the whole process.
   int64_t request_bytes = kMaxMessageBytes;
   int64_t reply_bytes = kMaxMessageBytes;
   int64_t sequences = 1 << 16;                // In one request.
   int64_t request_memory = int64_t{1} << 30;  // For its decoded message, and for its tensors.
-  // These two count all requests, from when they are admitted until their replies have left.
+  // These two count all requests, from when they arrive until their replies have left.
   int64_t queued_requests = 4096;
   int64_t queued_bytes = int64_t{1} << 30;
 };

@@ -1,7 +1,6 @@
 #include "server/logging.h"
 
 #include <google/protobuf/stubs/logging.h>
-#include <grpc/support/log.h>
 #include <spdlog/pattern_formatter.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
@@ -37,11 +36,6 @@ void StartLogging(const std::string& format, const std::string& level) {
   spdlog::set_formatter(std::move(formatter));
   spdlog::set_level(spdlog::level::from_str(level));
 
-  gpr_set_log_function([](gpr_log_func_args* event) {
-    const bool error = event->severity == GPR_LOG_SEVERITY_ERROR;
-    spdlog::log(error ? spdlog::level::warn : spdlog::level::debug, "gRPC: {:?}",
-                std::string_view(event->message));
-  });
   // Protobuf logs malformed requests. Their clients get an error anyway, so that is only for
   // debugging.
   google::protobuf::SetLogHandler(

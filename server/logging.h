@@ -5,7 +5,7 @@
 
 namespace ragtime {
 
-// Sends our log, and our libraries', to standard error: a line for each event, as "text" or "json".
+// Sends our log, and protobuf's, to standard error: a line for each event, as "text" or "json".
 void StartLogging(const std::string& format, const std::string& level);
 
 // From now on a thread of its own writes the log, so a reader that stalls holds up no other thread.

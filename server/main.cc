@@ -1,5 +1,4 @@
 #include <absl/synchronization/mutex.h>
-#include <malloc.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -11,21 +10,11 @@
 #include "engine/framework/plugins.h"
 #include "server/check.h"
 #include "server/logging.h"
+#include "server/memory/heap.h"
 #include "server/server.h"
 
 namespace ragtime {
 namespace {
-
-// By default, glibc makes eight arenas for each core. Each may keep free memory at its end, where
-// malloc_trim does not reach: up to twice the largest block that was ever freed. Resident memory
-// would then grow with each message that is larger than all before it. The mmap threshold is not
-// lower because, at 4 MiB, page faults cost PP-OCR 7% of its throughput.
-void BoundFreeMemory(int threads) {
-  constexpr int kLargestHeapBlock = 16 << 20;
-  mallopt(M_ARENA_MAX, threads);
-  mallopt(M_MMAP_THRESHOLD, kLargestHeapBlock);
-  mallopt(M_TRIM_THRESHOLD, 2 * kLargestHeapBlock);
-}
 
 // The usual soft limit of 1,024 is for programs that call select, and is low for a server.
 void AllowAllDescriptors() {
@@ -70,7 +59,7 @@ absl::Status Serve(const Options& options, const Target& target) {
 }
 
 absl::Status Main(const Options& options) {
-  BoundFreeMemory(options.threads);
+  ConfigureHeap(MemoryShares::Of(options.limits.memory, options.threads), options.threads);
   RAGTIME_ASSIGN_OR_RETURN(Target target, HostTarget(options.device_bytes));
   const auto plugins = std::make_shared<Plugins>();
   for (const std::string& path : options.plugins) {
@@ -84,7 +73,7 @@ absl::Status Main(const Options& options) {
 }  // namespace ragtime
 
 int main(int argc, char** argv) {
-  // Debian builds Abseil with deadlock detection on, which slows down each of gRPC's locks.
+  // Debian builds Abseil with deadlock detection on, which slows down every lock.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   const auto parsed = ragtime::ParseOptions(argc, argv);
   const auto* options = std::get_if<ragtime::Options>(&parsed);

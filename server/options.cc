@@ -6,6 +6,7 @@
 #include "engine/inspect/operator_list.h"
 #include "engine/model/settings.h"
 #include "engine/scheduler/cores.h"
+#include "server/memory/shares.h"
 #include "server/triton_flags.h"
 
 namespace ragtime {
@@ -85,16 +86,21 @@ void AddLimitFlags(CLI::App& app, Limits& limits) {
   app.option_defaults()->group("Limits");
   constexpr int64_t kMostInAMessage = int64_t{2000} << 20;  // Protobuf stops at 2 GiB.
   const CLI::Validator counts = CLI::Range(1, 1 << 24).description("");
+  TakeBytes(app.add_option("--max-memory", limits.memory,
+                           "Of the process; the default is from the cgroup or the machine"),
+            kMostBytes);
   TakeBytes(app.add_option("--max-request-bytes", limits.request_bytes, "Of one message"),
             kMostInAMessage);
   TakeBytes(app.add_option("--max-reply-bytes", limits.reply_bytes, "Of one reply's tensors"),
             kMostInAMessage);
-  TakeBytes(
-      app.add_option("--max-request-memory", limits.request_memory, "For one request's tensors"),
-      kMostBytes);
-  TakeBytes(
-      app.add_option("--max-queued-bytes", limits.queued_bytes, "Of all messages and replies"),
-      kMostBytes);
+  TakeBytes(app.add_option("--max-request-memory", limits.request_memory,
+                           "For one request's tensors; the default is from --max-memory"),
+            kMostBytes)
+      ->default_str("");
+  TakeBytes(app.add_option("--max-queued-bytes", limits.queued_bytes,
+                           "Of all messages and replies; the default is from --max-memory"),
+            kMostBytes)
+      ->default_str("");
   app.add_option("--max-queued-requests", limits.queued_requests, "Not yet answered")
       ->check(counts);
   app.add_option("--max-sequences", limits.sequences, "In one request")->check(counts);
@@ -112,10 +118,25 @@ void AddProcessFlags(CLI::App& app, Options& options) {
       ->check(CLI::IsMember({"debug", "info", "warning", "error"}));
 }
 
+// Gives the narrower limits their defaults, unless their flags were given.
+absl::Status FinishLimits(const CLI::App& app, Limits& limits) {
+  constexpr int64_t kGiB = int64_t{1} << 30;
+  if (limits.memory < kLeastMaxMemory) {
+    return Invalid("--max-memory is {} bytes, from the flag or the cgroup, but must be at least {}",
+                   limits.memory, kLeastMaxMemory);
+  }
+  if (app.count("--max-request-memory") == 0) {
+    limits.request_memory = std::max(limits.memory / 4, std::min(limits.memory, kGiB));
+  }
+  if (app.count("--max-queued-bytes") == 0) limits.queued_bytes = std::min(limits.memory / 4, kGiB);
+  return absl::OkStatus();
+}
+
 // Checks and completes the options, once CLI11 has read the flags and the environment variables.
-absl::Status Finish(const TritonFlags& triton_flags, Options& options) {
+absl::Status Finish(const CLI::App& app, const TritonFlags& triton_flags, Options& options) {
   if (options.host.empty()) return Invalid("--host is empty: for all interfaces, say 0.0.0.0");
   RAGTIME_RETURN_IF_ERROR(triton_flags.ApplyTo(options));
+  RAGTIME_RETURN_IF_ERROR(FinishLimits(app, options.limits));
   if (options.model_paths.paths.empty() && options.model_paths.repositories.empty()) {
     return Invalid("models is required: give a path, or --model-repository");
   }
@@ -126,7 +147,7 @@ absl::Status Finish(const TritonFlags& triton_flags, Options& options) {
 }  // namespace
 
 std::variant<Options, int> ParseOptions(int argc, char** argv) {
-  Options options = {.threads = UsableCores()};
+  Options options = {.threads = UsableCores(), .limits = {.memory = DefaultMaxMemory()}};
   CLI::App app("Serves ONNX models over gRPC, packed into minibatches without padding.",
                "ragtime-server");
   app.option_defaults()->always_capture_default();
@@ -149,7 +170,7 @@ std::variant<Options, int> ParseOptions(int argc, char** argv) {
   if (const std::optional<int> exit_status = ParseFlags(app, argc, argv, never_empty)) {
     return *exit_status;
   }
-  if (const absl::Status status = Finish(triton_flags, options); !status.ok()) {
+  if (const absl::Status status = Finish(app, triton_flags, options); !status.ok()) {
     app.exit(CLI::ValidationError(std::string(MessageOf(status))));
     return 2;
   }

@@ -7,12 +7,11 @@
 #include <thread>
 
 #include "absl/synchronization/mutex.h"
-#include "server/grpc/inference_service.h"
 #include "server/grpc/listener.h"
-#include "server/grpc/services.h"
 #include "server/http/listener.h"
 #include "server/options.h"
 #include "server/repository/loader.h"
+#include "server/rpc/services.h"
 #include "server/server_state.h"
 
 namespace ragtime {
@@ -33,9 +32,11 @@ class Server {
   void Drain();
 
  private:
-  Server(const Options& options, const Target& target, Authenticator authenticator);
+  Server(const Options& options, const Target& target,
+         std::unique_ptr<Authenticator> authenticator);
 
   absl::Status OpenListeners();
+  GrpcListener::Options GrpcPortOptions();
   void StartBackgroundWork(OnFatalError on_fatal_error);
   // Fails if the server must exit, now that this many models of the start-up set have loaded.
   absl::Status CheckStartUp(int loaded) const;
@@ -43,7 +44,7 @@ class Server {
                const std::function<void(const absl::Status&)>& done);
   void Poll();
   // Passes a change of readiness on to grpc.health.v1 and the log. The other probes ask the
-  // repository themselves.
+  // state themselves.
   void PublishReadiness();
 
   const Options options_;
@@ -51,20 +52,17 @@ class Server {
   Loader loader_;
   std::stop_source stopping_;
 
-  InferenceService inference_service_{state_};
-  grpc::CallbackGenericService unimplemented_;
-  const std::unique_ptr<grpc::Service> ragtime_service_;
-  const std::unique_ptr<grpc::Service> open_inference_service_;
+  Health health_;
+  absl::Mutex readiness_mutex_;
+  bool was_ready_ ABSL_GUARDED_BY(readiness_mutex_) = false;
+  TaskQueue loading_{1};  // After start-up, only this thread uses the loader.
   std::unique_ptr<HttpListener> http_listener_;
   std::unique_ptr<HttpListener> metrics_listener_;
   std::unique_ptr<GrpcListener> probe_listener_;  // It is null without --probe-port.
   std::unique_ptr<GrpcListener> grpc_listener_;
-
-  absl::Mutex readiness_mutex_;
-  bool was_ready_ ABSL_GUARDED_BY(readiness_mutex_) = false;
-  TaskQueue loading_{1};  // After start-up, only this thread uses the loader.
   std::jthread poller_;
   std::jthread trimmer_;
+  std::jthread credential_reader_;
 };
 
 }  // namespace ragtime

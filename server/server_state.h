@@ -1,13 +1,16 @@
 #ifndef RAGTIME_SERVER_SERVER_STATE_H_
 #define RAGTIME_SERVER_SERVER_STATE_H_
 
-#include <algorithm>
+#include <atomic>
+#include <memory>
 
 #include "engine/scheduler/scheduler.h"
 #include "server/core/admission.h"
 #include "server/core/auth.h"
 #include "server/core/metrics.h"
 #include "server/limits.h"
+#include "server/memory/pool.h"
+#include "server/memory/shares.h"
 #include "server/repository/repository.h"
 #include "server/task_queue.h"
 
@@ -15,20 +18,22 @@ namespace ragtime {
 
 // The state that all calls share. Each member is thread-safe.
 struct ServerState {
-  ServerState(const Limits& limits, int threads, Authenticator authenticator)
-      : limits(limits),
-        authenticator(std::move(authenticator)),
-        admission({.limit = {limits.queued_requests, limits.queued_bytes}}),
-        scheduler({.threads = threads,
-                   .max_waiting_items = std::max(4 * limits.sequences, limits.queued_requests),
-                   .max_request_bytes = limits.request_memory}),
-        decoders(1 + threads / 8) {}
+  ServerState(const Limits& limits, int threads, std::unique_ptr<Authenticator> authenticator);
+  ~ServerState();
+
+  // Whether the models are ready, and clients can reach them.
+  bool ready() const { return is_accepting && repository.ready(); }
 
   const Limits limits;
-  const Authenticator authenticator;
+  const MemoryShares shares;
+  const std::unique_ptr<Authenticator> authenticator;
+  MemoryPool memory;
+  const std::shared_ptr<MemoryBudget> call_budget;
+  Admission admission;
   Repository repository;
   Metrics metrics{repository};
-  Admission admission;
+  std::atomic<bool> is_accepting = true;
+  std::atomic<int> open_streams = 0;
   Scheduler scheduler;
   TaskQueue decoders;  // These threads parse and decode large messages.
 };

@@ -1,5 +1,7 @@
 #include "server/task_queue.h"
 
+#include <algorithm>
+
 #include "absl/synchronization/notification.h"
 
 namespace ragtime {
@@ -21,6 +23,10 @@ void TaskQueue::Add(std::function<void()> task) {
 int64_t TaskQueue::waiting() const {
   const absl::MutexLock lock(&mutex_);
   return std::ssize(tasks_);
+}
+
+bool TaskQueue::IsCurrent() const {
+  return std::ranges::count(threads_, std::this_thread::get_id(), &std::jthread::get_id) > 0;
 }
 
 void TaskQueue::Work() {

@@ -10,8 +10,8 @@
 
 namespace ragtime {
 
-// Runs tasks that are too slow for gRPC's threads, which must stay free to answer probes. Tasks
-// start in order, and the destructor finishes them all. The class is thread-safe.
+// Runs tasks that are too slow for the network's threads, which must stay free to answer probes.
+// Tasks start in order, and the destructor finishes them all. The class is thread-safe.
 class TaskQueue {
  public:
   explicit TaskQueue(int threads);
@@ -19,6 +19,8 @@ class TaskQueue {
 
   void Add(std::function<void()> task);
   int64_t waiting() const;
+  // Whether the caller is one of this queue's tasks.
+  bool IsCurrent() const;
 
  private:
   bool HasTasksOrIsStopping() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) {

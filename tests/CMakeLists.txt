@@ -23,7 +23,8 @@ ragtime_test(opencl_test SOURCES ${opencl_tests} LIBRARIES ragtime_engine ragtim
 file(GLOB_RECURSE engine_tests CONFIGURE_DEPENDS engine/*.cc)
 ragtime_test(engine_test SOURCES ${engine_tests} LIBRARIES ragtime_engine onnx_messages)
 
-ragtime_test(server_test SOURCES server/admission_test.cc LIBRARIES ragtime_server)
+file(GLOB server_tests CONFIGURE_DEPENDS server/*.cc)
+ragtime_test(server_test SOURCES ${server_tests} LIBRARIES ragtime_server)
 
 ragtime_test(client_test SOURCES client/client_test.cc LIBRARIES ragtime_client re2::re2)
 add_dependencies(client_test ragtime-server)

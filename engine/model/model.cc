@@ -29,6 +29,27 @@ int64_t ChooseMaxRows(const Plan& plan) {
   return std::max(std::clamp(cached, kLeastRows, kUsualRows), plan.rows_to_fill());
 }
 
+struct ResultSize {
+  double fixed_bytes;  // The product of the sizes that are known, in bytes.
+  bool is_dynamic;     // Whether an axis other than the batch axis is not.
+};
+
+// Describes one item's result for an output, after its reduction.
+ResultSize SizeOfResult(const TensorSpec& output, const Reduction& reduction) {
+  const int rank = static_cast<int>(output.shape.size());
+  const std::optional<int> reduced = reduction.Axis(output, rank);
+  ResultSize size = {static_cast<double>(ElementBytes(output.dtype)), !output.has_rank};
+  for (int axis = 0; axis < rank; ++axis) {
+    if (axis == reduced) continue;
+    if (output.shape[axis] != TensorSpec::kDynamic) {
+      size.fixed_bytes *= static_cast<double>(output.shape[axis]);
+    } else if (axis != output.batch_axis) {
+      size.is_dynamic = true;
+    }
+  }
+  return size;
+}
+
 // The tokenizer's files are read only for a model that takes token ids.
 bool TakesTokenIds(const Graph& graph) {
   return std::ranges::any_of(graph.inputs, [&](const Graph::Input& input) {
@@ -79,23 +100,42 @@ int64_t Model::Rows(const Item& item) const {
   return most;
 }
 
-int64_t Model::EstimateReplyBytes(absl::Span<const Item> items,
-                                  absl::Span<const OutputRequest> outputs) const {
-  constexpr int64_t kLeastRowsToCheck = 1024;
+Model::ReplyEstimate Model::EstimateReply(absl::Span<const Item> items,
+                                          absl::Span<const OutputRequest> outputs) const {
   const Item& longest =
       *std::ranges::max_element(items, {}, [&](const Item& item) { return Rows(item); });
-  if (Rows(longest) * std::ssize(items) < kLeastRowsToCheck) return 0;
-  const absl::StatusOr<std::vector<ValueInfo>> infos = InferOutputs(longest);
-  if (!infos.ok()) return 0;
-  Dim bytes = 0;  // A Dim saturates where an integer would overflow.
+  const auto count = static_cast<double>(items.size());
+  double rows = 0;
+  for (const Item& item : items) rows += static_cast<double>(Rows(item));
+
+  // Shape inference takes longer than a small request does, so the signature is tried first.
+  constexpr double kMostRows = 1024;
+  constexpr double kMostBytes = 1 << 20;
+  double bytes = 0;
   for (const auto& [output, reduction] : outputs) {
-    ValueInfo info = (*infos)[output];
-    if (!info.StaticShape()) continue;
-    const std::optional<int> axis = reduction.Axis(signature_.outputs[output], info.rank());
-    if (axis && *axis >= 0 && *axis < info.rank()) info.shape[*axis] = 1;
-    bytes = bytes + NumElements(info.shape) * ElementBytes(info.dtype) * std::ssize(items);
+    const ResultSize size = SizeOfResult(signature_.outputs[output], reduction);
+    bytes += size.fixed_bytes * (size.is_dynamic ? rows : count);
   }
-  return bytes.number();
+  const auto longest_rows = static_cast<double>(Rows(longest));
+  if (longest_rows * count < kMostRows && bytes < kMostBytes)
+    return {0, static_cast<int64_t>(bytes)};
+
+  const absl::StatusOr<std::vector<ValueInfo>> infos = InferOutputs(longest);
+  if (!infos.ok()) return {};
+  double padded = 0;
+  bytes = 0;
+  for (const auto& [output, reduction] : outputs) {
+    TensorSpec spec = signature_.outputs[output];
+    const bool is_dynamic = SizeOfResult(spec, reduction).is_dynamic;
+    const std::optional<Shape> shape = (*infos)[output].StaticShape();
+    if (!shape) continue;
+    spec.shape = *shape;
+    const double longest_bytes = SizeOfResult(spec, reduction).fixed_bytes;
+    padded += longest_bytes * count;
+    bytes += longest_bytes * (is_dynamic ? rows / longest_rows : count);
+  }
+  const auto saturate = [](double size) { return static_cast<int64_t>(std::min(size, 0x1p62)); };
+  return {saturate(padded), saturate(bytes)};
 }
 
 absl::StatusOr<std::vector<ValueInfo>> Model::InferOutputs(const Item& item) const {

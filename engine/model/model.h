@@ -44,10 +44,14 @@ class Model {
   // Returns how many rows the item adds to a minibatch. For a sequence, that is its length.
   int64_t Rows(const Item& item) const;
 
-  // Estimates the least size of these outputs once they are padded, from the longest item's shapes.
-  // Returns 0 if the shapes cannot be inferred, or if the request is too small to need the check.
-  int64_t EstimateReplyBytes(absl::Span<const Item> items,
-                             absl::Span<const OutputRequest> outputs) const;
+  struct ReplyEstimate {
+    int64_t padded_bytes = 0;  // The reply takes at least this. It is 0 for a small request.
+    int64_t result_bytes = 0;  // The results take about this, without their padding.
+  };
+  // Estimates the size of these outputs from the items' shapes. An output whose size depends on the
+  // data may be left out.
+  ReplyEstimate EstimateReply(absl::Span<const Item> items,
+                              absl::Span<const OutputRequest> outputs) const;
 
   // Refuses an item that is longer than the model allows. `name` is the item's, for the error.
   absl::Status CheckLength(const Item& item, std::string_view name) const;

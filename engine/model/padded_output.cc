@@ -58,19 +58,20 @@ PaddedOutput PaddedOutput::OfWholeBatch(Tensor result) {
   return output;
 }
 
-std::string PaddedOutput::Values(const Tensor& padding) const {
+void PaddedOutput::WriteValues(const Tensor& padding, int64_t offset,
+                               absl::Span<std::byte> to) const {
   const Tensor& first = sequences_[0];
   const bool first_fills_the_tensor = first.byte_size() == byte_size();
-  if (first_fills_the_tensor) return {first.data<char>(), static_cast<size_t>(first.byte_size())};
-  std::string bytes(byte_size(), '\0');
-  WritePadded(sequences_, shape_, batch_axis_, padding, reinterpret_cast<std::byte*>(bytes.data()));
-  return bytes;
+  if (first_fills_the_tensor) {
+    std::copy_n(first.data() + offset, to.size(), to.data());
+  } else {
+    WritePadded(sequences_, shape_, batch_axis_, padding, offset, to);
+  }
 }
 
-std::string PaddedOutput::Mask() const {
-  std::string bytes(CountElements(mask_shape()), '\0');
-  WriteMask(sequences_, *sequence_axis_, longest_, DType::kBool,
-            reinterpret_cast<std::byte*>(bytes.data()));
+std::string PaddedOutput::Values(const Tensor& padding) const {
+  std::string bytes(byte_size(), '\0');
+  WriteValues(padding, 0, {reinterpret_cast<std::byte*>(bytes.data()), bytes.size()});
   return bytes;
 }
 

@@ -35,11 +35,13 @@ class PaddedOutput {
   // The axis of those results along which the mask runs, if the output has one.
   std::optional<int> sequence_axis() const { return sequence_axis_; }
 
-  // Returns the tensor's bytes. `padding` is a scalar of the output's type.
+  // Fills `to` with the tensor's bytes, from `offset` on. `padding` is a scalar of the output's
+  // type.
+  void WriteValues(const Tensor& padding, int64_t offset, absl::Span<std::byte> to) const;
+  // Returns all those bytes.
   std::string Values(const Tensor& padding) const;
 
-  // Returns [N, longest] bools, which are false at the padding. There must be a sequence axis.
-  std::string Mask() const;
+  // There must be a sequence axis.
   Shape mask_shape() const { return {std::ssize(sequences_), longest_}; }
 
  private:

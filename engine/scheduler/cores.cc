@@ -4,10 +4,8 @@
 
 #include <algorithm>
 #include <fstream>
-#include <string>
-#include <vector>
 
-#include "absl/strings/str_split.h"
+#include "base/cgroups.h"
 
 namespace ragtime {
 
@@ -21,22 +19,12 @@ int UsableCores(const std::filesystem::path& root) {
       cores = std::clamp<int64_t>(quota / period, 1, cores);
     }
   };
-
-  std::ifstream groups(root / "proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    // "0::/path" in version 2, and "3:cpu,cpuacct:/path" in version 1.
-    const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
-    if (fields.size() != 3) continue;
-    const std::filesystem::path mount = root / "sys/fs/cgroup" / fields[1];
-    for (auto group = std::filesystem::path(fields[2]).relative_path();;
-         group = group.parent_path()) {
-      std::ifstream both(mount / group / "cpu.max");
-      std::ifstream quota(mount / group / "cpu.cfs_quota_us");
-      std::ifstream period(mount / group / "cpu.cfs_period_us");
-      limit(both, both);
-      limit(quota, period);
-      if (group.empty()) break;
-    }
+  for (const std::filesystem::path& folder : CgroupFolders(root)) {
+    std::ifstream both(folder / "cpu.max");
+    std::ifstream quota(folder / "cpu.cfs_quota_us");
+    std::ifstream period(folder / "cpu.cfs_period_us");
+    limit(both, both);
+    limit(quota, period);
   }
   return static_cast<int>(cores);
 }

@@ -2,12 +2,62 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "base/status.h"
 #include "engine/tensor/half.h"
 #include "engine/tensor/strides.h"
 
 namespace ragtime {
+namespace {
+
+// Fills `to` with copies of a scalar, starting at byte `offset` of the first copy.
+void RepeatScalar(const Tensor& scalar, int64_t offset, absl::Span<std::byte> to) {
+  const int64_t bytes = scalar.byte_size();
+  size_t done = std::min<size_t>(bytes, to.size());
+  for (size_t i = 0; i < done; ++i) to[i] = scalar.data()[(offset + i) % bytes];
+  for (; done < to.size(); done *= 2) {
+    std::memcpy(&to[done], to.data(), std::min(done, to.size() - done));
+  }
+}
+
+// A part of a padded tensor that is contiguous in one item, followed by the padding after it.
+struct PaddedRun {
+  int64_t first;          // The index of its first element in the padded tensor.
+  int64_t size;           // In elements, with the padding.
+  int64_t real_size;      // Without the padding.
+  const std::byte* real;  // The item's elements.
+};
+
+// Returns the run that holds one element of the padded tensor.
+PaddedRun FindRun(absl::Span<const Tensor> items, Ints padded, int batch_axis, int64_t element) {
+  const Tensor& item = items[element / CountElements(padded, batch_axis + 1) % std::ssize(items)];
+  const auto item_size = [&](int axis) { return item.shape()[axis - (axis > batch_axis ? 1 : 0)]; };
+
+  // The run spans the last axes, up to the first that has padding.
+  int axis = static_cast<int>(padded.size()) - 1;
+  PaddedRun run = {.size = 1, .real_size = 1};
+  for (; axis > batch_axis && run.real_size == run.size; --axis) {
+    run.size *= padded[axis];
+    run.real_size *= item_size(axis);
+  }
+  int64_t outer = element / run.size;
+  run.first = outer * run.size;
+
+  // The other axes say where it lies in the item, if it is not all padding.
+  int64_t source = 0;
+  for (int64_t stride = run.real_size; axis >= 0; outer /= padded[axis--]) {
+    if (axis == batch_axis) continue;
+    const int64_t index = outer % padded[axis];
+    if (index >= item_size(axis)) return {run.first, run.size, 0, nullptr};
+    source += index * stride;
+    stride *= item_size(axis);
+  }
+  run.real = item.data() + source * ElementBytes(item.dtype());
+  return run;
+}
+
+}  // namespace
 
 absl::StatusOr<Tensor> PaddingScalar(DType dtype, double value) {
   const auto refusal = [&] {
@@ -42,18 +92,17 @@ absl::StatusOr<Shape> PaddedShape(absl::Span<const Tensor> items) {
 }
 
 void WritePadded(absl::Span<const Tensor> items, Ints padded, int batch_axis, const Tensor& padding,
-                 std::byte* to) {
+                 int64_t offset, absl::Span<std::byte> to) {
   const int64_t bytes = padding.byte_size();
-  Shape slot(padded.begin(), padded.end());
-  Strides strides = DenseStrides(padded);
-  const int64_t slot_stride = strides[batch_axis];
-  slot.erase(slot.begin() + batch_axis);
-  strides.erase(strides.begin() + batch_axis);
-  for (const Tensor& item : items) {
-    if (item.shape() != slot)
-      CopyStrided(slot, bytes, padding.data(), Strides(slot.size()), to, strides);
-    CopyStrided(item.shape(), bytes, item.data(), DenseStrides(item.shape()), to, strides);
-    to += slot_stride * bytes;
+  while (!to.empty()) {
+    const PaddedRun run = FindRun(items, padded, batch_axis, offset / bytes);
+    const int64_t skipped = offset - run.first * bytes;
+    const int64_t count = std::min(std::ssize(to), run.size * bytes - skipped);
+    const int64_t real = std::clamp<int64_t>(run.real_size * bytes - skipped, 0, count);
+    if (real > 0) std::memcpy(to.data(), run.real + skipped, real);
+    RepeatScalar(padding, skipped + real, to.subspan(real, count - real));
+    to.remove_prefix(count);
+    offset += count;
   }
 }
 

@@ -18,10 +18,11 @@ absl::StatusOr<Tensor> PaddingScalar(DType dtype, double value);
 // There must be at least one item.
 absl::StatusOr<Shape> PaddedShape(absl::Span<const Tensor> items);
 
-// Writes a tensor of the `padded` shape, with one item at each index of `batch_axis`. Along every
-// other axis, the item's elements come first and the padding follows.
+// Fills `to` with the bytes of a padded tensor, from byte `offset` on. The tensor has the `padded`
+// shape, with one item at each index of `batch_axis`. Along every other axis, the item's elements
+// come first and the padding follows.
 void WritePadded(absl::Span<const Tensor> items, Ints padded, int batch_axis, const Tensor& padding,
-                 std::byte* to);
+                 int64_t offset, absl::Span<std::byte> to);
 
 // Writes a mask of shape [items, longest]. It is 1 up to each item's size along `axis`, and then 0.
 void WriteMask(absl::Span<const Tensor> items, int axis, int64_t longest, DType dtype,

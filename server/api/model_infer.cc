@@ -4,6 +4,7 @@
 
 #include "engine/tensor/padding.h"
 #include "server/api/infer_request.h"
+#include "server/api/tensor_bytes.h"
 #include "server/core/tensor_parsing.h"
 
 namespace ragtime {
@@ -12,19 +13,19 @@ namespace {
 // The mask of the output NAME is an output too, called NAME.mask.
 constexpr const char* kMaskSuffix = ".mask";
 
-absl::Status CheckRoomFor(int64_t bytes, const inference::ModelInferResponse& reply,
-                          const Limits& limits) {
-  for (const std::string& earlier : reply.raw_output_contents()) bytes += std::ssize(earlier);
-  return CheckReplySize(bytes, limits.reply_bytes);
-}
-
-void AddTensor(const std::string& name, DType dtype, const Shape& shape, std::string bytes,
-               inference::ModelInferResponse& reply) {
-  auto& output = *reply.add_outputs();
+void DescribeOutput(const std::string& name, DType dtype, const Shape& shape,
+                    inference::ModelInferResponse& response) {
+  auto& output = *response.add_outputs();
   output.set_name(name);
   output.set_datatype(std::string(DTypeName(dtype)));
   output.mutable_shape()->Add(shape.begin(), shape.end());
-  reply.add_raw_output_contents(std::move(bytes));
+}
+
+// Triton's clients look for this parameter to know that a request has no more replies.
+inference::ModelInferResponse FinalResponse() {
+  inference::ModelInferResponse response;
+  (*response.mutable_parameters())["triton_final_response"].set_bool_param(true);
+  return response;
 }
 
 }  // namespace
@@ -138,74 +139,69 @@ ModelInferCodec::SelectedOutput& ModelInferCodec::FindOrAddSelected(int output) 
   return selected_.emplace_back(SelectedOutput{output});
 }
 
-absl::Status ModelInferCodec::FillReply(const Servable& servable, const Limits& limits,
-                                        Results results,
-                                        inference::ModelInferResponse& reply) const {
-  reply.set_model_name(servable.name);
-  reply.set_model_version(servable.version);
-  reply.set_id(message_.id());
+absl::StatusOr<Reply> ModelInferCodec::Encode(const Servable& servable, const Limits& limits,
+                                              Results results) const {
+  inference::ModelInferResponse response;
+  response.set_model_name(servable.name);
+  response.set_model_version(servable.version);
+  response.set_id(message_.id());
+  std::vector<Reply> contents;
   for (size_t i = 0; i < selected_.size(); ++i) {
-    const absl::Status status = AddOutput(limits, selected_[i], std::move(results[i]), reply);
+    const absl::Status status = AddOutput(selected_[i], std::move(results[i]), response, contents);
     if (status.ok()) continue;
     const std::string& name = signature().outputs[selected_[i].output].name;
     return Within(fmt::format("output {:?}", name), status);
   }
-  return absl::OkStatus();
+
+  Reply reply(response.SerializeAsString());
+  int64_t bytes = 0;
+  for (Reply& tensor : contents) {
+    bytes += tensor.size();
+    reply.Append(AsProtobufField(inference::ModelInferResponse::kRawOutputContentsFieldNumber,
+                                 std::move(tensor)));
+  }
+  RAGTIME_RETURN_IF_ERROR(CheckReplySize(bytes, limits.reply_bytes));
+  return reply;
 }
 
-absl::Status ModelInferCodec::AddOutput(const Limits& limits, const SelectedOutput& selected,
-                                        std::vector<Tensor> results,
-                                        inference::ModelInferResponse& reply) const {
+absl::Status ModelInferCodec::AddOutput(const SelectedOutput& selected, std::vector<Tensor> results,
+                                        inference::ModelInferResponse& response,
+                                        std::vector<Reply>& contents) const {
   const TensorSpec& spec = signature().outputs[selected.output];
   const bool expects_padding = selected.sends_mask || selected.has_padding_value;
   RAGTIME_ASSIGN_OR_RETURN(const PaddedOutput joined,
                            split_->Join(selected.output, std::move(results), expects_padding));
   if (selected.sends_values) {
-    RAGTIME_RETURN_IF_ERROR(CheckRoomFor(joined.byte_size(), reply, limits));
     RAGTIME_ASSIGN_OR_RETURN(const Shape shape,
                              config_signature_->ShownShape(selected.output, joined.shape()));
-    AddTensor(spec.name, spec.dtype, shape, joined.Values(selected.padding), reply);
+    DescribeOutput(spec.name, spec.dtype, shape, response);
+    contents.push_back(ValueBytes(joined, selected.padding));
   }
   if (selected.sends_mask) {
-    RAGTIME_RETURN_IF_ERROR(CheckRoomFor(CountElements(joined.mask_shape()), reply, limits));
-    AddTensor(spec.name + kMaskSuffix, DType::kBool, joined.mask_shape(), joined.Mask(), reply);
+    DescribeOutput(spec.name + kMaskSuffix, DType::kBool, joined.mask_shape(), response);
+    contents.push_back(MaskBytes(joined));
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::unique_ptr<Codec::Message>> ModelInferCodec::Encode(const Servable& servable,
-                                                                        const Limits& limits,
-                                                                        Results results) const {
-  auto reply = std::make_unique<inference::ModelInferResponse>();
-  RAGTIME_RETURN_IF_ERROR(FillReply(servable, limits, std::move(results), *reply));
-  return reply;
+absl::StatusOr<Reply> StreamInferCodec::Encode(const Servable& servable, const Limits& limits,
+                                               Results results) const {
+  RAGTIME_ASSIGN_OR_RETURN(Reply response,
+                           ModelInferCodec::Encode(servable, limits, std::move(results)));
+  response.Append(Reply(FinalResponse().SerializeAsString()));
+  return AsProtobufField(inference::ModelStreamInferResponse::kInferResponseFieldNumber,
+                         std::move(response));
 }
 
-std::unique_ptr<inference::ModelStreamInferResponse> StreamInferCodec::NewReply() const {
-  auto reply = std::make_unique<inference::ModelStreamInferResponse>();
-  inference::ModelInferResponse& response = *reply->mutable_infer_response();
-  response.set_id(message_.id());
-  (*response.mutable_parameters())["triton_final_response"].set_bool_param(true);
-  return reply;
-}
-
-absl::StatusOr<std::unique_ptr<Codec::Message>> StreamInferCodec::Encode(const Servable& servable,
-                                                                         const Limits& limits,
-                                                                         Results results) const {
-  auto reply = NewReply();
-  RAGTIME_RETURN_IF_ERROR(
-      FillReply(servable, limits, std::move(results), *reply->mutable_infer_response()));
-  return reply;
-}
-
-std::unique_ptr<Codec::Message> StreamInferCodec::EncodeFailure(const absl::Status& failure) const {
-  auto reply = NewReply();
+std::optional<Reply> StreamInferCodec::EncodeFailure(const absl::Status& failure) const {
+  inference::ModelStreamInferResponse reply;
+  reply.set_error_message(failure.ToString(absl::StatusToStringMode::kWithNoExtraData));
+  *reply.mutable_infer_response() = FinalResponse();
   // If the message did not parse, its id may not be UTF-8. A client cannot parse such a reply.
-  if (!google::protobuf::internal::IsStructurallyValidUTF8(message_.id())) {
-    reply->mutable_infer_response()->clear_id();
+  if (google::protobuf::internal::IsStructurallyValidUTF8(message_.id())) {
+    reply.mutable_infer_response()->set_id(message_.id());
   }
-  reply->set_error_message(failure.ToString());
-  return reply;
+  return Reply(reply.SerializeAsString());
 }
 
 }  // namespace ragtime

@@ -23,13 +23,10 @@ class ModelInferCodec : public Codec {
 
   absl::StatusOr<Request> Decode(const Servable& servable, const Limits& limits) override;
   int64_t CountInferences(const Request& request) const override;
-  absl::StatusOr<std::unique_ptr<Message>> Encode(const Servable& servable, const Limits& limits,
-                                                  Results results) const override;
+  absl::StatusOr<Reply> Encode(const Servable& servable, const Limits& limits,
+                               Results results) const override;
 
  protected:
-  absl::Status FillReply(const Servable& servable, const Limits& limits, Results results,
-                         inference::ModelInferResponse& reply) const;
-
   inference::ModelInferRequest message_;  // After Decode, it holds only the request's id.
 
  private:
@@ -57,8 +54,10 @@ class ModelInferCodec : public Codec {
   void SelectAllMasks();
   SelectedOutput& FindOrAddSelected(int output);
 
-  absl::Status AddOutput(const Limits& limits, const SelectedOutput& selected,
-                         std::vector<Tensor> results, inference::ModelInferResponse& reply) const;
+  // Describes the output in `response`, and appends its raw contents to `contents`.
+  absl::Status AddOutput(const SelectedOutput& selected, std::vector<Tensor> results,
+                         inference::ModelInferResponse& response,
+                         std::vector<Reply>& contents) const;
 
   // It belongs to the Servable, which outlives this codec.
   const ConfigSignature* config_signature_ = nullptr;
@@ -69,12 +68,9 @@ class ModelInferCodec : public Codec {
 // One request of a ModelStreamInfer. Its reply wraps that of a ModelInfer, or holds the error.
 class StreamInferCodec : public ModelInferCodec {
  public:
-  absl::StatusOr<std::unique_ptr<Message>> Encode(const Servable& servable, const Limits& limits,
-                                                  Results results) const override;
-  std::unique_ptr<Message> EncodeFailure(const absl::Status& failure) const override;
-
- private:
-  std::unique_ptr<inference::ModelStreamInferResponse> NewReply() const;
+  absl::StatusOr<Reply> Encode(const Servable& servable, const Limits& limits,
+                               Results results) const override;
+  std::optional<Reply> EncodeFailure(const absl::Status& failure) const override;
 };
 
 }  // namespace ragtime

@@ -7,6 +7,7 @@
 #include "engine/model/items.h"
 #include "engine/model/padded_output.h"
 #include "engine/tensor/padding.h"
+#include "server/api/tensor_bytes.h"
 #include "server/core/tensor_parsing.h"
 
 namespace ragtime {
@@ -91,6 +92,28 @@ absl::Status CheckReducible(const Signature& signature, const OutputRequest& out
 
 }  // namespace
 
+// An input that is filled in has at most one element for each element of the largest given one.
+int64_t PredictCodec::FilledInBytes(const Servable& servable) const {
+  int64_t most_elements = 0;
+  for (const v1::Input& input : message_.inputs()) {
+    const int64_t element_bytes =
+        ElementBytes(DTypeNamed(input.datatype()).value_or(DType::kUint8));
+    int64_t elements = 0;
+    for (const v1::Sequence& sequence : input.sequences()) {
+      elements += std::ssize(sequence.data()) / element_bytes;
+      elements += sequence.integers_size() + sequence.floats_size();
+    }
+    most_elements = std::max(most_elements, elements);
+  }
+  int64_t bytes = 0;
+  for (const TensorSpec& spec : servable.model->signature().inputs) {
+    const bool is_given = std::ranges::count(message_.inputs(), spec.name, &v1::Input::name) > 0;
+    if (is_given || !CanFillIn(spec) || spec.default_value.present()) continue;
+    bytes += most_elements * ElementBytes(spec.dtype);
+  }
+  return bytes;
+}
+
 absl::StatusOr<Request> PredictCodec::Decode(const Servable& servable, const Limits& limits) {
   v1::PredictRequest message = std::move(message_);
   const Model& model = *servable.model;
@@ -163,19 +186,19 @@ absl::Status PredictCodec::Select(const TensorSpec& spec, const OutputRequest& o
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::unique_ptr<Codec::Message>> PredictCodec::Encode(const Servable& servable,
-                                                                     const Limits& limits,
-                                                                     Results results) const {
-  auto reply = std::make_unique<v1::PredictResponse>();
-  reply->set_model(servable.name);
-  reply->set_version(servable.version);
-  for (const std::string& name : filled_in_) reply->add_filled_inputs(name);
+absl::StatusOr<Reply> PredictCodec::Encode(const Servable& servable, const Limits& limits,
+                                           Results results) const {
+  v1::PredictResponse response;
+  response.set_model(servable.name);
+  response.set_version(servable.version);
+  for (const std::string& name : filled_in_) response.add_filled_inputs(name);
+  Reply reply(response.SerializeAsString());
   int64_t bytes = 0;
   for (size_t i = 0; i < selected_.size(); ++i) {
     const TensorSpec& spec = selected_[i].spec;
     const TensorSpec& unreduced =
         servable.model->signature().outputs[selected_[i].output_request.output];
-    const absl::StatusOr<PaddedOutput> padded =
+    absl::StatusOr<PaddedOutput> padded =
         PaddedOutput::Of(spec, std::move(results[i]),
                          {.min_shape = MinShape(unreduced, selected_[i].output_request)});
     if (!padded.ok()) return Within(fmt::format("output {:?}", spec.name), padded.status());
@@ -183,17 +206,25 @@ absl::StatusOr<std::unique_ptr<Codec::Message>> PredictCodec::Encode(const Serva
     bytes += padded->byte_size() + (masked ? CountElements(padded->mask_shape()) : 0);
     RAGTIME_RETURN_IF_ERROR(CheckReplySize(bytes, limits.reply_bytes));
 
-    v1::Output& output = *reply->add_outputs();
+    v1::Output output;
     output.set_name(spec.name);
     output.set_datatype(std::string(DTypeName(spec.dtype)));
     output.mutable_shape()->Add(padded->shape().begin(), padded->shape().end());
-    output.set_data(padded->Values(selected_[i].padding));
     for (const Tensor& sequence : padded->sequences()) {
       output.add_sequence_shapes()->mutable_sizes()->Add(sequence.shape().begin(),
                                                          sequence.shape().end());
     }
     output.set_sequence_axis(padded->sequence_axis().value_or(-1) + 1);
-    if (masked) output.set_mask(MaskOf(*padded, unreduced, selected_[i].output_request.output));
+
+    Reply fields(output.SerializeAsString());
+    if (masked) {
+      fields.Append(
+          AsProtobufField(v1::Output::kMaskFieldNumber,
+                          MaskOf(*padded, unreduced, selected_[i].output_request.output)));
+    }
+    fields.Append(AsProtobufField(v1::Output::kDataFieldNumber,
+                                  ValueBytes(*std::move(padded), selected_[i].padding)));
+    reply.Append(AsProtobufField(v1::PredictResponse::kOutputsFieldNumber, std::move(fields)));
   }
   return reply;
 }
@@ -208,16 +239,14 @@ Shape PredictCodec::MinShape(const TensorSpec& unreduced,
   return shape;
 }
 
-std::string PredictCodec::MaskOf(const PaddedOutput& padded, const TensorSpec& unreduced,
-                                 int output) const {
-  std::string mask = padded.Mask();
-  const int64_t width = padded.mask_shape()[1];
+Reply PredictCodec::MaskOf(const PaddedOutput& padded, const TensorSpec& unreduced,
+                           int output) const {
+  std::vector<std::vector<bool>> real;
   for (size_t n = 0; n < masks_.size(); ++n) {
     const int64_t length = padded.sequences()[n].shape()[*padded.sequence_axis()];
-    const std::vector<bool> real = masks_[n].Along(output, *unreduced.sequence_axis, length);
-    std::copy(real.begin(), real.end(), mask.begin() + static_cast<ptrdiff_t>(n * width));
+    real.push_back(masks_[n].Along(output, *unreduced.sequence_axis, length));
   }
-  return mask;
+  return MaskBytes(padded, std::move(real));
 }
 
 }  // namespace ragtime

@@ -17,9 +17,10 @@ class PredictCodec : public Codec {
   const std::string& model() const override { return message_.model(); }
   const std::string& version() const override { return message_.version(); }
 
+  int64_t FilledInBytes(const Servable& servable) const override;
   absl::StatusOr<Request> Decode(const Servable& servable, const Limits& limits) override;
-  absl::StatusOr<std::unique_ptr<Message>> Encode(const Servable& servable, const Limits& limits,
-                                                  Results results) const override;
+  absl::StatusOr<Reply> Encode(const Servable& servable, const Limits& limits,
+                               Results results) const override;
 
  private:
   struct SelectedOutput {
@@ -34,7 +35,7 @@ class PredictCodec : public Codec {
   // Returns the shape to which the output's results are padded at least, after their reduction.
   Shape MinShape(const TensorSpec& unreduced, const OutputRequest& output_request) const;
   // The mask is false after each sequence's end, and at any padding that could not be cut off.
-  std::string MaskOf(const PaddedOutput& padded, const TensorSpec& unreduced, int output) const;
+  Reply MaskOf(const PaddedOutput& padded, const TensorSpec& unreduced, int output) const;
 
   v1::PredictRequest message_;
   std::vector<SelectedOutput> selected_;

@@ -1,130 +1,74 @@
 #include "server/core/admission.h"
 
-#include "absl/time/clock.h"
+#include <algorithm>
+
 #include "base/status.h"
 
 namespace ragtime {
+namespace {
+
+// How many sixteenths past the limits a request may go, if its connection or its model has few.
+constexpr int kExtraForConnection = 1;
+constexpr int kExtraForModel = 2;
+
+}  // namespace
+
+Admission::Ticket::Ticket(Admission& admission, Key connection)
+    : admission_(admission), connection_(connection) {
+  const absl::MutexLock lock(&admission_.mutex_);
+  ahead_ = admission_.requests_++;
+}
 
 Admission::Ticket::~Ticket() {
-  if (!entered_) return;
-  Hold(0);
   const absl::MutexLock lock(&admission_.mutex_);
-  --admission_.load_.requests;
+  --admission_.requests_;
+  if (model_ == nullptr) return;
+  for (const Key key : {connection_, model_}) {
+    if (--admission_.admitted_[key] == 0) admission_.admitted_.erase(key);
+  }
 }
 
-absl::Status Admission::Ticket::Enter() {
+absl::Status Admission::Ticket::CheckAnyModel() const {
+  return admission_.CheckRequests(ahead_, kExtraForModel);
+}
+
+absl::Status Admission::Ticket::Admit(Key model, bool is_small) {
   const absl::MutexLock lock(&admission_.mutex_);
-  if (admission_.closed_) return absl::UnavailableError("the server is stopping");
-  if (admission_.load_.requests >= admission_.options_.limit.requests) {
-    return Exhausted("the server is full: it has {} requests", admission_.load_.requests);
-  }
-  RAGTIME_RETURN_IF_ERROR(admission_.CheckBytes());
-  ++admission_.load_.requests;
-  entered_ = true;
+  std::map<Key, int64_t>& admitted = admission_.admitted_;
+  const auto has_few = [&](Key key) {
+    const auto found = admitted.find(key);
+    return (found == admitted.end() ? 0 : found->second) < admission_.max_requests_ / 64;
+  };
+  const int extra = has_few(model)         ? kExtraForModel
+                    : has_few(connection_) ? kExtraForConnection
+                                           : 0;
+  RAGTIME_RETURN_IF_ERROR(admission_.CheckRequests(ahead_, extra));
+  if (is_small) RAGTIME_RETURN_IF_ERROR(admission_.CheckBytes(extra));
+  model_ = model;
+  for (const Key key : {connection_, model_}) ++admitted[key];
   return absl::OkStatus();
 }
 
-void Admission::Ticket::AwaitTurn(std::function<void(absl::Status)> turn) {
-  if (absl::Status refusal = Enter(); !refusal.ok()) {
-    turn(std::move(refusal));
-    return;
-  }
-  // Once this ticket is in the queue, another thread may finish its call and destroy it.
-  Admission& admission = admission_;
-  {
-    const absl::MutexLock lock(&admission.mutex_);
-    on_turn_ = std::move(turn);
-    admission.waiting_.push_back(this);
-  }
-  admission.StartReads();
-}
-
-void Admission::Ticket::Hold(int64_t bytes) {
-  {
-    const absl::MutexLock lock(&admission_.mutex_);
-    if (entered_) {
-      admission_.load_.bytes += bytes - bytes_;
-      bytes_ = bytes;
-    }
-    const bool had_turn = admission_.reading_.erase(turn_) > 0;
-    if (!had_turn) return;
-  }
-  admission_.StartReads();
-}
-
-absl::Status Admission::Ticket::Reserve(int64_t bytes) {
-  const absl::MutexLock lock(&admission_.mutex_);
-  if (bytes <= bytes_) return absl::OkStatus();
-  const int64_t limit = admission_.options_.limit.bytes;
-  const int64_t others = admission_.load_.bytes - bytes_;
-  if (others + std::min(bytes, limit / 2) > limit) {
-    return Exhausted("the server is too full for a reply of {} bytes: its requests hold {}", bytes,
-                     others);
-  }
-  admission_.load_.bytes = others + bytes;
-  bytes_ = bytes;
-  return absl::OkStatus();
-}
-
-Admission::Admission(Options options)
-    : options_(options), timer_([this] { ExpireStalledReads(); }) {}
-
-Admission::~Admission() {
-  {
-    const absl::MutexLock lock(&mutex_);
-    stopping_ = true;
-  }
-  timer_.join();
-}
-
-Admission::Load Admission::load() const {
+int64_t Admission::requests() const {
   const absl::MutexLock lock(&mutex_);
-  return load_;
+  return requests_;
 }
 
-int64_t Admission::Close(absl::Duration timeout) {
-  const absl::MutexLock lock(&mutex_);
-  closed_ = true;
-  mutex_.AwaitWithTimeout(absl::Condition(this, &Admission::Empty), timeout);
-  return load_.requests;
+absl::Status Admission::CheckRequests(int64_t requests, int extra) {
+  if (requests < max_requests_ + max_requests_ / 16 * extra) return absl::OkStatus();
+  memory_.NoteRefusal();
+  return Exhausted("the server is full: it has {} requests", requests);
 }
 
-absl::Status Admission::CheckBytes() const {
-  if (load_.bytes < options_.limit.bytes) return absl::OkStatus();
-  return Exhausted("the server is full: its requests hold {} bytes", load_.bytes);
-}
-
-void Admission::StartReads() {
-  while (true) {
-    absl::ReleasableMutexLock lock(&mutex_);
-    if (waiting_.empty() || std::ssize(reading_) >= options_.max_reads) return;
-    Ticket& ticket = *waiting_.front();
-    waiting_.pop_front();
-    absl::Status room = CheckBytes();
-    if (room.ok()) {
-      ticket.turn_ = ++turns_;
-      reading_[ticket.turn_] = absl::Now() + options_.read_timeout;
-    }
-    const auto turn = std::move(ticket.on_turn_);
-    lock.Release();
-    turn(std::move(room));
-  }
-}
-
-void Admission::ExpireStalledReads() {
-  while (true) {
-    {
-      const absl::MutexLock lock(&mutex_,
-                                 absl::Condition(this, &Admission::HasWaitersOrIsStopping));
-      if (!reading_.empty()) {
-        const auto [turn, expiry] = *reading_.begin();
-        mutex_.AwaitWithDeadline(absl::Condition(&stopping_), expiry);
-        reading_.erase(turn);
-      }
-      if (stopping_) return;
-    }
-    StartReads();
-  }
+// Small requests always have a quarter of the bytes. They get no more while large ones are waiting.
+absl::Status Admission::CheckBytes(int extra) {
+  const MemoryPool::Usage usage = memory_.usage();
+  const int64_t all = memory_.options().queue_bytes;
+  const int64_t limit = std::max(usage.wanted > 0 ? 0 : all - usage.queued_large, all / 4);
+  if (usage.queued_small < limit + all / 16 * extra) return absl::OkStatus();
+  memory_.NoteRefusal();
+  return Exhausted("the server is full: its requests hold {} bytes",
+                   usage.queued_small + usage.queued_large + usage.in_line);
 }
 
 }  // namespace ragtime

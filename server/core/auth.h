@@ -3,49 +3,61 @@
 #ifndef RAGTIME_SERVER_CORE_AUTH_H_
 #define RAGTIME_SERVER_CORE_AUTH_H_
 
-#include <grpcpp/security/server_credentials.h>
-#include <grpcpp/server_context.h>
-
 #include <memory>
 #include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+#include "server/net/tls.h"
 
 namespace ragtime {
 
-// The paths that the security flags give. Any of them may be empty.
+// One string for each of the security flags: its path, or its file's text. Any may be empty.
 struct SecurityFiles {
+  bool operator==(const SecurityFiles&) const = default;
+
   std::string tls_cert;
   std::string tls_key;
   std::string tls_client_ca;
   std::string token;
 };
 
-// Whether only this machine can reach the address. The only host name that counts is "localhost".
-bool IsLoopback(const std::string& host);
-
+// Holds the server's credentials as their files last had them. The class is thread-safe.
 class Authenticator {
  public:
-  static absl::StatusOr<Authenticator> Make(const SecurityFiles& files);
+  static absl::StatusOr<std::unique_ptr<Authenticator>> Make(const SecurityFiles& paths);
 
-  const std::shared_ptr<grpc::ServerCredentials>& credentials() const { return credentials_; }
+  // Takes in the files that have changed. If one cannot be used, the log says so, and what it held
+  // before stays in force. Only one thread may call this.
+  void Reread();
 
+  // Returns null if there is no TLS.
+  TlsContext tls() const;
   // Whether callers need neither a token nor a certificate.
-  bool is_open() const { return token_.empty() && !mutual_; }
+  bool is_open() const { return paths_.token.empty() && paths_.tls_client_ca.empty(); }
 
-  // Fails with UNAUTHENTICATED unless the call has the bearer token, if there is one.
-  absl::Status Check(const grpc::ServerContextBase& context) const;
-  // Checks the HTTP port's Authorization header in the same way. That port cannot see a client's
-  // certificate, so this always fails if one is required.
+  // Fails with UNAUTHENTICATED unless the Authorization header has the token, if there is one.
+  absl::Status CheckToken(std::string_view authorization) const;
+  // Does the same for the HTTP port. That port cannot see a client's certificate, so this always
+  // fails if one is required.
   absl::Status CheckHttp(std::string_view authorization) const;
 
  private:
-  absl::Status CheckToken(std::string_view authorization) const;
+  explicit Authenticator(SecurityFiles paths) : paths_(std::move(paths)) {}
 
-  std::shared_ptr<grpc::ServerCredentials> credentials_ = grpc::InsecureServerCredentials();
-  std::string token_;
-  bool mutual_ = false;
+  // These return whether anything changed.
+  absl::StatusOr<bool> ReadTokenFile();
+  absl::StatusOr<bool> ReadTlsFiles();
+
+  const SecurityFiles paths_;
+  SecurityFiles tls_texts_;  // These are what `tls_` was made from.
+  absl::Status last_token_error_;
+  absl::Status last_tls_error_;
+
+  mutable absl::Mutex mutex_;
+  std::string token_ ABSL_GUARDED_BY(mutex_);
+  TlsContext tls_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace ragtime

@@ -3,10 +3,11 @@
 
 #include <google/protobuf/message.h>
 
-#include <memory>
+#include <optional>
 #include <string>
 
 #include "engine/scheduler/job.h"
+#include "server/core/reply.h"
 #include "server/limits.h"
 #include "server/repository/repository.h"
 
@@ -25,18 +26,19 @@ class Codec {
   virtual const std::string& model() const = 0;
   virtual const std::string& version() const = 0;
 
+  // Returns at least the size of the inputs that Decode will fill in.
+  virtual int64_t FilledInBytes(const Servable& /*servable*/) const { return 0; }
   // Checks the message, and moves its tensors into the result.
   virtual absl::StatusOr<Request> Decode(const Servable& servable, const Limits& limits) = 0;
   // Returns how many inferences the statistics count for the request that Decode returned.
   virtual int64_t CountInferences(const Request& request) const {
     return std::ssize(request.items);
   }
-  virtual absl::StatusOr<std::unique_ptr<Message>> Encode(const Servable& servable,
-                                                          const Limits& limits,
-                                                          Results results) const = 0;
-  // Returns the reply to a request that failed, or null if the RPC's status carries the error.
-  virtual std::unique_ptr<Message> EncodeFailure(const absl::Status& /*failure*/) const {
-    return nullptr;
+  virtual absl::StatusOr<Reply> Encode(const Servable& servable, const Limits& limits,
+                                       Results results) const = 0;
+  // Returns the reply to a request that failed, unless the call's status carries the error.
+  virtual std::optional<Reply> EncodeFailure(const absl::Status& /*failure*/) const {
+    return std::nullopt;
   }
 };
 

@@ -1,35 +1,115 @@
 #include "server/core/inference_call.h"
 
-#include <grpcpp/impl/codegen/proto_utils.h>
 #include <spdlog/spdlog.h>
 
 #include "base/status.h"
+#include "server/core/parsing.h"
 #include "server/core/tensor_parsing.h"
-#include "server/grpc/parsing.h"
 
 namespace ragtime {
+namespace {
 
-void InferenceCall::Start(grpc::ByteBuffer message, absl::Status refusal) {
-  constexpr size_t kMaxInlineBytes = 64 << 10;
-  start_ = Clock::now();
-  ticket_.Hold(static_cast<int64_t>(message.Length()));
-  const bool is_small = message.Length() <= kMaxInlineBytes;
-  auto decode = [self = shared_from_this(), message, refusal = std::move(refusal)]() mutable {
-    if (const absl::Status status = self->Submit(message, refusal); !status.ok()) {
-      self->Refuse(status);
-    }
+constexpr int64_t kBytesPerCall = 2 << 10;  // For this object, its codec and its job.
+constexpr int64_t kBytesPerTensor = 256;  // For its shape and its buffer, apart from the elements.
+
+// Assigning an empty string would keep the memory.
+void Free(std::string& bytes) { std::string().swap(bytes); }
+
+}  // namespace
+
+InferenceCall::InferenceCall(ServerState& state, std::unique_ptr<Codec> codec, const Caller& caller,
+                             std::shared_ptr<ReplySink> sink)
+    : state_(state),
+      caller_(caller),
+      memory_(std::make_shared<MemoryPool::Reservation>(state.memory)),
+      codec_(std::move(codec)),
+      sink_(std::move(sink)),
+      ticket_(std::make_shared<Admission::Ticket>(state.admission, caller.connection)) {}
+
+void InferenceCall::Announce(int64_t bytes, std::function<void()> read) {
+  absl::Status status = CheckMessageSize(bytes, state_.limits.request_bytes);
+  // A stream's message is read even then, so that its reply can say which request was refused.
+  if (status.ok() && !caller_.is_stream) status = ticket_->CheckAnyModel();
+  if (!status.ok()) return Cancel(status);
+
+  const auto then = [self = shared_from_this(), read = std::move(read)](const absl::Status& room) {
+    if (!room.ok()) return self->Cancel(room);
+    read();
   };
-  // A large message would hold up this gRPC thread, which must stay free for health probes.
-  if (is_small) {
-    decode();
-  } else {
-    state_.decoders.Add(std::move(decode));
-  }
+  // Parsing copies the message, so it will need room twice.
+  memory_->Await({kBytesPerCall + 2 * bytes}, caller_.is_stream ? IfBusy::kWait : IfBusy::kRefuse,
+                 then);
 }
 
-absl::Status InferenceCall::Submit(grpc::ByteBuffer& message, const absl::Status& refusal) {
-  RAGTIME_RETURN_IF_ERROR(Parse(message, state_.limits.request_memory, codec_->message()));
-  RAGTIME_RETURN_IF_ERROR(refusal);
+void InferenceCall::Start(std::string message, bool is_compressed) {
+  constexpr size_t kQuickBytes = 64 << 10;
+  {
+    const absl::MutexLock lock(&mutex_);
+    if (!std::exchange(awaits_owner_, false)) return;
+  }
+  start_ = Clock::now();
+  message_ = std::move(message);
+  is_slow_to_decode_ = is_compressed || message_.size() > kQuickBytes;
+  const Stage first =
+      is_compressed ? &InferenceCall::MeasureInflated : &InferenceCall::MeasureParsed;
+  Run(first);
+}
+
+void InferenceCall::Cancel(const absl::Status& reason) {
+  absl::ReleasableMutexLock lock(&mutex_);
+  if (!cancelled_.ok()) return;
+  cancelled_ = reason;
+  const bool ends_here = std::exchange(awaits_owner_, false);
+  const std::shared_ptr<Job> job = job_.lock();
+  lock.Release();
+  memory_->Cancel(reason);
+  if (job != nullptr) state_.scheduler.Cancel(*job, reason);
+  if (ends_here) Fail(reason);
+}
+
+void InferenceCall::ReserveFor(Stage stage, MemoryPool::Need need, IfBusy if_busy) {
+  memory_->Await(need, if_busy, [self = shared_from_this(), stage](const absl::Status& room) {
+    if (!room.ok()) return self->Fail(room);
+    self->Run(stage);
+  });
+}
+
+// A slow stage would hold up a network thread, and with it the probes.
+void InferenceCall::Run(Stage stage) {
+  const auto run = [self = shared_from_this(), stage] {
+    if (const absl::Status status = std::invoke(stage, *self); !status.ok()) self->Fail(status);
+  };
+  if (!is_slow_to_decode_ || state_.decoders.IsCurrent()) return run();
+  state_.decoders.Add(run);
+}
+
+absl::Status InferenceCall::MeasureInflated() {
+  RAGTIME_ASSIGN_OR_RETURN(inflated_bytes_, InflatedSize(message_, state_.limits.request_bytes));
+  const int64_t bytes = inflated_bytes_ + std::max(inflated_bytes_, std::ssize(message_));
+  ReserveFor(&InferenceCall::InflateMessage, {kBytesPerCall + bytes}, IfBusy::kRefuse);
+  return absl::OkStatus();
+}
+
+absl::Status InferenceCall::InflateMessage() {
+  message_ = Inflate(message_, inflated_bytes_);
+  return MeasureParsed();
+}
+
+absl::Status InferenceCall::MeasureParsed() {
+  RAGTIME_ASSIGN_OR_RETURN(
+      const int64_t parsed_bytes,
+      ParsedSize(message_, *codec_->message().GetDescriptor(), state_.limits.request_memory));
+  need_.data = kBytesPerCall + parsed_bytes;
+  ReserveFor(&InferenceCall::ParseMessage, {need_.data + std::ssize(message_)},
+             caller_.is_stream ? IfBusy::kWait : IfBusy::kRefuse);
+  return absl::OkStatus();
+}
+
+absl::Status InferenceCall::ParseMessage() {
+  const int64_t message_bytes = std::ssize(message_);
+  RAGTIME_RETURN_IF_ERROR(Parse(message_, codec_->message()));
+  Free(message_);
+
   auto found = state_.repository.Find(codec_->model(), codec_->version());
   // A model that is known, but not available, still gets the failure in its metrics.
   if (!found.ok() && state_.repository.Knows(codec_->model())) {
@@ -37,77 +117,128 @@ absl::Status InferenceCall::Submit(grpc::ByteBuffer& message, const absl::Status
   }
   RAGTIME_ASSIGN_OR_RETURN(servable_, std::move(found));
   model_metrics_ = state_.metrics.For(servable_->name, servable_->version);
+  RAGTIME_RETURN_IF_ERROR(
+      ticket_->Admit(servable_.get(), /*is_small=*/need_.data <= MemoryPool::kSmallBytes));
 
-  RAGTIME_ASSIGN_OR_RETURN(Request request, codec_->Decode(*servable_, state_.limits));
-  const int64_t reply_bytes = request.model->EstimateReplyBytes(request.items, request.outputs);
-  RAGTIME_RETURN_IF_ERROR(CheckReplySize(reply_bytes, state_.limits.reply_bytes));
-  RAGTIME_RETURN_IF_ERROR(ticket_.Reserve(reply_bytes));
-  request.observer = [model_metrics = model_metrics_](const Minibatch& minibatch, StepTimes times) {
-    model_metrics->Add(minibatch, times);
+  // Cutting the padding off may copy the inputs. Those copies take the place of the message.
+  need_.data += codec_->FilledInBytes(*servable_);
+  ReserveFor(&InferenceCall::Decode, {need_.data + message_bytes}, IfBusy::kRefuse);
+  return absl::OkStatus();
+}
+
+absl::Status InferenceCall::Decode() {
+  RAGTIME_ASSIGN_OR_RETURN(request_, codec_->Decode(*servable_, state_.limits));
+  const Model::ReplyEstimate reply =
+      request_.model->EstimateReply(request_.items, request_.outputs);
+  RAGTIME_RETURN_IF_ERROR(CheckReplySize(reply.padded_bytes, state_.limits.reply_bytes));
+  request_.queueing.deadline = caller_.deadline;
+  request_.observer = [metrics = model_metrics_](const Minibatch& minibatch, StepTimes times) {
+    metrics->Add(minibatch, times);
   };
-  report_.items = codec_->CountInferences(request);
+  report_.items = codec_->CountInferences(request_);
   report_.decoding = Clock::now() - start_;
 
-  const auto answer = [self = shared_from_this()](absl::StatusOr<Results> results,
-                                                  Clock::duration waited) {
-    auto reply = self->Encode(std::move(results), waited);
-    if (reply.ok()) {
-      self->Answer(absl::OkStatus(), *std::move(reply));
-    } else {
-      self->Refuse(reply.status());
-    }
-  };
-  const std::shared_ptr<Job> job = state_.scheduler.Submit(std::move(request), answer);
+  const int64_t tensors_per_item = std::ssize(request_.items[0]) + std::ssize(request_.outputs);
+  need_.data += std::ssize(request_.items) * tensors_per_item * kBytesPerTensor;
+  RAGTIME_RETURN_IF_ERROR(memory_->Try({need_.data}));
+  // An estimate is no reason to call a request too large. Only its real tensors can show that.
+  need_.tensors = std::clamp<int64_t>(memory_->most_bytes() - need_.data, 0, reply.result_bytes);
+  ReserveFor(&InferenceCall::Submit, need_, IfBusy::kRefuse);
+  return absl::OkStatus();
+}
 
-  // If Cancel was called before there was a job, the job is cancelled now.
+absl::Status InferenceCall::Submit() {
+  tensor_budget_ = std::make_shared<TensorBudget>(memory_);
+  Request attempt = request_;
+  attempt.heap_budget = tensor_budget_;
+  const std::shared_ptr<Job> job = state_.scheduler.Submit(
+      std::move(attempt), std::bind_front(&InferenceCall::OnResults, shared_from_this()));
+
+  // If Cancel was called before there was a job, the job is cancelled now. A job that has already
+  // been answered must not take the place of its retry.
   absl::ReleasableMutexLock lock(&mutex_);
-  job_ = job;
+  if (!job->answered()) job_ = job;
   const absl::Status cancelled = cancelled_;
   lock.Release();
   if (!cancelled.ok()) state_.scheduler.Cancel(*job, cancelled);
   return absl::OkStatus();
 }
 
-void InferenceCall::Cancel(absl::Status reason) {
-  absl::ReleasableMutexLock lock(&mutex_);
-  cancelled_ = reason;
-  const std::shared_ptr<Job> job = job_.lock();
-  lock.Release();
-  if (job != nullptr) state_.scheduler.Cancel(*job, std::move(reason));
-}
-
-absl::StatusOr<std::unique_ptr<Codec::Message>> InferenceCall::Encode(
-    absl::StatusOr<Results> results, Clock::duration waited) {
-  RAGTIME_RETURN_IF_ERROR(results.status());
+void InferenceCall::OnResults(absl::StatusOr<Results> results, Clock::duration waited) {
+  if (!results.ok()) {
+    const absl::Status status =
+        IsOutOfMemory(results.status()) ? RetryAlone(results.status()) : results.status();
+    if (!status.ok()) Fail(status);
+    return;
+  }
+  const Clock::duration elapsed = Clock::now() - start_ - report_.decoding;
   report_.waiting = waited;
-  report_.computing = Clock::now() - start_ - report_.decoding - waited;
-  return codec_->Encode(*servable_, state_.limits, *std::move(results));
+  report_.computing = elapsed - waited;
+  absl::StatusOr<Reply> reply = codec_->Encode(*servable_, state_.limits, *std::move(results));
+  if (!reply.ok()) return Fail(reply.status());
+  Answer(*std::move(reply));
 }
 
-void InferenceCall::Answer(const absl::Status& status, std::unique_ptr<Codec::Message> reply) {
-  const absl::Status named = Within(servable_ != nullptr ? servable_->name : "", status);
-  if (!status.ok()) {
-    spdlog::debug("{}: {}", absl::StatusCodeToString(status.code()), MessageOf(named));
-    reply = codec_->EncodeFailure(named);
+// The attempt may have lacked memory only because of what ran beside it. The next one runs alone,
+// and waits until it has twice the memory that this one wanted, or all there is.
+absl::Status InferenceCall::RetryAlone(const absl::Status& failure) {
+  const int64_t wanted = tensor_budget_->wanted();
+  if (request_.runs_alone) {
+    if (wanted == 0) return failure;  // It is past its own limit, and not the server's.
+    RAGTIME_RETURN_IF_ERROR(memory_->CheckPossible(need_.data + wanted));
   }
-  grpc::ByteBuffer bytes;
-  bool owned = false;
-  // Serialising fails only past 2 GiB, and the limit on replies is lower.
-  if (reply != nullptr) {
-    grpc::SerializationTraits<Codec::Message>::Serialize(*reply, &bytes, &owned);
+  request_.runs_alone = true;
+  need_.tensors = std::clamp<int64_t>(memory_->most_bytes() - need_.data, 0,
+                                      std::max(need_.tensors, 2 * wanted));
+  RAGTIME_RETURN_IF_ERROR(memory_->Try({need_.data}));
+  ReserveFor(&InferenceCall::Submit, need_, IfBusy::kWait);
+  return absl::OkStatus();
+}
+
+void InferenceCall::Answer(Reply reply) {
+  // A small reply is copied, so that its results do not pin this thread's arena until it has left.
+  constexpr int64_t kMostCopied = 1 << 20;
+  request_ = {};
+  if (reply.size() <= kMostCopied && memory_->Try({kBytesPerCall, reply.size()}).ok()) {
+    reply.Flatten();
+  } else {
+    // This can fail only for results that are in an arena, which is paid for.
+    memory_->Try({kBytesPerCall, reply.held_bytes()}).IgnoreError();
   }
-  reply.reset();
+  reply.Keep(memory_);
+  reply.Keep(ticket_);
+  End(absl::OkStatus(), std::move(reply));
+}
+
+// The memory stays reserved until the job, too, has let go of the inputs. So a reply that reports
+// the failure gets a reservation of its own.
+void InferenceCall::Fail(const absl::Status& failure) {
+  const absl::Status named = Within(servable_ != nullptr ? servable_->name : "", failure);
+  spdlog::debug("{}: {}", absl::StatusCodeToString(named.code()), MessageOf(named));
+  std::optional<Reply> reply = codec_->EncodeFailure(named);
+  if (reply) {
+    const auto memory = std::make_shared<MemoryPool::Reservation>(state_.memory);
+    reply->Keep(memory);
+    if (!memory->Try({kBytesPerCall + reply->size()}).ok()) reply.reset();
+  }
+  End(named, std::move(reply));
+}
+
+void InferenceCall::End(const absl::Status& status, std::optional<Reply> reply) {
+  Free(message_);
+  request_ = {};
   codec_.reset();
   servable_.reset();
-  ticket_.Hold(static_cast<int64_t>(bytes.Length()));
+  ticket_.reset();
 
   // The request is counted before the reply leaves, so a client finds it in the statistics at once.
   report_.outcome = status.code();
   report_.total = Clock::now() - start_;
   report_.encoding = report_.total - report_.decoding - report_.waiting - report_.computing;
   model_metrics_->Add(report_);
-  const Done done = std::exchange(done_, nullptr);
-  done(named, bytes);
+  const std::shared_ptr<ReplySink> sink = std::exchange(sink_, nullptr);
+  if (reply) sink->Write(*std::move(reply));
+  sink->Finish(status);
 }
 
 }  // namespace ragtime

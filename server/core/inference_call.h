@@ -1,54 +1,87 @@
 #ifndef RAGTIME_SERVER_CORE_INFERENCE_CALL_H_
 #define RAGTIME_SERVER_CORE_INFERENCE_CALL_H_
 
-#include <grpcpp/support/byte_buffer.h>
-
 #include <functional>
 #include <memory>
+#include <optional>
+#include <string>
 
 #include "absl/synchronization/mutex.h"
 #include "server/core/codec.h"
+#include "server/memory/budgets.h"
 #include "server/server_state.h"
 
 namespace ragtime {
 
-// Takes one request from its serialised message to its serialised reply. The request may be a unary
-// call or a part of a stream. The class is thread-safe, and keeps itself alive while it works.
+// Takes one request from its bytes to its reply, whatever protocol carries them. The request goes
+// through stages, and reserves the memory for each before it starts on it. The class is
+// thread-safe, and keeps itself alive while it works.
 class InferenceCall : public std::enable_shared_from_this<InferenceCall> {
  public:
-  // This callback runs once, on any thread, and must not call this object. Its `reply` is valid if
-  // the status is OK, or if the codec encodes failures.
-  using Done = std::function<void(const absl::Status&, grpc::ByteBuffer reply)>;
+  // What the protocol knows about the request.
+  struct Caller {
+    Admission::Key connection = nullptr;
+    Clock::time_point deadline = Clock::time_point::max();
+    // A stream's next message holds up only that stream, so it can always wait for its turn.
+    bool is_stream = false;
+  };
 
-  // The call charges the bytes that it holds to `ticket`, which must live until `done` is called.
-  InferenceCall(ServerState& state, Admission::Ticket& ticket, std::unique_ptr<Codec> codec,
-                Done done)
-      : state_(state), ticket_(ticket), codec_(std::move(codec)), done_(std::move(done)) {}
+  InferenceCall(ServerState& state, std::unique_ptr<Codec> codec, const Caller& caller,
+                std::shared_ptr<ReplySink> sink);
 
-  // The owner calls either Start or Refuse, once. If Start gets a `refusal`, the message is only
-  // parsed, so that the reply can say which request was refused.
-  void Start(grpc::ByteBuffer message, absl::Status refusal = absl::OkStatus());
-  void Refuse(const absl::Status& status) { Answer(status, nullptr); }
+  // The owner first announces the message's size. If the server takes it, `read` is called, on any
+  // thread. Only then does the owner read the message, and pass it to Start.
+  void Announce(int64_t bytes, std::function<void()> read);
+  void Start(std::string message, bool is_compressed);
 
-  // This may be called at any time, even before Start.
-  void Cancel(absl::Status reason);
+  // Ends the call with `reason`, unless it has ended. This may be called at any time.
+  void Cancel(const absl::Status& reason);
+
+  // Returns how much memory the request has reserved, or is waiting for.
+  int64_t needed_bytes() const { return memory_->needed_bytes(); }
 
  private:
-  absl::Status Submit(grpc::ByteBuffer& message, const absl::Status& refusal);
-  absl::StatusOr<std::unique_ptr<Codec::Message>> Encode(absl::StatusOr<Results> results,
-                                                         Clock::duration waited);
-  void Answer(const absl::Status& status, std::unique_ptr<Codec::Message> reply);
+  using IfBusy = MemoryPool::Reservation::IfBusy;
+  using Stage = absl::Status (InferenceCall::*)();
+
+  // Each stage starts the next one, unless it fails. They are in order.
+  absl::Status MeasureInflated();
+  absl::Status InflateMessage();
+  absl::Status MeasureParsed();
+  absl::Status ParseMessage();
+  absl::Status Decode();
+  absl::Status Submit();
+  void OnResults(absl::StatusOr<Results> results, Clock::duration waited);
+  absl::Status RetryAlone(const absl::Status& failure);
+  void Answer(Reply reply);
+
+  // Runs the stage once the request has this much memory.
+  void ReserveFor(Stage stage, MemoryPool::Need need, IfBusy if_busy);
+  void Run(Stage stage);
+  void Fail(const absl::Status& failure);
+  void End(const absl::Status& status, std::optional<Reply> reply);
 
   ServerState& state_;
-  Admission::Ticket& ticket_;
+  const Caller caller_;
+  const std::shared_ptr<MemoryPool::Reservation> memory_;
+
+  // Only one stage runs at a time, so these need no lock.
   std::unique_ptr<Codec> codec_;
-  Done done_;
+  std::shared_ptr<ReplySink> sink_;
+  std::shared_ptr<Admission::Ticket> ticket_;
+  std::string message_;
+  int64_t inflated_bytes_ = 0;
+  bool is_slow_to_decode_ = false;
+  MemoryPool::Need need_;  // This is for the decoded request and its results.
   std::shared_ptr<const Servable> servable_;
+  Request request_;
+  std::shared_ptr<TensorBudget> tensor_budget_;  // It is that of the present attempt.
   std::shared_ptr<ModelMetrics> model_metrics_ = state_.metrics.For("", "");
   RequestReport report_ = {};
   Clock::time_point start_ = Clock::now();
 
   absl::Mutex mutex_;
+  bool awaits_owner_ ABSL_GUARDED_BY(mutex_) = true;  // No stage is under way to end the call.
   absl::Status cancelled_ ABSL_GUARDED_BY(mutex_);
   std::weak_ptr<Job> job_ ABSL_GUARDED_BY(mutex_);
 };

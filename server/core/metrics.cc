@@ -2,14 +2,14 @@
 
 #include <prometheus/gauge.h>
 #include <prometheus/text_serializer.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <ctime>
-#include <fstream>
 #include <numeric>
 
 #include "absl/time/clock.h"
+#include "server/memory/heap.h"
+#include "server/server_state.h"
 
 namespace ragtime {
 namespace {
@@ -39,13 +39,6 @@ double ToSeconds(Clock::duration time) { return std::chrono::duration<double>(ti
 void Count(Clock::duration time, inference::StatisticDuration& statistic) {
   statistic.set_count(statistic.count() + 1);
   statistic.set_ns(statistic.ns() + std::chrono::nanoseconds(time).count());
-}
-
-int64_t ResidentBytes() {
-  int64_t total_pages = 0;
-  int64_t resident_pages = 0;
-  std::ifstream("/proc/self/statm") >> total_pages >> resident_pages;
-  return resident_pages * sysconf(_SC_PAGESIZE);
 }
 
 }  // namespace
@@ -194,7 +187,7 @@ std::vector<prometheus::MetricFamily> Metrics::Collect() {
   return merged;
 }
 
-std::string Metrics::Text(const Scheduler& scheduler, const Admission& admission) {
+std::string Metrics::Text(const ServerState& state) {
   Update();
   prometheus::Registry present;
   const auto gauge = [&](const char* name, const char* help, int64_t value,
@@ -211,15 +204,22 @@ std::string Metrics::Text(const Scheduler& scheduler, const Admission& admission
     for (const auto& [number, servable] : entry.versions) {
       const prometheus::Labels labels = {{"model", name}, {"version", servable->version}};
       gauge("ragtime_queue_items", "Items that wait for a minibatch.",
-            scheduler.WaitingItems(*servable->model), labels);
+            state.scheduler.WaitingItems(*servable->model), labels);
       gauge("ragtime_weight_bytes", "The size of the prepared weights.",
             servable->model->plan().weight_bytes(), labels);
     }
   }
-  const Admission::Load load = admission.load();
-  gauge("ragtime_ready", "Whether the server is ready.", repository_.ready() ? 1 : 0);
-  gauge("ragtime_queued_requests", "Requests whose replies have not left.", load.requests);
-  gauge("ragtime_queued_bytes", "The size of their messages and replies.", load.bytes);
+  const MemoryPool::Usage memory = state.memory.usage();
+  gauge("ragtime_ready", "Whether the server is ready.", state.ready() ? 1 : 0);
+  gauge("ragtime_queued_requests", "Requests whose replies have not left.",
+        state.admission.requests());
+  gauge("ragtime_queued_bytes", "The memory reserved for their messages and replies.",
+        memory.queued_small + memory.queued_large + memory.in_line);
+  gauge("ragtime_memory_limit_bytes", "What --max-memory leaves for weights and requests.",
+        state.shares.pool);
+  gauge("ragtime_memory_used_bytes", "How much of that they hold.", memory.held);
+  gauge("ragtime_memory_wanted_bytes", "What the requests that wait for memory need.",
+        memory.wanted);
   gauge("process_resident_memory_bytes", "Resident memory.", ResidentBytes());
   Counters(present, "process_cpu_seconds_total", "CPU time.")
       .Add({})

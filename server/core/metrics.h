@@ -15,10 +15,11 @@
 #include "absl/synchronization/mutex.h"
 #include "engine/scheduler/scheduler.h"
 #include "inference/management.pb.h"
-#include "server/core/admission.h"
 #include "server/repository/repository.h"
 
 namespace ragtime {
+
+struct ServerState;
 
 // The outcome and the timings of one request. The stages' times are used only if it succeeded.
 struct RequestReport {
@@ -76,8 +77,8 @@ class Metrics {
   // create new time series.
   std::shared_ptr<ModelMetrics> For(const std::string& name, const std::string& version);
 
-  // Returns all metrics in Prometheus' text format, with gauges for the arguments' present state.
-  std::string Text(const Scheduler& scheduler, const Admission& admission);
+  // Returns all metrics in Prometheus' text format, with gauges for the server's present state.
+  std::string Text(const ServerState& state);
 
  private:
   using Key = std::pair<std::string, std::string>;  // A model's name and version.

@@ -1,98 +1,168 @@
 #include "server/grpc/listener.h"
 
-#include <grpc/grpc.h>
-#include <grpcpp/ext/proto_server_reflection_plugin.h>
-#include <grpcpp/health_check_service_interface.h>
-#include <grpcpp/server_builder.h>
+#include <pthread.h>
 
-#include <future>
+#include <boost/asio/dispatch.hpp>
+#include <boost/asio/executor_work_guard.hpp>
+#include <boost/asio/post.hpp>
+#include <deque>
+#include <random>
+#include <thread>
 
+#include "absl/synchronization/mutex.h"
 #include "base/status.h"
-#include "inference/service.grpc.pb.h"
-#include "server/task_queue.h"
+#include "server/grpc/connection.h"
+#include "server/net/acceptor.h"
 
 namespace ragtime {
 namespace {
 
-// The threads behind gRPC 1.51's callback API sleep for 100 ms after each second without an event,
-// and a request that arrives then has to wait. A call from within the process keeps them awake.
-std::jthread StartHeartbeat(grpc::Server& server) {
-  return Repeat(absl::Milliseconds(500), [channel = server.InProcessChannel({})] {
-    grpc::ClientContext context;
-    inference::ServerLiveResponse reply;
-    inference::GRPCInferenceService::Stub(channel).ServerLive(&context, {}, &reply);
-  });
+namespace asio = boost::asio;
+using asio::ip::tcp;
+using Loop = GrpcConnection::Loop;
+using Clock = GrpcConnection::Clock;
+
+// The way into a loop from other threads, which may outlive it.
+class Mailbox {
+ public:
+  explicit Mailbox(asio::io_context& io) : io_(&io) {}
+
+  void Post(std::function<void()> task) {
+    const absl::ReaderMutexLock lock(&mutex_);
+    if (io_ != nullptr) asio::post(*io_, std::move(task));
+  }
+
+  void Close() {
+    const absl::MutexLock lock(&mutex_);
+    io_ = nullptr;
+  }
+
+ private:
+  absl::Mutex mutex_;
+  asio::io_context* io_ ABSL_GUARDED_BY(mutex_);
+};
+
+bool EvictQuietest(Loop& loop) {
+  const auto found =
+      std::ranges::find_if(loop.open, [](const auto& each) { return !each->IsWorking(); });
+  if (found == loop.open.end()) return false;
+  (*found)->Evict();
+  return true;
 }
 
 }  // namespace
 
-std::string Address(const std::string& host, int port) {
-  const bool ipv6 = host.find(':') != std::string::npos;
-  return ipv6 ? fmt::format("[{}]:{}", host, port) : fmt::format("{}:{}", host, port);
-}
-
-absl::StatusOr<std::unique_ptr<GrpcListener>> GrpcListener::Open(
-    const Options& options, int port, const std::shared_ptr<grpc::ServerCredentials>& credentials,
-    const std::vector<grpc::Service*>& services, grpc::CallbackGenericService& fallback) {
-  constexpr int kProbeBytes = 64 << 10;
-  grpc::EnableDefaultHealthCheckService(true);
-  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  grpc::ServerBuilder builder;
-  int bound = 0;
-  builder.AddListeningPort(Address(options.host, port), credentials, &bound);
-  // With SO_REUSEPORT, a second server on this port would silently take half of the traffic.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  // With BDP probes, the flow-control window of a call that has not been admitted would grow from
-  // 64 KiB to megabytes.
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
-  // Without those probes, frames would stay at 16 KiB.
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 1 << 20);
-  if (options.max_connection_seconds > 0) {
-    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
-                               static_cast<int>(options.max_connection_seconds * 1000));
+// The first thread accepts the connections, and deals them out to all threads in turn.
+class GrpcListener::Threads {
+ public:
+  Threads(Options options, GrpcService service)
+      : options_(std::move(options)),
+        service_(std::move(service)),
+        loops_(options_.threads),
+        acceptor_(loops_[0].io, {.on_connection = std::bind_front(&Threads::Deal, this),
+                                 .on_shortage = [this] { OnNextLoop(EvictQuietest); },
+                                 .on_change = options_.on_accepting}) {
+    for (Loop& loop : loops_) {
+      mailboxes_.push_back(std::make_shared<Mailbox>(loop.io));
+      loop.executor = std::bind_front(&Mailbox::Post, mailboxes_.back());
+      loop.on_closed = [this] { Count(-1); };
+    }
   }
-  builder.SetMaxReceiveMessageSize(
-      services.empty() ? kProbeBytes : static_cast<int>(options.limits.request_bytes));
-  builder.RegisterCallbackGenericService(&fallback);
-  for (grpc::Service* service : services) builder.RegisterService(service);
 
-  std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
-  if (server == nullptr) {
-    return Error(absl::StatusCode::kUnavailable, "cannot listen on port {} of {:?}: {}", port,
-                 options.host,
-                 options.security.tls_cert.empty()
-                     ? "is it in use?"
-                     : "is it in use, or are the TLS files not a matching set in PEM?");
+  ~Threads() {
+    for (const std::shared_ptr<Mailbox>& mailbox : mailboxes_) mailbox->Close();
+    for (Loop& loop : loops_) loop.io.stop();
+    threads_.clear();
+    for (Loop& loop : loops_) {
+      while (!loop.open.empty()) loop.open.front()->Evict();
+    }
   }
-  server->GetHealthCheckService()->SetServingStatus("liveness", true);
-  std::unique_ptr<GrpcListener> opened(new GrpcListener(std::move(server), bound));
-  opened->SetReady(false);
-  if (!services.empty()) opened->heartbeat_ = StartHeartbeat(*opened->server_);
-  return opened;
-}
 
-GrpcListener::~GrpcListener() {
-  heartbeat_ = {};
-  server_->Shutdown(std::chrono::system_clock::now());
-}
-
-void GrpcListener::SetReady(bool ready) {
-  for (const char* name :
-       {"", "readiness", "ragtime.v1.Inference", "inference.GRPCInferenceService"}) {
-    server_->GetHealthCheckService()->SetServingStatus(name, ready);
+  absl::StatusOr<int> Start() {
+    RAGTIME_ASSIGN_OR_RETURN(const int port, acceptor_.Listen(options_.host, options_.port));
+    for (Loop& loop : loops_) {
+      threads_.emplace_back([&loop] {
+        pthread_setname_np(pthread_self(), "ragtime-grpc");
+        const auto until_stopped = asio::make_work_guard(loop.io);
+        loop.io.run();
+      });
+    }
+    return port;
   }
+
+  void Drain(absl::Duration timeout) {
+    Count(+1);  // The acceptor counts as a connection until it has closed.
+    asio::post(loops_[0].io, [this] {
+      acceptor_.Close();
+      for (Loop& loop : loops_) {
+        asio::post(loop.io, [&loop] {
+          for (const auto& connection : loop.open) connection->Stop();
+        });
+      }
+      Count(-1);
+    });
+    const absl::MutexLock lock(&mutex_);
+    mutex_.AwaitWithTimeout(absl::Condition(this, &Threads::HasNoConnections), timeout);
+  }
+
+ private:
+  void OnNextLoop(const std::function<void(Loop&)>& task) {
+    Loop& loop = loops_[dealt_++ % loops_.size()];
+    asio::dispatch(loop.io, [&loop, task] { task(loop); });
+  }
+
+  void Deal(const tcp& protocol, int descriptor) {
+    // Clients that connected together should not all reconnect together.
+    const double jitter = std::uniform_real_distribution(0.9, 1.1)(random_);
+    const absl::Duration age = options_.max_connection_age * jitter;
+    const Clock::time_point expiry = age == absl::InfiniteDuration()
+                                         ? Clock::time_point::max()
+                                         : Clock::now() + absl::ToChronoNanoseconds(age);
+    Count(+1);
+    OnNextLoop([=, this](Loop& loop) {
+      tcp::socket socket(loop.io);
+      boost::system::error_code error;
+      const bool is_full = std::ssize(loop.open) * options_.threads >= options_.max_connections;
+      if ((is_full && !EvictQuietest(loop)) || socket.assign(protocol, descriptor, error)) {
+        close(descriptor);
+        return Count(-1);
+      }
+      const TlsContext tls = options_.tls ? options_.tls() : nullptr;
+      GrpcConnection::Start(loop, std::move(socket), service_, tls, expiry);
+    });
+  }
+
+  void Count(int change) {
+    const absl::MutexLock lock(&mutex_);
+    connections_ += change;
+  }
+  bool HasNoConnections() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return connections_ == 0; }
+
+  const Options options_;
+  const GrpcService service_;
+  absl::Mutex mutex_;
+  int64_t connections_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::deque<Loop> loops_;
+  std::vector<std::shared_ptr<Mailbox>> mailboxes_;
+  // Only the first thread uses these three.
+  Acceptor acceptor_;
+  size_t dealt_ = 0;
+  std::minstd_rand random_;
+  std::vector<std::jthread> threads_;
+};
+
+absl::StatusOr<std::unique_ptr<GrpcListener>> GrpcListener::Open(Options options,
+                                                                 GrpcService service) {
+  auto threads = std::make_unique<Threads>(std::move(options), std::move(service));
+  RAGTIME_ASSIGN_OR_RETURN(const int port, threads->Start());
+  return std::unique_ptr<GrpcListener>(new GrpcListener(std::move(threads), port));
 }
 
-void GrpcListener::Close(absl::FunctionRef<void()> drain) {
-  // This is long enough for the last replies to leave. The wait needs a limit, since idle streams
-  // and health watches never end.
-  constexpr std::chrono::milliseconds kFlushTime{500};
-  heartbeat_ = {};
-  const std::future<void> closed = std::async(std::launch::async, [this] { server_->Shutdown(); });
-  drain();
-  if (closed.wait_for(kFlushTime) == std::future_status::timeout) {
-    grpc_server_cancel_all_calls(server_->c_server());
-  }
-}
+GrpcListener::GrpcListener(std::unique_ptr<Threads> threads, int port)
+    : threads_(std::move(threads)), port_(port) {}
+
+GrpcListener::~GrpcListener() = default;
+
+void GrpcListener::Drain(absl::Duration timeout) { threads_->Drain(timeout); }
 
 }  // namespace ragtime

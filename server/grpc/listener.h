@@ -1,49 +1,52 @@
 #ifndef RAGTIME_SERVER_GRPC_LISTENER_H_
 #define RAGTIME_SERVER_GRPC_LISTENER_H_
 
-#include <grpcpp/generic/async_generic_service.h>
-#include <grpcpp/security/server_credentials.h>
-#include <grpcpp/server.h>
-
+#include <functional>
 #include <memory>
-#include <thread>
-#include <vector>
+#include <string>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "server/options.h"
+#include "absl/time/time.h"
+#include "server/grpc/session.h"
+#include "server/net/tls.h"
 
 namespace ragtime {
 
-// Returns "host:port", or "[host]:port" for IPv6.
-std::string Address(const std::string& host, int port);
-
-// Serves gRPC, with health and reflection, until it is destroyed.
+// Serves gRPC on one port, on threads of its own, until it is destroyed. Those threads never wait
+// for a client, so handlers must be quick.
 class GrpcListener {
  public:
-  // Port 0 picks a free one. `fallback` gets the calls that none of the services takes.
-  static absl::StatusOr<std::unique_ptr<GrpcListener>> Open(
-      const Options& options, int port, const std::shared_ptr<grpc::ServerCredentials>& credentials,
-      const std::vector<grpc::Service*>& services, grpc::CallbackGenericService& fallback);
+  struct Options {
+    std::string host;
+    int port = 0;  // Port 0 picks a free one.
+    int threads = 1;
+    // A connection past this number takes the place of the one that has been quiet for longest,
+    // among those that have no request being worked on. If there is none, it is closed.
+    int64_t max_connections = 1024;
+    absl::Duration max_connection_age = absl::InfiniteDuration();
+    // Returns the context for a new connection, or null for no TLS. It may be empty.
+    std::function<TlsContext()> tls;
+    // Reports that connections can no longer be accepted, or can be again. It may be empty.
+    std::function<void(bool is_accepting)> on_accepting;
+  };
+
+  static absl::StatusOr<std::unique_ptr<GrpcListener>> Open(Options options, GrpcService service);
+  // Cancels the calls that are left.
   ~GrpcListener();
 
   int port() const { return port_; }
 
-  // Sets the status of every service in grpc.health.v1 except "liveness", which is always SERVING.
-  // This is thread-safe.
-  void SetReady(bool ready);
-
-  // Stops accepting calls, sends clients a GOAWAY, calls `drain`, and then cancels the calls that
-  // are left.
-  void Close(absl::FunctionRef<void()> drain);
+  // Stops listening, tells clients to go elsewhere, and waits up to `timeout` for their calls to
+  // finish.
+  void Drain(absl::Duration timeout);
 
  private:
-  GrpcListener(std::unique_ptr<grpc::Server> server, int port)
-      : server_(std::move(server)), port_(port) {}
+  class Threads;  // It keeps Boost's heavy headers out of this one.
 
-  const std::unique_ptr<grpc::Server> server_;
+  GrpcListener(std::unique_ptr<Threads> threads, int port);
+
+  const std::unique_ptr<Threads> threads_;
   const int port_;
-  std::jthread heartbeat_;
 };
 
 }  // namespace ragtime

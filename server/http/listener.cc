@@ -1,10 +1,6 @@
 #include "server/http/listener.h"
 
-#include <sys/resource.h>
-
-#include <algorithm>
 #include <boost/asio/ip/tcp.hpp>
-#include <boost/asio/ip/v6_only.hpp>
 #include <boost/asio/read_until.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/beast/http/empty_body.hpp>
@@ -17,6 +13,7 @@
 #include "absl/time/clock.h"
 #include "base/status.h"
 #include "server/http/router.h"
+#include "server/net/acceptor.h"
 
 namespace ragtime {
 namespace {
@@ -30,13 +27,6 @@ constexpr size_t kMaxHeaderBytes = 16 << 10;
 // A client has this long to send a request, and as long again to take the reply, however it spreads
 // the bytes over that time.
 constexpr std::chrono::seconds kRequestTime{10};
-
-// Most of the process's descriptors are left for gRPC and for the models' files.
-size_t MaxConnections() {
-  rlimit descriptors = {};
-  getrlimit(RLIMIT_NOFILE, &descriptors);
-  return std::clamp<size_t>(descriptors.rlim_cur / 8, 1, 1024);
-}
 
 // Answers one request after another. Its pending operations keep it alive.
 class Connection : public std::enable_shared_from_this<Connection> {
@@ -164,82 +154,53 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
 }  // namespace
 
-class HttpListener::Acceptor {
+class HttpListener::Loop {
  public:
-  explicit Acceptor(const HttpRoutes& routes) : router_(routes) {}
+  Loop(const HttpRoutes& routes, int64_t max_connections)
+      : router_(routes), max_connections_(max_connections) {}
 
-  // Listens on the first of the host's addresses that it can, and returns the port.
   absl::StatusOr<int> Listen(const std::string& host, int port) {
-    error_code error;
-    const auto addresses =
-        tcp::resolver(io_).resolve(host, std::to_string(port), tcp::resolver::passive, error);
-    for (const auto& address : addresses) {
-      error = ListenOn(address.endpoint());
-      if (!error) return acceptor_.local_endpoint(error).port();
-    }
-    return Error(absl::StatusCode::kUnavailable, "cannot listen on port {} of {:?}: {}", port, host,
-                 error.message());
+    return acceptor_.Listen(host, port);
   }
-
-  void Run() {
-    Accept();
-    io_.run();
-  }
-
+  void Run() { io_.run(); }
   // Any thread may call this.
   void Stop() { io_.stop(); }
 
  private:
-  error_code ListenOn(const tcp::endpoint& endpoint) {
-    error_code error;
-    acceptor_ = tcp::acceptor(io_);
-    acceptor_.open(endpoint.protocol(), error);
-    if (!error) acceptor_.set_option(tcp::acceptor::reuse_address(true), error);
-    // The host "::" then takes IPv4 too.
-    if (!error && endpoint.address().is_v6()) acceptor_.set_option(asio::ip::v6_only(false), error);
-    if (!error) acceptor_.bind(endpoint, error);
-    if (!error) acceptor_.listen(tcp::acceptor::max_listen_connections, error);
-    return error;
-  }
-
-  void Accept() { acceptor_.async_accept(std::bind_front(&Acceptor::OnAccepted, this)); }
-
-  // A new connection takes the place of the oldest, so that slow clients never keep a probe out.
-  void OnAccepted(error_code error, tcp::socket socket) {
-    if (error) {
-      // The usual cause is a lack of descriptors. Linux reports that even if no client waits, so
-      // the pause also lets the connection that took the last one be answered.
-      pause_.expires_after(std::chrono::milliseconds(10));
-      pause_.async_wait([this](error_code /*error*/) {
-        if (!open_.empty()) open_.front()->Close();
-        Accept();
-      });
+  void Serve(const tcp& protocol, int descriptor) {
+    if (std::ssize(open_) >= max_connections_) CloseOldest();
+    tcp::socket socket(io_);
+    if (error_code error; socket.assign(protocol, descriptor, error)) {
+      close(descriptor);
       return;
     }
-    if (open_.size() >= max_connections_) open_.front()->Close();
-    socket.set_option(tcp::no_delay(true), error);
     std::make_shared<Connection>(std::move(socket), router_, open_)->ReadRequest();
-    Accept();
+  }
+
+  void CloseOldest() {
+    if (!open_.empty()) open_.front()->Close();
   }
 
   const HttpRouter router_;
-  const size_t max_connections_ = MaxConnections();
+  const int64_t max_connections_;
   Connection::List open_;  // It must outlive `io_`, whose pending operations own the connections.
   asio::io_context io_{/*concurrency_hint=*/1};
-  tcp::acceptor acceptor_{io_};
-  asio::steady_timer pause_{io_};
+  Acceptor acceptor_{io_,
+                     {.on_connection = std::bind_front(&Loop::Serve, this),
+                      .on_shortage = std::bind_front(&Loop::CloseOldest, this)}};
 };
 
 absl::StatusOr<std::unique_ptr<HttpListener>> HttpListener::Open(const std::string& host, int port,
+                                                                 int64_t max_connections,
                                                                  const HttpRoutes& routes) {
-  auto acceptor = std::make_unique<Acceptor>(routes);
-  RAGTIME_ASSIGN_OR_RETURN(const int bound, acceptor->Listen(host, port));
-  return std::unique_ptr<HttpListener>(new HttpListener(std::move(acceptor), bound));
+  auto loop = std::make_unique<Loop>(routes, max_connections);
+  RAGTIME_ASSIGN_OR_RETURN(const int bound, loop->Listen(host, port));
+  return std::unique_ptr<HttpListener>(new HttpListener(std::move(loop), bound));
 }
 
-HttpListener::HttpListener(std::unique_ptr<Acceptor> acceptor, int port)
-    : acceptor_(std::move(acceptor)), port_(port), thread_([this] { acceptor_->Run(); }) {}
+HttpListener::HttpListener(std::unique_ptr<Loop> loop, int port)
+    : loop_(std::move(loop)), port_(port), thread_([this] { loop_->Run(); }) {}
 
-HttpListener::~HttpListener() { acceptor_->Stop(); }
+HttpListener::~HttpListener() { loop_->Stop(); }
 
 }  // namespace ragtime

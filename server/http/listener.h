@@ -14,8 +14,13 @@ namespace ragtime {
 // and never waits for a client, so routes must be quick.
 class HttpListener {
  public:
-  // Port 0 picks a free one.
+  // A connection takes at most about this much memory while its request arrives.
+  static constexpr int64_t kBytesPerConnection = 20 << 10;
+
+  // Port 0 picks a free one. A connection past the limit takes the place of the oldest, so that
+  // slow clients never keep a probe out.
   static absl::StatusOr<std::unique_ptr<HttpListener>> Open(const std::string& host, int port,
+                                                            int64_t max_connections,
                                                             const HttpRoutes& routes);
   // Closes the connections at once.
   ~HttpListener();
@@ -23,11 +28,11 @@ class HttpListener {
   int port() const { return port_; }
 
  private:
-  class Acceptor;  // It keeps Boost's heavy headers in one source file.
+  class Loop;  // It keeps Boost's heavy headers in one source file.
 
-  HttpListener(std::unique_ptr<Acceptor> acceptor, int port);
+  HttpListener(std::unique_ptr<Loop> loop, int port);
 
-  const std::unique_ptr<Acceptor> acceptor_;
+  const std::unique_ptr<Loop> loop_;
   const int port_;
   std::jthread thread_;
 };

@@ -58,12 +58,12 @@ HttpReply ModelMetadata(ServerState& state, const HttpGet& get) {
 HttpRoutes ProbeRoutes(ServerState& state) {
   const auto guarded = [&state](auto route) {
     return [&state, route](const HttpGet& get) {
-      const absl::Status authorised = state.authenticator.CheckHttp(get.authorization);
+      const absl::Status authorised = state.authenticator->CheckHttp(get.authorization);
       return authorised.ok() ? route(get) : Refuse(authorised);
     };
   };
   const auto ready = [&state](const HttpGet&) {
-    const bool is_ready = state.repository.ready();
+    const bool is_ready = state.ready();
     return HttpReply::Json(is_ready ? 200 : 400, {{"ready", is_ready}});
   };
   const auto model_ready = [&state](const HttpGet& get) {
@@ -83,7 +83,7 @@ HttpRoutes ProbeRoutes(ServerState& state) {
 
 HttpRoutes MetricsRoutes(ServerState& state) {
   const auto metrics = [&state](const HttpGet&) -> HttpReply {
-    return {200, state.metrics.Text(state.scheduler, state.admission), "text/plain; version=0.0.4"};
+    return {200, state.metrics.Text(state), "text/plain; version=0.0.4"};
   };
   return {{"/metrics", metrics}};
 }

@@ -24,7 +24,7 @@ def blockable(tmp_path_factory):
 @pytest.fixture(scope="session")
 def server(model_folder, blockable):
     """Serves models.SERVED, and the model "blockable"."""
-    with LocalServer(model_folder, *blockable) as running:
+    with LocalServer(model_folder, "--max-memory=4GiB", *blockable) as running:
         yield running
 
 

@@ -107,8 +107,8 @@ TEST(PaddingTest, PadsEveryAxisAndMasksOne) {
   const Shape shape = Must(PaddedShape(items));
   ASSERT_EQ(shape, (Shape{2, 2, 3}));
   std::vector<int8_t> values(12);
-  WritePadded(items, shape, 0, Must(PaddingScalar(DType::kInt8, 9)),
-              reinterpret_cast<std::byte*>(values.data()));
+  WritePadded(items, shape, 0, Must(PaddingScalar(DType::kInt8, 9)), 0,
+              {reinterpret_cast<std::byte*>(values.data()), values.size()});
   EXPECT_THAT(values, ElementsAre(1, 9, 9, 2, 9, 9, 3, 4, 5, 9, 9, 9));
   std::vector<int8_t> mask(6, 7);
   WriteMask(items, 1, 3, DType::kBool, reinterpret_cast<std::byte*>(mask.data()));

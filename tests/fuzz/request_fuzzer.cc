@@ -16,7 +16,7 @@ constexpr Limits kLimits = {.reply_bytes = 1 << 20, .sequences = 64, .request_me
 
 ServerState& StartServer() {
   google::protobuf::SetLogHandler(nullptr);  // It would complain of every string that is not UTF-8.
-  auto& state = *new ServerState(kLimits, 1, Authenticator());
+  auto& state = *new ServerState(kLimits, 1, *Authenticator::Make({}));
   Loader loader({.paths = {ModelFolder()}}, Target(), state.repository);
   Expect(
       loader.FindStartUpModels().ok() && loader.LoadStartUpModels() > 0 && state.repository.ready(),
@@ -30,21 +30,32 @@ std::unique_ptr<Codec> CodecFor(uint8_t call) {
   return std::make_unique<StreamInferCodec>();
 }
 
+class Answer : public ReplySink {
+ public:
+  void Write(Reply written) override { reply = std::move(written); }
+  void Finish(const absl::Status& status) override { finished.set_value(status); }
+
+  std::optional<Reply> reply;
+  std::promise<absl::Status> finished;
+};
+
 void CheckRequest(uint8_t call, std::string_view bytes) {
   static ServerState& state = StartServer();
-  Admission::Ticket ticket(state.admission);
-  Expect(ticket.Enter().ok(), "every request leaves the server empty");
-  const auto answer = std::make_shared<std::promise<void>>();
-  const auto check = [call, answer](const absl::Status& status, const grpc::ByteBuffer& reply) {
-    ExpectReason(status);
-    Expect(reply.Valid() == (status.ok() || call % 3 == 2), "a reply comes if one should");
-    Expect(reply.Length() < 2 * kLimits.reply_bytes, "a reply keeps to its limit");
-    answer->set_value();
-  };
-  const grpc::Slice slice(bytes.data(), bytes.size());
-  std::make_shared<InferenceCall>(state, ticket, CodecFor(call), check)
-      ->Start(grpc::ByteBuffer(&slice, 1));
-  answer->get_future().wait();
+  Expect(state.admission.requests() == 0, "every request leaves the server empty");
+  const auto answer = std::make_shared<Answer>();
+  std::future<absl::Status> finished = answer->finished.get_future();
+  const auto request =
+      std::make_shared<InferenceCall>(state, CodecFor(call), InferenceCall::Caller(), answer);
+  request->Announce(std::ssize(bytes),
+                    [&] { request->Start(std::string(bytes), /*is_compressed=*/false); });
+
+  const absl::Status status = finished.get();
+  std::optional<Reply> reply = std::exchange(answer->reply, {});
+  ExpectReason(status);
+  Expect(reply.has_value() == (status.ok() || call % 3 == 2), "a reply comes if one should");
+  if (!reply) return;
+  Expect(reply->size() < 2 * kLimits.reply_bytes, "a reply keeps to its limit");
+  reply->Flatten();
 }
 
 }  // namespace

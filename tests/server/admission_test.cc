@@ -2,67 +2,78 @@
 
 #include <gmock/gmock.h>
 
-#include <latch>
-#include <optional>
+#include <deque>
 
 #include "tests/status.h"
 
 namespace ragtime {
 namespace {
 
-using Ticket = Admission::Ticket;
 constexpr absl::StatusCode kExhausted = absl::StatusCode::kResourceExhausted;
+constexpr int64_t kMiB = 1 << 20;
 
-TEST(AdmissionTest, ReadsTakeTurnsAndAreRefusedOnceTheBytesAreTaken) {
-  Admission admission({.limit = {10, 100}, .max_reads = 2, .read_timeout = absl::Hours(1)});
-  std::deque<Ticket> tickets;
-  std::string turns;
-  for (int i = 0; i < 4; ++i) {
-    tickets.emplace_back(admission).AwaitTurn(
-        [&](const absl::Status& room) { turns += room.ok() ? 'y' : 'n'; });
+class AdmissionTest : public testing::Test {
+ protected:
+  // The request stays in the server if it is admitted.
+  absl::Status Send(int connection, int model) {
+    Admission::Ticket& ticket = tickets_.emplace_back(admission_, &connections_[connection]);
+    absl::Status status = ticket.Admit(&models_[model], /*is_small=*/true);
+    if (!status.ok()) tickets_.pop_back();
+    return status;
   }
-  EXPECT_EQ(turns, "yy");
-  tickets[1].Hold(60);
-  EXPECT_EQ(turns, "yyy");
-  tickets[0].Hold(60);
-  EXPECT_EQ(turns, "yyyn");
+
+  int SendUntilRefused(int connection, int model) {
+    int admitted = 0;
+    while (Send(connection, model).ok()) ++admitted;
+    return admitted;
+  }
+
+  void Reserve(int64_t bytes) { Must(reservations_.emplace_back(pool_).Try({bytes})); }
+
+  MemoryPool pool_{{.capacity = 1024 * kMiB, .queue_bytes = 64 * kMiB}};
+  Admission admission_{640, pool_};
+  std::deque<Admission::Ticket> tickets_;
+  std::deque<MemoryPool::Reservation> reservations_;
+  char connections_[100] = {};
+  char models_[100] = {};
+};
+
+TEST_F(AdmissionTest, CountsRequestsUntilTheirTicketsAreGone) {
+  EXPECT_EQ(SendUntilRefused(0, 0), 640);
+  EXPECT_THAT(Send(0, 0), Fails(kExhausted, "640 requests"));
+  EXPECT_TRUE(pool_.IsContended());
+  tickets_.pop_front();
+  EXPECT_EQ(admission_.requests(), 639);
+  EXPECT_TRUE(Send(0, 0).ok());
 }
 
-TEST(AdmissionTest, CountsRequestsAndBytesUntilATicketIsGone) {
-  Admission admission({.limit = {2, 100}});
-  std::optional<Ticket> first(admission);
-  Ticket second(admission);
-  ASSERT_TRUE(first->Enter().ok());
-  first->Hold(100);
-  EXPECT_THAT(second.Enter(), Fails(kExhausted, "100 bytes"));
-  first->Hold(30);
-  ASSERT_TRUE(second.Enter().ok());
-  EXPECT_THAT(Ticket(admission).Enter(), Fails(kExhausted, "2 requests"));
-  first.reset();
-  EXPECT_EQ(admission.load().requests, 1);
-  EXPECT_EQ(admission.load().bytes, 0);
+TEST_F(AdmissionTest, AFloodLeavesPlacesForOtherConnectionsAndThenForOtherModels) {
+  SendUntilRefused(0, 0);
+  EXPECT_EQ(SendUntilRefused(1, 0), 10);
+  for (int connection = 2; connection < 100; ++connection) SendUntilRefused(connection, 0);
+  EXPECT_EQ(admission_.requests(), 680);
+  EXPECT_EQ(SendUntilRefused(0, 1), 10);
+  for (int model = 2; model < 100; ++model) SendUntilRefused(0, model);
+  EXPECT_EQ(admission_.requests(), 720);
+  EXPECT_THAT(Admission::Ticket(admission_, nullptr).CheckAnyModel(), Fails(kExhausted, "720"));
 }
 
-TEST(AdmissionTest, StalledReadLosesItsTurnButMayStillFinish) {
-  std::latch second_reads(1);
-  Admission admission({.limit = {10, 100}, .max_reads = 1, .read_timeout = absl::Milliseconds(1)});
-  Ticket stalled(admission);
-  Ticket second(admission);
-  stalled.AwaitTurn([](const absl::Status&) {});
-  second.AwaitTurn([&](const absl::Status&) { second_reads.count_down(); });
-  second_reads.wait();
-  stalled.Hold(7);
-  EXPECT_EQ(admission.load().bytes, 7);
+TEST_F(AdmissionTest, ARequestIsNotRefusedForThoseThatCameWhileItWasRead) {
+  Admission::Ticket early(admission_, &connections_[0]);
+  SendUntilRefused(0, 0);
+  EXPECT_TRUE(early.Admit(&models_[0], /*is_small=*/false).ok());
 }
 
-TEST(AdmissionTest, ClosingAdmitsNoMoreAndSaysWhoIsLeft) {
-  Admission admission({.limit = {10, 100}});
-  std::optional<Ticket> inside(admission);
-  ASSERT_TRUE(inside->Enter().ok());
-  EXPECT_EQ(admission.Close(absl::ZeroDuration()), 1);
-  EXPECT_THAT(Ticket(admission).Enter(), Fails(absl::StatusCode::kUnavailable, "stopping"));
-  const std::jthread leaver([&] { inside.reset(); });
-  EXPECT_EQ(admission.Close(absl::Hours(1)), 0);
+TEST_F(AdmissionTest, SmallRequestsKeepAQuarterOfTheBytes) {
+  for (int i = 0; i < 10; ++i) Must(Send(0, 0));
+  Reserve(500 * kMiB);
+  for (int i = 0; i < 15; ++i) Reserve(kMiB);
+  EXPECT_TRUE(Send(0, 0).ok());
+  Reserve(kMiB);
+  EXPECT_THAT(Send(0, 0), Fails(kExhausted, "bytes"));
+  EXPECT_TRUE(Send(0, 1).ok());
+  reservations_.pop_front();
+  EXPECT_TRUE(Send(0, 0).ok());
 }
 
 }  // namespace

@@ -145,8 +145,10 @@ class UnpackSequence : public RebatchOp {
     RAGTIME_ASSIGN_OR_RETURN(const Shape shape,
                              sequences.empty() ? empty_ : PaddedShape(sequences));
     const DType dtype = padding_.dtype();
-    RAGTIME_ASSIGN_OR_RETURN(context.output(), context.AllocateOutput(dtype, shape));
-    WritePadded(sequences, shape, 0, padding_, context.output().mutable_data());
+    Tensor& padded = context.output();
+    RAGTIME_ASSIGN_OR_RETURN(padded, context.AllocateOutput(dtype, shape));
+    WritePadded(sequences, shape, 0, padding_, 0,
+                absl::MakeSpan(padded.mutable_data(), padded.byte_size()));
     if (context.output_count() == 1) return absl::OkStatus();
     RAGTIME_ASSIGN_OR_RETURN(context.output(1),
                              context.AllocateOutput(dtype, {shape[0], shape[1]}));

@@ -36,35 +36,54 @@ def test_defaults_take_256_megabytes_each_way(client):
     assert output.min() == output.max() == 2
 
 
-@pytest.mark.parametrize(
-    ("flag", "words"),
-    [("--max-queued-requests=1", "1 requests"), ("--max-queued-bytes=1MB", "bytes")],
-)
-def test_full_server_refuses_and_recovers(blockable, flag, words):
-    with LocalServer(*blockable, flag) as server, Client(server.grpc) as client:
+def test_full_server_refuses_and_recovers(blockable):
+    with (
+        LocalServer(*blockable, "--max-queued-requests=1") as server,
+        Client(server.grpc) as client,
+    ):
         with blocked(server):
-            with refusal("RESOURCE_EXHAUSTED", "the server is full", words):
+            with refusal("RESOURCE_EXHAUSTED", "the server is full", "1 requests"):
                 client.predict("blockable", [[1]])
             assert client.ready()
         eventually(lambda: metric(server, "ragtime_queued_requests") == 0)
         assert client.predict("blockable", [[1]])["y"].values.shape == (1, 1)
 
 
-def test_large_replies_are_foreseen_and_small_requests_pass_them(model_folder, blockable):
-    flags = ["--max-reply-bytes=10MB", "--max-queued-bytes=22MB"]
-    with LocalServer(model_folder, *blockable, *flags) as server, Client(server.grpc) as client:
+def test_small_requests_are_refused_once_they_hold_their_bytes(blockable):
+    with (
+        LocalServer(*blockable, "--max-queued-bytes=1MB") as server,
+        blocked(server) as channel,
+    ):
+        calls = [start_predict(channel, "blockable", [[1] * 384] * 50) for _ in range(10)]
+        eventually(lambda: any(call.done() for call in calls))
+        refused = next(call for call in calls if call.done())
+        assert refused.code().name == "RESOURCE_EXHAUSTED"
+        assert "the server is full: its requests hold" in refused.details()
+
+
+def test_reply_past_its_limit_is_refused_before_anything_runs(model_folder):
+    with (
+        LocalServer(model_folder / "reshaper.onnx", "--max-reply-bytes=10MB") as server,
+        Client(server.grpc) as client,
+    ):
         with refusal("RESOURCE_EXHAUSTED", "the reply would take 16000000 bytes"):
             client.predict("reshaper", [np.zeros((2000, 2), np.float32)], outputs=["square"])
         assert metric(server, "ragtime_minibatch_items_count") == 0
 
-        padded = [[1] * 384, *[[1]] * 3000]  # 4.6 MB, from a message of 40 kB.
-        with grpc.insecure_channel(server.grpc) as channel, blocked(server):
-            waiting = start_predict(channel, "blockable", padded)
-            eventually(lambda: metric(server, "ragtime_queued_bytes") > 19e6)  # The blocker has 15.
-            with refusal("RESOURCE_EXHAUSTED", "too full for a reply"):
-                client.predict("blockable", padded)
+
+def test_large_requests_wait_for_the_queue_and_small_ones_pass_them(model_folder, blockable):
+    large = [np.ones(500_000, np.float32)]
+    with (
+        LocalServer(model_folder / "double.onnx", *blockable, "--max-queued-bytes=5MB") as server,
+        Client(server.grpc) as client,
+        grpc.insecure_channel(server.grpc) as channel,
+    ):
+        with blocked(server):
+            waiting = start_predict(channel, "double", large)
+            eventually(lambda: metric(server, "ragtime_memory_wanted_bytes") > 0)
             assert client.predict("double", [[1]])["y"].values.item() == 2
-            waiting.cancel()
+            assert not waiting.done()
+        assert waiting.result().outputs[0].shape == [1, 500_000]
 
 
 def test_priority_lets_a_request_pass(server):

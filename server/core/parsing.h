@@ -1,0 +1,32 @@
+// Turns a request's bytes into a protobuf message. A few bytes on the wire can become gigabytes, so
+// each step has a function that tells, without allocating, how much memory it will take.
+
+#ifndef RAGTIME_SERVER_CORE_PARSING_H_
+#define RAGTIME_SERVER_CORE_PARSING_H_
+
+#include <google/protobuf/message.h>
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+
+namespace ragtime {
+
+// Fails with RESOURCE_EXHAUSTED, in the words that gRPC's own servers use.
+absl::Status CheckMessageSize(int64_t bytes, int64_t limit);
+
+// These take gzip's format and zlib's, which gRPC and HTTP call "deflate". The first gives up as
+// soon as the size is past `limit`.
+absl::StatusOr<int64_t> InflatedSize(std::string_view compressed, int64_t limit);
+std::string Inflate(std::string_view compressed, int64_t inflated_size);
+
+// Estimates the memory of the parsed message, and of the tensors that are made from its typed
+// values. It gives up with RESOURCE_EXHAUSTED as soon as that is past `limit`.
+absl::StatusOr<int64_t> ParsedSize(std::string_view bytes, const google::protobuf::Descriptor& type,
+                                   int64_t limit);
+absl::Status Parse(std::string_view bytes, google::protobuf::Message& message);
+
+}  // namespace ragtime
+
+#endif  // RAGTIME_SERVER_CORE_PARSING_H_

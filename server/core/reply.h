@@ -1,0 +1,71 @@
+#ifndef RAGTIME_SERVER_CORE_REPLY_H_
+#define RAGTIME_SERVER_CORE_REPLY_H_
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/types/span.h"
+
+namespace ragtime {
+
+// The bytes of one message to a client. Parts of it may be made only as they are read. A tensor
+// thus goes from the results to the socket without a copy in between, and its padding is never
+// stored.
+class Reply {
+ public:
+  // Fills `to` with a part's bytes, from `offset` on.
+  using Source = std::function<void(int64_t offset, absl::Span<char> to)>;
+
+  Reply() = default;
+  explicit Reply(std::string bytes);
+  // `held_bytes` is how much memory the source keeps alive.
+  Reply(int64_t size, int64_t held_bytes, Source source);
+
+  // Neither reply may have been read from.
+  void Append(Reply other);
+  // Makes all the bytes now, and lets go of the sources.
+  void Flatten();
+  // Keeps `owner` alive for as long as this reply.
+  void Keep(std::shared_ptr<const void> owner) { owners_.push_back(std::move(owner)); }
+
+  int64_t size() const { return size_; }  // Of what has not been read.
+  int64_t held_bytes() const { return held_bytes_; }
+
+  // Moves the next bytes into `to`, which must be no larger than size().
+  void Read(absl::Span<char> to);
+
+ private:
+  struct Part {
+    int64_t size;
+    Source source;
+  };
+
+  std::vector<std::shared_ptr<const void>> owners_;  // They come first, and so are destroyed last.
+  std::vector<Part> parts_;
+  int64_t size_ = 0;
+  int64_t held_bytes_ = 0;
+  size_t next_part_ = 0;
+  int64_t offset_in_part_ = 0;
+};
+
+// Returns `contents` as a field of a protobuf message, of type bytes or of a message's type. Fields
+// may come in any order, so the result can be appended to a serialised message.
+Reply AsProtobufField(int number, Reply contents);
+
+// Where a call's replies go. It gets any number of Writes and then one Finish, from any thread but
+// one at a time. They must not block, or call back into the caller.
+class ReplySink {
+ public:
+  virtual ~ReplySink() = default;
+
+  virtual void Write(Reply reply) = 0;
+  virtual void Finish(const absl::Status& status) = 0;
+};
+
+}  // namespace ragtime
+
+#endif  // RAGTIME_SERVER_CORE_REPLY_H_

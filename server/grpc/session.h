@@ -1,0 +1,104 @@
+#ifndef RAGTIME_SERVER_GRPC_SESSION_H_
+#define RAGTIME_SERVER_GRPC_SESSION_H_
+
+#include <chrono>
+#include <functional>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "engine/tensor/budget.h"
+#include "server/grpc/call.h"
+
+struct nghttp2_session;
+
+namespace ragtime {
+
+// What all connections to one port share. Any thread may call these functions.
+struct GrpcService {
+  // Returns the handler for a new call, or the status that refuses it.
+  std::function<absl::StatusOr<std::unique_ptr<GrpcCall::Handler>>(GrpcCall&)> route;
+  // While this is true, calls whose clients keep a message or a reply waiting are cancelled.
+  std::function<bool()> is_contended;
+  // This pays for the open calls, beyond a few on each connection. It may be null.
+  std::shared_ptr<MemoryBudget> call_budget;
+};
+
+// The server's side of one HTTP/2 connection, with its calls. nghttp2 does the framing. The session
+// has no socket and no clock: its owner passes bytes in and out, and tells it the time. Only one
+// thread may use it.
+class GrpcSession {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  GrpcSession(const GrpcService& service, Executor executor);
+  // Cancels the calls that are left.
+  ~GrpcSession();
+
+  // Returns false if the client has broken the protocol beyond repair.
+  bool Receive(std::string_view bytes, Clock::time_point now);
+  // Appends the next bytes for the client to `output`, a few frames at most.
+  void Send(std::string& output);
+  // Whether so many frames are waiting that no more should be received until they have been sent.
+  bool IsBackedUp() const;
+  // Whether nothing is left to receive or to send.
+  bool IsOver() const;
+  // Whether the client is waiting for the server's work.
+  bool IsWorking() const;
+
+  // The owner calls OnTime once this time has come. It may change whenever the session is used.
+  Clock::time_point wake_time() const;
+  void OnTime(Clock::time_point now);
+
+  // Tells the client to make its next calls on another connection. Calls that it sent before it
+  // knew are still served.
+  void GoAway(Clock::time_point now);
+  // Does the same, and also finishes the calls that have no end of their own.
+  void Stop(Clock::time_point now);
+  // Tells the client at once that no more calls are taken.
+  void RefuseNewCalls();
+  bool RefusesNewCalls() const { return is_going_away_ && refuse_calls_at_ == kNever; }
+
+ private:
+  friend class GrpcCall;
+  struct Callbacks;
+
+  static constexpr Clock::time_point kNever = Clock::time_point::max();
+
+  // The calls use these.
+  const std::shared_ptr<const Executor>& executor() const { return executor_; }
+  // Lets the client send what is missing of a message, and up to `spare` bytes after that.
+  void OpenWindow(int32_t stream_id, int64_t missing, int64_t spare);
+  void SendData(int32_t stream_id, bool with_headers);
+  void SendStatus(int32_t stream_id, const absl::Status& status, bool with_headers);
+  void Reset(int32_t stream_id, const absl::Status& reason);
+  absl::Status CountMemory(int64_t change);
+
+  GrpcCall* Find(int32_t stream_id) const;
+  void Open(int32_t stream_id);
+  void Close(int32_t stream_id);
+  void CancelStalledCalls();
+
+  const GrpcService& service_;
+  const std::shared_ptr<const Executor> executor_;
+  nghttp2_session* session_ = nullptr;
+  Clock::time_point now_;
+  RequestHeaders incoming_;        // A client sends one call's headers at a time.
+  std::string* output_ = nullptr;  // It is set during Send.
+
+  int64_t call_bytes_ = 0;
+  Charge charge_;
+  std::map<int32_t, std::shared_ptr<GrpcCall>> calls_;
+  std::set<std::pair<Clock::time_point, int32_t>> deadlines_;
+  Clock::time_point next_stall_check_ = kNever;
+  int64_t bytes_since_stall_check_ = 0;
+  Clock::time_point refuse_calls_at_ = kNever;
+  bool is_going_away_ = false;
+  bool is_stopping_ = false;
+};
+
+}  // namespace ragtime
+
+#endif  // RAGTIME_SERVER_GRPC_SESSION_H_

@@ -1,0 +1,39 @@
+#include "server/memory/budgets.h"
+
+#include "absl/synchronization/notification.h"
+#include "base/status.h"
+
+namespace ragtime {
+
+absl::Status TensorBudget::Take(int64_t bytes) {
+  const absl::Status status = reservation_->AddTensors(bytes);
+  if (status.ok()) return MemoryBudget::Take(bytes);
+  wanted_ = used() + bytes;
+  return OutOfMemory(std::string(MessageOf(status)));
+}
+
+void TensorBudget::GiveBack(int64_t bytes) {
+  MemoryBudget::GiveBack(bytes);
+  reservation_->RemoveTensors(bytes);
+}
+
+absl::Status WeightBudget::Take(int64_t bytes) {
+  absl::Notification decided;
+  absl::Status status;
+  reservation_.Await({.tensors = used() + bytes}, MemoryPool::Reservation::IfBusy::kWait,
+                     [&](const absl::Status& outcome) {
+                       status = outcome;
+                       decided.Notify();
+                     });
+  decided.WaitForNotification();
+  if (status.ok()) status = reservation_.AddTensors(bytes);
+  reservation_.Try({}).IgnoreError();  // The tensors now hold what was reserved for them.
+  return status.ok() ? MemoryBudget::Take(bytes) : OutOfMemory(std::string(MessageOf(status)));
+}
+
+void WeightBudget::GiveBack(int64_t bytes) {
+  MemoryBudget::GiveBack(bytes);
+  reservation_.RemoveTensors(bytes);
+}
+
+}  // namespace ragtime

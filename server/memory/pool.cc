@@ -1,0 +1,256 @@
+#include "server/memory/pool.h"
+
+#include <algorithm>
+
+#include "absl/time/clock.h"
+#include "base/status.h"
+
+namespace ragtime {
+
+using Reservation = MemoryPool::Reservation;
+
+MemoryPool::MemoryPool(Options options)
+    : options_(std::move(options)), thread_([this] { Work(); }) {}
+
+void MemoryPool::StopThread() {
+  {
+    const absl::MutexLock lock(&mutex_);
+    stopping_ = true;
+    changed_.Signal();
+  }
+  if (thread_.joinable()) thread_.join();
+}
+
+MemoryPool::Usage MemoryPool::usage() const {
+  const absl::MutexLock lock(&mutex_);
+  return usage_;
+}
+
+bool MemoryPool::IsContended() const {
+  const absl::MutexLock lock(&mutex_);
+  return !line_.empty() || absl::Now() < last_refusal_ + absl::Seconds(2);
+}
+
+void MemoryPool::NoteRefusal() {
+  const absl::MutexLock lock(&mutex_);
+  last_refusal_ = absl::Now();
+}
+
+absl::Status MemoryPool::RefuseAsBusy(int64_t bytes) {
+  last_refusal_ = absl::Now();
+  return Exhausted(
+      "the server is busy: this needs {} bytes of memory, which other requests are using. Try "
+      "again later",
+      bytes);
+}
+
+// Memory is often freed under other locks, so those who free it never call the waiters themselves.
+void MemoryPool::Work() {
+  const absl::MutexLock lock(&mutex_);
+  while (!stopping_) {
+    if (churn_ >= options_.churn_bytes) {
+      churn_ = 0;
+      const int64_t for_requests = usage_.held - usage_.weights;
+      mutex_.Unlock();
+      options_.on_churn(for_requests);
+      mutex_.Lock();
+    }
+    if (AdvanceLine() || stopping_ || churn_ >= options_.churn_bytes) continue;
+    changed_.WaitWithDeadline(&mutex_, line_.empty() ? absl::InfiniteFuture() : first_expires_);
+  }
+}
+
+bool MemoryPool::AdvanceLine() {
+  if (line_.empty()) return false;
+  Reservation& first = *line_.begin()->second;
+  const Reservation::State next = {first.wanted_, first.state_.tensors};
+  const int64_t bytes = next.need.total();
+  const auto holds_much = [&](const auto& entry) {
+    return entry.second != &first && entry.second->state_.need.total() > kSmallBytes;
+  };
+  const int64_t own = first.state_.need.total() > kSmallBytes ? first.state_.need.total() : 0;
+
+  Reservation* decided = &first;
+  absl::Status outcome;
+  if (first.HasRoomInQueue(next.need) && first.Fits(next)) {
+    outcome = first.Change(next);
+  } else if (bytes > first.Most()) {  // A model has loaded since it joined the line.
+    outcome = first.Possible(bytes);
+  } else if (bytes > first.Most() - (usage_.in_line - own)) {
+    decided = std::find_if(line_.rbegin(), line_.rend(), holds_much)->second;
+    outcome = RefuseAsBusy(decided->wanted_.total());
+  } else if (absl::Now() >= first_expires_) {
+    outcome = RefuseAsBusy(bytes);
+  } else {
+    return false;
+  }
+
+  Callback then = decided->LeaveLine();
+  mutex_.Unlock();
+  std::exchange(then, nullptr)(outcome);  // The callback may own the reservation.
+  mutex_.Lock();
+  return true;
+}
+
+Reservation::Reservation(MemoryPool& pool, For purpose) : pool_(pool), purpose_(purpose) {
+  const absl::MutexLock lock(&pool_.mutex_);
+  if (purpose == For::kRequest) serial_ = ++pool_.last_serial_;
+}
+
+Reservation::~Reservation() {
+  const absl::MutexLock lock(&pool_.mutex_);
+  Change({}).IgnoreError();
+}
+
+void Reservation::Await(Need need, IfBusy if_busy, Callback then) {
+  constexpr size_t kShortLine = 64;
+  absl::ReleasableMutexLock lock(&pool_.mutex_);
+  absl::Status outcome = cancelled_.ok() ? Possible(need.total()) : cancelled_;
+  if (outcome.ok()) {
+    const State next = {need, state_.tensors};
+    const bool is_small = need.total() <= kSmallBytes;
+    const bool is_first = pool_.line_.empty() || serial_ < pool_.line_.begin()->first;
+    const bool has_turn =
+        is_small || need.total() <= state_.need.total() || (is_first && HasRoomInQueue(need));
+    const bool line_is_long =
+        pool_.line_.size() >= kShortLine && pool_.usage_.wanted / 4 >= pool_.options_.queue_bytes;
+    if (has_turn && Fits(next)) {
+      outcome = Change(next);
+    } else if (if_busy == IfBusy::kRefuse && (is_small || line_is_long)) {
+      outcome = pool_.RefuseAsBusy(need.total());
+    } else {
+      JoinLine(need, std::move(then));
+      return;
+    }
+  }
+  lock.Release();
+  then(outcome);
+}
+
+void Reservation::Cancel(const absl::Status& reason) {
+  absl::ReleasableMutexLock lock(&pool_.mutex_);
+  cancelled_ = reason;
+  if (then_ == nullptr) return;
+  const Callback then = LeaveLine();
+  lock.Release();
+  then(reason);
+}
+
+absl::Status Reservation::Try(Need need) {
+  const absl::MutexLock lock(&pool_.mutex_);
+  return Change({need, state_.tensors});
+}
+
+absl::Status Reservation::AddTensors(int64_t bytes) {
+  const absl::MutexLock lock(&pool_.mutex_);
+  return Change({state_.need, state_.tensors + bytes});
+}
+
+void Reservation::RemoveTensors(int64_t bytes) { AddTensors(-bytes).IgnoreError(); }
+
+int64_t Reservation::needed_bytes() const {
+  const absl::MutexLock lock(&pool_.mutex_);
+  return (then_ != nullptr ? wanted_ : state_.need).total();
+}
+
+int64_t Reservation::most_bytes() const {
+  const absl::MutexLock lock(&pool_.mutex_);
+  return Most();
+}
+
+absl::Status Reservation::CheckPossible(int64_t bytes) const {
+  const absl::MutexLock lock(&pool_.mutex_);
+  return Possible(bytes);
+}
+
+int64_t Reservation::Most() const {
+  pool_.mutex_.AssertHeld();
+  if (purpose_ == For::kWeights) return pool_.large_capacity();
+  return std::max(pool_.large_capacity() - pool_.usage_.weights,
+                  std::min(kSmallBytes, pool_.options_.capacity - pool_.usage_.weights));
+}
+
+absl::Status Reservation::Possible(int64_t bytes) const {
+  if (bytes <= Most()) return absl::OkStatus();
+  const bool is_request = purpose_ == For::kRequest;
+  return Exhausted(
+      "{} too large for this server: at least {} bytes of memory are needed, and --max-memory "
+      "leaves {} for {}",
+      is_request ? "the request is" : "the models' weights are", bytes, Most(),
+      is_request ? "a request" : "them");
+}
+
+bool Reservation::Fits(const State& next) const {
+  pool_.mutex_.AssertHeld();
+  const int64_t now = state_.held();
+  const int64_t then = next.held();
+  if (then <= now) return true;
+  if (pool_.usage_.held - now + then > pool_.options_.capacity) return false;
+  const auto large_part = [&](int64_t bytes) {
+    return purpose_ == For::kWeights || bytes > kSmallBytes ? bytes : 0;
+  };
+  return pool_.usage_.held_large - large_part(now) + large_part(then) <= pool_.large_capacity();
+}
+
+bool Reservation::HasRoomInQueue(Need need) const {
+  pool_.mutex_.AssertHeld();
+  if (purpose_ == For::kWeights || need.total() <= kSmallBytes) return true;
+  const bool is_counted = then_ == nullptr && state_.need.total() > kSmallBytes;
+  const int64_t others = pool_.usage_.queued_large - (is_counted ? state_.need.total() : 0);
+  return others < pool_.options_.queue_bytes;
+}
+
+absl::Status Reservation::Change(const State& next) {
+  pool_.mutex_.AssertHeld();
+  if (!Fits(next)) {
+    return next.held() > Most() ? Possible(next.held()) : pool_.RefuseAsBusy(next.held());
+  }
+  pool_.churn_ += std::abs(next.held() - state_.held());
+  Count(-1);
+  state_ = next;
+  Count(+1);
+  if (!pool_.line_.empty() || pool_.churn_ >= pool_.options_.churn_bytes) pool_.changed_.Signal();
+  return absl::OkStatus();
+}
+
+// Adds this reservation to the pool's usage, or takes it out.
+void Reservation::Count(int sign) {
+  pool_.mutex_.AssertHeld();
+  Usage& usage = pool_.usage_;
+  const int64_t held = state_.held();
+  const int64_t need = state_.need.total();
+  usage.held += sign * held;
+  if (purpose_ == For::kWeights || held > kSmallBytes) usage.held_large += sign * held;
+  if (then_ != nullptr) usage.wanted += sign * wanted_.total();
+  if (purpose_ == For::kWeights) {
+    usage.weights += sign * held;
+  } else if (need <= kSmallBytes) {
+    usage.queued_small += sign * need;
+  } else {
+    (then_ != nullptr ? usage.in_line : usage.queued_large) += sign * need;
+  }
+}
+
+void Reservation::JoinLine(Need need, Callback then) {
+  pool_.mutex_.AssertHeld();
+  Count(-1);
+  wanted_ = need;
+  then_ = std::move(then);
+  Count(+1);
+  const auto place = pool_.line_.emplace(serial_, this).first;
+  if (place == pool_.line_.begin()) pool_.first_expires_ = absl::Now() + pool_.options_.patience;
+  pool_.changed_.Signal();
+}
+
+MemoryPool::Callback Reservation::LeaveLine() {
+  pool_.mutex_.AssertHeld();
+  Count(-1);
+  Callback then = std::exchange(then_, nullptr);
+  Count(+1);
+  const auto next = pool_.line_.erase(pool_.line_.find(serial_));
+  if (next == pool_.line_.begin()) pool_.first_expires_ = absl::Now() + pool_.options_.patience;
+  pool_.changed_.Signal();
+  return then;
+}
+
+}  // namespace ragtime

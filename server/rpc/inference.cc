@@ -1,0 +1,194 @@
+#include "server/rpc/inference.h"
+
+#include <deque>
+
+#include "base/status.h"
+#include "server/api/model_infer.h"
+#include "server/core/inference_call.h"
+
+namespace ragtime {
+namespace {
+
+// Brings a request's one reply, if it has one, and its status to the connection's thread.
+class OneReplySink : public ReplySink {
+ public:
+  using Done = std::function<void(std::optional<Reply>, const absl::Status&)>;
+
+  OneReplySink(Executor executor, Done done)
+      : executor_(std::move(executor)), done_(std::move(done)) {}
+
+  void Write(Reply reply) override { reply_ = std::move(reply); }
+  void Finish(const absl::Status& status) override {
+    executor_([done = std::move(done_), reply = std::exchange(reply_, {}), status]() mutable {
+      done(std::move(reply), status);
+    });
+  }
+
+ private:
+  const Executor executor_;
+  Done done_;
+  std::optional<Reply> reply_;
+};
+
+// Starts a request whose message `call` has announced. That message is read once there is room.
+std::shared_ptr<InferenceCall> StartRequest(ServerState& state, GrpcCall& call, int64_t bytes,
+                                            std::unique_ptr<Codec> codec, bool is_stream,
+                                            OneReplySink::Done done) {
+  const InferenceCall::Caller caller = {call.connection_key(), call.headers().deadline, is_stream};
+  const auto request = std::make_shared<InferenceCall>(
+      state, std::move(codec), caller,
+      std::make_shared<OneReplySink>(call.executor(), std::move(done)));
+  request->Announce(bytes,
+                    [&call, executor = call.executor()] { executor([&call] { call.Read(); }); });
+  return request;
+}
+
+class UnaryInference : public GrpcCall::Handler {
+ public:
+  UnaryInference(ServerState& state, GrpcCall& call, std::unique_ptr<Codec> codec)
+      : state_(state), call_(call), codec_(std::move(codec)) {}
+
+  void OnAnnounce(int64_t bytes) override {
+    if (codec_ == nullptr) return;  // Further messages are ignored.
+    request_ = StartRequest(state_, call_, bytes, std::move(codec_), /*is_stream=*/false,
+                            std::bind_front(&UnaryInference::OnDone, this));
+  }
+  void OnMessage(std::string bytes, bool is_compressed) override {
+    has_message_ = true;
+    request_->Start(std::move(bytes), is_compressed);
+  }
+  void OnEnd() override {
+    if (!has_message_) call_.Finish(absl::CancelledError("the call had no message"));
+  }
+  void OnCancel(const absl::Status& reason) override {
+    if (request_ != nullptr) request_->Cancel(reason);
+  }
+  bool IsWorking() const override { return request_ != nullptr; }
+
+ private:
+  void OnDone(std::optional<Reply> reply, const absl::Status& status) {
+    request_.reset();
+    if (reply) call_.Write(*std::move(reply));
+    call_.Finish(status);
+  }
+
+  ServerState& state_;
+  GrpcCall& call_;
+  std::unique_ptr<Codec> codec_;  // It goes to the request.
+  std::shared_ptr<InferenceCall> request_;
+  bool has_message_ = false;
+};
+
+class InferenceStream : public GrpcCall::Handler {
+ public:
+  InferenceStream(ServerState& state, GrpcCall& call) : state_(state), call_(call) {
+    ++state_.open_streams;
+  }
+  ~InferenceStream() override { --state_.open_streams; }
+
+  void OnAnnounce(int64_t bytes) override {
+    announced_ = bytes;
+    Update();
+  }
+  void OnMessage(std::string bytes, bool is_compressed) override {
+    slots_.back().has_message = true;
+    slots_.back().request->Start(std::move(bytes), is_compressed);
+  }
+  void OnEnd() override { EndWith(absl::OkStatus()); }
+  void OnStop() override { EndWith(absl::UnavailableError("the server is stopping")); }
+  void OnWritten() override {
+    slots_.pop_front();
+    --written_;
+    Update();
+  }
+  void OnCancel(const absl::Status& reason) override {
+    for (Slot& slot : slots_) {
+      if (slot.request != nullptr) slot.request->Cancel(reason);
+      slot.reply.reset();
+    }
+    is_cancelled_ = true;
+  }
+  bool IsWorking() const override {
+    return std::ranges::any_of(slots_, [](const Slot& slot) { return slot.request != nullptr; });
+  }
+
+ private:
+  // One request, from when it is announced until its reply has left.
+  struct Slot {
+    std::shared_ptr<InferenceCall> request;  // It is null once the request is done.
+    bool has_message = false;
+    std::optional<Reply> reply;
+    int64_t reply_bytes = 0;
+    absl::Status status;
+  };
+
+  // A stream that is past these limits is not read until its client has caught up.
+  bool HasRoom() const {
+    constexpr size_t kMaxUnanswered = 128;
+    const int64_t most_bytes = std::min<int64_t>(64 << 20, state_.memory.options().queue_bytes / 4);
+    int64_t bytes = 0;
+    for (const Slot& slot : slots_) {
+      bytes += slot.request != nullptr ? slot.request->needed_bytes() : slot.reply_bytes;
+    }
+    return slots_.empty() || (slots_.size() < kMaxUnanswered && bytes < most_bytes);
+  }
+
+  void OnDone(Slot& slot, std::optional<Reply> reply, const absl::Status& status) {
+    slot.request.reset();
+    if (is_cancelled_) return;
+    // A message that was refused unread cannot be skipped, and so ends the stream.
+    if (slot.has_message) slot.reply = std::move(reply);
+    slot.reply_bytes = slot.reply ? slot.reply->held_bytes() : 0;
+    slot.status = status;
+    Update();
+  }
+
+  void EndWith(const absl::Status& status) {
+    if (!end_) end_ = status;
+    Update();
+  }
+
+  // Starts whatever has become possible.
+  void Update() {
+    for (; written_ < slots_.size() && slots_[written_].request == nullptr; ++written_) {
+      Slot& slot = slots_[written_];
+      if (!slot.reply) {
+        call_.Finish(slot.status);
+        return OnCancel(slot.status);
+      }
+      call_.Write(*std::exchange(slot.reply, {}));
+    }
+    if (end_) {
+      if (written_ == slots_.size()) call_.Finish(*end_);
+    } else if (announced_ && HasRoom()) {
+      Slot& slot = slots_.emplace_back();
+      slot.request = StartRequest(state_, call_, *std::exchange(announced_, {}),
+                                  std::make_unique<StreamInferCodec>(), /*is_stream=*/true,
+                                  std::bind_front(&InferenceStream::OnDone, this, std::ref(slot)));
+    }
+  }
+
+  ServerState& state_;
+  GrpcCall& call_;
+  std::deque<Slot> slots_;  // They are in the order of the requests.
+  size_t written_ = 0;      // How many of the first slots' replies the call has.
+  std::optional<int64_t> announced_;
+  std::optional<absl::Status> end_;  // The stream finishes with this, after the slots' replies.
+  bool is_cancelled_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<GrpcCall::Handler> ServeInference(ServerState& state, GrpcCall& call,
+                                                  std::unique_ptr<Codec> codec) {
+  return std::make_unique<UnaryInference>(state, call, std::move(codec));
+}
+
+absl::StatusOr<std::unique_ptr<GrpcCall::Handler>> ServeInferenceStream(ServerState& state,
+                                                                        GrpcCall& call) {
+  constexpr int kMaxStreams = 1024;
+  if (state.open_streams >= kMaxStreams) return Exhausted("the server has {} streams", kMaxStreams);
+  return std::make_unique<InferenceStream>(state, call);
+}
+
+}  // namespace ragtime

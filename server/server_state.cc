@@ -1,0 +1,29 @@
+#include "server/server_state.h"
+
+#include <algorithm>
+
+#include "server/memory/heap.h"
+
+namespace ragtime {
+
+ServerState::ServerState(const Limits& limits, int threads,
+                         std::unique_ptr<Authenticator> authenticator)
+    : limits(limits),
+      shares(MemoryShares::Of(limits.memory, threads)),
+      authenticator(std::move(authenticator)),
+      memory({.capacity = shares.pool,
+              .queue_bytes = limits.queued_bytes,
+              .churn_bytes = shares.free_heap / 2,
+              .on_churn = std::bind_front(TrimHeapIfTight, shares)}),
+      call_budget(std::make_shared<MemoryBudget>(shares.grpc_calls)),
+      admission(limits.queued_requests, memory),
+      scheduler({.threads = threads,
+                 .max_waiting_items = std::max(4 * limits.sequences, 2 * limits.queued_requests),
+                 .max_request_bytes = limits.request_memory,
+                 .arena_bytes = shares.arena}),
+      decoders(1 + threads / 8) {}
+
+// The pool must outlive the other members, but its thread may be using them.
+ServerState::~ServerState() { memory.StopThread(); }
+
+}  // namespace ragtime
