@@ -28,10 +28,13 @@ bool TakesDeferred(const Node& node, size_t input) {
 // Gives data to every other deferred input, so that no other code has to know of them.
 absl::Status LoadInputs(const Graph& graph, const Node& node, const Target& target) {
   for (size_t i = 0; i < node.inputs.size(); ++i) {
-    const Tensor* input = node.inputs[i] != kNoValue ? graph.info(node.inputs[i]).tensor : nullptr;
-    if (input == nullptr || !IsDeferred(*input)) continue;
+    if (node.inputs[i] == kNoValue) continue;
+    // This runs after every pass, so most constants are ruled out without a look at their buffers.
+    const ValueInfo& input = graph.info(node.inputs[i]);
+    if (!input.is_constant() || input.rank() == 0 || kIndices.Has(input.dtype)) continue;
+    if (!IsDeferred(*input.tensor)) continue;
     if (TakesDeferred(node, i) && !target.HasPlugin(node.op)) continue;
-    RAGTIME_RETURN_IF_ERROR(LoadInPlace(*input, target.weight_budget));
+    RAGTIME_RETURN_IF_ERROR(LoadInPlace(*input.tensor, target.weight_budget));
   }
   return absl::OkStatus();
 }
@@ -61,7 +64,8 @@ absl::StatusOr<std::unique_ptr<Operator>> Validator::Visit(const Node& node) {
     return Within(node.Label(), loaded);
   absl::StatusOr<std::unique_ptr<Operator>> op = MakeOperator(graph_, node, target_);
   if (!op.ok()) return Within(node.Label(), op.status());
-  RAGTIME_RETURN_IF_ERROR(Within(node.Label(), layouts_.CheckInputs(node, **op)));
+  if (const absl::Status fits = layouts_.CheckInputs(node, **op); !fits.ok())
+    return Within(node.Label(), fits);
   const ValueInfoList in = graph_.InputInfos(node);
   absl::StatusOr<ValueInfoList> infos =
       InferValueInfos(**op, in, static_cast<int>(node.outputs.size()), symbols_);

@@ -53,16 +53,22 @@ class QuantizedLinear : public BatchedOperator {
     const Filters filters = FiltersOf(in);
     const Tensor& stored = *in[kWeights].tensor;
     const Tensor by_filter = transposed_ ? stored : DeferTranspose(stored);
-    const auto pack = [&](Tensor& packed) {
+    const auto pack_whole = [&](Tensor& packed) { gemm_->Pack(filters, in, packed); };
+    const auto pack_in_blocks = [&](Tensor& packed) {
       const auto pack_rows = [&](const Tensor& rows, int64_t first) {
         gemm_->PackRows(filters, in, rows, first, packed);
         return absl::OkStatus();
       };
       return ForEachBlock(by_filter, /*step=*/1, store.budget(), pack_rows);
     };
-    RAGTIME_ASSIGN_OR_RETURN(
-        std::vector<int> absorbed,
-        packer_.PackInBlocks(in, filters, gemm_->PackedSize(filters), pack, store));
+    // A small matrix is quicker to read whole than to transpose in blocks.
+    constexpr int64_t kMostWholeBytes = 4 << 20;
+    const bool whole = IsSlowByRows(by_filter) && stored.byte_size() <= kMostWholeBytes;
+    const int64_t words = gemm_->PackedSize(filters);
+    RAGTIME_ASSIGN_OR_RETURN(std::vector<int> absorbed,
+                             whole
+                                 ? packer_.PackAtLoad(in, filters, words, pack_whole, store)
+                                 : packer_.PackInBlocks(in, filters, words, pack_in_blocks, store));
     if (WeightStore::RowReader reader = gemm_->FilterReader(filters, in, *packer_.packed()))
       store.OfferRows(by_filter, std::move(reader));
     return absorbed;

@@ -67,6 +67,12 @@ def test_a_tied_embedding_gives_its_rows_exactly(tmp_path, dtype):
             assert_same_bits(embedded, table[feed["ids"]])
 
 
+def test_a_large_int8_matrix_is_transposed_in_blocks(tmp_path):
+    graph = LAYOUTS["int8"](1100, 17_000)
+    with LocalServer(graph.save(tmp_path / "m.onnx")) as server:
+        assert_as_onnx_runtime(server, graph, 1e-3)
+
+
 @pytest.mark.parametrize("transposed", [False, True])
 def test_a_copy_that_differs_in_one_element_is_kept(tmp_path, transposed):
     def head(g, x, table, values):
