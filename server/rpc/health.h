@@ -10,8 +10,9 @@
 
 namespace ragtime {
 
-// gRPC's health protocol, grpc.health.v1. The service "liveness" is always SERVING. "readiness",
-// the empty name and the names of the inference services follow SetReady. The class is thread-safe.
+// gRPC's health protocol, grpc.health.v1. The service "liveness" is always SERVING, and "startup"
+// is once the server has been ready. "readiness", the empty name and the names of the inference
+// services follow SetReady. The class is thread-safe.
 class Health {
  public:
   void SetReady(bool ready);

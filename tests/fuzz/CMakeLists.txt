@@ -18,6 +18,7 @@ endif()
 
 ragtime_fuzzer(model ragtime_engine onnx_messages)
 ragtime_fuzzer(request ragtime_server)
+ragtime_fuzzer(connection ragtime_server)
 ragtime_fuzzer(config ragtime_server)
 ragtime_fuzzer(input ragtime_cli)
 ragtime_fuzzer(tokenizer ragtime_engine)

@@ -5,24 +5,11 @@
 #include "server/api/model_infer.h"
 #include "server/api/predict.h"
 #include "server/core/inference_call.h"
-#include "server/repository/loader.h"
 #include "tests/fuzz/mutate.h"
-#include "tests/fuzz/scratch.h"
+#include "tests/fuzz/served.h"
 
 namespace ragtime::fuzz {
 namespace {
-
-constexpr Limits kLimits = {.reply_bytes = 1 << 20, .sequences = 64, .request_memory = 1 << 20};
-
-ServerState& StartServer() {
-  google::protobuf::SetLogHandler(nullptr);  // It would complain of every string that is not UTF-8.
-  auto& state = *new ServerState(kLimits, 1, *Authenticator::Make({}));
-  Loader loader({.paths = {ModelFolder()}}, Target(), state.repository);
-  Expect(
-      loader.FindStartUpModels().ok() && loader.LoadStartUpModels() > 0 && state.repository.ready(),
-      "the models load");
-  return state;
-}
 
 std::unique_ptr<Codec> CodecFor(uint8_t call) {
   if (call % 3 == 0) return std::make_unique<PredictCodec>();

@@ -3,11 +3,13 @@
 python -m tests.fuzz.seeds PYTEST_BASETEMP FOLDER
 """
 
+import gzip
 import hashlib
 import sys
 from contextlib import suppress
 from pathlib import Path
 
+import h2.connection
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
@@ -81,6 +83,31 @@ def requests_for(name, graph):
         yield call + request.SerializeToString()
 
 
+def connection_seeds(requests):
+    """What clients send on a connection. The first byte of a seed says how it is cut into reads."""
+    oip = "inference.GRPCInferenceService"
+    paths = ["ragtime.v1.Inference/Predict", f"{oip}/ModelInfer", f"{oip}/ModelStreamInfer"]
+    calls = [(paths[request[0]], request[1:]) for request in requests if len(request) < 1000]
+    methods = service_pb2.DESCRIPTOR.services_by_name["GRPCInferenceService"].methods
+    calls += [(f"{oip}/{method.name}", b"\x0a\x06double") for method in methods]
+    calls += [(f"grpc.health.v1.Health/{name}", b"") for name in ("Check", "Watch")]
+    reflection = "grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
+    calls += [(reflection, b"\x3a\x00"), (reflection, b"\x22\x14ragtime.v1.Inference")]
+    for index, (path, message) in enumerate(calls):
+        client = h2.connection.H2Connection()
+        client.initiate_connection()
+        headers = {":method": "POST", ":scheme": "http", ":path": f"/{path}", ":authority": "a"}
+        headers |= {"content-type": "application/grpc", "grpc-encoding": "gzip"}
+        for stream, (flag, body) in {1: (0, message), 3: (1, gzip.compress(message))}.items():
+            client.send_headers(stream, [*headers.items(), ("grpc-timeout", f"{stream}S")])
+            framed = bytes([flag]) + len(body).to_bytes(4) + body
+            client.send_data(stream, framed * (1 + index % 3), end_stream=index % 4 > 0)
+        client.ping(bytes(8))
+        if index % 5 == 0:
+            client.reset_stream(1)
+        yield bytes([index % 256]) + client.data_to_send()
+
+
 def serve(folder):
     """Returns the graphs by name. Three of them have a config.pbtxt."""
     graphs = {name: build() for name, build in SERVED.items()}
@@ -110,6 +137,7 @@ def main(left, folder):
     for target, (seeds, words) in {
         "model": model_seeds(left),
         "request": (requests, names),
+        "connection": (connection_seeds(requests), ()),
         "config": (configs, names | settings),
         "input": (small_files(left, "*.json", "*.jsonl", "*.npy"), ()),
         "tokenizer": (small_files(left, "*config.json", "*token*.json", "vocab.txt"), ()),

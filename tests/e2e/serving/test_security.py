@@ -1,6 +1,7 @@
 """TLS, mutual TLS and tokens, in the server and in each client."""
 
 import asyncio
+import shutil
 import subprocess
 
 import grpc
@@ -24,8 +25,9 @@ def keys(tmp_path_factory):
     for name in ("ca", "stranger", "server", "client"):
         command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1"
         command += f" -subj /CN={name} -keyout {name}.key -out {name}.pem"
+        command += " -addext subjectAltName=IP:127.0.0.1"
         if name in ("server", "client"):
-            command += " -CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1"
+            command += " -CA ca.pem -CAkey ca.key"
         subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
     (folder / "token").write_bytes(b"\xef\xbb\xbfs3cret\r\n")
     (folder / "wrong").write_text("s3creT")
@@ -104,7 +106,54 @@ def test_tls_alone(model_folder, keys):
         LocalServer(model_folder / "double.onnx", *tls_flags(keys)) as server,
         Client(server.grpc, ca_cert=keys / "ca.pem") as client,
     ):
-        assert client.predict("double", [[1]])["y"].values.item() == 2
+        x = np.arange(5_000_000, dtype=np.float32)
+        np.testing.assert_array_equal(client.predict("double", [x])["y"].values[0], 2 * x)
+
+
+def test_rotated_token_is_taken_and_an_emptied_one_is_not(model_folder, tmp_path):
+    for name in ("token", "old"):
+        (tmp_path / name).write_text("old")
+    with (
+        LocalServer(model_folder / "double.onnx", f"--token-file={tmp_path}/token") as server,
+        Client(server.grpc, token_file=tmp_path / "old") as old,
+        Client(server.grpc) as anonymous,
+    ):
+        (tmp_path / "token").write_text("")
+        server.wait_for("keeping the old token.*is empty")
+        assert old.predict("double", [[1]])["y"].values.item() == 2
+        with refusal("UNAUTHENTICATED"):
+            anonymous.predict("double", [[1]])
+
+        (tmp_path / "token").write_text("n3w")
+        server.wait_for("using the new token")
+        with refusal("UNAUTHENTICATED", "wrong"):
+            old.predict("double", [[1]])
+        assert http_get(server.http, "/v2", {"Authorization": "Bearer n3w"})[0] == 200
+    assert "n3w" not in server.log
+
+
+def test_rotated_certificate_is_taken_once_its_key_matches(model_folder, keys, tmp_path):
+    def answer(ca):
+        with Client(server.grpc, ca_cert=keys / ca) as client:
+            return client.predict("double", [[1]])["y"].values.item()
+
+    for suffix in ("pem", "key"):
+        shutil.copy(keys / f"server.{suffix}", tmp_path)
+    with (
+        LocalServer(model_folder / "double.onnx", *tls_flags(tmp_path)) as server,
+        Client(server.grpc, ca_cert=keys / "ca.pem") as connected,
+    ):
+        assert connected.ready()
+        shutil.copy(keys / "stranger.pem", tmp_path / "server.pem")
+        server.wait_for("keeping the old certificates.*matching set")
+        assert answer("ca.pem") == 2
+
+        shutil.copy(keys / "stranger.key", tmp_path / "server.key")
+        server.wait_for("using the new certificates")
+        assert answer("stranger.pem") == 2
+        with refusal("UNAVAILABLE"):
+            answer("ca.pem")
+        assert connected.ready()
 
 
 def test_token_guards_every_call_but_the_probes(model_folder, keys):
@@ -131,6 +180,7 @@ def test_token_guards_every_call_but_the_probes(model_folder, keys):
         ("--tls-client-ca=ca.pem", "needs both"),
         ("--tls-cert=server.pem --tls-key=client.key", "matching set"),
         ("--tls-cert=token --tls-key=token", "matching set"),
+        ("--tls-cert=server.pem --tls-key=server.key --tls-client-ca=token", "certificates in PEM"),
     ],
 )
 def test_server_does_not_start_with_bad_credentials(model_folder, keys, flags, words):
