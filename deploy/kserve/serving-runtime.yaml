@@ -25,7 +25,7 @@ spec:
           while [ "$MODEL_INIT_MODE" = async ] && [ ! -e /mnt/models ]; do sleep 0.1; done
           exec ragtime-server "$@"
         - sh
-      args: [--grpc-port=9000, --http-port=8080, --max-queued-bytes=512MiB]
+      args: [--grpc-port=9000, --http-port=8080]
       ports:
         - {name: h2c, containerPort: 9000, protocol: TCP}
       livenessProbe:
