@@ -50,7 +50,7 @@ std::vector<Ragged> Subplan::Run(BatchLayout& layout, absl::Span<const int> item
       /*packs=*/false);
   while (!run.done()) {
     run.Step(parallel);
-    parallel.Pause();
+    if (!run.done()) parallel.Pause();
   }
 
   std::vector<Ragged> outputs(plan->outputs().size(), Ragged(items.size()));

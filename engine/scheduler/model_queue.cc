@@ -110,7 +110,7 @@ ModelQueue::Heads ModelQueue::FindHeads(Clock::time_point now) {
 }
 
 // Under overload, each request starts at the last moment that this allows. So the margins are wide:
-// twice the computing time, and an eighth of the caller's patience for the way back.
+// twice the computing time, and a quarter of the caller's patience for the way back.
 bool ModelQueue::IsLate(const Entry& entry, Clock::time_point now) const {
   const Job& job = *entry.job;
   const Clock::time_point deadline = job.request().queueing.deadline;
@@ -119,7 +119,7 @@ bool ModelQueue::IsLate(const Entry& entry, Clock::time_point now) const {
   const Clock::duration one_minibatch = TimeFor(minibatch_rows);
   const int64_t more_minibatches = job.rows() / minibatch_rows / threads_;
   const auto computing = std::chrono::duration<double>(one_minibatch) * (1 + more_minibatches);
-  return deadline - now < 2 * computing + (deadline - job.submitted()) / 8;
+  return deadline - now < 2 * computing + (deadline - job.submitted()) / 4;
 }
 
 Minibatch ModelQueue::Fill(Entry& first, const Bounds& bounds, Clock::time_point now) {
@@ -144,7 +144,8 @@ bool ModelQueue::MoveItems(Entry& entry, Minibatch& minibatch, Clock::time_point
   while (!entry.items.empty()) {
     const int64_t rows = NextRows(entry);
     if (!minibatch.empty() && minibatch.rows + rows > max_rows_) break;
-    entry.job->MarkStarted(now);
+    // The caller may have read the clock just before the job was submitted.
+    entry.job->MarkStarted(std::max(now, entry.job->submitted()));
     minibatch.members.push_back({entry.job, entry.items.back()});
     minibatch.rows += rows;
     minibatch.longest = std::max(minibatch.longest, rows);

@@ -1,11 +1,11 @@
 #ifndef RAGTIME_ENGINE_SCHEDULER_MODEL_QUEUE_H_
 #define RAGTIME_ENGINE_SCHEDULER_MODEL_QUEUE_H_
 
-#include <compare>
 #include <limits>
 #include <map>
 #include <memory>
 #include <optional>
+#include <tuple>
 #include <unordered_map>
 #include <vector>
 
@@ -56,7 +56,8 @@ class ModelQueue {
 
   // The first three fields name a lane.
   struct Place {
-    auto operator<=>(const Place&) const = default;
+    auto Key() const { return std::tuple(priority, late, size_class, order); }
+    bool operator<(const Place& other) const { return Key() < other.Key(); }
 
     uint64_t priority;
     bool late;

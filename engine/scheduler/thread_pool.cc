@@ -57,7 +57,8 @@ void ThreadPool::Worker::Help(uint64_t seen) {
     const auto start = std::chrono::steady_clock::now();
     while (pool_.wakes_ == seen && loop->RunPart(thread)) {
     }
-    helpers_time_ += std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
+    const std::chrono::nanoseconds spent = std::chrono::steady_clock::now() - start;
+    helpers_time_ += spent.count();
     numbers_taken_[thread] = false;
   }
   --helpers_;
