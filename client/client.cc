@@ -16,11 +16,15 @@ namespace {
 
 constexpr const char* kPredict = "/ragtime.v1.Inference/Predict";
 
+// The health check asks whether a server has started, and not whether it is ready. One that is
+// about to stop still serves, and may be the only one that the client knows until its connection
+// ends.
+//
 // A call that reaches a server just as it closes its port is cancelled, so CANCELLED is retried
 // too. That is safe, because no call has side effects.
 constexpr const char* kBalancing = R"({
   "loadBalancingConfig": [{"round_robin": {}}],
-  "healthCheckConfig": {"serviceName": "readiness"},
+  "healthCheckConfig": {"serviceName": "startup"},
   "methodConfig": [{
     "name": [{"service": "ragtime.v1.Inference"}],
     "retryPolicy": {

@@ -26,7 +26,7 @@ namespace ragtime::client {
 struct Options {
   std::chrono::milliseconds timeout = {};  // For each call; zero means none.
   int max_request_bytes = kMaxMessageBytes;
-  // Spreads calls over all the ready servers that the address resolves to, and retries a call
+  // Spreads calls over all the started servers that the address resolves to, and retries a call
   // whose server has gone.
   bool balance = false;
 

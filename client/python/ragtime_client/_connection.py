@@ -12,11 +12,14 @@ from ragtime_client._address import check_address, is_local
 
 File = str | os.PathLike[str]
 
+# The health check asks whether a server has started, and not whether it is ready. One that is about
+# to stop still serves, and may be the only one that the client knows until its connection ends.
+#
 # A call that reaches a server just as it closes its port is cancelled, so CANCELLED is retried too.
 # That is safe, because no call has side effects.
 _BALANCING = {
     "loadBalancingConfig": [{"round_robin": {}}],
-    "healthCheckConfig": {"serviceName": "readiness"},
+    "healthCheckConfig": {"serviceName": "startup"},
     "methodConfig": [
         {
             "name": [{"service": "ragtime.v1.Inference"}],
@@ -42,8 +45,8 @@ class Options:
     token_file: File | None = None
     """Holds a bearer token."""
     balance: bool = False
-    """Spreads calls over all the ready servers that the address resolves to, and retries a call
-    whose server has gone."""
+    """Spreads calls over all the started servers that the address resolves to, and retries a
+    call whose server has gone."""
     max_request_bytes: int = 512 << 20
 
     def __post_init__(self) -> None:
