@@ -15,6 +15,9 @@ from tests.e2e.support.blocking import blocked
 from tests.e2e.support.calls import http_get
 from tests.e2e.support.dns import name_server
 from tests.e2e.support.load import bench, eventually, metric, start_predict
+from tests.e2e.support.outcomes import LIGHT, SERVED, is_light_answer
+from tests.e2e.support.raw_grpc import RawConnection, framed
+from tests.e2e.support.restarts import restart_in_turn
 
 
 def test_sigterm_turns_unready_but_serves_on_until_ctrl_c(model_folder):
@@ -54,6 +57,29 @@ def test_drain_has_an_end(blockable):
         server.process.send_signal(signal.SIGINT)
         assert server.process.wait(60) == 0
         server.wait_for("cancelling 1 requests")
+
+
+def test_a_call_that_crosses_the_first_goaway_is_answered(model_folder):
+    """The server names the last call that it takes only once the client has seen the warning."""
+    with (
+        LocalServer(model_folder / "double.onnx", "--grace-seconds=0") as server,
+        RawConnection(server.grpc) as connection,
+    ):
+        connection.ping()
+        connection.answers_pings = False
+        server.process.terminate()
+        connection.wait_until(lambda: connection.goaways and connection.unanswered_pings)
+        call = connection.start()
+        connection.send(call, framed(LIGHT), end=True)
+        connection.answer_pings()
+        connection.wait_until(lambda: connection.closed)
+        assert call.code == "OK" and is_light_answer(call.reply)
+        assert (connection.goaways[0], connection.goaways[-1]) == (2**31 - 1, call.stream)
+        assert server.process.wait(60) == 0
+
+
+def test_tritonclient_loses_no_call_in_a_rolling_restart(model_folder):
+    assert restart_in_turn(model_folder / "double.onnx", restarts=3).keys() == {SERVED}
 
 
 @contextmanager
@@ -98,7 +124,7 @@ def test_replicas_restart_in_turn_without_a_failed_call(model_folder):
                 replicas[turn] = stack.enter_context(LocalServer(*arguments, port))
 
 
-@pytest.mark.parametrize(("count", "grace"), [(2, 0.2)])
+@pytest.mark.parametrize(("count", "grace"), [(2, 0.2), (1, 5)])
 def test_replicas_behind_dns_are_replaced_without_a_failed_call(model_folder, count, grace):
     """As in Kubernetes, each replica has a new address, and comes before an old one goes.
 
