@@ -1,35 +1,37 @@
-"""Prints the time and memory of each refusal and job, and fails if a figure is past its bound."""
+"""Prints what each check of the limits measures, and fails if a figure is past its bound."""
 
+import argparse
 import tempfile
 from pathlib import Path
 
-from tests.limits import growth, probes, refusals
+from tests.limits import connections, fairness, growth, loading, memory, probes, refusals
 
-MOST_SECONDS = 10  # For a refusal.
-MOST_GROWTH = 15  # Ten, and room for a noisy machine and for caches.
-MOST_PROBE_SECONDS = 0.1
-MOST_PROBED_BYTES = 100e6
+# Each takes an empty folder. For each of its cases it yields the name, the measured figure as text,
+# and whether that is within its bound.
+CHECKS = {
+    "refusals": refusals.measure,
+    "memory": memory.measure,
+    "loading": loading.measure,
+    "connections": connections.measure,
+    "fairness": fairness.measure,
+    "probes": probes.measure,
+    "growth": growth.measure,
+}
+
+parser = argparse.ArgumentParser("scripts/check-limits", description=__doc__)
+parser.add_argument("checks", nargs="*", help=f"any of {', '.join(CHECKS)}; default: all")
+chosen = parser.parse_args().checks or list(CHECKS)
+if unknown := [check for check in chosen if check not in CHECKS]:
+    parser.error(f"there is no check {unknown[0]!r}; the checks are {', '.join(CHECKS)}")
 
 misses = []
-with tempfile.TemporaryDirectory() as folder:
-    print("| Past a limit | Refused after | Most resident |\n|---|---|---|")
-    for name, seconds, size in refusals.measure(Path(folder)):
-        print(f"| {name} | {seconds * 1e3:,.0f} ms | {size / 1e6:,.0f} MB |", flush=True)
-        if seconds > MOST_SECONDS:
-            misses.append(name)
-
-    print("\n| Job | Takes | At ten times the size |\n|---|---|---|")
-    for name, usual, large in growth.measure(Path(folder)):
-        time, memory = large / usual
-        cost = f"{usual[0] * 1e3:,.0f} ms, {usual[1] / 1e6:,.0f} MB"
-        print(f"| {name} | {cost} | {time:.1f}x the time, {memory:.1f}x the memory |", flush=True)
-        if max(time, memory) > MOST_GROWTH:
-            misses.append(name)
-
-    p99, size = probes.measure(Path(folder))
-    name = f"HTTP probes beside {probes.SLOW_CLIENTS:,} slow clients"
-    print(f"\n{name}: p99 {p99 * 1e3:.1f} ms, {size / 1e6:,.0f} MB resident")
-    if p99 > MOST_PROBE_SECONDS or size > MOST_PROBED_BYTES:
-        misses.append(name)
+for check in chosen:
+    print(f"| {check.capitalize()} | Measured | Within its bound |\n|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        for name, figure, is_within in CHECKS[check](Path(folder)):
+            print(f"| {name} | {figure} | {'yes' if is_within else 'NO'} |", flush=True)
+            if not is_within:
+                misses.append(name)
+    print()
 if misses:
     raise SystemExit(f"past their bounds: {'; '.join(misses)}")

@@ -10,6 +10,7 @@ from tests.e2e.support import models
 from tests.e2e.support.graphs import Graph
 
 TRIES = 3
+MOST_GROWTH = 15  # Ten, and room for a noisy machine and for caches.
 
 
 def dense(layers):
@@ -68,7 +69,11 @@ JOBS = {
 
 
 def measure(folder):
-    """Yields each job's name, and its least seconds and bytes at both sizes."""
+    """Each figure is the least of several runs."""
     for name, job in JOBS.items():
         runs = [[job(folder / "m.onnx", scale) for scale in (1, 10)] for _ in range(TRIES)]
-        yield name, *np.min(runs, axis=0)
+        usual, large = np.min(runs, axis=0)
+        slower, larger = large / usual
+        cost = f"{usual[0] * 1e3:,.0f} ms, {usual[1] / 1e6:,.0f} MB"
+        growth = f"at ten times the size, {slower:.1f}x the time and {larger:.1f}x the memory"
+        yield name, f"{cost}; {growth}", max(slower, larger) <= MOST_GROWTH

@@ -11,11 +11,13 @@ from tests.e2e.support.calls import http_get
 from tests.e2e.support.load import connect, half_sent_requests
 
 SLOW_CLIENTS = 3000
+MOST_SECONDS = 0.1
+MOST_BYTES = 100e6
 MEGABYTE = bytes(1_000_000)
 
 
 def measure(folder):
-    """Returns the probes' p99 in seconds, and the server's peak resident size.
+    """Measures the probes' p99, and the server's peak resident size.
 
     Each slow client sends a header line now and then. Beside them, one more client sends a chunked
     body of 400 MB.
@@ -35,4 +37,9 @@ def measure(folder):
             start = time.perf_counter()
             assert http_get(server.http, "/v2/health/ready")[0] == 200
             seconds.append(time.perf_counter() - start)
-        return np.percentile(seconds, 99), server.memory("VmHWM")
+        p99, peak = np.percentile(seconds, 99), server.memory("VmHWM")
+    yield (
+        f"HTTP probes beside {SLOW_CLIENTS:,} slow clients",
+        f"p99 {p99 * 1e3:.1f} ms, {peak / 1e6:,.0f} MB",
+        p99 <= MOST_SECONDS and peak <= MOST_BYTES,
+    )

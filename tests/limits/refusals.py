@@ -1,10 +1,9 @@
 """Goes past each stated limit, at its default, and times the refusal.
 
-A case gets a server of its own, which may map 2 GiB. It does whatever leads up to the limit, and
+A case gets a server of its own, with --max-memory=2GiB. It does whatever leads up to the limit, and
 yields the call that must then be refused.
 """
 
-import resource
 import threading
 import time
 from contextlib import ExitStack, contextmanager
@@ -13,7 +12,6 @@ import grpc
 import numpy as np
 from ragtime_client import Client
 from ragtime_client import _messages as pb
-from ragtime_client._requests import encode_request
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
 from examples.local_server import LocalServer
@@ -23,18 +21,12 @@ from tests.e2e.support import models
 from tests.e2e.support.blocking import blockable_model, blocked, sleep_plugin
 from tests.e2e.support.graphs import Graph
 from tests.e2e.support.load import eventually, metric
+from tests.e2e.support.outcomes import encoded, send
 
-CAP = 2 << 30
+MAX_MEMORY = 2 << 30
+MOST_SECONDS = 10
 MIB = 1 << 20
 REFUSALS = ("RESOURCE_EXHAUSTED", "INVALID_ARGUMENT", "FAILED_PRECONDITION")
-
-
-def encoded(model, sequences):
-    return encode_request(model, "", 0, sequences, []).SerializeToString()
-
-
-def send(channel, message):
-    return channel.unary_unary("/ragtime.v1.Inference/Predict").future(message, timeout=600)
 
 
 def lone(make_message):
@@ -60,6 +52,24 @@ def crowd(make_message, count, is_full):
                 call.cancel()
 
     return case
+
+
+@contextmanager
+def many_bytes(server, channel, _folder):
+    """Large requests would wait for room instead."""
+    message = encoded("blockable", [np.zeros(MIB // 4, np.float32)])
+
+    def queued():
+        return metric(server, "ragtime_queue_items", model="blockable")
+
+    with blocked(server), ExitStack() as calls:
+        for _ in range(MAX_MEMORY // MIB):
+            before, call = queued(), send(channel, message)
+            calls.callback(call.cancel)
+            eventually(lambda before=before, call=call: call.done() or queued() > before)
+            if call.done():
+                break
+        yield lambda: send(channel, message)
 
 
 @contextmanager
@@ -140,14 +150,7 @@ CASES = {
             lambda: encoded("blockable", [[1]]), 4095, lambda now: now("queued_requests") == 4096
         ),
     ),
-    "Requests that hold 1 GiB": (
-        "bytes",
-        crowd(
-            lambda: encoded("blockable", [np.zeros(16 * MIB, np.float32)]),
-            16,
-            lambda now: now("queued_bytes") > 950 * MIB,
-        ),
-    ),
+    "Small requests that hold a quarter of the memory": ("requests hold", many_bytes),
     "262,145 sequences that wait": (
         "the queue holds",
         crowd(
@@ -169,23 +172,25 @@ CASES = {
 
 def refuse(folder, words, case):
     with (
-        LocalServer(folder, sleep_plugin(), "--allow-load") as server,
+        LocalServer(folder, sleep_plugin(), "--allow-load", f"--max-memory={MAX_MEMORY}") as server,
         grpc.insecure_channel(server.grpc) as channel,
     ):
-        resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (CAP, CAP))
         with case(server, channel, folder) as start:
             began = time.monotonic()
             call = start()
             code, details = call.code().name, call.details()
             seconds = time.monotonic() - began
-        assert code in REFUSALS and words in details, f"{code}: {details}"
         with Client(server.grpc) as client:
             assert client.predict("double", [[1]])["y"].values.item() == 2
-        return seconds, server.memory("VmHWM")
+        peak = server.memory("VmHWM")
+    if code not in REFUSALS or words not in details:
+        return f"{code}: {details}", False
+    figure = f"refused after {seconds * 1e3:,.0f} ms, {peak / 1e6:,.0f} MB"
+    return figure, seconds <= MOST_SECONDS and peak <= MAX_MEMORY
 
 
 def measure(folder):
-    """Yields each case's name, its seconds, and the server's most resident bytes."""
+    """Yields each case's name, its time and peak resident size, and whether both are in bounds."""
     for name in ("bert", "double", "double_bytes", "expander", "reshaper"):
         models.SERVED[name]().save(folder / f"{name}.onnx")
     blockable_model().save(folder / "blockable.onnx")
