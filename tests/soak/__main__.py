@@ -1,4 +1,4 @@
-"""Serves several models to good, hurried, deaf, vanishing and mistaken clients, with reloads."""
+"""Serves several models to good, hurried, heavy, clumsy and mistaken clients, with reloads."""
 
 import argparse
 import tempfile
@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.soak.run import soak
+from tests.soak.scene import MAX_MEMORY
 
 MOST_GROWTH = 1.1  # Of the last quarter's median over the second's. The first warms up.
 
@@ -26,5 +27,8 @@ for name, samples in report.held.items():
     print(f"{name}, by quarters: {', '.join(f'{m:.0f}' for m in medians)}; most {max(samples):.0f}")
     if medians[3] > MOST_GROWTH * medians[1] + 1:
         growing.append(name)
+print(f"peak resident size: {report.peak_bytes >> 20} MiB, of {MAX_MEMORY >> 20} MiB")
+if report.peak_bytes > MAX_MEMORY:
+    raise SystemExit("the server went past --max-memory")
 if growing:
     raise SystemExit(f"the server's {' and '.join(growing)} grow")

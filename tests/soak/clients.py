@@ -14,14 +14,15 @@ from tritonclient.grpc import service_pb2, service_pb2_grpc
 from examples.local_server import BIN
 from tests.e2e.support.calls import assert_same_bits, http_get, refusal
 from tests.e2e.support.load import half_sent_requests
+from tests.e2e.support.outcomes import BUSY
 
 LOST = 120  # Seconds after which a reply counts as lost.
 
 
 def steady(scene, random):
     model = scene.any_model(random)
-    scene.ask(model, random, timeout=LOST, priority=int(random.integers(3)))
-    return "answered"
+    had_room = scene.ask(model, random, timeout=LOST, priority=int(random.integers(3)))
+    return "answered" if had_room else BUSY
 
 
 def hurried(scene, random):
@@ -73,9 +74,11 @@ def deaf(scene, random):
         stub = service_pb2_grpc.GRPCInferenceServiceStub(channel)
         call = stub.ModelStreamInfer(iter(lambda: None if gone.is_set() else request, None))
         time.sleep(random.uniform(0, 3))
-        assert not call.done()
+        # The server cancels such a stream if others lack memory.
+        was_cancelled = call.done()
+        assert not was_cancelled or call.code().name == "RESOURCE_EXHAUSTED", call
         gone.set()
-    return "left"
+    return "cancelled" if was_cancelled else "left"
 
 
 def vanishing(scene, random):
@@ -150,9 +153,3 @@ def dawdling(scene, random):
         assert http_get(scene.server.http, "/v2/health/live")[0] == 200
     time.sleep(1)
     return "outlasted"
-
-
-CLIENTS = [
-    *(steady, steady, steady, hurried, hurried, streaming),
-    *(deaf, vanishing, reloading, following, mistaken, probing, dawdling),
-]

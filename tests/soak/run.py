@@ -9,14 +9,35 @@ from pathlib import Path
 import numpy as np
 
 from tests.e2e.support.load import eventually, metric
-from tests.soak.clients import CLIENTS
+from tests.soak import clients, heavy_clients
 from tests.soak.scene import Scene
+
+CLIENTS = [
+    *[clients.steady] * 3,
+    *[clients.hurried] * 2,
+    clients.streaming,
+    clients.deaf,
+    clients.vanishing,
+    clients.reloading,
+    clients.following,
+    clients.mistaken,
+    clients.probing,
+    clients.dawdling,
+    *[heavy_clients.greedy] * 2,
+    heavy_clients.slow,
+    heavy_clients.compressing,
+    heavy_clients.late,
+    heavy_clients.hoarding,
+    heavy_clients.oversized,
+    heavy_clients.swarming,
+]
 
 
 @dataclass
 class Report:
     outcomes: Counter  # By client and outcome.
     held: dict  # Megabytes, descriptors and threads, once a second.
+    peak_bytes: int  # The server's highest resident size.
 
 
 def soak(folder, seconds):
@@ -46,4 +67,4 @@ def soak(folder, seconds):
         outcomes = sum(running, Counter())
         for gauge in ("queued_requests", "queued_bytes", "queue_items"):
             eventually(lambda gauge=gauge: metric(scene.server, f"ragtime_{gauge}") == 0)
-    return Report(outcomes, held)
+        return Report(outcomes, held, scene.server.memory("VmHWM"))

@@ -1,19 +1,21 @@
 """A server with several models, and the answers that each sequence got while it was alone."""
 
 import shutil
+import zlib
 from contextlib import ExitStack
 
-import grpc
 import numpy as np
-from ragtime_client import Client
+from ragtime_client import Client, RagtimeError
 
 from examples.local_server import LocalServer
-from tests.e2e.support import models
+from tests.e2e.support import crowds, models
 from tests.e2e.support.calls import assert_same_bits
 from tests.e2e.support.graphs import Graph
+from tests.e2e.support.outcomes import BUSY, encoded, outcome, own_channel, send
 
 POOL = 40
-VERSIONS = 8  # The statistics of each version last as long as the server.
+MAX_MEMORY = 512 << 20  # The heavy clients together ask for more than this.
+HEAVY_SIZES = (1, 2, 4)  # In sequences, each of which has a reply of 16 MB.
 
 
 def floats(random, *shape):
@@ -50,21 +52,25 @@ class Scene(ExitStack):
         for name, (build, _) in MODELS.items():
             build().save(self.folder / f"{name}.onnx")
         models.expander().save(self.folder / "expander.onnx")
+        crowds.head().save(self.folder / "head.onnx")
         self.write_next_version()
-        self.server = self.enter_context(LocalServer(self.folder, "--allow-load"))
+        flags = "--allow-load", f"--max-memory={MAX_MEMORY}"
+        self.server = self.enter_context(LocalServer(self.folder, *flags))
         self.client = self.enter_context(Client(self.server.grpc))
-        self.channel = self.enter_context(grpc.insecure_channel(self.server.grpc))
+        self.channel = self.enter_context(own_channel(self.server.grpc))
         random = np.random.default_rng(0)
         for name, (_, draw) in MODELS.items():
             sequences = [draw(random) for _ in range(POOL)]
             alone = (self.client.predict(name, [each]).items() for each in sequences)
             self.pools[name] = sequences, [{k: y.values[0] for k, y in each} for each in alone]
+        heavy = [encoded("head", crowds.ids(size)) for size in HEAVY_SIZES]
+        self.heavy = [(each, zlib.crc32(send(self.channel, each).result())) for each in heavy]
         return self
 
     def write_next_version(self):
         """Of a model that multiplies by its version."""
         shutil.rmtree(self.folder / f"changing/{self.version}", ignore_errors=True)
-        self.version = self.version % VERSIONS + 1
+        self.version = self.version + 1
         g = Graph()
         g.output("y", g.Mul(g.input("x", "float32", models.TOKENS), float(self.version)))
         g.save(self.folder / f"changing/{self.version}/model.onnx")
@@ -73,13 +79,22 @@ class Scene(ExitStack):
         return str(random.choice(list(MODELS)))
 
     def ask(self, model, random, **options):
-        """Sends a few sequences or, now and then, many, and checks every bit of their answers."""
+        """Sends a few sequences or, now and then, many, and checks every bit of their answers.
+
+        Returns whether the server had room for them.
+        """
         sequences, answers = self.pools[model]
         chosen = random.integers(
             POOL, size=random.integers(1, 100 if random.random() < 0.02 else 5)
         )
-        prediction = self.client.predict(model, [sequences[i] for i in chosen], **options)
+        try:
+            prediction = self.client.predict(model, [sequences[i] for i in chosen], **options)
+        except RagtimeError as error:
+            if outcome(error.code.name, error.message) == BUSY:
+                return False
+            raise
         assert prediction.keys() == answers[0].keys()
         for name, output in prediction.items():
             for index, ours in zip(chosen, output.unpadded(), strict=True):
                 assert_same_bits(ours, answers[index][name])
+        return True

@@ -1,5 +1,4 @@
-from tests.soak.clients import CLIENTS
-from tests.soak.run import soak
+from tests.soak.run import CLIENTS, soak
 
 
 def test_ten_seconds_of_the_soak(tmp_path):
