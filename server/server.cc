@@ -22,7 +22,7 @@ int64_t MaxConnections(int share, int64_t most) {
 }
 
 Target WithWeightsIn(MemoryPool& pool, Target target) {
-  target.weight_budget = std::make_shared<WeightBudget>(pool);
+  target.weight_budget = std::make_shared<LoadBudget>(pool);
   return target;
 }
 

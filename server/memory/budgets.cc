@@ -17,7 +17,7 @@ void TensorBudget::GiveBack(int64_t bytes) {
   reservation_->RemoveTensors(bytes);
 }
 
-absl::Status WeightBudget::Take(int64_t bytes) {
+absl::Status LoadBudget::Take(int64_t bytes) {
   absl::Notification decided;
   absl::Status status;
   reservation_.Await({.tensors = used() + bytes}, MemoryPool::Reservation::IfBusy::kWait,
@@ -31,7 +31,7 @@ absl::Status WeightBudget::Take(int64_t bytes) {
   return status.ok() ? MemoryBudget::Take(bytes) : OutOfMemory(std::string(MessageOf(status)));
 }
 
-void WeightBudget::GiveBack(int64_t bytes) {
+void LoadBudget::GiveBack(int64_t bytes) {
   MemoryBudget::GiveBack(bytes);
   reservation_.RemoveTensors(bytes);
 }

@@ -31,9 +31,9 @@ class TensorBudget : public MemoryBudget {
 
 // Pays for the weights of all models. A charge waits until requests have made room for it. Only one
 // thread may charge at a time.
-class WeightBudget : public MemoryBudget {
+class LoadBudget : public MemoryBudget {
  public:
-  explicit WeightBudget(MemoryPool& pool)
+  explicit LoadBudget(MemoryPool& pool)
       : MemoryBudget(INT64_MAX), reservation_(pool, MemoryPool::Reservation::For::kWeights) {}
 
  private:

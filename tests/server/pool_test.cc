@@ -128,7 +128,7 @@ TEST(MemoryPoolTest, TensorsUseTheirReservationAndThenWhatIsFree) {
 
 TEST(MemoryPoolTest, WeightsWaitForRequestsAndThenLeaveThemLess) {
   MemoryPool pool(Small());
-  const auto weights = std::make_shared<WeightBudget>(pool);
+  const auto weights = std::make_shared<LoadBudget>(pool);
   EXPECT_THAT(Charge::Make(weights, 151 * kMiB), Fails(kExhausted, "weights are too large"));
   Reservation running(pool), waiting(pool);
   Must(running.Try({100 * kMiB}));
