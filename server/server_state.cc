@@ -21,7 +21,8 @@ ServerState::ServerState(const Limits& limits, int threads,
                  .max_waiting_items = std::max(4 * limits.sequences, 2 * limits.queued_requests),
                  .max_request_bytes = limits.request_memory,
                  .arena_bytes = shares.arena}),
-      decoders(1 + threads / 8) {}
+      large_decoders(1 + threads / 8),
+      small_decoders(1 + threads / 8) {}
 
 // The pool must outlive the other members, but its thread may be using them.
 ServerState::~ServerState() { memory.StopThread(); }

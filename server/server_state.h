@@ -35,7 +35,10 @@ struct ServerState {
   std::atomic<bool> is_accepting = true;
   std::atomic<int> open_streams = 0;
   Scheduler scheduler;
-  TaskQueue decoders;  // These threads parse and decode large messages.
+  // These threads decode the messages that would hold up a network thread, and with it the probes.
+  // Small ones do not wait for large ones.
+  TaskQueue large_decoders;
+  TaskQueue small_decoders;
 };
 
 }  // namespace ragtime

@@ -18,9 +18,20 @@ bool StaysInside(const fs::path& relative) {
   return !relative.empty() && !relative.is_absolute() && *relative.begin() != "..";
 }
 
+// Whether the file exists, and the way from the folder to it passes no link.
+bool IsPlainlyIn(fs::path folder, const fs::path& relative) {
+  std::error_code error;
+  return std::ranges::all_of(relative, [&](const fs::path& part) {
+    const fs::file_status status = fs::symlink_status(folder /= part, error);
+    return fs::exists(status) && !fs::is_symlink(status);
+  });
+}
+
 absl::StatusOr<fs::path> Resolve(const fs::path& model, const std::string& location) {
   const fs::path relative = fs::path(location).lexically_normal();
   if (!StaysInside(relative)) return Invalid("it is outside the model's folder");
+  // A folder behind /proc/PID/root, as KServe gives for oci:// models, has no canonical name here.
+  if (IsPlainlyIn(model.parent_path(), relative)) return model.parent_path() / relative;
   std::error_code error;
   const fs::path named_folder = fs::canonical(fs::absolute(model, error).parent_path(), error);
   const fs::path real_folder = fs::canonical(model, error).parent_path();

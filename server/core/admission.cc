@@ -10,6 +10,8 @@ namespace {
 // How many sixteenths past the limits a request may go, if its connection or its model has few.
 constexpr int kExtraForConnection = 1;
 constexpr int kExtraForModel = 2;
+// If it is also this small, it is never refused for the bytes that others hold.
+constexpr int64_t kNegligibleBytes = 16 << 10;
 
 }  // namespace
 
@@ -32,7 +34,7 @@ absl::Status Admission::Ticket::CheckAnyModel() const {
   return admission_.CheckRequests(ahead_, kExtraForModel);
 }
 
-absl::Status Admission::Ticket::Admit(Key model, bool is_small) {
+absl::Status Admission::Ticket::Admit(Key model, int64_t bytes) {
   const absl::MutexLock lock(&admission_.mutex_);
   std::map<Key, int64_t>& admitted = admission_.admitted_;
   const auto has_few = [&](Key key) {
@@ -43,7 +45,10 @@ absl::Status Admission::Ticket::Admit(Key model, bool is_small) {
                     : has_few(connection_) ? kExtraForConnection
                                            : 0;
   RAGTIME_RETURN_IF_ERROR(admission_.CheckRequests(ahead_, extra));
-  if (is_small) RAGTIME_RETURN_IF_ERROR(admission_.CheckBytes(extra));
+  const bool is_negligible = extra > 0 && bytes <= kNegligibleBytes;
+  if (!is_negligible && bytes <= MemoryPool::kSmallBytes) {
+    RAGTIME_RETURN_IF_ERROR(admission_.CheckBytes(extra));
+  }
   model_ = model;
   for (const Key key : {connection_, model_}) ++admitted[key];
   return absl::OkStatus();
@@ -61,14 +66,19 @@ absl::Status Admission::CheckRequests(int64_t requests, int extra) {
 }
 
 // Small requests always have a quarter of the bytes. They get no more while large ones are waiting.
-absl::Status Admission::CheckBytes(int extra) {
+bool Admission::HasBytes(int extra) const {
   const MemoryPool::Usage usage = memory_.usage();
   const int64_t all = memory_.options().queue_bytes;
   const int64_t limit = std::max(usage.wanted > 0 ? 0 : all - usage.queued_large, all / 4);
-  if (usage.queued_small < limit + all / 16 * extra) return absl::OkStatus();
+  return usage.queued_small < limit + all / 16 * extra;
+}
+
+absl::Status Admission::CheckBytes(int extra) {
+  if (HasBytes(extra)) return absl::OkStatus();
   memory_.NoteRefusal();
+  const MemoryPool::Usage usage = memory_.usage();
   return Exhausted("the server is full: its requests hold {} bytes",
-                   usage.queued_small + usage.queued_large + usage.in_line);
+                   usage.queued_small + usage.queued_large + usage.stuck_large);
 }
 
 }  // namespace ragtime

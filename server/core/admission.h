@@ -32,8 +32,9 @@ class Admission {
     // Fails if the request would be refused whatever its model, so that its message can stay
     // unread.
     absl::Status CheckAnyModel() const;
-    // Takes a place, or fails with RESOURCE_EXHAUSTED.
-    absl::Status Admit(Key model, bool is_small);
+    // Takes a place for a request whose parsed message has this size, or fails with
+    // RESOURCE_EXHAUSTED.
+    absl::Status Admit(Key model, int64_t bytes);
 
    private:
     Admission& admission_;
@@ -46,6 +47,8 @@ class Admission {
       : max_requests_(max_requests), memory_(memory) {}
 
   int64_t requests() const;
+  // Whether small requests are within their bytes, and this many sixteenths more.
+  bool HasBytes(int extra = 0) const;
 
  private:
   // These fail if the queue is past its limit by this many sixteenths.

@@ -12,6 +12,9 @@ namespace {
 constexpr int64_t kBytesPerCall = 2 << 10;  // For this object, its codec and its job.
 constexpr int64_t kBytesPerTensor = 256;  // For its shape and its buffer, apart from the elements.
 
+// A message of this size arrives without being asked for, and takes no time to decode.
+constexpr int64_t kTinyBytes = 64 << 10;
+
 // Assigning an empty string would keep the memory.
 void Free(std::string& bytes) { std::string().swap(bytes); }
 
@@ -37,22 +40,33 @@ void InferenceCall::Announce(int64_t bytes, std::function<void()> read) {
     read();
   };
   // Parsing copies the message, so it will need room twice.
-  memory_->Await({kBytesPerCall + 2 * bytes}, caller_.is_stream ? IfBusy::kWait : IfBusy::kRefuse,
-                 then);
+  int64_t need = kBytesPerCall + 2 * bytes;
+  // A message may be slow to arrive. Those that are on their way must not take the last of the
+  // small requests' bytes, so they then line up with the large ones.
+  if (bytes > kTinyBytes && !state_.admission.HasBytes())
+    need = std::max(need, MemoryPool::kSmallBytes + 1);
+  memory_->Await({need}, /*spare=*/0, if_busy(), then);
+}
+
+// A request that has run once is never refused for the length of the line.
+InferenceCall::IfBusy InferenceCall::if_busy() const {
+  const bool is_unparsed_in_stream = caller_.is_stream && servable_ == nullptr;
+  return is_unparsed_in_stream || request_.runs_alone ? IfBusy::kWait : IfBusy::kRefuse;
 }
 
 void InferenceCall::Start(std::string message, bool is_compressed) {
-  constexpr size_t kQuickBytes = 64 << 10;
   {
     const absl::MutexLock lock(&mutex_);
     if (!std::exchange(awaits_owner_, false)) return;
   }
   start_ = Clock::now();
   message_ = std::move(message);
-  is_slow_to_decode_ = is_compressed || message_.size() > kQuickBytes;
-  const Stage first =
-      is_compressed ? &InferenceCall::MeasureInflated : &InferenceCall::MeasureParsed;
-  Run(first);
+  if (std::ssize(message_) > MemoryPool::kSmallBytes) {
+    decoder_ = &state_.large_decoders;
+  } else if (std::ssize(message_) > kTinyBytes || is_compressed) {
+    decoder_ = &state_.small_decoders;
+  }
+  Run(is_compressed ? &InferenceCall::MeasureInflated : &InferenceCall::MeasureParsed);
 }
 
 void InferenceCall::Cancel(const absl::Status& reason) {
@@ -67,26 +81,38 @@ void InferenceCall::Cancel(const absl::Status& reason) {
   if (ends_here) Fail(reason);
 }
 
-void InferenceCall::ReserveFor(Stage stage, MemoryPool::Need need, IfBusy if_busy) {
-  memory_->Await(need, if_busy, [self = shared_from_this(), stage](const absl::Status& room) {
-    if (!room.ok()) return self->Fail(room);
-    self->Run(stage);
-  });
+void InferenceCall::ReserveFor(Stage stage, MemoryPool::Need need, int64_t spare) {
+  memory_->Await(need, spare, if_busy(),
+                 [self = shared_from_this(), stage](const absl::Status& room) {
+                   if (!room.ok()) return self->Fail(room);
+                   self->Run(stage);
+                 });
 }
 
-// A slow stage would hold up a network thread, and with it the probes.
 void InferenceCall::Run(Stage stage) {
   const auto run = [self = shared_from_this(), stage] {
-    if (const absl::Status status = std::invoke(stage, *self); !status.ok()) self->Fail(status);
+    absl::Status status = self->cancelled();
+    if (status.ok()) status = std::invoke(stage, *self);
+    if (!status.ok()) self->Fail(status);
   };
-  if (!is_slow_to_decode_ || state_.decoders.IsCurrent()) return run();
-  state_.decoders.Add(run);
+  if (decoder_ == nullptr || decoder_->IsCurrent()) return run();
+  decoder_->Add(run);
+}
+
+absl::Status InferenceCall::cancelled() {
+  const absl::MutexLock lock(&mutex_);
+  return cancelled_;
 }
 
 absl::Status InferenceCall::MeasureInflated() {
+  if (decoder_ == &state_.small_decoders && !InflatedSize(message_, MemoryPool::kSmallBytes).ok()) {
+    decoder_ = &state_.large_decoders;
+    Run(&InferenceCall::MeasureInflated);
+    return absl::OkStatus();
+  }
   RAGTIME_ASSIGN_OR_RETURN(inflated_bytes_, InflatedSize(message_, state_.limits.request_bytes));
   const int64_t bytes = inflated_bytes_ + std::max(inflated_bytes_, std::ssize(message_));
-  ReserveFor(&InferenceCall::InflateMessage, {kBytesPerCall + bytes}, IfBusy::kRefuse);
+  ReserveFor(&InferenceCall::InflateMessage, {kBytesPerCall + bytes});
   return absl::OkStatus();
 }
 
@@ -99,9 +125,8 @@ absl::Status InferenceCall::MeasureParsed() {
   RAGTIME_ASSIGN_OR_RETURN(
       const int64_t parsed_bytes,
       ParsedSize(message_, *codec_->message().GetDescriptor(), state_.limits.request_memory));
-  need_.data = kBytesPerCall + parsed_bytes;
-  ReserveFor(&InferenceCall::ParseMessage, {need_.data + std::ssize(message_)},
-             caller_.is_stream ? IfBusy::kWait : IfBusy::kRefuse);
+  decoded_bytes_ = kBytesPerCall + parsed_bytes;
+  ReserveFor(&InferenceCall::ParseMessage, {decoded_bytes_ + std::ssize(message_)});
   return absl::OkStatus();
 }
 
@@ -117,12 +142,11 @@ absl::Status InferenceCall::ParseMessage() {
   }
   RAGTIME_ASSIGN_OR_RETURN(servable_, std::move(found));
   model_metrics_ = state_.metrics.For(servable_->name, servable_->version);
-  RAGTIME_RETURN_IF_ERROR(
-      ticket_->Admit(servable_.get(), /*is_small=*/need_.data <= MemoryPool::kSmallBytes));
+  RAGTIME_RETURN_IF_ERROR(ticket_->Admit(servable_.get(), decoded_bytes_));
 
   // Cutting the padding off may copy the inputs. Those copies take the place of the message.
-  need_.data += codec_->FilledInBytes(*servable_);
-  ReserveFor(&InferenceCall::Decode, {need_.data + message_bytes}, IfBusy::kRefuse);
+  decoded_bytes_ += codec_->FilledInBytes(*servable_);
+  ReserveFor(&InferenceCall::Decode, {decoded_bytes_ + message_bytes});
   return absl::OkStatus();
 }
 
@@ -139,11 +163,11 @@ absl::Status InferenceCall::Decode() {
   report_.decoding = Clock::now() - start_;
 
   const int64_t tensors_per_item = std::ssize(request_.items[0]) + std::ssize(request_.outputs);
-  need_.data += std::ssize(request_.items) * tensors_per_item * kBytesPerTensor;
-  RAGTIME_RETURN_IF_ERROR(memory_->Try({need_.data}));
+  decoded_bytes_ += std::ssize(request_.items) * tensors_per_item * kBytesPerTensor;
+  RAGTIME_RETURN_IF_ERROR(memory_->Try({decoded_bytes_}));
   // An estimate is no reason to call a request too large. Only its real tensors can show that.
-  need_.tensors = std::clamp<int64_t>(memory_->most_bytes() - need_.data, 0, reply.result_bytes);
-  ReserveFor(&InferenceCall::Submit, need_, IfBusy::kRefuse);
+  result_bytes_ = reply.result_bytes;
+  ReserveFor(&InferenceCall::Submit, {decoded_bytes_}, /*spare=*/result_bytes_);
   return absl::OkStatus();
 }
 
@@ -165,12 +189,8 @@ absl::Status InferenceCall::Submit() {
 }
 
 void InferenceCall::OnResults(absl::StatusOr<Results> results, Clock::duration waited) {
-  if (!results.ok()) {
-    const absl::Status status =
-        IsOutOfMemory(results.status()) ? RetryAlone(results.status()) : results.status();
-    if (!status.ok()) Fail(status);
-    return;
-  }
+  if (IsOutOfMemory(results.status())) return RetryAlone(results.status());
+  if (!results.ok()) return Fail(results.status());
   const Clock::duration elapsed = Clock::now() - start_ - report_.decoding;
   report_.waiting = waited;
   report_.computing = elapsed - waited;
@@ -180,19 +200,17 @@ void InferenceCall::OnResults(absl::StatusOr<Results> results, Clock::duration w
 }
 
 // The attempt may have lacked memory only because of what ran beside it. The next one runs alone,
-// and waits until it has twice the memory that this one wanted, or all there is.
-absl::Status InferenceCall::RetryAlone(const absl::Status& failure) {
+// and waits for twice the memory that this one wanted, or for all there is. Only what a request
+// wants when it is alone can show that it is too large.
+void InferenceCall::RetryAlone(const absl::Status& failure) {
   const int64_t wanted = tensor_budget_->wanted();
-  if (request_.runs_alone) {
-    if (wanted == 0) return failure;  // It is past its own limit, and not the server's.
-    RAGTIME_RETURN_IF_ERROR(memory_->CheckPossible(need_.data + wanted));
-  }
-  request_.runs_alone = true;
-  need_.tensors = std::clamp<int64_t>(memory_->most_bytes() - need_.data, 0,
-                                      std::max(need_.tensors, 2 * wanted));
-  RAGTIME_RETURN_IF_ERROR(memory_->Try({need_.data}));
-  ReserveFor(&InferenceCall::Submit, need_, IfBusy::kWait);
-  return absl::OkStatus();
+  const bool was_alone = std::exchange(request_.runs_alone, true);
+  if (was_alone && wanted == 0)
+    return Fail(failure);  // It is past its own limit, not the server's.
+  const int64_t least = was_alone ? wanted : 0;
+  memory_->Try({decoded_bytes_}).IgnoreError();  // Shrinking never fails.
+  ReserveFor(&InferenceCall::Submit, {decoded_bytes_, least},
+             /*spare=*/std::max(result_bytes_, 2 * wanted) - least);
 }
 
 void InferenceCall::Answer(Reply reply) {

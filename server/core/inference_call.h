@@ -37,8 +37,8 @@ class InferenceCall : public std::enable_shared_from_this<InferenceCall> {
   // Ends the call with `reason`, unless it has ended. This may be called at any time.
   void Cancel(const absl::Status& reason);
 
-  // Returns how much memory the request has reserved, or is waiting for.
-  int64_t needed_bytes() const { return memory_->needed_bytes(); }
+  // The reply keeps this reservation until it has left.
+  const std::shared_ptr<MemoryPool::Reservation>& memory() const { return memory_; }
 
  private:
   using IfBusy = MemoryPool::Reservation::IfBusy;
@@ -52,12 +52,14 @@ class InferenceCall : public std::enable_shared_from_this<InferenceCall> {
   absl::Status Decode();
   absl::Status Submit();
   void OnResults(absl::StatusOr<Results> results, Clock::duration waited);
-  absl::Status RetryAlone(const absl::Status& failure);
+  void RetryAlone(const absl::Status& failure);
   void Answer(Reply reply);
 
   // Runs the stage once the request has this much memory.
-  void ReserveFor(Stage stage, MemoryPool::Need need, IfBusy if_busy);
+  void ReserveFor(Stage stage, MemoryPool::Need need, int64_t spare = 0);
+  IfBusy if_busy() const;
   void Run(Stage stage);
+  absl::Status cancelled();
   void Fail(const absl::Status& failure);
   void End(const absl::Status& status, std::optional<Reply> reply);
 
@@ -71,8 +73,9 @@ class InferenceCall : public std::enable_shared_from_this<InferenceCall> {
   std::shared_ptr<Admission::Ticket> ticket_;
   std::string message_;
   int64_t inflated_bytes_ = 0;
-  bool is_slow_to_decode_ = false;
-  MemoryPool::Need need_;  // This is for the decoded request and its results.
+  TaskQueue* decoder_ = nullptr;  // The stages run there, or else on whichever thread starts them.
+  int64_t decoded_bytes_ = 0;
+  int64_t result_bytes_ = 0;  // This is an estimate.
   std::shared_ptr<const Servable> servable_;
   Request request_;
   std::shared_ptr<TensorBudget> tensor_budget_;  // It is that of the present attempt.

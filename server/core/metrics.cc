@@ -214,7 +214,7 @@ std::string Metrics::Text(const ServerState& state) {
   gauge("ragtime_queued_requests", "Requests whose replies have not left.",
         state.admission.requests());
   gauge("ragtime_queued_bytes", "The memory reserved for their messages and replies.",
-        memory.queued_small + memory.queued_large + memory.in_line);
+        memory.queued_small + memory.queued_large + memory.stuck_large);
   gauge("ragtime_memory_limit_bytes", "What --max-memory leaves for weights and requests.",
         state.shares.pool);
   gauge("ragtime_memory_used_bytes", "How much of that they hold.", memory.held);

@@ -12,6 +12,7 @@ namespace {
 
 constexpr size_t kBytesPerSend = 48 << 10;
 constexpr std::chrono::seconds kStallTime{2};
+constexpr std::chrono::milliseconds kPingTime{500};
 
 // nghttp2 copies both strings, and does not change them.
 nghttp2_nv Header(std::string_view name, std::string_view value) {
@@ -94,6 +95,10 @@ struct GrpcSession::Callbacks {
     if (header.type == NGHTTP2_DATA) {
       if (GrpcCall* call = Self(user_data).Find(header.stream_id)) call->OnDataSent();
     }
+    // Had the ping been submitted with the GOAWAY, nghttp2 would have sent it first.
+    if (header.type == NGHTTP2_GOAWAY && Self(user_data).refuse_calls_at_ != kNever) {
+      nghttp2_submit_ping(session, NGHTTP2_FLAG_NONE, nullptr);
+    }
     // After the status, a client that is still sending is told to stop.
     const bool is_status =
         header.type == NGHTTP2_HEADERS && (header.flags & NGHTTP2_FLAG_END_STREAM) != 0;
@@ -152,6 +157,8 @@ GrpcSession::GrpcSession(const GrpcService& service, Executor executor)
   nghttp2_option_new(&options);
   nghttp2_option_set_no_auto_window_update(options, 1);
   nghttp2_option_set_no_closed_streams(options, 1);
+  // gRPC's clients allow metadata that starts or ends with a space.
+  nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(options, 1);
   // A client resets a stream for each deadline that passes, thousands of times a second under
   // overload. nghttp2 would take that for an attack. Here a reset frees the call's work and memory.
   nghttp2_option_set_stream_reset_rate_limit(options, UINT32_MAX, UINT32_MAX);
@@ -267,10 +274,14 @@ void GrpcSession::Reset(int32_t stream_id, const absl::Status& reason) {
   nghttp2_submit_rst_stream(session_, NGHTTP2_FLAG_NONE, stream_id, code);
 }
 
-// Every connection has room for a few calls, so that probes are answered whatever others do.
+// Every connection has room for a few calls, so that probes are answered whatever others do. The
+// second half of the budget is only for connections that hold little of it.
 absl::Status GrpcSession::CountMemory(int64_t change) {
   constexpr int64_t kFreeBytes = 12 << 10;
-  if (!charge_.Resize(std::max<int64_t>(call_bytes_ + change - kFreeBytes, 0)).ok()) {
+  const int64_t bytes = std::max<int64_t>(call_bytes_ + change - kFreeBytes, 0);
+  const bool is_greedy = change > 0 && bytes > service_.call_bytes / 64 &&
+                         service_.call_budget->used() > service_.call_bytes / 2;
+  if (is_greedy || !charge_.Resize(bytes).ok()) {
     return Exhausted("the server is busy: it has too many open calls. Try again later");
   }
   call_bytes_ += change;
@@ -292,7 +303,9 @@ void GrpcSession::OnTime(Clock::time_point now) {
     CancelStalledCalls();
     next_stall_check_ = calls_.empty() ? kNever : now + kStallTime;
   }
-  if (refuse_calls_at_ <= now) RefuseNewCalls();
+  if (refuse_calls_at_ > now) return;
+  refuse_calls_at_ = now + kPingTime;
+  if (calls_.empty()) RefuseNewCalls();
 }
 
 // The calls of a connection share its bandwidth, so only the connection has a least rate.
@@ -308,13 +321,12 @@ void GrpcSession::CancelStalledCalls() {
 }
 
 // RFC 9113, section 6.8: a first GOAWAY refuses nothing. The answer to a ping then shows that the
-// client has seen it, and that all its earlier calls have arrived. An idle client may not be
-// reading, so the wait is short.
+// client has seen it, and that all its earlier calls have arrived. A client that has no call open
+// may not be reading, so the wait for such a one is short.
 void GrpcSession::GoAway(Clock::time_point now) {
   if (std::exchange(is_going_away_, true)) return;
   nghttp2_submit_shutdown_notice(session_);
-  nghttp2_submit_ping(session_, NGHTTP2_FLAG_NONE, nullptr);
-  refuse_calls_at_ = now + std::chrono::milliseconds(500);
+  refuse_calls_at_ = now + kPingTime;
 }
 
 void GrpcSession::Stop(Clock::time_point now) {

@@ -22,8 +22,9 @@ struct GrpcService {
   std::function<absl::StatusOr<std::unique_ptr<GrpcCall::Handler>>(GrpcCall&)> route;
   // While this is true, calls whose clients keep a message or a reply waiting are cancelled.
   std::function<bool()> is_contended;
-  // This pays for the open calls, beyond a few on each connection. It may be null.
+  // This pays for the open calls, beyond a few on each connection. It has `call_bytes`.
   std::shared_ptr<MemoryBudget> call_budget;
+  int64_t call_bytes = 0;
 };
 
 // The server's side of one HTTP/2 connection, with its calls. nghttp2 does the framing. The session

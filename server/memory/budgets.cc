@@ -20,8 +20,8 @@ void TensorBudget::GiveBack(int64_t bytes) {
 absl::Status LoadBudget::Take(int64_t bytes) {
   absl::Notification decided;
   absl::Status status;
-  reservation_.Await({.tensors = used() + bytes}, MemoryPool::Reservation::IfBusy::kWait,
-                     [&](const absl::Status& outcome) {
+  reservation_.Await({.tensors = used() + bytes}, /*spare=*/0,
+                     MemoryPool::Reservation::IfBusy::kWait, [&](const absl::Status& outcome) {
                        status = outcome;
                        decided.Notify();
                      });

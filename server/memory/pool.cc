@@ -63,26 +63,24 @@ void MemoryPool::Work() {
 bool MemoryPool::AdvanceLine() {
   if (line_.empty()) return false;
   Reservation& first = *line_.begin()->second;
-  const Reservation::State next = {first.wanted_, first.state_.tensors};
-  const int64_t bytes = next.need.total();
-  const auto holds_much = [&](const auto& entry) {
-    return entry.second != &first && entry.second->state_.need.total() > kSmallBytes;
-  };
-  const int64_t own = first.state_.need.total() > kSmallBytes ? first.state_.need.total() : 0;
+  const Reservation::State next = {first.WithSpare(first.wanted_, first.spare_),
+                                   first.state_.tensors};
+  const int64_t bytes = first.wanted_.total();
 
   Reservation* decided = &first;
-  absl::Status outcome;
-  if (first.HasRoomInQueue(next.need) && first.Fits(next)) {
-    outcome = first.Change(next);
-  } else if (bytes > first.Most()) {  // A model has loaded since it joined the line.
-    outcome = first.Possible(bytes);
-  } else if (bytes > first.Most() - (usage_.in_line - own)) {
-    decided = std::find_if(line_.rbegin(), line_.rend(), holds_much)->second;
-    outcome = RefuseAsBusy(decided->wanted_.total());
-  } else if (absl::Now() >= first_expires_) {
-    outcome = RefuseAsBusy(bytes);
-  } else {
-    return false;
+  // A model may have loaded since it joined the line.
+  absl::Status outcome = first.CheckPossible(bytes);
+  if (outcome.ok()) {
+    if (first.HasRoomInQueue(next.need) && first.Fits(next)) {
+      outcome = first.Change(next);
+    } else if (bytes > first.Reachable()) {
+      decided = ChooseVictim();
+      outcome = RefuseAsBusy(decided->wanted_.total());
+    } else if (absl::Now() >= first_expires_) {
+      outcome = RefuseAsBusy(bytes);
+    } else {
+      return false;
+    }
   }
 
   Callback then = decided->LeaveLine();
@@ -90,6 +88,15 @@ bool MemoryPool::AdvanceLine() {
   std::exchange(then, nullptr)(outcome);  // The callback may own the reservation.
   mutex_.Lock();
   return true;
+}
+
+Reservation* MemoryPool::ChooseVictim() const {
+  for (const int64_t least_held : {kSmallBytes, int64_t{0}}) {
+    for (auto entry = line_.rbegin(); std::next(entry) != line_.rend(); ++entry) {
+      if (entry->second->state_.need.total() > least_held) return entry->second;
+    }
+  }
+  return line_.begin()->second;
 }
 
 Reservation::Reservation(MemoryPool& pool, For purpose) : pool_(pool), purpose_(purpose) {
@@ -102,25 +109,27 @@ Reservation::~Reservation() {
   Change({}).IgnoreError();
 }
 
-void Reservation::Await(Need need, IfBusy if_busy, Callback then) {
+void Reservation::Await(Need need, int64_t spare, IfBusy if_busy, Callback then) {
   constexpr size_t kShortLine = 64;
   absl::ReleasableMutexLock lock(&pool_.mutex_);
-  absl::Status outcome = cancelled_.ok() ? Possible(need.total()) : cancelled_;
+  absl::Status outcome = cancelled_.ok() ? CheckPossible(need.total()) : cancelled_;
   if (outcome.ok()) {
-    const State next = {need, state_.tensors};
-    const bool is_small = need.total() <= kSmallBytes;
+    const State next = {WithSpare(need, spare), state_.tensors};
+    const int64_t bytes = next.need.total();
     const bool is_first = pool_.line_.empty() || serial_ < pool_.line_.begin()->first;
-    const bool has_turn =
-        is_small || need.total() <= state_.need.total() || (is_first && HasRoomInQueue(need));
+    const bool has_turn = bytes <= std::max(kSmallBytes, state_.need.total()) ||
+                          (is_first && HasRoomInQueue(next.need));
     const bool line_is_long =
         pool_.line_.size() >= kShortLine && pool_.usage_.wanted / 4 >= pool_.options_.queue_bytes;
+    const bool may_wait = if_busy == IfBusy::kWait || state_.need.total() > kSmallBytes ||
+                          (bytes > kSmallBytes && !line_is_long);
     if (has_turn && Fits(next)) {
       outcome = Change(next);
-    } else if (if_busy == IfBusy::kRefuse && (is_small || line_is_long)) {
-      outcome = pool_.RefuseAsBusy(need.total());
-    } else {
-      JoinLine(need, std::move(then));
+    } else if (may_wait) {
+      JoinLine(need, spare, std::move(then));
       return;
+    } else {
+      outcome = pool_.RefuseAsBusy(bytes);
     }
   }
   lock.Release();
@@ -150,34 +159,48 @@ void Reservation::RemoveTensors(int64_t bytes) { AddTensors(-bytes).IgnoreError(
 
 int64_t Reservation::needed_bytes() const {
   const absl::MutexLock lock(&pool_.mutex_);
-  return (then_ != nullptr ? wanted_ : state_.need).total();
+  return then_ != nullptr ? counted_want_ : state_.need.total();
 }
 
-int64_t Reservation::most_bytes() const {
+void Reservation::Park(bool is_parked) {
   const absl::MutexLock lock(&pool_.mutex_);
-  return Most();
+  Count(-1);
+  is_parked_ = is_parked;
+  Count(+1);
+  if (!pool_.line_.empty()) pool_.changed_.Signal();
 }
 
 absl::Status Reservation::CheckPossible(int64_t bytes) const {
-  const absl::MutexLock lock(&pool_.mutex_);
-  return Possible(bytes);
-}
-
-int64_t Reservation::Most() const {
   pool_.mutex_.AssertHeld();
-  if (purpose_ == For::kWeights) return pool_.large_capacity();
-  return std::max(pool_.large_capacity() - pool_.usage_.weights,
-                  std::min(kSmallBytes, pool_.options_.capacity - pool_.usage_.weights));
-}
-
-absl::Status Reservation::Possible(int64_t bytes) const {
-  if (bytes <= Most()) return absl::OkStatus();
   const bool is_request = purpose_ == For::kRequest;
+  const int64_t weights = is_request ? pool_.usage_.weights : 0;
+  const int64_t most_small =
+      is_request ? std::min(kSmallBytes, pool_.options_.capacity - weights) : 0;
+  const int64_t most = std::max(pool_.large_capacity() - weights, most_small);
+  if (bytes <= most) return absl::OkStatus();
   return Exhausted(
       "{} too large for this server: at least {} bytes of memory are needed, and --max-memory "
       "leaves {} for {}",
-      is_request ? "the request is" : "the models' weights are", bytes, Most(),
+      is_request ? "the request is" : "the models' weights are", bytes, most,
       is_request ? "a request" : "them");
+}
+
+int64_t Reservation::Reachable() const {
+  pool_.mutex_.AssertHeld();
+  const Usage& usage = pool_.usage_;
+  const bool is_request = purpose_ == For::kRequest;
+  const int64_t own = is_request && IsStuck() ? state_.need.total() : 0;
+  const int64_t large =
+      (is_request ? usage.weights : 0) + usage.stuck_large - (own > kSmallBytes ? own : 0);
+  const int64_t small = usage.stuck_small - (own > kSmallBytes ? 0 : own);
+  const int64_t as_large = pool_.large_capacity() - large;
+  return std::min(std::max(as_large, is_request ? kSmallBytes : 0),
+                  pool_.options_.capacity - large - small);
+}
+
+MemoryPool::Need Reservation::WithSpare(Need need, int64_t spare) const {
+  need.tensors += std::clamp<int64_t>(Reachable() - need.total(), 0, spare);
+  return need;
 }
 
 bool Reservation::Fits(const State& next) const {
@@ -195,7 +218,7 @@ bool Reservation::Fits(const State& next) const {
 bool Reservation::HasRoomInQueue(Need need) const {
   pool_.mutex_.AssertHeld();
   if (purpose_ == For::kWeights || need.total() <= kSmallBytes) return true;
-  const bool is_counted = then_ == nullptr && state_.need.total() > kSmallBytes;
+  const bool is_counted = !IsStuck() && state_.need.total() > kSmallBytes;
   const int64_t others = pool_.usage_.queued_large - (is_counted ? state_.need.total() : 0);
   return others < pool_.options_.queue_bytes;
 }
@@ -203,7 +226,8 @@ bool Reservation::HasRoomInQueue(Need need) const {
 absl::Status Reservation::Change(const State& next) {
   pool_.mutex_.AssertHeld();
   if (!Fits(next)) {
-    return next.held() > Most() ? Possible(next.held()) : pool_.RefuseAsBusy(next.held());
+    RAGTIME_RETURN_IF_ERROR(CheckPossible(next.held()));
+    return pool_.RefuseAsBusy(next.held());
   }
   pool_.churn_ += std::abs(next.held() - state_.held());
   Count(-1);
@@ -221,20 +245,23 @@ void Reservation::Count(int sign) {
   const int64_t need = state_.need.total();
   usage.held += sign * held;
   if (purpose_ == For::kWeights || held > kSmallBytes) usage.held_large += sign * held;
-  if (then_ != nullptr) usage.wanted += sign * wanted_.total();
+  if (then_ != nullptr) usage.wanted += sign * counted_want_;
   if (purpose_ == For::kWeights) {
     usage.weights += sign * held;
   } else if (need <= kSmallBytes) {
     usage.queued_small += sign * need;
+    if (IsStuck()) usage.stuck_small += sign * need;
   } else {
-    (then_ != nullptr ? usage.in_line : usage.queued_large) += sign * need;
+    (IsStuck() ? usage.stuck_large : usage.queued_large) += sign * need;
   }
 }
 
-void Reservation::JoinLine(Need need, Callback then) {
+void Reservation::JoinLine(Need need, int64_t spare, Callback then) {
   pool_.mutex_.AssertHeld();
+  counted_want_ = WithSpare(need, spare).total();
   Count(-1);
   wanted_ = need;
+  spare_ = spare;
   then_ = std::move(then);
   Count(+1);
   const auto place = pool_.line_.emplace(serial_, this).first;

@@ -16,8 +16,8 @@ namespace ragtime {
 //
 // A small reservation is granted or refused at once, and a sixteenth of the pool is kept for those.
 // A large one that does not fit waits in a line, where the oldest goes first. Those in the line may
-// already hold memory, such as their inputs. If that is what the oldest lacks, the youngest are
-// refused, so the line always moves. The class is thread-safe.
+// already hold memory, such as their inputs, which is then stuck. If that is what the oldest lacks,
+// the youngest are refused, so the line always moves. The class is thread-safe.
 class MemoryPool {
  public:
   static constexpr int64_t kSmallBytes = 4 << 20;
@@ -48,8 +48,9 @@ class MemoryPool {
     int64_t held_large = 0;    // The part that weights and large requests hold.
     int64_t weights = 0;       // The part that weights hold.
     int64_t queued_small = 0;  // The needs of small requests.
-    int64_t queued_large = 0;  // The needs of large requests that are not in the line.
-    int64_t in_line = 0;       // The needs of large requests that are, and wait for more.
+    int64_t stuck_small = 0;   // The part of those that is in the line, or parked.
+    int64_t queued_large = 0;  // The needs of large requests that are neither.
+    int64_t stuck_large = 0;   // The needs of the other large requests.
     int64_t wanted = 0;        // What all those in the line are waiting for.
   };
 
@@ -76,6 +77,9 @@ class MemoryPool {
   void Work();
   // Takes one reservation out of the line, if any can be decided, and calls it back.
   bool AdvanceLine() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Returns the youngest in the line that holds much, or else that holds anything, or else the
+  // first.
+  Reservation* ChooseVictim() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status RefuseAsBusy(int64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   int64_t large_capacity() const { return options_.capacity - options_.capacity / 16; }
 
@@ -98,8 +102,9 @@ class MemoryPool {
 class MemoryPool::Reservation {
  public:
   enum class For { kRequest, kWeights };  // Weights go to the front of the line.
-  // A need is refused as busy if it is small and does not fit, or if the line is long. A request
-  // that cannot be refused cheaply may choose to wait even then.
+  // A need is refused as busy if it is small and does not fit, or if it is a request's first large
+  // one and the line is long. A request that cannot be refused cheaply may choose to wait even
+  // then.
   enum class IfBusy { kRefuse, kWait };
 
   explicit Reservation(MemoryPool& pool, For purpose = For::kRequest);
@@ -107,8 +112,9 @@ class MemoryPool::Reservation {
   ~Reservation();
 
   // Changes the need, and then calls `then`: at once if possible, and otherwise on the pool's
-  // thread. The reservation must live until that call, and can wait for one need at a time.
-  void Await(Need need, IfBusy if_busy, Callback then);
+  // thread. It also waits for `spare` more bytes of tensors, or for as many as it could ever get.
+  // The reservation must live until that call, and can wait for one need at a time.
+  void Await(Need need, int64_t spare, IfBusy if_busy, Callback then);
   // Fails the present wait, and all later ones.
   void Cancel(const absl::Status& reason);
   // Changes the need if the pool has room now, whoever is waiting. Shrinking never fails.
@@ -120,10 +126,9 @@ class MemoryPool::Reservation {
 
   // Returns the need's total, or that of the need that it is waiting for.
   int64_t needed_bytes() const;
-  // Returns the most that it could hold, on a server with no other request.
-  int64_t most_bytes() const;
-  // Fails if it could never hold this much.
-  absl::Status CheckPossible(int64_t bytes) const;
+  // Says whether the memory stays held until another request has finished, as that of a stream's
+  // reply does when an earlier one is missing. That other request must not wait for it.
+  void Park(bool is_parked);
 
  private:
   friend class MemoryPool;
@@ -136,13 +141,16 @@ class MemoryPool::Reservation {
   };
 
   // All these need the pool's lock.
-  int64_t Most() const;
-  absl::Status Possible(int64_t bytes) const;
+  bool IsStuck() const { return then_ != nullptr || is_parked_; }
+  absl::Status CheckPossible(int64_t bytes) const;
+  // Returns how much it could hold once all other memory had been freed, except what is stuck.
+  int64_t Reachable() const;
+  Need WithSpare(Need need, int64_t spare) const;
   bool Fits(const State& next) const;
   bool HasRoomInQueue(Need need) const;
   absl::Status Change(const State& next);
   void Count(int sign);
-  void JoinLine(Need need, Callback then);
+  void JoinLine(Need need, int64_t spare, Callback then);
   Callback LeaveLine();
 
   MemoryPool& pool_;
@@ -151,6 +159,9 @@ class MemoryPool::Reservation {
   int64_t serial_ = 0;
   State state_;
   Need wanted_;
+  int64_t spare_ = 0;
+  int64_t counted_want_ = 0;  // The total of those two, as far as it was reachable at first.
+  bool is_parked_ = false;
   Callback then_;  // It is set while the reservation is in the line.
   absl::Status cancelled_;
 };

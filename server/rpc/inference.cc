@@ -119,6 +119,7 @@ class InferenceStream : public GrpcCall::Handler {
     bool has_message = false;
     std::optional<Reply> reply;
     int64_t reply_bytes = 0;
+    std::weak_ptr<MemoryPool::Reservation> memory;  // The reply holds it.
     absl::Status status;
   };
 
@@ -128,19 +129,24 @@ class InferenceStream : public GrpcCall::Handler {
     const int64_t most_bytes = std::min<int64_t>(64 << 20, state_.memory.options().queue_bytes / 4);
     int64_t bytes = 0;
     for (const Slot& slot : slots_) {
-      bytes += slot.request != nullptr ? slot.request->needed_bytes() : slot.reply_bytes;
+      bytes += slot.request != nullptr ? slot.request->memory()->needed_bytes() : slot.reply_bytes;
     }
     return slots_.empty() || (slots_.size() < kMaxUnanswered && bytes < most_bytes);
   }
 
   void OnDone(Slot& slot, std::optional<Reply> reply, const absl::Status& status) {
-    slot.request.reset();
+    slot.memory = std::exchange(slot.request, nullptr)->memory();
     if (is_cancelled_) return;
+    if (&slot != &slots_[written_]) Park(slot, true);
     // A message that was refused unread cannot be skipped, and so ends the stream.
     if (slot.has_message) slot.reply = std::move(reply);
     slot.reply_bytes = slot.reply ? slot.reply->held_bytes() : 0;
     slot.status = status;
     Update();
+  }
+
+  static void Park(const Slot& slot, bool is_parked) {
+    if (const auto memory = slot.memory.lock()) memory->Park(is_parked);
   }
 
   void EndWith(const absl::Status& status) {
@@ -156,6 +162,7 @@ class InferenceStream : public GrpcCall::Handler {
         call_.Finish(slot.status);
         return OnCancel(slot.status);
       }
+      Park(slot, false);
       call_.Write(*std::exchange(slot.reply, {}));
     }
     if (end_) {

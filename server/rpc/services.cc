@@ -141,7 +141,8 @@ GrpcService MakeService(ServerState& state, Health& health, Methods methods) {
   };
   return {.route = std::move(route),
           .is_contended = [&state] { return state.memory.IsContended(); },
-          .call_budget = state.call_budget};
+          .call_budget = state.call_budget,
+          .call_bytes = state.shares.grpc_calls};
 }
 
 }  // namespace

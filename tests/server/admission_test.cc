@@ -15,9 +15,9 @@ constexpr int64_t kMiB = 1 << 20;
 class AdmissionTest : public testing::Test {
  protected:
   // The request stays in the server if it is admitted.
-  absl::Status Send(int connection, int model) {
+  absl::Status Send(int connection, int model, int64_t bytes = kMiB) {
     Admission::Ticket& ticket = tickets_.emplace_back(admission_, &connections_[connection]);
-    absl::Status status = ticket.Admit(&models_[model], /*is_small=*/true);
+    absl::Status status = ticket.Admit(&models_[model], bytes);
     if (!status.ok()) tickets_.pop_back();
     return status;
   }
@@ -61,7 +61,7 @@ TEST_F(AdmissionTest, AFloodLeavesPlacesForOtherConnectionsAndThenForOtherModels
 TEST_F(AdmissionTest, ARequestIsNotRefusedForThoseThatCameWhileItWasRead) {
   Admission::Ticket early(admission_, &connections_[0]);
   SendUntilRefused(0, 0);
-  EXPECT_TRUE(early.Admit(&models_[0], /*is_small=*/false).ok());
+  EXPECT_TRUE(early.Admit(&models_[0], 100 * kMiB).ok());
 }
 
 TEST_F(AdmissionTest, SmallRequestsKeepAQuarterOfTheBytes) {
@@ -72,6 +72,9 @@ TEST_F(AdmissionTest, SmallRequestsKeepAQuarterOfTheBytes) {
   Reserve(kMiB);
   EXPECT_THAT(Send(0, 0), Fails(kExhausted, "bytes"));
   EXPECT_TRUE(Send(0, 1).ok());
+  for (int i = 0; i < 8; ++i) Reserve(kMiB);
+  EXPECT_THAT(Send(0, 1), Fails(kExhausted, "bytes"));
+  EXPECT_TRUE(Send(0, 1, /*bytes=*/1000).ok());
   reservations_.pop_front();
   EXPECT_TRUE(Send(0, 0).ok());
 }

@@ -22,9 +22,10 @@ constexpr int64_t kMiB = 1 << 20;
 // Large reservations may hold 150 MiB of this pool.
 MemoryPool::Options Small() { return {.capacity = 160 * kMiB, .queue_bytes = 160 * kMiB}; }
 
-Outcome Await(Reservation& reservation, int64_t bytes, IfBusy if_busy = IfBusy::kRefuse) {
+Outcome Await(Reservation& reservation, int64_t bytes, IfBusy if_busy = IfBusy::kRefuse,
+              int64_t spare = 0) {
   const auto promise = std::make_shared<std::promise<absl::Status>>();
-  reservation.Await({bytes}, if_busy,
+  reservation.Await({bytes}, spare, if_busy,
                     [promise](const absl::Status& status) { promise->set_value(status); });
   return promise->get_future();
 }
@@ -84,6 +85,38 @@ TEST(MemoryPoolTest, WaitersThatBlockTheOldestAreRefusedYoungestFirst) {
   EXPECT_TRUE(for_middle.get().ok());
 }
 
+TEST(MemoryPoolTest, ManySmallWaitersCountAsStuckToo) {
+  MemoryPool pool(Small());
+  Reservation oldest(pool);
+  std::deque<Reservation> others;
+  std::vector<Outcome> outcomes;
+  Must(oldest.Try({100 * kMiB}));
+  for (int i = 0; i < 5; ++i) {
+    Must(others.emplace_back(pool).Try({4 * kMiB}));
+    outcomes.push_back(Await(others.back(), 100 * kMiB));
+  }
+  Must(Await(oldest, 100 * kMiB, IfBusy::kWait, /*spare=*/500 * kMiB).get());
+  EXPECT_EQ(oldest.needed_bytes(), 140 * kMiB);
+
+  Outcome outcome = Await(oldest, 144 * kMiB);
+  EXPECT_THAT(outcomes.back().get(), Fails(kExhausted, "busy"));
+  others.pop_back();
+  EXPECT_TRUE(outcome.get().ok());
+  EXPECT_TRUE(IsWaiting(outcomes[3]));
+  for (Reservation& each : others) each.Cancel(absl::CancelledError());
+}
+
+TEST(MemoryPoolTest, NobodyWaitsForParkedMemory) {
+  MemoryPool pool({.capacity = 160 * kMiB, .queue_bytes = 10 * kMiB, .patience = absl::Hours(1)});
+  Reservation earlier(pool), later(pool);
+  Must(later.Try({60 * kMiB}));
+  Outcome outcome = Await(earlier, 10 * kMiB, IfBusy::kWait, /*spare=*/500 * kMiB);
+  later.Park(true);
+  Must(outcome.get());
+  EXPECT_EQ(earlier.needed_bytes(), 90 * kMiB);
+  EXPECT_THAT(Await(earlier, 91 * kMiB).get(), Fails(kExhausted, "busy"));
+}
+
 TEST(MemoryPoolTest, AWaitEndsWithACancellationOrWithThePoolsPatience) {
   MemoryPool::Options options = Small();
   options.patience = absl::Milliseconds(1);
@@ -108,6 +141,7 @@ TEST(MemoryPoolTest, ALongLineRefusesThoseThatNeedNotWait) {
   for (int i = 0; i < 64; ++i) ASSERT_TRUE(IsWaiting(Await(line.emplace_back(pool), 100 * kMiB)));
   EXPECT_THAT(Await(line.emplace_back(pool), 100 * kMiB).get(), Fails(kExhausted, "busy"));
   EXPECT_TRUE(IsWaiting(Await(line.emplace_back(pool), 100 * kMiB, IfBusy::kWait)));
+  EXPECT_TRUE(Await(holder, 101 * kMiB).get().ok());
   for (Reservation& each : line) each.Cancel(absl::CancelledError());
 }
 

@@ -69,6 +69,26 @@ def test_unknown_method_is_named_as_text(server):
         assert call.details() == 'this port has no method "/ragtime.v1.Inference/100%25é"'
 
 
+def test_metadata_may_end_with_a_space(strict):
+    assert strict.ServerLive(service_pb2.ServerLiveRequest(), metadata=[("user", "a ")]).live
+
+
+def test_a_connection_that_leaks_calls_leaves_room_for_others(model_folder):
+    with (
+        LocalServer(model_folder / "double.onnx", "--max-memory=128MiB") as server,
+        grpc.insecure_channel(server.grpc, [("grpc.use_local_subchannel_pool", 1)]) as leaky,
+        Client(server.grpc) as client,
+    ):
+        watches = []
+        with pytest.raises(grpc.RpcError, match="too many open calls"):
+            while len(watches) < 10_000:
+                watches.append(
+                    health_pb2_grpc.HealthStub(leaky).Watch(health_pb2.HealthCheckRequest())
+                )
+                next(watches[-1])
+        assert client.predict("double", [[1] * 5000])["y"].values.shape == (1, 5000)
+
+
 def test_thousands_of_cancellations_keep_their_connection(server):
     with grpc.insecure_channel(server.grpc) as channel:
         stub = health_pb2_grpc.HealthStub(channel)
