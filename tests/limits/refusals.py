@@ -124,7 +124,7 @@ def huge_weight(path):
 
 WEIGHTY = "b = Constant <value_floats = [" + "0.0, " * 99_999 + "0.0]> ()"
 
-# The words of the refusal, and the case.
+# The words of the refusal, the case, and its --max-memory if that is not the usual one.
 CASES = {
     "A message of 513 MiB": (
         "larger than max",
@@ -164,15 +164,20 @@ CASES = {
         "1048576 nodes",
         loading(lambda path: nested_calls(path, "b = Neg (a)", 23)),
     ),
-    "Functions of 8 GB": ("1073741824 bytes", loading(lambda p: nested_calls(p, WEIGHTY, 14))),
+    "Functions of 8 GB": ("too large", loading(lambda path: nested_calls(path, WEIGHTY, 14))),
+    "Functions of 8 GB, where --max-memory is 64 GiB": (
+        "1073741824 bytes",
+        loading(lambda path: nested_calls(path, WEIGHTY, 14)),
+        64 << 30,
+    ),
     "Subgraphs 25 deep": ("24 deep", loading(with_input(lambda g, x: endless(g, x, 25)).save)),
     "A weight of 2³¹ elements": ("overflows", loading(huge_weight)),
 }
 
 
-def refuse(folder, words, case):
+def refuse(folder, words, case, max_memory=MAX_MEMORY):
     with (
-        LocalServer(folder, sleep_plugin(), "--allow-load", f"--max-memory={MAX_MEMORY}") as server,
+        LocalServer(folder, sleep_plugin(), "--allow-load", f"--max-memory={max_memory}") as server,
         grpc.insecure_channel(server.grpc) as channel,
     ):
         with case(server, channel, folder) as start:
@@ -195,5 +200,5 @@ def measure(folder):
         models.SERVED[name]().save(folder / f"{name}.onnx")
     blockable_model().save(folder / "blockable.onnx")
     with_input(lambda g, x: endless(g, x, 1)).save(folder / "endless.onnx")
-    for name, (words, case) in CASES.items():
-        yield name, *refuse(folder, words, case)
+    for name, arguments in CASES.items():
+        yield name, *refuse(folder, *arguments)

@@ -9,7 +9,9 @@ import numpy as np
 from tests.soak.run import soak
 from tests.soak.scene import MAX_MEMORY
 
-MOST_GROWTH = 1.1  # Of the last quarter's median over the second's. The first warms up.
+# Of the last quarter's level over the second's. The first warms up. A level is the lowest decile,
+# which a leak raises, and which the clients' bursts do not.
+MOST_GROWTH = 1.1
 
 parser = argparse.ArgumentParser("scripts/soak", description=__doc__)
 parser.add_argument("--minutes", type=float, default=20, help="default: 20")
@@ -23,9 +25,9 @@ for (client, outcome), count in sorted(report.outcomes.items()):
     print(f"{count:>9,}  {client}: {outcome}")
 growing = []
 for name, samples in report.held.items():
-    medians = [np.median(quarter) for quarter in np.array_split(samples, 4)]
-    print(f"{name}, by quarters: {', '.join(f'{m:.0f}' for m in medians)}; most {max(samples):.0f}")
-    if medians[3] > MOST_GROWTH * medians[1] + 1:
+    levels = [np.percentile(quarter, 10) for quarter in np.array_split(samples, 4)]
+    print(f"{name}, by quarters: {', '.join(f'{m:.0f}' for m in levels)}; most {max(samples):.0f}")
+    if levels[3] > MOST_GROWTH * levels[1] + 1:
         growing.append(name)
 print(f"peak resident size: {report.peak_bytes >> 20} MiB, of {MAX_MEMORY >> 20} MiB")
 if report.peak_bytes > MAX_MEMORY:

@@ -40,6 +40,10 @@ class Report:
     peak_bytes: int  # The server's highest resident size.
 
 
+def count_descriptors(process):
+    return len(list((process / "fd").iterdir()))
+
+
 def soak(folder, seconds):
     """Raises at the first reply that is wrong or lost, and if the server does not end empty."""
     stop = threading.Event()
@@ -56,15 +60,17 @@ def soak(folder, seconds):
 
     with Scene(folder) as scene, ThreadPoolExecutor(len(CLIENTS)) as pool:
         process = Path(f"/proc/{scene.server.process.pid}")
+        idle_descriptors = count_descriptors(process)
         running = pool.map(keep_going, CLIENTS, range(len(CLIENTS)))
         try:
             while len(held["threads"]) < seconds and not stop.wait(1):
                 held["megabytes"].append(scene.server.memory("VmRSS") / 1e6)
-                held["descriptors"].append(len(list((process / "fd").iterdir())))
+                held["descriptors"].append(count_descriptors(process))
                 held["threads"].append(len(list((process / "task").iterdir())))
         finally:
             stop.set()
         outcomes = sum(running, Counter())
         for gauge in ("queued_requests", "queued_bytes", "queue_items"):
             eventually(lambda gauge=gauge: metric(scene.server, f"ragtime_{gauge}") == 0)
+        eventually(lambda: count_descriptors(process) <= idle_descriptors)
         return Report(outcomes, held, scene.server.memory("VmHWM"))
