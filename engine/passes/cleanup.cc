@@ -5,6 +5,7 @@
 #include <numeric>
 #include <tuple>
 
+#include "engine/framework/deferred.h"
 #include "engine/passes/passes.h"
 
 namespace ragtime {
@@ -37,7 +38,7 @@ void MergeSmallConstants(const Graph& graph, Redirects& redirects) {
   std::map<std::tuple<DType, Shape, std::string_view>, ValueId> first;
   for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
     const Tensor* tensor = graph.values[id].constant.get();
-    if (tensor == nullptr || tensor->byte_size() > kMostBytes) continue;
+    if (tensor == nullptr || tensor->byte_size() > kMostBytes || IsDeferred(*tensor)) continue;
     const std::string_view bytes(tensor->data<char>(), tensor->byte_size());
     redirects.Add(id,
                   first.try_emplace({tensor->dtype(), tensor->shape(), bytes}, id).first->second);

@@ -124,11 +124,15 @@ bool ModelQueue::IsLate(const Entry& entry, Clock::time_point now) const {
 
 Minibatch ModelQueue::Fill(Entry& first, const Bounds& bounds, Clock::time_point now) {
   Minibatch minibatch = {.size_class = first.size_class};
-  const bool is_alone = first.job->request().runs_alone;
+  // A request that has been stopped once would otherwise be stopped for each new neighbour.
+  const auto takes_company = [](const Entry& entry) {
+    return !entry.job->request().runs_alone && entry.least_time == Clock::duration::zero();
+  };
+  const bool is_alone = !takes_company(first);
   const auto may_join = [&](const Entry* entry) {
     const bool neither_is_bulk =
         std::max(entry->size_class, minibatch.size_class) < Minibatch::kBulkClass;
-    return !entry->job->request().runs_alone && RanksHighEnough(*entry, bounds) &&
+    return takes_company(*entry) && RanksHighEnough(*entry, bounds) &&
            (neither_is_bulk || entry->size_class == minibatch.size_class);
   };
   bool has_room = MoveItems(first, minibatch, now) && !is_alone;

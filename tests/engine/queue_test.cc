@@ -213,7 +213,7 @@ TEST_F(QueueTest, SmallMinibatchYieldsToItsOwnModelOnceItIsOverdue) {
   EXPECT_EQ(Names(queue_.TakeFromSameModel(running, 60ms, now_)), "b");
 }
 
-TEST_F(QueueTest, StoppedItemRunsAgainApartFromSmallRequests) {
+TEST_F(QueueTest, StoppedItemRunsAgainWithoutCompany) {
   Push('a', RequestOf(1, 1));
   Push('b', RequestOf(1, 1));
   const Minibatch both = queue_.Take(now_);
@@ -223,6 +223,10 @@ TEST_F(QueueTest, StoppedItemRunsAgainApartFromSmallRequests) {
   EXPECT_EQ(Names(again), "a");
   EXPECT_EQ(again.expected, 1s);
   EXPECT_THAT(RunAll(), ElementsAre("c"));
+
+  queue_.Finish(again, {.thread_time = 1s, .complete = false, .stopped = again.members});
+  Push('d', RequestOf(100, 1));  // It is of the same size class.
+  EXPECT_EQ(RunAll().front(), "a");
 }
 
 }  // namespace

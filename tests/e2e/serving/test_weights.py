@@ -67,6 +67,16 @@ def test_a_tied_embedding_gives_its_rows_exactly(tmp_path, dtype):
             assert_same_bits(embedded, table[feed["ids"]])
 
 
+def test_tiny_weights_of_one_shape_that_absorb_a_scale(tmp_path):
+    g, ids = weight_layouts.start()
+    x = weight_layouts.features(g, ids, 4)
+    for seed in range(2):
+        x = g.Tanh(g.Mul(g.MatMul(x, weight_layouts.matrix(4, 4, seed=seed)), 3.0))
+    graph = g.output("y", x)
+    with LocalServer(graph.save(tmp_path / "m.onnx")) as server:
+        assert_as_onnx_runtime(server, graph)
+
+
 def test_a_large_int8_matrix_is_transposed_in_blocks(tmp_path):
     graph = LAYOUTS["int8"](1100, 17_000)
     with LocalServer(graph.save(tmp_path / "m.onnx")) as server:
