@@ -184,7 +184,7 @@ CASES = {
     "32 gzipped requests of 50 MB": Case(saved(relu), gzipping_clients(32, lambda: floats(50))),
     "Four chunked POSTs of 400 MB": Case(saved(relu), chunked_posts, (TOO_LARGE,)),
     "MiniLM: 600 short texts and one of 512 tokens": Case(
-        lambda _: minilm.fetch_model(), clients(1, lambda: texts(600)), (SERVED, TOO_LARGE)
+        lambda _: minilm.fetch_model(), clients(1, lambda: texts(600))
     ),
     "One message of 480 MB to a Relu": Case(
         saved(relu), clients(1, lambda: floats(480)), (SERVED, TOO_LARGE)
