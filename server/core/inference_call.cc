@@ -205,8 +205,8 @@ void InferenceCall::OnResults(absl::StatusOr<Results> results, Clock::duration w
 void InferenceCall::RetryAlone(const absl::Status& failure) {
   const int64_t wanted = tensor_budget_->wanted();
   const bool was_alone = std::exchange(request_.runs_alone, true);
-  if (was_alone && wanted == 0)
-    return Fail(failure);  // It is past its own limit, not the server's.
+  const bool is_past_own_limit = was_alone && wanted == 0;
+  if (is_past_own_limit) return Fail(failure);
   const int64_t least = was_alone ? wanted : 0;
   memory_->Try({decoded_bytes_}).IgnoreError();  // Shrinking never fails.
   ReserveFor(&InferenceCall::Submit, {decoded_bytes_, least},

@@ -9,8 +9,10 @@ const char* __asan_default_options() {
   return "allocator_may_return_null=1:detect_stack_use_after_return=1:intercept_tls_get_addr=0:"
          "use_sigaltstack=0";
 }
-// OpenMP keeps a record of each thread that has led a team.
-const char* __lsan_default_suppressions() { return "leak:libomp.so"; }
+// OpenMP keeps a record of each thread that has led a team, and PoCL never frees its compiler.
+const char* __lsan_default_suppressions() {
+  return "leak:libomp.so\nleak:libpocl.so\nleak:libLLVM";
+}
 const char* __lsan_default_options() { return "print_suppressions=0"; }
 const char* __ubsan_default_options() { return "halt_on_error=1:print_stacktrace=1"; }
 
