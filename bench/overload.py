@@ -65,6 +65,16 @@ class Watcher(threading.Thread):
                 self.resident_bytes.append(self._server.memory("VmRSS"))
 
 
+def rates(capacity: float, flooded: dict[str, Any]) -> list[str]:
+    return [
+        f"{capacity:.1f}/s",
+        f"{(flooded['succeeded'] + sum(flooded['failed'].values())) / SECONDS:.0f}/s",
+        f"{flooded['per_second']:.1f}/s",
+        f"{flooded['net_per_second']:.1f}/s ({flooded['net_per_second'] / capacity:.0%})",
+        ", ".join(flooded["failed"]),
+    ]
+
+
 def flood(model: Path, length: int) -> list[str]:
     with LocalServer(f"model={model}") as server:
         closed = (
@@ -85,11 +95,7 @@ def flood(model: Path, length: int) -> list[str]:
         : int(len(watcher.resident_bytes) * SECONDS / flooded["seconds"])
     ]
     return [
-        f"{capacity:.1f}/s",
-        f"{(flooded['succeeded'] + sum(flooded['failed'].values())) / SECONDS:.0f}/s",
-        f"{flooded['per_second']:.1f}/s",
-        f"{flooded['net_per_second']:.1f}/s ({flooded['net_per_second'] / capacity:.0%})",
-        ", ".join(flooded["failed"]),
+        *rates(capacity, flooded),
         ", ".join(f"{third.max() / 1e6:.0f}" for third in np.array_split(during, 3)) + " MB",
         f"{max(watcher.probe_seconds) * 1e3:.0f} ms",
     ]
@@ -109,13 +115,7 @@ def flood_with_deadlines(model: Path, sequences: int) -> list[str]:
             f"--timeout={DEADLINE_SECONDS}",
         )
         capacity = (before + offer(server.grpc, *closed)["net_per_second"]) / 2
-    return [
-        f"{capacity:.1f}/s",
-        f"{(flooded['succeeded'] + sum(flooded['failed'].values())) / SECONDS:.0f}/s",
-        f"{flooded['per_second']:.1f}/s",
-        f"{flooded['net_per_second']:.1f}/s ({flooded['net_per_second'] / capacity:.0%})",
-        ", ".join(flooded["failed"]),
-    ]
+    return rates(capacity, flooded)
 
 
 def measure_goodput(minilm: Path) -> str:

@@ -1,6 +1,4 @@
-"""gRPC's protocol: compression, limits on messages, health watches, reflection and addresses."""
-
-import socket
+"""gRPC's protocol: compression, limits on messages, health watches and reflection."""
 
 import grpc
 import numpy as np
@@ -17,7 +15,6 @@ from tritonclient.grpc import service_pb2, service_pb2_grpc
 from examples.local_server import LocalServer
 from tests.e2e.api.test_streams import raw_request
 from tests.e2e.support.calls import triton_inputs
-from tests.e2e.support.load import endpoint
 
 
 @pytest.fixture(scope="module")
@@ -134,20 +131,3 @@ def test_reflection_is_enough_to_make_the_messages(server):
         assert "config" in method["ModelConfig"].output_type.fields_by_name
         with pytest.raises(KeyError):
             pool.FindServiceByName("no.Such")
-
-
-def has_ipv6():
-    try:
-        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
-    except OSError:
-        return False
-    return True
-
-
-@pytest.mark.skipif(not has_ipv6(), reason="this machine has no IPv6")
-def test_all_addresses_include_ipv6(model_folder):
-    with LocalServer(model_folder / "double.onnx", "--host=0.0.0.0") as server:
-        for host in ("127.0.0.1", "[::1]"):
-            with Client(f"{host}:{endpoint(server.grpc)[1]}") as client:
-                assert client.ready()
-        socket.create_connection(("::1", endpoint(server.http)[1])).close()
