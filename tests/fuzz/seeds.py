@@ -5,6 +5,7 @@ python -m tests.fuzz.seeds PYTEST_BASETEMP FOLDER
 
 import gzip
 import hashlib
+import os
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -30,8 +31,10 @@ PARAMETERS = "priority timeout padding_value classification ragtime.lengths"
 
 
 def small_files(folder, *patterns):
-    paths = (path for pattern in patterns for path in folder.rglob(pattern))
-    return [p.read_bytes() for p in paths if p.is_file() and p.stat().st_size <= MOST_BYTES]
+    # Unlike pathlib, os.path passes over a path that a test has made too long.
+    paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+    files = (path for path in paths if any(map(path.match, patterns)) and os.path.isfile(path))
+    return [file.read_bytes() for file in files if file.stat().st_size <= MOST_BYTES]
 
 
 def node_test(case):
