@@ -24,7 +24,8 @@ Reply MaskBytes(const PaddedOutput& output, std::vector<std::vector<bool>> real)
   }
   real.resize(lengths.size());
   const int64_t rows = std::ssize(lengths);
-  return {rows * width, rows * int64_t{sizeof(int64_t) + sizeof(real[0])},
+  constexpr int64_t kBytesPerRow = sizeof(int64_t) + sizeof(std::vector<bool>);
+  return {rows * width, rows * kBytesPerRow,
           [width, lengths = std::move(lengths), real = std::move(real)](int64_t offset,
                                                                         absl::Span<char> to) {
             for (int64_t row = offset / width, step = offset % width; !to.empty();

@@ -35,7 +35,7 @@ std::shared_ptr<InferenceCall> StartRequest(ServerState& state, GrpcCall& call, 
                                             std::unique_ptr<Codec> codec, bool is_stream,
                                             OneReplySink::Done done) {
   const InferenceCall::Caller caller = {call.connection_key(), call.headers().deadline, is_stream};
-  const auto request = std::make_shared<InferenceCall>(
+  auto request = std::make_shared<InferenceCall>(
       state, std::move(codec), caller,
       std::make_shared<OneReplySink>(call.executor(), std::move(done)));
   request->Announce(bytes,

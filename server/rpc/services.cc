@@ -152,7 +152,7 @@ GrpcService ProbeService(ServerState& state, Health& health) {
 }
 
 GrpcService FullService(ServerState& state, Health& health, ModelPaths model_paths,
-                        ModelControl control) {
+                        const ModelControl& control) {
   Methods methods;
   methods["/ragtime.v1.Inference/Predict"] = Inference<PredictCodec>(state);
   methods["/inference.GRPCInferenceService/ModelInfer"] = Inference<ModelInferCodec>(state);

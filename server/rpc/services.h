@@ -21,7 +21,7 @@ using ModelControl = std::function<void(Change, const std::string& name,
 GrpcService ProbeService(ServerState& state, Health& health);
 // Also serves ragtime.v1.Inference and inference.GRPCInferenceService.
 GrpcService FullService(ServerState& state, Health& health, ModelPaths model_paths,
-                        ModelControl control);
+                        const ModelControl& control);
 
 }  // namespace ragtime
 

@@ -23,8 +23,9 @@ class UnaryCall : public SmallCall {
   void OnRequest(const Message& request) override {
     serve_(request, [this, executor = call_.executor()](absl::StatusOr<std::string> reply) {
       executor([this, reply = std::move(reply)]() mutable {
-        if (reply.ok()) Write(*std::move(reply));
-        call_.Finish(reply.status());
+        if (!reply.ok()) return call_.Finish(reply.status());
+        Write(*std::move(reply));
+        call_.Finish(absl::OkStatus());
       });
     });
   }

@@ -31,10 +31,10 @@ PARAMETERS = "priority timeout padding_value classification ragtime.lengths"
 
 
 def small_files(folder, *patterns):
-    # Unlike pathlib, os.path passes over a path that a test has made too long.
+    # A test leaves a path that is too long to open, on which pathlib would raise an error.
     paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
-    files = (path for path in paths if any(map(path.match, patterns)) and os.path.isfile(path))
-    return [file.read_bytes() for file in files if file.stat().st_size <= MOST_BYTES]
+    files = (path for path in paths if any(map(path.match, patterns)) and os.access(path, os.R_OK))
+    return [f.read_bytes() for f in files if f.is_file() and f.stat().st_size <= MOST_BYTES]
 
 
 def node_test(case):

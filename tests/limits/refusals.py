@@ -58,17 +58,19 @@ def crowd(make_message, count, is_full):
 def many_bytes(server, channel, _folder):
     """Large requests would wait for room instead."""
     message = encoded("blockable", [np.zeros(MIB // 4, np.float32)])
+    calls = []
 
-    def queued():
-        return metric(server, "ragtime_queue_items", model="blockable")
+    def all_have_arrived():
+        return metric(server, "ragtime_queued_requests") > len(calls) or is_full()
 
-    with blocked(server), ExitStack() as calls:
-        for _ in range(MAX_MEMORY // MIB):
-            before, call = queued(), send(channel, message)
-            calls.callback(call.cancel)
-            eventually(lambda before=before, call=call: call.done() or queued() > before)
-            if call.done():
-                break
+    def is_full():
+        return any(call.done() for call in calls)
+
+    with blocked(server), ExitStack() as stack:
+        while len(calls) < MAX_MEMORY // MIB and not is_full():
+            calls.append(send(channel, message))
+            stack.callback(calls[-1].cancel)
+            eventually(all_have_arrived)
         yield lambda: send(channel, message)
 
 
