@@ -289,7 +289,10 @@ absl::Status GrpcSession::CountMemory(int64_t change) {
 }
 
 GrpcSession::Clock::time_point GrpcSession::wake_time() const {
-  const Clock::time_point deadline = deadlines_.empty() ? kNever : deadlines_.begin()->first;
+  // A client usually resets the call itself. Under overload, one late wake-up then serves many.
+  constexpr std::chrono::milliseconds kDelay{20};
+  const Clock::time_point deadline =
+      deadlines_.empty() ? kNever : deadlines_.begin()->first + kDelay;
   return std::min({deadline, next_stall_check_, refuse_calls_at_});
 }
 
