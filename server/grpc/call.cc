@@ -11,6 +11,9 @@ namespace {
 // Each message follows a byte that says whether it is compressed, and its size in four bytes.
 constexpr size_t kPrefixBytes = 5;
 
+// Assigning an empty string would keep the memory.
+void Free(std::string& bytes) { std::string().swap(bytes); }
+
 std::string PrefixFor(int64_t size) {
   std::string prefix(kPrefixBytes, '\0');
   for (size_t i = kPrefixBytes - 1; i > 0; --i, size >>= 8) prefix[i] = static_cast<char>(size);
@@ -40,8 +43,8 @@ Executor GrpcCall::executor() {
 
 void GrpcCall::Start(std::unique_ptr<Handler> handler) {
   handler_ = std::move(handler);
-  headers_.path = std::string();  // These may be long, and only the choice of handler needs them.
-  headers_.authorization = std::string();
+  Free(headers_.path);  // These may be long, and only the choice of handler needs them.
+  Free(headers_.authorization);
   CountMemory();
 }
 
@@ -128,11 +131,15 @@ void GrpcCall::Write(Reply reply) {
 
 void GrpcCall::Finish(const absl::Status& status) {
   if (status_) return;
+  End(status);
+  if (outbox_.empty()) SendNext();
+}
+
+void GrpcCall::End(const absl::Status& status) {
   status_ = status;
   input_ = Input::kOver;
-  std::string().swap(inbox_);
-  std::string().swap(message_);
-  if (outbox_.empty()) SendNext();
+  Free(inbox_);
+  Free(message_);
 }
 
 void GrpcCall::SendNext() {
@@ -157,12 +164,8 @@ void GrpcCall::Abort(const absl::Status& reason) {
   if (!outbox_.empty()) {
     // A status cannot follow half a message.
     outbox_.clear();
-    sent_headers_ = true;
     session_.Reset(stream_id_, reason);
-    status_ = reason;
-    input_ = Input::kOver;
-    std::string().swap(inbox_);
-    std::string().swap(message_);
+    End(reason);
   }
   Finish(reason);
   if (!was_finished && handler_ != nullptr) handler_->OnCancel(reason);
@@ -170,8 +173,7 @@ void GrpcCall::Abort(const absl::Status& reason) {
 
 void GrpcCall::Cancel(const absl::Status& reason) {
   if (status_) return;
-  status_ = reason;
-  input_ = Input::kOver;
+  End(reason);
   handler_->OnCancel(reason);
 }
 

@@ -89,6 +89,8 @@ class GrpcCall : public std::enable_shared_from_this<GrpcCall> {
   void Advance();
   bool AdvanceOnce();
   void SendNext();
+  // Records the call's status, and drops the input that was not handed on.
+  void End(const absl::Status& status);
   void CountMemory();
 
   GrpcSession& session_;
