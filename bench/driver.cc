@@ -16,11 +16,12 @@
 #include "base/status.h"
 #include "bench/closed_loop.h"
 #include "bench/peak.h"
-#include "bench/profile.h"
 #include "client/client.h"
+#include "engine/inspect/profile.h"
 #include "engine/model/items.h"
 #include "engine/model/padded_output.h"
 #include "engine/scheduler/cores.h"
+#include "engine/scheduler/scheduler.h"
 #include "engine/tensor/padding.h"
 
 namespace ragtime::bench {
@@ -89,8 +90,8 @@ void MeasureEngine(const std::vector<std::string>& args) {
   const Tensor padding = Require(PaddingScalar(output.dtype, 0));
 
   Load load(args);
-  Profile profile;
-  Scheduler scheduler({.threads = UsableCores()});
+  std::shared_ptr<Profile> profile;
+  auto scheduler = std::make_unique<Scheduler>(Scheduler::Options{.threads = UsableCores()});
   const auto send = [&](size_t index, const std::function<void()>& done) {
     std::vector<std::vector<Tensor>> sequences(model->signature().inputs.size());
     for (const v1::Input& input : load.inputs()) {
@@ -99,11 +100,11 @@ void MeasureEngine(const std::vector<std::string>& args) {
       sequences[Require(model->signature().FindInput(input.name()))] = {
           Require(Tensor::FromBytes(*DTypeNamed(input.datatype()), shape, sequence.data()))};
     }
-    scheduler.Submit(
+    scheduler->Submit(
         {.model = model,
          .items = Require(ItemsFromSequences(*model, std::move(sequences))).items,
          .outputs = {{0}},
-         .observer = std::bind_front(&Profile::Add, &profile)},
+         .profile = profile},
         [&, index, done](absl::StatusOr<Results> results, Clock::duration) {
           load.Keep(index, Require(PaddedOutput::Of(output, Require(std::move(results))[0], {}))
                                .Values(padding));
@@ -111,10 +112,11 @@ void MeasureEngine(const std::vector<std::string>& args) {
         });
   };
   load.WarmUp(send);
-  profile.Clear();
+  if (args[0] == "profile") profile = std::make_shared<Profile>(args[1], model);
   fmt::print("{{{}, \"load_seconds\": {}, \"weight_bytes\": {}}}\n", load.Measure(send),
              load_time.count(), model->plan().weight_bytes());
-  if (args[0] == "profile") fmt::print("{}", profile.Report(model->plan()));
+  scheduler.reset();  // The last minibatches reach the profile after their answers.
+  if (profile != nullptr) fmt::print("{}", profile->Report());
 }
 
 void MeasureServer(const std::vector<std::string>& args) {

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.networks import Feed, Network, pad
+from bench.networks import Feed, MiniLM, Network, pad
 
 
 class Exported(Network):
@@ -59,6 +59,26 @@ class ImageModel(Exported):
 
     def operations(self, length: int) -> int:
         return super().operations(self.PATCHES)
+
+
+class Reranker(Exported):
+    """Scores a query and a passage together. The query is the first quarter of the tokens."""
+
+    unit = "tokens"
+
+    def __init__(self) -> None:
+        source, kind = "cross-encoder/ms-marco-MiniLM-L6-v2", "AutoModelForSequenceClassification"
+        super().__init__("reranker", source, kind, MiniLM.LAYERS, MiniLM.WIDTH)
+
+    def request(self, random: np.random.Generator, length: int) -> Feed:
+        ids = MiniLM().request(random, length)["input_ids"]
+        query = max(length // 4, 2)
+        ids[query - 1] = MiniLM.SEP
+        return {"input_ids": ids, "token_type_ids": (np.arange(length) >= query).astype(np.int64)}
+
+    def batch(self, requests: list[Feed]) -> Feed:
+        feed = super().batch(requests)
+        return feed | {"attention_mask": (feed["input_ids"] != 0).astype(np.int64)}
 
 
 EXPORTED = (

@@ -1,12 +1,13 @@
 """Alternates the contenders on one workload, and pairs their times."""
 
 import sys
-from dataclasses import dataclass, field
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import median
 
 from bench.peers import CORES, MODES, PEERS
-from bench.track import Lap, Track, measure_peak
+from bench.track import Lap, Track, measure_peak, read_metric
 from bench.workloads import Workload
 from examples.local_server import LocalServer
 
@@ -22,9 +23,12 @@ class Race:
 
     workload: Workload
     engine: list[Lap] = field(default_factory=list)
-    engine_in_fp32: list[Lap] = field(default_factory=list)
-    """Only where the workload is in BF16."""
     server: list[Lap] = field(default_factory=list)
+    """The load generator's share of the cores has been taken out of their seconds."""
+    server_in_fp32: list[Lap] = field(default_factory=list)
+    """The same, where the workload has a narrower precision."""
+    server_cpu: list[float] = field(default_factory=list)
+    """The server's CPU seconds for each request, on all its threads."""
     peers: dict[Entry, list[Lap]] = field(default_factory=dict)
     peaks: list[float] = field(default_factory=list)
     resident_bytes: list[int] = field(default_factory=list)
@@ -48,13 +52,22 @@ class Race:
         return min(entries, key=lambda entry: self.median_cost(self.peers[entry]))
 
     def ratios(self) -> list[float]:
-        pairs = zip(self.engine_in_fp32 or self.peers[self.best()], self.engine, strict=True)
+        """Of the server's speed to the faster peer's, or to its own in FP32."""
+        pairs = zip(self.server_in_fp32 or self.peers[self.best()], self.server, strict=True)
         return [self.cost(theirs) / self.cost(ours) for theirs, ours in pairs]
 
     def server_shares(self) -> list[float]:
-        """Of the engine's throughput, with the load generator's own CPU time set aside."""
+        """Of the engine's speed."""
         pairs = zip(self.engine, self.server, strict=True)
-        return [alone.seconds / (lap.seconds - lap.cpu_seconds / CORES) for alone, lap in pairs]
+        return [self.cost(alone) / self.cost(served) for alone, served in pairs]
+
+    def added_by_server(self) -> list[float]:
+        """Seconds for each request, beyond the engine's: of CPU time, or of a latency."""
+        if self.workload.is_latency:
+            pairs = zip(self.engine, self.server, strict=True)
+            return [served.median_latency - alone.median_latency for alone, served in pairs]
+        costs = zip(self.engine, self.server_cpu, strict=True)
+        return [cpu - alone.cpu_seconds / self.workload.requests for alone, cpu in costs]
 
     def peak_share(self, laps: list[Lap]) -> float:
         operations = self.workload.operations() / self.workload.requests
@@ -68,7 +81,27 @@ def _take_high_water_mark(server: LocalServer) -> int:
     return highest
 
 
-def run_race(track: Track, server: LocalServer, rounds: int) -> Race:
+def _cpu_seconds_and_requests(server: LocalServer) -> tuple[float, float]:
+    cpu_seconds = read_metric(server, "process_cpu_seconds_total")
+    return cpu_seconds, read_metric(server, "ragtime_request_seconds_count")
+
+
+def _served_lap(track: Track, server: LocalServer) -> Lap:
+    """Real clients have cores of their own. Latencies stay as the clock gave them."""
+    lap = track.server(server)
+    return replace(lap, seconds=lap.seconds - lap.cpu_seconds / CORES)
+
+
+def run_race(track: Track, rounds: int) -> Race:
+    is_narrowed = track.workload.precision != "fp32"
+    with (
+        track.start_server() as server,
+        track.start_server(in_fp32=True) if is_narrowed else nullcontext() as in_fp32,
+    ):
+        return _alternate(track, server, in_fp32, rounds)
+
+
+def _alternate(track: Track, server: LocalServer, in_fp32: LocalServer | None, rounds: int) -> Race:
     race = Race(track.workload)
     modes = ["one at a time"] if track.workload.is_latency else list(MODES)
     entries = [(peer, mode) for peer in PEERS for mode in modes]
@@ -77,14 +110,17 @@ def run_race(track: Track, server: LocalServer, rounds: int) -> Race:
         race.peaks.append(measure_peak()["flops"])
         race.engine.append(track.engine())
         _take_high_water_mark(server)
-        race.server.append(track.server(server.grpc))
+        cpu_before, requests_before = _cpu_seconds_and_requests(server)
+        race.server.append(_served_lap(track, server))
+        cpu, requests = _cpu_seconds_and_requests(server)
+        race.server_cpu.append((cpu - cpu_before) / (requests - requests_before))
         race.resident_bytes.append(_take_high_water_mark(server))
 
     def run_peers() -> None:
         for entry in entries:
             race.peers.setdefault(entry, []).append(track.peer(*entry))
-        if track.workload.bfloats:
-            race.engine_in_fp32.append(track.engine_in_fp32())
+        if in_fp32:
+            race.server_in_fp32.append(_served_lap(track, in_fp32))
 
     def has_a_chance(entry: Entry) -> bool:
         best = race.peers[race.best(entry[0])]

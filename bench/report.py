@@ -36,17 +36,16 @@ def _best_speed(peer: str) -> Callable[[Race], str]:
 
 
 def _ratio(race: Race) -> str:
-    return spread(race.ratios(), "{:.2f}x") + (" over our own FP32" if race.engine_in_fp32 else "")
+    return spread(race.ratios(), "{:.2f}x") + (" over our own FP32" if race.server_in_fp32 else "")
 
 
-def _server(race: Race) -> str:
-    if race.workload.is_latency:
-        return _speed(race, race.server)
-    return spread(race.server_shares(), "{:.0%}") + " of the engine"
+def _added(race: Race) -> str:
+    microseconds = spread([seconds * 1e6 for seconds in race.added_by_server()], "{:.0f}")
+    return f"{microseconds} us " + ("by the clock" if race.workload.is_latency else "of CPU time")
 
 
 def _peak_shares(race: Race) -> str:
-    return f"{race.peak_share(race.engine):.0%}, {race.peak_share(race.peers[race.best()]):.0%}"
+    return f"{race.peak_share(race.server):.0%}, {race.peak_share(race.peers[race.best()]):.0%}"
 
 
 def _load_times(race: Race) -> str:
@@ -65,12 +64,14 @@ def _bound(race: Race) -> str:
 
 
 ROWS: dict[str, Callable[[Race], str]] = {
-    "Ragtime": lambda race: _speed(race, race.engine),
+    "Ragtime, over gRPC": lambda race: _speed(race, race.server),
     **{f"{peer}, at its best": _best_speed(peer) for peer in PEERS},
     "Ratio to the faster peer": _ratio,
     "That peer's mode": lambda race: race.best()[1],
     "Share of FP32 peak: ours, the peer's": _peak_shares,
-    "Over gRPC": _server,
+    "Ragtime's engine, in process": lambda race: _speed(race, race.engine),
+    "Share of that which remains over gRPC": lambda race: spread(race.server_shares(), "{:.0%}"),
+    "The server adds to each call": _added,
     "Answers differ by, of their range": lambda race: f"{race.worst_error:.0e}",
     "Padding changes the answers of": lambda race: ", ".join(race.changed_by_padding) or "neither",
     "Load time: ours, the quickest peer's": _load_times,
@@ -101,14 +102,17 @@ def save(figure: Any, path: Path) -> None:
 def draw(races: list[Race], path: Path) -> None:
     figure, panels = subplots(len(races), 1, figsize=(7, 1.25 * len(races)), squeeze=False)
     for race, (panel,) in zip(races, panels, strict=True):
-        laps = {"Ragtime": race.engine} | {peer: race.peers[race.best(peer)] for peer in PEERS}
+        laps = {"Ragtime, over gRPC": race.server}
+        laps |= {f"{peer}, in process": race.peers[race.best(peer)] for peer in PEERS}
         costs = [race.median_cost(each) for each in laps.values()]
         lower_is_better = race.workload.is_latency
         lengths = costs if lower_is_better else [1 / cost for cost in costs]
         bars = panel.barh(list(laps), lengths, color=COLOURS)
         panel.bar_label(bars, [_speed(race, each) for each in laps.values()], padding=4)
         better = "shorter" if lower_is_better else "longer"
-        panel.set_title(f"{race.workload.name} ({better} is better)", loc="left")
+        rival = "Ragtime in FP32" if race.server_in_fp32 else "the faster peer"
+        ratio = f"{median(race.ratios()):.2f}x {rival}"
+        panel.set_title(f"{race.workload.name}: {ratio} ({better} is better)", loc="left")
         panel.set(xticks=[], xlim=(0, 1.25 * max(lengths)), frame_on=False)
         panel.tick_params(length=0)
         panel.invert_yaxis()

@@ -1,12 +1,14 @@
 """Runs one contender at a time on one workload, and checks its answers."""
 
 import json
+import re
 import subprocess
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +16,10 @@ from ragtime_client._requests import encode_request
 
 from bench.peers import MODES
 from bench.workloads import Workload
-from examples.local_server import BIN
+from examples.local_server import BIN, LocalServer
 
-HALF_TOLERANCE = 0.05  # Of the output's range, for BF16 and FP16.
+# How far a narrower precision may move an answer, as a share of the output's range.
+TOLERANCES = {"bf16": 0.05, "fp16": 0.05, "int8": 0.1}
 PEER_SECONDS = (40, 40, 180)  # For each try.
 
 
@@ -25,6 +28,7 @@ class Lap:
     seconds: float
     median_latency: float
     cpu_seconds: float = 0
+    """Of the process that made the requests."""
     load_seconds: float = 0
     weight_bytes: int = 0
     mode: str = ""
@@ -40,6 +44,13 @@ def measure_peak() -> dict[str, Any]:
     return peak
 
 
+def read_metric(server: LocalServer, name: str) -> float:
+    """The sum over all labels."""
+    with build_opener(ProxyHandler({})).open(f"http://{server.metrics}/metrics") as page:
+        text = page.read().decode()
+    return sum(map(float, re.findall(rf"^{name}\b.* (\S+)$", text, re.MULTILINE)))
+
+
 class Track:
     def __init__(self, workload: Workload, folder: Path, settings: list[str]) -> None:
         self.workload = workload
@@ -48,10 +59,10 @@ class Track:
         self.changed_by_padding: set[str] = set()
         """The peers whose padded batches give other answers. Their times count all the same."""
         self.model = workload.network.file(folder)
-        settings = [*workload.network.settings, *settings]
-        self.settings = [*settings, "precision=bf16"] if workload.bfloats else settings
-        self._tolerance = HALF_TOLERANCE if workload.bfloats else workload.network.tolerance
-        self._fp32_settings = settings
+        self._fp32_settings = [*workload.network.settings, *settings]
+        narrowing = [] if workload.precision == "fp32" else [f"precision={workload.precision}"]
+        self.settings = [*self._fp32_settings, *narrowing]
+        self._tolerance = TOLERANCES.get(workload.precision, workload.network.tolerance)
         self._sequences = folder / "sequences"
         self._answers = folder / "answers"
         self._first_answers: NDArray[np.float32] | None = None
@@ -62,16 +73,21 @@ class Track:
     def engine(self) -> Lap:
         return self._lap(self._drive("engine", self.model, *self.settings))
 
-    def engine_in_fp32(self) -> Lap:
-        return self._lap(self._drive("engine", self.model, *self._fp32_settings))
-
     def engine_on(self, device: str, precision: str) -> Lap:
         settings = *self._fp32_settings, f"device={device}", f"precision={precision}"
-        tolerance = HALF_TOLERANCE if precision == "fp16" else None
-        return self._lap(self._drive("engine", self.model, *settings), tolerance)
+        return self._lap(self._drive("engine", self.model, *settings), TOLERANCES.get(precision))
 
-    def server(self, address: str) -> Lap:
-        return self._lap(self._drive("server", f"{address}/{self.workload.network.name}"))
+    def start_server(
+        self, *flags: str, in_fp32: bool = False, env: dict[str, str] | None = None
+    ) -> LocalServer:
+        name = self.workload.network.name
+        settings = self._fp32_settings if in_fp32 else self.settings
+        return LocalServer(
+            f"{name}={self.model}", *(f"--set={name}.{each}" for each in settings), *flags, env=env
+        )
+
+    def server(self, server: LocalServer) -> Lap:
+        return self._lap(self._drive("server", f"{server.grpc}/{self.workload.network.name}"))
 
     def peer(self, peer: str, mode: str) -> Lap:
         task = (peer, mode, self.workload.name, self.model, self._answers)
@@ -94,7 +110,7 @@ class Track:
     def gpu_peer(self, peer: str, exact: bool) -> Lap:
         task = (peer, self.workload.name, self.model, self._answers)
         report = _output_of(sys.executable, "-m", "bench.gpu_peers", *task)
-        return self._lap(report, None if exact else HALF_TOLERANCE)
+        return self._lap(report, None if exact else TOLERANCES["fp16"])
 
     def profile(self) -> str:
         return self._drive("profile", self.model, *self.settings).partition("\n")[2]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bench.exported import EXPORTED
+from bench.exported import EXPORTED, Reranker
 from bench.networks import Feed, Lstm, MiniLM, Network
 from bench.quantized import BinaryStack, QuantizedMiniLM, QuantizedMobileNetV2
 from bench.vision import MobileNetV2, Recogniser, ResNet18
@@ -25,8 +25,8 @@ class Workload:
     in_flight: int = 64
     passes: int = 1
     """How many times each request is sent."""
-    bfloats: bool = False
-    """Ragtime then runs in BF16, and the ratio is to itself in FP32."""
+    precision: str = "fp32"
+    """Ragtime's setting. With any other than FP32, the ratio is to Ragtime in FP32."""
 
     @property
     def is_latency(self) -> bool:
@@ -61,7 +61,8 @@ WORKLOADS = {
         Workload("mobilenet", MobileNetV2(), 384, median_length=1, sigma=0, shortest=1),
         Workload("resnet", ResNet18(), 96, median_length=1, sigma=0, shortest=1),
         Workload("text-int8", QuantizedMiniLM(), requests=1024, median_length=12),
-        Workload("text-bf16", MiniLM(), requests=1024, median_length=12, bfloats=True),
+        Workload("text-bf16", MiniLM(), requests=1024, median_length=12, precision="bf16"),
+        Workload("text-narrowed", MiniLM(), requests=1024, median_length=12, precision="int8"),
         Workload("mobilenet-int8", QuantizedMobileNetV2(), 384, 1, sigma=0, shortest=1),
         Workload("binary", BinaryStack(), 192, median_length=1, sigma=0, shortest=1),
     )
@@ -73,7 +74,10 @@ OPTIONAL = {
     if network.fixed_size
     else Workload(network.name, network, 192, median_length=12)
     for network in EXPORTED
-} | {"vad": Workload("vad", SileroVad(), 16384, median_length=1, sigma=0, shortest=1)}
+} | {
+    "rerank": replace(WORKLOADS["text-long"], name="rerank", network=Reranker()),
+    "vad": Workload("vad", SileroVad(), 16384, median_length=1, sigma=0, shortest=1),
+}
 WORKLOADS |= OPTIONAL
 
 # A GPU needs more requests, to run for long enough to be timed.

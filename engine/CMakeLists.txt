@@ -5,3 +5,9 @@ target_link_libraries(ragtime_engine
   PRIVATE ragtime_opencl absl::hash nlohmann_json::nlohmann_json onnx_messages OpenMP::OpenMP_CXX
           ${CMAKE_DL_LIBS})
 target_precompile_headers(ragtime_engine PRIVATE ${RAGTIME_PRECOMPILED_HEADERS})
+
+# Nothing reads the floating-point exception flags. Unless GCC is told so, it vectorises no loop in
+# which a comparison decides whether to compute, as in PRelu or a saturating Cast.
+file(GLOB choosing_loops CONFIGURE_DEPENDS operators/elementwise/*.cc operators/reduce/reduce.cc)
+set_source_files_properties(${choosing_loops} PROPERTIES
+                            COMPILE_OPTIONS -fno-trapping-math SKIP_PRECOMPILE_HEADERS ON)

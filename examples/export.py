@@ -1,23 +1,23 @@
-"""Exports models from Hugging Face with PyTorch, into build/models, once."""
+"""Exports models from Hugging Face with PyTorch, once, into ~/.cache/ragtime/models."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import torch
-import transformers
-
-FOLDER = Path(__file__).resolve().parent.parent / "build" / "models"
+FOLDER = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ragtime" / "models"
 
 
 def export_once(
     name: str,
-    make: Callable[[], tuple[torch.nn.Module, dict[str, torch.Tensor]]],
+    make: Callable[[], tuple[Any, dict[str, Any]]],
     has_sequences: bool = True,
 ) -> Path:
     """`make` returns the model, and its inputs for a batch. The first output is "logits"."""
     path = FOLDER / f"{name.partition('/')[2]}.onnx"
     if not path.exists():
+        import torch  # This takes seconds, which a model that is already there is spared.
+
         print(f"Fetching and exporting {name}, once.")
         model, example = make()
         axes = {
@@ -39,7 +39,9 @@ def export_once(
 def export_text_model(name: str, kind: Any) -> Path:
     """`kind` is one of transformers' AutoModel classes."""
 
-    def make() -> tuple[torch.nn.Module, dict[str, torch.Tensor]]:
+    def make() -> tuple[Any, dict[str, Any]]:
+        import transformers
+
         tokenizer = transformers.AutoTokenizer.from_pretrained(name)
         example = tokenizer(["One.", "And another."], padding=True, return_tensors="pt")
         return kind.from_pretrained(name), dict(example)

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import threading
 from pathlib import Path
+from typing import IO
 
 BIN = Path(os.environ.get("RAGTIME_BIN", Path(__file__).resolve().parent.parent / "build" / "bin"))
 
@@ -19,10 +20,12 @@ class LocalServer:
         env: dict[str, str] | None = None,
         wait: bool = True,
         program: Path = BIN / "ragtime-server",
+        stdout: IO[str] | None = None,
     ) -> None:
         ports = {f"RAGTIME_{name}_PORT": "0" for name in ("GRPC", "HTTP", "METRICS")}
         self.process = subprocess.Popen(
             [program, *args],
+            stdout=stdout,
             stderr=subprocess.PIPE,
             text=True,
             env=os.environ | ports | (env or {}),

@@ -8,12 +8,13 @@
 
 namespace ragtime::kernels {
 
-template <int kChunk>
-void CopyInChunks(Matrix<const std::byte> from, std::byte* to, int64_t to_stride) {
-  const int64_t last = from.columns - kChunk;
+// Copies rows of kHalf to 2 * kHalf bytes, each as two halves that may overlap.
+template <int kHalf>
+void CopyInHalves(Matrix<const std::byte> from, std::byte* to, int64_t to_stride) {
+  const int64_t last = from.columns - kHalf;
   for (int64_t row = 0; row < from.rows; ++row, from.data += from.row_stride, to += to_stride) {
-    for (int64_t at = 0; at < last; at += kChunk) std::memcpy(to + at, from.data + at, kChunk);
-    std::memcpy(to + last, from.data + last, kChunk);
+    std::memcpy(to, from.data, kHalf);
+    std::memcpy(to + last, from.data + last, kHalf);
   }
 }
 
@@ -26,18 +27,13 @@ void CopyRows(Matrix<const T> rows, T* target, int64_t target_stride) {
                                         rows.columns * kBytes, rows.row_stride * kBytes};
   auto* to = reinterpret_cast<std::byte*>(target);
   const int64_t to_stride = target_stride * kBytes;
-  if (from.columns < 8) {
-    CopyInChunks<kBytes>(from, to, to_stride);
-    return;
-  }
-  if (from.columns < 16) {
-    CopyInChunks<8>(from, to, to_stride);
-    return;
-  }
-  if (from.columns <= 128) {
-    CopyInChunks<16>(from, to, to_stride);
-    return;
-  }
+  if (from.columns < 2) return CopyInHalves<1>(from, to, to_stride);
+  if (from.columns < 4) return CopyInHalves<2>(from, to, to_stride);
+  if (from.columns < 8) return CopyInHalves<4>(from, to, to_stride);
+  if (from.columns < 16) return CopyInHalves<8>(from, to, to_stride);
+  if (from.columns <= 32) return CopyInHalves<16>(from, to, to_stride);
+  if (from.columns <= 64) return CopyInHalves<32>(from, to, to_stride);
+  if (from.columns <= 128) return CopyInHalves<64>(from, to, to_stride);
   for (int64_t row = 0; row < from.rows; ++row)
     std::memcpy(to + row * to_stride, &from(row, 0), from.columns);
 }

@@ -1,5 +1,9 @@
 #include "kernels/isa.h"
 
+#include <unistd.h>
+
+#include <algorithm>
+
 #include "kernels/table.h"
 
 namespace ragtime::kernels {
@@ -7,6 +11,11 @@ namespace ragtime::kernels {
 std::string_view IsaName(Isa isa) {
   constexpr std::string_view kNames[] = {"baseline", "avx2", "avx512", "neon"};
   return kNames[static_cast<int>(isa)];
+}
+
+// Not every system reports a size, and a larger cache is shared among cores.
+int64_t L2CacheBytes() {
+  return std::clamp<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 512 << 10, 2 << 20);
 }
 
 #if defined(__aarch64__)

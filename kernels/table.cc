@@ -3,7 +3,8 @@
 
 #include "kernels/table.h"
 
-#include "halide/attention.h"
+#include "halide/attention_product.h"
+#include "halide/attention_softmax.h"
 #include "halide/binary.h"
 #include "halide/depthwise.h"
 #include "halide/depthwise_3_1.h"
@@ -14,20 +15,23 @@
 #include "halide/gates.h"
 #include "halide/gemm.h"
 #include "halide/gemv.h"
-#include "halide/int8_depthwise.h"
-#include "halide/int8_depthwise_3_1.h"
-#include "halide/int8_depthwise_3_2.h"
 #include "halide/layer_norm.h"
 #include "halide/lstm_gates.h"
+#include "halide/math.h"
 #include "halide/max_pool.h"
+#include "halide/power.h"
 #include "halide/quantize.h"
 #include "halide/reach.h"
+#include "halide/row_ranges.h"
+#include "halide/rows_to_bytes.h"
 #include "halide/signs.h"
 #include "halide/softmax.h"
 #include "halide/sums_to_bytes.h"
 #include "halide/sums_to_floats.h"
 #include "halide/to_bfloats.h"
 #include "halide/unary.h"
+#include "halide/winograd_1d_back.h"
+#include "halide/winograd_1d_forward.h"
 #include "halide/winograd_back.h"
 #include "halide/winograd_forward.h"
 
@@ -36,17 +40,18 @@
 #include "halide/gemm_32.h"
 #include "halide/gemm_48.h"
 #define RAGTIME_GEMMS gemm_16, gemm_32, gemm_48, gemm
+#elif __has_include("halide/gemm_8.h")
+#include "halide/gemm_8.h"
+#define RAGTIME_GEMMS gemm_8, gemm
 #else
 #define RAGTIME_GEMMS gemm
 #endif
 
 namespace ragtime::kernels::RAGTIME_TABLE_ISA {
 
-const Table kTable = {attention,
+const Table kTable = {attention_product,
+                      attention_softmax,
                       binary,
-                      int8_depthwise,
-                      int8_depthwise_3_1,
-                      int8_depthwise_3_2,
                       depthwise,
                       depthwise_3_1,
                       depthwise_3_2,
@@ -56,10 +61,14 @@ const Table kTable = {attention,
                       gates,
                       layer_norm,
                       lstm_gates,
+                      math,
+                      power,
                       max_pool,
                       {RAGTIME_GEMMS},
                       quantize,
                       reach,
+                      row_ranges,
+                      rows_to_bytes,
                       signs,
                       softmax,
                       sums_to_bytes,
@@ -68,6 +77,8 @@ const Table kTable = {attention,
                       to_bfloats,
                       unary,
                       winograd_back,
-                      winograd_forward};
+                      winograd_forward,
+                      winograd_1d_back,
+                      winograd_1d_forward};
 
 }  // namespace ragtime::kernels::RAGTIME_TABLE_ISA

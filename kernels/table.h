@@ -17,17 +17,16 @@ struct Table {
   using DepthwiseKernel = int (*)(Buffer input, Buffer weights, Buffer bias, int32_t stride,
                                   int32_t dilation, bool add_residual, Buffer residual, float low,
                                   float high, const void* ahead, Buffer output);
-  using Int8DepthwiseKernel = int (*)(Buffer input, Buffer weights, Buffer totals, float zero,
-                                      int32_t stride, int32_t dilation, Buffer output);
-  using GemmKernel = int (*)(Buffer input, Buffer panel, bool add_residual, Buffer residual,
-                             float low, float high, const void* ahead, int32_t pace, Buffer output);
+  using GemmKernel = int (*)(Buffer input, Buffer panel, Buffer start, bool add_residual,
+                             Buffer residual, float low, float high, const void* ahead,
+                             int32_t pace, const void* residual_start, const void* output_start,
+                             Buffer output);
 
-  int (*attention)(Buffer queries, Buffer keys, Buffer values, Buffer mask, float scale,
-                   Buffer scores, Buffer weights, Buffer output);
+  int (*attention_product)(Buffer matrix, Buffer panel, Buffer factors, Buffer addends,
+                           Buffer output);
+  int (*attention_softmax)(Buffer scores, Buffer weights, Buffer shares);
   int (*binary)(int32_t function, Buffer a, Buffer b, Buffer output);
-  // The first of each kind takes any window. The others are tuned for the width and the stride in
-  // their names.
-  Int8DepthwiseKernel int8_depthwise, int8_depthwise_3_1, int8_depthwise_3_2;
+  // The first takes any window. The others are tuned for the width and the stride in their names.
   DepthwiseKernel depthwise, depthwise_3_1, depthwise_3_2, depthwise_5_1, depthwise_5_2;
   int (*dequantize)(Buffer input, uint8_t flip, int32_t zero, float scale, Buffer output);
   int (*gates)(int32_t function, Buffer from_input, Buffer from_state, Buffer candidate,
@@ -35,10 +34,14 @@ struct Table {
   int (*layer_norm)(Buffer input, Buffer scale, Buffer bias, float epsilon, Buffer output);
   int (*lstm_gates)(Buffer from_input, Buffer from_state, Buffer previous, bool plain,
                     Buffer peepholes, float clip, bool coupled, Buffer cell, Buffer hidden);
+  int (*math)(int32_t function, float alpha, float beta, Buffer input, Buffer output);
+  int (*power)(Buffer bases, Buffer exponents, Buffer output);
   int (*max_pool)(Buffer input, Buffer output);
-  GemmKernel gemms[4];  // gemms[i] computes i + 1 column steps of a panel.
+  GemmKernel gemms[4];  // gemms[i] computes i + 1 steps of a panel.
   int (*quantize)(Buffer input, float scale, float low, float high, int32_t zero, Buffer output);
   int (*reach)(Buffer input, Buffer output);
+  int (*row_ranges)(Buffer input, Buffer output);
+  int (*rows_to_bytes)(Buffer input, Buffer gains, Buffer zeros, uint8_t flip, Buffer output);
   int (*signs)(Buffer nonzero, Buffer input, Buffer panel, Buffer sums);
   int (*softmax)(Buffer input, Buffer weights, Buffer output);
   int (*sums_to_bytes)(Buffer sums, Buffer offsets, Buffer scales, Buffer biases, float low,
@@ -53,6 +56,9 @@ struct Table {
   int (*winograd_back)(Buffer points, Buffer bias, bool add_residual, Buffer residual, float low,
                        float high, Buffer output);
   int (*winograd_forward)(Buffer patch, Buffer points);
+  int (*winograd_1d_back)(Buffer points, Buffer bias, bool add_residual, Buffer residual, float low,
+                          float high, Buffer output);
+  int (*winograd_1d_forward)(Buffer pixels, Buffer points);
 };
 
 // clang-format off

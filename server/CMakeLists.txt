@@ -5,9 +5,9 @@ add_compile_definitions(RAGTIME_VERSION="${PROJECT_VERSION}")
 # slow every other file.
 set_source_files_properties(
   api/metadata.cc check.cc core/auth.cc http/listener.cc http/routes.cc logging.cc main.cc
-  net/acceptor.cc net/tls.cc options.cc repository/discovery.cc repository/fingerprint.cc
-  repository/loader.cc repository/model_config.cc rpc/health.cc rpc/reflection.cc rpc/services.cc
-  server.cc triton_flags.cc
+  net/acceptor.cc net/tls.cc options.cc profiler.cc repository/discovery.cc
+  repository/fingerprint.cc repository/loader.cc repository/model_config.cc rpc/health.cc
+  rpc/reflection.cc rpc/services.cc server.cc triton_flags.cc
   PROPERTIES COMPILE_OPTIONS -O1)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)

@@ -5,6 +5,7 @@
 #include "base/files.h"
 #include "base/status.h"
 #include "engine/inspect/formats.h"
+#include "engine/inspect/summary.h"
 #include "server/repository/loader.h"
 
 namespace ragtime {
@@ -20,9 +21,9 @@ absl::Status CheckModels(const Options& options, const Target& target) {
     for (const auto& [version, servable] : entry.versions) {
       const Outline outline(*servable->model);
       const std::string title = fmt::format("{}, version {}", name, version);
-      fmt::print("{}: {} steps on {}\n{}\nFor one sequence of T steps:\n{}", title,
-                 outline.steps.size(), servable->model->plan().target().ToString(),
-                 servable->model->signature().ToString(), Listing(outline));
+      fmt::print("{}: {} steps on {}\n{}\n{}\nFor one sequence of T steps:\n{}\n", title,
+                 outline.graph.steps.size(), servable->model->plan().target().ToString(),
+                 servable->model->signature().ToString(), Summary(outline), Listing(outline));
       graphs += Graphviz(outline, title);
     }
   }

@@ -35,6 +35,8 @@ absl::Status Serve(const Options& options, const Target& target) {
   LogInBackground();
   AllowAllDescriptors();
 
+  RAGTIME_ASSIGN_OR_RETURN(const std::unique_ptr<Profiler> profiler,
+                           Profiler::Start(options.profile));
   std::atomic<bool> failed = false;
   absl::Status reason;  // It is read only after `failed` is set.
   const auto on_fatal_error = [&](const absl::Status& why) {
@@ -42,8 +44,8 @@ absl::Status Serve(const Options& options, const Target& target) {
     failed = true;
     kill(getpid(), SIGINT);
   };
-  RAGTIME_ASSIGN_OR_RETURN(const std::unique_ptr<Server> server,
-                           Server::Start(options, target, on_fatal_error));
+  RAGTIME_ASSIGN_OR_RETURN(std::unique_ptr<Server> server,
+                           Server::Start(options, target, *profiler, on_fatal_error));
 
   int signal = 0;
   sigwait(&signals, &signal);
@@ -55,7 +57,8 @@ absl::Status Serve(const Options& options, const Target& target) {
     sigtimedwait(&signals, nullptr, &grace);
   }
   spdlog::info("stopping");
-  return failed ? reason : absl::OkStatus();
+  server.reset();
+  return failed ? reason : profiler->Finish();
 }
 
 absl::Status Main(const Options& options) {

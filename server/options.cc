@@ -4,6 +4,7 @@
 #include "base/status.h"
 #include "engine/framework/target.h"
 #include "engine/inspect/operator_list.h"
+#include "engine/inspect/trace_file.h"
 #include "engine/model/settings.h"
 #include "engine/scheduler/cores.h"
 #include "server/memory/shares.h"
@@ -53,13 +54,22 @@ void AddModelFlags(CLI::App& app, Options& options) {
   app.add_option("--threads", options.threads, "Threads that compute, for all models together")
       ->check(CLI::Range(1, 1024));
   app.add_option("--precision", options.model_paths.precision,
-                 "fp32; bf16 for products on the CPU; fp16 for storage on a device")
+                 "fp32; bf16 or int8 for products on the CPU; fp16 for storage on a device")
       ->check(AsSetting("precision"));
   app.add_option("--device", options.model_paths.device,
                  "Where models run: cpu, opencl or opencl:N")
       ->check(AsSetting("device"));
   TakeBytes(app.add_option("--max-device-memory", options.device_bytes,
                            "Of each device; by default, all"),
+            kMostBytes);
+}
+
+void AddProfileFlags(CLI::App& app, ProfileOptions& profile) {
+  app.option_defaults()->group("Profiling");
+  app.add_flag("--profile", profile.enabled, "Time each node, and print a report when stopped");
+  app.add_option("--profile-trace", profile.trace_path, "Profile, and write a trace for Perfetto")
+      ->type_name("FILE");
+  TakeBytes(app.add_option("--max-trace-bytes", profile.max_trace_bytes, "Of that file"),
             kMostBytes);
 }
 
@@ -132,11 +142,23 @@ absl::Status FinishLimits(const CLI::App& app, Limits& limits) {
   return absl::OkStatus();
 }
 
+absl::Status FinishProfile(bool check, ProfileOptions& profile) {
+  if (!profile.trace_path.empty()) profile.enabled = true;
+  if (profile.enabled && check) {
+    return Invalid("--check runs nothing that could be profiled: leave it out, and send requests");
+  }
+  if (profile.max_trace_bytes < TraceFile::kLeastBytes) {
+    return Invalid("--max-trace-bytes must be at least {}", TraceFile::kLeastBytes);
+  }
+  return absl::OkStatus();
+}
+
 // Checks and completes the options, once CLI11 has read the flags and the environment variables.
 absl::Status Finish(const CLI::App& app, const TritonFlags& triton_flags, Options& options) {
   if (options.host.empty()) return Invalid("--host is empty: for all interfaces, say 0.0.0.0");
   RAGTIME_RETURN_IF_ERROR(triton_flags.ApplyTo(options));
   RAGTIME_RETURN_IF_ERROR(FinishLimits(app, options.limits));
+  RAGTIME_RETURN_IF_ERROR(FinishProfile(options.check, options.profile));
   if (options.model_paths.paths.empty() && options.model_paths.repositories.empty()) {
     return Invalid("models is required: give a path, or --model-repository");
   }
@@ -155,6 +177,7 @@ std::variant<Options, int> ParseOptions(int argc, char** argv) {
   AddNetworkFlags(app, options);
   AddLimitFlags(app, options.limits);
   AddProcessFlags(app, options);
+  AddProfileFlags(app, options.profile);
   for (CLI::Option* option : app.get_options()) {
     if (option != app.get_help_ptr()) ReadFromEnvironment(option);
   }

@@ -7,6 +7,7 @@
 
 #include "server/core/auth.h"
 #include "server/limits.h"
+#include "server/profiler.h"
 #include "server/repository/discovery.h"
 
 namespace ragtime {
@@ -17,6 +18,7 @@ struct Options {
   std::vector<std::string> plugins;
   bool check = false;
   std::string graphviz;
+  ProfileOptions profile;
   bool allow_load = false;
   double poll_seconds = 0;
   // Whether to exit if any model fails to load at start-up. By default, the server exits only if no

@@ -28,17 +28,19 @@ Target WithWeightsIn(MemoryPool& pool, Target target) {
 
 }  // namespace
 
-Server::Server(const Options& options, const Target& target,
+Server::Server(const Options& options, const Target& target, Profiler& profiler,
                std::unique_ptr<Authenticator> authenticator)
     : options_(options),
       state_(options.limits, options.threads, std::move(authenticator)),
-      loader_(options.model_paths, WithWeightsIn(state_.memory, target), state_.repository) {}
+      loader_(options.model_paths, WithWeightsIn(state_.memory, target), state_.repository,
+              &profiler) {}
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options, const Target& target,
+                                                      Profiler& profiler,
                                                       OnFatalError on_fatal_error) {
   RAGTIME_ASSIGN_OR_RETURN(std::unique_ptr<Authenticator> authenticator,
                            Authenticator::Make(options.security));
-  std::unique_ptr<Server> server(new Server(options, target, std::move(authenticator)));
+  std::unique_ptr<Server> server(new Server(options, target, profiler, std::move(authenticator)));
   RAGTIME_RETURN_IF_ERROR(server->loader_.FindStartUpModels());
   RAGTIME_RETURN_IF_ERROR(server->OpenListeners());
   spdlog::info("computing on {}, with {} threads", target.ToString(), options.threads);

@@ -24,6 +24,7 @@ class Server {
   // Opens the ports, and then loads the models in the background. Calls `on_fatal_error` with the
   // reason if too few of them load for the server to go on.
   static absl::StatusOr<std::unique_ptr<Server>> Start(const Options& options, const Target& target,
+                                                       Profiler& profiler,
                                                        OnFatalError on_fatal_error);
   // Finishes the requests that were accepted.
   ~Server();
@@ -32,7 +33,7 @@ class Server {
   void Drain();
 
  private:
-  Server(const Options& options, const Target& target,
+  Server(const Options& options, const Target& target, Profiler& profiler,
          std::unique_ptr<Authenticator> authenticator);
 
   absl::Status OpenListeners();

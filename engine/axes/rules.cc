@@ -445,7 +445,8 @@ constexpr std::pair<Rule, const char*> kRules[] = {
     {TopK, "TopK"},
     {MatMul, "MatMul MatMulInteger"},
     {Gemm, "Gemm"},
-    {Linear, "ragtime.BfloatLinear ragtime.IntegerLinear ragtime.Linear"},
+    {Linear,
+     "ragtime.BfloatLinear ragtime.IntegerLinear ragtime.Linear ragtime.RowQuantizedLinear"},
     {Attention, "ragtime.Attention"},
     {BatchFirst,
      "AveragePool Col2Im GlobalAveragePool GlobalMaxPool GridSample GroupNormalization "
@@ -453,7 +454,8 @@ constexpr std::pair<Rule, const char*> kRules[] = {
      "ragtime.GroupNormalization ragtime.InstanceNormalization ragtime.LpPool ragtime.MaxPool"},
     {Convolution,
      "Conv ConvTranspose ragtime.BfloatConv ragtime.BinaryConv ragtime.Conv ragtime.ConvTranspose "
-     "ragtime.IntegerConv ragtime.InvertedResidual ragtime.WinogradConv"},
+     "ragtime.IntegerConv ragtime.IntegerInvertedResidual ragtime.InvertedResidual "
+     "ragtime.RowQuantizedConv ragtime.WinogradConv"},
     {Recurrent, "GRU LSTM RNN"},
     {ToSequence, "ai.ragtime.ToSequence ai.ragtime.ToSequenceLike"},
 };

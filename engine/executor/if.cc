@@ -44,8 +44,8 @@ class If : public ControlFlow {
     return CheckScalar(in[0], "the condition");
   }
 
-  Outputs Run(BatchLayout& layout, const Operands& inputs, size_t count, Arena& arena,
-              Parallel& parallel) const override {
+  Outputs Run(BatchLayout& layout, const Operands& inputs, size_t count,
+              absl::Span<const Needs> needs, Arena& arena, Parallel& parallel) const override {
     std::array<std::vector<int>, 2> takers;
     for (const int item : layout.LiveItems()) {
       const Tensor& condition = *inputs[0].Of(item);
@@ -59,7 +59,7 @@ class If : public ControlFlow {
       if (takers[branch].empty()) continue;
       const std::vector<Ragged> results = branches_[branch]->Run(
           layout, takers[branch], arena, parallel,
-          [&](int item, int input) -> const Tensor& { return *inputs[input].Of(item); });
+          [&](int item, int input) -> const Tensor& { return *inputs[input].Of(item); }, needs);
       for (size_t j = 0; j < count; ++j) {
         for (size_t i = 0; i < takers[branch].size(); ++i)
           outputs[j][takers[branch][i]] = results[j][i];

@@ -97,8 +97,8 @@ class Loop : public ControlFlow {
     return absl::OkStatus();
   }
 
-  Outputs Run(BatchLayout& layout, const Operands& inputs, size_t count, Arena& arena,
-              Parallel& parallel) const override {
+  Outputs Run(BatchLayout& layout, const Operands& inputs, size_t count,
+              absl::Span<const Needs> /*needs*/, Arena& arena, Parallel& parallel) const override {
     std::vector<int> going = layout.LiveItems();
     std::vector<State> states(layout.size());
     BatchLayout counted = layout;

@@ -60,9 +60,10 @@ absl::Status NestedBatch::ChargeForSequences(int owner, const Tensor& data) {
 
 BatchLayout& NestedBatch::LiveLayout() {
   for (int owner = 0; owner < owners_.size(); ++owner) {
-    if (owners_.live(owner)) continue;
-    for (int i = starts_[owner]; i < starts_[owner + 1]; ++i)
-      layout_.Fail(i, owners_.status(owner));
+    for (int i = starts_[owner]; i < starts_[owner + 1]; ++i) {
+      layout_.FailUnlessOk(i, owners_.status(owner));
+      layout_.SetIdle(i, owners_.item(owner).idle);
+    }
   }
   return layout_;
 }
@@ -77,7 +78,7 @@ Ragged NestedBatch::Spread(const Ragged& of_owners) const {
 
 std::optional<NestedBatch::Failure> NestedBatch::FailureOf(int owner) const {
   for (int i = starts_[owner]; i < starts_[owner + 1]; ++i) {
-    if (!layout_.live(i)) return Failure{i - starts_[owner], layout_.status(i)};
+    if (!layout_.status(i).ok()) return Failure{i - starts_[owner], layout_.status(i)};
   }
   return std::nullopt;
 }

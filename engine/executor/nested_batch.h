@@ -17,7 +17,7 @@ class NestedBatch {
   // Runs a step whose operator is a RebatchOp.
   Outputs Rebatch(const Plan::Step& step, Operands inputs, Arena& arena, Parallel& parallel);
 
-  // The sequences, of which those whose owners have failed have failed too.
+  // The sequences, each of which has failed or is idle if its owner has or is.
   BatchLayout& LiveLayout();
 
   // Gives each sequence its owner's tensor.

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/status.h"
+#include "engine/executor/row_rule.h"
 #include "engine/executor/subplan.h"
 #include "engine/framework/batched_operator.h"
 #include "engine/framework/evaluate.h"
@@ -123,7 +124,7 @@ absl::StatusOr<Plan> Plan::Build(Graph graph, const Target& target, WeightStore&
 }
 
 int64_t Plan::EstimateBytes(const Graph& graph) {
-  constexpr size_t kOperatorAndLists = 512;
+  constexpr size_t kOperatorAndLists = 768;
   constexpr size_t kAttribute = 256;
   size_t bytes = graph.values.capacity() * sizeof(Value);
   for (const Value& value : graph.values) bytes += 2 * value.name.size();
@@ -157,6 +158,8 @@ absl::Status Plan::AddSteps(Graph& graph, WeightStore& store) {
     RAGTIME_ASSIGN_OR_RETURN(step.kernel, MakeOperator(graph, node, target_));
     const ValueInfoList infos = graph.InputInfos(node);
     ChooseBatchMode(infos, step);
+    step.row_rule = target_.HasPlugin(node.op) ? std::make_shared<RowRule>()
+                                               : std::make_shared<RowRule>(step, infos);
     if (step.on_device != nullptr) {
       rows_to_fill_ = std::max(rows_to_fill_, kRowsOnDevice);
     } else if (step.batch_mode == BatchMode::kBatched) {

@@ -14,6 +14,8 @@
 
 namespace ragtime {
 
+class RowRule;
+
 // How a step serves the items of a minibatch.
 enum class BatchMode {
   kPerItem,      // A call for each.
@@ -38,6 +40,7 @@ class Plan {
     std::vector<ValueId> expiring;  // Values that no later step reads.
     BatchMode batch_mode = BatchMode::kPerItem;
     int row_rank = 0;
+    std::shared_ptr<const RowRule> row_rule;  // Never null.
     Device device = Device::kCpu;
     const OnDevice* on_device = nullptr;  // The kernel, if it is one.
     BatchLayoutId layout = kNoLayout;     // The innermost that it touches.

@@ -4,6 +4,8 @@
 
 #include "absl/strings/str_join.h"
 #include "base/status.h"
+#include "engine/executor/selective_step.h"
+#include "engine/executor/step_timer.h"
 
 namespace ragtime {
 namespace {
@@ -25,12 +27,19 @@ bool FillsTilesAlone(const Tensor& input) { return input.byte_size() >= 128 << 1
 }  // namespace
 
 Run::Run(const Plan& plan, BatchLayout& layout, Arena& arena,
-         absl::FunctionRef<const Tensor&(int item, int input)> input_of, bool packs)
+         absl::FunctionRef<const Tensor&(int item, int input)> input_of,
+         absl::Span<const Needs> needs, bool packs)
     : plan_(plan),
       layout_(layout),
       arena_(arena),
       stream_(plan.target().device.get()),
-      values_(plan.value_count()) {
+      values_(plan.value_count()),
+      demand_of_(layout.size()) {
+  if (needs.empty()) demands_.emplace_back(plan, Needs());
+  for (size_t item = 0; item < needs.size(); ++item) {
+    demand_of_[item] = std::ranges::find(demands_, needs[item], &Demand::needs) - demands_.begin();
+    if (demand_of_[item] == demands_.size()) demands_.emplace_back(plan, needs[item]);
+  }
   for (int input = 0; input < std::ssize(plan.inputs()); ++input) {
     Ragged scattered(layout.size());
     for (int item = 0; item < layout.size(); ++item) scattered[item] = input_of(item, input);
@@ -42,18 +51,38 @@ Run::Run(const Plan& plan, BatchLayout& layout, Arena& arena,
 bool Run::done() const { return next_ == plan_.steps().size() || layout_.LiveItems().empty(); }
 
 void Run::Step(Parallel& parallel) {
-  const Plan::Step& step = plan_.steps()[next_++];
+  const size_t index = next_++;
+  const Plan::Step& step = plan_.steps()[index];
+  for (int i = 0; i < layout_.size(); ++i) {
+    layout_.SetIdle(i, !DemandOf(i).Takes(index));
+    if (DemandOf(i).first_selective_step() == index && layout_.live(i)) SelectRows(i);
+  }
   const std::vector<int> items = layout_.LiveItems();
+  if (!items.empty()) Take(step, items, parallel);
+  for (int i = 0; i < layout_.size(); ++i) layout_.SetIdle(i, false);
+  for (const ValueId id : step.expiring) values_[id].clear();
+}
+
+void Run::SelectRows(int item) {
+  RowSelection selection(plan_, DemandOf(item),
+                         [&](ValueId id) { return ValueInfo::Of(*Find(id).Of(item)); });
+  if (selection.empty()) return;
+  selections_.resize(layout_.size());
+  selections_[item] = std::move(selection);
+}
+
+void Run::Take(const Plan::Step& step, absl::Span<const int> items, Parallel& parallel) {
+  StepTimer* const timer = layout_.item(0).timer;
+  if (timer != nullptr) timer->Begin(step, std::ssize(items));
   NestedBatch* nested = nullptr;
   if (step.layout >= kFirstNested) {
     const size_t index = step.layout - kFirstNested;
-    nested = index < nested_batches_.size() ? &nested_batches_[index]
-                                            : &nested_batches_.emplace_back(layout_);
+    while (nested_batches_.size() <= index) nested_batches_.emplace_back(layout_);
+    nested = &nested_batches_[index];
   }
 
   Outputs outputs = Compute(step, nested, parallel);
   for (size_t i = 0; i < outputs.size(); ++i) values_[step.outputs[i]] = std::move(outputs[i]);
-  for (const ValueId id : step.expiring) values_[id].clear();
   FailStoppedItems(layout_, parallel);
 
   for (const int i : items) {
@@ -63,6 +92,7 @@ void Run::Step(Parallel& parallel) {
       layout_.Fail(i, Explain(failure->status, step, layout_.item(i), failure->sequence));
     }
   }
+  if (timer != nullptr) timer->End();
 }
 
 Operand Run::Find(ValueId id) const {
@@ -71,10 +101,20 @@ Operand Run::Find(ValueId id) const {
   return {.ragged = &values_[id]};
 }
 
+Outputs Run::ComputeOuter(const Plan::Step& step, Operands inputs, Parallel& parallel) {
+  if (step.batch_mode == BatchMode::kControlFlow) {
+    std::vector<Needs> needs(layout_.size());
+    for (int i = 0; i < layout_.size(); ++i) needs[i] = DemandOf(i).OfOutputsOf(step);
+    return RunStep(step, layout_, inputs, arena_, stream_, parallel, needs);
+  }
+  if (selections_.empty()) return RunStep(step, layout_, inputs, arena_, stream_, parallel);
+  return RunSelectiveStep(step, selections_, layout_, std::move(inputs), arena_, stream_, parallel);
+}
+
 Outputs Run::Compute(const Plan::Step& step, NestedBatch* nested, Parallel& parallel) {
   Operands inputs;
   for (const ValueId id : step.inputs) inputs.push_back(Find(id));
-  if (nested == nullptr) return RunStep(step, layout_, inputs, arena_, stream_, parallel);
+  if (nested == nullptr) return ComputeOuter(step, std::move(inputs), parallel);
   if (step.batch_mode == BatchMode::kRebatch)
     return nested->Rebatch(step, std::move(inputs), arena_, parallel);
 

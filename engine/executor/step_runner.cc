@@ -5,10 +5,12 @@
 #include "base/status.h"
 #include "engine/executor/output_shapes.h"
 #include "engine/executor/rows.h"
+#include "engine/executor/step_timer.h"
 #include "engine/executor/subplan.h"
 #include "engine/framework/batched_operator.h"
 #include "engine/framework/evaluate.h"
 #include "engine/operators/random/random.h"
+#include "kernels/opencl/stream.h"
 
 namespace ragtime {
 namespace {
@@ -62,6 +64,8 @@ class StepRunner {
       // What the operator allocated is scattered, and later steps want each value in one buffer.
       for (Ragged& output : outputs_) output = Pack(layout_, output, arena_);
     }
+    if (StepTimer* const timer = layout_.item(items[0]).timer)
+      timer->Count(layout_, inputs_, outputs_);
     return std::move(outputs_);
   }
 
@@ -226,7 +230,9 @@ class StepRunner {
     if (contexts.empty()) return absl::OkStatus();
     if (step_.on_device != nullptr) {
       RAGTIME_ASSIGN_OR_RETURN(opencl::Stream* const stream, stream_.Get());
-      return step_.on_device->Launch(*stream, absl::MakeSpan(contexts));
+      RAGTIME_RETURN_IF_ERROR(step_.on_device->Launch(*stream, absl::MakeSpan(contexts)));
+      // Without this wait, a profile would charge the device's time to the next download.
+      return layout_.item(items[0]).timer != nullptr ? stream->Finish() : absl::OkStatus();
     }
     Workspace shared(arena_, no_budget_, parallel);
     return static_cast<const BatchedOperator&>(*step_.kernel)
@@ -260,10 +266,10 @@ void FailStoppedItems(BatchLayout& layout, const Parallel& parallel) {
 }
 
 Outputs RunStep(const Plan::Step& step, BatchLayout& layout, const Operands& inputs, Arena& arena,
-                DeviceStream& stream, Parallel& parallel) {
+                DeviceStream& stream, Parallel& parallel, absl::Span<const Needs> needs) {
   if (step.batch_mode == BatchMode::kControlFlow) {
     return static_cast<const ControlFlow&>(*step.kernel)
-        .Run(layout, inputs, step.outputs.size(), arena, parallel);
+        .Run(layout, inputs, step.outputs.size(), needs, arena, parallel);
   }
   return StepRunner(step, layout, inputs, arena, stream).Run(parallel);
 }

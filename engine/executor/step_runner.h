@@ -5,6 +5,7 @@
 
 #include <vector>
 
+#include "engine/executor/demand.h"
 #include "engine/executor/plan.h"
 #include "engine/tensor/batch_layout.h"
 
@@ -30,9 +31,10 @@ TensorList TensorsOf(const Operands& operands, int item);
 void FailStoppedItems(BatchLayout& layout, const Parallel& parallel);
 
 // Infers each live item's shapes, allocates its outputs, and computes them in the step's batch
-// mode. Items that fail are marked in the layout.
+// mode. Items that fail are marked in the layout. Only control flow heeds `needs`, which has an
+// entry for each item, or is empty if all need everything.
 Outputs RunStep(const Plan::Step& step, BatchLayout& layout, const Operands& inputs, Arena& arena,
-                DeviceStream& stream, Parallel& parallel);
+                DeviceStream& stream, Parallel& parallel, absl::Span<const Needs> needs = {});
 
 }  // namespace ragtime
 

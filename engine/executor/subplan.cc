@@ -41,13 +41,18 @@ std::vector<ValueInfo> Subplan::Infer(ValueInfos in) const {
 
 std::vector<Ragged> Subplan::Run(BatchLayout& layout, absl::Span<const int> items, Arena& arena,
                                  Parallel& parallel,
-                                 absl::FunctionRef<const Tensor&(int, int)> input_of) const {
+                                 absl::FunctionRef<const Tensor&(int, int)> input_of,
+                                 absl::Span<const Needs> needs) const {
   BatchLayout inner;
-  for (const int item : items) inner.Add(layout.item(item).Inner());
+  std::vector<Needs> inner_needs;
+  for (const int item : items) {
+    inner.Add(layout.item(item).Inner());
+    if (!needs.empty()) inner_needs.push_back(needs[item]);
+  }
   ragtime::Run run(
       *plan, inner, arena,
       [&](int i, int input) -> const Tensor& { return input_of(items[i], inputs[input]); },
-      /*packs=*/false);
+      inner_needs, /*packs=*/false);
   while (!run.done()) {
     run.Step(parallel);
     if (!run.done()) parallel.Pause();
@@ -56,7 +61,12 @@ std::vector<Ragged> Subplan::Run(BatchLayout& layout, absl::Span<const int> item
   std::vector<Ragged> outputs(plan->outputs().size(), Ragged(items.size()));
   for (int i = 0; i < inner.size(); ++i) {
     layout.FailUnlessOk(items[i], inner.status(i));
-    for (int j = 0; inner.live(i) && j < std::ssize(outputs); ++j) outputs[j][i] = run.output(i, j);
+    for (int j = 0; inner.live(i) && j < std::ssize(outputs); ++j) {
+      const bool is_needed = needs.empty() || inner_needs[i][j].kind != Need::kNothing;
+      outputs[j][i] = is_needed
+                          ? run.output(i, j)
+                          : Tensor(plan->info(plan->outputs()[j]).dtype, {0}, Buffer::Adopt(""));
+    }
   }
   return outputs;
 }

@@ -18,10 +18,12 @@ struct Subplan {
 
   // Runs some of a layout's items together, and fails those that fail. `input_of` counts the node's
   // inputs. Returns each of the plan's outputs, with a tensor for each of `items`, in no one
-  // buffer.
+  // buffer. `needs` is empty, or has an entry for each item of the layout, and means what it does
+  // to a Run. An output of which nothing is needed comes back without elements.
   std::vector<Ragged> Run(BatchLayout& layout, absl::Span<const int> items, Arena& arena,
                           Parallel& parallel,
-                          absl::FunctionRef<const Tensor&(int item, int input)> input_of) const;
+                          absl::FunctionRef<const Tensor&(int item, int input)> input_of,
+                          absl::Span<const Needs> needs = {}) const;
 
   absl::StatusOr<Plan> plan;  // A branch that makes no sense fails the items that take it.
   std::vector<int> inputs;    // Which of the node's inputs each of the plan's stands for.
@@ -29,11 +31,11 @@ struct Subplan {
   int depth = 0;              // Of the subgraphs within it.
 };
 
-// The executor hands these a whole step.
+// The executor hands these a whole step. They may leave out what `needs` does not ask for.
 class ControlFlow : public Operator {
  public:
-  virtual Outputs Run(BatchLayout& layout, const Operands& inputs, size_t outputs, Arena& arena,
-                      Parallel& parallel) const = 0;
+  virtual Outputs Run(BatchLayout& layout, const Operands& inputs, size_t outputs,
+                      absl::Span<const Needs> needs, Arena& arena, Parallel& parallel) const = 0;
 
   absl::Status Compute(OpContext& /*context*/) const final {
     return absl::InternalError("control flow needs the executor");

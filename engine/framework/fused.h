@@ -7,16 +7,19 @@
 
 namespace ragtime::ops {
 
-// The FP32 and BF16 operators. Each computes
+// The operators that take and give FP32. Each computes
 //   activation(product(x, weights) + bias + residual)
 // The weights of a Linear are a constant [k, n] matrix, or [n, k] if its attribute "transposed" is
-// 1. A convolution has the weights and the attributes of ONNX's Conv or ConvTranspose.
+// 1. A convolution has the weights and the attributes of ONNX's Conv or ConvTranspose. The last
+// four round their operands to BF16, or quantise them to int8.
 inline constexpr const char* kLinear = "ragtime.Linear";
 inline constexpr const char* kConv = "ragtime.Conv";
 inline constexpr const char* kConvTranspose = "ragtime.ConvTranspose";
 inline constexpr const char* kWinogradConv = "ragtime.WinogradConv";
 inline constexpr const char* kBfloatLinear = "ragtime.BfloatLinear";
 inline constexpr const char* kBfloatConv = "ragtime.BfloatConv";
+inline constexpr const char* kRowQuantizedLinear = "ragtime.RowQuantizedLinear";
+inline constexpr const char* kRowQuantizedConv = "ragtime.RowQuantizedConv";
 
 // The inputs of those operators. The int8 and binary operators start with the same five. Only the
 // first two are required.
@@ -40,6 +43,10 @@ inline constexpr const char* kActivation = "activation";
 // residual and no x_scale, and its activation can only be a clip.
 inline constexpr const char* kIntegerLinear = "ragtime.IntegerLinear";
 inline constexpr const char* kIntegerConv = "ragtime.IntegerConv";
+
+// An int8 operator has this attribute if its weights suit the CPU's tile for small weights. It is
+// the room that each list of spills needs, which kernels/quantized/spills.h explains.
+inline constexpr const char* kSpills = "spills";
 
 // The optional inputs that the int8 operators have after those of ProductInput.
 struct IntegerInput {
@@ -96,6 +103,18 @@ struct InvertedResidualInput {
 inline constexpr const char* kExpansionActivation = "expansion_activation";
 inline constexpr const char* kDepthwiseActivation = "depthwise_activation";
 inline constexpr const char* kProjectionActivation = "projection_activation";
+
+// The same block in int8, with no residual. Each convolution has an int8 output, and only constants
+// besides its input. The node has the inputs and the attributes of the depthwise convolution, but
+// kX is the block's. Those of each 1x1 convolution follow, in the place of its stage.
+inline constexpr const char* kIntegerInvertedResidual = "ragtime.IntegerInvertedResidual";
+
+struct IntegerStage {
+  int first_input = 0;
+  const char* prefix = "";  // The names of the attributes start with this.
+};
+inline constexpr IntegerStage kExpansionStage = {IntegerInput::kCount, "expansion_"};
+inline constexpr IntegerStage kProjectionStage = {2 * IntegerInput::kCount, "projection_"};
 
 }  // namespace ragtime::ops
 

@@ -25,7 +25,8 @@ struct Target {
   std::shared_ptr<const Plugins> plugins;
   std::shared_ptr<opencl::Catalog> catalog;  // A model's settings may choose any of these devices.
   std::shared_ptr<opencl::Device> device;    // This is the chosen device, or null for the CPU.
-  DType precision = DType::kFloat32;         // It may also be BF16 on the CPU, or FP16 on a device.
+  DType precision =
+      DType::kFloat32;  // It may also be BF16 or INT8 on the CPU, or FP16 on a device.
   // A model's weights are charged to this, in every form that they take. It may be null.
   std::shared_ptr<MemoryBudget> weight_budget;
 

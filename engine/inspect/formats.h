@@ -9,10 +9,11 @@
 
 namespace ragtime {
 
-// Lists each step, and then says how much of the arithmetic is shared across requests.
+// Lists each step. The steps of a subgraph are indented under their If or Loop.
 std::string Listing(const Outline& outline);
 
-// Returns a digraph in Graphviz's language, with the steps coloured by their batch mode.
+// Returns a digraph in Graphviz's language, with the steps coloured by their batch mode, and a box
+// around each subgraph.
 std::string Graphviz(const Outline& outline, const std::string& title);
 
 }  // namespace ragtime

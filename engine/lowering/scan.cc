@@ -53,7 +53,8 @@ void Scan(Expansion& e) {
   body.inputs.insert(body.inputs.begin(), {{iteration}, {condition}});
   body.outputs.insert(body.outputs.begin(), {"going", condition});
   // The Loop runs for the longest input, so that a shorter one fails in its Gather.
-  loop.inputs.insert(loop.inputs.begin(), {e("Max", counts), kNoValue});
+  const ValueId trips = counts.size() == 1 ? counts[0] : e("Max", counts);
+  loop.inputs.insert(loop.inputs.begin(), {trips, kNoValue});
   loop.attributes["body"] = std::make_shared<const Graph>(std::move(body));
 
   const std::vector<ValueId> outputs = e.Add(loop, e.node().outputs.size());

@@ -48,9 +48,10 @@ absl::StatusOr<Target> ChooseTarget(Target target, const Settings& settings) {
   if (settings.device == Device::kOpenCl) {
     RAGTIME_ASSIGN_OR_RETURN(target.device, target.catalog->Open(settings.device_index));
   }
-  const bool has_precision = target.device != nullptr
-                                 ? settings.precision == DType::kFloat16
-                                 : settings.precision == DType::kBfloat16 && target.HasBfloats();
+  const bool cpu_has_it = settings.precision == DType::kInt8 ||
+                          (settings.precision == DType::kBfloat16 && target.HasBfloats());
+  const bool has_precision =
+      target.device != nullptr ? settings.precision == DType::kFloat16 : cpu_has_it;
   if (has_precision) target.precision = settings.precision;
   return target;
 }

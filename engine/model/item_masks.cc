@@ -177,6 +177,23 @@ RealSteps ItemMasks::OfOutput(int output, const Shape& shape) const {
   return real;
 }
 
+std::optional<int64_t> ItemMasks::OutermostRealStep(int output, int axis, bool last) const {
+  const std::vector<bool> end = Along(output, axis, 1);
+  if (end.empty()) return last ? -1 : 0;
+  if (last && end[0]) return -1;
+  for (const RemainingPadding& padding : remaining_) {
+    const auto is_as_long = [&](const SequenceAxes::OutputAxis& each) {
+      return each.output == output && each.axis == axis && each.is_whole;
+    };
+    if (!padding.fits || std::ranges::none_of(padding.mask->axes.outputs, is_as_long)) continue;
+    const std::vector<bool> real = Along(output, axis, std::ssize(padding.real));
+    if (!Has(real, true)) break;
+    return last ? real.rbegin() - std::find(real.rbegin(), real.rend(), true) - 1
+                : std::ranges::find(real, true) - real.begin();
+  }
+  return std::nullopt;
+}
+
 absl::Status ItemMasks::CheckReducible(const Signature& signature, int output, int axis) const {
   for (const RemainingPadding& padding : remaining_) {
     const Mask& mask = *padding.mask;

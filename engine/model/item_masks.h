@@ -40,6 +40,9 @@ class ItemMasks {
   std::vector<bool> Along(int output, int axis, int64_t size) const;
   // Returns the same for each axis of a result.
   RealSteps OfOutput(int output, const Shape& shape) const;
+  // Returns the index of the first or the last real step along an output's axis, if there is one
+  // and it can be told without the axis's size. A negative index counts from the end.
+  std::optional<int64_t> OutermostRealStep(int output, int axis, bool last) const;
 
   // Fails if this axis of the output may have padding at positions that are not known.
   absl::Status CheckReducible(const Signature& signature, int output, int axis) const;

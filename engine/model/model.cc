@@ -1,7 +1,6 @@
 #include "engine/model/model.h"
 
 #include <malloc.h>
-#include <unistd.h>
 
 #include <algorithm>
 
@@ -24,8 +23,7 @@ int64_t ChooseMaxRows(const Plan& plan) {
     if (info.rank() == 0 || !info.shape.back().is_number()) continue;
     widest = std::max(widest, (info.shape.back() * ElementBytes(info.dtype)).number());
   }
-  constexpr int64_t kLeastCache = 512 << 10;  // Not every system reports a size.
-  const int64_t cached = std::max<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), kLeastCache) / widest;
+  const int64_t cached = kernels::L2CacheBytes() / widest;
   return std::max(std::clamp(cached, kLeastRows, kUsualRows), plan.rows_to_fill());
 }
 

@@ -44,8 +44,8 @@ absl::Status Apply(const std::string& key, const std::string& value, Settings& s
   if (key == "lengths_from") {
     settings.lengths_from = value;
   } else if (key == "precision") {
-    if (value != "fp32" && value != "bf16" && value != "fp16")
-      return Invalid("{:?} is not fp32, bf16 or fp16", value);
+    if (value != "fp32" && value != "bf16" && value != "fp16" && value != "int8")
+      return Invalid("{:?} is not fp32, bf16, fp16 or int8", value);
     settings.precision = *DTypeNamed(absl::AsciiStrToUpper(value));
   } else if (key == "rewrite") {
     if (!absl::SimpleAtob(value, &settings.rewrite))

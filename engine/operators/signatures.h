@@ -234,6 +234,10 @@ inline constexpr Input kFusedInt8[] = {
     Optional("x_zero_point", kInt8Types),
     Optional("weight_zero_point", kInt8Types),
 };
+inline constexpr Input kIntegerInvertedResidual[] = {
+    Required("x", kT),
+    Repeated(Optional("constants", kInt8Types | kFp32 | kInt32)),
+};
 inline constexpr Input kBinaryConv[] = {
     Required("x", kT),
     Required("weights", kFp32),

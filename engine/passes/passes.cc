@@ -124,14 +124,18 @@ absl::Status Rewrite(Graph& graph, const Target& target, int64_t& allowance) {
 }
 
 absl::Status Specialize(Graph& graph, const Target& target, bool rewrite) {
-  // 7. Apply the model's precision and device. Both passes look for the ragtime.Linear and
+  // 7. Apply the model's precision and device. These passes look for the ragtime.Linear and
   // ragtime.Conv nodes that Rewrite makes.
   if (target.precision == DType::kBfloat16) UseBfloats(graph);
+  if (target.precision == DType::kInt8) UseInt8(graph);
   if (target.device != nullptr) RAGTIME_RETURN_IF_ERROR(Place(graph, target));
 
-  // 8. Choose the kernels that exist only in FP32 on the CPU. These passes come last, so that they
+  // 8. Choose the kernels that exist only on the CPU. These passes come last, so that they
   // take only the nodes that step 7 has left there.
   if (rewrite) {
+    // This looks only at the int8 nodes that are not yet part of a block.
+    CountSpills(graph, target);
+    FuseIntegerInvertedResiduals(graph);
     FuseInvertedResiduals(graph);
     UseWinograd(graph);
   }

@@ -15,8 +15,8 @@ namespace ragtime {
 // that it computes are paid from `allowance`, in bytes, which a model's subgraphs share.
 absl::Status Rewrite(Graph& graph, const Target& target, int64_t& allowance);
 
-// Runs the last four below: those for the target's precision and device and then, if `rewrite`,
-// those for the nodes that stay on the CPU.
+// Runs the passes from UseBfloats on: those for the target's precision and device and then, if
+// `rewrite`, those for the nodes that stay on the CPU.
 absl::Status Specialize(Graph& graph, const Target& target, bool rewrite);
 
 enum class Folding { kAll, kKeepQuantized };
@@ -78,15 +78,23 @@ void FuseBinary(Graph& graph);
 // Keeps the values between two binary convolutions packed.
 void FoldThresholds(Graph& graph, const Target& target);
 
-// Has fused matrix multiplications and convolutions round their operands to BF16. Unlike the other
-// passes, this changes results.
+// Unlike the other passes, these two change results. The first has fused matrix multiplications and
+// convolutions round their operands to BF16. The second has matrix multiplications and 1x1
+// convolutions quantise them to int8.
 void UseBfloats(Graph& graph);
+void UseInt8(Graph& graph);
+
+// Reads the weights of each int8 operator, and gives it the tile for small weights if that is
+// faster.
+void CountSpills(Graph& graph, const Target& target);
 
 // Moves the nodes that suit the target's device there, with the copies that they need.
 absl::Status Place(Graph& graph, const Target& target);
 
-// Makes one node of a depthwise convolution on the CPU and the small 1x1 convolutions around it.
+// These make one node of a depthwise convolution on the CPU and the small 1x1 convolutions around
+// it, in FP32 and in int8.
 void FuseInvertedResiduals(Graph& graph);
+void FuseIntegerInvertedResiduals(Graph& graph);
 
 // Has the CPU's 3x3 convolutions use Winograd's algorithm, which takes fewer multiplications, where
 // that pays. It changes their rounding.

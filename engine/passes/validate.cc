@@ -22,7 +22,8 @@ bool TakesDeferred(const Node& node, size_t input) {
          node.IsOneOf(
              "Conv ConvTranspose Gemm MatMul MatMulInteger ragtime.BfloatConv ragtime.BfloatLinear "
              "ragtime.BinaryConv ragtime.Conv ragtime.ConvTranspose ragtime.IntegerConv "
-             "ragtime.IntegerLinear ragtime.Linear");
+             "ragtime.IntegerLinear ragtime.Linear ragtime.RowQuantizedConv "
+             "ragtime.RowQuantizedLinear");
 }
 
 // Gives data to every other deferred input, so that no other code has to know of them.

@@ -29,4 +29,12 @@ int UsableCores(const std::filesystem::path& root) {
   return static_cast<int>(cores);
 }
 
+// On AMD's CPUs, glibc's sysconf gives the sum over all of a socket's separate caches.
+int64_t CacheBytes(const std::filesystem::path& root) {
+  constexpr int64_t kUsualBytes = 32 << 20;  // Not every system reports a size.
+  int64_t kibibytes = 0;                     // The file has a text such as "32768K".
+  std::ifstream(root / "sys/devices/system/cpu/cpu0/cache/index3/size") >> kibibytes;
+  return kibibytes > 0 ? kibibytes << 10 : kUsualBytes;
+}
+
 }  // namespace ragtime

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "engine/executor/stragglers.h"
+#include "engine/inspect/profile.h"
 #include "engine/model/items.h"
+#include "engine/model/needs.h"
 #include "engine/tensor/nans.h"
 
 namespace ragtime {
@@ -29,12 +31,41 @@ int SameModelYieldRatio(const Minibatch& minibatch) {
   return is_bulk ? kMostYieldRatio : 1;
 }
 
+std::unique_ptr<StepTimer> StartTimer(const Minibatch& minibatch) {
+  Profile* const profile = minibatch.leader().profile.get();
+  if (profile == nullptr) return nullptr;
+  return std::make_unique<StepTimer>(std::bind_front(&Profile::Add, profile),
+                                     std::ssize(minibatch.members), minibatch.rows);
+}
+
+Needs NeedsOf(const Minibatch::Member& member) {
+  const Request& request = member.job->request();
+  const ItemMasks* masks = request.masks.empty() ? nullptr : &request.masks[member.item];
+  return NeedsOf(request.model->signature(), request.outputs, masks);
+}
+
+RealSteps RealStepsOf(const Minibatch::Member& member, int output, const Shape& shape, Need need) {
+  const Request& request = member.job->request();
+  if (request.masks.empty()) return {};
+  RealSteps real = request.masks[member.item].OfOutput(output, shape);
+  // A row that has been computed alone is a real step, whatever its place now.
+  const int axis = need.row.axis;
+  if (need.kind == Need::kOneRow && axis < std::ssize(shape) && shape[axis] == 1)
+    real[axis].clear();
+  return real;
+}
+
 }  // namespace
 
 void FailExpired(Queue& queue, Clock::time_point now) {
   for (const std::shared_ptr<Job>& job : queue.TakeExpired(now)) {
     job->Fail(absl::DeadlineExceededError("the request's timeout expired while it waited"));
   }
+}
+
+void WakeIfWaiting(const Queue& queue, ThreadPool& pool) {
+  if (queue.ready()) pool.Wake();
+  if (queue.holds_back()) pool.WakeSpare();
 }
 
 Execution::Execution(Minibatch minibatch, Queue& queue, ThreadPool::Worker& worker, int depth)
@@ -48,19 +79,22 @@ Execution::Execution(Minibatch minibatch, Queue& queue, ThreadPool::Worker& work
 
 void Execution::RunToEnd() {
   // Each thread that finds work wakes one more, for as long as there is work left.
-  if (queue_.ready()) worker_.pool().Wake();
+  WakeIfWaiting(queue_, worker_.pool());
 
+  timer_ = StartTimer(minibatch_);
   Stragglers stragglers(resumed_at_);
   BatchLayout layout;
   for (const auto& [job, item] : minibatch_.members) {
     stragglers.Watch(job->budget().get());
     layout.Add({.owner = job->budget(),
                 .name = job->request().of_sequences ? SequenceName(item) : "",
-                .stragglers = &stragglers});
+                .stragglers = &stragglers,
+                .timer = timer_.get()});
   }
   Compute(layout);
   // The tensors have been freed by now, so a request that ran out of memory can try again at once.
   ReportFailures(layout);
+  timer_.reset();
 
   ChargeTime(Clock::now());
   Outcome outcome = {.thread_time = thread_time_};
@@ -70,15 +104,18 @@ void Execution::RunToEnd() {
   }
   queue_.Finish(minibatch_, outcome);
   // Finish may have put items back, and this thread is about to resume a paused minibatch.
-  if (depth_ > 0 && queue_.ready()) worker_.pool().Wake();
+  if (depth_ > 0) WakeIfWaiting(queue_, worker_.pool());
 }
 
 void Execution::Compute(BatchLayout& layout) {
   FailStoppedItems(layout, *this);
   Arena arena = worker_.arena().ChargingHeapTo(minibatch_.leader().heap_budget);
-  Run run(minibatch_.model().plan(), layout, arena, [&](int i, int input) -> const Tensor& {
+  const auto input_of = [&](int i, int input) -> const Tensor& {
     return minibatch_.members[i].job->request().items[minibatch_.members[i].item][input];
-  });
+  };
+  std::vector<Needs> needs(layout.size());
+  for (int i = 0; i < layout.size(); ++i) needs[i] = NeedsOf(minibatch_.members[i]);
+  Run run(minibatch_.model().plan(), layout, arena, input_of, needs);
 
   std::vector<Clock::duration> times;
   while (!run.done()) {
@@ -95,6 +132,9 @@ void Execution::Compute(BatchLayout& layout) {
   for (int i = 0; i < layout.size(); ++i) {
     if (layout.live(i) && !layout.item(i).abandoned()) Deliver(minibatch_.members[i], run, i);
   }
+  for (const auto& [job, item] : minibatch_.members) {
+    if (job->answered() && job->request().after_answers) job->request().after_answers();
+  }
 }
 
 // A request that may wait for other items gets copies, so that it does not hold on to the arena.
@@ -107,9 +147,7 @@ void Execution::Deliver(const Minibatch::Member& member, const Run& run, int ite
     const Tensor& computed = run.output(item, output);
     absl::StatusOr<Tensor> result = request.of_sequences ? spec.AsSequence(computed) : computed;
     if (member.job->size() > 1 || reduction.kind != Reduction::kNone || reduction.normalize) {
-      RealSteps real;
-      if (!request.masks.empty())
-        real = request.masks[member.item].OfOutput(output, result->shape());
+      const RealSteps real = RealStepsOf(member, output, result->shape(), run.need(item, output));
       result = reduction.Apply(spec, *result, real, heap, member.job->budget());
     }
     if (result.ok()) result = WithPlainNans(*std::move(result), heap, member.job->budget());
@@ -137,7 +175,8 @@ int Execution::width() const { return depth_ == 0 ? worker_.width() : 1; }
 
 void Execution::RunParts(const Split& split, Part body) {
   if (depth_ > 0 || split.threads == 1) return Parallel::RunParts(split, body);
-  worker_.Share(split, body, [this] { Pause(); });
+  const auto timed = [&](int thread, int64_t part) { return timer_->RunPart(body, thread, part); };
+  worker_.Share(split, timer_ != nullptr ? Part(timed) : body, [this] { Pause(); });
 }
 
 void Execution::Pause() {
@@ -155,6 +194,7 @@ void Execution::Pause() {
     Yield(&Queue::TakeFromSameModel, by_same_model_, ran);
   }
   resumed_at_ = Clock::now();
+  if (timer_ != nullptr) timer_->Exclude(resumed_at_ - now);
   next_pause_ = resumed_at_ + kTimeBetweenPauses;
 }
 
@@ -171,7 +211,7 @@ Clock::duration Execution::ChargeTime(Clock::time_point now) {
 void Execution::Yield(TakeFunction take, Preemption& preemption, Clock::duration ran) {
   Clock::time_point now = Clock::now();
   preemption.Pause(now - ran, now);
-  while (preemption.MayYield(now) && queue_.ready()) {
+  while (preemption.MayYield(now) && (queue_.ready() || queue_.holds_back())) {
     Minibatch shorter = (queue_.*take)(minibatch_, elapsed_, now);
     if (shorter.empty()) break;
     Execution(std::move(shorter), queue_, worker_, depth_ + 1).RunToEnd();

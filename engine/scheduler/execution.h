@@ -2,10 +2,12 @@
 #define RAGTIME_ENGINE_SCHEDULER_EXECUTION_H_
 
 #include <atomic>
+#include <memory>
 #include <thread>
 #include <vector>
 
 #include "engine/executor/run.h"
+#include "engine/executor/step_timer.h"
 #include "engine/scheduler/preemption.h"
 #include "engine/scheduler/queue.h"
 #include "engine/scheduler/thread_pool.h"
@@ -15,6 +17,9 @@ namespace ragtime {
 // Fails the requests whose timeout has passed. Busy threads call this often, and while none is
 // busy, nothing waits.
 void FailExpired(Queue& queue, Clock::time_point now);
+
+// Has one more thread look at the queue, if items are waiting there.
+void WakeIfWaiting(const Queue& queue, ThreadPool& pool);
 
 // Runs one minibatch on the calling thread, and answers its requests.
 //
@@ -63,6 +68,7 @@ class Execution final : private Parallel {
   Clock::duration elapsed_ = {};      // On this thread, up to resumed_at_.
   Clock::duration thread_time_ = {};  // The same, on all threads.
   std::atomic<bool> stopped_ = false;
+  std::unique_ptr<StepTimer> timer_;  // Null unless the minibatch is being profiled.
 };
 
 }  // namespace ragtime

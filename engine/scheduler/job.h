@@ -21,6 +21,7 @@ namespace ragtime {
 
 using Clock = std::chrono::steady_clock;
 
+class Profile;
 struct Minibatch;
 using StepTimes = absl::Span<const Clock::duration>;
 
@@ -53,6 +54,11 @@ struct Request {
   bool runs_alone = false;
   // Called on a worker after each minibatch that this request leads, before any of its answers.
   std::function<void(const Minibatch&, StepTimes)> observer;
+  // This gets the times of the steps of each minibatch that this request leads. It may be null.
+  std::shared_ptr<Profile> profile;
+  // Called on the worker that gave this request its results, once the others of that minibatch have
+  // theirs, so that all their replies can leave together. It may be called at other times too.
+  std::function<void()> after_answers;
 };
 
 using Results = std::vector<std::vector<Tensor>>;  // [requested output][item]

@@ -14,7 +14,7 @@ void ModelQueue::Push(const std::shared_ptr<Job>& job) {
   Entry& entry = EntryFor(job);
   entry.items.resize(job->size());
   std::iota(entry.items.rbegin(), entry.items.rend(), 0);
-  items_ += job->size();
+  Count(entry, job->size(), job->rows());
   Enqueue(entry);
 }
 
@@ -23,7 +23,7 @@ void ModelQueue::Remove(const Job& job) {
   if (found == entries_.end()) return;
   const uint64_t priority = job.request().queueing.priority;
   if (--requests_[priority] == 0) requests_.erase(priority);
-  items_ -= std::ssize(found->second.items);
+  Count(found->second, -std::ssize(found->second.items), -found->second.rows);
   Dequeue(found->second);
   entries_.erase(found);
 }
@@ -55,7 +55,7 @@ void ModelQueue::Finish(const Minibatch& minibatch, const Outcome& outcome) {
     if (job->answered()) continue;
     Entry& entry = EntryFor(job);
     entry.items.push_back(item);
-    ++items_;
+    Count(entry, 1, NextRows(entry));
     entry.size_class = std::max(entry.size_class, Minibatch::kBulkClass);
     entry.least_time = std::max(entry.least_time, outcome.thread_time);
     Enqueue(entry);
@@ -75,35 +75,41 @@ ModelQueue::Entry& ModelQueue::EntryFor(const std::shared_ptr<Job>& job) {
   return found->second;
 }
 
+void ModelQueue::Count(Entry& entry, int64_t items, int64_t rows) {
+  entry.rows += rows;
+  rows_ += rows;
+  items_ += items;
+}
+
 void ModelQueue::Enqueue(Entry& entry) {
   Dequeue(entry);
-  const int64_t arrival = entry.job->submitted().time_since_epoch().count();
-  const Place place = {.priority = entry.job->request().queueing.priority,
-                       .late = entry.late,
-                       .size_class = entry.size_class,
-                       .order = entry.late ? -arrival : arrival};
-  entry.position = lanes_.emplace(place, &entry);
+  const LaneName name = {entry.job->request().queueing.priority, entry.late, entry.size_class};
+  const Lanes::iterator lane = lanes_.try_emplace(name).first;
+  Lane& entries = lane->second;
+  // Requests arrive, and become late, in the order of their times, so the hint saves the search.
+  entry.position = {lane, entries.emplace_hint(entries.end(), entry.job->submitted(), &entry)};
 }
 
 void ModelQueue::Dequeue(Entry& entry) {
-  if (entry.position) lanes_.erase(*entry.position);
-  entry.position.reset();
+  if (!entry.position) return;
+  const auto [lane, place] = *std::exchange(entry.position, std::nullopt);
+  lane->second.erase(place);
+  if (lane->second.empty()) lanes_.erase(lane);
 }
 
 ModelQueue::Heads ModelQueue::FindHeads(Clock::time_point now) {
   Heads heads;
-  auto head = lanes_.begin();
-  while (head != lanes_.end() && head->first.priority == lanes_.begin()->first.priority) {
-    Place place = head->first;
-    Entry& entry = *head->second;
-    if (!entry.late && IsLate(entry, now)) {
-      entry.late = true;
-      Enqueue(entry);
-      head = lanes_.lower_bound(place);
+  auto lane = lanes_.begin();
+  while (lane != lanes_.end() && lane->first.priority == lanes_.begin()->first.priority) {
+    const LaneName name = lane->first;
+    Entry& head = *(name.late ? lane->second.rbegin()->second : lane->second.begin()->second);
+    if (!head.late && IsLate(head, now)) {
+      head.late = true;
+      Enqueue(head);
+      lane = lanes_.lower_bound(name);
     } else {
-      heads.push_back(&entry);
-      place.order = std::numeric_limits<int64_t>::max();
-      head = lanes_.upper_bound(place);
+      heads.push_back(&head);
+      ++lane;
     }
   }
   return heads;
@@ -156,7 +162,7 @@ bool ModelQueue::MoveItems(Entry& entry, Minibatch& minibatch, Clock::time_point
     minibatch.size_class = std::min(minibatch.size_class, entry.size_class);
     minibatch.expected = std::max({minibatch.expected, entry.least_time, TimeFor(minibatch.rows)});
     entry.items.pop_back();
-    --items_;
+    Count(entry, -1, -rows);
   }
 
   if (entry.items.empty()) {

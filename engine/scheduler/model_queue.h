@@ -22,7 +22,8 @@ namespace ragtime {
 // its deadline moves to a lane of late requests. Those lanes run only when the others are empty,
 // and their newest request goes first.
 //
-// No operation looks at more than the head of each lane. Not thread-safe.
+// No operation looks at more than the ends of each lane, so none takes longer as the backlog grows.
+// Only a request that comes back after it has started has to search for its place. Not thread-safe.
 class ModelQueue {
  public:
   // What a minibatch that preempts another must satisfy. The defaults allow anything.
@@ -39,6 +40,7 @@ class ModelQueue {
   int64_t requests(uint64_t priority) const;
   // Whether Take would find anything.
   bool ready() const { return !lanes_.empty(); }
+  bool can_fill_minibatch() const { return rows_ >= max_rows_; }
 
   void Push(const std::shared_ptr<Job>& job);
   void Remove(const Job& job);
@@ -54,30 +56,36 @@ class ModelQueue {
  private:
   struct Entry;
 
-  // The first three fields name a lane.
-  struct Place {
-    auto Key() const { return std::tuple(priority, late, size_class, order); }
-    bool operator<(const Place& other) const { return Key() < other.Key(); }
+  struct LaneName {
+    auto Key() const { return std::tuple(priority, late, size_class); }
+    bool operator<(const LaneName& other) const { return Key() < other.Key(); }
 
     uint64_t priority;
     bool late;
     int size_class;
-    int64_t order;
   };
-  using Lanes = std::multimap<Place, Entry*>;
+  using Lane = std::multimap<Clock::time_point, Entry*>;  // By when they were submitted.
+  using Lanes = std::map<LaneName, Lane>;                 // None is empty.
+  struct Position {
+    Lanes::iterator lane;
+    Lane::iterator place;
+  };
 
   struct Entry {
     std::shared_ptr<Job> job;
     std::vector<int> items;  // The next one is last.
+    int64_t rows = 0;        // Of those items.
     int size_class = 0;
     bool late = false;
     Clock::duration least_time = {};  // How long its items had run when they were stopped.
     // It is in no lane while it must run alone and has a minibatch running.
-    std::optional<Lanes::iterator> position;
+    std::optional<Position> position;
   };
   using Heads = absl::InlinedVector<Entry*, 8>;
 
   Entry& EntryFor(const std::shared_ptr<Job>& job);
+  // Counts items that were added to the entry, or with negative numbers, taken from it.
+  void Count(Entry& entry, int64_t items, int64_t rows);
   // Puts the entry in the lane that its fields call for, and takes it out of any other.
   void Enqueue(Entry& entry);
   void Dequeue(Entry& entry);
@@ -103,6 +111,7 @@ class ModelQueue {
   Lanes lanes_;
   std::map<uint64_t, int64_t> requests_;  // The number of entries for each priority.
   int64_t items_ = 0;
+  int64_t rows_ = 0;
   int last_turn_ = -1;  // The size class that Take served last.
   // Attention makes the rows of an item that exceeds max_rows slower, so they are timed apart.
   Speed usual_speed_;

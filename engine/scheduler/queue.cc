@@ -62,8 +62,18 @@ int64_t Queue::WaitingItems(const Model& model) const {
 Minibatch Queue::Take(Clock::time_point now) {
   if (!ready()) return {};
   const absl::MutexLock lock(&mutex_);
-  if (ready_.empty()) return {};
-  Account& account = **std::ranges::min_element(ready_, {}, &Account::used);
+  return TakeFirst(ready_, now);
+}
+
+Minibatch Queue::TakeHeldBack(Clock::time_point now) {
+  if (!holds_back()) return {};
+  const absl::MutexLock lock(&mutex_);
+  return TakeFirst(held_back_, now);
+}
+
+Minibatch Queue::TakeFirst(const Line& line, Clock::time_point now) {
+  if (line.empty()) return {};
+  Account& account = *line.begin()->second;
   return Taken(account, account.queue.Take(now));
 }
 
@@ -71,12 +81,9 @@ Minibatch Queue::TakeFromOtherModels(const Minibatch& running, Clock::duration e
                                      Clock::time_point now) {
   const absl::MutexLock lock(&mutex_);
   const Account& own = AccountOf(running.leader());
-  std::vector<Account*> behind;
-  for (Account* account : ready_) {
-    if (account != &own && account->used <= own.used) behind.push_back(account);
-  }
-  std::ranges::sort(behind, {}, &Account::used);
-  for (Account* account : behind) {
+  for (const auto& [used, account] : ready_) {
+    if (used > own.used) break;
+    if (account == &own) continue;
     Minibatch minibatch = account->queue.TakeWithin(BoundsToPreempt(running, elapsed), now);
     if (!minibatch.empty()) return Taken(*account, std::move(minibatch));
   }
@@ -98,16 +105,17 @@ void Queue::Charge(const Minibatch& minibatch, Clock::duration time) {
   const absl::MutexLock lock(&mutex_);
   Account& account = AccountOf(minibatch.leader());
   account.used = std::max(account.used, virtual_time_) + time;
-  const Account& last =
-      ready_.empty() ? account : **std::ranges::min_element(ready_, {}, &Account::used);
-  virtual_time_ = std::max(virtual_time_, last.used);
+  Update(account);
+  virtual_time_ = std::max(virtual_time_, ready_.empty() ? account.used : ready_.begin()->first);
   account.used = std::min(account.used, virtual_time_ + kLongestLead);
+  Update(account);
 }
 
 void Queue::Finish(const Minibatch& minibatch, const Outcome& outcome) {
   const absl::MutexLock lock(&mutex_);
   Account& account = AccountOf(minibatch.leader());
   account.queue.Finish(minibatch, outcome);
+  --account.running;
   Update(account);
 }
 
@@ -130,22 +138,37 @@ Queue::Account& Queue::AccountOf(const Request& request) {
   const auto found = accounts_.find(request.model.get());
   if (found != accounts_.end() && !found->second.model.expired()) return found->second;
   std::erase_if(accounts_, [](const auto& entry) { return entry.second.model.expired(); });
-  Account account = {request.model, ModelQueue(request.model->max_rows(), threads_)};
+  Account account = {request.model, ModelQueue(request.model->max_rows(), threads_),
+                     MostRunning(*request.model)};
   return accounts_.emplace(request.model.get(), std::move(account)).first->second;
 }
 
+// Sharing loops has a cost of its own, so a few threads lose less by running one minibatch each.
+int Queue::MostRunning(const Model& model) const {
+  constexpr int kThreadsForEach = 8;
+  const Plan& plan = model.plan();
+  const bool reads_memory = plan.target().device == nullptr && plan.weight_bytes() > cache_bytes_;
+  return reads_memory ? std::max(threads_ / kThreadsForEach, 2) : std::numeric_limits<int>::max();
+}
+
 void Queue::Update(Account& account) {
-  const auto listed = std::ranges::find(ready_, &account);
-  if (account.queue.ready() && listed == ready_.end()) {
+  const bool may_start =
+      account.running < account.most_running || account.queue.can_fill_minibatch();
+  Line* const line = !account.queue.ready() ? nullptr : may_start ? &ready_ : &held_back_;
+  if (line == account.line && (line == nullptr || account.place->first == account.used)) return;
+
+  if (account.line != nullptr) account.line->erase(account.place);
+  account.line = line;
+  if (line != nullptr) {
     account.used = std::max(account.used, virtual_time_);
-    ready_.push_back(&account);
-  } else if (!account.queue.ready() && listed != ready_.end()) {
-    ready_.erase(listed);
+    account.place = line->emplace(account.used, &account);
   }
   any_ready_ = !ready_.empty();
+  any_held_back_ = !held_back_.empty();
 }
 
 Minibatch Queue::Taken(Account& account, Minibatch minibatch) {
+  if (!minibatch.empty()) ++account.running;
   Update(account);
   for (const Minibatch::Member& member : minibatch.members) ForgetExpiry(*member.job);
   return minibatch;

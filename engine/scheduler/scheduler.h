@@ -1,6 +1,7 @@
 #ifndef RAGTIME_ENGINE_SCHEDULER_SCHEDULER_H_
 #define RAGTIME_ENGINE_SCHEDULER_SCHEDULER_H_
 
+#include <atomic>
 #include <chrono>
 #include <functional>
 #include <memory>
@@ -27,6 +28,10 @@ class Scheduler {
   // `done` is called once: on a worker, or on this thread if the queue is full.
   std::shared_ptr<Job> Submit(Request request, Done done);
 
+  // Calls `submit`, and wakes no thread for the requests that come meanwhile until it has returned,
+  // or until a few dozen have come. The first of a burst would otherwise start a minibatch alone.
+  void Gather(absl::FunctionRef<void()> submit);
+
   // Answers the job with `reason`, unless it has been answered, and drops its items: at once if
   // they wait, and at the next checkpoint if they run.
   void Cancel(Job& job, absl::Status reason);
@@ -34,11 +39,14 @@ class Scheduler {
   int64_t WaitingItems(const Model& model) const { return queue_.WaitingItems(model); }
 
  private:
+  void WakeForGathered();
   // Runs the next minibatch to its end. Returns false if nothing waits.
-  bool RunNext(ThreadPool::Worker& worker);
+  bool RunNext(ThreadPool::Worker& worker, bool is_spare);
 
   const Options options_;
   Queue queue_;
+  std::atomic<int> gatherers_ = 0;
+  std::atomic<int> gathered_ = 0;  // The requests that no thread has been woken for.
   ThreadPool pool_;
 };
 

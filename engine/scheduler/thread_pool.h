@@ -9,7 +9,9 @@
 #include <vector>
 
 #include "absl/synchronization/mutex.h"
+#include "absl/types/span.h"
 #include "engine/framework/parallel.h"
+#include "engine/scheduler/thread_set.h"
 #include "engine/tensor/arena.h"
 
 namespace ragtime {
@@ -19,49 +21,70 @@ inline constexpr int64_t kUsualArenaBytes = 32 << 20;
 
 // A flat pool of OpenMP threads. Each thread does work of its own, or else helps with another's
 // loop, or else sleeps: under load no loop is shared, and a lone request gets every core.
+//
+// Nothing is broadcast. New work goes to one thread, and a loop invites as many as it can use, so
+// neither costs more in a larger pool. Threads that are awake are asked first, and the rest stay
+// asleep.
 class ThreadPool {
  public:
   class Worker;
 
-  // `work` does one piece of work and returns true, or returns false if there is none.
-  ThreadPool(int threads, int64_t arena_bytes, std::function<bool(Worker&)> work);
+  // `work` does one piece of work and returns true, or returns false if there is none. A thread is
+  // spare if no loop has asked for its help for a while, so that it would otherwise sleep.
+  using Work = std::function<bool(Worker&, bool is_spare)>;
+
+  ThreadPool(int threads, int64_t arena_bytes, Work work);
   // Waits until `work` has run dry.
   ~ThreadPool();
 
-  // To be called whenever `work` may have something new to find. It wakes one sleeping thread, and
-  // calls away those that are helping.
+  // To be called whenever `work` may have something new to find. One thread then looks for it, even
+  // if that thread must leave a loop that it was helping with.
   void Wake();
+  // The same, for work that only a spare thread should take.
+  void WakeSpare();
 
+  // How many threads have no work of their own.
   int idle() const { return idle_.load(std::memory_order_relaxed); }
 
  private:
-  void Serve(Worker& worker);
-  // Helps others until there may be work.
-  void Idle(uint64_t seen);
-  // Wakes up to this many sleeping threads.
-  void Notify(int threads);
+  enum class Reason { kWork, kSpareWork };
 
-  const std::function<bool(Worker&)> work_;
+  void Serve(Worker& worker);
+  // Helps with the loops that it is invited to, until it should look for work.
+  Reason Idle(Worker& worker);
+  void Sleep(Worker& worker);
+  // Ends the thread's sleep. Returns false if it was not asleep.
+  bool Rouse(int thread);
+  void RouseAny();
+  // Takes a thread out of `available_`, or returns null if there is none.
+  Worker* Claim();
+
+  const Work work_;
   std::vector<std::unique_ptr<Worker>> workers_;
 
-  std::atomic<uint64_t> wakes_ = 0;   // Counts calls to Wake.
-  std::atomic<uint64_t> events_ = 0;  // Counts those, and loops that were offered.
+  // The idle threads that are not helping. Whoever takes a thread out decides what it does next.
+  ThreadSet available_;
+  ThreadSet asleep_;
+  // The thread that clears one of these two flags looks for work afterwards.
+  std::atomic<bool> has_work_ = false;
+  std::atomic<bool> has_spare_work_ = false;
   std::atomic<int> idle_ = 0;
-  std::atomic<int> asleep_ = 0;
   std::atomic<bool> stopping_ = false;
-  absl::Mutex mutex_;
-  absl::CondVar alarm_;
   std::thread host_;
 };
 
 // What one thread works with.
 class alignas(Buffer::kAlignment) ThreadPool::Worker {
  public:
-  Worker(ThreadPool& pool, int threads, int64_t arena_bytes);
+  Worker(ThreadPool& pool, int number, int threads, int64_t arena_bytes);
 
   Arena& arena() { return arena_; }
   ThreadPool& pool() { return pool_; }
-  int width() const { return 1 + pool_.idle(); }
+  // This thread, and its share of the idle ones. The threads that have work get equal shares.
+  int width() const;
+
+  // Says whether the thread spins for a while, when it next runs out of work, before it sleeps.
+  void set_spins(bool spins) { spins_ = spins; }
 
   // Runs a loop as Parallel::RunParts does, with the help of idle threads. While it waits for their
   // last parts, it keeps calling `meanwhile`. Neither function may call Share.
@@ -76,16 +99,30 @@ class alignas(Buffer::kAlignment) ThreadPool::Worker {
   friend class ThreadPool;
   struct Loop;
 
-  // Called by other threads. Runs what is left of this worker's loop, if it has one, until
-  // the pool's count of wakes is no longer `seen`.
-  void Help(uint64_t seen);
+  // A place for one helper in this worker's loop.
+  struct Seat {
+    Loop* loop = nullptr;
+    int thread = 0;                         // The number that the loop's body is given.
+    std::atomic<Worker*> helper = nullptr;  // It has been invited, and has not left.
+  };
+
+  // Invites a thread to each empty seat, for as long as threads are available.
+  void Invite(Loop& loop, absl::Span<Seat> seats);
+  // Takes back the seat's invitation, unless it has been accepted.
+  void Withdraw(Seat& seat);
+  // Runs parts of another worker's loop. Returns false if it left to look for work, and is
+  // otherwise available again.
+  bool Help(Seat& seat);
 
   ThreadPool& pool_;
+  const int number_;
   Arena arena_;
-  std::atomic<Loop*> loop_ = nullptr;
-  std::atomic<int> helpers_ = 0;                  // Threads that may be looking at the loop.
-  std::vector<std::atomic<bool>> numbers_taken_;  // The thread numbers that helpers hold.
-  std::atomic<int64_t> helpers_time_ = 0;         // In nanoseconds.
+  bool spins_ = true;
+  std::vector<Seat> seats_;                // There is one for each other thread.
+  std::atomic<int64_t> helpers_time_ = 0;  // In nanoseconds.
+  std::atomic<Seat*> invitation_ = nullptr;
+  absl::Mutex mutex_;  // These two are only for sleeping.
+  absl::CondVar alarm_;
 };
 
 }  // namespace ragtime

@@ -39,7 +39,7 @@ Ragged AllocateRagged(BatchLayout& layout, DType dtype, absl::FunctionRef<Shape(
   Ragged value(layout.size());
   int64_t offset = 0;
   for (int i = 0; i < layout.size(); ++i) {
-    layout.FailUnlessOk(i, buffer.status());
+    if (layout.live(i)) layout.FailUnlessOk(i, buffer.status());
     if (!layout.live(i)) continue;
     value[i] = Tensor(dtype, std::move(shapes[i]), *buffer, offset);
     offset += value[i].byte_size();

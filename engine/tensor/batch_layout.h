@@ -13,6 +13,7 @@
 
 namespace ragtime {
 
+class StepTimer;
 class Stragglers;
 
 // The items that run together, with the request that owns each.
@@ -20,7 +21,7 @@ class BatchLayout {
  public:
   struct Item {
     // Returns the item that stands for this one in a subgraph or a nested layout.
-    Item Inner() const { return {owner, "", iterations, stragglers}; }
+    Item Inner() const { return {owner, "", iterations, stragglers, timer}; }
     bool abandoned() const { return owner != nullptr && owner->abandoned(); }
 
     std::shared_ptr<MemoryBudget> owner;  // The budget of its request; null for no limit.
@@ -28,6 +29,8 @@ class BatchLayout {
     // How many iterations the Loop nodes around this item have run. Null outside any Loop.
     std::shared_ptr<int64_t> iterations;
     Stragglers* stragglers = nullptr;  // Those of its minibatch. Null if no Loop need give way.
+    StepTimer* timer = nullptr;        // That of its minibatch. Null unless it is profiled.
+    bool idle = false;
   };
 
   BatchLayout() = default;
@@ -49,7 +52,9 @@ class BatchLayout {
   // An item that failed is skipped from then on. Threads may fail different items at once.
   void Fail(int i, absl::Status status) { statuses_[i] = std::move(status); }
   void FailUnlessOk(int i, const absl::Status& status) { statuses_[i].Update(status); }
-  bool live(int i) const { return statuses_[i].ok(); }
+  // An idle item sits out the step that is running, since its request needs nothing from it.
+  void SetIdle(int i, bool idle) { items_[i].idle = idle; }
+  bool live(int i) const { return statuses_[i].ok() && !items_[i].idle; }
   const absl::Status& status(int i) const { return statuses_[i]; }
   std::vector<int> LiveItems() const;
 
@@ -59,7 +64,7 @@ class BatchLayout {
 };
 
 // A value that has a layout: one tensor for each item, each of its own shape, back to back in one
-// buffer. The tensor of an item that failed may be absent.
+// buffer. The tensor of an item that failed, or was idle, may be absent.
 using Ragged = std::vector<Tensor>;
 
 // Allocates a ragged value for the live items. Each item's tensor is first charged to its request's

@@ -25,7 +25,10 @@ class HeapBuffer : public Buffer {
 class StringBuffer : public Buffer {
  public:
   explicit StringBuffer(std::string bytes) : bytes_(std::move(bytes)) {
-    bytes_.reserve(sizeof(std::string));  // Moves a short string to the heap, which is aligned.
+    // A short string lies within this object. If that misaligns it, it moves to the heap.
+    if (reinterpret_cast<uintptr_t>(bytes_.data()) % alignof(int64_t) != 0) {
+      bytes_.reserve(sizeof(std::string));
+    }
     data_ = reinterpret_cast<std::byte*>(bytes_.data());
   }
 

@@ -1,27 +1,10 @@
 #include "engine/tensor/strides.h"
 
 #include <algorithm>
-#include <cstring>
+
+#include "engine/tensor/strided_copy.h"
 
 namespace ragtime {
-namespace {
-
-template <int64_t kElementBytes>
-void CopyRun(const std::byte* from, std::byte* to, const Walk::Run& run) {
-  from += run.offsets[0] * kElementBytes;
-  to += run.offsets[1] * kElementBytes;
-  const int64_t from_step = run.steps[0] * kElementBytes;
-  const int64_t to_step = run.steps[1] * kElementBytes;
-  if (from_step == kElementBytes && to_step == kElementBytes) {
-    std::memcpy(to, from, run.count * kElementBytes);
-    return;
-  }
-  for (int64_t i = 0, count = run.count; i < count; ++i) {
-    std::memcpy(to + i * to_step, from + i * from_step, kElementBytes);
-  }
-}
-
-}  // namespace
 
 Strides DenseStrides(Ints shape) {
   Strides strides(shape.size());
@@ -89,11 +72,9 @@ void Walk::Visit(int64_t begin, int64_t end, Visitor visit) const {
 
 void CopyStrided(Ints shape, int64_t element_bytes, const std::byte* from, Ints from_strides,
                  std::byte* to, Ints to_strides) {
-  const auto copy = element_bytes == 1   ? CopyRun<1>
-                    : element_bytes == 2 ? CopyRun<2>
-                    : element_bytes == 4 ? CopyRun<4>
-                                         : CopyRun<8>;
-  Walk(shape, {from_strides, to_strides}).Visit([&](const Walk::Run& run) { copy(from, to, run); });
+  if (CountElements(shape) == 0) return;
+  const StridedCopy copy(shape, element_bytes, from, from_strides, to, to_strides);
+  copy.Run(0, copy.blocks().count());
 }
 
 void CopyBroadcast(const Tensor& from, Tensor& to) {

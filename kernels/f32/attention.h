@@ -42,14 +42,17 @@ class Attention {
 
   Attention(Options options, float* scratch) : options_(options), scratch_(scratch) {}
 
-  // Computes one block of queries. It is fastest when consecutive calls are for the same block, of
-  // heads that share their mask.
+  // Computes one block of queries. What it has copied of the keys, the values or the mask serves
+  // the next call too, if that has the same ones.
   void Run(const AttentionHead& head, int64_t block);
 
  private:
   Options options_;
   float* scratch_;
-  const float* staged_mask_ = nullptr;  // Where the mask that is now in the scratch came from.
+  // Where the copies that are now in the scratch space came from.
+  const float* staged_keys_ = nullptr;
+  const float* staged_values_ = nullptr;
+  const float* staged_mask_ = nullptr;
 };
 
 }  // namespace ragtime::kernels

@@ -1,6 +1,7 @@
 #include "kernels/f32/depthwise.h"
 
 #include "kernels/f32/transpose.h"
+#include "kernels/subnormals.h"
 #include "kernels/table.h"
 #include "kernels/tiling.h"
 #include "kernels/view.h"
@@ -12,7 +13,7 @@ Table::DepthwiseKernel ChooseKernel(const Depthwise& problem, const Stretch& xs)
   const Table& table = TableFor(problem.isa);
   const Tiling tiling = TilingFor(problem.isa);
   const WindowAxis& x = problem.windows.x;
-  if (x.dilation > 1 || x.stride > 2 || xs.count < tiling.depthwise_pixels ||
+  if (x.dilation > 1 || x.stride > 2 || xs.count < kLeastDepthwisePixels ||
       problem.channels < tiling.depthwise_channels) {
     return table.depthwise;
   }
@@ -55,6 +56,7 @@ void PackDepthwise(Matrix<const float> filters, const float* bias, float* storag
 }
 
 void Depthwise::Run(int64_t begin, int64_t end) const {
+  const FlushSubnormals flush;
   // The edges and the activation revisit a band's lines, so a band must fit in the cache.
   constexpr int64_t kBandFloats = 16 << 10;
   const int64_t width = windows.x.output;

@@ -1,8 +1,11 @@
 #include "kernels/f32/gemm.h"
 
 #include <algorithm>
+#include <array>
+#include <limits>
 
 #include "kernels/copy.h"
+#include "kernels/subnormals.h"
 #include "kernels/table.h"
 #include "kernels/tiling.h"
 #include "kernels/view.h"
@@ -10,7 +13,6 @@
 namespace ragtime::kernels {
 namespace {
 
-constexpr int64_t kBlockBytes = 192 << 10;
 constexpr int64_t kMinBlockRows = 4 * kTileRows;
 constexpr int64_t kMaxBlockRows = 20 * kTileRows;
 // Up to this many floats of weights stay in the cache.
@@ -57,6 +59,21 @@ class Lookahead {
   int64_t after_;
 };
 
+// The floats from one row of sums to the next. The residual has the stride of the output.
+struct RowStrides {
+  int64_t start, output;
+};
+
+// The operands of one multiplication by a panel. `residual` may be null.
+struct Operands {
+  const float* weights;
+  const float* start;  // The sums start from these.
+  const float* next;   // What to prefetch meanwhile.
+  const float* residual;
+  std::pair<float, float> bounds;
+  float* output;
+};
+
 // Tiles of one height and width, ready to be multiplied by one panel after another.
 class Strip {
  public:
@@ -66,54 +83,98 @@ class Strip {
     int64_t row, height, first, count, all;
   };
 
-  Strip(const PackedWeights& weights, Matrix<const float> input, int64_t width,
-        int64_t output_stride, int64_t prefetched, Place place)
-      : tiling_(TilingFor(weights.isa)),
-        kernel_(TableFor(weights.isa).gemms[width / tiling_.column_step() - 1]),
-        count_(place.count),
-        offset_(place.row * output_stride),
+  Strip(Isa isa, Matrix<const float> input, int64_t width, RowStrides strides, int64_t prefetched,
+        Place place)
+      : tiling_(TilingFor(isa)),
+        kernel_(TableFor(isa).gemms[width / tiling_.panel_step - 1]),
+        place_(place),
+        strides_(strides),
         ahead_(prefetched * place.first / place.all),
         pace_(static_cast<int32_t>(
             std::min<int64_t>(CeilDiv(prefetched * tiling_.round,
-                                      (weights.depth + 1) * tiling_.prefetches() * place.all),
+                                      (input.columns + 1) * tiling_.prefetches() * place.all),
                               kCacheLineFloats))),
-        input_(&input(place.row, 0), {{weights.depth},
-                                      {place.height, input.row_stride},
-                                      {place.count, place.height * input.row_stride}}),
-        panel_(nullptr, {{tiling_.panel}, {weights.depth + 1, tiling_.panel}}),
-        residual_(
-            nullptr,
-            {{width}, {place.height, output_stride}, {place.count, place.height * output_stride}}),
-        output_(
-            nullptr,
-            {{width}, {place.height, output_stride}, {place.count, place.height * output_stride}}) {
-  }
+        input_(Tiles(input.columns, input.row_stride, &input(place.row, 0))),
+        panel_(nullptr, {{tiling_.panel}, {input.columns, tiling_.panel}}),
+        start_(Tiles(width, strides.start)),
+        residual_(Tiles(width, strides.output)),
+        output_(Tiles(width, strides.output)) {}
 
-  // Multiplies by one panel, and meanwhile prefetches the strip's share of the floats at `next`.
-  // `residual` may be null.
-  void Multiply(const float* panel, const float* next, const float* residual,
-                std::pair<float, float> bounds, float* output) {
-    if (count_ == 0) return;
-    kernel_(input_, panel_.At(panel), residual != nullptr,
-            residual_.At((residual != nullptr ? residual : output) + offset_), bounds.first,
-            bounds.second, next + ahead_, pace_, output_.At(output + offset_));
+  void Multiply(const Operands& x) {
+    if (place_.count == 0) return;
+    const bool has_residual = x.residual != nullptr;
+    float* output = x.output + place_.row * strides_.output;
+    const float* addends = has_residual ? x.residual + place_.row * strides_.output : output;
+    kernel_(input_, panel_.At(x.weights), start_.At(x.start + place_.row * strides_.start),
+            has_residual, residual_.At(addends), x.bounds.first, x.bounds.second, x.next + ahead_,
+            pace_, addends, output, output_.At(output));
   }
 
  private:
+  View<3> Tiles(int64_t width, int64_t stride, const float* data = nullptr) const {
+    return {data, {{width}, {place_.height, stride}, {place_.count, place_.height * stride}}};
+  }
+
   const Tiling tiling_;
   const Table::GemmKernel kernel_;
-  const int64_t count_;
-  const int64_t offset_;
+  const Place place_;
+  const RowStrides strides_;
   const int64_t ahead_;
   const int32_t pace_;
   View<3> input_;
   View<2> panel_;
+  View<3> start_;
   View<3> residual_;
   View<3> output_;
 };
 
+// Cuts a block into tiles. A tile with few rows cannot hide the latency of its sums, so 13 rows run
+// as 5 + 4 + 4, and not as 6 + 6 + 1.
+std::array<Strip, 2> StripsOf(Isa isa, Matrix<const float> input, int64_t width, RowStrides strides,
+                              int64_t prefetched) {
+  const int64_t tiles = CeilDiv(input.rows, kTileRows);
+  const int64_t low = input.rows / tiles;
+  const int64_t tall = input.rows % tiles;
+  const auto strip_at = [&](Strip::Place place) {
+    return Strip(isa, input, width, strides, prefetched, place);
+  };
+  return {strip_at({0, low + 1, 0, tall, tiles}),
+          strip_at({tall * (low + 1), low, tall, tiles - tall, tiles})};
+}
+
+// Returns the most floats of a panel that a block takes in one pass. Two such slices stay in L2
+// beside the block. With few rows, prefetching the weights needs all the misses that L1 can have in
+// flight, so a slice must stay in L1.
+int64_t SliceFloats(int64_t rows) { return rows <= 8 * kTileRows ? 8 << 10 : 32 << 10; }
+
+// Multiplies by a panel that is too deep for the cache, one slice along k at a time. Each slice
+// goes on from the sums of the one before, so the bits are those of a single pass.
+void MultiplyInSlices(Isa isa, Matrix<const float> input, int64_t width, int64_t output_stride,
+                      const Operands& whole) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  const int64_t panel = TilingFor(isa).panel, depth = input.columns;
+  const int64_t step =
+      RoundUp(CeilDiv(depth, CeilDiv(depth * panel, SliceFloats(input.rows))), kCacheLineFloats);
+  alignas(64) float sums[kMaxBlockRows * kMaxPanel];
+  for (int64_t k = 0; k < depth; k += step) {
+    const bool is_first = k == 0, is_last = k + step >= depth;
+    Operands x = whole;
+    if (!is_last)
+      x = {.next = whole.weights + (k + step) * panel,
+           .bounds = {-kInfinity, kInfinity},
+           .output = sums};
+    x.weights = whole.weights + k * panel;
+    x.start = is_first ? whole.start : sums;
+    const int64_t stride = is_last ? output_stride : width;
+    const Matrix<const float> slice = {&input(0, k), input.rows, std::min(step, depth - k),
+                                       input.row_stride};
+    for (Strip& strip : StripsOf(isa, slice, width, {is_first ? 0 : width, stride}, step * panel))
+      strip.Multiply(x);
+  }
+}
+
 // Multiplies rows by the weights from `panel` on. `output.columns` must be a whole number of
-// panels, or a whole number of column steps within one panel. `residual` may be null, and otherwise
+// panels, or a whole number of steps within one panel. `residual` may be null, and otherwise
 // has the strides of `output`.
 void MultiplyPanels(const PackedWeights& weights, const Activation& activation,
                     Matrix<const float> input, int64_t panel, const Lookahead& ahead,
@@ -135,21 +196,20 @@ void MultiplyPanels(const PackedWeights& weights, const Activation& activation,
       Activate(weights.isa, activation, {output.data, output.rows, column, output.row_stride});
   }
 
-  // A tile with few rows cannot hide the latency of its sums, so 13 rows run as 5 + 4 + 4, and not
-  // as 6 + 6 + 1.
-  const int64_t tiles = CeilDiv(input.rows, kTileRows);
-  const int64_t low = input.rows / tiles;
-  const int64_t tall = input.rows % tiles;
-  const auto strip_at = [&](Strip::Place place) {
-    return Strip(weights, input, width, output.row_stride, ahead.floats(), place);
-  };
-  Strip strips[] = {strip_at({0, low + 1, 0, tall, tiles}),
-                    strip_at({tall * (low + 1), low, tall, tiles - tall, tiles})};
+  const int64_t line = TilingFor(weights.isa).panel, stride = output.row_stride;
+  const bool is_deep = weights.depth * line > SliceFloats(input.rows) && input.rows > kTileRows;
+  auto strips = StripsOf(weights.isa, input, width, {0, stride}, ahead.floats());
   for (; column < output.columns; column += width, ++panel) {
-    for (Strip& strip : strips) {
-      strip.Multiply(PanelData(weights, panel), ahead.During(panel),
-                     residual != nullptr ? residual + column : nullptr, activation.Bounds(),
-                     output.data + column);
+    const Operands operands = {.weights = PanelData(weights, panel) + line,
+                               .start = PanelData(weights, panel),
+                               .next = ahead.During(panel),
+                               .residual = residual != nullptr ? residual + column : nullptr,
+                               .bounds = activation.Bounds(),
+                               .output = output.data + column};
+    if (is_deep) {
+      MultiplyInSlices(weights.isa, input, width, stride, operands);
+    } else {
+      for (Strip& strip : strips) strip.Multiply(operands);
     }
     if (activation.only_bounds()) continue;
     Activate(weights.isa, activation.From(column),
@@ -157,11 +217,16 @@ void MultiplyPanels(const PackedWeights& weights, const Activation& activation,
   }
 }
 
-// Multiplies by a last panel that ends within a column step, through buffers of whole steps.
+// Returns the multiple to which the columns of a last panel are rounded up.
+int64_t ColumnStep(Isa isa, const Activation& activation) {
+  return activation.only_bounds() ? TilingFor(isa).panel_step : TilingFor(isa).column_step();
+}
+
+// Multiplies by a last panel that ends within a step, through buffers of whole steps.
 void MultiplyThroughCopies(const PackedWeights& weights, const Activation& activation,
                            Matrix<const float> input, int64_t panel, const Lookahead& ahead,
                            const float* residual, Matrix<float> output) {
-  const int64_t width = RoundUp(output.columns, TilingFor(weights.isa).column_step());
+  const int64_t width = RoundUp(output.columns, ColumnStep(weights.isa, activation));
   float sums[kMaxBlockRows * kMaxPanel];
   float addends[kMaxBlockRows * kMaxPanel];
   if (residual != nullptr) {
@@ -200,8 +265,9 @@ void RunBlock(const Gemm& gemm, int64_t row, int64_t rows, int64_t first, int64_
   if (whole == last) return;
 
   const int64_t columns = weights.columns % width;
-  const auto multiply =
-      columns % TilingFor(weights.isa).column_step() == 0 ? MultiplyPanels : MultiplyThroughCopies;
+  const auto multiply = columns % ColumnStep(weights.isa, gemm.activation) == 0
+                            ? MultiplyPanels
+                            : MultiplyThroughCopies;
   multiply(weights, gemm.activation.From(whole * width), input, whole, ahead,
            at(gemm.residual, whole), {at(gemm.output, whole), rows, columns, output_stride});
 }
@@ -210,9 +276,10 @@ void RunBlock(const Gemm& gemm, int64_t row, int64_t rows, int64_t first, int64_
 
 // Blocks have about the same height, which is a whole number of tiles.
 int64_t BlockRows(int64_t rows, int64_t depth) {
+  static const int64_t block_bytes = L2CacheBytes() * 3 / 8;
   const int64_t row_bytes = std::max<int64_t>(depth, 1) * int64_t{sizeof(float)};
   const int64_t most =
-      std::clamp(kBlockBytes / row_bytes / kTileRows * kTileRows, kMinBlockRows, kMaxBlockRows);
+      std::clamp(block_bytes / row_bytes / kTileRows * kTileRows, kMinBlockRows, kMaxBlockRows);
   rows = std::max<int64_t>(rows, 1);
   return RoundUp(CeilDiv(rows, CeilDiv(rows, most)), kTileRows);
 }
@@ -265,6 +332,7 @@ int64_t Gemm::tiles() const {
 }
 
 void Gemm::Run(int64_t begin, int64_t end) const {
+  const FlushSubnormals flush;
   const int64_t block_rows = BlockRows(rows, weights.depth);
   const int64_t panels = PanelCount(weights);
   for (int64_t tile = begin; tile < end;) {

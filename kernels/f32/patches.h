@@ -16,6 +16,11 @@ namespace ragtime::kernels {
 void GatherPatches(const Windows& windows, Matrix<const std::byte> images, const std::byte* padding,
                    int64_t first, Matrix<std::byte> patches);
 
+// col2im: the reverse, for one image. Adds each tap of each patch to the pixel that it would have
+// come from. A pixel gets its terms in the order of the patches.
+void AddPatches(const Windows& windows, Matrix<const float> patches, int64_t first,
+                Matrix<float> image);
+
 }  // namespace ragtime::kernels
 
 #endif  // RAGTIME_KERNELS_F32_PATCHES_H_

@@ -43,17 +43,25 @@ void CopyTransposed(Matrix<const float> from, Matrix<float> to) {
     }
   }
   if (from.column_stride != 1 || to.column_stride != 1 || from.rows < 4 || from.columns < 4) {
+    if (from.columns < from.rows) {  // The inner loop is then the longer one.
+      from = from.Transposed();
+      to = to.Transposed();
+    }
     for (int64_t i = 0; i < from.rows; ++i) {
       for (int64_t j = 0; j < from.columns; ++j) to(j, i) = from(i, j);
     }
     return;
   }
-  // The last squares overlap those before them.
-  for (int64_t row = 0; row < from.rows; row += 4) {
-    const int64_t i = std::min(row, from.rows - 4);
+  // The squares of a strip write whole cache lines. The last squares overlap those before them.
+  constexpr int64_t kStrip = 16;
+  for (int64_t top = 0; top < from.rows; top += kStrip) {
+    const int64_t bottom = std::min(top + kStrip, from.rows);
     for (int64_t column = 0; column < from.columns; column += 4) {
       const int64_t j = std::min(column, from.columns - 4);
-      TransposeSquare(&from(i, j), from.row_stride, &to(j, i), to.row_stride);
+      for (int64_t row = top; row < bottom; row += 4) {
+        const int64_t i = std::min(row, from.rows - 4);
+        TransposeSquare(&from(i, j), from.row_stride, &to(j, i), to.row_stride);
+      }
     }
   }
 }

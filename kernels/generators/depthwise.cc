@@ -59,8 +59,14 @@ class Depthwise : public Halide::Generator<Depthwise<kWidth, kStride>> {
           .unroll(x)
           .specialize(add_residual);
     };
+    const Expr line = output.dim(1).extent();
     if (kTuned) {
-      tile(static_cast<Halide::Func>(output), tiling.depthwise_channels, PixelsInTile(tiling));
+      const int most = PixelsInTile(tiling), least = std::min(most, kLeastDepthwisePixels);
+      if (most > least) {
+        const Expr saves_a_tile = (line + most - 1) / most < (line + least - 1) / least;
+        tile(output.specialize(saves_a_tile), tiling.depthwise_channels, most);
+      }
+      tile(static_cast<Halide::Func>(output), tiling.depthwise_channels, least);
       prefetched.compute_at(output, pixels);
       sum.compute_at(output, channels).vectorize(c, lanes).unroll(c).unroll(x);
       sum.update()
@@ -73,18 +79,21 @@ class Depthwise : public Halide::Generator<Depthwise<kWidth, kStride>> {
     }
     const Expr all = output.dim(0).extent();
     sum.compute_at(output, channels).update().reorder(c, x, tap.x, tap.y);
+    tile(output.specialize(all >= 2 * lanes && line >= kLeastDepthwisePixels), 2 * lanes,
+         kLeastDepthwisePixels);
     for (const int width : {4 * lanes, lanes}) tile(output.specialize(all >= width), width, 1);
     tile(static_cast<Halide::Func>(output), 1, 1);
-    sum.specialize(all >= lanes).vectorize(c, lanes).unroll(c);
-    sum.update().specialize(all >= lanes).vectorize(c, lanes).unroll(c);
+    sum.unroll(x).specialize(all >= lanes).vectorize(c, lanes).unroll(c);
+    sum.update().unroll(x).specialize(all >= lanes).vectorize(c, lanes).unroll(c);
   }
 
  private:
-  // For Arm, LLVM loads all that a line of the window needs before it multiplies. That has to fit
-  // in the registers, beside the sums.
+  // On x86, each input pixel of a line takes an address register. For Arm, LLVM loads all that a
+  // line of the window needs before it multiplies, and that has to fit beside the sums.
   int PixelsInTile(const Tiling& tiling) const {
     constexpr int kRegistersForAVector = 15;
-    if (this->get_target().arch != Halide::Target::ARM) return tiling.depthwise_pixels;
+    if (this->get_target().arch != Halide::Target::ARM)
+      return kWidth == 3 && kStride == 1 ? tiling.depthwise_pixels : kLeastDepthwisePixels;
     return std::min(tiling.depthwise_pixels,
                     (kRegistersForAVector + kStride - 2 * kWidth) / (kStride + 1));
   }

@@ -9,6 +9,7 @@
 
 #include <cmath>
 #include <numbers>
+#include <utility>
 #include <vector>
 
 #include "Halide.h"
@@ -52,15 +53,38 @@ inline Expr Exp(const Expr& x) {
   return KeepNan(x, select(x < kLowest, 0.0F, twice * half_power));
 }
 
+// exp(x) for x <= 0, as 2^n * 2^r with |r| <= 1/2. A softmax uses it, since it takes half the
+// instructions of Exp. Its relative error grows with |x|, but only as fast as what the rounding of
+// x itself causes.
+inline Expr ExpOfNegative(const Expr& x) {
+  constexpr float kLowest = -126;  // From here down, the result is exactly 0.
+  // Adding this leaves the exponent of 2^(n - 1) in the low bits. The polynomial fits 2 * 2^r.
+  constexpr float kRounder = 0x1.8p23F - kLowest;
+  const Expr power = strict_float(x * std::numbers::log2e_v<float>);
+  const Expr bounded = strict_float(select(power < kLowest, kLowest, power));  // A NaN stays.
+  const Expr rounded = strict_float(bounded + kRounder);
+  const Expr r = strict_float(bounded - (rounded - kRounder));
+  return Halide::reinterpret<float>(Halide::reinterpret<uint32_t>(rounded) << 23) *
+         Polynomial(r, {2.0F, 1.38629396F, 4.80444842e-1F, 1.11014675e-1F, 1.93430253e-2F,
+                        2.65294541e-3F});
+}
+
 // Beyond this, erf rounds to 1.
 inline constexpr float kErfLimit = 3.875F;
 
-// erf(x) for |x| <= kErfLimit.
-inline Expr BoundedErf(const Expr& x) {
+// factor * erf(scale * x), for |scale * x| <= kErfLimit. Both numbers go into the coefficients.
+inline Expr BoundedErf(const Expr& x, double scale = 1, double factor = 1) {
+  const auto scaled = [&](std::vector<float> coefficients, double by) {
+    for (float& c : coefficients) c = static_cast<float>(c * std::exchange(by, by * scale * scale));
+    return coefficients;
+  };
   return OddRational(
       x,
-      {1.12837915F, 1.88769449e-1F, 5.25717409e-2F, 3.70553309e-3F, 2.85341279e-4F, 2.08722181e-6F},
-      {1.0F, 5.00625398e-1F, 1.13468260e-1F, 1.48482956e-2F, 1.15127303e-3F, 3.84981524e-5F});
+      scaled({1.12837915F, 1.88769449e-1F, 5.25717409e-2F, 3.70553309e-3F, 2.85341279e-4F,
+              2.08722181e-6F},
+             factor * scale),
+      scaled({1.0F, 5.00625398e-1F, 1.13468260e-1F, 1.48482956e-2F, 1.15127303e-3F, 3.84981524e-5F},
+             1));
 }
 
 inline Expr Erf(const Expr& x) {
@@ -93,8 +117,9 @@ inline Expr HardSigmoid(const Expr& x, const Expr& alpha, const Expr& beta) {
 // The last multiplication propagates a NaN. For a very negative x the factor is exactly 0, since x
 // would magnify the error in erf's last bit.
 inline Expr Gelu(const Expr& x) {
-  const Expr z = x * (std::numbers::sqrt2_v<float> / 2);
-  return x * select(z < -kErfLimit, 0.0F, 0.5F + 0.5F * BoundedErf(min(z, kErfLimit)));
+  constexpr float kLimit = kErfLimit * std::numbers::sqrt2_v<float>;
+  const Expr half_erf = BoundedErf(min(x, kLimit), std::numbers::sqrt2 / 2, 0.5);
+  return x * select(x < -kLimit, 0.0F, 0.5F + half_erf);
 }
 
 // (1 + tanh(u)) / 2 is sigmoid(2u).

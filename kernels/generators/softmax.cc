@@ -23,7 +23,7 @@ class Softmax : public Halide::Generator<Softmax> {
     const Expr highest = RowReduction(exponential, row, length, lanes).Max([&](const Expr& x) {
       return input(x, row);
     });
-    exponential(column, row) = Exp(strict_float(input(column, row) - highest));
+    exponential(column, row) = ExpOfNegative(strict_float(input(column, row) - highest));
     const Expr total = RowReduction(share, row, length, lanes).Sum([&](const Expr& x) {
       return exponential(x, row);
     });

@@ -9,6 +9,14 @@
 namespace ragtime::kernels {
 namespace {
 
+// Exp returns 0 in place of a denormal number, which suits the functions that are built on it. The
+// operator itself underflows gradually. Adding 32 is exact in that range.
+Expr GradualExp(const Expr& x) {
+  const Expr is_tiny = x < -80.0F;
+  const Expr shifted = Exp(select(is_tiny, x + 32.0F, x));
+  return select(is_tiny, strict_float(shifted * static_cast<float>(std::exp(-32.0))), shifted);
+}
+
 class Unary : public Halide::Generator<Unary> {
  public:
   Input<int32_t> function{"function"};
@@ -20,7 +28,9 @@ class Unary : public Halide::Generator<Unary> {
 
   void generate() {
     Var column("column"), row("row");
-    output(column, row) = Activated(function, input(column, row), alpha, beta, slopes(column));
+    const Expr x = input(column, row);
+    output(column, row) = select(function == static_cast<int>(UnaryFunction::kExp), GradualExp(x),
+                                 Activated(function, x, alpha, beta, slopes(column)));
 
     StartAtZero(slopes, input, output);
     output.vectorize(column, TilingFor(get_target()).column_step(), TailStrategy::RoundUp);

@@ -1,5 +1,6 @@
 #include "kernels/quantized/bf16_gemm.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 
@@ -9,7 +10,7 @@
 namespace ragtime::kernels {
 
 PackedGemm PackedBf16Gemm(const GemmTile& tile, int64_t depth, int64_t columns) {
-  return {&tile, columns, 0, CeilDiv(depth, 2)};
+  return {&tile, columns, 0, RoundUp(CeilDiv(depth, 2), tile.row_step)};
 }
 
 void PackBf16Weights(const PackedGemm& gemm, const FilterBank<float>& weights, int64_t column,
@@ -24,8 +25,9 @@ void PackBf16Weights(const PackedGemm& gemm, const FilterBank<float>& weights, i
 }
 
 void EncodeBf16Rows(Isa isa, const PackedGemm& gemm, Matrix<const float> x, uint32_t* rows) {
-  // If k is odd, the spare half of a row's last word must not hold a NaN.
-  for (int64_t row = 1; x.columns % 2 != 0 && row <= x.rows; ++row) rows[row * gemm.words - 1] = 0;
+  // The room after a row's last value must not hold a NaN.
+  for (int64_t row = 0; x.columns < 2 * gemm.words && row < x.rows; ++row)
+    std::fill(rows + row * gemm.words + x.columns / 2, rows + (row + 1) * gemm.words, 0);
   TableFor(isa).to_bfloats(
       View(x.data, {{x.columns}, {x.rows, x.row_stride}}),
       View(reinterpret_cast<uint16_t*>(rows), {{x.columns}, {x.rows, 2 * gemm.words}}));

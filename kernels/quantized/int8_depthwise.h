@@ -1,8 +1,5 @@
-// The exact sums of an int8 depthwise convolution, on one NHWC image.
-//
-// The VNNI tiles have a kernel for 3x3 windows. The general kernel widens the bytes to FP32 in
-// registers, since FP32 multiplies and adds as quickly as any other type that is wide enough. It
-// first copies a band of input lines with their padding, so that no window is a special case.
+// An int8 depthwise convolution of one NHWC image, with exact sums. tiles/depthwise.h has the inner
+// loops.
 
 #ifndef RAGTIME_KERNELS_QUANTIZED_INT8_DEPTHWISE_H_
 #define RAGTIME_KERNELS_QUANTIZED_INT8_DEPTHWISE_H_
@@ -12,32 +9,46 @@
 
 namespace ragtime::kernels {
 
-struct Int8Depthwise {
-  // With more taps than this, a sum could exceed 2^24 and be rounded.
-  static constexpr int64_t kMostTaps = (1 << 24) / (255 * 255);
+// The layout of the packed weights. Each row has a word for each channel. The first row has the
+// totals of the weights. Then, for each column of the window, come the rows of its taps, which fill
+// words as the values along k do in the tile's GEMM.
+struct DepthwiseWeights {
+  // The scratch space grows with the window, so a larger one should run as a GEMM.
+  static constexpr int64_t kMostTaps = 1024;
 
+  // Returns the fastest tile for such weights, where `symmetric` is as in PackedInt8Gemm.
+  static const GemmTile& TileFor(Isa isa, bool symmetric);
+
+  int64_t taps_in_word() const { return tile->encoding == Encoding::kInt16 ? 2 : 4; }
+  int64_t words() const { return CeilDiv(height, taps_in_word()); }
+  int64_t stride() const { return RoundUp(channels, kDepthwiseChannels); }
+  int64_t size() const { return (1 + width * words()) * stride(); }
+
+  // Packs one channel's taps, which come line after line. `packed` starts as zeros.
+  void Pack(const uint8_t* taps, int64_t channel, ZeroPoint zero_point, uint32_t* packed) const;
+
+  const GemmTile* tile;
+  int64_t channels;
+  int64_t height, width;
+};
+
+struct Int8Depthwise {
   // These return how many output lines to compute at a time, and how many 32-bit words of scratch
   // space that takes.
   int64_t BandLines() const;
   int64_t ScratchSize() const;
 
   // Computes the sums of up to BandLines() output lines. The result lies in `scratch`.
-  Matrix<const int32_t> Run(int64_t begin, int64_t end, int32_t* scratch) const;
+  Matrix<const int32_t> Run(int64_t begin, int64_t end, uint32_t* scratch) const;
+  // Stores the same lines through an epilogue that has an int8 output. The channels must be a
+  // multiple of kDepthwiseChannels.
+  void Run(int64_t begin, int64_t end, uint32_t* scratch, const TileEpilogue& epilogue) const;
 
-  // Whether the tile has a kernel that computes this convolution straight to int8. The caller must
-  // also check that the weights lie from -128 to 127.
-  bool Suits(const GemmTile& tile) const;
-  // Runs the tile's kernel on any number of lines, and stores them through `epilogue`.
-  void Run(const GemmTile& tile, int64_t begin, int64_t end, TileEpilogue epilogue) const;
-
-  Isa isa;
+  DepthwiseWeights layout;
+  const uint32_t* weights;
   Windows windows;  // They have no z axis.
-  int64_t channels;
   const uint8_t* input;
   ZeroPoint zero_point;
-  // The weights, with their zero points subtracted. The first row has each channel's total, and
-  // then there is a row for each tap.
-  const float* weights;
 };
 
 }  // namespace ragtime::kernels

@@ -8,6 +8,8 @@
 #ifndef RAGTIME_KERNELS_QUANTIZED_INT8_GEMM_H_
 #define RAGTIME_KERNELS_QUANTIZED_INT8_GEMM_H_
 
+#include <vector>
+
 #include "kernels/quantized/packed_gemm.h"
 
 namespace ragtime::kernels {
@@ -22,8 +24,14 @@ struct ZeroPoint {
 };
 
 // Returns the layout of an int8 GEMM. If the weights are `symmetric`, all their zero points must be
-// the middle of their range.
-PackedGemm PackedInt8Gemm(const GemmTile& tile, int64_t depth, int64_t columns, bool symmetric);
+// the middle of their range. If the tile has spills, each of its lists gets room for `spills`.
+PackedGemm PackedInt8Gemm(const GemmTile& tile, int64_t depth, int64_t columns, bool symmetric,
+                          int64_t spills = 0);
+
+// Returns a filter's weights along k, shifted into the signed range, and padded with zeros to a
+// multiple of 8.
+std::vector<int8_t> SignedWeights(const FilterBank<uint8_t>& weights, int64_t filter,
+                                  bool is_signed);
 
 void PackInt8Weights(const PackedGemm& gemm, const FilterBank<uint8_t>& weights, int64_t column,
                      ZeroPoint zero_point, uint32_t* packed);

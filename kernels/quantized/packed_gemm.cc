@@ -9,8 +9,13 @@ TileArgs ArgsForPanel(const PackedGemm& gemm, const EncodedRows& rows, const uin
                       int64_t column) {
   const uint32_t* panel = packed + column / gemm.tile->panel * gemm.panel_size();
   const int64_t left = gemm.columns - column;
-  return {rows,       panel, gemm.zero_point_terms,
-          gemm.words, left,  left > gemm.tile->panel ? panel + gemm.panel_size() : packed};
+  return {.rows = rows,
+          .panel = panel,
+          .zero_point_terms = gemm.zero_point_terms,
+          .words = gemm.words,
+          .spill_list_size = gemm.spill_lines * kSpillColumns,
+          .columns = left,
+          .next = left > gemm.tile->panel ? panel + gemm.panel_size() : packed};
 }
 
 }  // namespace
@@ -18,9 +23,8 @@ TileArgs ArgsForPanel(const PackedGemm& gemm, const EncodedRows& rows, const uin
 int64_t PackedGemm::BlockRows(int64_t rows) const {
   constexpr int64_t kBlockWords = 40 << 10;
   constexpr int64_t kWholeTiles = 24;  // Most tiles' heights divide this.
-  constexpr int64_t kMostRows = 96;    // The sums of this many rows stay in L1.
   const int64_t most = std::clamp(kBlockWords / (row_size() + 1) / kWholeTiles * kWholeTiles,
-                                  kWholeTiles, kMostRows);
+                                  kWholeTiles, kMostBlockRows);
   return RoundUp(CeilDiv(rows, CeilDiv(rows, most)), kWholeTiles / 2);
 }
 

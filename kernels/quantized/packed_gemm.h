@@ -33,9 +33,13 @@ struct FilterBank {
 };
 
 struct PackedGemm {
+  static constexpr int64_t kMostBlockRows = 96;  // The sums of this many rows stay in L1.
+
   // These sizes count 32-bit words. Packing expects its buffer to start as zeros.
-  int64_t row_size() const { return zero_point_terms + words * row_planes; }
-  int64_t panel_size() const { return (zero_point_terms + words * column_planes) * tile->panel; }
+  int64_t values_at() const { return RoundUp(zero_point_terms, tile->row_step); }
+  int64_t row_size() const { return values_at() + RoundUp(words * row_planes, tile->row_step); }
+  int64_t panel_lines() const { return zero_point_terms + words * column_planes + spill_lines; }
+  int64_t panel_size() const { return panel_lines() * tile->panel; }
   int64_t size() const { return CeilDiv(columns, tile->panel) * panel_size(); }
 
   // Returns a column's first word. Its other words follow at intervals of a panel's width.
@@ -49,7 +53,7 @@ struct PackedGemm {
 
   // Returns a view of encoded rows, each of which has its zero point terms and then its words.
   EncodedRows Rows(const uint32_t* encoded, int64_t count) const {
-    return {encoded, zero_point_terms > 0 ? row_size() : 0, encoded + zero_point_terms, row_size(),
+    return {encoded, zero_point_terms > 0 ? row_size() : 0, encoded + values_at(), row_size(),
             count};
   }
 
@@ -73,6 +77,7 @@ struct PackedGemm {
   // A binary tile takes several stored words of a row, or of a column, for each word along k.
   int64_t row_planes = 1;
   int64_t column_planes = 1;
+  int64_t spill_lines = 0;  // A panel's lists of spills take as much room as this many lines.
 };
 
 }  // namespace ragtime::kernels

@@ -3,7 +3,10 @@
 #if defined(__aarch64__)
 #include <sys/auxv.h>
 #else
+#include <asm/prctl.h>
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #endif
 
 #include "kernels/table.h"
@@ -43,11 +46,17 @@ std::vector<TileEntry> TileEntries() {
 #if defined(__aarch64__)
   return {{kNeon, kInt8, &kNeonShorts},
           {kNeon, kInt8, &kNeonDot, (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0},
+          {kNeon, kInt8, &kNeonI8mm, (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0},
           {kNeon, kBf16, &kNeonBfloats, (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0},
           {kNeon, kBinary, &kHalideSigns<kNeon>}};
 #else
-  unsigned eax = 0, unused = 0;  // Not every compiler's builtin knows of AVX-VNNI.
+  unsigned eax = 0, edx = 0, unused = 0;  // Not every compiler's builtin knows of these two.
   __get_cpuid_count(7, 1, &eax, &unused, &unused, &unused);
+  __get_cpuid_count(7, 0, &unused, &unused, &unused, &edx);
+  // A process must ask Linux for AMX's registers, which are component 18 of a thread's state.
+  constexpr unsigned kAmxBits = 1 << 22 | 1 << 24 | 1 << 25;  // BF16, the registers, and int8.
+  const bool amx = (edx & kAmxBits) == kAmxBits && __builtin_cpu_supports("avx512vnni") &&
+                   syscall(SYS_arch_prctl, ARCH_REQ_XCOMP_PERM, 18) == 0;
   return {{kBaseline, kInt8, &kSse2Shorts},
           {kBaseline, kBinary, &kHalideSigns<kBaseline>},
           {kAvx2, kInt8, &kAvx2Shorts},
@@ -56,7 +65,9 @@ std::vector<TileEntry> TileEntries() {
           {kAvx2, kBinary, &kAvx2Signs},
           {kAvx512, kInt8, &kAvx512Shorts},
           {kAvx512, kInt8, &kAvx512Vnni, __builtin_cpu_supports("avx512vnni") != 0},
+          {kAvx512, kInt8, &kAmxBytes, amx},
           {kAvx512, kBf16, &kAvx512Bfloats, __builtin_cpu_supports("avx512bf16") != 0},
+          {kAvx512, kBf16, &kAmxBfloats, amx},
           {kAvx512, kBinary, &kHalideSigns<kAvx512>},
           {kAvx512, kBinary, &kAvx512Signs, __builtin_cpu_supports("avx512vpopcntdq") != 0}};
 #endif

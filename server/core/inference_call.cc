@@ -14,9 +14,8 @@ constexpr int64_t kBytesPerTensor = 256;  // For its shape and its buffer, apart
 
 // A message of this size arrives without being asked for, and takes no time to decode.
 constexpr int64_t kTinyBytes = 64 << 10;
-
-// Assigning an empty string would keep the memory.
-void Free(std::string& bytes) { std::string().swap(bytes); }
+// Nor does a message up to this size take long, if all but a tiny part of it is raw tensors.
+constexpr int64_t kQuickBytes = 1 << 20;
 
 }  // namespace
 
@@ -24,28 +23,34 @@ InferenceCall::InferenceCall(ServerState& state, std::unique_ptr<Codec> codec, c
                              std::shared_ptr<ReplySink> sink)
     : state_(state),
       caller_(caller),
+      message_type_(*codec->message().GetDescriptor()),
       memory_(std::make_shared<MemoryPool::Reservation>(state.memory)),
       codec_(std::move(codec)),
       sink_(std::move(sink)),
       ticket_(std::make_shared<Admission::Ticket>(state.admission, caller.connection)) {}
 
-void InferenceCall::Announce(int64_t bytes, std::function<void()> read) {
+bool InferenceCall::Announce(int64_t bytes, std::function<void()> read) {
   absl::Status status = CheckMessageSize(bytes, state_.limits.request_bytes);
   // A stream's message is read even then, so that its reply can say which request was refused.
   if (status.ok() && !caller_.is_stream) status = ticket_->CheckAnyModel();
-  if (!status.ok()) return Cancel(status);
+  if (!status.ok()) {
+    Cancel(status);
+    return false;
+  }
 
-  const auto then = [self = shared_from_this(), read = std::move(read)](const absl::Status& room) {
-    if (!room.ok()) return self->Cancel(room);
-    read();
-  };
-  // Parsing copies the message, so it will need room twice.
+  // Parsing may copy the message, so it will need room twice.
   int64_t need = kBytesPerCall + 2 * bytes;
   // A message may be slow to arrive. Those that are on their way must not take the last of the
   // small requests' bytes, so they then line up with the large ones.
   if (bytes > kTinyBytes && !state_.admission.HasBytes())
     need = std::max(need, MemoryPool::kSmallBytes + 1);
-  memory_->Await({need}, /*spare=*/0, if_busy(), then);
+  if (memory_->TryInTurn({need}, /*spare=*/0)) return true;
+  memory_->Await({need}, /*spare=*/0, if_busy(),
+                 [self = shared_from_this(), read = std::move(read)](const absl::Status& room) {
+                   if (!room.ok()) return self->Cancel(room);
+                   read();
+                 });
+  return false;
 }
 
 // A request that has run once is never refused for the length of the line.
@@ -54,16 +59,17 @@ InferenceCall::IfBusy InferenceCall::if_busy() const {
   return is_unparsed_in_stream || request_.runs_alone ? IfBusy::kWait : IfBusy::kRefuse;
 }
 
-void InferenceCall::Start(std::string message, bool is_compressed) {
+void InferenceCall::Start(WireMessage message, bool is_compressed) {
   {
     const absl::MutexLock lock(&mutex_);
     if (!std::exchange(awaits_owner_, false)) return;
   }
   start_ = Clock::now();
   message_ = std::move(message);
-  if (std::ssize(message_) > MemoryPool::kSmallBytes) {
+  if (message_.size() > MemoryPool::kSmallBytes) {
     decoder_ = &state_.large_decoders;
-  } else if (std::ssize(message_) > kTinyBytes || is_compressed) {
+  } else if (message_.size() > kQuickBytes || std::ssize(message_.fields()) > kTinyBytes ||
+             is_compressed) {
     decoder_ = &state_.small_decoders;
   }
   Run(is_compressed ? &InferenceCall::MeasureInflated : &InferenceCall::MeasureParsed);
@@ -82,6 +88,7 @@ void InferenceCall::Cancel(const absl::Status& reason) {
 }
 
 void InferenceCall::ReserveFor(Stage stage, MemoryPool::Need need, int64_t spare) {
+  if (memory_->TryInTurn(need, spare)) return Run(stage);
   memory_->Await(need, spare, if_busy(),
                  [self = shared_from_this(), stage](const absl::Status& room) {
                    if (!room.ok()) return self->Fail(room);
@@ -90,13 +97,14 @@ void InferenceCall::ReserveFor(Stage stage, MemoryPool::Need need, int64_t spare
 }
 
 void InferenceCall::Run(Stage stage) {
-  const auto run = [self = shared_from_this(), stage] {
-    absl::Status status = self->cancelled();
-    if (status.ok()) status = std::invoke(stage, *self);
-    if (!status.ok()) self->Fail(status);
-  };
-  if (decoder_ == nullptr || decoder_->IsCurrent()) return run();
-  decoder_->Add(run);
+  if (decoder_ == nullptr || decoder_->IsCurrent()) return RunHere(stage);
+  decoder_->Add(std::bind_front(&InferenceCall::RunHere, shared_from_this(), stage));
+}
+
+void InferenceCall::RunHere(Stage stage) {
+  absl::Status status = cancelled();
+  if (status.ok()) status = std::invoke(stage, *this);
+  if (!status.ok()) Fail(status);
 }
 
 absl::Status InferenceCall::cancelled() {
@@ -105,35 +113,35 @@ absl::Status InferenceCall::cancelled() {
 }
 
 absl::Status InferenceCall::MeasureInflated() {
-  if (decoder_ == &state_.small_decoders && !InflatedSize(message_, MemoryPool::kSmallBytes).ok()) {
+  if (decoder_ == &state_.small_decoders &&
+      !InflatedSize(message_.fields(), MemoryPool::kSmallBytes).ok()) {
     decoder_ = &state_.large_decoders;
     Run(&InferenceCall::MeasureInflated);
     return absl::OkStatus();
   }
-  RAGTIME_ASSIGN_OR_RETURN(inflated_bytes_, InflatedSize(message_, state_.limits.request_bytes));
-  const int64_t bytes = inflated_bytes_ + std::max(inflated_bytes_, std::ssize(message_));
+  RAGTIME_ASSIGN_OR_RETURN(inflated_bytes_,
+                           InflatedSize(message_.fields(), state_.limits.request_bytes));
+  const int64_t bytes = inflated_bytes_ + std::max(inflated_bytes_, message_.size());
   ReserveFor(&InferenceCall::InflateMessage, {kBytesPerCall + bytes});
   return absl::OkStatus();
 }
 
 absl::Status InferenceCall::InflateMessage() {
-  message_ = Inflate(message_, inflated_bytes_);
+  message_ = Inflate(std::exchange(message_, {}).fields(), inflated_bytes_, message_type_);
   return MeasureParsed();
 }
 
 absl::Status InferenceCall::MeasureParsed() {
-  RAGTIME_ASSIGN_OR_RETURN(
-      const int64_t parsed_bytes,
-      ParsedSize(message_, *codec_->message().GetDescriptor(), state_.limits.request_memory));
+  RAGTIME_ASSIGN_OR_RETURN(const int64_t parsed_bytes,
+                           ParsedSize(message_, message_type_, state_.limits.request_memory));
   decoded_bytes_ = kBytesPerCall + parsed_bytes;
-  ReserveFor(&InferenceCall::ParseMessage, {decoded_bytes_ + std::ssize(message_)});
+  ReserveFor(&InferenceCall::ParseMessage, {decoded_bytes_ + message_.size()});
   return absl::OkStatus();
 }
 
 absl::Status InferenceCall::ParseMessage() {
-  const int64_t message_bytes = std::ssize(message_);
-  RAGTIME_RETURN_IF_ERROR(Parse(message_, codec_->message()));
-  Free(message_);
+  const int64_t message_bytes = message_.size();
+  RAGTIME_RETURN_IF_ERROR(Parse(std::exchange(message_, {}), codec_->message()));
 
   auto found = state_.repository.Find(codec_->model(), codec_->version());
   // A model that is known, but not available, still gets the failure in its metrics.
@@ -156,6 +164,7 @@ absl::Status InferenceCall::Decode() {
       request_.model->EstimateReply(request_.items, request_.outputs);
   RAGTIME_RETURN_IF_ERROR(CheckReplySize(reply.padded_bytes, state_.limits.reply_bytes));
   request_.queueing.deadline = caller_.deadline;
+  request_.profile = servable_->profile;
   request_.observer = [metrics = model_metrics_](const Minibatch& minibatch, StepTimes times) {
     metrics->Add(minibatch, times);
   };
@@ -175,6 +184,7 @@ absl::Status InferenceCall::Submit() {
   tensor_budget_ = std::make_shared<TensorBudget>(memory_);
   Request attempt = request_;
   attempt.heap_budget = tensor_budget_;
+  attempt.after_answers = [sink = sink_] { sink->Flush(); };
   const std::shared_ptr<Job> job = state_.scheduler.Submit(
       std::move(attempt), std::bind_front(&InferenceCall::OnResults, shared_from_this()));
 
@@ -243,7 +253,7 @@ void InferenceCall::Fail(const absl::Status& failure) {
 }
 
 void InferenceCall::End(const absl::Status& status, std::optional<Reply> reply) {
-  Free(message_);
+  message_.Clear();
   request_ = {};
   codec_.reset();
   servable_.reset();
@@ -253,10 +263,12 @@ void InferenceCall::End(const absl::Status& status, std::optional<Reply> reply) 
   report_.outcome = status.code();
   report_.total = Clock::now() - start_;
   report_.encoding = report_.total - report_.decoding - report_.waiting - report_.computing;
+  if (model_metrics_ == nullptr) model_metrics_ = state_.metrics.For("", "");
   model_metrics_->Add(report_);
   const std::shared_ptr<ReplySink> sink = std::exchange(sink_, nullptr);
   if (reply) sink->Write(*std::move(reply));
   sink->Finish(status);
+  if (!status.ok()) sink->Flush();  // An answer leaves with the others of its minibatch.
 }
 
 }  // namespace ragtime

@@ -4,10 +4,10 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <string>
 
 #include "absl/synchronization/mutex.h"
 #include "server/core/codec.h"
+#include "server/core/wire_message.h"
 #include "server/memory/budgets.h"
 #include "server/server_state.h"
 
@@ -29,10 +29,13 @@ class InferenceCall : public std::enable_shared_from_this<InferenceCall> {
   InferenceCall(ServerState& state, std::unique_ptr<Codec> codec, const Caller& caller,
                 std::shared_ptr<ReplySink> sink);
 
-  // The owner first announces the message's size. If the server takes it, `read` is called, on any
-  // thread. Only then does the owner read the message, and pass it to Start.
-  void Announce(int64_t bytes, std::function<void()> read);
-  void Start(std::string message, bool is_compressed);
+  const google::protobuf::Descriptor& message_type() const { return message_type_; }
+
+  // The owner first announces the message's size. This returns true if there is room for it now.
+  // Otherwise the call ends, or `read` is called once there is room, on any thread. Only then does
+  // the owner read the message, and pass it to Start.
+  bool Announce(int64_t bytes, std::function<void()> read);
+  void Start(WireMessage message, bool is_compressed);
 
   // Ends the call with `reason`, unless it has ended. This may be called at any time.
   void Cancel(const absl::Status& reason);
@@ -58,20 +61,23 @@ class InferenceCall : public std::enable_shared_from_this<InferenceCall> {
   // Runs the stage once the request has this much memory.
   void ReserveFor(Stage stage, MemoryPool::Need need, int64_t spare = 0);
   IfBusy if_busy() const;
+  // Runs the stage on the thread that it belongs on. RunHere ends the call if the stage fails.
   void Run(Stage stage);
+  void RunHere(Stage stage);
   absl::Status cancelled();
   void Fail(const absl::Status& failure);
   void End(const absl::Status& status, std::optional<Reply> reply);
 
   ServerState& state_;
   const Caller caller_;
+  const google::protobuf::Descriptor& message_type_;
   const std::shared_ptr<MemoryPool::Reservation> memory_;
 
   // Only one stage runs at a time, so these need no lock.
   std::unique_ptr<Codec> codec_;
   std::shared_ptr<ReplySink> sink_;
   std::shared_ptr<Admission::Ticket> ticket_;
-  std::string message_;
+  WireMessage message_;
   int64_t inflated_bytes_ = 0;
   TaskQueue* decoder_ = nullptr;  // The stages run there, or else on whichever thread starts them.
   int64_t decoded_bytes_ = 0;
@@ -79,7 +85,7 @@ class InferenceCall : public std::enable_shared_from_this<InferenceCall> {
   std::shared_ptr<const Servable> servable_;
   Request request_;
   std::shared_ptr<TensorBudget> tensor_budget_;  // It is that of the present attempt.
-  std::shared_ptr<ModelMetrics> model_metrics_ = state_.metrics.For("", "");
+  std::shared_ptr<ModelMetrics> model_metrics_;  // It is null until the model is known.
   RequestReport report_ = {};
   Clock::time_point start_ = Clock::now();
 

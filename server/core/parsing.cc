@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
 #include "base/status.h"
 
@@ -17,6 +18,8 @@ namespace {
 
 namespace pb = google::protobuf;
 using Wire = pb::internal::WireFormatLite;
+
+constexpr int64_t kBytesPerObject = 128;  // For a string, a message or a node of a map.
 
 // Hands the inflated bytes to `take` in pieces, until that returns false. Returns whether the data
 // was whole, and had nothing after its end.
@@ -50,7 +53,6 @@ int64_t SizeOfContents(const pb::FieldDescriptor* field, std::string_view conten
 // Subtracts the fields' memory from `left`. Returns false as soon as that is negative or the bytes
 // are malformed. No message of ours contains itself, so the recursion is shallow.
 bool SubtractFields(std::string_view bytes, const pb::Descriptor& type, int64_t& left) {
-  constexpr int64_t kBytesPerObject = 128;  // For a string, a message or a node of a map.
   constexpr int64_t kBytesPerNumber = 32;
   pb::io::CodedInputStream in(reinterpret_cast<const uint8_t*>(bytes.data()),
                               static_cast<int>(bytes.size()));
@@ -76,6 +78,52 @@ bool SubtractFields(std::string_view bytes, const pb::Descriptor& type, int64_t&
   return left >= 0;
 }
 
+// Does the same for a whole message.
+bool SubtractMessage(const WireMessage& wire, const pb::Descriptor& type, int64_t& left) {
+  absl::InlinedVector<const pb::Descriptor*, 4> open = {&type};
+  size_t done = 0;
+  for (const auto& [offset, field, contents] : wire.cuts()) {
+    if (!SubtractFields(wire.fields().substr(done, offset - done), *open.back(), left))
+      return false;
+    done = offset;
+    if (field == nullptr) {
+      open.pop_back();
+      continue;
+    }
+    left -= kBytesPerObject + std::ssize(contents);
+    if (field->message_type() != nullptr) open.push_back(field->message_type());
+  }
+  return SubtractFields(wire.fields().substr(done), type, left);
+}
+
+// To parse a message's fields a few at a time gives the same as to parse them all at once.
+bool MergeFields(std::string_view bytes, pb::Message& message) {
+  if (bytes.empty()) return true;
+  return message.ParseFrom<pb::MessageLite::kMerge>(pb::StringPiece(bytes.data(), bytes.size()));
+}
+
+bool MergeMessage(WireMessage& wire, pb::Message& message) {
+  absl::InlinedVector<pb::Message*, 4> open = {&message};
+  size_t done = 0;
+  for (auto& [offset, field, contents] : wire.cuts()) {
+    pb::Message* const outer = open.back();
+    if (!MergeFields(wire.fields().substr(done, offset - done), *outer)) return false;
+    done = offset;
+    const pb::Reflection& reflection = *outer->GetReflection();
+    if (field == nullptr) {
+      open.pop_back();
+    } else if (field->message_type() != nullptr) {
+      open.push_back(field->is_repeated() ? reflection.AddMessage(outer, field)
+                                          : reflection.MutableMessage(outer, field));
+    } else if (field->is_repeated()) {
+      reflection.AddString(outer, field, std::move(contents));
+    } else {
+      reflection.SetString(outer, field, std::move(contents));
+    }
+  }
+  return MergeFields(wire.fields().substr(done), message);
+}
+
 absl::Status Malformed(const pb::Descriptor& type) {
   return Invalid("the message is not a valid {}", type.full_name());
 }
@@ -98,27 +146,27 @@ absl::StatusOr<int64_t> InflatedSize(std::string_view compressed, int64_t limit)
   return size;
 }
 
-std::string Inflate(std::string_view compressed, int64_t inflated_size) {
-  std::string bytes;
-  bytes.reserve(inflated_size);
+WireMessage Inflate(std::string_view compressed, int64_t inflated_size,
+                    const pb::Descriptor& type) {
+  WireMessage wire(inflated_size, &type);
   InflateInPieces(compressed, [&](std::string_view piece) {
-    bytes += piece;
+    wire.Append(piece);
     return true;
   });
-  return bytes;
+  return wire;
 }
 
-absl::StatusOr<int64_t> ParsedSize(std::string_view bytes, const pb::Descriptor& type,
+absl::StatusOr<int64_t> ParsedSize(const WireMessage& wire, const pb::Descriptor& type,
                                    int64_t limit) {
   int64_t left = limit;
-  if (SubtractFields(bytes, type, left)) return limit - left;
+  if (!wire.is_malformed() && SubtractMessage(wire, type, left)) return limit - left;
   if (left >= 0) return Malformed(type);
   return Exhausted("decoding the message would take more than a request's {} bytes of memory",
                    limit);
 }
 
-absl::Status Parse(std::string_view bytes, pb::Message& message) {
-  if (message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) return absl::OkStatus();
+absl::Status Parse(WireMessage wire, pb::Message& message) {
+  if (!wire.is_malformed() && MergeMessage(wire, message)) return absl::OkStatus();
   return Malformed(*message.GetDescriptor());
 }
 

@@ -6,10 +6,10 @@
 
 #include <google/protobuf/message.h>
 
-#include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "server/core/wire_message.h"
 
 namespace ragtime {
 
@@ -19,13 +19,15 @@ absl::Status CheckMessageSize(int64_t bytes, int64_t limit);
 // These take gzip's format and zlib's, which gRPC and HTTP call "deflate". The first gives up as
 // soon as the size is past `limit`.
 absl::StatusOr<int64_t> InflatedSize(std::string_view compressed, int64_t limit);
-std::string Inflate(std::string_view compressed, int64_t inflated_size);
+WireMessage Inflate(std::string_view compressed, int64_t inflated_size,
+                    const google::protobuf::Descriptor& type);
 
 // Estimates the memory of the parsed message, and of the tensors that are made from its typed
 // values. It gives up with RESOURCE_EXHAUSTED as soon as that is past `limit`.
-absl::StatusOr<int64_t> ParsedSize(std::string_view bytes, const google::protobuf::Descriptor& type,
-                                   int64_t limit);
-absl::Status Parse(std::string_view bytes, google::protobuf::Message& message);
+absl::StatusOr<int64_t> ParsedSize(const WireMessage& wire,
+                                   const google::protobuf::Descriptor& type, int64_t limit);
+// `message` must be empty. It takes over the fields that were cut out.
+absl::Status Parse(WireMessage wire, google::protobuf::Message& message);
 
 }  // namespace ragtime
 

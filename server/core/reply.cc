@@ -6,41 +6,53 @@
 
 namespace ragtime {
 
-Reply::Reply(std::string bytes) : size_(std::ssize(bytes)), held_bytes_(size_) {
-  parts_.push_back({size_, [bytes = std::move(bytes)](int64_t offset, absl::Span<char> to) {
-                      bytes.copy(to.data(), to.size(), offset);
-                    }});
-}
+Reply::Reply(std::string bytes)
+    : stored_(std::move(bytes)), size_(std::ssize(stored_)), held_bytes_(size_) {}
 
 Reply::Reply(int64_t size, int64_t held_bytes, Source source)
     : size_(size), held_bytes_(held_bytes) {
-  parts_.push_back({size, std::move(source)});
+  parts_.push_back({0, size, std::move(source)});
 }
 
 void Reply::Append(Reply other) {
   std::ranges::move(other.owners_, std::back_inserter(owners_));
-  std::ranges::move(other.parts_, std::back_inserter(parts_));
+  for (Part& part : other.parts_) part.place += std::ssize(stored_);
+  if (parts_.empty()) {
+    parts_ = std::move(other.parts_);
+  } else {
+    std::ranges::move(other.parts_, std::back_inserter(parts_));
+  }
+  stored_ += other.stored_;
   size_ += other.size_;
   held_bytes_ += other.held_bytes_;
 }
 
 void Reply::Flatten() {
-  std::string bytes(size_, '\0');
-  Read(absl::MakeSpan(bytes));
+  std::string bytes;
+  bytes.reserve(size_);
+  Read(size_, bytes);
   Reply flat(std::move(bytes));
   flat.owners_ = std::move(owners_);
   *this = std::move(flat);
 }
 
-void Reply::Read(absl::Span<char> to) {
-  size_ -= std::ssize(to);
-  while (!to.empty()) {
-    const Part& part = parts_[next_part_];
-    const int64_t count = std::min(std::ssize(to), part.size - offset_in_part_);
-    if (count > 0) part.source(offset_in_part_, to.first(count));
-    to.remove_prefix(count);
-    offset_in_part_ += count;
-    if (offset_in_part_ < part.size) continue;
+void Reply::Read(int64_t count, std::string& to) {
+  size_ -= count;
+  while (count > 0) {
+    const Part* part = next_part_ < parts_.size() ? &parts_[next_part_] : nullptr;
+    const int64_t stored_end = part != nullptr ? part->place : std::ssize(stored_);
+    const int64_t stored = std::min(count, stored_end - stored_read_);
+    to.append(stored_, stored_read_, stored);
+    stored_read_ += stored;
+    count -= stored;
+    if (part == nullptr || count == 0) return;
+
+    const int64_t made = std::min(count, part->size - offset_in_part_);
+    to.resize(to.size() + made);
+    if (made > 0) part->source(offset_in_part_, absl::MakeSpan(to).last(made));
+    offset_in_part_ += made;
+    count -= made;
+    if (offset_in_part_ < part->size) return;
     ++next_part_;
     offset_in_part_ = 0;
   }

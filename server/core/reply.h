@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
 #include "absl/types/span.h"
 
@@ -35,19 +36,24 @@ class Reply {
   int64_t size() const { return size_; }  // Of what has not been read.
   int64_t held_bytes() const { return held_bytes_; }
 
-  // Moves the next bytes into `to`, which must be no larger than size().
-  void Read(absl::Span<char> to);
+  // Moves the next `count` bytes, which must be no more than size(), to the end of `to`.
+  void Read(int64_t count, std::string& to);
 
  private:
+  // Bytes that are made as they are read.
   struct Part {
+    int64_t place;  // It comes after this many of the stored bytes.
     int64_t size;
     Source source;
   };
 
-  std::vector<std::shared_ptr<const void>> owners_;  // They come first, and so are destroyed last.
+  // These come first, and so are destroyed last.
+  absl::InlinedVector<std::shared_ptr<const void>, 2> owners_;
+  std::string stored_;
   std::vector<Part> parts_;
   int64_t size_ = 0;
   int64_t held_bytes_ = 0;
+  int64_t stored_read_ = 0;
   size_t next_part_ = 0;
   int64_t offset_in_part_ = 0;
 };
@@ -64,6 +70,9 @@ class ReplySink {
 
   virtual void Write(Reply reply) = 0;
   virtual void Finish(const absl::Status& status) = 0;
+  // A sink may keep what it got until this is called, so that several calls' replies leave
+  // together. Any thread may call it, at any time.
+  virtual void Flush() {}
 };
 
 }  // namespace ragtime

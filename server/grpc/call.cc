@@ -33,12 +33,24 @@ GrpcCall::GrpcCall(GrpcSession& session, int32_t stream_id, RequestHeaders heade
 
 GrpcCall::~GrpcCall() { session_.CountMemory(-counted_bytes_).IgnoreError(); }
 
-Executor GrpcCall::executor() {
-  return [call = weak_from_this(), executor = session_.executor()](std::function<void()> task) {
-    (*executor)([call, task = std::move(task)] {
-      if (!call.expired()) task();
-    });
-  };
+void GrpcCall::Remote::Add(std::function<void()> task) const {
+  if (const auto tasks = tasks_.lock()) tasks->Add(call_, std::move(task));
+}
+
+void GrpcCall::Remote::Flush() const {
+  if (const auto tasks = tasks_.lock()) tasks->Flush();
+}
+
+void GrpcCall::Remote::Post(std::function<void()> task) const {
+  Add(std::move(task));
+  Flush();
+}
+
+GrpcCall::Remote GrpcCall::remote() {
+  Remote remote;
+  remote.call_ = weak_from_this();
+  remote.tasks_ = session_.tasks();
+  return remote;
 }
 
 void GrpcCall::Start(std::unique_ptr<Handler> handler) {
@@ -51,9 +63,7 @@ void GrpcCall::Start(std::unique_ptr<Handler> handler) {
 void GrpcCall::Receive(std::string_view bytes) {
   if (input_ == Input::kOver) return;
   has_moved_ = true;
-  if (input_ == Input::kMessage) FillMessage(bytes);
-  inbox_ += bytes;
-  Advance();
+  Advance(bytes);
 }
 
 void GrpcCall::ReceiveEnd() {
@@ -61,34 +71,40 @@ void GrpcCall::ReceiveEnd() {
   Advance();
 }
 
-void GrpcCall::Read() {
+void GrpcCall::Read(const google::protobuf::Descriptor* type) {
   if (input_ != Input::kAnnounced) return;
   input_ = Input::kMessage;
-  message_.reserve(message_size_);
+  message_ = WireMessage(message_size_, is_compressed_ ? nullptr : type);
   Advance();
 }
 
 void GrpcCall::FillMessage(std::string_view& bytes) {
-  const std::string_view part = bytes.substr(0, message_size_ - message_.size());
-  message_ += part;
+  const std::string_view part = bytes.substr(0, message_.missing());
+  message_.Append(part);
   bytes.remove_prefix(part.size());
 }
 
-void GrpcCall::Advance() {
+void GrpcCall::Advance(std::string_view arrived) {
   if (is_advancing_) return;  // The handler has called Read from one of its events.
   is_advancing_ = true;
-  while (AdvanceOnce()) {
+  while (AdvanceOnce(arrived)) {
   }
   is_advancing_ = false;
+  if (input_ != Input::kOver) inbox_ += arrived;
   if (inbox_.empty()) inbox_.shrink_to_fit();
   CountMemory();
   if (input_ == Input::kOver || client_ended_) return;
 
-  const int64_t missing = input_ == Input::kMessage ? message_size_ - std::ssize(message_) : 0;
+  const int64_t missing = input_ == Input::kMessage ? message_.missing() : 0;
   session_.OpenWindow(stream_id_, missing, kWindowBytes - std::ssize(inbox_));
 }
 
-bool GrpcCall::AdvanceOnce() {
+bool GrpcCall::AdvanceOnce(std::string_view& arrived) {
+  if (input_ == Input::kPrefix && inbox_.size() < kPrefixBytes) {
+    const std::string_view part = arrived.substr(0, kPrefixBytes - inbox_.size());
+    inbox_ += part;
+    arrived.remove_prefix(part.size());
+  }
   if (input_ == Input::kPrefix && inbox_.size() >= kPrefixBytes) {
     is_compressed_ = inbox_[0] != 0;
     message_size_ = SizeIn(inbox_);
@@ -105,7 +121,8 @@ bool GrpcCall::AdvanceOnce() {
     std::string_view waiting = inbox_;
     FillMessage(waiting);
     inbox_.erase(0, inbox_.size() - waiting.size());
-    if (std::ssize(message_) == message_size_) {
+    FillMessage(arrived);
+    if (message_.missing() == 0) {
       input_ = Input::kPrefix;
       was_in_transfer_ = false;
       handler_->OnMessage(std::exchange(message_, {}), is_compressed_);
@@ -124,8 +141,7 @@ bool GrpcCall::AdvanceOnce() {
 
 void GrpcCall::Write(Reply reply) {
   if (status_) return;
-  Reply& framed = outbox_.emplace_back(PrefixFor(reply.size()));
-  framed.Append(std::move(reply));
+  outbox_.push_back(std::move(reply));
   if (outbox_.size() == 1) SendNext();
 }
 
@@ -139,20 +155,32 @@ void GrpcCall::End(const absl::Status& status) {
   status_ = status;
   input_ = Input::kOver;
   Free(inbox_);
-  Free(message_);
+  message_.Clear();
 }
 
 void GrpcCall::SendNext() {
   if (!outbox_.empty()) {
+    unsent_prefix_ = PrefixFor(outbox_.front().size());
     session_.SendData(stream_id_, /*with_headers=*/!std::exchange(sent_headers_, true));
   } else if (status_) {
     session_.SendStatus(stream_id_, *status_, /*with_headers=*/!std::exchange(sent_headers_, true));
   }
 }
 
+size_t GrpcCall::output_size() const {
+  return outbox_.empty() ? 0 : unsent_prefix_.size() + outbox_.front().size();
+}
+
+void GrpcCall::TakeOutput(size_t count, std::string& to) {
+  const size_t of_prefix = std::min(count, unsent_prefix_.size());
+  to.append(unsent_prefix_, 0, of_prefix);
+  unsent_prefix_.erase(0, of_prefix);
+  outbox_.front().Read(static_cast<int64_t>(count - of_prefix), to);
+}
+
 void GrpcCall::OnDataSent() {
   has_moved_ = true;
-  if (outbox_.empty() || outbox_.front().size() > 0) return;
+  if (outbox_.empty() || output_size() > 0) return;
   outbox_.pop_front();
   was_in_transfer_ = false;
   SendNext();

@@ -1,8 +1,8 @@
 #ifndef RAGTIME_SERVER_GRPC_CALL_H_
 #define RAGTIME_SERVER_GRPC_CALL_H_
 
-#include <deque>
 #include <functional>
+#include <list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -10,15 +10,13 @@
 
 #include "absl/status/status.h"
 #include "server/core/reply.h"
+#include "server/core/wire_message.h"
 #include "server/grpc/headers.h"
+#include "server/grpc/task_batch.h"
 
 namespace ragtime {
 
 class GrpcSession;
-
-// Runs a task on a connection's thread, later. It drops the task if the connection has gone. Any
-// thread may call it.
-using Executor = std::function<void(std::function<void()>)>;
 
 // One gRPC call, on one stream of HTTP/2. It tells its handler the size of each message, and lets
 // the client send no more than kWindowBytes until the handler asks for that message. Only its
@@ -34,7 +32,7 @@ class GrpcCall : public std::enable_shared_from_this<GrpcCall> {
 
     // The next message has this size. The handler calls Read or Finish, now or later.
     virtual void OnAnnounce(int64_t bytes) = 0;
-    virtual void OnMessage(std::string bytes, bool is_compressed) = 0;
+    virtual void OnMessage(WireMessage message, bool is_compressed) = 0;
     // The client will send no more messages.
     virtual void OnEnd() = 0;
     // The oldest reply has left.
@@ -46,17 +44,33 @@ class GrpcCall : public std::enable_shared_from_this<GrpcCall> {
     virtual bool IsWorking() const { return false; }
   };
 
+  // Hands tasks to the call's thread, which drops them once the call has gone. Any thread may use
+  // it.
+  class Remote {
+   public:
+    // Add leaves the task to wait for a Flush. Post does both.
+    void Add(std::function<void()> task) const;
+    void Flush() const;
+    void Post(std::function<void()> task) const;
+
+   private:
+    friend class GrpcCall;
+
+    std::weak_ptr<GrpcCall> call_;
+    std::weak_ptr<TaskBatch> tasks_;
+  };
+
   GrpcCall(GrpcSession& session, int32_t stream_id, RequestHeaders headers);
   ~GrpcCall();
 
   const RequestHeaders& headers() const { return headers_; }
   // All calls on one connection have the same key.
   const void* connection_key() const { return &session_; }
-  // Returns an executor that drops its tasks once this call has gone.
-  Executor executor();
+  Remote remote();
 
-  // Receives the message that was announced. The handler must have reserved its memory.
-  void Read();
+  // Receives the message that was announced. The handler must have reserved its memory. If it gives
+  // the message's type, large fields are cut out as they arrive.
+  void Read(const google::protobuf::Descriptor* type = nullptr);
   void Write(Reply reply);
   // The status follows the replies. After this, Read and Write do nothing.
   void Finish(const absl::Status& status);
@@ -74,6 +88,9 @@ class GrpcCall : public std::enable_shared_from_this<GrpcCall> {
   void Start(std::unique_ptr<Handler> handler);
   void Receive(std::string_view bytes);
   void ReceiveEnd();
+  // What is left of the reply that is being sent, with its prefix. The size is 0 if there is none.
+  size_t output_size() const;
+  void TakeOutput(size_t count, std::string& to);
   void OnDataSent();
   // Ends the call at once, without the replies that have not left.
   void Abort(const absl::Status& reason);
@@ -83,11 +100,13 @@ class GrpcCall : public std::enable_shared_from_this<GrpcCall> {
   // counts as progress only if `bytes_count`.
   bool CheckStalled(bool bytes_count);
 
+  // Hands the handler the inbox and then the bytes that have just arrived, as far as it has asked
+  // for. The rest waits in the inbox.
+  void Advance(std::string_view arrived = {});
+  // Takes one step, with bytes from the front of `arrived`. Returns false if none was possible.
+  bool AdvanceOnce(std::string_view& arrived);
   // Takes from `bytes` what belongs to the present message.
   void FillMessage(std::string_view& bytes);
-  // Hands the handler all that has arrived, as far as it has asked for.
-  void Advance();
-  bool AdvanceOnce();
   void SendNext();
   // Records the call's status, and drops the input that was not handed on.
   void End(const absl::Status& status);
@@ -99,13 +118,14 @@ class GrpcCall : public std::enable_shared_from_this<GrpcCall> {
 
   Input input_ = Input::kPrefix;
   std::string inbox_;  // Bytes that have arrived, and are not yet a part of `message_`.
-  std::string message_;
+  WireMessage message_;
   int64_t message_size_ = 0;
   bool is_compressed_ = false;
   bool client_ended_ = false;
   bool is_advancing_ = false;
 
-  std::deque<Reply> outbox_;  // Each has its prefix. The first is being sent.
+  std::list<Reply> outbox_;    // The first is being sent.
+  std::string unsent_prefix_;  // Of that first one.
   bool sent_headers_ = false;
   std::optional<absl::Status> status_;
 

@@ -27,7 +27,7 @@ void GrpcConnection::Start(Loop& loop, tcp::socket socket, const GrpcService& se
       const std::shared_ptr<GrpcConnection> connection = weak.lock();
       if (connection == nullptr) return;
       task();
-      connection->FlushSoon();
+      connection->Flush();
     });
   });
   self->AwaitInput(ByteStream::Stop::kDone);
@@ -67,7 +67,7 @@ void GrpcConnection::AwaitInput(ByteStream::Stop stop) {
                      [self = shared_from_this()](error_code /*error*/) { self->Read(); });
 }
 
-// The replies of one minibatch thus leave in one write.
+// Other connections have their turn first.
 void GrpcConnection::FlushSoon() {
   if (std::exchange(is_flush_due_, true)) return;
   asio::post(loop_.io, [self = shared_from_this()] {

@@ -3,8 +3,8 @@
 #include <nghttp2/nghttp2.h>
 
 #include <algorithm>
-#include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "base/status.h"
 
 namespace ragtime {
@@ -22,13 +22,15 @@ nghttp2_nv Header(std::string_view name, std::string_view value) {
   return {bytes(name), bytes(value), name.size(), value.size(), NGHTTP2_NV_FLAG_NONE};
 }
 
-std::vector<nghttp2_nv> ResponseHeaders() {
+using Headers = absl::InlinedVector<nghttp2_nv, 5>;
+
+Headers ResponseHeaders() {
   return {Header(":status", "200"), Header("content-type", "application/grpc"),
           Header("grpc-accept-encoding", "identity,deflate,gzip")};
 }
 
 void SubmitHeaders(nghttp2_session* session, int32_t stream_id, uint8_t flags,
-                   const std::vector<nghttp2_nv>& headers) {
+                   const Headers& headers) {
   nghttp2_submit_headers(session, flags, stream_id, nullptr, headers.data(), headers.size(),
                          nullptr);
 }
@@ -119,8 +121,8 @@ struct GrpcSession::Callbacks {
                                size_t room, uint32_t* flags, nghttp2_data_source*,
                                void* user_data) {
     const GrpcCall* call = Self(user_data).Find(stream_id);
-    if (call == nullptr || call->outbox_.empty()) return NGHTTP2_ERR_DEFERRED;  // It was reset.
-    const auto left = static_cast<size_t>(call->outbox_.front().size());
+    const size_t left = call != nullptr ? call->output_size() : 0;
+    if (left == 0) return NGHTTP2_ERR_DEFERRED;  // It was reset.
     *flags |= NGHTTP2_DATA_FLAG_NO_COPY;
     if (left <= room) *flags |= NGHTTP2_DATA_FLAG_EOF;
     return static_cast<ssize_t>(std::min(left, room));
@@ -132,8 +134,7 @@ struct GrpcSession::Callbacks {
     GrpcSession& self = Self(user_data);
     std::string& output = *self.output_;
     output += Text(header, kFrameHeaderBytes);
-    output.resize(output.size() + size);
-    self.Find(frame->hd.stream_id)->outbox_.front().Read(absl::MakeSpan(output).last(size));
+    self.Find(frame->hd.stream_id)->TakeOutput(size, output);
     self.bytes_since_stall_check_ += static_cast<int64_t>(size);
     return output.size() < kBytesPerSend ? 0 : NGHTTP2_ERR_PAUSE;
   }
@@ -141,7 +142,7 @@ struct GrpcSession::Callbacks {
 
 GrpcSession::GrpcSession(const GrpcService& service, Executor executor)
     : service_(service),
-      executor_(std::make_shared<const Executor>(std::move(executor))),
+      tasks_(std::make_shared<TaskBatch>(std::move(executor))),
       charge_(service.call_budget) {
   nghttp2_session_callbacks* callbacks = nullptr;
   nghttp2_session_callbacks_new(&callbacks);
@@ -181,7 +182,9 @@ GrpcSession::~GrpcSession() {
 bool GrpcSession::Receive(std::string_view bytes, Clock::time_point now) {
   now_ = now;
   const auto* data = reinterpret_cast<const uint8_t*>(bytes.data());
-  return nghttp2_session_mem_recv(session_, data, bytes.size()) >= 0;
+  ssize_t result = 0;
+  service_.gather_work([&] { result = nghttp2_session_mem_recv(session_, data, bytes.size()); });
+  return result >= 0;
 }
 
 void GrpcSession::Send(std::string& output) {
@@ -241,7 +244,7 @@ void GrpcSession::Close(int32_t stream_id) {
   GrpcCall& call = *entry.mapped();
   nghttp2_session_set_stream_user_data(session_, stream_id, nullptr);
   deadlines_.erase({call.headers().deadline, stream_id});
-  call.Cancel(WhyCancelled(call, now_));
+  if (!call.status_) call.Cancel(WhyCancelled(call, now_));
 }
 
 // An update waits until it is worth a frame, unless the client needs it to finish the message.
@@ -261,7 +264,7 @@ void GrpcSession::SendData(int32_t stream_id, bool with_headers) {
 void GrpcSession::SendStatus(int32_t stream_id, const absl::Status& status, bool with_headers) {
   const std::string code = std::to_string(status.raw_code());  // Abseil's codes are gRPC's.
   const std::string message = StatusMessage(status);
-  std::vector<nghttp2_nv> headers = with_headers ? ResponseHeaders() : std::vector<nghttp2_nv>();
+  Headers headers = with_headers ? ResponseHeaders() : Headers();
   headers.push_back(Header("grpc-status", code));
   if (!message.empty()) headers.push_back(Header("grpc-message", message));
   SubmitHeaders(session_, stream_id, NGHTTP2_FLAG_END_STREAM, headers);

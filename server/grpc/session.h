@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include "absl/functional/function_ref.h"
 #include "engine/tensor/budget.h"
 #include "server/grpc/call.h"
 
@@ -20,6 +21,9 @@ namespace ragtime {
 struct GrpcService {
   // Returns the handler for a new call, or the status that refuses it.
   std::function<absl::StatusOr<std::unique_ptr<GrpcCall::Handler>>(GrpcCall&)> route;
+  // Calls its argument, which takes in one read's bytes and may start many calls. Their work can
+  // then begin together.
+  std::function<void(absl::FunctionRef<void()>)> gather_work;
   // While this is true, calls whose clients keep a message or a reply waiting are cancelled.
   std::function<bool()> is_contended;
   // This pays for the open calls, beyond a few on each connection. It has `call_bytes`.
@@ -69,7 +73,7 @@ class GrpcSession {
   static constexpr Clock::time_point kNever = Clock::time_point::max();
 
   // The calls use these.
-  const std::shared_ptr<const Executor>& executor() const { return executor_; }
+  const std::shared_ptr<TaskBatch>& tasks() const { return tasks_; }
   // Lets the client send what is missing of a message, and up to `spare` bytes after that.
   void OpenWindow(int32_t stream_id, int64_t missing, int64_t spare);
   void SendData(int32_t stream_id, bool with_headers);
@@ -83,7 +87,7 @@ class GrpcSession {
   void CancelStalledCalls();
 
   const GrpcService& service_;
-  const std::shared_ptr<const Executor> executor_;
+  const std::shared_ptr<TaskBatch> tasks_;
   nghttp2_session* session_ = nullptr;
   Clock::time_point now_;
   RequestHeaders incoming_;        // A client sends one call's headers at a time.

@@ -116,14 +116,11 @@ void Reservation::Await(Need need, int64_t spare, IfBusy if_busy, Callback then)
   if (outcome.ok()) {
     const State next = {WithSpare(need, spare), state_.tensors};
     const int64_t bytes = next.need.total();
-    const bool is_first = pool_.line_.empty() || serial_ < pool_.line_.begin()->first;
-    const bool has_turn = bytes <= std::max(kSmallBytes, state_.need.total()) ||
-                          (is_first && HasRoomInQueue(next.need));
     const bool line_is_long =
         pool_.line_.size() >= kShortLine && pool_.usage_.wanted / 4 >= pool_.options_.queue_bytes;
     const bool may_wait = if_busy == IfBusy::kWait || state_.need.total() > kSmallBytes ||
                           (bytes > kSmallBytes && !line_is_long);
-    if (has_turn && Fits(next)) {
+    if (MayTakeNow(next)) {
       outcome = Change(next);
     } else if (may_wait) {
       JoinLine(need, spare, std::move(then));
@@ -134,6 +131,13 @@ void Reservation::Await(Need need, int64_t spare, IfBusy if_busy, Callback then)
   }
   lock.Release();
   then(outcome);
+}
+
+bool Reservation::TryInTurn(Need need, int64_t spare) {
+  const absl::MutexLock lock(&pool_.mutex_);
+  if (!cancelled_.ok() || !CheckPossible(need.total()).ok()) return false;
+  const State next = {WithSpare(need, spare), state_.tensors};
+  return MayTakeNow(next) && Change(next).ok();
 }
 
 void Reservation::Cancel(const absl::Status& reason) {
@@ -221,6 +225,14 @@ bool Reservation::HasRoomInQueue(Need need) const {
   const bool is_counted = !IsStuck() && state_.need.total() > kSmallBytes;
   const int64_t others = pool_.usage_.queued_large - (is_counted ? state_.need.total() : 0);
   return others < pool_.options_.queue_bytes;
+}
+
+bool Reservation::MayTakeNow(const State& next) const {
+  pool_.mutex_.AssertHeld();
+  const bool is_first = pool_.line_.empty() || serial_ < pool_.line_.begin()->first;
+  const bool has_turn = next.need.total() <= std::max(kSmallBytes, state_.need.total()) ||
+                        (is_first && HasRoomInQueue(next.need));
+  return has_turn && Fits(next);
 }
 
 absl::Status Reservation::Change(const State& next) {

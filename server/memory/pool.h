@@ -115,6 +115,8 @@ class MemoryPool::Reservation {
   // thread. It also waits for `spare` more bytes of tensors, or for as many as it could ever get.
   // The reservation must live until that call, and can wait for one need at a time.
   void Await(Need need, int64_t spare, IfBusy if_busy, Callback then);
+  // Changes the need if Await would do so at once, and returns whether it did.
+  bool TryInTurn(Need need, int64_t spare);
   // Fails the present wait, and all later ones.
   void Cancel(const absl::Status& reason);
   // Changes the need if the pool has room now, whoever is waiting. Shrinking never fails.
@@ -148,6 +150,7 @@ class MemoryPool::Reservation {
   Need WithSpare(Need need, int64_t spare) const;
   bool Fits(const State& next) const;
   bool HasRoomInQueue(Need need) const;
+  bool MayTakeNow(const State& next) const;
   absl::Status Change(const State& next);
   void Count(int sign);
   void JoinLine(Need need, int64_t spare, Callback then);

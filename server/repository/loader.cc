@@ -52,7 +52,7 @@ absl::StatusOr<Servable> LoadVersion(const ModelSource& source, const Config& co
 }
 
 absl::StatusOr<Repository::Versions> LoadVersions(const ModelSource& source, const Target& target,
-                                                  Fingerprint& fingerprint) {
+                                                  Profiler* profiler, Fingerprint& fingerprint) {
   for (const std::string& entry : source.ignored_entries) {
     spdlog::warn(
         "{}: {} is ignored, as in Triton, which reads config.pbtxt and the folders that have a "
@@ -75,6 +75,8 @@ absl::StatusOr<Repository::Versions> LoadVersions(const ModelSource& source, con
     RAGTIME_ASSIGN_OR_RETURN(Servable servable,
                              LoadVersion(source, config, version, file, target, fingerprint));
     const std::shared_ptr<const Model> model = servable.model;
+    if (profiler != nullptr)
+      servable.profile = profiler->Watch(source.name, servable.version, model);
     versions[version] = std::make_shared<const Servable>(std::move(servable));
     spdlog::info("{}: loaded in {:.2f} s: version {}, with {:.1f} MB of weights, on {}",
                  source.name, std::chrono::duration<double>(Clock::now() - start).count(), version,
@@ -207,7 +209,8 @@ absl::Status Loader::LoadFrom(const ModelSource& source) {
   fingerprints_[source.name] = {fingerprint, fingerprint, source.place};
   RAGTIME_RETURN_IF_ERROR(CheckBackend(source));
   repository_.MarkLoading(source.name);
-  absl::StatusOr<Repository::Versions> versions = LoadVersions(source, target_, fingerprint);
+  absl::StatusOr<Repository::Versions> versions =
+      LoadVersions(source, target_, profiler_, fingerprint);
   fingerprints_[source.name] = {fingerprint, fingerprint, source.place};
   if (versions.ok()) {
     repository_.Publish(source.name, *std::move(versions));

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "engine/framework/target.h"
+#include "server/profiler.h"
 #include "server/repository/discovery.h"
 #include "server/repository/fingerprint.h"
 #include "server/repository/repository.h"
@@ -18,8 +19,12 @@ namespace ragtime {
 // loaded, so a failure leaves the old ones serving. Only one thread may use it at a time.
 class Loader {
  public:
-  Loader(ModelPaths model_paths, Target target, Repository& repository)
-      : model_paths_(std::move(model_paths)), target_(std::move(target)), repository_(repository) {}
+  Loader(ModelPaths model_paths, Target target, Repository& repository,
+         Profiler* profiler = nullptr)
+      : model_paths_(std::move(model_paths)),
+        target_(std::move(target)),
+        repository_(repository),
+        profiler_(profiler) {}
 
   // Finds the models to load at start-up, and lists them in the repository as loading. Models for
   // other backends are listed as unavailable, and are not among the start-up models.
@@ -54,6 +59,7 @@ class Loader {
   const ModelPaths model_paths_;
   const Target target_;
   Repository& repository_;
+  Profiler* const profiler_;  // It may be null.
   std::vector<ModelSource> start_up_models_;
   std::map<std::string, Fingerprints> fingerprints_;
   absl::Status last_poll_;

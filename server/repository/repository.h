@@ -14,6 +14,8 @@
 
 namespace ragtime {
 
+class Profile;
+
 // One version of a model. Holding it keeps the model alive, whatever is unloaded meanwhile.
 struct Servable {
   std::string name;
@@ -25,6 +27,7 @@ struct Servable {
   // does not fit the first signature, so a model in a Triton repository takes both Triton's shapes
   // and its own.
   std::optional<ConfigSignature> second_config_signature;
+  std::shared_ptr<Profile> profile;  // It is null without --profile.
 };
 
 // The models that the server knows at this moment, with their states. The class is thread-safe.

@@ -24,7 +24,7 @@ class Health::Watcher : public SmallCall {
   Watcher(Health& health, GrpcCall& call)
       : SmallCall(call, Request::default_instance()), health_(health) {
     const absl::MutexLock lock(&health_.mutex_);
-    health_.watchers_[this] = call.executor();
+    health_.watchers_[this] = call.remote();
   }
   ~Watcher() override {
     const absl::MutexLock lock(&health_.mutex_);
@@ -62,7 +62,8 @@ void Health::SetReady(bool ready) {
   const absl::MutexLock lock(&mutex_);
   is_ready_ = ready;
   has_been_ready_ |= ready;
-  for (const auto& entry : watchers_) entry.second([watcher = entry.first] { watcher->Update(); });
+  for (const auto& entry : watchers_)
+    entry.second.Post([watcher = entry.first] { watcher->Update(); });
 }
 
 std::optional<bool> Health::IsServing(std::string_view service) const {

@@ -29,7 +29,7 @@ class Health {
   mutable absl::Mutex mutex_;
   bool is_ready_ ABSL_GUARDED_BY(mutex_) = false;
   bool has_been_ready_ ABSL_GUARDED_BY(mutex_) = false;
-  std::map<Watcher*, Executor> watchers_ ABSL_GUARDED_BY(mutex_);
+  std::map<Watcher*, GrpcCall::Remote> watchers_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace ragtime

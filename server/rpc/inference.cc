@@ -14,33 +14,34 @@ class OneReplySink : public ReplySink {
  public:
   using Done = std::function<void(std::optional<Reply>, const absl::Status&)>;
 
-  OneReplySink(Executor executor, Done done)
-      : executor_(std::move(executor)), done_(std::move(done)) {}
+  OneReplySink(GrpcCall& call, Done done) : call_(call.remote()), done_(std::move(done)) {}
 
   void Write(Reply reply) override { reply_ = std::move(reply); }
   void Finish(const absl::Status& status) override {
-    executor_([done = std::move(done_), reply = std::exchange(reply_, {}), status]() mutable {
+    call_.Add([done = std::move(done_), reply = std::exchange(reply_, {}), status]() mutable {
       done(std::move(reply), status);
     });
   }
+  void Flush() override { call_.Flush(); }
 
  private:
-  const Executor executor_;
+  const GrpcCall::Remote call_;
   Done done_;
   std::optional<Reply> reply_;
 };
 
-// Starts a request whose message `call` has announced. That message is read once there is room.
-std::shared_ptr<InferenceCall> StartRequest(ServerState& state, GrpcCall& call, int64_t bytes,
-                                            std::unique_ptr<Codec> codec, bool is_stream,
-                                            OneReplySink::Done done) {
+std::shared_ptr<InferenceCall> MakeRequest(ServerState& state, GrpcCall& call,
+                                           std::unique_ptr<Codec> codec, bool is_stream,
+                                           OneReplySink::Done done) {
   const InferenceCall::Caller caller = {call.connection_key(), call.headers().deadline, is_stream};
-  auto request = std::make_shared<InferenceCall>(
-      state, std::move(codec), caller,
-      std::make_shared<OneReplySink>(call.executor(), std::move(done)));
-  request->Announce(bytes,
-                    [&call, executor = call.executor()] { executor([&call] { call.Read(); }); });
-  return request;
+  return std::make_shared<InferenceCall>(state, std::move(codec), caller,
+                                         std::make_shared<OneReplySink>(call, std::move(done)));
+}
+
+// Reads the message that `call` has announced, once its request has room for it.
+void ReadWhenAdmitted(InferenceCall& request, GrpcCall& call, int64_t bytes) {
+  const auto read = [&call, type = &request.message_type()] { call.Read(type); };
+  if (request.Announce(bytes, [remote = call.remote(), read] { remote.Post(read); })) read();
 }
 
 class UnaryInference : public GrpcCall::Handler {
@@ -50,12 +51,15 @@ class UnaryInference : public GrpcCall::Handler {
 
   void OnAnnounce(int64_t bytes) override {
     if (codec_ == nullptr) return;  // Further messages are ignored.
-    request_ = StartRequest(state_, call_, bytes, std::move(codec_), /*is_stream=*/false,
-                            std::bind_front(&UnaryInference::OnDone, this));
+    request_ = MakeRequest(state_, call_, std::move(codec_), /*is_stream=*/false,
+                           [this](std::optional<Reply> reply, const absl::Status& status) {
+                             OnDone(std::move(reply), status);
+                           });
+    ReadWhenAdmitted(*request_, call_, bytes);
   }
-  void OnMessage(std::string bytes, bool is_compressed) override {
+  void OnMessage(WireMessage message, bool is_compressed) override {
     has_message_ = true;
-    request_->Start(std::move(bytes), is_compressed);
+    request_->Start(std::move(message), is_compressed);
   }
   void OnEnd() override {
     if (!has_message_) call_.Finish(absl::CancelledError("the call had no message"));
@@ -90,9 +94,9 @@ class InferenceStream : public GrpcCall::Handler {
     announced_ = bytes;
     Update();
   }
-  void OnMessage(std::string bytes, bool is_compressed) override {
+  void OnMessage(WireMessage message, bool is_compressed) override {
     slots_.back().has_message = true;
-    slots_.back().request->Start(std::move(bytes), is_compressed);
+    slots_.back().request->Start(std::move(message), is_compressed);
   }
   void OnEnd() override { EndWith(absl::OkStatus()); }
   void OnStop() override { EndWith(absl::UnavailableError("the server is stopping")); }
@@ -169,9 +173,10 @@ class InferenceStream : public GrpcCall::Handler {
       if (written_ == slots_.size()) call_.Finish(*end_);
     } else if (announced_ && HasRoom()) {
       Slot& slot = slots_.emplace_back();
-      slot.request = StartRequest(state_, call_, *std::exchange(announced_, {}),
-                                  std::make_unique<StreamInferCodec>(), /*is_stream=*/true,
-                                  std::bind_front(&InferenceStream::OnDone, this, std::ref(slot)));
+      slot.request =
+          MakeRequest(state_, call_, std::make_unique<StreamInferCodec>(), /*is_stream=*/true,
+                      std::bind_front(&InferenceStream::OnDone, this, std::ref(slot)));
+      ReadWhenAdmitted(*slot.request, call_, *std::exchange(announced_, {}));
     }
   }
 

@@ -140,6 +140,7 @@ GrpcService MakeService(ServerState& state, Health& health, Methods methods) {
     return found->second.make_handler(call);
   };
   return {.route = std::move(route),
+          .gather_work = std::bind_front(&Scheduler::Gather, &state.scheduler),
           .is_contended = [&state] { return state.memory.IsContended(); },
           .call_budget = state.call_budget,
           .call_bytes = state.shares.grpc_calls};

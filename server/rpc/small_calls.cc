@@ -21,8 +21,8 @@ class UnaryCall : public SmallCall {
 
  private:
   void OnRequest(const Message& request) override {
-    serve_(request, [this, executor = call_.executor()](absl::StatusOr<std::string> reply) {
-      executor([this, reply = std::move(reply)]() mutable {
+    serve_(request, [this, remote = call_.remote()](absl::StatusOr<std::string> reply) {
+      remote.Post([this, reply = std::move(reply)]() mutable {
         if (!reply.ok()) return call_.Finish(reply.status());
         Write(*std::move(reply));
         call_.Finish(absl::OkStatus());
@@ -43,18 +43,18 @@ void SmallCall::OnAnnounce(int64_t bytes) {
   call_.Read();
 }
 
-void SmallCall::OnMessage(std::string bytes, bool is_compressed) {
-  const absl::Status status = TakeMessage(std::move(bytes), is_compressed);
+void SmallCall::OnMessage(WireMessage message, bool is_compressed) {
+  const absl::Status status = TakeMessage(std::move(message), is_compressed);
   if (!status.ok()) call_.Finish(status);
 }
 
-absl::Status SmallCall::TakeMessage(std::string bytes, bool is_compressed) {
+absl::Status SmallCall::TakeMessage(WireMessage message, bool is_compressed) {
   if (is_compressed) {
-    RAGTIME_ASSIGN_OR_RETURN(const int64_t size, InflatedSize(bytes, kMaxBytes));
-    bytes = Inflate(bytes, size);
+    RAGTIME_ASSIGN_OR_RETURN(const int64_t size, InflatedSize(message.fields(), kMaxBytes));
+    message = Inflate(message.fields(), size, *request_type_.GetDescriptor());
   }
   const std::unique_ptr<Message> request(request_type_.New());
-  RAGTIME_RETURN_IF_ERROR(Parse(bytes, *request));
+  RAGTIME_RETURN_IF_ERROR(Parse(std::move(message), *request));
   has_request_ = true;
   OnRequest(*request);
   return absl::OkStatus();

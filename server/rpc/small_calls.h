@@ -20,7 +20,7 @@ using MakeHandler = std::function<absl::StatusOr<std::unique_ptr<GrpcCall::Handl
 class SmallCall : public GrpcCall::Handler {
  public:
   void OnAnnounce(int64_t bytes) override;
-  void OnMessage(std::string bytes, bool is_compressed) final;
+  void OnMessage(WireMessage message, bool is_compressed) final;
   void OnEnd() override;
 
  protected:
@@ -36,7 +36,7 @@ class SmallCall : public GrpcCall::Handler {
   bool has_request_ = false;
 
  private:
-  absl::Status TakeMessage(std::string bytes, bool is_compressed);
+  absl::Status TakeMessage(WireMessage message, bool is_compressed);
 
   const google::protobuf::Message& request_type_;
 };

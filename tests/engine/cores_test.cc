@@ -2,10 +2,8 @@
 
 #include <gtest/gtest.h>
 #include <sched.h>
-#include <unistd.h>
 
-#include <fstream>
-#include <map>
+#include "tests/fake_root.h"
 
 namespace ragtime {
 namespace {
@@ -16,16 +14,7 @@ int AffinityCount() {
   return CPU_COUNT(&cpus);
 }
 
-int CoresWith(const std::map<std::string, std::string>& files) {
-  const std::filesystem::path root = testing::TempDir() + "cores" + std::to_string(getpid());
-  for (const auto& [name, text] : files) {
-    std::filesystem::create_directories((root / name).parent_path());
-    std::ofstream(root / name) << text << '\n';
-  }
-  const int cores = UsableCores(root);
-  std::filesystem::remove_all(root);
-  return cores;
-}
+int CoresWith(const FakeRoot::Files& files) { return UsableCores(FakeRoot(files).path()); }
 
 TEST(CoresTest, WithoutAQuotaFollowsTheAffinityMask) {
   EXPECT_EQ(CoresWith({}), AffinityCount());
@@ -47,6 +36,12 @@ TEST(CoresTest, ReadsVersionOneAndNeverGivesZero) {
                        {"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "20000"},
                        {"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000"}}),
             1);
+}
+
+TEST(CoresTest, CacheIsTheKernelsFigureOrAUsualOne) {
+  const std::string file = "sys/devices/system/cpu/cpu0/cache/index3/size";
+  EXPECT_EQ(CacheBytes(FakeRoot(FakeRoot::Files{{file, "107520K"}}).path()), 105 << 20);
+  EXPECT_EQ(CacheBytes(FakeRoot(FakeRoot::Files()).path()), 32 << 20);
 }
 
 }  // namespace

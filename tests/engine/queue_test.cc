@@ -229,5 +229,66 @@ TEST_F(QueueTest, StoppedItemRunsAgainWithoutCompany) {
   EXPECT_EQ(RunAll().front(), "a");
 }
 
+// A queue for 64 threads, whose model has eight minibatches running.
+class ManyThreadsTest : public QueueTest {
+ protected:
+  void Start(int64_t cache_bytes) {
+    wide_.emplace(/*max_items=*/1000, /*threads=*/64, cache_bytes);
+    for (int i = 0; i < 8; ++i) {
+      Add(1);
+      running_.push_back(wide_->Take(now_));
+      ASSERT_FALSE(running_.back().empty());
+    }
+  }
+
+  void Add(int64_t rows) {
+    Request request = RequestOf(1, rows);
+    request.model = heavy_;
+    Must(wide_->Push(JobOf(std::move(request))));
+  }
+
+  const std::shared_ptr<const Model> heavy_ = [] {
+    GraphBuilder g;
+    const ValueId ids = g.Input("ids", DType::kInt64, {1, GraphBuilder::kAny});
+    return g.Load(g("Gather", {g.Weights({64, 64}), ids}), {.max_rows = 10});
+  }();
+  std::optional<Queue> wide_;
+  std::vector<Minibatch> running_;
+};
+
+TEST_F(ManyThreadsTest, WeightsThatFitTheCacheAreNeverHeldBack) {
+  Start(/*cache_bytes=*/1 << 20);
+  Add(1);
+  EXPECT_FALSE(wide_->holds_back());
+  EXPECT_EQ(wide_->Take(now_).rows, 1);
+}
+
+TEST_F(ManyThreadsTest, LargerWeightsWaitForAFullMinibatch) {
+  Start(/*cache_bytes=*/1 << 10);
+  for (int i = 0; i < 9; ++i) Add(1);
+  EXPECT_TRUE(wide_->holds_back());
+  EXPECT_TRUE(wide_->Take(now_).empty());
+  Add(1);
+  EXPECT_EQ(wide_->Take(now_).rows, 10);
+  EXPECT_FALSE(wide_->holds_back());
+}
+
+TEST_F(ManyThreadsTest, HeldItemsStartWhenAMinibatchEndsOrAThreadIsSpare) {
+  Start(/*cache_bytes=*/1 << 10);
+  Add(2);
+  wide_->Finish(running_[0], {});
+  EXPECT_EQ(wide_->Take(now_).rows, 2);
+  Add(3);
+  EXPECT_FALSE(wide_->ready());
+  EXPECT_EQ(wide_->TakeHeldBack(now_).rows, 3);
+}
+
+TEST_F(ManyThreadsTest, HeldModelHoldsNoOtherBack) {
+  Start(/*cache_bytes=*/1 << 10);
+  Add(1);
+  Must(wide_->Push(JobOf(OtherRequestOf(1, 4))));
+  EXPECT_EQ(wide_->Take(now_).rows, 4);
+}
+
 }  // namespace
 }  // namespace ragtime

@@ -76,6 +76,18 @@ TEST_F(SchedulerTest, PacksWhatWaitsUpToTheBudget) {
   EXPECT_THAT(rows_, ElementsAre(10, 9, 2));
 }
 
+TEST_F(SchedulerTest, RequestsHearWhenAllOfTheirMinibatchAreAnswered) {
+  Start();
+  for (const char* name : {"a", "b"}) {
+    Request request = {model_, {Ids(1)}, {{0}}};
+    request.after_answers = [this] { order_.emplace_back("after"); };
+    scheduler_->Submit(std::move(request),
+                       [=, this](const auto&...) { order_.emplace_back(name); });
+  }
+  Finish();
+  EXPECT_THAT(order_, ElementsAre("a", "b", "after", "after"));
+}
+
 TEST_F(SchedulerTest, SmallRequestDoesNotWaitForALargeOne) {
   Start();
   Submit("large", std::vector(40, Ids(5)));
@@ -290,50 +302,6 @@ TEST(PreemptionTest, KeepsItsShareUnderConstantLoad) {
     ran += worker.StepAndYield(/*step_ms=*/1, kMany, /*each_ms=*/40);
   }
   EXPECT_EQ(ran * 40, 15 * 400);
-}
-
-TEST(ThreadPoolTest, IdleThreadsHelpWithALoop) {
-  constexpr int kThreads = 4;
-  std::atomic<bool> taken = false;
-  std::latch all_inside(kThreads);  // Opens only if each part has a thread of its own.
-  std::latch finished(1);
-  std::vector<int> visits(kThreads);
-  const ThreadPool pool(kThreads, /*arena_bytes=*/0, [&](ThreadPool::Worker& worker) {
-    if (taken.exchange(true)) return false;
-    const auto visit = [&](int thread, int64_t /*part*/) {
-      ++visits[thread];
-      all_inside.arrive_and_wait();
-      return true;
-    };
-    worker.Share({.count = kThreads, .parts = kThreads, .threads = kThreads}, visit, [] {});
-    finished.count_down();
-    return true;
-  });
-  finished.wait();
-  EXPECT_THAT(visits, ElementsAre(1, 1, 1, 1));
-}
-
-TEST(ThreadPoolTest, HelperLeavesALoopWhenThereIsWork) {
-  std::atomic<int> work = 1;
-  std::atomic<bool> helped = false;
-  std::atomic<bool> second_work_done = false;
-  ThreadPool pool(2, /*arena_bytes=*/0, [&](ThreadPool::Worker& worker) {
-    const int taken = work.exchange(0);
-    if (taken == 2) second_work_done = true;
-    if (taken != 1) return false;
-    constexpr int64_t kEndless = std::numeric_limits<int64_t>::max();
-    const auto spin = [&](int thread, int64_t /*part*/) {
-      if (thread > 0) helped = true;
-      return !second_work_done;
-    };
-    worker.Share({.count = kEndless, .parts = kEndless, .threads = 2}, spin, [] {});
-    return true;
-  });
-  while (!helped) std::this_thread::yield();
-  work = 2;
-  pool.Wake();
-  while (!second_work_done) std::this_thread::yield();
-  EXPECT_EQ(work, 0);
 }
 
 TEST(BudgetTest, CountsTheFramesOfRawSamples) {

@@ -46,7 +46,7 @@ std::vector<LongNode> LongNodes() {
   const Attributes window = {{"kernel_shape", Shape{15, 15}}};
   return {
       {"Attention",
-       {1, 2048, 8},
+       {1, 4096, 8},
        [](G& g, ValueId x) {
          const ValueId keys = g("Transpose", {x}, {{"perm", Shape{0, 2, 1}}});
          return g("MatMul", {g("Softmax", {g("MatMul", {x, keys})}), x});
@@ -83,6 +83,36 @@ std::vector<LongNode> LongNodes() {
        {1, 2048, 1024},
        [](G& g, ValueId x) {
          return g("ReduceSum", {x, g.List({1})});
+       }},
+      {"BroadcastAdd",
+       {1, 2048, 1024},
+       [](G& g, ValueId x) {
+         return g("Add", {x, g.Weights({1024})});
+       }},
+      {"Transpose",
+       {1, 2048, 1024},
+       [](G& g, ValueId x) {
+         return g("Transpose", {x}, {{"perm", Shape{0, 2, 1}}});
+       }},
+      {"Concat",
+       {1, 1024, 1024},
+       [](G& g, ValueId x) {
+         return g("Concat", {x, x}, {{"axis", int64_t{2}}});
+       }},
+      {"Pad",
+       {1, 2048, 1024},
+       [](G& g, ValueId x) {
+         return g("Pad", {x, g.List({0, 1, 1, 0, 1, 1})});
+       }},
+      {"Expand",
+       {1, 2048, 1},
+       [](G& g, ValueId x) {
+         return g("Expand", {x, g.List({1, 2048, 1024})});
+       }},
+      {"Resize",
+       {1, 512, 512},
+       [](G& g, ValueId x) {
+         return g("Resize", {x, kNoValue, kNoValue, g.List({1, 1024, 2048})});
        }},
       {"Det", {1, 200, 200}, [](G& g, ValueId x) { return g("Det", {x}); }},
       {"Dft", {1, 1 << 16, 1}, [](G& g, ValueId x) { return g("DFT", {x}); }},

@@ -133,7 +133,9 @@ void CheckModel(std::string_view file) {
   auto model =
       Model::Load(ScratchFile(file),
                   {.rewrite = random.Int(0, 3) > 0,
-                   .precision = random.Int(0, 7) > 0 ? DType::kFloat32 : DType::kBfloat16},
+                   .precision = random.Int(0, 3) > 0 ? DType::kFloat32
+                                : random.Coin()      ? DType::kInt8
+                                                     : DType::kBfloat16},
                   {.isa = isas[random.Int(0, std::ssize(isas) - 1)], .weight_budget = budget});
   ExpectReason(model.status());
   const bool is_damaged =

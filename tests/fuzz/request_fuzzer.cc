@@ -1,10 +1,13 @@
 // Any bytes as a request, from its message to its reply. The first byte chooses the call.
 
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+
 #include <future>
 
 #include "server/api/model_infer.h"
 #include "server/api/predict.h"
 #include "server/core/inference_call.h"
+#include "server/core/parsing.h"
 #include "tests/fuzz/mutate.h"
 #include "tests/fuzz/served.h"
 
@@ -26,6 +29,33 @@ class Answer : public ReplySink {
   std::promise<absl::Status> finished;
 };
 
+// Serialises with the keys of maps sorted. Unlike a comparison of fields, this can match a NaN.
+std::string InOrder(const google::protobuf::Message& message) {
+  std::string bytes;
+  {
+    google::protobuf::io::StringOutputStream stream(&bytes);
+    google::protobuf::io::CodedOutputStream output(&stream);
+    output.SetSerializationDeterministic(true);
+    message.SerializeToCodedStream(&output);
+  }
+  return bytes;
+}
+
+// The message arrives in two pieces, and has its large fields cut out on the way.
+void CheckAgainstProtobuf(const google::protobuf::Descriptor& type, std::string_view bytes) {
+  using google::protobuf::Message;
+  const Message& empty =
+      *google::protobuf::MessageFactory::generated_factory()->GetPrototype(&type);
+  const std::unique_ptr<Message> ours(empty.New()), theirs(empty.New());
+  WireMessage wire(std::ssize(bytes), &type);
+  wire.Append(bytes.substr(0, bytes.size() / 3));
+  wire.Append(bytes.substr(bytes.size() / 3));
+  if (!ParsedSize(wire, type, 1 << 30).ok() || !Parse(std::move(wire), *ours).ok()) return;
+  Expect(theirs->ParseFromArray(bytes.data(), static_cast<int>(bytes.size())),
+         "what the server parses, protobuf parses");
+  Expect(InOrder(*ours) == InOrder(*theirs), "the server reads what protobuf reads");
+}
+
 void CheckRequest(uint8_t call, std::string_view bytes) {
   static ServerState& state = StartServer();
   Expect(state.admission.requests() == 0, "every request leaves the server empty");
@@ -33,8 +63,13 @@ void CheckRequest(uint8_t call, std::string_view bytes) {
   std::future<absl::Status> finished = answer->finished.get_future();
   const auto request =
       std::make_shared<InferenceCall>(state, CodecFor(call), InferenceCall::Caller(), answer);
-  request->Announce(std::ssize(bytes),
-                    [&] { request->Start(std::string(bytes), /*is_compressed=*/false); });
+  CheckAgainstProtobuf(request->message_type(), bytes);
+  const auto read = [&] {
+    WireMessage message(std::ssize(bytes), &request->message_type());
+    message.Append(bytes);
+    request->Start(std::move(message), /*is_compressed=*/false);
+  };
+  if (request->Announce(std::ssize(bytes), read)) read();
 
   const absl::Status status = finished.get();
   std::optional<Reply> reply = std::exchange(answer->reply, {});

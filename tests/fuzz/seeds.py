@@ -136,7 +136,10 @@ def main(left, folder):
     requests = [each for name, graph in graphs.items() for each in requests_for(name, graph)]
     configs = small_files(left, "config.pbtxt")
     keys = {f"{key}:{port}" for key in ("batch_axis", "sequence_axis") for port in ports}
-    settings = {*keys, *"max_rows rewrite precision device none false bf16 0 1 2 -1 31".split()}
+    settings = {
+        *keys,
+        *"max_rows rewrite precision device none false bf16 int8 0 1 2 -1 31".split(),
+    }
     for target, (seeds, words) in {
         "model": model_seeds(left),
         "request": (requests, names),

@@ -72,6 +72,28 @@ TEST_P(AttentionTest, MatchesReference) {
   }
 }
 
+TEST_P(AttentionTest, LongSequenceMatchesReferenceAndAQueryHasTheSameBitsAlone) {
+  for (int i = 0; i < 7; ++i) {
+    const bool has_narrow_blocks = i == 6;
+    Problem problem(random_, has_narrow_blocks ? 19 : random_.Int(340, 400),
+                    has_narrow_blocks ? 66'000 : random_.Int(60, 200), random_.Int(1, 20),
+                    random_.Int(1, 20));
+    problem.Run(isa());
+    const std::vector<float> together(problem.output.begin(), problem.output.end());
+    const AttentionHead all = problem.head;
+    for (int64_t query = 0; query < all.queries.rows; query += 7) {
+      problem.head = all;
+      problem.Check(query);
+      problem.head.queries.data = &all.queries(query, 0);
+      problem.head.mask.data = &all.mask(query, 0);
+      problem.head.output.data = &all.output(query, 0);
+      problem.head.queries.rows = problem.head.mask.rows = problem.head.output.rows = 1;
+      problem.Run(isa());
+    }
+    ASSERT_TRUE(SameBits(problem.output.data(), together.data(), std::ssize(together)));
+  }
+}
+
 TEST_P(AttentionTest, HonoursMasksOfInfinityAndTheLowestFloat) {
   Problem problem(random_, 4, 9, 8, 8);
   std::fill_n(&problem.mask[0], 5, -kInfinity);

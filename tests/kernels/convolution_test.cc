@@ -58,29 +58,30 @@ TEST_P(ConvolutionTest, DepthwiseMatchesReferenceWithTheSameBitsInAnyBands) {
   }
 }
 
-TEST_P(ConvolutionTest, DepthwiseOfBytesIsExact) {
-  for (int i = 0; i < 300; ++i) {
-    SCOPED_TRACE(i);
-    // The first has the most taps, all at the end of their range.
-    Windows windows = {.y = RandomAxis(random_, 9), .x = RandomAxis(random_, 16)};
-    while (i % 2 == 1 && (windows.y.kernel != 3 || windows.x.kernel != 3))
-      windows = {.y = RandomAxis(random_, 9), .x = RandomAxis(random_, 16)};
-    if (i == 0)
-      windows = {.x = {.input = Int8Depthwise::kMostTaps, .kernel = Int8Depthwise::kMostTaps}};
+TEST_P(ConvolutionTest, Int8DepthwiseIsExact) {
+  const std::vector<const GemmTile*> tiles = GemmTiles(isa(), Element::kInt8);
+  for (size_t i = 0; i < 150 * tiles.size(); ++i) {
+    const GemmTile& tile = *tiles[i % tiles.size()];
+    SCOPED_TRACE(testing::Message() << tile.name << ", round " << i);
+    // The first round of each tile has the largest sums.
+    const bool extreme = i < tiles.size();
+    constexpr int64_t kMostTaps = DepthwiseWeights::kMostTaps;
+    Windows windows = {.y = RandomAxis(random_, 7),
+                       .x = RandomAxis(random_, i % 7 == 0 ? 150 : 12)};
+    if (extreme) windows = {.x = {.input = kMostTaps, .kernel = kMostTaps}};
     const int64_t channels = random_.Int(1, 40);
-    const ZeroPoint zero_point =
-        i == 0 ? ZeroPoint{false, 0}
-               : ZeroPoint{random_.Coin(), static_cast<int>(random_.Int(0, 127))};
-    Guarded<uint8_t> input(windows.input_pixels() * channels);
-    for (uint8_t& byte : input) byte = i == 0 ? 255 : random_.Int(0, 255);
-    Guarded<float> weights((1 + windows.taps()) * channels);
-    for (int64_t at = channels; at < std::ssize(weights); ++at) {
-      weights[at % channels] += weights[at] =
-          static_cast<float>(i == 0 ? -255 : random_.Int(-255, 255));
-    }
-    const Int8Depthwise problem = {isa(),        windows,    channels,
-                                   input.data(), zero_point, weights.data()};
-    Guarded<int32_t> scratch(problem.ScratchSize(), -1);
+    const auto zero = static_cast<int>(extreme ? 0 : random_.Int(0, 127));
+    const ZeroPoint zero_point = {!extreme && random_.Coin(), zero};
+    const ZeroPoint weight_zero_point = {true, tile.encoding == Encoding::kInt16 ? 127 - zero : 0};
+    Guarded<uint8_t> input(windows.input_pixels() * channels), weights(channels * windows.taps());
+    for (uint8_t& byte : input) byte = extreme ? 255 : random_.Int(0, 255);
+    for (uint8_t& byte : weights) byte = extreme ? 0x80 : random_.Int(0, 255);
+    const DepthwiseWeights layout = {&tile, channels, windows.y.kernel, windows.x.kernel};
+    Guarded<uint32_t> packed(layout.size());
+    for (int64_t c = 0; c < channels; ++c)
+      layout.Pack(&weights[c * windows.taps()], c, weight_zero_point, packed.data());
+    const Int8Depthwise problem = {layout, packed.data(), windows, input.data(), zero_point};
+    Guarded<uint32_t> scratch(problem.ScratchSize(), ~0U);
 
     for (int64_t line = 0, end = 0; line < windows.y.output; line = end) {
       end = std::min(line + random_.Int(1, problem.BandLines()), windows.y.output);
@@ -88,12 +89,13 @@ TEST_P(ConvolutionTest, DepthwiseOfBytesIsExact) {
       ASSERT_EQ(sums.rows, (end - line) * windows.x.output);
       for (int64_t at = 0; at < sums.rows * channels; ++at) {
         const auto [pixel, c] = std::div(at, channels);
-        int64_t expected = 0;
+        int expected = 0;
         for (int64_t tap = 0; tap < windows.taps(); ++tap) {
           const int64_t source = Source(windows, line * windows.x.output + pixel, tap);
           if (source < 0) continue;
           expected += (zero_point.ToInt(input[source * channels + c]) - zero_point.value) *
-                      static_cast<int64_t>(weights[(1 + tap) * channels + c]);
+                      (weight_zero_point.ToInt(weights[c * windows.taps() + tap]) -
+                       weight_zero_point.value);
         }
         ASSERT_EQ(sums(pixel, c), expected);
       }
@@ -182,6 +184,30 @@ TEST_P(ConvolutionTest, OneGroupOfADenseConvolutionMatchesReference) {
                     kEpsilon * static_cast<double>(depth));
       }
     }
+  }
+}
+
+TEST(AddPatchesTest, HasTheBitsOfAddingOneTapAtATime) {
+  Random random(1);
+  for (int i = 0; i < 200; ++i) {
+    SCOPED_TRACE(i);
+    const Windows windows = {i % 4 == 0 ? RandomAxis(random, 3) : WindowAxis(),
+                             i % 2 == 0 ? RandomAxis(random, 5) : WindowAxis(),
+                             RandomAxis(random, 12)};
+    const int64_t channels = random.Int(1, 9), stride = channels + random.Int(0, 1) * 3;
+    const int64_t rows = windows.output_pixels(), depth = windows.taps() * channels;
+    const Guarded<float> patches = random.Floats(rows * depth);
+    Guarded<float> image(windows.input_pixels() * stride, 1), expected(image.size(), 1);
+    for (int64_t at = 0; at < rows * depth; ++at) {
+      const int64_t pixel = Source(windows, at / depth, at % depth / channels);
+      if (pixel >= 0) expected[pixel * stride + at % channels] += patches[at];
+    }
+    for (int64_t row = 0, count = 0; row < rows; row += count) {
+      count = random.Int(1, rows - row);
+      AddPatches(windows, {&patches[row * depth], count, depth}, row,
+                 {image.data(), 0, channels, stride});
+    }
+    ASSERT_TRUE(SameBits(image.data(), expected.data(), std::ssize(image)));
   }
 }
 

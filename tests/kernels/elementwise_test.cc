@@ -52,6 +52,14 @@ TEST_P(ElementwiseTest, ActivationHandlesExtremes) {
   }
 }
 
+TEST_P(ElementwiseTest, ExpUnderflowsGradually) {
+  for (const float x : {-86.0F, -87.5F, -95.0F, -103.0F, -105.0F}) {
+    float y = x;
+    Activate(isa(), {kExp}, {&y, 1, 1});
+    EXPECT_FLOAT_EQ(y, std::exp(x)) << x;
+  }
+}
+
 TEST_P(ElementwiseTest, ActivationHasTheSameBitsAtEveryPosition) {
   const Guarded<float> slopes = random_.Floats(1003);
   for (int function = 0; function < kUnaryFunctions; ++function) {

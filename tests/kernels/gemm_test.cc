@@ -90,5 +90,32 @@ TEST_P(GemmTest, RowHasTheSameBitsAtEveryPosition) {
   }
 }
 
+TEST_P(GemmTest, RowHasTheSameBitsWhenThePanelsAreSliced) {
+  for (int round = 0; round < 8; ++round) {
+    const Problem problem(random_, random_.Int(7, 30), random_.Int(500, 9000), random_.Int(1, 140));
+    const Guarded<float> together = problem.Run(isa(), 0, problem.rows, random_.Int(1, 5));
+    for (const int64_t row : {int64_t{0}, problem.rows / 2, problem.rows - 1}) {
+      ASSERT_TRUE(SameBits(problem.Run(isa(), row, 1, 1000).data(),
+                           &together[row * problem.columns], problem.columns))
+          << "round " << round;
+    }
+  }
+}
+
+#if defined(__x86_64__)
+TEST_P(GemmTest, SubnormalWeightIsZeroOnlyInsideTheKernel) {
+  const volatile float subnormal = 0x1p-130F, large = 0x1p100F;
+  const float weight = subnormal, input = large;
+  Guarded<float> storage(PackedSize(isa(), 1, 1)), output(1, 7);
+  const Gemm gemm = {.input = &input,
+                     .rows = 1,
+                     .weights = Pack(isa(), {&weight, 1, 1}, nullptr, storage.data()),
+                     .output = output.data()};
+  gemm.Run(0, gemm.tiles());
+  EXPECT_EQ(output[0], 0);
+  EXPECT_EQ(subnormal * large, 0x1p-30F);
+}
+#endif
+
 }  // namespace
 }  // namespace ragtime::kernels

@@ -3,6 +3,7 @@
 #include "kernels/quantized/bf16_gemm.h"
 #include "kernels/quantized/epilogue.h"
 #include "kernels/quantized/int8_depthwise.h"
+#include "tests/kernels/int8_tiles.h"
 #include "tests/kernels/kernel_test.h"
 #include "tests/kernels/random_windows.h"
 
@@ -44,17 +45,19 @@ struct RandomEpilogue {
 
 TEST_P(TileEpilogueTest, TilesHaveTheBitsOfEpilogue) {
   for (const Element element : {Element::kInt8, Element::kBf16}) {
-    for (const GemmTile* tile : GemmTiles(isa(), element)) {
+    for (const GemmTile* tile : AllTiles(isa(), element)) {
       for (int round = 0; round < 60; ++round) {
         SCOPED_TRACE(testing::Message() << tile->name << ", round " << round);
         const bool of_bytes = element == Element::kInt8, symmetric = random_.Coin();
-        const int64_t count = random_.Int(1, 19), depth = 4 * random_.Int(1, 9);
-        const int64_t columns = kEpilogueColumns * random_.Int(1, 4),
+        const int64_t count = random_.Int(1, round % 2 == 0 ? 19 : 70),
+                      depth = int64_t{4} * tile->run() * random_.Int(1, round % 3 == 0 ? 9 : 40);
+        const int64_t columns = tile->column_step * random_.Int(1, kSumsWidth / tile->column_step),
                       stride = columns + random_.Int(0, 3);
-        const PackedGemm gemm = of_bytes ? PackedInt8Gemm(*tile, depth, columns, symmetric)
-                                         : PackedBf16Gemm(*tile, depth, columns);
         const Guarded<uint8_t> x = RandomBytes(random_, count * depth),
                                weights = RandomBytes(random_, columns * depth);
+        const PackedGemm gemm =
+            of_bytes ? LayoutFor(*tile, {weights.data(), 1, depth}, columns, true, symmetric)
+                     : PackedBf16Gemm(*tile, depth, columns);
         const Guarded<float> floats = random_.Floats(std::max(count, columns) * depth, 99);
         const ZeroPoint zero_point = RandomZeroPoint(random_), to = RandomZeroPoint(random_);
         Guarded<uint32_t> packed(gemm.size()), encoded(count * gemm.row_size());
@@ -105,36 +108,37 @@ TEST_P(TileEpilogueTest, TilesHaveTheBitsOfEpilogue) {
   }
 }
 
-TEST_P(TileEpilogueTest, DepthwiseTileHasTheBitsOfEpilogue) {
-  const GemmTile& tile = *GemmTiles(isa(), Element::kInt8).back();
-  if (tile.depthwise == nullptr) GTEST_SKIP() << tile.name << " has no depthwise kernel";
-  for (int round = 0; round < 100;) {
-    const Windows windows = {.y = RandomAxis(random_, 7), .x = RandomAxis(random_, 12)};
-    const int64_t channels = random_.Int(kDepthwiseTileChannels, 70);
-    Int8Depthwise problem = {isa(), windows, channels, nullptr, RandomZeroPoint(random_)};
-    if (!problem.Suits(tile)) continue;
-    const Guarded<uint8_t> input = RandomBytes(random_, windows.input_pixels() * channels);
-    Guarded<float> weights(10 * channels);
-    for (int64_t at = channels; at < std::ssize(weights); ++at) {
-      weights[at % channels] += weights[at] = static_cast<float>(random_.Int(-128, 127));
-    }
-    problem.input = input.data();
-    problem.weights = weights.data();
-    const RandomEpilogue random(random_, isa(), SumKind::kIntegers, channels);
-    const ZeroPoint to = RandomZeroPoint(random_);
+TEST_P(TileEpilogueTest, DepthwiseTilesHaveTheBitsOfEpilogue) {
+  for (const GemmTile* tile : GemmTiles(isa(), Element::kInt8)) {
+    for (int round = 0; round < 100; ++round) {
+      Windows windows = {.y = RandomAxis(random_, 7),
+                         .x = RandomAxis(random_, round % 10 == 0 ? 150 : 12)};
+      // Some tiles have a kernel for 3x3 windows alone.
+      while (round % 2 == 0 && windows.y.kernel != 3) windows.y = RandomAxis(random_, 7);
+      while (round % 2 == 0 && windows.x.kernel != 3) windows.x = RandomAxis(random_, 12);
+      const int64_t channels = kDepthwiseChannels * random_.Int(1, 5);
+      const Guarded<uint8_t> input = RandomBytes(random_, windows.input_pixels() * channels);
+      const DepthwiseWeights layout = {tile, channels, windows.y.kernel, windows.x.kernel};
+      Guarded<uint32_t> weights(layout.size());
+      for (int64_t c = 0; c < channels; ++c)
+        layout.Pack(RandomBytes(random_, windows.taps()).data(), c, {true, 0}, weights.data());
+      const Int8Depthwise problem = {layout, weights.data(), windows, input.data(),
+                                     RandomZeroPoint(random_)};
+      const RandomEpilogue random(random_, isa(), SumKind::kIntegers, channels);
+      const ZeroPoint to = RandomZeroPoint(random_);
 
-    const int64_t first = random_.Int(0, windows.y.output - 1), width = windows.x.output;
-    Guarded<uint8_t> expected(windows.output_pixels() * channels, 7), actual = expected;
-    Guarded<int32_t> scratch(problem.ScratchSize());
-    for (int64_t line = first; line < windows.y.output; ++line) {
-      random.epilogue.ToInt8(problem.Run(line, line + 1, scratch.data()), random.bounds, to,
-                             {&expected[line * width * channels], width, channels});
+      const int64_t first = random_.Int(0, windows.y.output - 1), width = windows.x.output;
+      Guarded<uint8_t> expected(windows.output_pixels() * channels, 7), actual = expected;
+      Guarded<uint32_t> scratch(problem.ScratchSize());
+      for (int64_t line = first; line < windows.y.output; ++line) {
+        random.epilogue.ToInt8(problem.Run(line, line + 1, scratch.data()), random.bounds, to,
+                               {&expected[line * width * channels], width, channels});
+      }
+      problem.Run(first, windows.y.output, scratch.data(),
+                  random.epilogue.ForTile({&actual[first * width * channels], width, channels},
+                                          random.bounds, to));
+      ASSERT_EQ(actual, expected) << tile->name << ", round " << round;
     }
-    problem.Run(tile, first, windows.y.output,
-                random.epilogue.ForTile({&actual[first * width * channels], width, channels},
-                                        random.bounds, to));
-    ASSERT_EQ(actual, expected) << "round " << round;
-    ++round;
   }
 }
 

@@ -13,11 +13,7 @@ namespace {
 
 std::string ReadInPieces(Reply reply, std::mt19937& random) {
   std::string bytes;
-  while (reply.size() > 0) {
-    std::string piece(std::min<int64_t>(1 + random() % 9, reply.size()), '?');
-    reply.Read(absl::MakeSpan(piece));
-    bytes += piece;
-  }
+  while (reply.size() > 0) reply.Read(std::min<int64_t>(1 + random() % 9, reply.size()), bytes);
   return bytes;
 }
 
@@ -78,6 +74,24 @@ TEST(ReplyTest, TensorsReadInAnyPiecesAreTheirPaddedValuesAndMasks) {
       mask.resize(real.size() * padded.mask_shape()[1]);
     }
     ASSERT_EQ(ReadInPieces(MaskBytes(padded, real), random), mask);
+  }
+}
+
+TEST(ReplyTest, StoredAndMadeBytesKeepTheirOrder) {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 200; ++trial) {
+    std::vector<Reply> halves(2);
+    std::string expected;
+    for (int i = 0; i < 8; ++i) {
+      const std::string bytes = std::to_string(random()).substr(0, random() % 4);
+      const auto make = [bytes](int64_t offset, absl::Span<char> to) {
+        bytes.copy(to.data(), to.size(), offset);
+      };
+      halves[i / 4].Append(random() % 2 == 0 ? Reply(bytes) : Reply(std::ssize(bytes), 0, make));
+      expected += bytes;
+    }
+    halves[0].Append(std::move(halves[1]));
+    ASSERT_EQ(ReadInPieces(std::move(halves[0]), random), expected);
   }
 }
 

@@ -3,21 +3,13 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
-#include <fstream>
-#include <map>
+#include "tests/fake_root.h"
 
 namespace ragtime {
 namespace {
 
-int64_t DefaultWith(const std::map<std::string, std::string>& files) {
-  const std::filesystem::path root = testing::TempDir() + "memory" + std::to_string(getpid());
-  for (const auto& [name, text] : files) {
-    std::filesystem::create_directories((root / name).parent_path());
-    std::ofstream(root / name) << text << '\n';
-  }
-  const int64_t bytes = DefaultMaxMemory(root);
-  std::filesystem::remove_all(root);
-  return bytes;
+int64_t DefaultWith(const FakeRoot::Files& files) {
+  return DefaultMaxMemory(FakeRoot(files).path());
 }
 
 TEST(DefaultMaxMemoryTest, WithoutALimitFollowsTheMachine) {
@@ -31,8 +23,8 @@ TEST(DefaultMaxMemoryTest, WithoutALimitFollowsTheMachine) {
 }
 
 TEST(DefaultMaxMemoryTest, TakesTheLowestLimitOfVersionTwo) {
-  std::map<std::string, std::string> files = {{"proc/self/cgroup", "0::/pod/box"},
-                                              {"sys/fs/cgroup/pod/box/memory.max", "300000000"}};
+  FakeRoot::Files files = {{"proc/self/cgroup", "0::/pod/box"},
+                           {"sys/fs/cgroup/pod/box/memory.max", "300000000"}};
   EXPECT_EQ(DefaultWith(files), 270'000'000);
   files["sys/fs/cgroup/pod/memory.max"] = "200000000";
   EXPECT_EQ(DefaultWith(files), 180'000'000);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 
 #include "engine/framework/define.h"
 #include "engine/operators/matmul/gemm.h"
@@ -88,13 +89,24 @@ class FusedAttention : public Operator {
     const int64_t heads = CountElements(batch);
     const int64_t blocks = kernels::Attention::Blocks(options_.isa, head(0));
     const int64_t floats = kernels::Attention::ScratchSize(options_.isa, head(0));
-    const Parallel::Split split = context.parallel().Divide(blocks * heads, 2 * floats);
+    const int64_t depths = features + out.columns();
+    const int64_t query_cost =
+        2 * (depths + keys) + keys * depths / Parallel::kMultiplyAddsPerElement;
+    const Parallel::Split split =
+        context.parallel().Divide(blocks * heads, out.rows() / blocks * query_cost);
     RAGTIME_ASSIGN_OR_RETURN(Tensor scratch,
                              context.Allocate(DType::kFloat32, {split.threads, floats}));
+    // The heads take turns at a block of queries if that spares copying its mask for each of them.
+    // With many keys, it matters more that one head's keys and values stay in the cache.
+    constexpr int64_t kManyKeys = 256;
+    const kernels::Matrix<const float> mask = head(0).mask;
+    const bool take_turns =
+        mask.row_stride != 0 && keys < kManyKeys && mask.data == head(heads - 1).mask.data;
     context.parallel().For(split, [&](int thread, int64_t begin, int64_t end) {
       kernels::Attention attention(options_, scratch.mutable_data<float>() + thread * floats);
       for (int64_t task = begin; task < end; ++task) {
-        attention.Run(head(task % heads), task / heads);
+        const auto [slow, fast] = std::div(task, take_turns ? heads : blocks);
+        attention.Run(head(take_turns ? fast : slow), take_turns ? slow : fast);
       }
     });
     return absl::OkStatus();

@@ -19,7 +19,7 @@ absl::Status ChannelsFirstBase::Compute(OpContext& context) const {
     return context.Allocate(tensor.dtype(), Permuted(tensor.shape(), order));
   };
   RAGTIME_ASSIGN_OR_RETURN(Tensor x, allocate_nhwc(context.input(0)));
-  TransposeInto(context.input(0), order, x);
+  TransposeInto(context.parallel(), context.input(0), order, x);
   std::vector<const Tensor*> inputs = {&x};
   for (int i = 1; i < context.input_count(); ++i)
     inputs.push_back(context.has_input(i) ? &context.input(i) : nullptr);
@@ -30,7 +30,7 @@ absl::Status ChannelsFirstBase::Compute(OpContext& context) const {
   OpContext inner(inputs, absl::MakeSpan(outputs), context);
   RAGTIME_RETURN_IF_ERROR(inner_->Compute(inner));
   for (int i = 0; i < context.output_count(); ++i)
-    TransposeInto(outputs[i], InverseOrder(order), context.output(i));
+    TransposeInto(context.parallel(), outputs[i], InverseOrder(order), context.output(i));
   return absl::OkStatus();
 }
 

@@ -1,55 +1,21 @@
-#include <algorithm>
-#include <cstring>
-
 #include "engine/framework/fused.h"
-#include "engine/operators/conv/geometry.h"
+#include "engine/operators/conv/banded_block.h"
 #include "engine/operators/matmul/gemm.h"
 #include "kernels/f32/depthwise.h"
-#include "kernels/tiling.h"
 
 namespace ragtime::ops {
 
-// A 1x1 convolution that expands the channels, a depthwise one, and a 1x1 one that projects them
-// back and adds the residual. Either 1x1 may be left out. The image goes through all three in bands
-// of lines, so that the expanded activations never leave L2. The bits are those of the three
-// separate nodes.
-class InvertedResidual : public Operator {
+// The FP32 block. Its projection also adds the residual.
+class InvertedResidual : public BandedBlock {
  public:
   explicit InvertedResidual(NodeReader& node)
-      : isa_(node.isa()),
-        geometry_(node, Geometry::kConv),
-        kernel_(node.input(Input::kDepthwiseWeights).constant->shape().begin() + 2,
-                node.input(Input::kDepthwiseWeights).constant->shape().end()),
-        channels_(node.Int("group", 1)),
+      : BandedBlock(node, Input::kExpansionWeights, Input::kProjectionWeights),
         expansion_activation_(node.Require<kernels::Activation>(kExpansionActivation)),
         depthwise_activation_(node.Require<kernels::Activation>(kDepthwiseActivation)),
-        projection_activation_(node.Require<kernels::Activation>(kProjectionActivation)) {
-    const auto stored = [&](int input, int axis) {
-      return node.input(input).constant->shape()[axis];
-    };
-    if (node.has_input(Input::kExpansionWeights))
-      expansion_ = {isa_, stored(Input::kExpansionWeights, 1), channels_};
-    if (node.has_input(Input::kProjectionWeights))
-      projection_ = {isa_, channels_, stored(Input::kProjectionWeights, 0)};
-  }
-
-  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
-    RAGTIME_ASSIGN_OR_RETURN(
-        out[0].shape,
-        geometry_.OutputShape(in[Input::kX].shape, Dims(kernel_.begin(), kernel_.end())));
-    if (DefinitelyUnequal(in[Input::kX].shape.back(), inputs())) {
-      return Invalid("its input has {} channels, but its weights take {}",
-                     in[Input::kX].shape.back().number(), inputs());
-    }
-    out[0].shape.back() = outputs();
-    return absl::OkStatus();
-  }
+        projection_activation_(node.Require<kernels::Activation>(kProjectionActivation)) {}
 
   KernelInfo Describe(ValueInfos in, ValueInfos out) const override {
-    const Dim per_output = CountElements(kernel_) + (projection_ ? outputs() : 0);
-    return {"product + depthwise + product",
-            NumElements(in[Input::kX].shape) * (expansion_ ? channels_ : 0) +
-                NumElements(DimSpan(out[0].shape).first(3)) * channels_ * per_output};
+    return {"product + depthwise + product", MultiplyAdds(in, out)};
   }
 
   absl::StatusOr<std::vector<int>> Prepare(ValueInfos in, WeightStore& store) override {
@@ -65,63 +31,21 @@ class InvertedResidual : public Operator {
               kernels::PackDepthwise({floats(Input::kDepthwiseWeights), channels_, taps},
                                      floats(Input::kDepthwiseBias), packed.mutable_data<float>());
             }));
-    if (expansion_) {
+    if (expands_) {
       RAGTIME_RETURN_IF_ERROR(PreparePointwise(in[Input::kExpansionWeights],
-                                               in[Input::kExpansionBias], store, *expansion_));
+                                               in[Input::kExpansionBias], store, expansion_));
     }
-    if (projection_) {
+    if (projects_) {
       RAGTIME_RETURN_IF_ERROR(PreparePointwise(in[Input::kProjectionWeights],
-                                               in[Input::kProjectionBias], store, *projection_));
+                                               in[Input::kProjectionBias], store, projection_));
     }
     return std::vector<int>{Input::kDepthwiseWeights,  Input::kDepthwiseBias,
                             Input::kExpansionWeights,  Input::kExpansionBias,
                             Input::kProjectionWeights, Input::kProjectionBias};
   }
 
-  absl::Status Compute(OpContext& context) const override {
-    const kernels::Windows windows = geometry_.Resolve(context.input(Input::kX).shape(), kernel_);
-    const kernels::WindowAxis &y = windows.y, &x = windows.x;
-    const int64_t band = std::clamp<int64_t>(
-        kBandFloats / channels_ / std::max(x.input * y.stride, x.output), 1, y.output);
-    const int64_t expanded_size =
-        expansion_
-            ? std::min(y.input, y.At(band - 1, y.kernel - 1) - y.At(0, 0) + 1) * x.input * channels_
-            : 0;
-    const int64_t room = kernels::RoundUp(
-        expanded_size + (projection_ ? band * x.output * channels_ : 0), kernels::kCacheLineFloats);
-    const int64_t lines = context.input(Input::kX).shape()[0] * y.output;
-    const int64_t depths = (expansion_ ? inputs() : 0) + (projection_ ? outputs() : 0);
-    const int64_t cost = x.output * channels_ * (1 + depths / Parallel::kMultiplyAddsPerElement);
-    // Each cut repeats the expansion of the lines beside it.
-    const Parallel::Split split = context.parallel().Divide(lines, cost, /*parts_per_thread=*/1);
-    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch,
-                             context.Allocate(DType::kFloat32, {split.threads, room}));
-    context.parallel().For(split, [&](int thread, int64_t begin, int64_t end) {
-      float* own = scratch.mutable_data<float>() + thread * room;
-      Lines held = {own};
-      for (int64_t line = begin; line < end;) {
-        const int64_t count = std::min({band, end - line, y.output - line % y.output});
-        RunBand(context, windows, line, count, held, own + expanded_size);
-        line += count;
-      }
-    });
-    return absl::OkStatus();
-  }
-
  private:
   using Input = InvertedResidualInput;
-
-  static constexpr int64_t kBandFloats = 48 << 10;
-
-  // The input lines whose expansion a thread holds. Lines are numbered consecutively across all the
-  // images.
-  struct Lines {
-    float* data;
-    int64_t begin = 0, end = 0;
-  };
-
-  int64_t inputs() const { return expansion_ ? expansion_->depth : channels_; }
-  int64_t outputs() const { return projection_ ? projection_->columns : channels_; }
 
   // Packs the weights and the bias of a 1x1 convolution, and points `packed` at them.
   absl::Status PreparePointwise(const ValueInfo& weights, const ValueInfo& bias, WeightStore& store,
@@ -133,65 +57,46 @@ class InvertedResidual : public Operator {
     return absl::OkStatus();
   }
 
-  void RunBand(OpContext& context, kernels::Windows windows, int64_t line, int64_t count,
-               Lines& held, float* depthwise_output) const {
-    // The band is an image of its own, which has padding only where the whole one does.
-    kernels::WindowAxis& y = windows.y;
-    const auto [image, first] = std::div(line, y.output);
-    const int64_t top = std::clamp<int64_t>(y.At(first, 0), 0, y.input);
-    const int64_t bottom =
-        std::clamp<int64_t>(y.At(first + count - 1, y.kernel - 1) + 1, top, y.input);
-    const float* input =
-        Expand(context.input(Input::kX), image * y.input + top, image * y.input + bottom, held);
-    y = {bottom - top, count, y.kernel, y.stride, y.dilation, top - y.At(first, 0)};
+  void Expand(const void* x, int64_t pixels, void* to, uint32_t* /*scratch*/) const override {
+    const kernels::Gemm gemm = {
+        static_cast<const float*>(x), pixels, expansion_, nullptr, expansion_activation_,
+        static_cast<float*>(to)};
+    gemm.Run(0, gemm.tiles());
+  }
 
-    const int64_t start = line * windows.x.output * outputs();
-    float* output = context.output().mutable_data<float>() + start;
-    kernels::Depthwise{isa_,
-                       windows,
-                       channels_,
-                       input,
-                       filters_.data<float>(),
-                       nullptr,
-                       depthwise_activation_,
-                       projection_ ? depthwise_output : output}
-        .Run(0, count);
-    if (!projection_) return;
+  void Convolve(const void* x, const kernels::Windows& band, void* to,
+                uint32_t* /*scratch*/) const override {
+    const kernels::Depthwise depthwise = {isa_,
+                                          band,
+                                          channels_,
+                                          static_cast<const float*>(x),
+                                          filters_.data<float>(),
+                                          nullptr,
+                                          depthwise_activation_,
+                                          static_cast<float*>(to)};
+    depthwise.Run(0, band.y.output);
+  }
+
+  void Project(const void* x, int64_t first, int64_t pixels, OpContext& context,
+               uint32_t* /*scratch*/) const override {
+    const int64_t start = first * outputs_;
     const float* residual = context.has_input(Input::kResidual)
                                 ? context.input(Input::kResidual).data<float>() + start
                                 : nullptr;
-    const kernels::Gemm gemm = {depthwise_output, count * windows.x.output, *projection_,
-                                residual,         projection_activation_,   output};
+    const kernels::Gemm gemm = {static_cast<const float*>(x),
+                                pixels,
+                                projection_,
+                                residual,
+                                projection_activation_,
+                                context.output().mutable_data<float>() + start};
     gemm.Run(0, gemm.tiles());
   }
 
-  // Returns the expansion of the input lines from `begin` to `end`. Lines that are already held are
-  // moved, and not computed again.
-  const float* Expand(const Tensor& x, int64_t begin, int64_t end, Lines& held) const {
-    const int64_t width = x.shape()[2], size = width * channels_;
-    if (!expansion_) return x.data<float>() + begin * size;
-    const int64_t kept = std::max<int64_t>(held.end - begin, 0);
-    if (kept > 0 && begin > held.begin)
-      std::memmove(held.data, held.data + (begin - held.begin) * size, kept * size * sizeof(float));
-    const kernels::Gemm gemm = {x.data<float>() + (begin + kept) * width * inputs(),
-                                (end - begin - kept) * width,
-                                *expansion_,
-                                nullptr,
-                                expansion_activation_,
-                                held.data + kept * size};
-    gemm.Run(0, gemm.tiles());
-    held = {held.data, begin, end};
-    return held.data;
-  }
-
-  const kernels::Isa isa_;
-  const Geometry geometry_;
-  const Shape kernel_;
-  const int64_t channels_;
   const kernels::Activation expansion_activation_;
   const kernels::Activation depthwise_activation_;
   const kernels::Activation projection_activation_;
-  std::optional<kernels::PackedWeights> expansion_, projection_;
+  kernels::PackedWeights expansion_ = {isa_, inputs_, channels_};
+  kernels::PackedWeights projection_ = {isa_, channels_, outputs_};
   std::vector<Tensor> panels_;  // These own the memory of the packed 1x1 weights.
   Tensor filters_;
 };

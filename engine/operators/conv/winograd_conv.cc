@@ -119,6 +119,11 @@ class WinogradConv : public Convolution {
   }
 };
 
-std::unique_ptr<Operator> MakeWinogradConv(NodeReader& node) { return Make<WinogradConv>(node); }
+std::unique_ptr<Operator> MakeWinogradConv1d(NodeReader& node);
+
+std::unique_ptr<Operator> MakeWinogradConv(NodeReader& node) {
+  const bool is_1d = node.input(kWeights).info.rank() == 3;
+  return is_1d ? MakeWinogradConv1d(node) : Make<WinogradConv>(node);
+}
 
 }  // namespace ragtime::ops

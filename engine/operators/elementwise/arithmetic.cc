@@ -7,6 +7,7 @@
 
 #include "engine/operators/elementwise/elementwise.h"
 #include "kernels/f32/elementwise.h"
+#include "kernels/f32/math.h"
 
 namespace ragtime::ops {
 namespace {
@@ -34,10 +35,9 @@ class Arithmetic : public Elementwise {
     const Tensor& b = context.input(1);
     return Dispatch<kNumbers>(a.dtype(), [&]<typename T>(T) {
       if constexpr (std::is_same_v<T, float>) {
-        ForEachRun(context, {&a, &b}, [&](const Walk::Run& run) {
-          kernels::Binary(isa_, kKernel, a.data<T>() + run.offsets[0], run.steps[0],
-                          b.data<T>() + run.offsets[1], run.steps[1],
-                          context.output().mutable_data<T>() + run.position, run.count);
+        ForEachStretch(context, {&a, &b}, [&](const Stretch& stretch) {
+          kernels::Binary(isa_, kKernel, stretch.operand<T>(0), 1, stretch.operand<T>(1), 1,
+                          stretch.results<T>(), stretch.count);
         });
       } else {
         if (kKernel == BinaryFunction::kDiv && std::is_integral_v<T> &&
@@ -124,15 +124,38 @@ class Min : public Extreme<std::less<>> {};
 class Max : public Extreme<std::greater<>> {};
 
 class Pow : public Elementwise {
+ public:
+  explicit Pow(NodeReader& node) : isa_(node.isa()) {}
+
+  KernelInfo Describe(ValueInfos in, ValueInfos /*out*/) const override {
+    return {HasKernel(in[0].dtype, in[1].dtype) ? "power" : ""};
+  }
+
   absl::Status Compute(OpContext& context) const override {
-    Dispatch<kWideNumbers>(context.input(0).dtype(), [&]<typename T>(T) {
-      Dispatch<kWideNumbers>(context.input(1).dtype(), [&]<typename E>(E) {
-        Zip<T, E>(context, context.input(0), context.input(1),
-                  [](T x, E y) { return Power(x, y); });
+    const Tensor& bases = context.input(0);
+    const Tensor& exponents = context.input(1);
+    if (HasKernel(bases.dtype(), exponents.dtype())) {
+      const auto raise = [&](const Stretch& stretch) {
+        kernels::Power(isa_, stretch.operand<float>(0), stretch.operand<float>(1),
+                       stretch.results<float>(), stretch.count);
+      };
+      ForEachStretch(context, {&bases, &exponents}, raise, /*cost=*/4);
+      return absl::OkStatus();
+    }
+    Dispatch<kWideNumbers>(bases.dtype(), [&]<typename T>(T) {
+      Dispatch<kWideNumbers>(exponents.dtype(), [&]<typename E>(E) {
+        Zip<T, E>(context, bases, exponents, [](T x, E y) { return Power(x, y); });
       });
     });
     return absl::OkStatus();
   }
+
+ private:
+  static bool HasKernel(DType base, DType exponent) {
+    return base == DType::kFloat32 && exponent == DType::kFloat32;
+  }
+
+  const kernels::Isa isa_;
 };
 
 class PRelu : public Elementwise {

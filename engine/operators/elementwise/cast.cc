@@ -27,8 +27,8 @@ class Cast : public Elementwise {
     if (kHalves.Has(from)) {
       Write<uint16_t>(context, [from](uint16_t bits) { return HalfValue(from, bits); });
     } else {
-      Dispatch<kComputable>(from,
-                            [&]<typename From>(From) { Write<From>(context, std::identity()); });
+      Dispatch<kComputable>(
+          from, [&]<typename From>(From) { Write<Loadable<From>>(context, std::identity()); });
     }
     return absl::OkStatus();
   }

@@ -2,7 +2,51 @@
 
 #include <algorithm>
 
+#include "engine/operators/shape/copying.h"
+#include "engine/tensor/strided_copy.h"
+
 namespace ragtime::ops {
+namespace {
+
+// Three operands of this many floats fit the first level of the cache, beside the output.
+constexpr int64_t kBlockElements = 2 << 10;
+
+Walk WalkOver(const Shape& shape, std::initializer_list<const Tensor*> operands) {
+  std::array<Strides, Walk::kMaxOperands> strides;
+  strides.fill(Strides(shape.size()));
+  std::ranges::transform(operands, strides.begin(), [&](const Tensor* operand) {
+    return BroadcastStrides(operand->shape(), shape.size());
+  });
+  return {shape, {strides[0], strides[1], strides[2]}};
+}
+
+// Holds one block of an operand that broadcasts. A scalar, or a vector with an element for each
+// column, is the same in the next block, and is then not spread again.
+class Spreader {
+ public:
+  // Returns the elements of a block as a dense array.
+  const void* Dense(const Blocks& blocks, const Blocks::Block& block, int operand,
+                    const Tensor& tensor) {
+    const void* dense = elements_;
+    DispatchOnSize(ElementBytes(tensor.dtype()), [&]<typename T>(T) {
+      const kernels::Matrix<const T> from = blocks.Of(block, operand, tensor.data<T>());
+      if (from.column_stride == 1 && (from.rows == 1 || from.row_stride == from.columns)) {
+        dense = from.data;
+        return;
+      }
+      const std::array wanted = {block.offsets[operand], block.rows, block.columns};
+      if (std::exchange(held_, wanted) != wanted)
+        CopyMatrix<T>(from, {reinterpret_cast<T*>(elements_), from.rows, from.columns});
+    });
+    return dense;
+  }
+
+ private:
+  alignas(64) std::byte elements_[kBlockElements * sizeof(int64_t)];
+  std::array<int64_t, 3> held_ = {};
+};
+
+}  // namespace
 
 absl::Status Elementwise::Infer(ValueInfos in, absl::Span<ValueInfo> out) const {
   for (const ValueInfo& input : in) {
@@ -22,15 +66,42 @@ std::optional<int> Elementwise::RowRank(ValueInfos in) const {
   return rank;
 }
 
+void Elementwise::ForEachStretch(OpContext& context, std::initializer_list<const Tensor*> operands,
+                                 absl::FunctionRef<void(const Stretch&)> visit, int64_t cost) {
+  Tensor& output = context.output();
+  const auto results_at = [&, bytes = ElementBytes(output.dtype())](int64_t position) {
+    return output.mutable_data() + position * bytes;
+  };
+  const int64_t size = output.size();
+  if (std::ranges::all_of(operands, [&](const Tensor* each) { return each->size() == size; })) {
+    context.parallel().For(size, cost, [&](int64_t begin, int64_t end) {
+      Stretch stretch = {.output = results_at(begin), .count = end - begin};
+      std::ranges::transform(operands, stretch.operands.begin(), [&](const Tensor* operand) {
+        return operand->data() + begin * ElementBytes(operand->dtype());
+      });
+      visit(stretch);
+    });
+    return;
+  }
+
+  const Walk walk = WalkOver(output.shape(), operands);
+  const Blocks blocks({walk.axes().begin(), walk.axes().end()}, kBlockElements, kBlockElements);
+  const auto visit_blocks = [&](int64_t begin, int64_t end) {
+    Spreader spreaders[Walk::kMaxOperands];
+    for (int64_t number = begin; number < end; ++number) {
+      const Blocks::Block block = blocks[number];
+      Stretch stretch = {.output = results_at(block.position), .count = block.rows * block.columns};
+      for (int i = 0; i < std::ssize(operands); ++i)
+        stretch.operands[i] = spreaders[i].Dense(blocks, block, i, *operands.begin()[i]);
+      visit(stretch);
+    }
+  };
+  ForBlocks(context.parallel(), blocks, cost, visit_blocks);
+}
+
 void Elementwise::ForEachRun(OpContext& context, std::initializer_list<const Tensor*> operands,
                              Walk::Visitor visit) {
-  const Shape& shape = context.output().shape();
-  std::array<Strides, Walk::kMaxOperands> strides;
-  strides.fill(Strides(shape.size()));
-  std::ranges::transform(operands, strides.begin(), [&](const Tensor* operand) {
-    return BroadcastStrides(operand->shape(), shape.size());
-  });
-  const Walk walk(shape, {strides[0], strides[1], strides[2]});
+  const Walk walk = WalkOver(context.output().shape(), operands);
   context.parallel().For(walk.size(), 1,
                          [&](int64_t begin, int64_t end) { walk.Visit(begin, end, visit); });
 }

@@ -1,4 +1,4 @@
-// Functions of one float that have no vector kernel. They are computed in FP64.
+// Functions of one float. FP32 has a vector kernel, and FP64 calls the C library.
 
 #include <algorithm>
 #include <cmath>
@@ -6,9 +6,12 @@
 
 #include "engine/framework/define.h"
 #include "engine/operators/elementwise/elementwise.h"
+#include "kernels/f32/math.h"
 
 namespace ragtime::ops {
 namespace {
+
+using enum kernels::MathFunction;
 
 struct Function {
   struct Parameter {
@@ -17,6 +20,7 @@ struct Function {
   };
 
   std::string_view op;
+  kernels::MathFunction kernel;  // An activation has none, and comes here only in FP64.
   double (*apply)(double x, double a, double b);
   Parameter a, b;
 };
@@ -28,6 +32,7 @@ double Plain(double x, double /*a*/, double /*b*/) {
 
 double Softplus(double x) { return x > 0 ? x + std::log1p(std::exp(-x)) : std::log1p(std::exp(x)); }
 double Mish(double x) { return x * std::tanh(Softplus(x)); }
+double Reciprocal(double x) { return 1 / x; }
 double Softsign(double x) { return x / (1 + std::abs(x)); }
 double HardSwish(double x) { return x * std::clamp(x / 6 + 0.5, 0.0, 1.0); }
 
@@ -39,46 +44,65 @@ double Gelu(double x, double by_tanh, double /*b*/) {
 }
 
 constexpr Function kFunctions[] = {
-    {"Acos", Plain<std::acos>},
-    {"Acosh", Plain<std::acosh>},
-    {"Asin", Plain<std::asin>},
-    {"Asinh", Plain<std::asinh>},
-    {"Atan", Plain<std::atan>},
-    {"Atanh", Plain<std::atanh>},
-    {"Ceil", Plain<std::ceil>},
+    {"Acos", kAcos, Plain<std::acos>},
+    {"Acosh", kAcosh, Plain<std::acosh>},
+    {"Asin", kAsin, Plain<std::asin>},
+    {"Asinh", kAsinh, Plain<std::asinh>},
+    {"Atan", kAtan, Plain<std::atan>},
+    {"Atanh", kAtanh, Plain<std::atanh>},
+    {"Ceil", kCeil, Plain<std::ceil>},
     {"Celu",
+     kCelu,
      [](double x, double a, double) { return x > 0 ? x : a * std::expm1(x / a); },
      {"alpha", 1}},
-    {"Cos", Plain<std::cos>},
-    {"Cosh", Plain<std::cosh>},
-    {"Elu", [](double x, double a, double) { return x < 0 ? a * std::expm1(x) : x; }, {"alpha", 1}},
-    {"Floor", Plain<std::floor>},
-    {"Gelu", Gelu},
+    {"Cos", kCos, Plain<std::cos>},
+    {"Cosh", kCosh, Plain<std::cosh>},
+    {"Elu",
+     kElu,
+     [](double x, double a, double) { return x < 0 ? a * std::expm1(x) : x; },
+     {"alpha", 1}},
+    {"Floor", kFloor, Plain<std::floor>},
+    {"Gelu", {}, Gelu},
     {"HardSigmoid",
+     {},
      [](double x, double a, double b) { return std::clamp(a * x + b, 0.0, 1.0); },
      {"alpha", 0.2F},
      {"beta", 0.5F}},
-    {"HardSwish", Plain<HardSwish>},
-    {"LeakyRelu", [](double x, double a, double) { return x < 0 ? a * x : x; }, {"alpha", 0.01F}},
-    {"Mish", Plain<Mish>},
-    {"Round", Plain<std::nearbyint>},
+    {"HardSwish", {}, Plain<HardSwish>},
+    {"LeakyRelu",
+     {},
+     [](double x, double a, double) { return x < 0 ? a * x : x; },
+     {"alpha", 0.01F}},
+    {"Log", kLog, Plain<std::log>},
+    {"Mish", kMish, Plain<Mish>},
+    {"Reciprocal", kReciprocal, Plain<Reciprocal>},
+    {"Round", kRound, Plain<std::nearbyint>},
     {"Selu",
+     kSelu,
      [](double x, double a, double b) { return b * (x > 0 ? x : a * std::expm1(x)); },
      {"alpha", 1.67326319F},
      {"gamma", 1.05070102F}},
     {"Shrink",
+     kShrink,
      [](double x, double a, double b) { return x < -a  ? x + b
                                                : x > a ? x - b
                                                        : 0; },
      {"lambd", 0.5F},
      {"bias", 0}},
-    {"Sin", Plain<std::sin>},
-    {"Sinh", Plain<std::sinh>},
-    {"Softplus", Plain<Softplus>},
-    {"Softsign", Plain<Softsign>},
-    {"Swish", [](double x, double a, double) { return x / (1 + std::exp(-a * x)); }, {"alpha", 1}},
-    {"Tan", Plain<std::tan>},
-    {"ThresholdedRelu", [](double x, double a, double) { return x > a ? x : 0; }, {"alpha", 1}},
+    {"Sin", kSin, Plain<std::sin>},
+    {"Sinh", kSinh, Plain<std::sinh>},
+    {"Softplus", kSoftplus, Plain<Softplus>},
+    {"Softsign", kSoftsign, Plain<Softsign>},
+    {"Sqrt", kSqrt, Plain<std::sqrt>},
+    {"Swish",
+     {},
+     [](double x, double a, double) { return x / (1 + std::exp(-a * x)); },
+     {"alpha", 1}},
+    {"Tan", kTan, Plain<std::tan>},
+    {"ThresholdedRelu",
+     kThresholdedRelu,
+     [](double x, double a, double) { return x > a ? x : 0; },
+     {"alpha", 1}},
 };
 
 }  // namespace
@@ -86,23 +110,34 @@ constexpr Function kFunctions[] = {
 class FloatFunction : public Elementwise {
  public:
   explicit FloatFunction(NodeReader& node)
-      : function_(*std::ranges::find(kFunctions, node.op(), &Function::op)) {
+      : isa_(node.isa()), function_(*std::ranges::find(kFunctions, node.op(), &Function::op)) {
     if (function_.a.name != nullptr) a_ = node.Float(function_.a.name, function_.a.fallback);
     if (function_.b.name != nullptr) b_ = node.Float(function_.b.name, function_.b.fallback);
     if (node.op() == "Gelu") a_ = node.Choice<int>("approximate", {"none", "tanh"});
   }
 
   absl::Status Compute(OpContext& context) const override {
-    Dispatch<kFloats>(context.input(0).dtype(), [&]<typename T>(T) {
-      Map<T>(context, [&](T x) { return static_cast<T>(function_.apply(x, a_, b_)); });
-    });
+    if (context.input(0).dtype() == DType::kFloat64) {
+      Map<double>(context, [&](double x) { return function_.apply(x, a_, b_); });
+      return absl::OkStatus();
+    }
+    const auto apply = [&](const Stretch& stretch) {
+      kernels::Math(isa_, function_.kernel, a_, b_, stretch.operand<float>(0),
+                    stretch.results<float>(), stretch.count);
+    };
+    ForEachStretch(context, {&context.input(0)}, apply, /*cost=*/3);
     return absl::OkStatus();
   }
 
+  KernelInfo Describe(ValueInfos in, ValueInfos /*out*/) const override {
+    return {in[0].dtype == DType::kFloat32 ? "math" : ""};
+  }
+
  private:
+  const kernels::Isa isa_;
   const Function& function_;
-  double a_ = 0;
-  double b_ = 0;
+  float a_ = 0;
+  float b_ = 0;
 };
 
 std::unique_ptr<Operator> MakeFloatFunction(NodeReader& node) { return Make<FloatFunction>(node); }

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "engine/operators/elementwise/elementwise.h"
+#include "engine/tensor/blocks.h"
 
 namespace ragtime::ops {
 namespace {
@@ -14,7 +15,9 @@ class Predicate : public Elementwise {
 
   absl::Status Compute(OpContext& context) const override {
     Dispatch<kTypes>(context.input(0).dtype(), [&]<typename T>(T) {
-      Zip<T, T>(context, context.input(0), context.input(1), Function());
+      using Operand = Loadable<T>;
+      Zip<Operand, Operand>(context, context.input(0), context.input(1),
+                            [](Operand a, Operand b) -> uint8_t { return Function()(a, b); });
     });
     return absl::OkStatus();
   }
@@ -45,20 +48,24 @@ class Where : public Elementwise {
   bool ForwardsElements(int input) const override { return input > 0; }
 
   absl::Status Compute(OpContext& context) const override {
-    Dispatch<kComputable>(context.output().dtype(), [&]<typename T>(T) {
-      ForEachRun(context, {&context.input(0), &context.input(1), &context.input(2)},
-                 [&](const Walk::Run& run) {
-                   const bool* condition = context.input(0).data<bool>() + run.offsets[0];
-                   const T* yes = context.input(1).data<T>() + run.offsets[1];
-                   const T* no = context.input(2).data<T>() + run.offsets[2];
-                   T* to = context.output().mutable_data<T>() + run.position;
-                   const Walk::Offsets steps = run.steps;
-                   for (int64_t i = 0, count = run.count; i < count; ++i) {
-                     to[i] = condition[i * steps[0]] ? yes[i * steps[1]] : no[i * steps[2]];
-                   }
-                 });
+    DispatchOnSize(ElementBytes(context.output().dtype()), [&]<typename T>(T) {
+      ForEachStretch(context, {&context.input(0), &context.input(1), &context.input(2)}, Choose<T>);
     });
     return absl::OkStatus();
+  }
+
+  template <typename T>
+  static void Choose(const Stretch& stretch) {
+    const auto* conditions = stretch.operand<uint8_t>(0);
+    const T* yes = stretch.operand<T>(1);
+    const T* no = stretch.operand<T>(2);
+    T* to = stretch.results<T>();
+    const int64_t count = stretch.count;
+#pragma omp simd
+    for (int64_t i = 0; i < count; ++i) {
+      const T if_true = yes[i], if_false = no[i];  // With both loaded, the choice needs no branch.
+      to[i] = conditions[i] != 0 ? if_true : if_false;
+    }
   }
 };
 

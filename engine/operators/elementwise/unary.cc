@@ -13,8 +13,9 @@ template <typename Op, TypeSet kTypes>
 class Scalar : public Elementwise {
  public:
   absl::Status Compute(OpContext& context) const override {
-    Dispatch<kTypes>(context.input(0).dtype(),
-                     [&]<typename T>(T) { Map<T>(context, [](T x) { return Op::Apply(x); }); });
+    Dispatch<kTypes>(context.input(0).dtype(), [&]<typename T>(T) {
+      Map<Loadable<T>>(context, [](Loadable<T> x) { return Op::Apply(x); });
+    });
     return absl::OkStatus();
   }
 };
@@ -72,7 +73,11 @@ class Neg : public Scalar<Neg, kSigned> {
 
 class Abs : public Scalar<Abs, kSigned> {
  public:
-  static auto Apply(auto x) { return std::signbit(x) ? Negate(x) : x; }
+  template <typename T>
+  static T Apply(T x) {
+    if constexpr (std::is_floating_point_v<T>) return std::abs(x);
+    return x < 0 ? Negate(x) : x;
+  }
 };
 
 // The sign of a NaN is 0.
@@ -86,22 +91,7 @@ class Sign : public Scalar<Sign, kNumbers> {
 
 class Not : public Scalar<Not, kBools> {
  public:
-  static bool Apply(bool x) { return !x; }
-};
-
-class Sqrt : public Scalar<Sqrt, kFloats> {
- public:
-  static auto Apply(auto x) { return std::sqrt(x); }
-};
-
-class Log : public Scalar<Log, kFloats> {
- public:
-  static auto Apply(auto x) { return std::log(x); }
-};
-
-class Reciprocal : public Scalar<Reciprocal, kFloats> {
- public:
-  static auto Apply(auto x) { return 1 / x; }
+  static uint8_t Apply(uint8_t x) { return x ^ 1; }
 };
 
 class IsNaN : public Scalar<IsNaN, kFloats> {
@@ -170,9 +160,6 @@ std::unique_ptr<Operator> MakeNeg(NodeReader& node) { return Make<Neg>(node); }
 std::unique_ptr<Operator> MakeAbs(NodeReader& node) { return Make<Abs>(node); }
 std::unique_ptr<Operator> MakeSign(NodeReader& node) { return Make<Sign>(node); }
 std::unique_ptr<Operator> MakeNot(NodeReader& node) { return Make<Not>(node); }
-std::unique_ptr<Operator> MakeSqrt(NodeReader& node) { return Make<Sqrt>(node); }
-std::unique_ptr<Operator> MakeLog(NodeReader& node) { return Make<Log>(node); }
-std::unique_ptr<Operator> MakeReciprocal(NodeReader& node) { return Make<Reciprocal>(node); }
 std::unique_ptr<Operator> MakeIsNaN(NodeReader& node) { return Make<IsNaN>(node); }
 std::unique_ptr<Operator> MakeRelu(NodeReader& node) { return Make<Relu>(node); }
 std::unique_ptr<Operator> MakeSigmoid(NodeReader& node) { return Make<Sigmoid>(node); }

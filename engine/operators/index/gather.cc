@@ -1,9 +1,8 @@
 // Gather, GatherElements and GatherND.
 
-#include <cstring>
-
 #include "engine/framework/deferred.h"
 #include "engine/operators/index/lookup.h"
+#include "engine/operators/shape/copying.h"
 
 namespace ragtime::ops {
 namespace {
@@ -14,16 +13,8 @@ class Gathering : public Lookup {
   bool ForwardsElements(int input) const override { return input == 0; }
 
  protected:
-  // Copies `count` blocks of `elements` each to the output, from the blocks that `source` names.
-  static void CopyBlocks(OpContext& context, int64_t count, int64_t elements, const auto& source) {
-    const int64_t bytes = elements * ElementBytes(context.input(0).dtype());
-    const std::byte* from = context.input(0).data();
-    std::byte* to = context.output().mutable_data();
-    context.parallel().For(count, elements, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        std::memcpy(to + i * bytes, from + source(i) * bytes, bytes);
-      }
-    });
+  static Ints ListOf(const Tensor& indices) {
+    return {indices.data<int64_t>(), static_cast<size_t>(indices.size())};
   }
 };
 
@@ -70,8 +61,7 @@ class Gather : public Gathering {
       });
       return absl::OkStatus();
     }
-    CopyBlocks(context, CountElements(shape, 0, axis) * count, CountElements(shape, axis + 1),
-               [&](int64_t i) { return i / count * shape[axis] + indices[i % count]; });
+    Take(context.parallel(), context.input(0), axis, ListOf(checked), context.output());
     return absl::OkStatus();
   }
 
@@ -91,7 +81,8 @@ class GatherElements : public Gathering {
 
   absl::Status Compute(OpContext& context) const override {
     RAGTIME_ASSIGN_OR_RETURN(const Tensor offsets, ElementOffsets(context, axis_));
-    CopyBlocks(context, offsets.size(), 1, [&](int64_t i) { return offsets.data<int64_t>()[i]; });
+    const Tensor& data = context.input(0);
+    Take(context.parallel(), data.Reshaped({data.size()}), 0, ListOf(offsets), context.output());
     return absl::OkStatus();
   }
 
@@ -125,17 +116,23 @@ class GatherND : public Gathering {
   absl::Status Compute(OpContext& context) const override {
     const Shape& shape = context.input(0).shape();
     const int64_t depth = context.input(1).shape().back();
-    RAGTIME_ASSIGN_OR_RETURN(const Tensor checked,
+    RAGTIME_ASSIGN_OR_RETURN(Tensor checked,
                              CheckedIndices(context, static_cast<int>(batch_rank_), depth));
     const int64_t count = checked.size() / depth;
     const int64_t in_each_batch = count / CountElements(shape, 0, batch_rank_);
-    CopyBlocks(context, count, CountElements(shape, batch_rank_ + depth), [&](int64_t i) {
-      int64_t block = i / in_each_batch;
-      for (int64_t k = 0; k < depth; ++k) {
-        block = block * shape[batch_rank_ + k] + checked.data<int64_t>()[i * depth + k];
-      }
-      return block;
-    });
+    // Each tuple of indices becomes the number of one slice, in place.
+    auto* indices = checked.mutable_data<int64_t>();
+    Pacer pacer(context.parallel());
+    for (int64_t i = 0; i < count; ++i) {
+      if (!pacer.Continue(depth)) return absl::OkStatus();
+      int64_t slice = i / in_each_batch;
+      for (int64_t k = 0; k < depth; ++k)
+        slice = slice * shape[batch_rank_ + k] + indices[i * depth + k];
+      indices[i] = slice;
+    }
+    const Tensor slices = context.input(0).Reshaped(
+        {CountElements(shape, 0, batch_rank_ + depth), CountElements(shape, batch_rank_ + depth)});
+    Take(context.parallel(), slices, 0, ListOf(checked).first(count), context.output());
     return absl::OkStatus();
   }
 

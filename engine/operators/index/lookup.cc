@@ -7,15 +7,19 @@ absl::StatusOr<Tensor> Lookup::CheckedIndices(OpContext& context, int first_axis
   const Tensor& given = context.input(1);
   RAGTIME_ASSIGN_OR_RETURN(Tensor checked, context.Allocate(DType::kInt64, given.shape()));
   RAGTIME_RETURN_IF_ERROR(Dispatch<kIndices>(given.dtype(), [&]<typename T>(T) {
+    const int64_t* sizes = context.input(0).shape().data();
+    const T* from = given.data<T>();
+    auto* to = checked.mutable_data<int64_t>();
+    int64_t axis = first_axis;
     for (int64_t i = 0, count = given.size(); i < count; ++i) {
-      const int64_t axis = first_axis + i % axis_count;
-      const int64_t size = context.input(0).shape()[axis];
-      const int64_t index = given.data<T>()[i];
+      const int64_t size = sizes[axis];
+      const int64_t index = from[i];
       if (index < -size || index >= size) {
         return Invalid("index {} is outside the {} {} of {:?}", index, size,
                        axis == 0 ? "rows" : fmt::format("entries on axis {}", axis), table_name_);
       }
-      checked.mutable_data<int64_t>()[i] = index < 0 ? index + size : index;
+      to[i] = index < 0 ? index + size : index;
+      if (++axis == first_axis + axis_count) axis = first_axis;
     }
     return absl::OkStatus();
   }));

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "engine/operators/index/lookup.h"
+#include "engine/operators/shape/copying.h"
 
 namespace ragtime::ops {
 
@@ -16,14 +17,18 @@ class Scattering : public Lookup {
   // Writes the updates, in order, over a copy of the data. Block i goes to block place(i).
   absl::Status Scatter(OpContext& context, int64_t block,
                        absl::FunctionRef<int64_t(int64_t)> place) const {
-    CopyBroadcast(context.input(0), context.output());
+    CopyBroadcast(context.parallel(), context.input(0), context.output());
     Dispatch<kComputable>(context.output().dtype(), [&]<typename T>(T) {
       Pacer pacer(context.parallel());
       for (int64_t i = 0, count = context.input(2).size() / block;
            i < count && pacer.Continue(block); ++i) {
         T* to = context.output().mutable_data<T>() + place(i) * block;
-        for (int64_t j = 0; j < block; ++j)
-          to[j] = Combine(to[j], context.input(2).data<T>()[i * block + j]);
+        const T* updates = context.input(2).data<T>() + i * block;
+        if (reduction_ == kNone) {
+          std::copy_n(updates, block, to);
+          continue;
+        }
+        for (int64_t j = 0; j < block; ++j) to[j] = Combine(to[j], updates[j]);
       }
     });
     return absl::OkStatus();

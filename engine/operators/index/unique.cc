@@ -7,7 +7,7 @@
 #include "engine/framework/axes.h"
 #include "engine/framework/define.h"
 #include "engine/operators/index/sort.h"
-#include "engine/operators/vision/resampling.h"
+#include "engine/operators/shape/copying.h"
 
 namespace ragtime::ops {
 
@@ -60,9 +60,7 @@ class Unique : public Operator {
     Shape shape = x.shape();
     shape[axis] = count;
     RAGTIME_ASSIGN_OR_RETURN(context.output(), context.AllocateOutput(x.dtype(), shape));
-    if (x.size() > 0)
-      PickAlong(
-          axis, x, context.output(), [&](int64_t i) { return firsts[i]; }, x);
+    if (x.size() > 0) Take(context.parallel(), x, axis, Ints(firsts, count), context.output());
     enum Output { kFirsts = 1, kPlaces, kCounts };
     for (int output = 1; output < context.output_count(); ++output) {
       RAGTIME_ASSIGN_OR_RETURN(

@@ -18,9 +18,6 @@ class Bf16Gemm final : public QuantizedGemm {
 
   std::string_view kernel_name() const override { return tile_.name; }
   DType output_type() const override { return DType::kFloat32; }
-  absl::Status CheckInputs(ValueInfos /*in*/, const Dim& /*output_channels*/) const override {
-    return absl::OkStatus();
-  }
   int64_t PackedSize(const Filters& filters) const override;
   void Pack(const Filters& filters, ValueInfos in, Tensor& packed) const override;
   void PackRows(const Filters& filters, ValueInfos in, const Tensor& rows, int64_t first,

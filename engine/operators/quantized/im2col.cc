@@ -21,13 +21,13 @@ int64_t PixelBytes(const Tensor& x) { return x.shape().back() * ElementBytes(x.d
 
 }  // namespace
 
-Im2col::Im2col(const Filters& filters, const Pixels& pixels)
+Im2col::Im2col(const Filters& filters, const Pixels& pixels, int64_t words)
     : pixels_(pixels),
       groups_(filters.groups),
       taps_(filters.taps()),
       pixel_bytes_(PixelBytes(pixels.parts[0].x)),
       group_bytes_(pixel_bytes_ / groups_),
-      patch_stride_(kernels::RoundUp(taps_ * group_bytes_, sizeof(uint32_t))) {}
+      patch_stride_(kernels::RoundUp(taps_ * group_bytes_, words * sizeof(uint32_t))) {}
 
 kernels::Matrix<const std::byte> Im2col::Patches(const Block& block, const Pixels::Part& part,
                                                  int64_t begin, int64_t end,

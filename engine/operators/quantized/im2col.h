@@ -18,9 +18,10 @@ class Im2col {
   // Writes one group's channels of a pixel that lies in the padding. They start as zero bytes.
   using FillPadding = absl::FunctionRef<void(absl::Span<std::byte> pixel)>;
 
-  Im2col(const Filters& filters, const Pixels& pixels);
+  // A gathered patch is padded to a multiple of `words` 32-bit words.
+  Im2col(const Filters& filters, const Pixels& pixels, int64_t words = 1);
 
-  // Returns the size of a gathered patch in bytes, rounded up to whole 32-bit words.
+  // Returns the size of a gathered patch in bytes, with its padding.
   int64_t patch_stride() const { return patch_stride_; }
 
   // Returns the patches of the block's rows from `begin` to `end`, which all belong to `part`. They

@@ -8,15 +8,16 @@
 #include "engine/framework/fused.h"
 #include "engine/operators/quantized/blocked_gemm.h"
 #include "engine/operators/quantized/im2col.h"
+#include "kernels/quantized/quantize_floats.h"
 
 namespace ragtime::ops {
 namespace {
 
 // Whether every zero point of the weights is known to be the middle of their range.
-bool HasSymmetricWeights(const NodeReader& node) {
-  const bool is_signed = node.input(kWeights).info.dtype == DType::kInt8;
-  if (!node.has_input(IntegerInput::kWeightZeroPoint)) return is_signed;
-  const Tensor* zeros = node.input(IntegerInput::kWeightZeroPoint).info.tensor;
+bool HasSymmetricWeights(const NodeReader& node, int first_input) {
+  const bool is_signed = node.input(first_input + kWeights).info.dtype == DType::kInt8;
+  if (!node.has_input(first_input + IntegerInput::kWeightZeroPoint)) return is_signed;
+  const Tensor* zeros = node.input(first_input + IntegerInput::kWeightZeroPoint).info.tensor;
   return zeros != nullptr &&
          std::all_of(zeros->data<uint8_t>(), zeros->data<uint8_t>() + zeros->size(),
                      [&](uint8_t zero) { return zero == (is_signed ? 0 : 128); });
@@ -70,12 +71,16 @@ kernels::EncodedRows UseBlockAsItIs(const kernels::PackedGemm& gemm, const Pixel
 
 }  // namespace
 
-Int8Gemm::Int8Gemm(NodeReader& node)
+Int8Gemm::Int8Gemm(NodeReader& node, const IntegerStage& stage)
     : isa_(node.isa()),
-      tile_(*kernels::GemmTiles(isa_, kernels::Element::kInt8).back()),
-      output_type_(static_cast<DType>(node.Require<int64_t>("to"))),
-      output_zero_point_(static_cast<int>(node.Int("zero", 0))),
-      has_symmetric_weights_(HasSymmetricWeights(node)) {
+      spills_(node.Find<int64_t>(std::string(stage.prefix) + kSpills)),
+      tile_(spills_ ? kernels::FastestInt8Tile(isa_)
+                    : *kernels::GemmTiles(isa_, kernels::Element::kInt8).back()),
+      output_type_(static_cast<DType>(node.Require<int64_t>(std::string(stage.prefix) + "to"))),
+      output_zero_point_(static_cast<int>(node.Int(std::string(stage.prefix) + "zero", 0))),
+      has_symmetric_weights_(HasSymmetricWeights(node, stage.first_input)) {
+  // A block's kX is not the input of its depthwise convolution.
+  if (node.op() == kIntegerInvertedResidual) return;
   node.RequireSameType(kX, IntegerInput::kXZeroPoint);
   node.RequireSameType(kWeights, IntegerInput::kWeightZeroPoint);
 }
@@ -144,7 +149,7 @@ WeightStore::RowReader Int8Gemm::FilterReader(const Filters& filters, ValueInfos
 absl::Status Int8Gemm::Run(const Filters& filters, const Pixels& pixels,
                            Workspace& workspace) const {
   const kernels::PackedGemm gemm = GemmFor(filters);
-  const Im2col im2col(filters, pixels);
+  const Im2col im2col(filters, pixels, tile_.run());
   const OutputStage output = OutputStageFor(filters, pixels);
   const bool is_signed = pixels.parts[0].x.dtype() == DType::kInt8;
   const auto encode = [&](const Block& block) {
@@ -158,6 +163,40 @@ absl::Status Int8Gemm::Run(const Filters& filters, const Pixels& pixels,
   const BlockedGemm blocked = {gemm, OutputStage::Weights(filters), pixels.rows(), filters.groups,
                                im2col.patch_stride()};
   return blocked.Run(workspace, encode, multiply);
+}
+
+int64_t Int8Gemm::ScratchForRows(const Filters& filters) const {
+  return kernels::PackedGemm::kMostBlockRows *
+         (kernels::kSumsWidth + 1 + GemmFor(filters).row_size());
+}
+
+void Int8Gemm::RunOnRows(const Filters& filters, kernels::Matrix<const uint8_t> x,
+                         kernels::ZeroPoint zero_point, const Pixels& output,
+                         uint32_t* scratch) const {
+  constexpr int64_t kRows = kernels::PackedGemm::kMostBlockRows;
+  const kernels::PackedGemm gemm = GemmFor(filters);
+  const OutputStage stage = OutputStageFor(filters, output);
+  const bool in_place =
+      kernels::NeedsNoEncoding(gemm, zero_point.is_signed) && x.row_stride == 4 * gemm.words;
+  const auto zero = static_cast<uint32_t>(zero_point.value);
+  Block block = {.weights = OutputStage::Weights(filters),
+                 .words = scratch + kRows * (kernels::kSumsWidth + 1),
+                 .row_scales = reinterpret_cast<float*>(scratch + kRows * kernels::kSumsWidth),
+                 .sums = reinterpret_cast<int32_t*>(scratch)};
+  FillRows(block.row_scales, kRows, 1.0F);
+  for (; block.first < x.rows; block.first += kRows) {
+    block.rows = std::min(kRows, x.rows - block.first);
+    const uint8_t* from = &x(block.first, 0);
+    kernels::EncodedRows rows = {&zero, 0, reinterpret_cast<const uint32_t*>(from), gemm.words,
+                                 block.rows};
+    if (!in_place) {
+      kernels::EncodeInt8Rows(gemm, {from, block.rows, x.columns, x.row_stride}, zero_point,
+                              block.words);
+      rows = gemm.Rows(block.words, block.rows);
+    }
+    for (int64_t column = 0; column < gemm.columns; column += kernels::kSumsWidth)
+      stage.MultiplyAndStore(gemm, block, rows, column);
+  }
 }
 
 float Int8Gemm::InputScale(const OpContext& item) {
@@ -189,7 +228,8 @@ OutputStage Int8Gemm::OutputStageFor(const Filters& filters, const Pixels& pixel
 }
 
 kernels::PackedGemm Int8Gemm::GemmFor(const Filters& filters) const {
-  return kernels::PackedInt8Gemm(tile_, filters.depth(), filters.filters, has_symmetric_weights_);
+  return kernels::PackedInt8Gemm(tile_, filters.depth(), filters.filters, has_symmetric_weights_,
+                                 spills_.value_or(0));
 }
 
 }  // namespace ragtime::ops

@@ -4,6 +4,7 @@
 #ifndef RAGTIME_ENGINE_OPERATORS_QUANTIZED_INT8_GEMM_H_
 #define RAGTIME_ENGINE_OPERATORS_QUANTIZED_INT8_GEMM_H_
 
+#include "engine/framework/fused.h"
 #include "engine/framework/node_reader.h"
 #include "engine/operators/quantized/output_stage.h"
 #include "engine/operators/quantized/quantized_gemm.h"
@@ -15,7 +16,7 @@ namespace ragtime::ops {
 // zero point for its activations, and the items still share one GEMM.
 class Int8Gemm final : public QuantizedGemm {
  public:
-  explicit Int8Gemm(NodeReader& node);
+  explicit Int8Gemm(NodeReader& node, const IntegerStage& stage = {});
 
   // Returns a packer of the inputs that Pack reads.
   static FilterPacker Packer();
@@ -32,6 +33,12 @@ class Int8Gemm final : public QuantizedGemm {
   absl::Status Run(const Filters& filters, const Pixels& pixels,
                    Workspace& workspace) const override;
 
+  // Multiplies rows that are no item's tensor, on the calling thread. `output` needs no parts, and
+  // must be int8. `scratch` has the words that the first function asks for.
+  int64_t ScratchForRows(const Filters& filters) const;
+  void RunOnRows(const Filters& filters, kernels::Matrix<const uint8_t> x,
+                 kernels::ZeroPoint zero_point, const Pixels& output, uint32_t* scratch) const;
+
   // The depthwise convolution is no GEMM, but it has the same quantisation parameters. It reads
   // them through the functions below.
   static float InputScale(const OpContext& item);
@@ -40,13 +47,13 @@ class Int8Gemm final : public QuantizedGemm {
   static OutputStage::Parameters OutputParameters(ValueInfos in);
   OutputStage OutputStageFor(const Filters& filters, const Pixels& pixels) const;
   bool has_symmetric_weights() const { return has_symmetric_weights_; }
-  const kernels::GemmTile& tile() const { return tile_; }
 
  private:
   // Returns the sizes of one group's GEMM.
   kernels::PackedGemm GemmFor(const Filters& filters) const;
 
   const kernels::Isa isa_;
+  const std::optional<int64_t> spills_;
   const kernels::GemmTile& tile_;
   const DType output_type_;
   const int output_zero_point_;

@@ -25,7 +25,7 @@ int64_t OutputStage::PackedSize(const Filters& filters) {
 uint32_t* OutputStage::Pack(const Filters& filters, const Parameters& parameters, Tensor& packed) {
   const int64_t columns = filters.columns();
   auto* offsets = packed.mutable_data<int32_t>();
-  float* scales = packed.mutable_data<float>() + columns;
+  float* scales = Scales(filters, packed);
   float* biases = scales + columns;
   for (int64_t column = 0; column < columns; ++column) {
     offsets[column] = static_cast<int32_t>(ValueOfChannel(parameters.offsets, column, 0));
@@ -37,6 +37,10 @@ uint32_t* OutputStage::Pack(const Filters& filters, const Parameters& parameters
 
 const uint32_t* OutputStage::Weights(const Filters& filters) {
   return filters.packed->data<uint32_t>() + PackedSize(filters);
+}
+
+float* OutputStage::Scales(const Filters& filters, Tensor& packed) {
+  return packed.mutable_data<float>() + filters.columns();
 }
 
 kernels::Epilogue OutputStage::EpilogueFrom(int64_t column) const {
@@ -65,7 +69,7 @@ void OutputStage::MultiplyAndStore(const kernels::PackedGemm& gemm, const Block&
                                    int64_t column_in_group) const {
   const int64_t column = block.group * filters_.filters + column_in_group;
   const int64_t width = gemm.Width(column_in_group);
-  if (width % kernels::kEpilogueColumns != 0 || pixels_.dtype == DType::kInt32) {
+  if (width % gemm.tile->column_step != 0 || pixels_.dtype == DType::kInt32) {
     StoreBlock(gemm.Multiply(rows, block.weights, column_in_group, block.sums), block, column);
     return;
   }
@@ -109,9 +113,9 @@ void OutputStage::Store(kernels::Matrix<const int32_t> sums, float row_scale, in
 }
 
 kernels::TileEpilogue OutputStage::Int8TileEpilogue(int64_t row, int64_t column) const {
-  const kernels::Matrix<uint8_t> rest =
-      OutputAt<uint8_t>(row, column, pixels_.rows() - row, filters_.columns() - column);
-  return EpilogueFrom(column).ForTile(rest, pixels_.activation.Bounds(), zero_point_);
+  const kernels::Matrix<uint8_t> first =
+      OutputAt<uint8_t>(row, column, 1, filters_.columns() - column);
+  return EpilogueFrom(column).ForTile(first, pixels_.activation.Bounds(), zero_point_);
 }
 
 }  // namespace ragtime::ops

@@ -27,6 +27,8 @@ class OutputStage {
   static uint32_t* Pack(const Filters& filters, const Parameters& parameters, Tensor& packed);
   // Returns that same place in `filters.packed`.
   static const uint32_t* Weights(const Filters& filters);
+  // Returns the packed scales, for a GEMM that learns them while it packs its weights.
+  static float* Scales(const Filters& filters, Tensor& packed);
 
   // The output is that of `pixels`, and may be FP32, INT32, INT8 or UINT8. Only the last two have a
   // `zero_point`.

@@ -4,7 +4,9 @@
 //   quantized_linear.cc   The operator that multiplies by a constant matrix, with any GEMM.
 //   *_conv.cc             The int8, BF16 and binary convolutions.
 //   int8_gemm.h           The int8 GEMM, for both matrix multiplications and convolutions.
-//   bf16_gemm.h           The BF16 GEMM, likewise.
+//   int8_depthwise.h      The int8 depthwise convolution.
+//   bf16_gemm.h           The BF16 GEMM.
+//   row_quantized_gemm.h  The int8 GEMM of FP32 operands, for the setting precision=int8.
 //   blocked_gemm.h        Cuts a GEMM into blocks of rows, and shares them among threads.
 //   im2col.h              Finds or gathers the input rows of a block.
 //   output_stage.h        Scales a block's sums, and writes them to the output.
@@ -34,7 +36,9 @@ class QuantizedGemm {
   virtual std::string_view kernel_name() const = 0;
   virtual DType output_type() const = 0;
   // Checks the shapes of the inputs that belong to this format, such as scales and zero points.
-  virtual absl::Status CheckInputs(ValueInfos in, const Dim& output_channels) const = 0;
+  virtual absl::Status CheckInputs(ValueInfos /*in*/, const Dim& /*output_channels*/) const {
+    return absl::OkStatus();
+  }
 
   // Returns the size of the packed weights, in 32-bit words.
   virtual int64_t PackedSize(const Filters& filters) const = 0;

@@ -1,4 +1,5 @@
-// ragtime.IntegerLinear and ragtime.BfloatLinear: the int8 and BF16 forms of ragtime.Linear.
+// ragtime.IntegerLinear, ragtime.RowQuantizedLinear and ragtime.BfloatLinear: the int8 and BF16
+// forms of ragtime.Linear.
 
 #include <memory>
 #include <utility>
@@ -10,6 +11,7 @@
 #include "engine/operators/matmul/gemm.h"
 #include "engine/operators/quantized/bf16_gemm.h"
 #include "engine/operators/quantized/int8_gemm.h"
+#include "engine/operators/quantized/row_quantized_gemm.h"
 
 namespace ragtime::ops {
 
@@ -113,6 +115,11 @@ class QuantizedLinear : public BatchedOperator {
 std::unique_ptr<Operator> MakeIntegerLinear(NodeReader& node) {
   return std::make_unique<QuantizedLinear>(node, std::make_unique<Int8Gemm>(node),
                                            Int8Gemm::Packer(), /*rows_to_fill=*/kUsualRows);
+}
+
+std::unique_ptr<Operator> MakeRowQuantizedLinear(NodeReader& node) {
+  return std::make_unique<QuantizedLinear>(node, std::make_unique<RowQuantizedGemm>(node.isa()),
+                                           RowQuantizedGemm::Packer(), /*rows_to_fill=*/kUsualRows);
 }
 
 std::unique_ptr<Operator> MakeBfloatLinear(NodeReader& node) {

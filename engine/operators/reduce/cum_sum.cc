@@ -1,4 +1,5 @@
 #include "engine/framework/define.h"
+#include "engine/tensor/lines.h"
 
 namespace ragtime::ops {
 
@@ -18,23 +19,22 @@ class CumSum : public Operator {
   absl::Status Compute(OpContext& context) const override {
     const Tensor& x = context.input(0);
     RAGTIME_ASSIGN_OR_RETURN(const int axis, ResolveAxis(context.input(1).IntAt(0), x.rank()));
-    const int64_t length = x.shape()[axis];
-    const int64_t inner = CountElements(x.shape(), axis + 1);
+    const Lines lines(x.shape(), axis);
     Dispatch<kWideNumbers>(x.dtype(), [&]<typename T>(T) {
       const T* from = x.data<T>();
       T* to = context.output().mutable_data<T>();
-      Pacer pacer(context.parallel());
-      for (int64_t line = 0, lines = x.size() / length; line < lines && pacer.Continue(length);
-           ++line) {
-        const int64_t first = line / inner * length * inner + line % inner;
-        Wrapping<T> total = multiplies_ ? 1 : 0;
-        for (int64_t i = 0; i < length; ++i) {
-          const int64_t at = first + (reverse_ ? length - 1 - i : i) * inner;
-          const Wrapping<T> before = total;
-          total = multiplies_ ? total * from[at] : total + from[at];
-          to[at] = static_cast<T>(exclusive_ ? before : total);
+      context.parallel().For(lines.count, 4 * lines.length, [&](int64_t begin, int64_t end) {
+        const int64_t step = reverse_ ? -lines.stride : lines.stride;
+        for (int64_t line = begin; line < end; ++line) {
+          int64_t at = lines.At(line, reverse_ ? lines.length - 1 : 0);
+          Wrapping<T> total = multiplies_ ? 1 : 0;
+          for (int64_t i = 0; i < lines.length; ++i, at += step) {
+            const Wrapping<T> before = total;
+            total = multiplies_ ? total * from[at] : total + from[at];
+            to[at] = static_cast<T>(exclusive_ ? before : total);
+          }
         }
-      }
+      });
     });
     return absl::OkStatus();
   }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numeric>
 
 #include "engine/framework/define.h"
 
@@ -52,50 +51,116 @@ class Reduction : public Operator {
   const bool none_means_none_;
 };
 
-// Op gives Start, Add and Finish, on doubles for floats and on int64_t for integers. Each result
-// takes its elements in row-major order.
+// Op gives Start, Term, Add and Finish, on doubles for floats and on int64_t for integers. Threads
+// divide the results. The order of a result's terms depends only on the reduced axes and on those
+// after them.
 template <typename Op>
 class Reduce : public Reduction {
  public:
   using Reduction::Reduction;
 
   static constexpr TypeSet kTypes = kWideNumbers;
+  static auto Term(auto x) { return x; }
   static auto Finish(auto total, int64_t /*count*/) { return total; }
 
   absl::Status Compute(OpContext& context) const override {
     const Tensor& x = context.input(0);
     RAGTIME_ASSIGN_OR_RETURN(const Shape axes, Axes(context.InputInfos()));
-    Shape kept = x.shape();
+    Shape kept = x.shape(), reduced(x.rank(), 1);
+    for (const int64_t axis : axes) reduced[axis] = x.shape()[axis];
     for (const int64_t axis : axes) kept[axis] = 1;
-    const int64_t results = context.output().size();
+    const Strides strides = DenseStrides(x.shape());
+    const Walk results(kept, {strides}), terms(reduced, {strides});
 
-    return Dispatch<Op::kTypes>(x.dtype(), [&]<typename T>(T) -> absl::Status {
-      using Total = std::conditional_t<std::is_integral_v<T>, int64_t, double>;
-      RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, context.Allocate(kDTypeOf<Total>, kept));
-      auto* totals = scratch.mutable_data<Total>();
-      std::fill_n(totals, results, Op::template Start<T>());
-      const auto add = [&](const Walk::Run& run) {
-        const T* from = x.data<T>() + run.position;
-        Total* to = totals + run.offsets[0];
-        const int64_t count = run.count;
-        if (run.steps[0] == 0) {
-          *to = std::accumulate(from, from + count, *to,
-                                [](Total total, Total x) { return Op::Add(total, x); });
-          return;
-        }
-#pragma omp simd
-        for (int64_t i = 0; i < count; ++i) to[i] = Op::Add(to[i], static_cast<Total>(from[i]));
-      };
-      const Walk walk(x.shape(), {BroadcastStrides(kept, x.rank())});
-      Serial(context.parallel()).For(walk.size(), 1, [&](int64_t begin, int64_t end) {
-        walk.Visit(begin, end, add);
+    // Neighbouring results that read neighbouring elements are computed side by side. Each thread
+    // then takes whole cache lines, and as many in a row as it can.
+    const bool side_by_side = results.axes()[0].strides[0] == 1;
+    const int64_t group = side_by_side ? 2 * kLanes : 1;
+    Parallel& parallel = context.parallel();
+    const Parallel::Split split =
+        parallel.Divide((results.size() + group - 1) / group, group * terms.size(), 1);
+    Dispatch<Op::kTypes>(x.dtype(), [&]<typename T>(T) {
+      parallel.For(split, [&](int /*thread*/, int64_t begin, int64_t end) {
+        Serial serial(parallel);
+        Pacer pacer(serial);
+        results.Visit(
+            begin * group, std::min(end * group, results.size()), [&](const Walk::Run& run) {
+              const T* from = x.data<T>() + run.offsets[0];
+              T* to = context.output().mutable_data<T>() + run.position;
+              const int64_t batch = side_by_side ? kTotalsInCache : 1;
+              for (int64_t i = 0; i < run.count; i += batch) {
+                if (side_by_side) {
+                  ReduceColumns(terms, from + i, to + i, std::min(batch, run.count - i), pacer);
+                } else {
+                  to[i] = ReduceRuns(terms, from + i * run.steps[0], pacer);
+                }
+              }
+            });
       });
-      std::transform(totals, totals + results, context.output().mutable_data<T>(),
-                     [count = x.size() / results](Total total) {
-                       return Convert<T>(Op::Finish(total, count));
-                     });
-      return absl::OkStatus();
     });
+    return absl::OkStatus();
+  }
+
+ private:
+  template <typename T>
+  using Total = std::conditional_t<std::is_integral_v<T>, int64_t, double>;
+
+  static constexpr int64_t kLanes = 8;
+  static constexpr int64_t kTotalsInCache = 1 << 10;
+  static constexpr int64_t kRowsAtOnce = 16;
+
+  // Adds `rows` rows, which lie `stride` apart, to kWidth totals that stay in registers meanwhile.
+  template <int kWidth, typename T>
+  static void AddRows(const T* from, int64_t rows, int64_t stride, Total<T>* totals) {
+    Total<T> lanes[kWidth];
+    std::copy_n(totals, kWidth, lanes);
+    for (int64_t row = 0; row < rows; ++row) {
+#pragma GCC unroll 8
+      for (int i = 0; i < kWidth; ++i)
+        lanes[i] = Op::Add(lanes[i], Op::Term(static_cast<Total<T>>(from[row * stride + i])));
+    }
+    std::copy_n(lanes, kWidth, totals);
+  }
+
+  // Computes `count` consecutive results, each of which takes its terms in row-major order.
+  template <typename T>
+  static void ReduceColumns(const Walk& terms, const T* from, T* to, int64_t count, Pacer& pacer) {
+    Total<T> totals[kTotalsInCache];
+    std::fill_n(totals, count, Op::template Start<T>());
+    terms.Visit([&](const Walk::Run& run) {
+      const int64_t stride = run.steps[0];
+      for (int64_t row = 0; row < run.count && pacer.Continue(kRowsAtOnce * count);
+           row += kRowsAtOnce) {
+        const T* block = from + run.offsets[0] + row * stride;
+        const int64_t rows = std::min(kRowsAtOnce, run.count - row);
+        int64_t i = 0;
+        for (; i + kLanes <= count; i += kLanes)
+          AddRows<kLanes>(block + i, rows, stride, totals + i);
+        for (; i < count; ++i) AddRows<1>(block + i, rows, stride, totals + i);
+      }
+    });
+    for (int64_t i = 0; i < count; ++i) to[i] = Convert<T>(Op::Finish(totals[i], terms.size()));
+  }
+
+  // Computes one result, whose terms lie in dense runs. They are dealt out to the lanes, but for
+  // the last few of a run.
+  template <typename T>
+  static T ReduceRuns(const Walk& terms, const T* from, Pacer& pacer) {
+    constexpr int64_t kPiece = 4 << 10;
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): an INT8 is a number.
+    Total<T> lanes[kLanes], total = Op::template Start<T>();
+    std::fill_n(lanes, kLanes, total);
+    terms.Visit([&](const Walk::Run& run) {
+      for (int64_t at = 0; at < run.count; at += kPiece) {
+        const int64_t count = std::min(kPiece, run.count - at), rest = count % kLanes;
+        if (!pacer.Continue(count)) return;
+        const T* piece = from + run.offsets[0] + at;
+        AddRows<kLanes>(piece, count / kLanes, kLanes, lanes);
+        AddRows<1>(piece + count - rest, rest, 1, &total);
+      }
+    });
+    for (const Total<T> lane : lanes) total = Op::Add(total, lane);
+    return Convert<T>(Op::Finish(total, terms.size()));
   }
 };
 
@@ -136,7 +201,7 @@ class ReduceMean : public Summing<ReduceMean> {
 class ReduceL2 : public Summing<ReduceL2> {
  public:
   using Summing::Summing;
-  static auto Add(auto total, auto x) { return Summing::Add(total, Times(x, x)); }
+  static auto Term(auto x) { return Times(x, x); }
   static double Finish(auto total, int64_t /*count*/) { return std::sqrt(total); }
 };
 

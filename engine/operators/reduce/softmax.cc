@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "engine/framework/define.h"
+#include "engine/operators/shape/copying.h"
 #include "engine/tensor/lines.h"
+#include "kernels/f32/activation.h"
 #include "kernels/f32/normalize.h"
 
 namespace ragtime::ops {
@@ -32,7 +35,7 @@ class Softmax : public Operator {
     const int64_t inner = x.size() / outer / length;
     if (!HasKernel(x.dtype())) {
       const Lines lines({outer, length, inner}, 1);
-      Dispatch<kFloats>(x.dtype(), [&]<typename T>(T) { AlongLines<T>(context, lines); });
+      AlongLines(context, lines);
       return absl::OkStatus();
     }
     if (inner == 1) {
@@ -46,31 +49,33 @@ class Softmax : public Operator {
     const Strides dense = DenseStrides(rows.shape());
     const Strides original = {inner * length, 1, inner};
     Tensor& y = context.output();
-    CopyStrided(rows.shape(), sizeof(float), x.data(), original, y.mutable_data(), dense);
+    CopyStrided(context.parallel(), rows.shape(), sizeof(float), x.data(), original,
+                y.mutable_data(), dense);
     AlongRows(context, y, rows, length);
-    CopyStrided(rows.shape(), sizeof(float), rows.data(), dense, y.mutable_data(), original);
+    CopyStrided(context.parallel(), rows.shape(), sizeof(float), rows.data(), dense,
+                y.mutable_data(), original);
     return absl::OkStatus();
   }
 
   KernelInfo Describe(ValueInfos in, ValueInfos /*out*/) const override {
-    return {HasKernel(in[0].dtype) ? "softmax" : ""};
+    return {!HasKernel(in[0].dtype) ? "" : logarithm_ ? "unary" : "softmax"};
   }
 
  private:
-  bool HasKernel(DType dtype) const { return dtype == DType::kFloat32 && !logarithm_; }
+  bool HasKernel(DType dtype) const { return dtype == DType::kFloat32; }
 
-  template <typename T>
+  // This serves FP64, with the C library's functions.
   void AlongLines(OpContext& context, const Lines& lines) const {
     context.parallel().For(lines.count, 16 * lines.length, [&](int64_t begin, int64_t end) {
       for (int64_t line = begin; line < end; ++line) {
-        const T* from = context.input(0).data<T>() + lines.At(line, 0);
-        T* to = context.output().mutable_data<T>() + lines.At(line, 0);
+        const double* from = context.input(0).data<double>() + lines.At(line, 0);
+        double* to = context.output().mutable_data<double>() + lines.At(line, 0);
         const int64_t past = lines.length * lines.stride;
         int64_t top = 0;
         for (int64_t i = 0; i < past; i += lines.stride) {
           if (from[i] > from[top]) top = i;
         }
-        const T highest = from[top];
+        const double highest = from[top];
         // The largest element adds 1, which would swamp a small sum of the others, so it is left
         // out.
         double others = 0;
@@ -81,7 +86,7 @@ class Softmax : public Operator {
         const double total = 1 + others;
         const double log_total = std::log1p(others);
         for (int64_t i = 0; i < past; i += lines.stride) {
-          to[i] = static_cast<T>(logarithm_ ? from[i] - highest - log_total : to[i] / total);
+          to[i] = logarithm_ ? from[i] - highest - log_total : to[i] / total;
         }
       }
     });
@@ -89,9 +94,27 @@ class Softmax : public Operator {
 
   void AlongRows(OpContext& context, const Tensor& from, Tensor& to, int64_t length) const {
     context.parallel().For(from.size() / length, 3 * length, [&](int64_t begin, int64_t end) {
-      kernels::Softmax(isa_, from.data<float>() + begin * length,
-                       to.mutable_data<float>() + begin * length, end - begin, length);
+      const float* x = from.data<float>() + begin * length;
+      float* y = to.mutable_data<float>() + begin * length;
+      if (!logarithm_) return kernels::Softmax(isa_, x, y, end - begin, length);
+      for (int64_t at = 0; at < (end - begin) * length; at += length)
+        LogSoftmaxOfRow(x + at, y + at, length);
     });
+  }
+
+  void LogSoftmaxOfRow(const float* x, float* y, int64_t length) const {
+    int64_t top = 0;
+    float highest = x[0];
+    for (int64_t i = 1; i < length; ++i) {
+      if (x[i] > highest) highest = x[top = i];
+    }
+#pragma omp simd
+    for (int64_t i = 0; i < length; ++i) y[i] = x[i] - highest;
+    kernels::Activate(isa_, {kernels::UnaryFunction::kExp}, {y, 1, length});
+    y[top] -= 1;  // As in AlongLines.
+    const auto log_total = static_cast<float>(std::log1p(std::accumulate(y, y + length, 0.0)));
+#pragma omp simd
+    for (int64_t i = 0; i < length; ++i) y[i] = x[i] - highest - log_total;
   }
 
   const kernels::Isa isa_;

@@ -41,23 +41,29 @@ class TopK : public Operator {
     const Tensor& x = context.input(0);
     const Lines from(x.shape(), AxisIn(x, axis_));
     const Lines to(context.output().shape(), AxisIn(x, axis_));
-    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch, context.Allocate(DType::kInt64, {from.length}));
-    auto* order = scratch.mutable_data<int64_t>();
-    Pacer pacer(context.parallel());
+    const Parallel::Split split = context.parallel().Divide(from.count, 8 * from.length);
+    RAGTIME_ASSIGN_OR_RETURN(Tensor scratch,
+                             context.Allocate(DType::kInt64, {split.threads, from.length}));
     Dispatch<kWideNumbers>(x.dtype(), [&]<typename T>(T) {
-      for (int64_t line = 0; line < from.count && pacer.Continue(to.length); ++line) {
-        const auto value = [&](int64_t i) { return x.data<T>()[from.At(line, i)]; };
-        const auto before = [&](int64_t a, int64_t b) {
-          const bool above = Above(value(a), value(b));
-          return above == Above(value(b), value(a)) ? a < b : above == largest_;
-        };
-        std::iota(order, order + from.length, 0);
-        SortIndices(order, to.length, order + from.length, before, pacer);
-        for (int64_t i = 0; i < to.length; ++i) {
-          context.output(0).mutable_data<T>()[to.At(line, i)] = value(order[i]);
-          context.output(1).mutable_data<int64_t>()[to.At(line, i)] = order[i];
+      context.parallel().For(split, [&](int thread, int64_t begin, int64_t end) {
+        auto* order = scratch.mutable_data<int64_t>() + thread * from.length;
+        Serial serial(context.parallel());
+        Pacer pacer(serial);
+        for (int64_t line = begin; line < end && pacer.Continue(to.length); ++line) {
+          const T* values = x.data<T>() + from.At(line, 0);
+          const auto value = [&](int64_t i) { return values[i * from.stride]; };
+          const auto before = [&](int64_t a, int64_t b) {
+            const bool above = Above(value(a), value(b));
+            return above == Above(value(b), value(a)) ? a < b : above == largest_;
+          };
+          std::iota(order, order + from.length, 0);
+          SortIndices(order, to.length, order + from.length, before, pacer);
+          for (int64_t i = 0; i < to.length; ++i) {
+            context.output(0).mutable_data<T>()[to.At(line, i)] = value(order[i]);
+            context.output(1).mutable_data<int64_t>()[to.At(line, i)] = order[i];
+          }
         }
-      }
+      });
     });
     return absl::OkStatus();
   }
@@ -96,17 +102,20 @@ class ArgExtreme : public Operator {
     const Lines lines(x.shape(), AxisIn(x, axis_));
     Dispatch<kNumbers>(x.dtype(), [&]<typename T>(T) {
       const auto beats = [](T a, T b) { return kLargest ? Above(a, b) : Above(b, a); };
-      Pacer pacer(context.parallel());
-      for (int64_t line = 0; line < lines.count && pacer.Continue(lines.length); ++line) {
-        const T* values = x.data<T>() + lines.At(line, 0);
-        int64_t best = 0;
-        for (int64_t i = 1; i < lines.length; ++i) {
-          const T next = values[i * lines.stride];
-          const T held = values[best * lines.stride];
-          if (last_ ? !beats(held, next) : beats(next, held)) best = i;
+      context.parallel().For(lines.count, 2 * lines.length, [&](int64_t begin, int64_t end) {
+        for (int64_t line = begin; line < end; ++line) {
+          const T* values = x.data<T>() + lines.At(line, 0);
+          int64_t best = 0;
+          T held = values[0];
+          for (int64_t i = 1; i < lines.length; ++i) {
+            const T next = values[i * lines.stride];
+            if (last_ ? beats(held, next) : !beats(next, held)) continue;
+            best = i;
+            held = next;
+          }
+          context.output().mutable_data<int64_t>()[line] = best;
         }
-        context.output().mutable_data<int64_t>()[line] = best;
-      }
+      });
     });
     return absl::OkStatus();
   }

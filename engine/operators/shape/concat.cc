@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/framework/define.h"
+#include "engine/operators/shape/copying.h"
 
 namespace ragtime::ops {
 
@@ -33,12 +34,14 @@ class Concat : public Operator {
   absl::Status Compute(OpContext& context) const override {
     Tensor& whole = context.output();
     const int64_t blocks = CountElements(whole.shape(), 0, AxisIn(whole, axis_));
+    const int64_t bytes = ElementBytes(whole.dtype());
     std::byte* to = whole.mutable_data();
-    for (int i = 0; i < context.input_count(); ++i) {
-      const int64_t bytes = context.input(i).byte_size() / blocks;
-      CopyStrided({blocks, bytes}, 1, context.input(i).data(), {bytes, 1}, to,
-                  {whole.byte_size() / blocks, 1});
-      to += bytes;
+    Pacer pacer(context.parallel());
+    for (int i = 0; i < context.input_count() && pacer.Continue(context.input(i).size()); ++i) {
+      const int64_t width = context.input(i).size() / blocks;
+      CopyStrided(context.parallel(), {blocks, width}, bytes, context.input(i).data(), {width, 1},
+                  to, {whole.size() / blocks, 1});
+      to += width * bytes;
     }
     return absl::OkStatus();
   }
@@ -82,12 +85,14 @@ class Split : public Operator {
   absl::Status Compute(OpContext& context) const override {
     const Tensor& whole = context.input(0);
     const int64_t blocks = CountElements(whole.shape(), 0, AxisIn(whole, axis_));
+    const int64_t bytes = ElementBytes(whole.dtype());
     const std::byte* from = whole.data();
-    for (int i = 0; i < context.output_count(); ++i) {
-      const int64_t bytes = context.output(i).byte_size() / blocks;
-      CopyStrided({blocks, bytes}, 1, from, {whole.byte_size() / blocks, 1},
-                  context.output(i).mutable_data(), {bytes, 1});
-      from += bytes;
+    Pacer pacer(context.parallel());
+    for (int i = 0; i < context.output_count() && pacer.Continue(context.output(i).size()); ++i) {
+      const int64_t width = context.output(i).size() / blocks;
+      CopyStrided(context.parallel(), {blocks, width}, bytes, from, {whole.size() / blocks, 1},
+                  context.output(i).mutable_data(), {width, 1});
+      from += width * bytes;
     }
     return absl::OkStatus();
   }

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "engine/framework/define.h"
+#include "engine/operators/shape/copying.h"
 
 namespace ragtime::ops {
 namespace {
@@ -46,7 +47,7 @@ class Expand : public Operator {
   }
 
   absl::Status Compute(OpContext& context) const override {
-    CopyBroadcast(context.input(0), context.output());
+    CopyBroadcast(context.parallel(), context.input(0), context.output());
     return absl::OkStatus();
   }
 };
@@ -65,7 +66,7 @@ class ConstantOfShape : public Operator {
   }
 
   absl::Status Compute(OpContext& context) const override {
-    CopyBroadcast(value_.Reshaped({}), context.output());
+    CopyBroadcast(context.parallel(), value_.Reshaped({}), context.output());
     return absl::OkStatus();
   }
 
@@ -93,9 +94,10 @@ class Range : public Operator {
       const auto start = static_cast<Wrapping<T>>(*context.input(0).data<T>());
       const auto delta = static_cast<Wrapping<T>>(*context.input(2).data<T>());
       T* to = context.output().mutable_data<T>();
-      for (int64_t i = 0, count = context.output().size(); i < count; ++i) {
-        to[i] = static_cast<T>(start + static_cast<Wrapping<T>>(i) * delta);
-      }
+      context.parallel().For(context.output().size(), 1, [&](int64_t begin, int64_t end) {
+        for (int64_t i = begin; i < end; ++i)
+          to[i] = static_cast<T>(start + static_cast<Wrapping<T>>(i) * delta);
+      });
     });
     return absl::OkStatus();
   }

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "engine/operators/shape/copying.h"
 #include "engine/operators/vision/resampling.h"
 #include "engine/tensor/padding.h"
 
@@ -43,43 +44,89 @@ class Pad : public Operator {
     return absl::OkStatus();
   }
 
+  // Negative pads crop first. What is kept goes to the middle of the output, and then grows along
+  // one axis after another.
   absl::Status Compute(OpContext& context) const override {
     const ValueInfoList in = context.InputInfos();
     const Shape axes = **NamedAxes(axes_, in);
     const Shape pads = *pads_.Numbers(in);
-    Shape changed;
-    std::vector<std::pair<int64_t, int64_t>> pads_of(context.input(0).rank());
-    for (size_t i = 0; i < axes.size(); ++i) {
-      pads_of[axes[i]] = {pads[i], pads[axes.size() + i]};
-      if (pads[i] != 0 || pads[axes.size() + i] != 0) changed.push_back(axes[i]);
+    const Tensor& x = context.input(0);
+    Tensor& y = context.output();
+    const Strides reads = DenseStrides(x.shape()), writes = DenseStrides(y.shape());
+    const int64_t bytes = ElementBytes(x.dtype());
+
+    Shape filled = x.shape();
+    for (size_t i = 0; i < axes.size(); ++i)
+      filled[axes[i]] = Kept(filled[axes[i]], pads[i], pads[axes.size() + i]);
+    if (std::ranges::any_of(filled, [](int64_t size) { return size <= 0; })) {
+      CopyBroadcast(context.parallel(), Filler(context).Reshaped({}), y);
+      return absl::OkStatus();
     }
-    return ChangeAxes(context, changed, [&](int axis, const Tensor& from, Tensor& to) {
-      // Negative pads crop first, and positive pads then see only what is kept.
-      const int64_t before = pads_of[axis].first;
-      const int64_t kept = Kept(from.shape()[axis], before, pads_of[axis].second);
-      const auto source = [&](int64_t i) {
-        const int64_t place = Fold(i - std::max<int64_t>(before, 0), kept);
-        return place < 0 ? -1 : place - std::min<int64_t>(before, 0);
-      };
-      PickAlong(axis, from, to, source, context.has_input(2) ? context.input(2) : filler_);
-    });
+    const std::byte* from = x.data();
+    std::byte* corner = y.mutable_data();
+    for (size_t i = 0; i < axes.size(); ++i) {
+      from -= std::min<int64_t>(pads[i], 0) * reads[axes[i]] * bytes;
+      corner += std::max<int64_t>(pads[i], 0) * writes[axes[i]] * bytes;
+    }
+    CopyStrided(context.parallel(), filled, bytes, from, reads, corner, writes);
+
+    for (size_t i = 0; i < axes.size(); ++i) {
+      const int64_t axis = axes[i], before = std::max<int64_t>(pads[i], 0);
+      Extend(context, filled, corner, axis, -before, 0);
+      Extend(context, filled, corner, axis, filled[axis], y.shape()[axis] - before);
+      filled[axis] = y.shape()[axis];
+      corner -= before * writes[axis] * bytes;
+    }
+    return absl::OkStatus();
   }
 
  private:
   enum Mode { kConstant, kReflect, kEdge, kWrap };
 
+  // `count` places take their values from the indices first, first + step, and so on.
+  struct Run {
+    int64_t first;
+    int64_t step;
+    int64_t count;
+  };
+
   static int64_t Kept(int64_t size, int64_t before, int64_t after) {
     return size + std::min<int64_t>(before, 0) + std::min<int64_t>(after, 0);
   }
 
-  // Returns the index that position `place` takes its value from, or -1 if it takes the constant.
-  int64_t Fold(int64_t place, int64_t size) const {
-    if (place >= 0 && place < size) return place;
-    if (mode_ == kConstant) return -1;
-    if (mode_ == kEdge || size == 1) return std::clamp<int64_t>(place, 0, size - 1);
+  const Tensor& Filler(const OpContext& context) const {
+    return context.has_input(2) ? context.input(2) : filler_;
+  }
+
+  // Returns the longest run that starts at `place`, which lies outside an axis of `size`.
+  Run RunFrom(int64_t place, int64_t size) const {
+    if (mode_ == kConstant || mode_ == kEdge || size == 1)
+      return {std::clamp<int64_t>(place, 0, size - 1), 0, kMaxElements};
     const int64_t period = mode_ == kWrap ? size : 2 * size - 2;
     const int64_t phase = (place % period + period) % period;
-    return phase < size ? phase : period - phase;
+    return phase < size ? Run{phase, 1, size - phase} : Run{period - phase, -1, period - phase};
+  }
+
+  // Fills the places from `begin` to `end` along one axis. They count from `corner`, where the part
+  // of the output that is already `filled` starts.
+  void Extend(OpContext& context, const Shape& filled, std::byte* corner, int64_t axis,
+              int64_t begin, int64_t end) const {
+    if (begin == end) return;
+    const int64_t bytes = ElementBytes(context.output().dtype());
+    const Strides writes = DenseStrides(context.output().shape());
+    const bool is_constant = mode_ == kConstant;
+    Strides reads = is_constant ? Strides(writes.size()) : writes;
+    Shape slab = filled;
+    Pacer pacer(context.parallel());
+    for (int64_t place = begin; place < end; place += slab[axis]) {
+      const Run run = RunFrom(place, filled[axis]);
+      slab[axis] = std::min(run.count, end - place);
+      reads[axis] = run.step * writes[axis];
+      if (!pacer.Continue(CountElements(slab))) return;
+      CopyStrided(context.parallel(), slab, bytes,
+                  is_constant ? Filler(context).data() : corner + run.first * writes[axis] * bytes,
+                  reads, corner + place * writes[axis] * bytes, writes);
+    }
   }
 
   const Mode mode_;

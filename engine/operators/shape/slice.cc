@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "engine/framework/define.h"
+#include "engine/operators/shape/copying.h"
 
 namespace ragtime::ops {
 namespace {
@@ -64,8 +65,8 @@ class Slice : public Operator {
       strides[i] *= (*cuts)[i].step;
     }
     const int64_t bytes = ElementBytes(from.dtype());
-    CopyStrided(to.shape(), bytes, from.data() + offset * bytes, strides, to.mutable_data(),
-                DenseStrides(to.shape()));
+    CopyStrided(context.parallel(), to.shape(), bytes, from.data() + offset * bytes, strides,
+                to.mutable_data(), DenseStrides(to.shape()));
     return absl::OkStatus();
   }
 

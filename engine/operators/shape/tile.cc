@@ -1,4 +1,5 @@
 #include "engine/framework/define.h"
+#include "engine/operators/shape/copying.h"
 #include "engine/tensor/strides.h"
 
 namespace ragtime::ops {
@@ -26,7 +27,7 @@ class Tile : public Operator {
       repeated.insert(repeated.end(), {context.input(1).IntAt(axis), x.shape()[axis]});
     }
     Tensor y = context.output().Reshaped(repeated);
-    CopyBroadcast(x.Reshaped(once), y);
+    CopyBroadcast(context.parallel(), x.Reshaped(once), y);
     return absl::OkStatus();
   }
 };

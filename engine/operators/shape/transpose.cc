@@ -33,7 +33,7 @@ class Transpose : public Operator {
 
   absl::Status Compute(OpContext& context) const override {
     const Tensor& from = context.input(0);
-    TransposeInto(from, TransposeOrder(order_, from.rank()), context.output());
+    TransposeInto(context.parallel(), from, TransposeOrder(order_, from.rank()), context.output());
     return absl::OkStatus();
   }
 

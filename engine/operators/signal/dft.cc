@@ -5,33 +5,38 @@
 
 #include "engine/framework/axes.h"
 #include "engine/framework/define.h"
+#include "engine/tensor/lines.h"
 
 namespace ragtime::ops {
 namespace {
 
 using Complex = std::complex<double>;
 
-// Computes forward transforms of one length. A length that is not a power of two becomes a
-// convolution with a chirp, by Bluestein's identity jk = (j^2 + k^2 - (k - j)^2) / 2.
+// Computes forward transforms of one length. A length that is not a power of two is summed directly
+// if it is short. Otherwise it becomes a convolution with a chirp, by Bluestein's identity
+// jk = (j^2 + k^2 - (k - j)^2) / 2. Threads may share one Fourier.
 class Fourier {
  public:
   static int64_t PaddedLength(uint64_t length) {
     return static_cast<int64_t>(std::has_single_bit(length) ? length : std::bit_ceil(2 * length));
   }
 
-  // `room` has space for four times the padded length.
+  // `room` has space for three times the padded length.
   Fourier(int64_t length, Complex* room, Pacer& pacer)
-      : pacer_(pacer),
-        length_(length),
+      : length_(length),
         padded_(PaddedLength(length)),
-        line_(room),
-        roots_(room + padded_),
-        chirp_(room + 2 * padded_),
-        filter_(room + 3 * padded_) {
+        is_direct_(padded_ != length && length <= kLongestDirect),
+        roots_(room),
+        chirp_(room + padded_),
+        filter_(room + 2 * padded_) {
     const auto turn = [](int64_t part, int64_t whole) {
       return std::polar(
           1.0, -2 * std::numbers::pi * static_cast<double>(part) / static_cast<double>(whole));
     };
+    if (is_direct_) {
+      for (int64_t k = 0; k < length; ++k) roots_[k] = turn(k, length);
+      return;
+    }
     for (int64_t k = 0; k < padded_ / 2 && pacer.Continue(1); ++k) roots_[k] = turn(k, padded_);
     if (padded_ == length) return;
     std::fill_n(filter_, padded_, 0);
@@ -40,33 +45,44 @@ class Fourier {
       filter_[k] = filter_[(padded_ - k) % padded_] =
           std::conj(chirp_[k]) / static_cast<double>(padded_);
     }
-    Radix2Fft(filter_);
+    Radix2Fft(filter_, pacer);
   }
 
-  Complex* line() { return line_; }
-
-  void Transform() {
-    if (padded_ == length_) {
-      Radix2Fft(line_);
-      return;
-    }
-    for (int64_t k = 0; k < padded_; ++k) line_[k] = k < length_ ? line_[k] * chirp_[k] : 0;
-    Radix2Fft(line_);
-    for (int64_t k = 0; k < padded_; ++k) line_[k] = std::conj(line_[k] * filter_[k]);
-    Radix2Fft(line_);
-    for (int64_t k = 0; k < length_; ++k) line_[k] = std::conj(line_[k]) * chirp_[k];
+  // Transforms `line` in place, as far as its first `wanted` numbers. It has the padded length.
+  void Transform(Complex* line, int64_t wanted, Pacer& pacer) const {
+    if (is_direct_) return SumDirectly(line, wanted);
+    if (padded_ == length_) return Radix2Fft(line, pacer);
+    for (int64_t k = 0; k < padded_; ++k) line[k] = k < length_ ? line[k] * chirp_[k] : 0;
+    Radix2Fft(line, pacer);
+    for (int64_t k = 0; k < padded_; ++k) line[k] = std::conj(line[k] * filter_[k]);
+    Radix2Fft(line, pacer);
+    for (int64_t k = 0; k < wanted; ++k) line[k] = std::conj(line[k]) * chirp_[k];
   }
 
  private:
+  static constexpr int64_t kLongestDirect = 48;
+
+  void SumDirectly(Complex* line, int64_t wanted) const {
+    const Complex* terms = std::copy_backward(line, line + length_, line + padded_);
+    for (int64_t k = 0; k < wanted; ++k) {
+      Complex sum = 0;
+      for (int64_t j = 0, root = 0; j < length_; ++j) {
+        sum += terms[j] * roots_[root];
+        root += root + k < length_ ? k : k - length_;
+      }
+      line[k] = sum;
+    }
+  }
+
   // Cooley and Tukey's transform, in place.
-  void Radix2Fft(Complex* x) const {
+  void Radix2Fft(Complex* x, Pacer& pacer) const {
     for (int64_t i = 1, mirror = 0; i < padded_; ++i) {
       int64_t bit = padded_ / 2;
       for (; (mirror & bit) != 0; bit /= 2) mirror ^= bit;
       mirror |= bit;
       if (i < mirror) std::swap(x[i], x[mirror]);
     }
-    for (int64_t half = 1, step = padded_ / 2; half < padded_ && pacer_.Continue(padded_);
+    for (int64_t half = 1, step = padded_ / 2; half < padded_ && pacer.Continue(padded_);
          half *= 2, step /= 2) {
       for (Complex* pair = x; pair < x + padded_; pair += 2 * half) {
         for (int64_t k = 0; k < half; ++k) {
@@ -78,9 +94,9 @@ class Fourier {
     }
   }
 
-  Pacer& pacer_;
   const int64_t length_, padded_;
-  Complex *const line_, *const roots_, *const chirp_, *const filter_;
+  const bool is_direct_;
+  Complex *const roots_, *const chirp_, *const filter_;
 };
 
 }  // namespace
@@ -117,44 +133,63 @@ class DFT : public Operator {
     const Tensor& x = context.input(0);
     Tensor& y = context.output();
     const int axis = *AxisOf(context.InputInfos());
-    const int64_t length = LengthOf(context.InputInfos(), axis).number(), given = x.shape()[axis],
-                  wanted = y.shape()[axis];
-    const int64_t inner = CountElements(x.shape(), axis + 1, x.rank() - 1),
-                  lines = y.size() / wanted / y.shape().back();
-    RAGTIME_ASSIGN_OR_RETURN(
-        Tensor room, context.Allocate(DType::kFloat64, {4, Fourier::PaddedLength(length), 2}));
-    Pacer pacer(context.parallel());
-    Fourier fourier(length, room.mutable_data<Complex>(), pacer);
+    const int64_t length = LengthOf(context.InputInfos(), axis).number();
+    const int64_t padded = Fourier::PaddedLength(length);
+    const Lines from(Ints(x.shape()).first(x.rank() - 1), axis);
+    const Lines to(Ints(y.shape()).first(y.rank() - 1), axis);
+    Parallel& parallel = context.parallel();
+    const Parallel::Split split = parallel.Divide(to.count, kCostOfPoint * padded);
+    RAGTIME_ASSIGN_OR_RETURN(Tensor room,
+                             context.Allocate(DType::kFloat64, {3 + split.threads, padded, 2}));
+    Pacer pacer(parallel);
+    const Fourier fourier(length, room.mutable_data<Complex>(), pacer);
 
-    // The inverse is the forward transform between two conjugations.
-    const double sign = inverse_ ? -1 : 1, scale = inverse_ ? 1 / static_cast<double>(length) : 1;
-    Dispatch<kFloats>(x.dtype(), [&]<typename T>(T) {
-      for (int64_t line = 0; line < lines && pacer.Continue(length); ++line) {
-        for (int64_t k = 0; k < length; ++k) {
-          const bool mirrored = inverse_ && one_sided_ && k > length / 2;
-          const int64_t source = mirrored ? length - k : k;
-          fourier.line()[k] = 0;
-          if (source >= given) continue;
-          const T* from = x.data<T>() + ((line / inner * given + source) * inner + line % inner) *
-                                            x.shape().back();
-          fourier.line()[k] = {from[0],
-                               x.shape().back() == 1 ? 0 : from[1] * (mirrored ? -sign : sign)};
+    parallel.For(split, [&](int thread, int64_t begin, int64_t end) {
+      Complex* const numbers = room.mutable_data<Complex>() + (3 + thread) * padded;
+      Serial serial(parallel);
+      Pacer own_pacer(serial);
+      Dispatch<kFloats>(x.dtype(), [&]<typename T>(T) {
+        for (int64_t line = begin; line < end && own_pacer.Continue(length); ++line) {
+          Read(x.data<T>() + from.At(line, 0) * x.shape().back(), from, x.shape().back(),
+               {numbers, static_cast<size_t>(length)});
+          fourier.Transform(numbers, to.length, own_pacer);
+          Write(numbers, length, to, y.shape().back(),
+                y.mutable_data<T>() + to.At(line, 0) * y.shape().back());
         }
-        fourier.Transform();
-        for (int64_t k = 0; k < wanted; ++k) {
-          T* to = y.mutable_data<T>() +
-                  ((line / inner * wanted + k) * inner + line % inner) * y.shape().back();
-          to[0] = static_cast<T>(fourier.line()[k].real() * scale);
-          if (y.shape().back() == 2)
-            to[1] = static_cast<T>(fourier.line()[k].imag() * scale * sign);
-        }
-      }
+      });
     });
     return absl::OkStatus();
   }
 
  private:
   enum Input { kLength = 1, kAxis };
+
+  static constexpr int64_t kCostOfPoint = 32;
+
+  // The inverse is the forward transform between two conjugations, which Read and Write do. In a
+  // tensor, each number has one or two `parts`.
+  template <typename T>
+  void Read(const T* first, const Lines& lines, int64_t parts, absl::Span<Complex> numbers) const {
+    const int64_t length = std::ssize(numbers);
+    for (int64_t k = 0; k < length; ++k) {
+      const bool mirrored = inverse_ && one_sided_ && k > length / 2;
+      const int64_t source = mirrored ? length - k : k;
+      numbers[k] = 0;
+      if (source >= lines.length) continue;
+      const T* from = first + source * lines.stride * parts;
+      numbers[k] = {from[0], parts == 1 ? 0 : inverse_ != mirrored ? -from[1] : from[1]};
+    }
+  }
+
+  template <typename T>
+  void Write(const Complex* numbers, int64_t length, const Lines& lines, int64_t parts,
+             T* to) const {
+    const double scale = inverse_ ? 1 / static_cast<double>(length) : 1;
+    for (int64_t k = 0; k < lines.length; ++k, to += lines.stride * parts) {
+      to[0] = static_cast<T>(numbers[k].real() * scale);
+      if (parts == 2) to[1] = static_cast<T>(numbers[k].imag() * (inverse_ ? -scale : scale));
+    }
+  }
 
   absl::StatusOr<int> AxisOf(ValueInfos in) const {
     absl::StatusOr<int> axis =

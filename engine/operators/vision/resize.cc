@@ -1,7 +1,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/operators/shape/copying.h"
+#include "engine/operators/vision/filter.h"
 #include "engine/operators/vision/resampling.h"
+#include "engine/tensor/lines.h"
 #include "engine/tensor/padding.h"
 
 namespace ragtime::ops {
@@ -41,25 +44,32 @@ class Resize : public Operator {
   absl::Status Compute(OpContext& context) const override {
     RAGTIME_ASSIGN_OR_RETURN(const std::vector<Axis> axes, AxesFor(context.InputInfos()));
     const Tensor& x = context.input(0);
-    RAGTIME_ASSIGN_OR_RETURN(const Tensor filler,
-                             PaddingScalar(x.dtype(), mapping_ == kCrop ? beyond_ : 0));
     Shape changed;
     for (int i = 0; i < x.rank(); ++i) {
       if (axes[i].size != x.shape()[i] || axes[i].scale.value() != 1 || axes[i].start != 0 ||
           axes[i].end != 1)
         changed.push_back(i);
     }
-    return ChangeAxes(context, changed, [&](int axis, const Tensor& from, Tensor& to) {
-      const int64_t length = from.shape()[axis];
-      if (mode_ == kNearest) {
-        PickAlong(
-            axis, from, to, [&](int64_t i) { return Nearest(axes[axis], length, i); }, filler);
-        return;
+    if (changed.empty()) CopyBroadcast(context.parallel(), x, context.output());
+
+    // The axes change one at a time. Those that shrink go first, outermost first, and the others
+    // innermost first. So the passes that move short runs have the least to move.
+    const Shape& wanted = context.output().shape();
+    auto* growing = std::stable_partition(changed.begin(), changed.end(),
+                                          [&](int64_t i) { return wanted[i] < x.shape()[i]; });
+    std::reverse(growing, changed.end());
+    Tensor from = x;
+    for (const int64_t i : changed) {
+      Tensor to = context.output();
+      if (i != changed.back()) {
+        Shape shape = from.shape();
+        shape[i] = wanted[i];
+        RAGTIME_ASSIGN_OR_RETURN(to, context.Allocate(x.dtype(), shape));
       }
-      Dispatch<kFloats>(x.dtype(), [&]<typename T>(T) {
-        Interpolate<T>(axes[axis], axis, from, to, context.parallel());
-      });
-    });
+      RAGTIME_RETURN_IF_ERROR(Resample(context, axes[i], static_cast<int>(i), from, to));
+      from = std::move(to);
+    }
+    return absl::OkStatus();
   }
 
  private:
@@ -76,6 +86,8 @@ class Resize : public Operator {
   enum Rounding { kHalfDown, kHalfUp, kFloor, kCeil, kTowardsScale };
   enum Aspect { kStretch, kNotLarger, kNotSmaller };
   enum Input { kRoi = 1, kSizes = 3 };
+
+  static constexpr int64_t kCostOfLocating = 32;
 
   // A scale that comes from sizes is kept as their ratio. Each coordinate then takes one division,
   // which is exact wherever the coordinate is whole or lies halfway between two elements.
@@ -205,9 +217,10 @@ class Resize : public Operator {
     return place >= 0 && place <= last_input ? std::optional(place) : std::nullopt;
   }
 
+  // A place outside a crop gets index 0, and is overwritten later.
   int64_t Nearest(const Axis& axis, int64_t input_size, int64_t index) const {
     const std::optional<double> place = Locate(axis, input_size, index);
-    if (!place) return -1;
+    if (!place) return 0;
     const bool up = rounding_ == kCeil || (rounding_ == kTowardsScale && axis.scale.value() < 1);
     // With a scale that has been rounded, ONNX Runtime treats anything this close to a tie as a
     // tie.
@@ -228,48 +241,86 @@ class Resize : public Operator {
                    : 0;
   }
 
+  // Fills `to`, whose shape differs from that of `from` only along `axis`.
+  absl::Status Resample(OpContext& context, const Axis& plan, int axis, const Tensor& from,
+                        Tensor& to) const {
+    if (mode_ == kNearest) {
+      RAGTIME_RETURN_IF_ERROR(Pick(context, plan, axis, from, to));
+    } else {
+      RAGTIME_RETURN_IF_ERROR(Dispatch<kFloats>(from.dtype(), [&]<typename T>(T) {
+        return Interpolate<T>(context, plan, axis, from, to);
+      }));
+    }
+    if (mapping_ != kCrop) return absl::OkStatus();
+
+    RAGTIME_ASSIGN_OR_RETURN(const Tensor filler, PaddingScalar(to.dtype(), beyond_));
+    const Lines lines(to.shape(), axis);
+    const int64_t bytes = ElementBytes(to.dtype());
+    Pacer pacer(context.parallel());
+    for (int64_t i = 0; i < lines.length && pacer.Continue(lines.count); ++i) {
+      if (Locate(plan, from.shape()[axis], i)) continue;
+      CopyStrided(context.parallel(), {lines.count / lines.stride, lines.stride}, bytes,
+                  filler.data(), {0, 0}, to.mutable_data() + i * lines.stride * bytes,
+                  {lines.length * lines.stride, 1});
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Pick(OpContext& context, const Axis& plan, int axis, const Tensor& from,
+                    Tensor& to) const {
+    const int64_t length = to.shape()[axis];
+    RAGTIME_ASSIGN_OR_RETURN(Tensor table, context.Allocate(DType::kInt64, {length}));
+    const absl::Span<int64_t> sources(table.mutable_data<int64_t>(), length);
+    context.parallel().For(length, kCostOfLocating, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) sources[i] = Nearest(plan, from.shape()[axis], i);
+    });
+    if (!context.parallel().stopped()) Take(context.parallel(), from, axis, sources, to);
+    return absl::OkStatus();
+  }
+
   template <typename T>
-  void Interpolate(const Axis& plan, int axis, const Tensor& from, Tensor& to,
-                   Parallel& parallel) const {
-    const int64_t outer = CountElements(to.shape(), 0, axis);
-    const int64_t inner = CountElements(to.shape(), axis + 1);
+  absl::Status Interpolate(OpContext& context, const Axis& plan, int axis, const Tensor& from,
+                           Tensor& to) const {
     const int64_t size = from.shape()[axis];
     const int64_t length = to.shape()[axis];
     const double stretch = antialias_ ? std::max(1 / plan.scale.value(), 1.0) : 1;
     const double reach = (mode_ == kLinear ? 1 : 2) * stretch;
-    Pacer pacer(parallel);
-    for (int64_t i = 0; i < length; ++i) {
-      const std::optional<double> place = Locate(plan, size, i);
-      T* const first_sums = to.mutable_data<T>() + i * inner;
-      for (int64_t o = 0; o < outer; ++o)
-        std::fill_n(first_sums + o * length * inner, inner, place ? 0 : beyond_);
-      if (!place) continue;
+    const int64_t most_taps = std::min(Convert<int64_t>(std::ceil(2 * reach) + 1), size);
+    RAGTIME_ASSIGN_OR_RETURN(Tensor ranges, context.Allocate(DType::kInt32, {length, 2}));
+    RAGTIME_ASSIGN_OR_RETURN(Tensor shares, context.Allocate(from.dtype(), {length, most_taps}));
+    const Filter<T> filter = {ranges.mutable_data<Taps>(), shares.mutable_data<T>(), most_taps};
+    context.parallel().For(length, kCostOfLocating * most_taps, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        filter.taps[i] = Weigh(Locate(plan, size, i).value_or(0), size, stretch, reach,
+                               filter.weights + i * most_taps);
+      }
+    });
+    if (!context.parallel().stopped()) ApplyFilter(context.parallel(), filter, from, axis, to);
+    return absl::OkStatus();
+  }
 
-      // A tap outside the input is dropped with exclude_outside, and otherwise reads the input's
-      // edge.
-      auto first = static_cast<int64_t>(std::floor(*place - reach)) + 1;
-      auto last = static_cast<int64_t>(std::ceil(*place + reach)) - 1;
-      if (exclude_outside_) {
-        first = std::max<int64_t>(first, 0);
-        last = std::min(last, size - 1);
-      }
-      const auto weight = [&](int64_t tap) {
-        return Weight((static_cast<double>(tap) - *place) / stretch);
-      };
-      double total = 0;
-      for (int64_t tap = first; tap <= last; ++tap) total += weight(tap);
-      for (int64_t tap = first; tap <= last; ++tap) {
-        if (!pacer.Continue(outer * inner)) return;
-        const auto share = static_cast<T>(weight(tap) / total);
-        for (int64_t o = 0; o < outer; ++o) {
-          const T* values =
-              from.data<T>() + (o * size + std::clamp<int64_t>(tap, 0, size - 1)) * inner;
-          T* sums = first_sums + o * length * inner;
-#pragma omp simd
-          for (int64_t j = 0; j < inner; ++j) sums[j] += share * values[j];
-        }
-      }
+  // Finds the elements within `reach` of `place`, and writes their weights. A tap outside the input
+  // is dropped with exclude_outside, and otherwise adds its weight to the input's edge.
+  template <typename T>
+  Taps Weigh(double place, int64_t size, double stretch, double reach, T* weights) const {
+    auto first = static_cast<int64_t>(std::floor(place - reach)) + 1;
+    auto last = static_cast<int64_t>(std::ceil(place + reach)) - 1;
+    const auto inside = [&](int64_t tap) { return std::clamp<int64_t>(tap, 0, size - 1); };
+    if (exclude_outside_) {
+      first = inside(first);
+      last = inside(last);
     }
+    const auto weight = [&](int64_t tap) {
+      return Weight((static_cast<double>(tap) - place) / stretch);
+    };
+    double total = 0;
+    for (int64_t tap = first; tap <= last; ++tap) total += weight(tap);
+    const Taps taps = {static_cast<int32_t>(inside(first)),
+                       static_cast<int32_t>(inside(last) - inside(first) + 1)};
+    std::fill_n(weights, taps.count, 0);
+    for (int64_t tap = first; tap <= last; ++tap)
+      weights[inside(tap) - taps.first] += static_cast<T>(weight(tap) / total);
+    return taps;
   }
 
   const Mode mode_;

@@ -1,94 +1,104 @@
 #include <immintrin.h>
 
+#include "kernels/quantized/tiles/depthwise_3x3.h"
 #include "kernels/quantized/tiles/loop.h"
 
 namespace ragtime::kernels {
 namespace {
 
-// AVX2's instruction for multiplying bytes saturates, so this tile widens them to INT16.
+// This is assembly because the compiler would add the products to each other first, run out of
+// registers, and move the sums between those that it has.
+[[gnu::always_inline]] inline void AddInPlace(auto& sum, __m256i products) {
+  asm("vpaddd %1, %0, %0" : "+x"(sum) : "x"(products));
+}
+
+// This tile takes any weights, by widening both sides to INT16.
 struct Shorts : TileLoop<Shorts, 8, 6, 2> {
-  static Sum Add(Sum sum, const uint32_t* x, Vector w) {
-    sum += reinterpret_cast<Vector>(
-        _mm256_madd_epi16(reinterpret_cast<__m256i>(Broadcast(*x)), reinterpret_cast<__m256i>(w)));
-    // Without this barrier, the compiler would add products to each other, and run out of
-    // registers.
-    asm("" : "+x"(sum));
+  static Sum Add(Sum sum, Vector x, Vector w) {
+    AddInPlace(sum, _mm256_madd_epi16(reinterpret_cast<__m256i>(x), reinterpret_cast<__m256i>(w)));
     return sum;
   }
-};
-
-// AVX2 has no vector popcount. Instead, four signs of a row choose a table, and a shuffle looks up
-// four signs from each of 32 columns in it. An entry is the number of signs that are opposite.
-struct SignTables {
-  constexpr SignTables() {
-    for (int i = 0; i < 256 * 16; ++i) {
-      const int weights = i & 15, positive = i >> 4 & 15, negative = i >> 8;
-      entries[i] = __builtin_popcount((weights & negative) | (~weights & positive));
-    }
+  static __m256i Add256(__m256i sums, __m256i x, __m256i w) {
+    return _mm256_add_epi32(sums, _mm256_madd_epi16(x, w));
   }
-  alignas(64) uint8_t entries[256 * 16] = {};
 };
-constexpr SignTables kSignTables;
 
-// Adds to the counts of `opposite` signs, for kSpareRows rows and 64 columns. The rows begin at
-// `starts`.
-void CountOpposites(const uint16_t* offsets, const int64_t* starts, const __m256i* columns,
-                    int64_t steps, __m256i* opposite) {
-  using Counts [[gnu::vector_size(32)]] = uint8_t;
-  Counts counts[2 * kSpareRows] = {};
+// This tile multiplies bytes, as spills.h describes.
+struct Bytes : TileLoop<Bytes, 8, 4, 2> {
+  static constexpr int kRun = 2;
+  static constexpr auto kOnes = __m256i{} + 0x0001'0001'0001'0001;
+
+  static __m256i Products(const uint32_t* x, const Vector& w) {
+    return _mm256_maddubs_epi16(reinterpret_cast<__m256i>(Broadcast(*x)),
+                                reinterpret_cast<__m256i>(w));
+  }
+  static __m256i Widen(__m256i shorts) { return _mm256_madd_epi16(shorts, kOnes); }
+
+  template <int kHeight, int kWidth>
+  [[gnu::always_inline]] static void Step(auto* sums, const uint32_t* words, int64_t stride,
+                                          const Vector* lines) {
+    const Vector w[] = {lines[0], lines[1], lines[2], lines[3]};
 #pragma GCC unroll 4
-  for (const uint16_t* end = offsets + steps; offsets < end; ++offsets, columns += 2) {
-#pragma GCC unroll 8
-    for (int i = 0; i < 2 * kSpareRows; ++i) {
-      const auto* table =
-          reinterpret_cast<const __m128i*>(kSignTables.entries + offsets[starts[i / 2]]);
-      const __m256i found = _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(*table),
-                                                _mm256_loadu_si256(columns + i % 2));
-      counts[i] += reinterpret_cast<Counts>(found);
-      asm("" : "+x"(counts[i]));
+    for (int row = 0; row < kHeight; ++row, words += stride, sums += kWidth) {
+      if constexpr (kWidth == 1) {
+        AddInPlace(sums[0],
+                   Widen(_mm256_add_epi16(Products(words, w[0]), Products(words + 1, w[2]))));
+      } else {
+        // The sums, the weights and these four take all the registers.
+        __m256i a, b, c, d;
+        asm("vpbroadcastd %[x0], %[b]\n"
+            "vpbroadcastd %[x1], %[d]\n"
+            "vpmaddubsw %[w0], %[b], %[a]\n"
+            "vpmaddubsw %[w2], %[d], %[c]\n"
+            "vpmaddubsw %[w1], %[b], %[b]\n"
+            "vpmaddubsw %[w3], %[d], %[d]\n"
+            "vpaddw %[c], %[a], %[a]\n"
+            "vpaddw %[d], %[b], %[b]\n"
+            "vpmaddwd %[ones], %[a], %[a]\n"
+            "vpmaddwd %[ones], %[b], %[b]\n"
+            "vpaddd %[a], %[left], %[left]\n"
+            "vpaddd %[b], %[right], %[right]"
+            : [left] "+x"(sums[0]), [right] "+x"(sums[1]), [a] "=&x"(a), [b] "=&x"(b), [c] "=&x"(c),
+              [d] "=&x"(d)
+            : [x0] "m"(words[0]), [x1] "m"(words[1]), [w0] "x"(w[0]), [w1] "x"(w[1]),
+              [w2] "x"(w[2]), [w3] "x"(w[3]), [ones] "m"(kOnes));
+      }
     }
   }
-  alignas(32) uint64_t bytes[8 * kSpareRows];
-#pragma GCC unroll 8
-  for (int i = 0; i < 2 * kSpareRows; ++i)
-    reinterpret_cast<__m256i*>(bytes)[i] = reinterpret_cast<__m256i>(counts[i]);
-#pragma GCC unroll 8
-  for (int i = 0; i < 8 * kSpareRows; ++i) {
-    opposite[i] = _mm256_add_epi32(
-        opposite[i],
-        _mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(bytes + i))));
-  }
-}
 
-void MultiplySigns(const TileArgs& block) {
-  constexpr int64_t kMostSteps = 60;  // A step adds up to 4 to a count that must fit in a byte.
-  const int64_t steps = 8 * block.words;
-  const auto* columns = reinterpret_cast<const __m256i*>(block.panel + kSumsWidth);
-  for (int64_t row = 0; row < block.rows.count; row += kSpareRows) {
-    const uint32_t* words = block.rows.words + row * block.rows.stride;
-    const uint32_t* zero_point_terms = block.rows.zero_point_terms + row * block.rows.terms_stride;
-    // A spare row holds no valid table offsets, so it reads the first row's.
-    int64_t starts[kSpareRows] = {};
-    for (int i = 1; i < kSpareRows && row + i < block.rows.count; ++i)
-      starts[i] = 2 * i * block.rows.stride;
-    __m256i opposite[8 * kSpareRows] = {};
-    for (int64_t step = 0; step < steps; step += kMostSteps) {
-      CountOpposites(reinterpret_cast<const uint16_t*>(words) + step, starts, columns + 2 * step,
-                     steps - step < kMostSteps ? steps - step : kMostSteps, opposite);
-    }
-    auto* sums = reinterpret_cast<__m256i*>(block.sums + row * kSumsWidth);
-    for (int i = 0; i < 8 * kSpareRows; ++i) {
-      _mm256_storeu_si256(
-          sums + i, reinterpret_cast<__m256i>(zero_point_terms[i / 8 * block.rows.terms_stride] -
-                                              2 * reinterpret_cast<Shorts::Vector>(opposite[i])));
+  template <int kHeight, int kWidth>
+  [[gnu::always_inline]] static void Finish(auto* sums, const TileArgs& block,
+                                            const uint32_t* list) {
+#pragma GCC unroll 2
+    for (int v = 0; v < kWidth; ++v, list += block.spill_list_size) {
+      for (const uint32_t *spill = list + 1, *end = spill + int64_t{list[0]} * kSpillSize;
+           spill < end; spill += kSpillSize) {
+        const Vector w = *reinterpret_cast<const Vector*>(spill + 1);
+#pragma GCC unroll 4
+        for (int row = 0; row < kHeight; ++row) {
+          const uint32_t* x = block.rows.words + row * block.rows.stride + spill[0];
+          AddInPlace(sums[row * kWidth + v], Widen(Products(x, w)));
+        }
+      }
     }
   }
-}
+};
+
+const GemmTile kAvx2Bytes = {.name = "int8 (avx2)",
+                             .encoding = Encoding::kUint8,
+                             .panel = Bytes::kPanel,
+                             .multiply = Bytes::Multiply,
+                             .column_step = Bytes::kColumnStep,
+                             .layout = PanelLayout::kSpills};
 
 }  // namespace
 
-const GemmTile kAvx2Shorts = {"int8 (avx2)", Encoding::kInt16, Shorts::kPanel, Shorts::Multiply};
-const GemmTile kAvx2Signs = {"binary (avx2 tables)", Encoding::kSignNibbles, kSumsWidth,
-                             MultiplySigns};
+const GemmTile kAvx2Shorts = {.name = "int8 (avx2, widened)",
+                              .encoding = Encoding::kInt16,
+                              .panel = Shorts::kPanel,
+                              .multiply = Shorts::Multiply,
+                              .column_step = Shorts::kColumnStep,
+                              .depthwise = Depthwise3x3<Shorts, 2>::Run,
+                              .for_small_weights = &kAvx2Bytes};
 
 }  // namespace ragtime::kernels

@@ -8,11 +8,9 @@ namespace {
 struct Bfloats : TileLoop<Bfloats, 16, 8, 2> {
   static constexpr Element kElement = Element::kBf16;
   using Sum = __m512;
-  static Sum Add(Sum sum, const uint32_t* x, Vector w) {
-    return _mm512_dpbf16_ps(sum, reinterpret_cast<__m512bh>(Broadcast(*x)),
-                            reinterpret_cast<__m512bh>(w));
+  static Sum Add(Sum sum, Vector x, Vector w) {
+    return _mm512_dpbf16_ps(sum, reinterpret_cast<__m512bh>(x), reinterpret_cast<__m512bh>(w));
   }
-  static Vector Total(Sum sum) { return reinterpret_cast<Vector>(sum); }
 };
 
 }  // namespace

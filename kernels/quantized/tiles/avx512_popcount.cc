@@ -8,6 +8,7 @@ namespace {
 struct SignWords : TileLoop<SignWords, 16, 4, 4> {
   static constexpr Element kElement = Element::kBinary;
   static constexpr int kPlanes = 2;
+  static const uint32_t* Row(const uint32_t* planes) { return planes; }
   static Sum Add(Sum sum, const uint32_t* x, Vector w) {
     constexpr int kSelect = 0xca;  // a ? b : c
     const __m512i opposite = _mm512_ternarylogic_epi32(
@@ -15,7 +16,10 @@ struct SignWords : TileLoop<SignWords, 16, 4, 4> {
         reinterpret_cast<__m512i>(Broadcast(x[0])), kSelect);
     return sum + reinterpret_cast<Vector>(_mm512_popcnt_epi32(opposite));
   }
-  static Vector Total(Vector opposite) { return -(opposite + opposite); }
+  template <int kWidth>
+  static Vector Total(const Sum* opposite, int row, int v) {
+    return -(opposite[row * kWidth + v] + opposite[row * kWidth + v]);
+  }
 };
 
 // A channel has at most one of its two bits set, so counting all of a row's bits counts its nonzero
@@ -52,11 +56,10 @@ void Compare(const Matrix<const int32_t>& sums, const int32_t* low, const int32_
 
 }  // namespace
 
-const GemmTile kAvx512Signs = {"binary (avx512-vpopcntdq)",
-                               Encoding::kSignWords,
-                               SignWords::kPanel,
-                               SignWords::Multiply,
-                               nullptr,
-                               {Encode, Compare}};
+const GemmTile kAvx512Signs = {.name = "binary (avx512-vpopcntdq)",
+                               .encoding = Encoding::kSignWords,
+                               .panel = SignWords::kPanel,
+                               .multiply = SignWords::Multiply,
+                               .signs = {Encode, Compare}};
 
 }  // namespace ragtime::kernels

@@ -1,15 +1,15 @@
 #include <immintrin.h>
 
+#include "kernels/quantized/tiles/depthwise_3x3.h"
 #include "kernels/quantized/tiles/loop.h"
-#include "kernels/quantized/tiles/vnni_depthwise.h"
 
 namespace ragtime::kernels {
 namespace {
 
 struct Bytes : TileLoop<Bytes, 16, 8, 2> {
-  static Sum Add(Sum sum, const uint32_t* x, Vector w) {
+  static Sum Add(Sum sum, Vector x, Vector w) {
     return reinterpret_cast<Sum>(_mm512_dpbusd_epi32(reinterpret_cast<__m512i>(sum),
-                                                     reinterpret_cast<__m512i>(Broadcast(*x)),
+                                                     reinterpret_cast<__m512i>(x),
                                                      reinterpret_cast<__m512i>(w)));
   }
   static __m256i Add256(__m256i sums, __m256i x, __m256i w) {
@@ -19,7 +19,10 @@ struct Bytes : TileLoop<Bytes, 16, 8, 2> {
 
 }  // namespace
 
-const GemmTile kAvx512Vnni = {"int8 (avx512-vnni)", Encoding::kUint8, Bytes::kPanel,
-                              Bytes::Multiply, VnniDepthwise<Bytes>::Run};
+const GemmTile kAvx512Vnni = {.name = "int8 (avx512-vnni)",
+                              .encoding = Encoding::kUint8,
+                              .panel = Bytes::kPanel,
+                              .multiply = Bytes::Multiply,
+                              .depthwise = Depthwise3x3<Bytes, 4>::Run};
 
 }  // namespace ragtime::kernels

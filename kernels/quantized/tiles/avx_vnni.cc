@@ -1,15 +1,15 @@
 #include <immintrin.h>
 
+#include "kernels/quantized/tiles/depthwise_3x3.h"
 #include "kernels/quantized/tiles/loop.h"
-#include "kernels/quantized/tiles/vnni_depthwise.h"
 
 namespace ragtime::kernels {
 namespace {
 
 struct Bytes : TileLoop<Bytes, 8, 6, 2> {
-  static Sum Add(Sum sum, const uint32_t* x, Vector w) {
+  static Sum Add(Sum sum, Vector x, Vector w) {
     return reinterpret_cast<Sum>(_mm256_dpbusd_avx_epi32(reinterpret_cast<__m256i>(sum),
-                                                         reinterpret_cast<__m256i>(Broadcast(*x)),
+                                                         reinterpret_cast<__m256i>(x),
                                                          reinterpret_cast<__m256i>(w)));
   }
   static __m256i Add256(__m256i sums, __m256i x, __m256i w) {
@@ -19,7 +19,11 @@ struct Bytes : TileLoop<Bytes, 8, 6, 2> {
 
 }  // namespace
 
-const GemmTile kAvxVnni = {"int8 (avx-vnni)", Encoding::kUint8, Bytes::kPanel, Bytes::Multiply,
-                           VnniDepthwise<Bytes>::Run};
+const GemmTile kAvxVnni = {.name = "int8 (avx-vnni)",
+                           .encoding = Encoding::kUint8,
+                           .panel = Bytes::kPanel,
+                           .multiply = Bytes::Multiply,
+                           .column_step = Bytes::kColumnStep,
+                           .depthwise = Depthwise3x3<Bytes, 4>::Run};
 
 }  // namespace ragtime::kernels

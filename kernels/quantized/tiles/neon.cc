@@ -1,5 +1,6 @@
 #include <arm_neon.h>
 
+#include "kernels/quantized/tiles/depthwise.h"
 #include "kernels/quantized/tiles/loop.h"
 
 namespace ragtime::kernels {
@@ -10,17 +11,25 @@ struct Shorts : TileLoop<Shorts, 4, 5, 2> {
   struct Sum {
     int32x4_t low, high;
   };
-  static Sum Add(Sum sum, const uint32_t* x, Vector w) {
-    const auto row = reinterpret_cast<int16x8_t>(Broadcast(*x)),
-               columns = reinterpret_cast<int16x8_t>(w);
+  static Sum Add(Sum sum, Vector x, Vector w) {
+    const auto row = reinterpret_cast<int16x8_t>(x), columns = reinterpret_cast<int16x8_t>(w);
     return {vmlal_s16(sum.low, vget_low_s16(row), vget_low_s16(columns)),
             vmlal_high_s16(sum.high, row, columns)};
   }
-  static Vector Total(Sum sum) { return reinterpret_cast<Vector>(vpaddq_s32(sum.low, sum.high)); }
+  template <int kWidth>
+  static Vector Total(const Sum* sums, int row, int v) {
+    const Sum& sum = sums[row * kWidth + v];
+    return reinterpret_cast<Vector>(vpaddq_s32(sum.low, sum.high));
+  }
 };
 
 }  // namespace
 
-const GemmTile kNeonShorts = {"int8 (neon)", Encoding::kInt16, Shorts::kPanel, Shorts::Multiply};
+const GemmTile kNeonShorts = {.name = "int8 (neon)",
+                              .encoding = Encoding::kInt16,
+                              .panel = Shorts::kPanel,
+                              .multiply = Shorts::Multiply,
+                              .column_step = Shorts::kColumnStep,
+                              .depthwise = DepthwiseLoop<Shorts, 2>::Run};
 
 }  // namespace ragtime::kernels

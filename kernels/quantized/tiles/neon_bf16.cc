@@ -7,9 +7,9 @@ namespace {
 
 struct Bfloats : TileLoop<Bfloats, 4, 4, 4> {
   static constexpr Element kElement = Element::kBf16;
-  static Sum Add(Sum sum, const uint32_t* x, Vector w) {
+  static Sum Add(Sum sum, Vector x, Vector w) {
     return reinterpret_cast<Sum>(vbfdotq_f32(reinterpret_cast<float32x4_t>(sum),
-                                             reinterpret_cast<bfloat16x8_t>(Broadcast(*x)),
+                                             reinterpret_cast<bfloat16x8_t>(x),
                                              reinterpret_cast<bfloat16x8_t>(w)));
   }
 };

@@ -52,6 +52,13 @@ def test_many_clients_get_the_bits_of_a_lone_thread(minilm_path, client, sequenc
         assert_same_bits(ours, expected)
 
 
+@pytest.mark.parametrize(("reduction", "index"), [("first", 0), ("last", -1)])
+def test_one_step_has_the_bits_that_it_has_among_all(client, sequences, reduction, index):
+    ours = client.predict("all-MiniLM-L6-v2", sequences, reduce=reduction)["last_hidden_state"]
+    for step, steps in zip(ours.values, embed(client, sequences), strict=True):
+        assert_same_bits(step, steps[index])
+
+
 def test_padding_that_a_tokenizer_adds_changes_no_bit(client):
     def mean(**inputs):
         return client.predict("all-MiniLM-L6-v2", inputs, reduce="mean")["last_hidden_state"].values

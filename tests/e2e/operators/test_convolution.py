@@ -18,7 +18,11 @@ from tests.e2e.support.calls import (
     reference,
     refusal,
 )
-from tests.e2e.support.company import ample_budgets, assert_same_bits_in_company
+from tests.e2e.support.company import (
+    ample_budgets,
+    assert_right_in_company,
+    assert_same_bits_in_company,
+)
 from tests.e2e.support.graphs import Graph
 from tests.e2e.support.image_networks import (
     ENDINGS,
@@ -109,6 +113,27 @@ def test_a_graph_as_written_gives_the_same(folder, name):
         triton.InferenceServerClient(server.grpc) as triton_client,
     ):
         check_alone_and_in_company((client, triton_client), folder / f"{name}.onnx")
+
+
+# The shape of the kernel, the size of a large input, and the attributes.
+TRANSPOSED = {
+    "1d": ([16], [5000], {"strides": [8], "pads": [4, 4]}),
+    "1d_with_gaps": ([2], [9000], {"strides": [5], "dilations": [2], "output_padding": [3]}),
+    "2d": ([4, 3], [90, 70], {"strides": [2, 1], "pads": [3, 1, 0, 1], "group": 2}),
+    "2d_dilated": ([3, 2], [150, 40], {"dilations": [3, 2]}),
+    "3d": ([3, 2, 2], [60, 9, 8], {"strides": [2, 2, 1]}),
+}
+
+
+@pytest.mark.parametrize("name", TRANSPOSED)
+def test_a_transposed_convolution_keeps_its_bits_when_threads_divide_it(tmp_path, name):
+    kernel, size, attributes = TRANSPOSED[name]
+    g = Graph()
+    x = g.input("x", "float32", ["n", 8, *"dhw"[: len(size)]])
+    y = g.ConvTranspose(x, g.weights(8, 6, *kernel), **attributes)
+    path = g.output("y", g.LeakyRelu(y)).save(tmp_path / "m.onnx")
+    images = [g.random.normal(0, 1, (8, n, *size[1:])).astype("f") for n in (size[0], 7)]
+    assert_right_in_company(path, images)
 
 
 def test_a_pool_whose_indices_are_used_is_no_identity(tmp_path):

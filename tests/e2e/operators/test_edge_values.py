@@ -121,6 +121,20 @@ def test_a_nan_or_an_infinity_reaches_only_the_windows_that_hold_it(tmp_path, ep
     assert planned_operators(tmp_path / "fused.onnx")["ragtime.WinogradConv"] == 1
 
 
+def test_a_nan_or_an_infinity_reaches_only_its_windows_in_a_long_sequence(tmp_path):
+    g = Graph()
+    x = g.input("x", "float32", ["n", 32, "steps"])
+    g.output("y", g.Conv(x, g.weights(32, 32, 5), g.weights(32), pads=[2, 2]))
+    finite = g.random.normal(0, 1, (2, 32, 900)).astype("f")
+    broken = finite.copy()
+    broken[0, 3, 5], broken[1, 31, 501], broken[1, 0, 899] = np.nan, np.inf, -np.inf
+    for sequences in (finite, broken):
+        cases = {name: (g, {"x": sequences}) for name in ("fused", "as_written")}
+        with inferring(tmp_path, cases, "--set=as_written.rewrite=false") as infer:
+            np.testing.assert_allclose(*infer("fused"), *infer("as_written"), atol=1e-3)
+    assert planned_operators(tmp_path / "fused.onnx")["ragtime.WinogradConv"] == 1
+
+
 def test_one_hot_along_an_axis_that_it_lacks_is_refused(tmp_path):
     g = Graph()
     g.output("y", g.OneHot(g.input("x", "int64", ["n"]), 2, np.float32([0, 1]), axis=4))

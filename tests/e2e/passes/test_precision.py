@@ -1,4 +1,4 @@
-"""Files of FP16, and the setting precision=bf16."""
+"""Files of FP16, and the settings precision=bf16 and precision=int8."""
 
 import os
 from pathlib import Path
@@ -87,7 +87,53 @@ def test_bf16_minilm(has_bfloats, minilm_path, exact_embeddings):
 
 def test_another_precision_is_refused(tmp_path):
     path = network().save(tmp_path / "m.onnx")
-    assert '"int8" is not fp32, bf16 or fp16' in complaint(path, "--set=m.precision=int8")
+    assert '"int4" is not fp32, bf16, fp16 or int8' in complaint(path, "--set=m.precision=int4")
+
+
+def mixed_network():
+    """Of its six products, the first and the last are too narrow, and the third is not 1x1."""
+    g = Graph()
+    x = g.Relu(g.Conv(g.input("x", "float32", ["n", 5, "t"]), g.weights(40, 5, 1), g.weights(40)))
+    x = g.Add(x, g.Conv(x, g.weights(40, 40, 1)))
+    x = g.Conv(x, g.weights(33, 40, 3), pads=[1, 1])
+    x = g.Conv(x, g.weights(67, 33, 1), g.weights(67), strides=[2], pads=[1, 0])
+    x = g.Add(g.MatMul(g.Transpose(x, perm=[0, 2, 1]), g.weights(67, 70)), g.weights(70))
+    return g.output("y", g.MatMul(g.Tanh(x), g.weights(70, 3)))
+
+
+def test_int8_narrows_wide_products_and_1x1_convolutions(tmp_path):
+    path = mixed_network().save(tmp_path / "m.onnx")
+    steps = planned_operators(path, "--precision=int8")
+    assert (steps["ragtime.RowQuantizedLinear"], steps["ragtime.RowQuantizedConv"]) == (2, 1)
+    assert steps["ragtime.Linear"] + steps["ragtime.WinogradConv"] == 3
+
+
+def test_int8_is_near_fp32_at_any_scale_and_keeps_its_bits_in_company(tmp_path):
+    graphs = {"narrow": mixed_network(), "wide": mixed_network()}
+    clips = [clip * scale for clip, scale in zip(CLIPS, [1e-3, 3, 1], strict=True)]
+    with serving(tmp_path, graphs, "--set=narrow.precision=int8") as answer:
+        for narrow, wide in zip(answer("narrow", clips), answer("wide", clips), strict=True):
+            assert_near(narrow, wide, 0.1)
+            assert not np.array_equal(narrow, wide)
+
+
+def test_int8_gives_a_row_its_bits_however_the_sequence_is_cut_and_shows_nans(tmp_path):
+    g = Graph()
+    g.output("y", g.Relu(g.MatMul(g.input("x", "float32", ["n", "t", 48]), g.weights(48, 32))))
+    rows = np.random.default_rng(0).standard_normal((200, 48), np.float32)
+    rows[7, 3], rows[8, 47], rows[9], rows[10] = np.nan, -np.inf, 0, rows[10] * 1e30
+    with serving(tmp_path, {"m": g}, "--precision=int8") as answer:
+        whole, *parts = answer("m", [rows, rows[:1], rows[1:9], rows[9:]])
+    assert_same_bits(np.concatenate(parts), whole)
+    assert np.isnan(whole[7:9]).all()
+    assert np.isfinite(np.delete(whole, [7, 8], axis=0)).all()
+    assert not whole[9].any()
+
+
+def test_int8_minilm(minilm_path, exact_embeddings):
+    assert planned_operators(minilm_path, "--precision=int8")["ragtime.RowQuantizedLinear"] >= 36
+    cosines = (embeddings(minilm_path, "--precision=int8") * exact_embeddings).sum(axis=1)
+    assert cosines.mean() >= 0.995
 
 
 def test_fp16_minilm(tmp_path, minilm_path, exact_embeddings):

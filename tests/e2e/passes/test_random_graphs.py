@@ -7,7 +7,7 @@ import numpy as np
 from ragtime_client import Client
 
 from examples.local_server import LocalServer
-from tests.e2e.support.calls import reference
+from tests.e2e.support.calls import assert_same_bits, reference
 from tests.e2e.support.company import ample_budgets, assert_same_bits_in_company
 from tests.e2e.support.random_graphs import RandomGraph
 
@@ -16,6 +16,17 @@ IN_A_SERVER = 100
 
 def pytest_generate_tests(metafunc):
     metafunc.parametrize("first_seed", range(0, metafunc.config.getoption("graphs"), IN_A_SERVER))
+
+
+def check_skipping(name, items, whole, client):
+    """Each output by itself, and only its first or its last step, against the whole result."""
+    for output, port in client.describe(name).outputs.items():
+        ends = [("first", 0), ("last", -1)] if port.sequence_axis else []
+        for reduction, index in [(None, None), *ends]:
+            part = client.predict(name, items, outputs=output, reduce=reduction)[output]
+            for ours, result in zip(part.unpadded(), whole[output].unpadded(), strict=True):
+                expected = result.take(index, port.sequence_axis - 1) if reduction else result
+                assert_same_bits(ours, expected)
 
 
 def check(name, items, session, optimised, as_written):
@@ -28,7 +39,8 @@ def check(name, items, session, optimised, as_written):
             for other in (written.values, theirs):
                 np.testing.assert_allclose(own.values, other, rtol=0, atol=tolerance, strict=True)
         alone.append([own.values[0] for own in ours])
-    assert_same_bits_in_company(optimised, name, items, alone)
+    whole = assert_same_bits_in_company(optimised, name, items, alone)
+    check_skipping(name, items, whole, optimised)
 
 
 def test_random_graphs(tmp_path, first_seed):

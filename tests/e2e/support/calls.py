@@ -98,9 +98,9 @@ def complaint(*arguments):
     return result.stderr
 
 
-def planned_operators(path):
+def planned_operators(path, *flags):
     """How many steps of each kind a model's plan has."""
-    result = run("ragtime-server", "--check", path)
+    result = run("ragtime-server", "--check", *flags, path)
     assert result.returncode == 0, result.stderr
     return Counter(re.findall(r"^  \S.* = (\S+?)\(", result.stdout, re.M))
 

@@ -235,6 +235,37 @@ def quantizing():
         yield Case("Sign", values(3, 19, dtype=dtype).round())
 
 
+def large():
+    """Tensors of many blocks, which threads share."""
+    x = values(3, 70, 9, 37)
+    for other in [(37,), (9, 1), (70, 1, 37), (3, 1, 1, 1), ()]:
+        yield Case("Sub", values(*other), x)
+        yield Case("Where", values(*other, dtype="bool"), x, values(*other))
+    yield Case("Less", values(9, 4099), values(9, 1))
+    yield Case("Pow", positive(9, 4099), values(4099))
+    yield Case("Sin", x * 1000)
+    yield Case("LogSoftmax", values(9, 4099))
+    for order in permutations(range(1, 4)):
+        yield Case("Transpose", x, perm=[0, *order])
+    for axis in range(4):
+        yield Case("Concat", x, x, axis=axis)
+        yield Case("Gather", x, RANDOM.integers(-3, 3, 11), axis=axis)
+        yield Case("CumSum", x, axis)
+        yield Case("ArgMax", x, axis=axis)
+        yield Case("TopK", x, [2], axis=axis, outputs=2)
+    for op, axes in product(("ReduceMean", "ReduceMax"), ([1], [3], [1, 2], [0, 2], [1, 3])):
+        yield Case(op, x, axes)
+    yield Case("ReduceL2", values(3, 9001), [1])
+    yield Case("ReduceSum", values(21, 3001), [0])
+    for mode in ("constant", "reflect", "edge", "wrap"):
+        yield Case("Pad", x, [0, 5, 2, 1, 0, 3, 0, 7], mode=mode)
+    for mode in ("nearest", "linear"):
+        yield Case("Resize", x, None, np.float32([1, 1, 2.5, 3]), mode=mode)
+    yield Case("Slice", x, [60, 1], [2, 36], [1, 3], [-1, 2])
+    yield Case("Tile", x, [1, 1, 2, 2])
+    yield Case("DFT", values(2, 700, 16, 1), None, np.int64(2), onesided=1)
+
+
 FAMILIES = (
     elementwise,
     broadcasting,
@@ -246,5 +277,6 @@ FAMILIES = (
     doubles,
     generating,
     quantizing,
+    large,
 )
 CASES = [case for family in FAMILIES for case in family()]

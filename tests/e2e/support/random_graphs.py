@@ -125,6 +125,8 @@ class RandomGraph:
             [
                 lambda: self.g.Slice(x.name, [0], [999], [axis], [2]),
                 lambda: self.g.Slice(x.name, [-1], [-999], [axis], [-1]),
+                lambda: self.g.Slice(x.name, *self.pick([([0], [1]), ([-1], [2**62])]), [axis]),
+                lambda: self.g.Gather(x.name, [self.pick([0, -1, -1])], axis=axis),
                 lambda: self.g.Pad(x.name, [1, 2], None, [axis], mode=mode),
                 lambda: self.g.Concat(x.name, x.name, axis=axis),
                 lambda: self.g.ReduceMean(x.name, [axis]),

@@ -196,5 +196,14 @@ TEST_F(OrderTest, PrecisionIsAppliedAfterRewritingAndBeforeWinograd) {
   EXPECT_EQ(SpecializedOps(After(graph, {}), DType::kBfloat16), Ops{"Conv"});
 }
 
+TEST_F(OrderTest, Int8IsAppliedBeforeInvertedResidualsAreFused) {
+  const ValueId wide = g("Conv", {g.Floats({1, 32, kAny, kAny}), g.Weights({64, 32, 1, 1})});
+  const Graph graph =
+      Rewritten(g.Build({g("Conv", {wide, g.Weights({64, 1, 3, 3})}, {{"group", int64_t{64}}})}));
+  EXPECT_THAT(SpecializedOps(graph, DType::kInt8), Contains(ops::kRowQuantizedLinear));
+  EXPECT_THAT(OpsOf(After(graph, {FuseInvertedResiduals, UseInt8})),
+              Contains(ops::kInvertedResidual));
+}
+
 }  // namespace
 }  // namespace ragtime

@@ -1,14 +1,18 @@
+// ragtime.BfloatConv and ragtime.RowQuantizedConv: the narrower forms of ragtime.Conv.
+
 #include "engine/framework/define.h"
 #include "engine/operators/conv/convolution.h"
 #include "engine/operators/quantized/bf16_gemm.h"
+#include "engine/operators/quantized/row_quantized_gemm.h"
 
 namespace ragtime::ops {
 
-// ragtime.Conv, with its activations and weights rounded to BF16.
-class BfloatConv : public Convolution {
+// Takes FP32 activations and weights, and multiplies them in the format of a QuantizedGemm.
+template <typename Gemm>
+class NarrowedConv : public Convolution {
  public:
-  explicit BfloatConv(NodeReader& node)
-      : Convolution(node, Geometry::kConv, Bf16Gemm::Packer()), gemm_(node.isa()) {}
+  explicit NarrowedConv(NodeReader& node)
+      : Convolution(node, Geometry::kConv, Gemm::Packer()), gemm_(node.isa()) {}
 
   KernelInfo Describe(ValueInfos in, ValueInfos out) const override {
     return {gemm_.kernel_name(), MultiplyAdds(FiltersOf(in), out[0].shape)};
@@ -27,9 +31,15 @@ class BfloatConv : public Convolution {
                          [&](Pixels& pixels) { return gemm_.Run(filters, pixels, workspace); });
   }
 
-  const Bf16Gemm gemm_;
+  const Gemm gemm_;
 };
 
-std::unique_ptr<Operator> MakeBfloatConv(NodeReader& node) { return Make<BfloatConv>(node); }
+std::unique_ptr<Operator> MakeBfloatConv(NodeReader& node) {
+  return Make<NarrowedConv<Bf16Gemm>>(node);
+}
+
+std::unique_ptr<Operator> MakeRowQuantizedConv(NodeReader& node) {
+  return Make<NarrowedConv<RowQuantizedGemm>>(node);
+}
 
 }  // namespace ragtime::ops

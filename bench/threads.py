@@ -1,0 +1,65 @@
+"""What a request costs in wake-ups and locks, as the server's threads grow from 2 to 64.
+
+These are counts and CPU times, so they need no machine with that many cores.
+"""
+
+import re
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bench import report
+from bench.track import Track, read_metric
+from bench.workloads import WORKLOADS, Workload
+from examples.local_server import BIN, LocalServer
+
+THREADS = (2, 4, 8, 16, 32, 64)
+LOADS = {
+    "vad, 64 in flight": replace(WORKLOADS["vad"], requests=4096),
+    "vad, one at a time": replace(WORKLOADS["vad"], requests=1024, in_flight=1),
+    "text-short, 64 in flight": replace(WORKLOADS["text-short"], requests=256),
+}
+COLUMNS = ("Wake-ups", "Locks taken", "Microseconds under locks", "Minibatches")
+
+
+def _wake_ups(server: LocalServer) -> int:
+    """Each time that a thread goes to sleep, the kernel counts a voluntary context switch."""
+    statuses = Path(f"/proc/{server.process.pid}/task").glob("*/status")
+    text = "".join(status.read_text() for status in statuses)
+    return sum(map(int, re.findall(r"^voluntary_ctxt_switches:\s*(\d+)", text, re.MULTILINE)))
+
+
+def _count_for_each_request(track: Track, threads: int) -> NDArray[np.float64]:
+    with tempfile.NamedTemporaryFile() as file:
+        file.truncate(16)
+        counter = {
+            "LD_PRELOAD": str(BIN / "ragtime-lock-counter.so"),
+            "RAGTIME_LOCK_COUNTS": file.name,
+        }
+        with track.start_server(f"--threads={threads}", env=counter) as server:
+
+            def totals() -> NDArray[np.float64]:
+                locks, nanoseconds = np.fromfile(file.name, np.int64)
+                requests = read_metric(server, "ragtime_request_seconds_count")
+                minibatches = read_metric(server, "ragtime_minibatch_items_count")
+                counts = [requests, _wake_ups(server), locks, nanoseconds / 1e3, minibatches]
+                return np.array(counts, np.float64)
+
+            before = totals()
+            track.server(server)
+            added = totals() - before
+    return added[1:] / float(added[0])
+
+
+def measure_threads(track_for: Callable[[Workload], Track], rounds: int) -> str:
+    rows = [["For each request", "Threads", *COLUMNS]]
+    for name, workload in LOADS.items():
+        track = track_for(workload)
+        for threads in THREADS:
+            counts = np.median([_count_for_each_request(track, threads) for _ in range(rounds)], 0)
+            rows.append([name, str(threads), *(f"{count:.2f}" for count in counts)])
+    return report.table(rows)

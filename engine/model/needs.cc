@@ -1,0 +1,25 @@
+#include "engine/model/needs.h"
+
+namespace ragtime {
+namespace {
+
+Need NeedOf(const TensorSpec& spec, const OutputRequest& request, const ItemMasks* masks) {
+  const bool last = request.reduction.kind == Reduction::kLast;
+  if (!last && request.reduction.kind != Reduction::kFirst) return {Need::kEverything};
+  const int axis = *spec.sequence_axis;
+  const std::optional<int64_t> index =
+      masks != nullptr ? masks->OutermostRealStep(request.output, axis, last) : (last ? -1 : 0);
+  return index ? Need{Need::kOneRow, {axis, *index}} : Need{Need::kEverything};
+}
+
+}  // namespace
+
+Needs NeedsOf(const Signature& signature, absl::Span<const OutputRequest> outputs,
+              const ItemMasks* masks) {
+  Needs needs(signature.outputs.size());
+  for (const OutputRequest& request : outputs)
+    needs[request.output].Add(NeedOf(signature.outputs[request.output], request, masks));
+  return needs;
+}
+
+}  // namespace ragtime
