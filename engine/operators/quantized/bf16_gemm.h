@@ -3,12 +3,12 @@
 #ifndef RAGTIME_ENGINE_OPERATORS_QUANTIZED_BF16_GEMM_H_
 #define RAGTIME_ENGINE_OPERATORS_QUANTIZED_BF16_GEMM_H_
 
-#include "engine/operators/quantized/quantized_gemm.h"
+#include "engine/operators/quantized/narrowing_gemm.h"
 
 namespace ragtime::ops {
 
-// It rounds FP32 activations and weights to BF16. Its sums, its epilogue and its output are FP32.
-class Bf16Gemm final : public QuantizedGemm {
+// It rounds FP32 activations and weights to BF16. Its sums are FP32.
+class Bf16Gemm final : public NarrowingGemm {
  public:
   // The CPU must have a BF16 tile for `isa`.
   explicit Bf16Gemm(kernels::Isa isa);
@@ -16,21 +16,14 @@ class Bf16Gemm final : public QuantizedGemm {
   // Returns a packer of the inputs that Pack reads.
   static FilterPacker Packer();
 
-  std::string_view kernel_name() const override { return tile_.name; }
-  DType output_type() const override { return DType::kFloat32; }
-  int64_t PackedSize(const Filters& filters) const override;
   void Pack(const Filters& filters, ValueInfos in, Tensor& packed) const override;
   void PackRows(const Filters& filters, ValueInfos in, const Tensor& rows, int64_t first,
                 Tensor& packed) const override;
-  absl::Status Run(const Filters& filters, const Pixels& pixels,
-                   Workspace& workspace) const override;
 
  private:
-  // Returns the sizes of one group's GEMM.
-  kernels::PackedGemm GemmFor(const Filters& filters) const;
-
-  const kernels::Isa isa_;
-  const kernels::GemmTile& tile_;
+  kernels::PackedGemm GemmFor(const Filters& filters) const override;
+  void Narrow(const kernels::PackedGemm& gemm, kernels::Matrix<const float> rows, uint32_t* words,
+              float* scales) const override;
 };
 
 }  // namespace ragtime::ops

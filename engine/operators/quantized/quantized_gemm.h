@@ -7,6 +7,7 @@
 //   int8_depthwise.h      The int8 depthwise convolution.
 //   bf16_gemm.h           The BF16 GEMM.
 //   row_quantized_gemm.h  The int8 GEMM of FP32 operands, for the setting precision=int8.
+//   narrowing_gemm.h      The base of those two, which narrow FP32 activations as they run.
 //   blocked_gemm.h        Cuts a GEMM into blocks of rows, and shares them among threads.
 //   im2col.h              Finds or gathers the input rows of a block.
 //   output_stage.h        Scales a block's sums, and writes them to the output.
