@@ -21,6 +21,6 @@ include(cmake/Packaging.cmake)
 
 if(RAGTIME_BUILD_TESTS)
   enable_testing()
-  add_subdirectory(bench)
+  add_subdirectory(bench/native)
   add_subdirectory(tests)
 endif()

@@ -13,7 +13,7 @@ from bench.accuracy import measure_accuracy
 from bench.device import measure_device
 from bench.latency import measure_latency
 from bench.lone import race_lone, summarise_lone
-from bench.lone_models import LONE_MODELS
+from bench.models.lone import LONE_MODELS
 from bench.overload import measure_overload
 from bench.race import run_race
 from bench.scaling import measure_cores, measure_sizes

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from ragtime_client import Client
 from tokenizers import Tokenizer
 
-from bench.lone_models import LONE_MODELS
+from bench.models.lone import LONE_MODELS
 from examples import minilm
 from examples.export import export_text_model
 from examples.local_server import LocalServer

@@ -17,7 +17,7 @@ from typing import Any
 
 import onnx
 
-from bench.networks import Feed
+from bench.models.networks import Feed
 from bench.peers import CUDA, Infer, Mode, load_onnx_runtime, load_openvino, measure
 from bench.workloads import ON_A_DEVICE
 

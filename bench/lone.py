@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 from tritonclient.grpc import service_pb2
 from tritonclient.utils import np_to_triton_dtype
 
-from bench.lone_models import LoneModel
-from bench.networks import Feed
+from bench.models.lone import LoneModel
+from bench.models.networks import Feed
 from bench.peers import MODES, PEERS
 from bench.report import spread, table
 from examples.local_server import LocalServer

@@ -2,7 +2,7 @@
 
     python -m bench.peers PEER MODE WORKLOAD MODEL ANSWERS
 
-ANSWERS is as for bench/driver.cc.
+ANSWERS is as for bench/native/driver.cc.
 """
 
 import json
@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.networks import Feed
+from bench.models.networks import Feed
 from bench.workloads import WORKLOADS, Workload
 
 Infer = Callable[[Feed], NDArray[np.float32]]

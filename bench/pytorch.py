@@ -9,7 +9,7 @@ from onnx import helper, numpy_helper
 from torch import Tensor
 from torch.nn import functional
 
-from bench.networks import MiniLM
+from bench.models.networks import MiniLM
 
 Forward = Callable[[dict[str, Tensor]], Tensor]
 

@@ -11,7 +11,7 @@ import grpc
 import numpy as np
 from ragtime_client import _messages as messages
 
-from bench.networks import MiniLM
+from bench.models.networks import MiniLM
 from bench.peers import MODES, load_onnx_runtime
 
 

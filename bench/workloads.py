@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bench.exported import EXPORTED, Reranker
-from bench.networks import Feed, Lstm, MiniLM, Network
-from bench.quantized import BinaryStack, QuantizedMiniLM, QuantizedMobileNetV2
-from bench.vision import MobileNetV2, Recogniser, ResNet18
-from bench.voice import SileroVad
+from bench.models.exported import EXPORTED, Reranker
+from bench.models.networks import Feed, Lstm, MiniLM, Network
+from bench.models.quantized import BinaryStack, QuantizedMiniLM, QuantizedMobileNetV2
+from bench.models.vision import MobileNetV2, Recogniser, ResNet18
+from bench.models.voice import SileroVad
 
 
 @dataclass(frozen=True)

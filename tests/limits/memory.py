@@ -14,7 +14,7 @@ import numpy as np
 from ragtime_client import _messages as pb
 from tritonclient.grpc import service_pb2
 
-from bench.vision import Recogniser
+from bench.models.vision import Recogniser
 from examples import minilm
 from examples.local_server import LocalServer
 from tests.e2e.support import crowds, models

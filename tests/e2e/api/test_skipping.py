@@ -14,7 +14,7 @@ import pytest
 import tritonclient.grpc as triton
 from ragtime_client import Client
 
-from bench.quantized import quantize
+from bench.models.quantized import quantize
 from examples.local_server import LocalServer
 from tests.e2e.support import masked_models
 from tests.e2e.support.blocking import blocked, sleep_plugin

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from bench.exported import EXPORTED
+from bench.models.exported import EXPORTED
 from tests.e2e.support.calls import assert_near, planned_operators, reference
 from tests.e2e.support.served import serving
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
-from bench.vision import MobileNetV2, Recogniser, ResNet18
+from bench.models.vision import MobileNetV2, Recogniser, ResNet18
 from examples import ocr
 from tests.e2e.support.calls import planned_operators
 from tests.e2e.support.company import assert_right_in_company

@@ -8,8 +8,8 @@ import onnxruntime
 import pytest
 from onnxruntime.quantization import QuantFormat, QuantType
 
-from bench.quantized import QuantizedMiniLM, QuantizedMobileNetV2, quantize
-from bench.vision import MobileNetV2
+from bench.models.quantized import QuantizedMiniLM, QuantizedMobileNetV2, quantize
+from bench.models.vision import MobileNetV2
 from examples import minilm
 from tests.e2e.support.calls import (
     assert_near,

@@ -10,8 +10,8 @@ import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
-from bench.networks import Feed, MiniLM, Network
-from bench.vision import MobileNetV2
+from bench.models.networks import Feed, MiniLM, Network
+from bench.models.vision import MobileNetV2
 
 # A step of a byte that rounds the other way leads to more of them, layer by layer.
 QUANTIZED_TOLERANCE = 0.1

@@ -14,8 +14,8 @@
 #include "absl/strings/str_split.h"
 #include "absl/synchronization/mutex.h"
 #include "base/status.h"
-#include "bench/closed_loop.h"
-#include "bench/peak.h"
+#include "bench/native/closed_loop.h"
+#include "bench/native/peak.h"
 #include "client/client.h"
 #include "engine/inspect/profile.h"
 #include "engine/model/items.h"
@@ -152,7 +152,7 @@ void Main(const std::vector<std::string>& args) {
   } else if (command == "server" && args.size() == 6) {
     MeasureServer(args);
   } else {
-    Require(Invalid("this is scripts/bench's driver; bench/driver.cc lists its commands"));
+    Require(Invalid("this is scripts/bench's driver; bench/native/driver.cc lists its commands"));
   }
 }
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.networks import Feed, MiniLM, Network, pad
+from bench.models.networks import Feed, MiniLM, Network, pad
 
 
 class Exported(Network):

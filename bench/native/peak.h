@@ -1,5 +1,5 @@
-#ifndef RAGTIME_BENCH_PEAK_H_
-#define RAGTIME_BENCH_PEAK_H_
+#ifndef RAGTIME_BENCH_NATIVE_PEAK_H_
+#define RAGTIME_BENCH_NATIVE_PEAK_H_
 
 #include "kernels/isa.h"
 
@@ -10,4 +10,4 @@ double MeasurePeak(kernels::Isa isa, int threads);
 
 }  // namespace ragtime::bench
 
-#endif  // RAGTIME_BENCH_PEAK_H_
+#endif  // RAGTIME_BENCH_NATIVE_PEAK_H_

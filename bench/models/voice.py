@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.networks import Feed, Network
+from bench.models.networks import Feed, Network
 
 
 class SileroVad(Network):

@@ -1,4 +1,4 @@
-#include "bench/closed_loop.h"
+#include "bench/native/closed_loop.h"
 
 #include <algorithm>
 #include <chrono>

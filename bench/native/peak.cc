@@ -1,4 +1,4 @@
-#include "bench/peak.h"
+#include "bench/native/peak.h"
 
 #include <chrono>
 #include <cstdint>

@@ -11,7 +11,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
-from bench.networks import Feed, Network
+from bench.models.networks import Feed, Network
 
 
 def convolution_operations(model: onnx.ModelProto, shape: list[int]) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from huggingface_hub import hf_hub_download
 
-from bench.networks import Feed
+from bench.models.networks import Feed
 from examples.export import FOLDER, export_once
 from examples.minilm import fetch_model
 

@@ -1,5 +1,5 @@
-#ifndef RAGTIME_BENCH_CLOSED_LOOP_H_
-#define RAGTIME_BENCH_CLOSED_LOOP_H_
+#ifndef RAGTIME_BENCH_NATIVE_CLOSED_LOOP_H_
+#define RAGTIME_BENCH_NATIVE_CLOSED_LOOP_H_
 
 #include <functional>
 #include <vector>
@@ -22,4 +22,4 @@ Timing RunClosedLoop(size_t count, int in_flight, Send send);
 
 }  // namespace ragtime::bench
 
-#endif  // RAGTIME_BENCH_CLOSED_LOOP_H_
+#endif  // RAGTIME_BENCH_NATIVE_CLOSED_LOOP_H_
