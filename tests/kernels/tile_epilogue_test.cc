@@ -116,7 +116,7 @@ TEST_P(TileEpilogueTest, DepthwiseTilesHaveTheBitsOfEpilogue) {
       // Some tiles have a kernel for 3x3 windows alone.
       while (round % 2 == 0 && windows.y.kernel != 3) windows.y = RandomAxis(random_, 7);
       while (round % 2 == 0 && windows.x.kernel != 3) windows.x = RandomAxis(random_, 12);
-      const int64_t channels = kDepthwiseChannels * random_.Int(1, 5);
+      const int64_t channels = kDepthwiseChannels * random_.Int(1, 11);
       const Guarded<uint8_t> input = RandomBytes(random_, windows.input_pixels() * channels);
       const DepthwiseWeights layout = {tile, channels, windows.y.kernel, windows.x.kernel};
       Guarded<uint32_t> weights(layout.size());

@@ -18,7 +18,7 @@ struct Shorts : TileLoop<Shorts, 8, 6, 2> {
     AddInPlace(sum, _mm256_madd_epi16(reinterpret_cast<__m256i>(x), reinterpret_cast<__m256i>(w)));
     return sum;
   }
-  static __m256i Add256(__m256i sums, __m256i x, __m256i w) {
+  static __m256i AddWords(__m256i sums, __m256i x, __m256i w) {
     return _mm256_add_epi32(sums, _mm256_madd_epi16(x, w));
   }
 };

@@ -11,7 +11,7 @@ struct Shorts : TileLoop<Shorts, 16, 8, 2> {
     return sum + reinterpret_cast<Vector>(
                      _mm512_madd_epi16(reinterpret_cast<__m512i>(x), reinterpret_cast<__m512i>(w)));
   }
-  static __m256i Add256(__m256i sums, __m256i x, __m256i w) {
+  static __m256i AddWords(__m256i sums, __m256i x, __m256i w) {
     return _mm256_add_epi32(sums, _mm256_madd_epi16(x, w));
   }
 };

@@ -12,7 +12,7 @@ struct Bytes : TileLoop<Bytes, 8, 6, 2> {
                                                          reinterpret_cast<__m256i>(x),
                                                          reinterpret_cast<__m256i>(w)));
   }
-  static __m256i Add256(__m256i sums, __m256i x, __m256i w) {
+  static __m256i AddWords(__m256i sums, __m256i x, __m256i w) {
     return _mm256_dpbusd_avx_epi32(sums, x, w);
   }
 };
