@@ -3,6 +3,7 @@
 These are counts and CPU times, so they need no machine with that many cores.
 """
 
+import os
 import re
 import tempfile
 from collections.abc import Callable
@@ -18,10 +19,15 @@ from bench.workloads import WORKLOADS, Workload
 from examples.local_server import BIN, LocalServer
 
 THREADS = (2, 4, 8, 16, 32, 64)
-LOADS = {
-    "vad, 64 in flight": replace(WORKLOADS["vad"], requests=4096),
-    "vad, one at a time": replace(WORKLOADS["vad"], requests=1024, in_flight=1),
-    "text-short, 64 in flight": replace(WORKLOADS["text-short"], requests=256),
+VAD, TEXT = WORKLOADS["vad"], WORKLOADS["text-short"]
+# Each load is a function of the number of threads. The last keeps all of them busy.
+LOADS: dict[str, Callable[[int], Workload]] = {
+    "vad, 64 in flight": lambda _: replace(VAD, requests=4096),
+    "vad, one at a time": lambda _: replace(VAD, requests=1024, in_flight=1),
+    "text-short, 64 in flight": lambda _: replace(TEXT, requests=256),
+    "text-short, 32 in flight for each thread": lambda threads: replace(
+        TEXT, requests=128 * threads, in_flight=32 * threads
+    ),
 }
 COLUMNS = ("Wake-ups", "Locks taken", "Microseconds under locks", "Minibatches")
 
@@ -37,7 +43,7 @@ def _count_for_each_request(track: Track, threads: int) -> NDArray[np.float64]:
     with tempfile.NamedTemporaryFile() as file:
         file.truncate(16)
         counter = {
-            "LD_PRELOAD": str(BIN / "ragtime-lock-counter.so"),
+            "LD_PRELOAD": f"{BIN / 'ragtime-lock-counter.so'} {os.environ.get('LD_PRELOAD', '')}",
             "RAGTIME_LOCK_COUNTS": file.name,
         }
         with track.start_server(f"--threads={threads}", env=counter) as server:
@@ -57,9 +63,9 @@ def _count_for_each_request(track: Track, threads: int) -> NDArray[np.float64]:
 
 def measure_threads(track_for: Callable[[Workload], Track], rounds: int) -> str:
     rows = [["For each request", "Threads", *COLUMNS]]
-    for name, workload in LOADS.items():
-        track = track_for(workload)
+    for name, load_for in LOADS.items():
         for threads in THREADS:
+            track = track_for(load_for(threads))
             counts = np.median([_count_for_each_request(track, threads) for _ in range(rounds)], 0)
             rows.append([name, str(threads), *(f"{count:.2f}" for count in counts)])
     return report.table(rows)
