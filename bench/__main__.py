@@ -130,8 +130,8 @@ def main(arguments: argparse.Namespace, folder: Path) -> None:
 if __name__ == "__main__":
     parsed = parse_arguments()
     if parsed.avx2 and "cpuid_fault" not in Path("/proc/cpuinfo").read_text().split():
-        print("On this CPU, only Ragtime and OpenVINO can be held to AVX2, and they keep AVX-VNNI.")
-        os.environ.update(RAGTIME_ISA="avx2", ONEDNN_MAX_CPU_ISA="AVX2_VNNI")
+        print("On this CPU, ONNX Runtime cannot be held to AVX2, so the ratios are to OpenVINO.")
+        os.environ.update(RAGTIME_ISA="avx2", RAGTIME_NO_AVX_VNNI="1", ONEDNN_MAX_CPU_ISA="AVX2")
     elif parsed.avx2 or parsed.no_amx:
         restart_as_on("avx2" if parsed.avx2 else "avx512")
     with tempfile.TemporaryDirectory() as scratch:

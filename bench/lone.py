@@ -20,7 +20,7 @@ from tritonclient.utils import np_to_triton_dtype
 
 from bench.models.lone import LoneModel
 from bench.models.networks import Feed
-from bench.peers import MODES, PEERS
+from bench.peers import MODES, PEERS, rivals
 from bench.report import spread, table
 from examples.local_server import LocalServer
 
@@ -41,7 +41,7 @@ class LoneRace:
     """How far Ragtime's answer is from ONNX Runtime's, as a share of its range."""
 
     def ratios(self) -> list[float]:
-        faster = min((self.seconds[peer] for peer in PEERS if peer in self.seconds), key=median)
+        faster = min((self.seconds[peer] for peer in rivals() if peer in self.seconds), key=median)
         return [theirs / ours for theirs, ours in zip(faster, self.seconds[OURS], strict=True)]
 
 

@@ -94,6 +94,11 @@ def load_openvino(
 PEERS = {"ONNX Runtime": load_onnx_runtime, "OpenVINO": load_openvino}
 
 
+def rivals() -> list[str]:
+    """The peers that a ratio is to. ONNX Runtime has no switch that holds it to an older CPU."""
+    return ["OpenVINO"] if "ONEDNN_MAX_CPU_ISA" in os.environ else list(PEERS)
+
+
 def form_batches(lengths: list[int], size: int) -> list[list[int]]:
     """Indices of sequences, sorted by length among those in flight together."""
     if size == 1:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import median
 
-from bench.peers import CORES, MODES, PEERS
+from bench.peers import CORES, MODES, PEERS, rivals
 from bench.track import Lap, Track, measure_peak, read_metric
 from bench.workloads import Workload
 from examples.local_server import LocalServer
@@ -46,9 +46,9 @@ class Race:
         return median(map(self.cost, laps))
 
     def best(self, peer: str | None = None) -> Entry:
-        """The fastest mode of one peer, or of all."""
+        """The fastest mode of one peer, or of all rivals."""
         finishers = [entry for entry, laps in self.peers.items() if len(laps) == len(self.engine)]
-        entries = [entry for entry in finishers if peer in (None, entry[0])]
+        entries = [entry for entry in finishers if entry[0] in ([peer] if peer else rivals())]
         return min(entries, key=lambda entry: self.median_cost(self.peers[entry]))
 
     def ratios(self) -> list[float]:

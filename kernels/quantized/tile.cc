@@ -9,6 +9,8 @@
 #include <unistd.h>
 #endif
 
+#include <cstdlib>
+
 #include "kernels/table.h"
 #include "kernels/tiling.h"
 #include "kernels/view.h"
@@ -57,10 +59,12 @@ std::vector<TileEntry> TileEntries() {
   constexpr unsigned kAmxBits = 1 << 22 | 1 << 24 | 1 << 25;  // BF16, the registers, and int8.
   const bool amx = (edx & kAmxBits) == kAmxBits && __builtin_cpu_supports("avx512vnni") &&
                    syscall(SYS_arch_prctl, ARCH_REQ_XCOMP_PERM, 18) == 0;
+  // The variable lets a newer CPU measure the tiles of plain AVX2, which give the same bits.
+  const bool avx_vnni = (eax & bit_AVXVNNI) != 0 && std::getenv("RAGTIME_NO_AVX_VNNI") == nullptr;
   return {{kBaseline, kInt8, &kSse2Shorts},
           {kBaseline, kBinary, &kHalideSigns<kBaseline>},
           {kAvx2, kInt8, &kAvx2Shorts},
-          {kAvx2, kInt8, &kAvxVnni, (eax & bit_AVXVNNI) != 0},
+          {kAvx2, kInt8, &kAvxVnni, avx_vnni},
           {kAvx2, kBinary, &kHalideSigns<kAvx2>},
           {kAvx2, kBinary, &kAvx2Signs},
           {kAvx512, kInt8, &kAvx512Shorts},
