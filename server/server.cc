@@ -98,7 +98,7 @@ void Server::Drain() {
   PublishReadiness();
 }
 
-GrpcListener::Options Server::GrpcPortOptions() {
+Listener::Options Server::GrpcPortOptions() {
   const int64_t bytes_per_connection = (options_.security.tls_cert.empty() ? 48 : 96) << 10;
   const double seconds = options_.max_connection_seconds;
   return {
@@ -134,18 +134,18 @@ absl::Status Server::OpenListeners() {
                                                   MetricsRoutes(state_))));
   std::string probes;
   if (options_.probe_port) {
-    const GrpcListener::Options port = {
+    const Listener::Options port = {
         .host = host, .port = *options_.probe_port, .max_connections = MaxConnections(16, 64)};
     RAGTIME_ASSIGN_OR_RETURN(
         probe_listener_,
-        Within("--probe-port", GrpcListener::Open(port, ProbeService(state_, health_))));
+        Within("--probe-port", Listener::Open(port, GrpcSessions(ProbeService(state_, health_)))));
     probes = ", probes on " + Address(host, probe_listener_->port());
   }
   GrpcService service =
       FullService(state_, health_, options_.model_paths, std::bind_front(&Server::Control, this));
   RAGTIME_ASSIGN_OR_RETURN(
       grpc_listener_,
-      Within("--grpc-port", GrpcListener::Open(GrpcPortOptions(), std::move(service))));
+      Within("--grpc-port", Listener::Open(GrpcPortOptions(), GrpcSessions(std::move(service)))));
 
   spdlog::info("listening: gRPC on {}, HTTP on {}, metrics on {}{}",
                Address(host, grpc_listener_->port()), Address(host, http_listener_->port()),

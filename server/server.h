@@ -7,8 +7,8 @@
 #include <thread>
 
 #include "absl/synchronization/mutex.h"
-#include "server/grpc/listener.h"
 #include "server/http/listener.h"
+#include "server/net/listener.h"
 #include "server/options.h"
 #include "server/repository/loader.h"
 #include "server/rpc/services.h"
@@ -37,7 +37,7 @@ class Server {
          std::unique_ptr<Authenticator> authenticator);
 
   absl::Status OpenListeners();
-  GrpcListener::Options GrpcPortOptions();
+  Listener::Options GrpcPortOptions();
   void StartBackgroundWork(OnFatalError on_fatal_error);
   // Fails if the server must exit, now that this many models of the start-up set have loaded.
   absl::Status CheckStartUp(int loaded) const;
@@ -59,8 +59,8 @@ class Server {
   TaskQueue loading_{1};  // After start-up, only this thread uses the loader.
   std::unique_ptr<HttpListener> http_listener_;
   std::unique_ptr<HttpListener> metrics_listener_;
-  std::unique_ptr<GrpcListener> probe_listener_;  // It is null without --probe-port.
-  std::unique_ptr<GrpcListener> grpc_listener_;
+  std::unique_ptr<Listener> probe_listener_;  // It is null without --probe-port.
+  std::unique_ptr<Listener> grpc_listener_;
   std::jthread poller_;
   std::jthread trimmer_;
   std::jthread credential_reader_;

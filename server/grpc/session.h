@@ -12,6 +12,7 @@
 #include "absl/functional/function_ref.h"
 #include "engine/tensor/budget.h"
 #include "server/grpc/call.h"
+#include "server/net/session.h"
 
 struct nghttp2_session;
 
@@ -31,46 +32,27 @@ struct GrpcService {
   int64_t call_bytes = 0;
 };
 
-// The server's side of one HTTP/2 connection, with its calls. nghttp2 does the framing. The session
-// has no socket and no clock: its owner passes bytes in and out, and tells it the time. Only one
-// thread may use it.
-class GrpcSession {
+// One connection of HTTP/2, with its gRPC calls. nghttp2 does the framing.
+class GrpcSession final : public Session {
  public:
-  using Clock = std::chrono::steady_clock;
-
   GrpcSession(const GrpcService& service, Executor executor);
-  // Cancels the calls that are left.
-  ~GrpcSession();
+  ~GrpcSession() override;
 
-  // Returns false if the client has broken the protocol beyond repair.
-  bool Receive(std::string_view bytes, Clock::time_point now);
-  // Appends the next bytes for the client to `output`, a few frames at most.
-  void Send(std::string& output);
-  // Whether so many frames are waiting that no more should be received until they have been sent.
-  bool IsBackedUp() const;
-  // Whether nothing is left to receive or to send.
-  bool IsOver() const;
-  // Whether the client is waiting for the server's work.
-  bool IsWorking() const;
-
-  // The owner calls OnTime once this time has come. It may change whenever the session is used.
-  Clock::time_point wake_time() const;
-  void OnTime(Clock::time_point now);
-
-  // Tells the client to make its next calls on another connection. Calls that it sent before it
-  // knew are still served.
-  void GoAway(Clock::time_point now);
-  // Does the same, and also finishes the calls that have no end of their own.
-  void Stop(Clock::time_point now);
-  // Tells the client at once that no more calls are taken.
-  void RefuseNewCalls();
-  bool RefusesNewCalls() const { return is_going_away_ && refuse_calls_at_ == kNever; }
+  bool Receive(std::string_view bytes, Clock::time_point now) override;
+  void Send(std::string& output) override;
+  bool IsBackedUp() const override;
+  bool IsOver() const override;
+  bool IsWorking() const override;
+  Clock::time_point wake_time() const override;
+  void OnTime(Clock::time_point now) override;
+  void GoAway(Clock::time_point now) override;
+  void Stop(Clock::time_point now) override;
+  void RefuseNewCalls() override;
+  bool RefusesNewCalls() const override { return is_going_away_ && refuse_calls_at_ == kNever; }
 
  private:
   friend class GrpcCall;
   struct Callbacks;
-
-  static constexpr Clock::time_point kNever = Clock::time_point::max();
 
   // The calls use these.
   const std::shared_ptr<TaskBatch>& tasks() const { return tasks_; }
@@ -103,6 +85,12 @@ class GrpcSession {
   bool is_going_away_ = false;
   bool is_stopping_ = false;
 };
+
+inline MakeSession GrpcSessions(GrpcService service) {
+  return [service = std::move(service)](Executor executor) {
+    return std::make_unique<GrpcSession>(service, std::move(executor));
+  };
+}
 
 }  // namespace ragtime
 

@@ -6,12 +6,9 @@
 #include <vector>
 
 #include "absl/synchronization/mutex.h"
+#include "server/net/session.h"
 
 namespace ragtime {
-
-// Runs a task on a connection's thread, later. It drops the task if the connection has gone. Any
-// thread may call it.
-using Executor = std::function<void(std::function<void()>)>;
 
 // Gathers the tasks that other threads have for one connection. Waking that connection's thread,
 // and writing to its socket, cost more than a small reply does, so many tasks share both.

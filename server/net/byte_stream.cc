@@ -10,10 +10,11 @@
 
 namespace ragtime {
 
-ByteStream::ByteStream(int descriptor, const TlsContext& context)
+ByteStream::ByteStream(int descriptor, const TlsContext& context, const char* protocol)
     : descriptor_(descriptor),
       tls_(context != nullptr ? SSL_new(context.get()) : nullptr, SSL_free) {
   if (tls_ == nullptr) return;
+  SSL_set_app_data(tls_.get(), const_cast<char*>(protocol));
   SSL_set_fd(tls_.get(), descriptor);
   SSL_set_accept_state(tls_.get());
 }

@@ -21,7 +21,8 @@ class ByteStream {
     Stop stop = Stop::kDone;
   };
 
-  ByteStream(int descriptor, const TlsContext& context);
+  // `protocol` is what the handshake agrees on, such as "h2". It must outlive the stream.
+  ByteStream(int descriptor, const TlsContext& context, const char* protocol);
 
   // Reading does the handshake. Until that is over, nothing may be written.
   bool is_established() const;

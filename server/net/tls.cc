@@ -56,12 +56,19 @@ bool RequireClientCertificates(SSL_CTX* context, const std::string& client_ca) {
   return !authorities.empty();
 }
 
-int ChooseHttp2(SSL* /*tls*/, const unsigned char** chosen, unsigned char* chosen_size,
-                const unsigned char* offered, unsigned int offered_size, void* /*argument*/) {
-  static constexpr unsigned char kHttp2[] = {2, 'h', '2'};
-  const int result = SSL_select_next_proto(const_cast<unsigned char**>(chosen), chosen_size, kHttp2,
-                                           sizeof kHttp2, offered, offered_size);
-  return result == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
+// The connection's own data is the name of its port's protocol. Each name that the client offers
+// follows a byte with its size, which OpenSSL has checked.
+int ChooseProtocol(SSL* tls, const unsigned char** chosen, unsigned char* chosen_size,
+                   const unsigned char* offered, unsigned int offered_size, void* /*argument*/) {
+  const std::string_view protocol = static_cast<const char*>(SSL_get_app_data(tls));
+  for (const unsigned char* next = offered; next < offered + offered_size; next += 1 + *next) {
+    *chosen = next + 1;
+    *chosen_size = *next;
+    if (protocol == std::string_view(reinterpret_cast<const char*>(*chosen), *chosen_size)) {
+      return SSL_TLSEXT_ERR_OK;
+    }
+  }
+  return SSL_TLSEXT_ERR_ALERT_FATAL;
 }
 
 }  // namespace
@@ -74,7 +81,7 @@ absl::StatusOr<TlsContext> MakeTlsContext(const std::string& certificates, const
   SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
   SSL_CTX_set_cipher_list(context, "ECDHE+AESGCM:ECDHE+CHACHA20");
   SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION);
-  SSL_CTX_set_alpn_select_cb(context, ChooseHttp2, nullptr);
+  SSL_CTX_set_alpn_select_cb(context, ChooseProtocol, nullptr);
   // Tickets still let clients resume, and cost the server no memory.
   SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
   SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |

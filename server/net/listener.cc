@@ -1,4 +1,4 @@
-#include "server/grpc/listener.h"
+#include "server/net/listener.h"
 
 #include <pthread.h>
 
@@ -11,16 +11,16 @@
 
 #include "absl/synchronization/mutex.h"
 #include "base/status.h"
-#include "server/grpc/connection.h"
 #include "server/net/acceptor.h"
+#include "server/net/connection.h"
 
 namespace ragtime {
 namespace {
 
 namespace asio = boost::asio;
 using asio::ip::tcp;
-using Loop = GrpcConnection::Loop;
-using Clock = GrpcConnection::Clock;
+using Loop = Connection::Loop;
+using Clock = Connection::Clock;
 
 // The way into a loop from other threads, which may outlive it.
 class Mailbox {
@@ -53,11 +53,10 @@ bool EvictQuietest(Loop& loop) {
 }  // namespace
 
 // The first thread accepts the connections, and deals them out to all threads in turn.
-class GrpcListener::Threads {
+class Listener::Threads {
  public:
-  Threads(Options options, GrpcService service)
+  Threads(Options options, const MakeSession& make_session)
       : options_(std::move(options)),
-        service_(std::move(service)),
         loops_(options_.threads),
         acceptor_(loops_[0].io, {.on_connection = std::bind_front(&Threads::Deal, this),
                                  .on_shortage = [this] { OnNextLoop(EvictQuietest); },
@@ -65,6 +64,8 @@ class GrpcListener::Threads {
     for (Loop& loop : loops_) {
       mailboxes_.push_back(std::make_shared<Mailbox>(loop.io));
       loop.executor = std::bind_front(&Mailbox::Post, mailboxes_.back());
+      loop.make_session = make_session;
+      loop.protocol = options_.protocol;
       loop.on_closed = [this] { Count(-1); };
     }
   }
@@ -81,8 +82,8 @@ class GrpcListener::Threads {
   absl::StatusOr<int> Start() {
     RAGTIME_ASSIGN_OR_RETURN(const int port, acceptor_.Listen(options_.host, options_.port));
     for (Loop& loop : loops_) {
-      threads_.emplace_back([&loop] {
-        pthread_setname_np(pthread_self(), "ragtime-grpc");
+      threads_.emplace_back([this, &loop] {
+        pthread_setname_np(pthread_self(), options_.thread_name);
         const auto until_stopped = asio::make_work_guard(loop.io);
         loop.io.run();
       });
@@ -128,7 +129,7 @@ class GrpcListener::Threads {
         return Count(-1);
       }
       const TlsContext tls = options_.tls ? options_.tls() : nullptr;
-      GrpcConnection::Start(loop, std::move(socket), service_, tls, expiry);
+      Connection::Start(loop, std::move(socket), tls, expiry);
     });
   }
 
@@ -139,7 +140,6 @@ class GrpcListener::Threads {
   bool HasNoConnections() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return connections_ == 0; }
 
   const Options options_;
-  const GrpcService service_;
   absl::Mutex mutex_;
   int64_t connections_ ABSL_GUARDED_BY(mutex_) = 0;
   std::deque<Loop> loops_;
@@ -151,18 +151,18 @@ class GrpcListener::Threads {
   std::vector<std::jthread> threads_;
 };
 
-absl::StatusOr<std::unique_ptr<GrpcListener>> GrpcListener::Open(Options options,
-                                                                 GrpcService service) {
-  auto threads = std::make_unique<Threads>(std::move(options), std::move(service));
+absl::StatusOr<std::unique_ptr<Listener>> Listener::Open(Options options,
+                                                         const MakeSession& make_session) {
+  auto threads = std::make_unique<Threads>(std::move(options), make_session);
   RAGTIME_ASSIGN_OR_RETURN(const int port, threads->Start());
-  return std::unique_ptr<GrpcListener>(new GrpcListener(std::move(threads), port));
+  return std::unique_ptr<Listener>(new Listener(std::move(threads), port));
 }
 
-GrpcListener::GrpcListener(std::unique_ptr<Threads> threads, int port)
+Listener::Listener(std::unique_ptr<Threads> threads, int port)
     : threads_(std::move(threads)), port_(port) {}
 
-GrpcListener::~GrpcListener() = default;
+Listener::~Listener() = default;
 
-void GrpcListener::Drain(absl::Duration timeout) { threads_->Drain(timeout); }
+void Listener::Drain(absl::Duration timeout) { threads_->Drain(timeout); }
 
 }  // namespace ragtime

@@ -1,5 +1,5 @@
-#ifndef RAGTIME_SERVER_GRPC_LISTENER_H_
-#define RAGTIME_SERVER_GRPC_LISTENER_H_
+#ifndef RAGTIME_SERVER_NET_LISTENER_H_
+#define RAGTIME_SERVER_NET_LISTENER_H_
 
 #include <functional>
 #include <memory>
@@ -7,19 +7,21 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "server/grpc/session.h"
+#include "server/net/session.h"
 #include "server/net/tls.h"
 
 namespace ragtime {
 
-// Serves gRPC on one port, on threads of its own, until it is destroyed. Those threads never wait
-// for a client, so handlers must be quick.
-class GrpcListener {
+// Serves one port, on threads of its own, until it is destroyed. Those threads never wait
+// for a client, so sessions must be quick.
+class Listener {
  public:
   struct Options {
     std::string host;
     int port = 0;  // Port 0 picks a free one.
     int threads = 1;
+    const char* thread_name = "ragtime-grpc";
+    const char* protocol = "h2";  // As in ByteStream.
     // A connection past this number takes the place of the one that has been quiet for longest,
     // among those that have no request being worked on. If there is none, it is closed.
     int64_t max_connections = 1024;
@@ -30,9 +32,11 @@ class GrpcListener {
     std::function<void(bool is_accepting)> on_accepting;
   };
 
-  static absl::StatusOr<std::unique_ptr<GrpcListener>> Open(Options options, GrpcService service);
+  // Each thread has a copy of `make_session`, which outlives the sessions that it makes.
+  static absl::StatusOr<std::unique_ptr<Listener>> Open(Options options,
+                                                        const MakeSession& make_session);
   // Cancels the calls that are left.
-  ~GrpcListener();
+  ~Listener();
 
   int port() const { return port_; }
 
@@ -43,7 +47,7 @@ class GrpcListener {
  private:
   class Threads;  // It keeps Boost's heavy headers out of this one.
 
-  GrpcListener(std::unique_ptr<Threads> threads, int port);
+  Listener(std::unique_ptr<Threads> threads, int port);
 
   const std::unique_ptr<Threads> threads_;
   const int port_;
@@ -51,4 +55,4 @@ class GrpcListener {
 
 }  // namespace ragtime
 
-#endif  // RAGTIME_SERVER_GRPC_LISTENER_H_
+#endif  // RAGTIME_SERVER_NET_LISTENER_H_
