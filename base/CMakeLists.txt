@@ -1,2 +1,2 @@
 add_library(ragtime_base INTERFACE)
-target_link_libraries(ragtime_base INTERFACE absl::status absl::statusor absl::strings fmt::fmt)
+target_link_libraries(ragtime_base INTERFACE absl::cord absl::status absl::statusor absl::strings fmt::fmt)

@@ -1,7 +1,9 @@
 find_package(absl REQUIRED)
 find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS url)  # Beast and Asio are only headers.
 find_package(CLI11 REQUIRED)
+find_package(CURL REQUIRED)
 find_package(fmt REQUIRED)
+find_package(ICU REQUIRED COMPONENTS uc)
 find_package(Protobuf REQUIRED)
 find_package(gRPC REQUIRED)
 find_package(nlohmann_json REQUIRED)
@@ -14,4 +16,5 @@ find_package(ZLIB REQUIRED)
 
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(nghttp2 REQUIRED IMPORTED_TARGET libnghttp2>=1.52)
+pkg_check_modules(oniguruma REQUIRED IMPORTED_TARGET oniguruma)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)

@@ -2,8 +2,8 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_library(ragtime_engine STATIC ${sources})
 target_link_libraries(ragtime_engine
   PUBLIC ragtime_base ragtime_kernels absl::inlined_vector absl::synchronization
-  PRIVATE ragtime_opencl absl::hash nlohmann_json::nlohmann_json onnx_messages OpenMP::OpenMP_CXX
-          ${CMAKE_DL_LIBS})
+  PRIVATE ragtime_opencl absl::flat_hash_map absl::hash ICU::uc nlohmann_json::nlohmann_json
+          onnx_messages OpenMP::OpenMP_CXX PkgConfig::oniguruma ${CMAKE_DL_LIBS})
 target_precompile_headers(ragtime_engine PRIVATE ${RAGTIME_PRECOMPILED_HEADERS})
 
 # Nothing reads the floating-point exception flags. Unless GCC is told so, it vectorises no loop in

@@ -1,7 +1,10 @@
 #include "engine/model/settings.h"
 
+#include <algorithm>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "base/status.h"
 #include "engine/tensor/shape.h"
@@ -30,28 +33,48 @@ absl::Status ParseDevice(const std::string& text, Settings& settings) {
   return Invalid("{:?} is not cpu, opencl, or opencl:N with a number from --list-devices", text);
 }
 
+absl::Status ParseBool(const std::string& text, bool& value) {
+  return absl::SimpleAtob(text, &value) ? absl::OkStatus()
+                                        : Invalid("{:?} is not true or false", text);
+}
+
+absl::Status ParseCount(const std::string& text, int64_t& count) {
+  if (absl::SimpleAtoi(text, &count) && count >= 1) return absl::OkStatus();
+  return Invalid("{:?} is not a positive integer", text);
+}
+
+// These are all the keys that name no tensor.
+constexpr const char* kKeys[] = {"batch_axis",  "device",    "lengths_from", "max_length",
+                                 "max_rows",    "normalize", "pooling",      "precision",
+                                 "prompt_name", "rewrite",   "truncate"};
+
 absl::Status Apply(const std::string& key, const std::string& value, Settings& settings) {
   if (!Settings::IsKey(key)) {
-    return Invalid(
-        "the keys are batch_axis, batch_axis:TENSOR, sequence_axis:TENSOR, device, lengths_from, "
-        "max_rows, precision and rewrite");
+    return Invalid("the keys are batch_axis:TENSOR, sequence_axis:TENSOR, {}",
+                   absl::StrJoin(kKeys, ", "));
   }
   const std::string tensor = key.substr(key.find(':') + 1);
   if (key == "batch_axis") return ParseAxis(value, settings.batch_axis.emplace());
   if (key.starts_with("batch_axis:")) return ParseAxis(value, settings.batch_axes[tensor]);
   if (key.starts_with("sequence_axis:")) return ParseAxis(value, settings.sequence_axes[tensor]);
   if (key == "device") return ParseDevice(value, settings);
+  if (key == "max_length") return ParseCount(value, settings.max_length.emplace());
+  if (key == "max_rows") return ParseCount(value, settings.max_rows.emplace());
+  if (key == "normalize") return ParseBool(value, settings.normalize.emplace());
+  if (key == "rewrite") return ParseBool(value, settings.rewrite);
+  if (key == "truncate") return ParseBool(value, settings.truncate);
   if (key == "lengths_from") {
     settings.lengths_from = value;
-  } else if (key == "precision") {
+  } else if (key == "prompt_name") {
+    settings.prompt_name = value;
+  } else if (key == "pooling") {
+    if (value != "mean" && value != "max" && value != "first" && value != "last")
+      return Invalid("{:?} is not mean, max, first or last", value);
+    settings.pooling = value;
+  } else {
     if (value != "fp32" && value != "bf16" && value != "fp16" && value != "int8")
       return Invalid("{:?} is not fp32, bf16, fp16 or int8", value);
     settings.precision = *DTypeNamed(absl::AsciiStrToUpper(value));
-  } else if (key == "rewrite") {
-    if (!absl::SimpleAtob(value, &settings.rewrite))
-      return Invalid("{:?} is not true or false", value);
-  } else if (!absl::SimpleAtoi(value, &settings.max_rows.emplace()) || *settings.max_rows < 1) {
-    return Invalid("{:?} is not a positive integer", value);
   }
   return absl::OkStatus();
 }
@@ -59,8 +82,7 @@ absl::Status Apply(const std::string& key, const std::string& value, Settings& s
 }  // namespace
 
 bool Settings::IsKey(const std::string& key) {
-  return key == "batch_axis" || key == "device" || key == "lengths_from" || key == "max_rows" ||
-         key == "precision" || key == "rewrite" || key.starts_with("batch_axis:") ||
+  return std::ranges::count(kKeys, key) > 0 || key.starts_with("batch_axis:") ||
          key.starts_with("sequence_axis:");
 }
 

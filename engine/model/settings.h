@@ -33,6 +33,13 @@ struct Settings {
   DType precision = DType::kFloat32;
   Device device = Device::kCpu;
   std::optional<int> device_index;  // Its place in the list of OpenCL devices.
+
+  // The rest are for texts. Those that are not given come from the model's folder.
+  std::string pooling;  // "mean", "max", "first" or "last".
+  std::optional<bool> normalize;
+  std::optional<int64_t> max_length;
+  bool truncate = false;
+  std::string prompt_name;
 };
 
 }  // namespace ragtime

@@ -162,7 +162,7 @@ class FolderReader {
 
 }  // namespace
 
-std::vector<fs::path> TokenizerFiles(const fs::path& model_file) {
+std::vector<fs::path> FoldersAround(const fs::path& model_file) {
   std::error_code error;
   std::vector<fs::path> folders = {
       fs::absolute(model_file, error).lexically_normal().parent_path()};
@@ -170,8 +170,12 @@ std::vector<fs::path> TokenizerFiles(const fs::path& model_file) {
   if (int64_t version = 0; folder_name == "onnx" || absl::SimpleAtoi(folder_name, &version)) {
     folders.push_back(folders[0].parent_path());
   }
+  return folders;
+}
+
+std::vector<fs::path> TokenizerFiles(const fs::path& model_file) {
   std::vector<fs::path> files;
-  for (const fs::path& folder : folders) {
+  for (const fs::path& folder : FoldersAround(model_file)) {
     for (const char* name : {"config.json", "generation_config.json", "special_tokens_map.json",
                              "tokenizer.json", "tokenizer_config.json", "vocab.txt"}) {
       files.push_back(folder / name);

@@ -10,8 +10,11 @@
 
 namespace ragtime {
 
-// Returns every file that may be read, whether or not it exists. They lie beside the model's file
-// or, if that is in a folder called "onnx" or in a version's folder, one folder up.
+// Returns the folders in which a model's other files may lie. They are the folder of its ONNX file
+// and, if that is called "onnx" or is a version's, the one above.
+std::vector<std::filesystem::path> FoldersAround(const std::filesystem::path& model_file);
+
+// Returns every file in those that may be read, whether or not it exists.
 std::vector<std::filesystem::path> TokenizerFiles(const std::filesystem::path& model_file);
 
 SpecialTokens ReadSpecialTokens(const std::filesystem::path& model_file);

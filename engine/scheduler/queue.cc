@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/status.h"
+#include "base/busy.h"
 
 namespace ragtime {
 namespace {
@@ -29,12 +29,12 @@ absl::Status Queue::Push(const std::shared_ptr<Job>& job) {
   const absl::MutexLock lock(&mutex_);
   Account& account = AccountOf(job->request());
   if (account.queue.items() + job->size() > max_items_) {
-    return Exhausted("the queue holds {} of at most {} sequences, and has no room for {} more",
-                     account.queue.items(), max_items_, job->size());
+    return Busy("the queue holds {} of at most {} sequences, and has no room for {} more",
+                account.queue.items(), max_items_, job->size());
   }
   const int64_t waiting = account.queue.requests(queueing.priority);
   if (waiting > 0 && waiting >= queueing.max_waiting) {
-    return Exhausted("{} requests are waiting, which is the model's max_queue_size", waiting);
+    return Busy("{} requests are waiting, which is the model's max_queue_size", waiting);
   }
   account.queue.Push(job);
   Update(account);
