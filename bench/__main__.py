@@ -17,6 +17,7 @@ from bench.models.lone import LONE_MODELS
 from bench.overload import measure_overload
 from bench.race import run_race
 from bench.scaling import measure_cores, measure_sizes
+from bench.text_http import race_text_http
 from bench.threads import measure_threads
 from bench.track import Track, measure_peak
 from bench.workloads import ON_A_DEVICE, OPTIONAL, WORKLOADS, Workload
@@ -31,7 +32,7 @@ LONE = {"lone": list(LONE_MODELS.values())} | {
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("scripts/bench", description=__doc__)
-    names = ", ".join([*WORKLOADS, *LONE])
+    names = ", ".join([*WORKLOADS, "text-http", *LONE])
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=names)
     parser.add_argument("--rounds", type=int, default=5, help="paired runs (default: 5)")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting")
@@ -47,13 +48,16 @@ def parse_arguments() -> argparse.Namespace:
     what.add_argument("--accuracy", action="store_true", help="only compare int8 with FP32")
     what.add_argument("--device", metavar="opencl[:N]", help="only race on this device")
     arguments = parser.parse_args()
-    if unknown := set(arguments.workloads) - WORKLOADS.keys() - LONE.keys():
+    if unknown := set(arguments.workloads) - WORKLOADS.keys() - LONE.keys() - {"text-http"}:
         parser.error(f"there is no workload {unknown.pop()!r}; try {names}")
     arguments.lone = [model for name in arguments.workloads for model in LONE.get(name, [])]
-    arguments.workloads = [name for name in arguments.workloads if name not in LONE]
+    arguments.text_http = "text-http" in arguments.workloads
+    arguments.workloads = [name for name in arguments.workloads if name in WORKLOADS]
     special = ("latency", "profile", "scaling", "overload", "accuracy", "device", "chart")
-    if arguments.lone and (flags := [name for name in special if getattr(arguments, name)]):
-        parser.error(f"--{flags[0]} does not apply to the lone workload")
+    if (arguments.lone or arguments.text_http) and (
+        flags := [name for name in special if getattr(arguments, name)]
+    ):
+        parser.error(f"--{flags[0]} does not apply to lone or text-http")
     if arguments.device and not set(arguments.workloads) <= ON_A_DEVICE.keys():
         parser.error(f"--device takes the workloads {', '.join(ON_A_DEVICE)}")
     if arguments.rounds < 1:
@@ -83,8 +87,10 @@ def main(arguments: argparse.Namespace, folder: Path) -> None:
             f"ONNX Runtime {version('onnxruntime')}, OpenVINO {version('openvino')}; "
             f"medians of {arguments.rounds} rounds\n\n{summarise_lone(lone)}"
         )
-        if not arguments.workloads:
-            return
+    if arguments.text_http:
+        print(race_text_http(folder, arguments.rounds))
+    if (arguments.lone or arguments.text_http) and not arguments.workloads:
+        return
     usual = [name for name in possible if name not in OPTIONAL]
     workloads = [WORKLOADS[name] for name in arguments.workloads or usual]
 

@@ -77,6 +77,8 @@ class Prediction {
 
   // The inputs that the request left out, and the server filled in.
   std::vector<std::string> FilledInputs() const;
+  // For each text, the parts that a token classifier has labelled. It is empty for other models.
+  const google::protobuf::RepeatedPtrField<v1::Spans>& spans() const { return reply_.spans(); }
 
  private:
   v1::PredictResponse reply_;  // Without its outputs.

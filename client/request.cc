@@ -53,6 +53,27 @@ v1::Sequence& Request::AddTyped(const std::string& input, const Shape& shape) {
   return sequence;
 }
 
+Request& Request::AddText(const std::string& text, const std::optional<std::string>& pair) {
+  using google::protobuf::internal::IsStructurallyValidUTF8;
+  if (!IsStructurallyValidUTF8(text) || (pair && !IsStructurallyValidUTF8(*pair))) {
+    status_.Update(Invalid("text {}: it is not UTF-8", message_.texts_size()));
+  }
+  v1::Text& added = *message_.add_texts();
+  added.set_text(text);
+  if (pair) added.set_pair(*pair);
+  return *this;
+}
+
+Request& Request::SetTruncate(bool truncate) {
+  message_.set_truncate(truncate);
+  return *this;
+}
+
+Request& Request::SetPromptName(const std::string& name) {
+  message_.set_prompt_name(name);
+  return *this;
+}
+
 Request& Request::Want(const std::string& output, double padding_value, bool mask) {
   v1::RequestedOutput& requested = FindOrAdd(*message_.mutable_outputs(), output);
   requested.set_padding_value(padding_value);

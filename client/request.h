@@ -35,6 +35,14 @@ class Request {
   // Appends a sequence whose `integers` or `floats` the caller fills in, and the server converts.
   v1::Sequence& AddTyped(const std::string& input, const Shape& shape);
 
+  // Appends a text in UTF-8, or a pair of them, for the model's own tokenizer. A request has texts
+  // or sequences, but not both. Want("ragtime.embedding") asks for a vector for each.
+  Request& AddText(const std::string& text, const std::optional<std::string>& pair = std::nullopt);
+  // Whether a text that is too long is cut, and not refused. By default, the model's setting says.
+  Request& SetTruncate(bool truncate);
+  // Chooses which of the model's prompts goes before each text.
+  Request& SetPromptName(const std::string& name);
+
   // Without this, all outputs come back, padded with 0 and masked. An empty name means all.
   Request& Want(const std::string& output, double padding_value = 0, bool mask = true);
   // Has the server reduce each sequence's result for an output. This also asks for that output, as

@@ -6,6 +6,7 @@
 #include "base/status.h"
 #include "engine/inspect/formats.h"
 #include "engine/inspect/summary.h"
+#include "engine/text/text_model.h"
 #include "server/repository/loader.h"
 
 namespace ragtime {
@@ -21,9 +22,12 @@ absl::Status CheckModels(const Options& options, const Target& target) {
     for (const auto& [version, servable] : entry.versions) {
       const Outline outline(*servable->model);
       const std::string title = fmt::format("{}, version {}", name, version);
-      fmt::print("{}: {} steps on {}\n{}\n{}\nFor one sequence of T steps:\n{}\n", title,
+      const std::string texts =
+          servable->text.ok() ? "  " + (*servable->text)->ToString() + "\n" : "";
+      fmt::print("{}: {} steps on {}\n{}{}\n{}\nFor one sequence of T steps:\n{}\n", title,
                  outline.graph.steps.size(), servable->model->plan().target().ToString(),
-                 servable->model->signature().ToString(), Summary(outline), Listing(outline));
+                 servable->model->signature().ToString(), texts, Summary(outline),
+                 Listing(outline));
       graphs += Graphviz(outline, title);
     }
   }

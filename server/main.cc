@@ -9,6 +9,7 @@
 #include "base/status.h"
 #include "engine/framework/plugins.h"
 #include "server/check.h"
+#include "server/hub/download.h"
 #include "server/logging.h"
 #include "server/memory/heap.h"
 #include "server/server.h"
@@ -61,7 +62,7 @@ absl::Status Serve(const Options& options, const Target& target) {
   return failed ? reason : profiler->Finish();
 }
 
-absl::Status Main(const Options& options) {
+absl::Status Main(Options options) {
   ConfigureHeap(MemoryShares::Of(options.limits.memory, options.threads), options.threads);
   RAGTIME_ASSIGN_OR_RETURN(Target target, HostTarget(options.device_bytes));
   const auto plugins = std::make_shared<Plugins>();
@@ -69,6 +70,7 @@ absl::Status Main(const Options& options) {
     RAGTIME_RETURN_IF_ERROR(Within(fmt::format("plugin {:?}", path), plugins->Load(path)));
   }
   target.plugins = plugins;
+  RAGTIME_RETURN_IF_ERROR(hub::DownloadModels(options.model_paths));
   return options.check ? CheckModels(options, target) : Serve(options, target);
 }
 

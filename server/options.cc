@@ -1,5 +1,7 @@
 #include "server/options.h"
 
+#include <re2/re2.h>
+
 #include "base/flags.h"
 #include "base/status.h"
 #include "engine/framework/target.h"
@@ -24,10 +26,18 @@ std::function<std::string(const std::string&)> AsSetting(const char* key) {
   };
 }
 
+// A browser writes an origin in only one way, and any other would never match.
+std::string CheckOrigin(const std::string& origin) {
+  if (RE2::FullMatch(origin, R"([a-z][a-z-]*://([a-z0-9._-]+|\[[0-9a-f:]+\])(:\d+)?)")) return "";
+  return Quoted(origin) +
+         " is not an origin such as https://ml.example.com, in lower case and with no path";
+}
+
 void AddModelFlags(CLI::App& app, Options& options) {
   app.option_defaults()->group("Models");
   app.add_option("models", options.model_paths.paths,
-                 "An .onnx file, a folder of them, a Triton repository or a Hugging Face folder")
+                 "An .onnx file, a folder of them, a Triton repository, a Hugging Face folder, or "
+                 "hf://OWNER/NAME[@REVISION][:VARIANT]")
       ->type_name("[NAME=]PATH")
       ->default_str("");
   app.add_option("--set", options.model_paths.settings,
@@ -78,15 +88,26 @@ void AddNetworkFlags(CLI::App& app, Options& options) {
   const CLI::Validator ports = CLI::Range(0, 65535).description("");
   app.add_option("--host", options.host, "The address to listen on; 0.0.0.0 for all");
   app.add_option("--grpc-port", options.grpc_port, "Inference; 0 picks a free port")->check(ports);
-  app.add_option("--http-port", options.http_port, "Health and metadata")->check(ports);
+  app.add_option("--http-port", options.http_port, "Inference, health, metadata and the page")
+      ->check(ports);
+  app.add_option("--https-port", options.https_port,
+                 "The same with TLS, which --tls-cert then requires")
+      ->check(ports);
   app.add_option("--metrics-port", options.metrics_port, "Prometheus metrics")->check(ports);
   app.add_option("--probe-port", options.probe_port, "Only gRPC health, never with TLS")
       ->check(ports);
-  app.add_option("--tls-cert", options.security.tls_cert, "The gRPC port's certificates, as PEM");
+  app.add_option("--tls-cert", options.security.tls_cert, "For gRPC and HTTPS, as PEM");
   app.add_option("--tls-key", options.security.tls_key, "Its private key");
   app.add_option("--tls-client-ca", options.security.tls_client_ca,
                  "Who must have signed clients' certificates");
   app.add_option("--token-file", options.security.token, "Holds the bearer token that calls need");
+  app.add_option("--page-origin", options.page_origins,
+                 "Where a proxy shows the page; repeated, or with commas")
+      ->type_name("https://HOST[:PORT]")
+      ->check(CheckOrigin)
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->default_str("");
   app.add_option("--max-connection-seconds", options.max_connection_seconds,
                  "Make clients reconnect, and so find new replicas; 0 for never")
       ->check(Seconds());
@@ -156,6 +177,8 @@ absl::Status FinishProfile(bool check, ProfileOptions& profile) {
 // Checks and completes the options, once CLI11 has read the flags and the environment variables.
 absl::Status Finish(const CLI::App& app, const TritonFlags& triton_flags, Options& options) {
   if (options.host.empty()) return Invalid("--host is empty: for all interfaces, say 0.0.0.0");
+  if (options.https_port && options.security.tls_cert.empty())
+    return Invalid("--https-port needs --tls-cert and --tls-key");
   RAGTIME_RETURN_IF_ERROR(triton_flags.ApplyTo(options));
   RAGTIME_RETURN_IF_ERROR(FinishLimits(app, options.limits));
   RAGTIME_RETURN_IF_ERROR(FinishProfile(options.check, options.profile));
@@ -170,7 +193,7 @@ absl::Status Finish(const CLI::App& app, const TritonFlags& triton_flags, Option
 
 std::variant<Options, int> ParseOptions(int argc, char** argv) {
   Options options = {.threads = UsableCores(), .limits = {.memory = DefaultMaxMemory()}};
-  CLI::App app("Serves ONNX models over gRPC, packed into minibatches without padding.",
+  CLI::App app("Serves ONNX models over gRPC and HTTP, packed into minibatches without padding.",
                "ragtime-server");
   app.option_defaults()->always_capture_default();
   AddModelFlags(app, options);

@@ -34,6 +34,8 @@ struct Options {
   int http_port = 8000;
   int metrics_port = 8002;
   std::optional<int> probe_port;
+  std::optional<int> https_port;
+  std::vector<std::string> page_origins;
   SecurityFiles security;
   Limits limits;
 

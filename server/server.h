@@ -7,16 +7,14 @@
 #include <thread>
 
 #include "absl/synchronization/mutex.h"
-#include "server/http/listener.h"
-#include "server/net/listener.h"
 #include "server/options.h"
+#include "server/ports.h"
 #include "server/repository/loader.h"
-#include "server/rpc/services.h"
 #include "server/server_state.h"
 
 namespace ragtime {
 
-// Owns the listeners and the models, from start-up to shutdown.
+// Owns the ports and the models, from start-up to shutdown.
 class Server {
  public:
   using OnFatalError = std::function<void(const absl::Status&)>;
@@ -36,13 +34,14 @@ class Server {
   Server(const Options& options, const Target& target, Profiler& profiler,
          std::unique_ptr<Authenticator> authenticator);
 
-  absl::Status OpenListeners();
-  Listener::Options GrpcPortOptions();
+  absl::Status OpenPorts();
   void StartBackgroundWork(OnFatalError on_fatal_error);
   // Fails if the server must exit, now that this many models of the start-up set have loaded.
   absl::Status CheckStartUp(int loaded) const;
-  void Control(Change change, const std::string& name,
-               const std::function<void(const absl::Status&)>& done);
+  // These two are the server's ModelControl.
+  void ChangeModel(ModelControl::Change change, const std::string& name,
+                   const ModelControl::Changed& done);
+  void Index(const inference::RepositoryIndexRequest& request, const ModelControl::Indexed& done);
   void Poll();
   // Passes a change of readiness on to grpc.health.v1 and the log. The other probes ask the
   // state themselves.
@@ -57,10 +56,8 @@ class Server {
   absl::Mutex readiness_mutex_;
   bool was_ready_ ABSL_GUARDED_BY(readiness_mutex_) = false;
   TaskQueue loading_{1};  // After start-up, only this thread uses the loader.
-  std::unique_ptr<HttpListener> http_listener_;
-  std::unique_ptr<HttpListener> metrics_listener_;
-  std::unique_ptr<Listener> probe_listener_;  // It is null without --probe-port.
-  std::unique_ptr<Listener> grpc_listener_;
+  TaskQueue indexing_{1};
+  std::unique_ptr<Ports> ports_;
   std::jthread poller_;
   std::jthread trimmer_;
   std::jthread credential_reader_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/time/clock.h"
 #include "server/memory/heap.h"
 
 namespace ragtime {
@@ -24,7 +25,11 @@ ServerState::ServerState(const Limits& limits, int threads,
       large_decoders(1 + threads / 8),
       small_decoders(1 + threads / 8) {}
 
-// The pool must outlive the other members, but its thread may be using them.
-ServerState::~ServerState() { memory.StopThread(); }
+// A request that was cancelled may still be passing from one member's thread to another's. The pool
+// must outlive the other members, but its thread may be using them.
+ServerState::~ServerState() {
+  while (admission.requests() > 0) absl::SleepFor(absl::Milliseconds(1));
+  memory.StopThread();
+}
 
 }  // namespace ragtime

@@ -33,6 +33,7 @@ struct ServerState {
   Repository repository;
   Metrics metrics{repository};
   std::atomic<bool> is_accepting = true;
+  std::atomic<bool> is_stopping = false;  // The HTTP ports then serve all but inference.
   std::atomic<int> open_streams = 0;
   Scheduler scheduler;
   // These threads decode the messages that would hold up a network thread, and with it the probes.

@@ -19,6 +19,7 @@ class TaskQueue {
 
   void Add(std::function<void()> task);
   int64_t waiting() const;
+  size_t threads() const { return threads_.size(); }
   // Whether the caller is one of this queue's tasks.
   bool IsCurrent() const;
 

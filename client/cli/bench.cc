@@ -9,10 +9,10 @@
 #include <thread>
 
 #include "absl/synchronization/mutex.h"
+#include "base/progress.h"
 #include "base/status.h"
 #include "client/cli/input_files.h"
 #include "client/cli/made_up.h"
-#include "client/cli/progress.h"
 
 namespace ragtime::cli {
 namespace {
@@ -42,9 +42,10 @@ absl::StatusOr<std::vector<client::Request>> MakeRequests(const client::Client& 
   RAGTIME_RETURN_IF_ERROR(
       workload.files.empty()
           ? AddMadeUpSequence(model, options.length, all)
-          : AddFiles(workload.files, workload.input_format, model, all).status());
+          : AddFiles(workload.files, workload.input_format, model, all, workload.columns).status());
   RAGTIME_RETURN_IF_ERROR(all.status());
-  std::vector<client::Request> requests;
+  const auto& texts = all.message().texts();
+  std::vector<client::Request> requests(texts.size(), workload.NewRequest());
   for (const v1::Input& input : all.message().inputs()) {
     while (std::ssize(requests) < input.sequences_size()) requests.push_back(workload.NewRequest());
   }
@@ -54,6 +55,11 @@ absl::StatusOr<std::vector<client::Request>> MakeRequests(const client::Client& 
                    input.sequences_size(), requests.size());
   }
   for (int64_t i = 0; i < std::ssize(requests) * options.sequences; ++i) {
+    if (!texts.empty()) {
+      const v1::Text& text = texts[static_cast<int>(i % texts.size())];
+      requests[i / options.sequences].AddText(
+          text.text(), text.has_pair() ? std::optional(text.pair()) : std::nullopt);
+    }
     for (const v1::Input& input : all.message().inputs()) {
       requests[i / options.sequences].AddEncoded(
           input.name(), input.datatype(),

@@ -1,11 +1,14 @@
 #include "client/cli/input_files.h"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 #include <iostream>
 
 #include "base/files.h"
 #include "client/cli/json_input.h"
 #include "client/cli/npy.h"
+#include "client/cli/text_input.h"
 
 namespace ragtime::cli {
 namespace {
@@ -37,6 +40,7 @@ absl::Status AddNpy(const std::string& file, const std::string& name, Inputs& in
 
 absl::Status AddFile(const InputFile& file, Inputs& inputs) {
   RAGTIME_ASSIGN_OR_RETURN(const auto stream, file.Open());
+  if (file.has_texts()) return AddTexts(*stream, file.format, inputs);
   RAGTIME_ASSIGN_OR_RETURN(const std::string content, ReadAll(*stream));
   if (Trimmed(content).empty()) return Invalid("it is empty");
   if (content.starts_with("PK\3\4")) {
@@ -47,6 +51,16 @@ absl::Status AddFile(const InputFile& file, Inputs& inputs) {
   if (file.format == "npy" || IsNpy(content)) return AddNpy(content, file.input, inputs);
   if (file.format == "jsonl") return AddJsonLines(content, file.input, inputs);
   return AddJson(content, file.input, inputs);
+}
+
+bool StartsLikeJson(const std::string& path) {
+  std::string start(256, '\0');
+  if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) return false;
+  start.resize(
+      std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start)).gcount());
+  return RE2::PartialMatch(
+      Trimmed(start),
+      R"(^(\[\s*)*(\[\s*\[\s*-?\d|\[\s*\d+(\s*,\s*\d+)+\s*\]\s*(\n|$)|\{\s*"[^"]*"\s*:))");
 }
 
 }  // namespace
@@ -64,7 +78,10 @@ InputFile::InputFile(const std::string& argument, std::string given_format,
   } else if (std::ranges::count(model.inputs(), stem, &v1::Port::name) > 0) {
     input = stem;
   }
-  if (format.empty()) format = absl::AsciiStrToLower(path.substr(path.rfind('.') + 1));
+  if (!format.empty()) return;
+  format = absl::AsciiStrToLower(path.substr(path.rfind('.') + 1));
+  // Token ids that someone saved as .txt must not be taken for a text.
+  if (format == "txt" && (!model.has_texts() || StartsLikeJson(path))) format = "json";
   if (format == "ndjson") format = "jsonl";
 }
 
@@ -77,8 +94,9 @@ absl::StatusOr<std::unique_ptr<std::istream>> InputFile::Open() const {
 }
 
 absl::StatusOr<Ids> AddFiles(const std::vector<std::string>& arguments, const std::string& format,
-                             const v1::DescribeResponse& model, client::Request& request) {
-  Inputs inputs(model, request);
+                             const v1::DescribeResponse& model, client::Request& request,
+                             const TextColumns& columns) {
+  Inputs inputs(model, request, columns);
   for (const std::string& argument : arguments) {
     const absl::Status status = AddFile({argument, format, model}, inputs);
     if (!inputs.conversion_error().ok()) {

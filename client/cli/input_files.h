@@ -1,4 +1,4 @@
-// Reads sequences from the files that a command line names.
+// Reads sequences or texts from the files that a command line names.
 
 #ifndef RAGTIME_CLIENT_CLI_INPUT_FILES_H_
 #define RAGTIME_CLIENT_CLI_INPUT_FILES_H_
@@ -20,15 +20,17 @@ struct InputFile {
             const v1::DescribeResponse& model);
 
   absl::StatusOr<std::unique_ptr<std::istream>> Open() const;
+  bool has_texts() const { return format == "txt" || format == "csv" || format == "tsv"; }
 
   std::string input;   // The input for sequences that name none. It may be empty.
   std::string path;    // "-" for standard input.
-  std::string format;  // "jsonl", "npy", or anything else for JSON.
+  std::string format;  // "jsonl", "npy", "txt", "csv", "tsv", or anything else for JSON.
 };
 
 // Returns the ids that the files' records have. Errors name the file.
 absl::StatusOr<Ids> AddFiles(const std::vector<std::string>& arguments, const std::string& format,
-                             const v1::DescribeResponse& model, client::Request& request);
+                             const v1::DescribeResponse& model, client::Request& request,
+                             const TextColumns& columns = {});
 
 }  // namespace ragtime::cli
 

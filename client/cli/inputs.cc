@@ -33,7 +33,12 @@ absl::StatusOr<const v1::Port*> Inputs::Find(const std::string& name) const {
   const auto& inputs = model_.inputs();
   if (Has(name)) return &*std::ranges::find(inputs, name, &v1::Port::name);
   if (!name.empty()) {
-    return Invalid("there is no input {}; the inputs are {}", Quoted(name), ListInputs(model_));
+    return Invalid(
+        "there is no input {}; the inputs are {}{}", Quoted(name), ListInputs(model_),
+        takes_texts()
+            ? fmt::format(". Texts go under {}, or under the key that --text-column names",
+                          Quoted(columns_.text))
+            : "");
   }
   if (inputs.size() == 1) return &inputs[0];
   if (std::ranges::count(inputs, false, &v1::Port::optional) == 1) {
@@ -78,6 +83,11 @@ absl::Status Inputs::Add(const v1::Port& input, const Shape& shape, const Elemen
   }
   request_.AddRaw(input.name(), input.datatype(), std::string(bytes), shape);
   return absl::OkStatus();
+}
+
+absl::Status Inputs::AddText(const std::string& text, const std::optional<std::string>& pair) {
+  if (request_.AddText(text, pair).status().ok()) return absl::OkStatus();
+  return Invalid("it is not UTF-8; save the file as UTF-8");
 }
 
 void Inputs::Finish() {

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -17,14 +18,30 @@ namespace ragtime::cli {
 // Maps a sequence's index in the request to the id that its record gave it, as JSON text.
 using Ids = std::map<int, std::string>;
 
-// Gathers the sequences of one request, and converts them to the model's types.
+// The names of the columns, or of the keys of JSON, that hold texts.
+struct TextColumns {
+  // Returns the names that the second text of a pair may have.
+  std::vector<std::string> PairNames() const {
+    return pair.empty() ? std::vector<std::string>{"pair", "text_pair"} : std::vector{pair};
+  }
+
+  std::string text = "text";
+  std::string pair;  // If it is not empty, each record must have it.
+};
+
+// Gathers the sequences or the texts of one request, and converts them to the model's types.
 class Inputs {
  public:
   using Shape = std::vector<int64_t>;
 
-  // Both arguments must outlive this object.
-  Inputs(const v1::DescribeResponse& model, client::Request& request)
-      : model_(model), request_(request) {}
+  // The model and the request must outlive this object.
+  Inputs(const v1::DescribeResponse& model, client::Request& request, TextColumns columns = {})
+      : model_(model), request_(request), columns_(std::move(columns)) {}
+
+  bool takes_texts() const { return model_.has_texts(); }
+  const TextColumns& columns() const { return columns_; }
+  int CountTexts() const { return request_.message().texts_size(); }
+  absl::Status AddText(const std::string& text, const std::optional<std::string>& pair);
 
   bool Has(const std::string& name) const;
   // An empty name stands for the only input that the model needs. An error lists the inputs.
@@ -54,6 +71,7 @@ class Inputs {
  private:
   const v1::DescribeResponse& model_;
   client::Request& request_;
+  const TextColumns columns_;
   std::set<std::string> shared_;
   Ids ids_;
   absl::Status conversion_error_;

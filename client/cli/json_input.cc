@@ -160,6 +160,38 @@ int NextPlace(const Json& object, const Inputs& inputs) {
   return 0;
 }
 
+bool IsText(const Json& record, const Inputs& inputs) {
+  if (!inputs.takes_texts()) return false;
+  if (record.is_object())
+    return record.contains(inputs.columns().text) && !inputs.Has(inputs.columns().text);
+  return record.is_string() || (record.is_array() && !record.empty() && record[0].is_string());
+}
+
+// An object's other keys, such as a title or a label, are passed over.
+absl::Status AddText(const Json& record, Inputs& inputs) {
+  Json texts = record.is_array() ? record : Json::array({record});
+  if (record.is_array() && record.size() != 2) return Invalid("a list of texts must be a pair");
+  if (record.is_object()) {
+    if (record.contains("id"))
+      RAGTIME_RETURN_IF_ERROR(SetId(inputs.CountTexts(), record["id"], inputs));
+    const TextColumns& columns = inputs.columns();
+    texts = Json::array({record[columns.text]});
+    for (const std::string& key : columns.PairNames()) {
+      if (record.contains(key) && !record[key].is_null()) texts.push_back(record[key]);
+    }
+    if (texts.size() > 2)
+      return Invalid("it has both \"pair\" and \"text_pair\"; give --pair-column");
+    if (texts.size() < 2 && !columns.pair.empty())
+      return Invalid("it has no {}", Quoted(columns.pair));
+  }
+  for (const Json& text : texts) {
+    if (!text.is_string()) return Invalid("it has {} where a text is needed", text.type_name());
+  }
+  return inputs.AddText(
+      texts[0].get<std::string>(),
+      texts.size() > 1 ? std::optional(texts[1].get<std::string>()) : std::nullopt);
+}
+
 // Adds records one after another. They must all name the same inputs, or the sequences of different
 // records would be paired.
 class Records {
@@ -167,6 +199,7 @@ class Records {
   Records(const std::string& input, Inputs& inputs) : input_(input), inputs_(inputs) {}
 
   absl::Status Add(const Json& record) {
+    if (IsText(record, inputs_)) return AddText(record, inputs_);
     const Json named = record.is_object() ? record : Json::object({{input_, record}});
     if (record.contains("id") && IsId("id", inputs_)) {
       RAGTIME_RETURN_IF_ERROR(SetId(NextPlace(record, inputs_), record["id"], inputs_));
@@ -237,6 +270,7 @@ absl::Status AddJson(const std::string& text, const std::string& input, Inputs& 
                    MessageOf(json.status()));
   }
   RAGTIME_RETURN_IF_ERROR(json.status());
+  if (!json->is_array() && IsText(*json, inputs)) return AddText(*json, inputs);
   return json->is_object() ? AddColumns(*json, inputs) : AddAll(*json, input, inputs);
 }
 

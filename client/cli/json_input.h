@@ -1,6 +1,7 @@
 // Reads sequences from JSON. A record is one sequence: an object with a value for each input, or
 // else the bare value for `input`, which may be empty as for Inputs::Find. An object may also have
-// an "id", unless that is the name of an input.
+// an "id", unless that is the name of an input. For a model that takes texts, a record may also be
+// a text, a list of two, or an object with the keys that TextColumns names.
 
 #ifndef RAGTIME_CLIENT_CLI_JSON_INPUT_H_
 #define RAGTIME_CLIENT_CLI_JSON_INPUT_H_

@@ -63,10 +63,10 @@ CLI::Option* AddWorkload(CLI::App& command, Workload& workload) {
   command.add_option("--model-version", workload.version, "Default: the highest");
   command
       .add_option("--input-format", workload.input_format, "Default: by extension, or else json")
-      ->check(CLI::IsMember({"json", "jsonl", "npy"}));
+      ->check(CLI::IsMember({"json", "jsonl", "npy", "txt", "csv", "tsv"}));
   command
       .add_option("--output", workload.outputs,
-                  "An output to return; may be repeated. Default: all")
+                  "An output to return, or ragtime.embedding; may be repeated. Default: all")
       ->allow_extra_args(false)
       ->default_str("");
   command
@@ -77,21 +77,30 @@ CLI::Option* AddWorkload(CLI::App& command, Workload& workload) {
                    "To an L2 norm of 1; for argmax, score by softmax");
   command.add_option("--priority", workload.priority, "1 goes first; 0 for the model's default")
       ->check(CLI::NonNegativeNumber.description(""));
+  command.add_option("--text-column", workload.columns.text,
+                     "The column or key that has the texts");
+  command.add_option("--pair-column", workload.columns.pair,
+                     "The same for the second texts of pairs. Default: pair or text_pair");
+  command.add_flag_function(
+      "--truncate,!--no-truncate", [&workload](int64_t count) { workload.truncate = count > 0; },
+      "Whether to cut a text that is too long. Default: the model's setting");
+  command.add_option("--prompt-name", workload.prompt_name, "Which of the model's prompts to use");
   return command
       .add_option("file", workload.files,
-                  "Sequences in .json, .jsonl or .npy; - reads standard input")
+                  "Sequences in .json, .jsonl or .npy, or texts in those, .txt or .csv; - reads "
+                  "standard input")
       ->type_name("[INPUT=]FILE")
       ->default_str("");
 }
 
 void AddCommands(CLI::App& app, Arguments& arguments) {
   CLI::App& predict =
-      AddCommand(app, "predict", "Send sequences, and get padded outputs with masks");
+      AddCommand(app, "predict", "Send sequences or texts, and get padded outputs with masks");
   AddWorkload(predict, arguments.workload)->required();
   predict.add_option("--padding-value", arguments.workload.padding_value, "What pads the outputs");
   predict
       .add_option("--format", arguments.predict.format,
-                  "Default: jsonl, which streams, for JSON Lines, and else table")
+                  "Default: jsonl, which streams, for JSON Lines, text and CSV, and else table")
       ->check(CLI::IsMember({"table", "json", "jsonl", "npy"}));
   predict.add_option("--folder", arguments.predict.folder, "Where --format=npy writes");
   predict.add_flag("--progress", arguments.predict.progress, "Show it even without a terminal");

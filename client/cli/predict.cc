@@ -18,7 +18,8 @@ client::Request Workload::NewRequest() const {
     request.Want(output, padding_value).Reduce(output, kind, normalize);
   }
   request.SetPriority(priority);
-  return request;
+  if (truncate) request.SetTruncate(*truncate);
+  return request.SetPromptName(prompt_name);
 }
 
 absl::Status Predict(const client::Client& client, const Workload& workload,
@@ -27,23 +28,25 @@ absl::Status Predict(const client::Client& client, const Workload& workload,
                            client.Describe(workload.model, workload.version));
   for (const std::string& output : workload.outputs) {
     if (std::ranges::count(model.outputs(), output, &v1::Port::name) > 0) continue;
+    if (output.starts_with("ragtime.")) continue;  // The server knows which of those there are.
     return Invalid("there is no output {}; `ragtime models {}` lists them", Quoted(output),
                    model.model());
   }
 
   const InputFile first(workload.files[0], workload.input_format, model);
   const bool lone = workload.files.size() == 1;
-  if (options.format == "jsonl" || (options.format.empty() && lone && first.format == "jsonl")) {
+  if (options.format == "jsonl" ||
+      (options.format.empty() && lone && (first.format == "jsonl" || first.has_texts()))) {
     if (!lone || first.format == "json" || first.format == "npy") {
-      return Invalid("--format=jsonl takes one file, of JSON Lines");
+      return Invalid("--format=jsonl takes one file, of JSON Lines, text or CSV");
     }
     return Within(Quoted(workload.files[0], 300),
                   PredictLines(client, workload, model, first, options.progress));
   }
 
   client::Request request = workload.NewRequest();
-  RAGTIME_ASSIGN_OR_RETURN(const Ids ids,
-                           AddFiles(workload.files, workload.input_format, model, request));
+  RAGTIME_ASSIGN_OR_RETURN(const Ids ids, AddFiles(workload.files, workload.input_format, model,
+                                                   request, workload.columns));
   RAGTIME_ASSIGN_OR_RETURN(const client::Prediction prediction, client.Predict(request));
   if (options.format == "npy") return WriteNpyFiles(prediction, ids, options.folder, stdout);
   if (options.format == "json") return PrintJson(prediction, ids, stdout);

@@ -1,10 +1,12 @@
 #ifndef RAGTIME_CLIENT_CLI_PREDICT_H_
 #define RAGTIME_CLIENT_CLI_PREDICT_H_
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "client/cli/inputs.h"
 #include "client/client.h"
 
 namespace ragtime::cli {
@@ -22,10 +24,13 @@ struct Workload {
   std::string reduction = "none";
   bool normalize = false;
   uint64_t priority = 0;
+  TextColumns columns;
+  std::optional<bool> truncate;
+  std::string prompt_name;
 };
 
 struct PredictOptions {
-  std::string format;  // The default is "jsonl" for one JSON Lines file, and else "table".
+  std::string format;  // The default is "jsonl" for one file of lines or rows, and else "table".
   std::string folder = ".";
   bool progress = false;
 };

@@ -4,9 +4,10 @@
 #include <future>
 
 #include "base/files.h"
+#include "base/progress.h"
 #include "client/cli/json_input.h"
 #include "client/cli/print.h"
-#include "client/cli/progress.h"
+#include "client/cli/text_input.h"
 
 namespace ragtime::cli {
 namespace {
@@ -101,20 +102,39 @@ absl::Status PredictLines(const client::Client& client, const Workload& workload
   Progress progress(show_progress);
   Window window(client, progress, no_size ? 0 : size);
 
-  int64_t number = 0;
-  for (std::string line; std::getline(*stream, line);) {
-    ++number;
-    if (!Trimmed(line).empty()) {
-      client::Request request = workload.NewRequest();
-      Inputs inputs(model, request);
-      const absl::Status status = AddJsonRecord(line, file.input, inputs);
-      window.Add(number, line.size() + 1, inputs.ids(),
-                 status.ok() ? absl::StatusOr<client::Request>(std::move(request)) : status);
-    }
+  const auto send = [&](int64_t line, size_t bytes, absl::FunctionRef<absl::Status(Inputs&)> add) {
+    client::Request request = workload.NewRequest();
+    Inputs inputs(model, request, workload.columns);
+    const absl::Status status = add(inputs);
+    window.Add(line, bytes, inputs.ids(),
+               status.ok() ? absl::StatusOr<client::Request>(std::move(request)) : status);
+  };
+  const auto print = [&] {
     // Whoever feeds a pipe may be waiting for the answers so far.
     const bool would_block = stream->rdbuf()->in_avail() <= 0;
-    RAGTIME_RETURN_IF_ERROR(window.PrintUntil(would_block ? 0 : kMostInFlight));
+    absl::Status status = window.PrintUntil(would_block ? 0 : kMostInFlight);
     if (would_block) std::fflush(stdout);
+    return status;
+  };
+
+  if (file.has_texts()) {
+    const absl::Status status =
+        ReadTexts(*stream, file.format, workload.columns, [&](const TextRecord& record) {
+          send(record.line, record.bytes, [&](Inputs& inputs) { return record.AddTo(inputs); });
+          return print();
+        });
+    RAGTIME_RETURN_IF_ERROR(window.PrintUntil(0));
+    RAGTIME_RETURN_IF_ERROR(status);
+  } else {
+    int64_t number = 0;
+    for (std::string line; std::getline(*stream, line);) {
+      ++number;
+      if (!Trimmed(line).empty()) {
+        send(number, line.size() + 1,
+             [&](Inputs& inputs) { return AddJsonRecord(line, file.input, inputs); });
+      }
+      RAGTIME_RETURN_IF_ERROR(print());
+    }
   }
   if (stream->bad()) return LastSystemError();
   RAGTIME_RETURN_IF_ERROR(window.PrintUntil(0));

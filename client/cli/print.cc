@@ -46,11 +46,28 @@ std::string MaskPicture(absl::Span<const bool> mask) {
 // Returns a JSON array with an entry for each sequence, which is null if its record had no id.
 std::string ListOf(const Ids& ids, const client::Prediction& prediction) {
   const auto& outputs = prediction.outputs();
-  std::vector<std::string> list(outputs.empty() ? 0 : outputs[0].shape()[0], "null");
+  std::vector<std::string> list(outputs.empty() ? prediction.spans().size() : outputs[0].shape()[0],
+                                "null");
   for (const auto& [sequence, id] : ids) {
     if (sequence < std::ssize(list)) list[sequence] = id;
   }
   return "[" + absl::StrJoin(list, ",") + "]";
+}
+
+std::string JsonOf(const v1::Spans& spans) {
+  const auto write = [](std::string* to, const v1::Span& span) {
+    *to += fmt::format(R"({{"label":{},"score":{},"text":{},"start":{},"end":{},"in_pair":{}}})",
+                       ToJson(span.label()),
+                       std::isnan(span.score()) ? "null" : fmt::format("{}", span.score()),
+                       ToJson(span.text()), span.start(), span.end(), span.in_pair());
+  };
+  return "[" + absl::StrJoin(spans.spans(), ",", write) + "]";
+}
+
+// Returns a JSON array with the spans of each text.
+std::string SpansOf(const client::Prediction& prediction) {
+  const auto write = [](std::string* to, const v1::Spans& spans) { *to += JsonOf(spans); };
+  return "[" + absl::StrJoin(prediction.spans(), ",", write) + "]";
 }
 
 void PrintRows(const client::Output& output, const ElementType& type, const Ids& ids,
@@ -109,6 +126,13 @@ absl::Status PrintTable(const client::Prediction& prediction, const Ids& ids, st
     fmt::print(to, "output {:?}: {} {}\n", output.name(), type->datatype, ListOf(output.shape()));
     PrintRows(output, *type, ids, to);
   }
+  for (int text = 0; text < prediction.spans().size(); ++text) {
+    for (const v1::Span& span : prediction.spans()[text].spans()) {
+      fmt::print(to, "text {}: {:?} is {:?} ({:.3f}), at {} to {}{}\n", text, span.text(),
+                 span.label(), span.score(), span.start(), span.end(),
+                 span.in_pair() ? " of the second text" : "");
+    }
+  }
   for (const std::string& name : prediction.FilledInputs()) {
     fmt::print(to, "input {:?} was left out, and filled in\n", name);
   }
@@ -119,6 +143,7 @@ absl::Status PrintJson(const client::Prediction& prediction, const Ids& ids, std
   fmt::print(to, R"({{"model":{},"version":{},"filled_inputs":{},)", ToJson(prediction.model()),
              ToJson(prediction.version()), ToJson(prediction.FilledInputs()));
   if (!ids.empty()) fmt::print(to, R"("ids":{},)", ListOf(ids, prediction));
+  if (!prediction.spans().empty()) fmt::print(to, R"("spans":{},)", SpansOf(prediction));
   std::fputs(R"("outputs":{)", to);
   for (const char* comma = ""; const client::Output& output : prediction.outputs()) {
     RAGTIME_ASSIGN_OR_RETURN(const ElementType* type, TypeOf(output));
@@ -149,6 +174,8 @@ absl::Status PrintJsonLine(int64_t line, const absl::StatusOr<client::Prediction
     fmt::print(to, "\"error\":{}}}\n", ToJson(MessageOf(prediction.status())));
     return absl::OkStatus();
   }
+  if (!prediction->spans().empty())
+    fmt::print(to, R"("spans":{},)", JsonOf(prediction->spans()[0]));
   std::fputs(R"("outputs":{)", to);
   for (const char* comma = ""; const client::Output& output : prediction->outputs()) {
     RAGTIME_ASSIGN_OR_RETURN(const ElementType* type, TypeOf(output));
@@ -179,6 +206,8 @@ absl::Status WriteNpyFiles(const client::Prediction& prediction, const Ids& ids,
     RAGTIME_RETURN_IF_ERROR(write(output.name() + ".mask", *ElementType::Named("BOOL"),
                                   MaskShape(output), output.message().mask()));
   }
+  if (!prediction.spans().empty())
+    RAGTIME_RETURN_IF_ERROR(WriteFile(folder / "spans.json", SpansOf(prediction), "\n", to));
   if (ids.empty()) return absl::OkStatus();
   return WriteFile(folder / "ids.json", ListOf(ids, prediction), "\n", to);
 }

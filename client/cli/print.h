@@ -24,8 +24,8 @@ absl::Status PrintJson(const client::Prediction& prediction, const Ids& ids, std
 absl::Status PrintJsonLine(int64_t line, const absl::StatusOr<client::Prediction>& prediction,
                            const Ids& ids, std::FILE* to);
 
-// Writes OUTPUT.npy, OUTPUT.mask.npy where there is a mask, and ids.json if there are ids, and
-// prints their paths.
+// Writes OUTPUT.npy, OUTPUT.mask.npy where there is a mask, and ids.json and spans.json if there
+// are any, and prints their paths.
 absl::Status WriteNpyFiles(const client::Prediction& prediction, const Ids& ids,
                            const std::filesystem::path& folder, std::FILE* to);
 

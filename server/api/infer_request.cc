@@ -47,12 +47,8 @@ absl::StatusOr<Tensor> DecodeTensor(const InputMessage& input, std::string* raw)
 }  // namespace
 
 absl::Status CheckTensorParameters(const InferParameters& parameters) {
-  for (const char* name : {"shared_memory_region", "classification"}) {
-    if (parameters.contains(name)) {
-      return Unsupported("parameter {} is not supported", Quoted(name));
-    }
-  }
-  return absl::OkStatus();
+  if (!parameters.contains("shared_memory_region")) return absl::OkStatus();
+  return Unsupported("parameter \"shared_memory_region\" is not supported");
 }
 
 absl::StatusOr<uint64_t> ReadUnsigned(const InferParameters& parameters, const std::string& name) {

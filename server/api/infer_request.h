@@ -15,7 +15,7 @@ namespace ragtime {
 // The parameters of a request, or of one of its inputs or outputs.
 using InferParameters = google::protobuf::Map<std::string, inference::InferParameter>;
 
-// Refuses Triton's extensions that change where a tensor's data lies, or what the data means.
+// Refuses Triton's extension for shared memory, which changes where a tensor's data lies.
 absl::Status CheckTensorParameters(const InferParameters& parameters);
 
 // Returns 0 if the parameter is absent.

@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "engine/model/fill_in.h"
+#include "engine/text/text_model.h"
 
 namespace ragtime::metadata {
 namespace {
@@ -37,6 +38,18 @@ void EncodeSpecs(const std::vector<TensorSpec>& specs, const auto& entries, auto
   for (const TensorSpec& spec : sorted) EncodeSpec(spec, *messages.Add());
 }
 
+void EncodeAbility(const text::TextModel& model, v1::TextAbility& message) {
+  constexpr const char* kTasks[] = {"", "embedding", "reranking", "classification",
+                                    "token-classification"};
+  message.set_task(kTasks[static_cast<int>(model.task())]);
+  message.set_max_length(model.rules.max_length.value_or(0));
+  if (model.classifier.ok()) {
+    for (const std::string& label : model.classifier->labels) message.add_labels(label);
+  }
+  for (const auto& [name, prompt] : model.rules.prompts) message.add_prompt_names(name);
+  message.set_summary(model.ToString());
+}
+
 // Adds a row for each version, and for each model that has no version.
 void AddModelRows(const std::map<std::string, Repository::Entry>& entries, bool only_ready,
                   auto& rows) {
@@ -60,8 +73,8 @@ void AddModelRows(const std::map<std::string, Repository::Entry>& entries, bool 
 void ServerMetadata(inference::ServerMetadataResponse& reply) {
   reply.set_name("ragtime");
   reply.set_version(RAGTIME_VERSION);
-  for (const char* name :
-       {"model_configuration", "model_repository", "schedule_policy", "statistics"}) {
+  for (const char* name : {"binary_tensor_data", "classification", "model_configuration",
+                           "model_repository", "schedule_policy", "statistics"}) {
     reply.add_extensions(name);
   }
 }
@@ -78,6 +91,7 @@ absl::Status Describe(ServerState& state, const v1::DescribeRequest& request,
   }
   for (const TensorSpec& spec : signature.outputs) EncodeSpec(spec, *reply.add_outputs());
   reply.set_max_length(signature.max_length.value_or(0));
+  if (servable->text.ok()) EncodeAbility(**servable->text, *reply.mutable_texts());
   return absl::OkStatus();
 }
 

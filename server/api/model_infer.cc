@@ -4,7 +4,6 @@
 
 #include "engine/tensor/padding.h"
 #include "server/api/infer_request.h"
-#include "server/api/tensor_bytes.h"
 #include "server/core/tensor_parsing.h"
 
 namespace ragtime {
@@ -13,12 +12,24 @@ namespace {
 // The mask of the output NAME is an output too, called NAME.mask.
 constexpr const char* kMaskSuffix = ".mask";
 
-void DescribeOutput(const std::string& name, DType dtype, const Shape& shape,
+void DescribeOutput(const std::string& name, std::string_view datatype, const Shape& shape,
                     inference::ModelInferResponse& response) {
   auto& output = *response.add_outputs();
   output.set_name(name);
-  output.set_datatype(std::string(DTypeName(dtype)));
+  output.set_datatype(std::string(datatype));
   output.mutable_shape()->Add(shape.begin(), shape.end());
+}
+
+absl::StatusOr<Classes> Classify(const Servable& servable, const TensorSpec& spec,
+                                 const PaddedOutput& joined, int64_t rows, const Tensor& padding,
+                                 uint64_t count) {
+  int64_t real_bytes = 0;
+  for (const Tensor& sequence : joined.sequences()) real_bytes += sequence.byte_size();
+  if (real_bytes < joined.byte_size())
+    return Invalid("it has padding, and so cannot be classified");
+  const auto labels = servable.labels.find(spec.name);
+  return Classes::Of(ValueBytes(joined, padding), spec.dtype, rows, count,
+                     labels != servable.labels.end() ? labels->second : nullptr);
 }
 
 // Triton's clients look for this parameter to know that a request has no more replies.
@@ -82,6 +93,9 @@ absl::Status ModelInferCodec::SelectOutputs(const inference::ModelInferRequest& 
     RAGTIME_ASSIGN_OR_RETURN(const std::optional<double> padding_value,
                              ReadPaddingValue(requested.parameters(), default_padding));
     RAGTIME_RETURN_IF_ERROR(SelectByName(requested.name(), padding_value));
+    RAGTIME_ASSIGN_OR_RETURN(const uint64_t classes,
+                             ReadUnsigned(requested.parameters(), "classification"));
+    if (classes > 0) RAGTIME_RETURN_IF_ERROR(SelectClasses(requested.name(), classes));
   }
   if (message.outputs().empty()) {
     for (const TensorSpec& spec : signature().outputs) {
@@ -125,6 +139,17 @@ absl::Status ModelInferCodec::SelectMask(const std::string& mask_name) {
   return absl::OkStatus();
 }
 
+absl::Status ModelInferCodec::SelectClasses(const std::string& name, uint64_t count) {
+  RAGTIME_ASSIGN_OR_RETURN(const int output,
+                           Within("classification", signature().FindOutput(name)));
+  FindOrAddSelected(output).classes = count;
+  return absl::OkStatus();
+}
+
+bool ModelInferCodec::ReadsResults() const {
+  return std::ranges::any_of(selected_, [](const auto& each) { return each.classes > 0; });
+}
+
 void ModelInferCodec::SelectAllMasks() {
   for (SelectedOutput& selected : selected_) {
     const TensorSpec& spec = signature().outputs[selected.output];
@@ -145,41 +170,64 @@ absl::StatusOr<Reply> ModelInferCodec::Encode(const Servable& servable, const Li
   response.set_model_name(servable.name);
   response.set_model_version(servable.version);
   response.set_id(message_.id());
-  std::vector<Reply> contents;
+  std::vector<Contents> contents;
   for (size_t i = 0; i < selected_.size(); ++i) {
-    const absl::Status status = AddOutput(selected_[i], std::move(results[i]), response, contents);
+    const absl::Status status =
+        AddOutput(servable, selected_[i], std::move(results[i]), response, contents);
     if (status.ok()) continue;
     const std::string& name = signature().outputs[selected_[i].output].name;
     return Within(fmt::format("output {:?}", name), status);
   }
 
-  Reply reply(response.SerializeAsString());
   int64_t bytes = 0;
-  for (Reply& tensor : contents) {
-    bytes += tensor.size();
-    reply.Append(AsProtobufField(inference::ModelInferResponse::kRawOutputContentsFieldNumber,
-                                 std::move(tensor)));
+  for (const Contents& each : contents) {
+    if (const auto* tensor = std::get_if<TensorBytes>(&each)) bytes += tensor->size;
   }
   RAGTIME_RETURN_IF_ERROR(CheckReplySize(bytes, limits.reply_bytes));
+  return Write(response, std::move(contents));
+}
+
+Reply ModelInferCodec::RawBytes(Contents contents) {
+  if (const auto* classes = std::get_if<Classes>(&contents)) return classes->RawBytes();
+  return std::get<TensorBytes>(std::move(contents)).ToReply();
+}
+
+Reply ModelInferCodec::Write(const inference::ModelInferResponse& response,
+                             std::vector<Contents> contents) const {
+  Reply reply(response.SerializeAsString());
+  for (Contents& each : contents) {
+    reply.Append(AsProtobufField(inference::ModelInferResponse::kRawOutputContentsFieldNumber,
+                                 RawBytes(std::move(each))));
+  }
   return reply;
 }
 
-absl::Status ModelInferCodec::AddOutput(const SelectedOutput& selected, std::vector<Tensor> results,
+absl::Status ModelInferCodec::AddOutput(const Servable& servable, const SelectedOutput& selected,
+                                        std::vector<Tensor> results,
                                         inference::ModelInferResponse& response,
-                                        std::vector<Reply>& contents) const {
+                                        std::vector<Contents>& contents) const {
   const TensorSpec& spec = signature().outputs[selected.output];
   const bool expects_padding = selected.sends_mask || selected.has_padding_value;
   RAGTIME_ASSIGN_OR_RETURN(const PaddedOutput joined,
                            split_->Join(selected.output, std::move(results), expects_padding));
-  if (selected.sends_values) {
+  if (selected.classes > 0) {
+    // As in Triton, an output is one list of classes unless the configuration gives it a batch.
+    Shape shape;
+    if (config_signature_->is_batched() && !joined.shape().empty()) shape = {joined.shape()[0]};
+    RAGTIME_ASSIGN_OR_RETURN(Classes classes, Classify(servable, spec, joined, CountElements(shape),
+                                                       selected.padding, selected.classes));
+    shape.push_back(classes.per_row());
+    DescribeOutput(spec.name, "BYTES", shape, response);
+    contents.emplace_back(std::move(classes));
+  } else if (selected.sends_values) {
     RAGTIME_ASSIGN_OR_RETURN(const Shape shape,
                              config_signature_->ShownShape(selected.output, joined.shape()));
-    DescribeOutput(spec.name, spec.dtype, shape, response);
-    contents.push_back(ValueBytes(joined, selected.padding));
+    DescribeOutput(spec.name, DTypeName(spec.dtype), shape, response);
+    contents.emplace_back(ValueBytes(joined, selected.padding));
   }
   if (selected.sends_mask) {
-    DescribeOutput(spec.name + kMaskSuffix, DType::kBool, joined.mask_shape(), response);
-    contents.push_back(MaskBytes(joined));
+    DescribeOutput(spec.name + kMaskSuffix, "BOOL", joined.mask_shape(), response);
+    contents.emplace_back(MaskBytes(joined));
   }
   return absl::OkStatus();
 }

@@ -4,10 +4,12 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "inference/service.pb.h"
 #include "server/api/batch_split.h"
+#include "server/api/classification.h"
 #include "server/core/codec.h"
 
 namespace ragtime {
@@ -17,16 +19,27 @@ namespace ragtime {
 // BatchSplit join the results.
 class ModelInferCodec : public Codec {
  public:
-  Message& message() override { return message_; }
+  Message* message() override { return &message_; }
   const std::string& model() const override { return message_.model_name(); }
-  const std::string& version() const override { return message_.model_version(); }
+  absl::StatusOr<std::shared_ptr<const Servable>> FindModel(
+      const Repository& repository) const override {
+    return repository.Find(model(), message_.model_version());
+  }
 
   absl::StatusOr<Request> Decode(const Servable& servable, const Limits& limits) override;
   int64_t CountInferences(const Request& request) const override;
+  bool ReadsResults() const override;
   absl::StatusOr<Reply> Encode(const Servable& servable, const Limits& limits,
                                Results results) const override;
 
  protected:
+  using Contents = std::variant<TensorBytes, Classes>;
+
+  static Reply RawBytes(Contents contents);
+  // Puts the reply's parts together. There are contents for each of the response's outputs.
+  virtual Reply Write(const inference::ModelInferResponse& response,
+                      std::vector<Contents> contents) const;
+
   inference::ModelInferRequest message_;  // After Decode, it holds only the request's id.
 
  private:
@@ -37,6 +50,7 @@ class ModelInferCodec : public Codec {
     bool sends_mask = false;
     Tensor padding;                  // A scalar, if the values may need padding.
     bool has_padding_value = false;  // Whether the request gave that scalar.
+    uint64_t classes = 0;  // If it is not 0, this many classes take the place of the values.
   };
 
   const Signature& signature() const { return config_signature_->signature(); }
@@ -51,13 +65,14 @@ class ModelInferCodec : public Codec {
   absl::Status SelectValues(int output, const std::string& name,
                             std::optional<double> padding_value);
   absl::Status SelectMask(const std::string& mask_name);
+  absl::Status SelectClasses(const std::string& name, uint64_t count);
   void SelectAllMasks();
   SelectedOutput& FindOrAddSelected(int output);
 
-  // Describes the output in `response`, and appends its raw contents to `contents`.
-  absl::Status AddOutput(const SelectedOutput& selected, std::vector<Tensor> results,
-                         inference::ModelInferResponse& response,
-                         std::vector<Reply>& contents) const;
+  // Describes the output in `response`, and appends its contents to `contents`.
+  absl::Status AddOutput(const Servable& servable, const SelectedOutput& selected,
+                         std::vector<Tensor> results, inference::ModelInferResponse& response,
+                         std::vector<Contents>& contents) const;
 
   // It belongs to the Servable, which outlives this codec.
   const ConfigSignature* config_signature_ = nullptr;

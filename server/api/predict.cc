@@ -7,7 +7,6 @@
 #include "engine/model/items.h"
 #include "engine/model/padded_output.h"
 #include "engine/tensor/padding.h"
-#include "server/api/tensor_bytes.h"
 #include "server/core/tensor_parsing.h"
 
 namespace ragtime {
@@ -90,7 +89,25 @@ absl::Status CheckReducible(const Signature& signature, const OutputRequest& out
   return absl::OkStatus();
 }
 
+v1::Output Describe(const std::string& name, const PaddedOutput& padded) {
+  v1::Output output;
+  output.set_name(name);
+  output.set_datatype(std::string(DTypeName(padded.sequences()[0].dtype())));
+  output.mutable_shape()->Add(padded.shape().begin(), padded.shape().end());
+  for (const Tensor& sequence : padded.sequences()) {
+    output.add_sequence_shapes()->mutable_sizes()->Add(sequence.shape().begin(),
+                                                       sequence.shape().end());
+  }
+  output.set_sequence_axis(padded.sequence_axis().value_or(-1) + 1);
+  return output;
+}
+
 }  // namespace
+
+text::TextBatch* PredictCodec::texts() {
+  if (!texts_ && !message_.texts().empty()) texts_.emplace(message_);
+  return texts_ ? &texts_->batch() : nullptr;
+}
 
 // An input that is filled in has at most one element for each element of the largest given one.
 int64_t PredictCodec::FilledInBytes(const Servable& servable) const {
@@ -114,22 +131,38 @@ int64_t PredictCodec::FilledInBytes(const Servable& servable) const {
   return bytes;
 }
 
-absl::StatusOr<Request> PredictCodec::Decode(const Servable& servable, const Limits& limits) {
-  v1::PredictRequest message = std::move(message_);
-  const Model& model = *servable.model;
-  const Signature& signature = model.signature();
+absl::StatusOr<SequenceItems> PredictCodec::DecodeItems(const Servable& servable,
+                                                        const Limits& limits,
+                                                        v1::PredictRequest& message) {
+  if (texts_) {
+    if (!message.inputs().empty()) return Invalid("a request has texts or inputs, but not both");
+    return ItemsFromTexts(servable, texts_->batch());
+  }
+  if (message.has_truncate() || !message.prompt_name().empty()) {
+    return Invalid("truncate and prompt_name are only for texts, and the request has none");
+  }
+  const Signature& signature = servable.model->signature();
   std::vector<std::vector<Tensor>> sequences(signature.inputs.size());
   for (v1::Input& input : *message.mutable_inputs()) {
     RAGTIME_ASSIGN_OR_RETURN(const int index, FindInput(signature, input.name()));
     RAGTIME_RETURN_IF_ERROR(CheckSequenceCount(input.sequences_size(), limits.sequences));
     RAGTIME_RETURN_IF_ERROR(DecodeInput(signature.inputs[index], input, sequences[index]));
   }
+  return ItemsFromSequences(*servable.model, std::move(sequences));
+}
+
+absl::StatusOr<Request> PredictCodec::Decode(const Servable& servable, const Limits& limits) {
+  v1::PredictRequest message = std::move(message_);
+  const Signature& signature = servable.model->signature();
   if (message.outputs().empty()) message.add_outputs();  // An empty name stands for all outputs.
   for (const v1::RequestedOutput& requested : message.outputs()) {
-    RAGTIME_RETURN_IF_ERROR(SelectOutputs(signature, requested));
+    RAGTIME_RETURN_IF_ERROR(SelectOutputs(servable, requested));
+  }
+  if (texts_ && std::ranges::count(message.outputs(), "", &v1::RequestedOutput::name) > 0) {
+    texts_->SelectDefault(TextModelOf(servable));
   }
 
-  RAGTIME_ASSIGN_OR_RETURN(SequenceItems items, ItemsFromSequences(model, std::move(sequences)));
+  RAGTIME_ASSIGN_OR_RETURN(SequenceItems items, DecodeItems(servable, limits, message));
   filled_in_ = std::move(items.filled_in);
   masks_ = std::move(items.masks);
   min_shapes_ = std::move(items.min_shapes);
@@ -143,11 +176,17 @@ absl::StatusOr<Request> PredictCodec::Decode(const Servable& servable, const Lim
                      .masks = masks_};
   for (const SelectedOutput& selected : selected_)
     request.outputs.push_back(selected.output_request);
+  if (texts_) texts_->AddRequests(TextModelOf(servable), request.outputs);
   return request;
 }
 
-absl::Status PredictCodec::SelectOutputs(const Signature& signature,
+absl::Status PredictCodec::SelectOutputs(const Servable& servable,
                                          const v1::RequestedOutput& requested) {
+  const Signature& signature = servable.model->signature();
+  if (PredictTexts::IsOwnOutput(requested.name()) && !signature.FindOutput(requested.name()).ok()) {
+    if (!texts_) return Invalid("output {:?} is only for a request with texts", requested.name());
+    return texts_->Select(TextModelOf(servable), requested);
+  }
   if (!requested.name().empty()) {
     RAGTIME_RETURN_IF_ERROR(signature.FindOutput(requested.name()).status());
   }
@@ -192,38 +231,53 @@ absl::StatusOr<Reply> PredictCodec::Encode(const Servable& servable, const Limit
   response.set_model(servable.name);
   response.set_version(servable.version);
   for (const std::string& name : filled_in_) response.add_filled_inputs(name);
-  Reply reply(response.SerializeAsString());
-  int64_t bytes = 0;
+  std::vector<OutputData> outputs;
   for (size_t i = 0; i < selected_.size(); ++i) {
-    const TensorSpec& spec = selected_[i].spec;
-    const TensorSpec& unreduced =
-        servable.model->signature().outputs[selected_[i].output_request.output];
-    absl::StatusOr<PaddedOutput> padded =
-        PaddedOutput::Of(spec, std::move(results[i]),
-                         {.min_shape = MinShape(unreduced, selected_[i].output_request)});
-    if (!padded.ok()) return Within(fmt::format("output {:?}", spec.name), padded.status());
-    const bool masked = selected_[i].sends_mask && padded->sequence_axis();
-    bytes += padded->byte_size() + (masked ? CountElements(padded->mask_shape()) : 0);
-    RAGTIME_RETURN_IF_ERROR(CheckReplySize(bytes, limits.reply_bytes));
-
-    v1::Output output;
-    output.set_name(spec.name);
-    output.set_datatype(std::string(DTypeName(spec.dtype)));
-    output.mutable_shape()->Add(padded->shape().begin(), padded->shape().end());
-    for (const Tensor& sequence : padded->sequences()) {
-      output.add_sequence_shapes()->mutable_sizes()->Add(sequence.shape().begin(),
-                                                         sequence.shape().end());
+    absl::StatusOr<OutputData> data =
+        DataOf(servable.model->signature(), selected_[i], std::move(results[i]));
+    if (!data.ok())
+      return Within(fmt::format("output {:?}", selected_[i].spec.name), data.status());
+    outputs.push_back(*std::move(data));
+  }
+  if (texts_) {
+    RAGTIME_ASSIGN_OR_RETURN(const std::vector<PredictTexts::Output> own,
+                             texts_->Finish(TextModelOf(servable), results, response));
+    for (const auto& [name, values, padding, sends_mask] : own) {
+      outputs.push_back({Describe(name, values), ValueBytes(values, padding)});
+      if (sends_mask && values.sequence_axis()) outputs.back().mask = MaskBytes(values);
     }
-    output.set_sequence_axis(padded->sequence_axis().value_or(-1) + 1);
+  }
+  int64_t bytes = 0;
+  for (const OutputData& each : outputs)
+    bytes += each.values.size + (each.mask ? each.mask->size : 0);
+  RAGTIME_RETURN_IF_ERROR(CheckReplySize(bytes, limits.reply_bytes));
+  return Write(response, std::move(outputs));
+}
 
-    Reply fields(output.SerializeAsString());
-    if (masked) {
-      fields.Append(
-          AsProtobufField(v1::Output::kMaskFieldNumber,
-                          MaskOf(*padded, unreduced, selected_[i].output_request.output)));
-    }
-    fields.Append(AsProtobufField(v1::Output::kDataFieldNumber,
-                                  ValueBytes(*std::move(padded), selected_[i].padding)));
+absl::StatusOr<PredictCodec::OutputData> PredictCodec::DataOf(const Signature& signature,
+                                                              const SelectedOutput& selected,
+                                                              std::vector<Tensor> results) const {
+  const TensorSpec& unreduced = signature.outputs[selected.output_request.output];
+  RAGTIME_ASSIGN_OR_RETURN(
+      PaddedOutput padded,
+      PaddedOutput::Of(selected.spec, std::move(results),
+                       {.min_shape = MinShape(unreduced, selected.output_request)}));
+  OutputData data = {Describe(selected.spec.name, padded)};
+  if (selected.sends_mask && padded.sequence_axis()) {
+    data.mask = MaskOf(padded, unreduced, selected.output_request.output);
+  }
+  data.values = ValueBytes(std::move(padded), selected.padding);
+  return data;
+}
+
+Reply PredictCodec::Write(const v1::PredictResponse& response,
+                          std::vector<OutputData> outputs) const {
+  Reply reply(response.SerializeAsString());
+  for (auto& [description, values, mask] : outputs) {
+    Reply fields(description.SerializeAsString());
+    if (mask)
+      fields.Append(AsProtobufField(v1::Output::kMaskFieldNumber, std::move(*mask).ToReply()));
+    fields.Append(AsProtobufField(v1::Output::kDataFieldNumber, std::move(values).ToReply()));
     reply.Append(AsProtobufField(v1::PredictResponse::kOutputsFieldNumber, std::move(fields)));
   }
   return reply;
@@ -239,8 +293,8 @@ Shape PredictCodec::MinShape(const TensorSpec& unreduced,
   return shape;
 }
 
-Reply PredictCodec::MaskOf(const PaddedOutput& padded, const TensorSpec& unreduced,
-                           int output) const {
+TensorBytes PredictCodec::MaskOf(const PaddedOutput& padded, const TensorSpec& unreduced,
+                                 int output) const {
   std::vector<std::vector<bool>> real;
   for (size_t n = 0; n < masks_.size(); ++n) {
     const int64_t length = padded.sequences()[n].shape()[*padded.sequence_axis()];

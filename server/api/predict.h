@@ -6,21 +6,41 @@
 
 #include "engine/model/padded_output.h"
 #include "ragtime/v1/inference.pb.h"
+#include "server/api/predict_texts.h"
+#include "server/api/tensor_bytes.h"
 #include "server/core/codec.h"
 
 namespace ragtime {
 
-// Ragtime's own RPC, ragtime.v1.Inference/Predict. Each sequence of a request becomes an item.
+// Ragtime's own RPC, ragtime.v1.Inference/Predict. Each sequence or text of a request becomes an
+// item.
 class PredictCodec : public Codec {
  public:
-  Message& message() override { return message_; }
+  Message* message() override { return &message_; }
   const std::string& model() const override { return message_.model(); }
-  const std::string& version() const override { return message_.version(); }
+  absl::StatusOr<std::shared_ptr<const Servable>> FindModel(
+      const Repository& repository) const override {
+    return repository.Find(model(), message_.version());
+  }
 
+  text::TextBatch* texts() override;
   int64_t FilledInBytes(const Servable& servable) const override;
   absl::StatusOr<Request> Decode(const Servable& servable, const Limits& limits) override;
+  bool ReadsResults() const override { return texts_.has_value(); }
   absl::StatusOr<Reply> Encode(const Servable& servable, const Limits& limits,
                                Results results) const override;
+
+ protected:
+  struct OutputData {
+    v1::Output description;  // It lacks the values and the mask.
+    TensorBytes values;
+    std::optional<TensorBytes> mask;
+  };
+
+  // Puts the reply's parts together. `response` has all but the outputs.
+  virtual Reply Write(const v1::PredictResponse& response, std::vector<OutputData> outputs) const;
+
+  v1::PredictRequest message_;
 
  private:
   struct SelectedOutput {
@@ -30,14 +50,18 @@ class PredictCodec : public Codec {
     bool sends_mask;
   };
 
-  absl::Status SelectOutputs(const Signature& signature, const v1::RequestedOutput& requested);
+  absl::StatusOr<SequenceItems> DecodeItems(const Servable& servable, const Limits& limits,
+                                            v1::PredictRequest& message);
+  absl::Status SelectOutputs(const Servable& servable, const v1::RequestedOutput& requested);
   absl::Status Select(const TensorSpec& spec, const OutputRequest& output_request, bool mask);
   // Returns the shape to which the output's results are padded at least, after their reduction.
   Shape MinShape(const TensorSpec& unreduced, const OutputRequest& output_request) const;
   // The mask is false after each sequence's end, and at any padding that could not be cut off.
-  Reply MaskOf(const PaddedOutput& padded, const TensorSpec& unreduced, int output) const;
+  TensorBytes MaskOf(const PaddedOutput& padded, const TensorSpec& unreduced, int output) const;
+  absl::StatusOr<OutputData> DataOf(const Signature& signature, const SelectedOutput& selected,
+                                    std::vector<Tensor> results) const;
 
-  v1::PredictRequest message_;
+  std::optional<PredictTexts> texts_;
   std::vector<SelectedOutput> selected_;
   // These three are kept from the request's SequenceItems, for the reply.
   std::vector<std::string> filled_in_;

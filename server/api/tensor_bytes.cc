@@ -4,7 +4,13 @@
 
 namespace ragtime {
 
-Reply ValueBytes(PaddedOutput output, Tensor padding) {
+Tensor TensorBytes::Read(DType dtype, int64_t first, int64_t count) const {
+  std::string bytes(count * ElementBytes(dtype), '\0');
+  if (count > 0) source(first * ElementBytes(dtype), absl::MakeSpan(bytes));
+  return {dtype, {count}, Buffer::Adopt(std::move(bytes))};
+}
+
+TensorBytes ValueBytes(PaddedOutput output, Tensor padding) {
   const int64_t size = output.byte_size();
   int64_t held = 0;
   for (const Tensor& sequence : output.sequences()) held += sizeof(Tensor) + sequence.byte_size();
@@ -16,7 +22,7 @@ Reply ValueBytes(PaddedOutput output, Tensor padding) {
       }};
 }
 
-Reply MaskBytes(const PaddedOutput& output, std::vector<std::vector<bool>> real) {
+TensorBytes MaskBytes(const PaddedOutput& output, std::vector<std::vector<bool>> real) {
   const int64_t width = output.mask_shape()[1];
   std::vector<int64_t> lengths;
   for (const Tensor& sequence : output.sequences()) {

@@ -10,13 +10,24 @@
 
 namespace ragtime {
 
+// Unlike a Reply, these can be read in any order.
+struct TensorBytes {
+  Reply ToReply() && { return {size, held_bytes, std::move(source)}; }
+  // Returns `count` elements, from the element `first` on.
+  Tensor Read(DType dtype, int64_t first, int64_t count) const;
+
+  int64_t size;
+  int64_t held_bytes;
+  Reply::Source source;
+};
+
 // `padding` is a scalar of the output's type.
-Reply ValueBytes(PaddedOutput output, Tensor padding);
+TensorBytes ValueBytes(PaddedOutput output, Tensor padding);
 
 // Returns the bools of the output's mask, which are false after each sequence's end. `real` is
 // empty or has a list for each sequence. A list that is not empty tells which of its steps are
 // true.
-Reply MaskBytes(const PaddedOutput& output, std::vector<std::vector<bool>> real = {});
+TensorBytes MaskBytes(const PaddedOutput& output, std::vector<std::vector<bool>> real = {});
 
 }  // namespace ragtime
 

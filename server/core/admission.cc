@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/status.h"
+#include "base/busy.h"
 
 namespace ragtime {
 namespace {
@@ -62,7 +62,7 @@ int64_t Admission::requests() const {
 absl::Status Admission::CheckRequests(int64_t requests, int extra) {
   if (requests < max_requests_ + max_requests_ / 16 * extra) return absl::OkStatus();
   memory_.NoteRefusal();
-  return Exhausted("the server is full: it has {} requests", requests);
+  return Busy("the server is full: it has {} requests", requests);
 }
 
 // Small requests always have a quarter of the bytes. They get no more while large ones are waiting.
@@ -77,8 +77,8 @@ absl::Status Admission::CheckBytes(int extra) {
   if (HasBytes(extra)) return absl::OkStatus();
   memory_.NoteRefusal();
   const MemoryPool::Usage usage = memory_.usage();
-  return Exhausted("the server is full: its requests hold {} bytes",
-                   usage.queued_small + usage.queued_large + usage.stuck_large);
+  return Busy("the server is full: its requests hold {} bytes",
+              usage.queued_small + usage.queued_large + usage.stuck_large);
 }
 
 }  // namespace ragtime

@@ -81,11 +81,6 @@ TlsContext Authenticator::tls() const {
   return tls_;
 }
 
-absl::Status Authenticator::CheckHttp(std::string_view authorization) const {
-  if (paths_.tls_client_ca.empty()) return CheckToken(authorization);
-  return absl::PermissionDeniedError("this needs a certificate; use the gRPC port");
-}
-
 absl::Status Authenticator::CheckToken(std::string_view authorization) const {
   constexpr absl::string_view kScheme = "Bearer ";
   if (paths_.token.empty()) return absl::OkStatus();

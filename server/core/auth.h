@@ -34,14 +34,12 @@ class Authenticator {
 
   // Returns null if there is no TLS.
   TlsContext tls() const;
-  // Whether callers need neither a token nor a certificate.
-  bool is_open() const { return paths_.token.empty() && paths_.tls_client_ca.empty(); }
+  bool has_tls() const { return !paths_.tls_cert.empty(); }
+  bool needs_certificate() const { return !paths_.tls_client_ca.empty(); }
+  bool needs_token() const { return !paths_.token.empty(); }
 
   // Fails with UNAUTHENTICATED unless the Authorization header has the token, if there is one.
   absl::Status CheckToken(std::string_view authorization) const;
-  // Does the same for the HTTP port. That port cannot see a client's certificate, so this always
-  // fails if one is required.
-  absl::Status CheckHttp(std::string_view authorization) const;
 
  private:
   explicit Authenticator(SecurityFiles paths) : paths_(std::move(paths)) {}

@@ -7,33 +7,48 @@
 #include <string>
 
 #include "engine/scheduler/job.h"
+#include "engine/text/text_batch.h"
 #include "server/core/reply.h"
+#include "server/core/wire_message.h"
 #include "server/limits.h"
 #include "server/repository/repository.h"
 
 namespace ragtime {
 
-// A codec does what differs between the RPCs that run a model. It turns the request's message into
-// items, and their results into the reply. Each request has a codec of its own.
+// A codec does what differs between the RPCs and routes that run a model. It turns the request's
+// message into items, and their results into the reply. Each request has a codec of its own, whose
+// methods are called in the order in which they stand here.
 class Codec {
  public:
   using Message = google::protobuf::Message;
 
   virtual ~Codec() = default;
 
-  // The caller parses the request into this message before it calls any other method.
-  virtual Message& message() = 0;
-  virtual const std::string& model() const = 0;
-  virtual const std::string& version() const = 0;
+  // Returns the message that Parse fills in. A codec for JSON returns null, and overrides the next
+  // two methods.
+  virtual Message* message() = 0;
+  // Estimates the memory that Parse takes. It fails if that is past `limit`.
+  virtual absl::StatusOr<int64_t> ParsedSize(const WireMessage& wire, int64_t limit);
+  virtual absl::Status Parse(WireMessage wire);
 
+  virtual const std::string& model() const = 0;
+  virtual absl::StatusOr<std::shared_ptr<const Servable>> FindModel(
+      const Repository& repository) const = 0;
+
+  // Returns the texts that must be tokenized before Decode, or null if the request has none.
+  virtual text::TextBatch* texts() { return nullptr; }
   // Returns at least the size of the inputs that Decode will fill in.
   virtual int64_t FilledInBytes(const Servable& /*servable*/) const { return 0; }
-  // Checks the message, and moves its tensors into the result.
+  // Checks the message, and moves its tensors into the result. If that asks for no output, the
+  // model does not run.
   virtual absl::StatusOr<Request> Decode(const Servable& servable, const Limits& limits) = 0;
   // Returns how many inferences the statistics count for the request that Decode returned.
   virtual int64_t CountInferences(const Request& request) const {
     return std::ssize(request.items);
   }
+
+  // Whether Encode reads every value of the results, and so takes time in proportion to them.
+  virtual bool ReadsResults() const { return false; }
   virtual absl::StatusOr<Reply> Encode(const Servable& servable, const Limits& limits,
                                        Results results) const = 0;
   // Returns the reply to a request that failed, unless the call's status carries the error.

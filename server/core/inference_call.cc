@@ -3,6 +3,8 @@
 #include <spdlog/spdlog.h>
 
 #include "base/status.h"
+#include "engine/text/batch_tokenizer.h"
+#include "engine/text/text_model.h"
 #include "server/core/parsing.h"
 #include "server/core/tensor_parsing.h"
 
@@ -16,6 +18,17 @@ constexpr int64_t kBytesPerTensor = 256;  // For its shape and its buffer, apart
 constexpr int64_t kTinyBytes = 64 << 10;
 // Nor does a message up to this size take long, if all but a tiny part of it is raw tensors.
 constexpr int64_t kQuickBytes = 1 << 20;
+// Tokenizing takes far longer for each byte than decoding does.
+constexpr int64_t kQuickTextBytes = 2 << 10;
+constexpr int64_t kSmallTextBytes = 128 << 10;
+
+int64_t CountBytes(const Results& results) {
+  int64_t bytes = 0;
+  for (const std::vector<Tensor>& output : results) {
+    for (const Tensor& result : output) bytes += result.byte_size();
+  }
+  return bytes;
+}
 
 }  // namespace
 
@@ -23,7 +36,7 @@ InferenceCall::InferenceCall(ServerState& state, std::unique_ptr<Codec> codec, c
                              std::shared_ptr<ReplySink> sink)
     : state_(state),
       caller_(caller),
-      message_type_(*codec->message().GetDescriptor()),
+      message_type_(codec->message() != nullptr ? codec->message()->GetDescriptor() : nullptr),
       memory_(std::make_shared<MemoryPool::Reservation>(state.memory)),
       codec_(std::move(codec)),
       sink_(std::move(sink)),
@@ -133,7 +146,7 @@ absl::Status InferenceCall::InflateMessage() {
 
 absl::Status InferenceCall::MeasureParsed() {
   RAGTIME_ASSIGN_OR_RETURN(const int64_t parsed_bytes,
-                           ParsedSize(message_, message_type_, state_.limits.request_memory));
+                           codec_->ParsedSize(message_, state_.limits.request_memory));
   decoded_bytes_ = kBytesPerCall + parsed_bytes;
   ReserveFor(&InferenceCall::ParseMessage, {decoded_bytes_ + message_.size()});
   return absl::OkStatus();
@@ -141,9 +154,9 @@ absl::Status InferenceCall::MeasureParsed() {
 
 absl::Status InferenceCall::ParseMessage() {
   const int64_t message_bytes = message_.size();
-  RAGTIME_RETURN_IF_ERROR(Parse(std::exchange(message_, {}), codec_->message()));
+  RAGTIME_RETURN_IF_ERROR(codec_->Parse(std::exchange(message_, {})));
 
-  auto found = state_.repository.Find(codec_->model(), codec_->version());
+  auto found = codec_->FindModel(state_.repository);
   // A model that is known, but not available, still gets the failure in its metrics.
   if (!found.ok() && state_.repository.Knows(codec_->model())) {
     model_metrics_ = state_.metrics.For(codec_->model(), "");
@@ -151,6 +164,7 @@ absl::Status InferenceCall::ParseMessage() {
   RAGTIME_ASSIGN_OR_RETURN(servable_, std::move(found));
   model_metrics_ = state_.metrics.For(servable_->name, servable_->version);
   RAGTIME_RETURN_IF_ERROR(ticket_->Admit(servable_.get(), decoded_bytes_));
+  if (const text::TextBatch* texts = codec_->texts()) return ReserveForTokens(*texts);
 
   // Cutting the padding off may copy the inputs. Those copies take the place of the message.
   decoded_bytes_ += codec_->FilledInBytes(*servable_);
@@ -158,8 +172,35 @@ absl::Status InferenceCall::ParseMessage() {
   return absl::OkStatus();
 }
 
+absl::Status InferenceCall::ReserveForTokens(const text::TextBatch& texts) {
+  RAGTIME_RETURN_IF_ERROR(servable_->text.status());
+  RAGTIME_RETURN_IF_ERROR(CheckSequenceCount(std::ssize(texts.inputs), state_.limits.sequences));
+  const text::TextModel::Cost cost = (*servable_->text)->CostOf(texts);
+  decoded_bytes_ += cost.kept_bytes;
+  RAGTIME_RETURN_IF_ERROR(CheckParsedSize(decoded_bytes_, state_.limits.request_memory));
+  MoveIfSlow(cost.text_bytes, kQuickTextBytes, kSmallTextBytes);
+  ReserveFor(&InferenceCall::Tokenize, {decoded_bytes_ + cost.scratch_bytes});
+  return absl::OkStatus();
+}
+
+void InferenceCall::MoveIfSlow(int64_t bytes, int64_t quick, int64_t small) {
+  if (bytes > quick && decoder_ == nullptr) decoder_ = &state_.small_decoders;
+  if (bytes > small) decoder_ = &state_.large_decoders;
+}
+
+absl::Status InferenceCall::Tokenize() {
+  const text::TextModel& model = **servable_->text;
+  RAGTIME_RETURN_IF_ERROR(text::TokenizeBatch(*model.tokenizer, model.rules, *codec_->texts(),
+                                              [this] { return cancelled(); }));
+  return Decode();
+}
+
 absl::Status InferenceCall::Decode() {
   RAGTIME_ASSIGN_OR_RETURN(request_, codec_->Decode(*servable_, state_.limits));
+  if (request_.outputs.empty()) {
+    report_.decoding = Clock::now() - start_;
+    return Encode();
+  }
   const Model::ReplyEstimate reply =
       request_.model->EstimateReply(request_.items, request_.outputs);
   RAGTIME_RETURN_IF_ERROR(CheckReplySize(reply.padded_bytes, state_.limits.reply_bytes));
@@ -204,9 +245,20 @@ void InferenceCall::OnResults(absl::StatusOr<Results> results, Clock::duration w
   const Clock::duration elapsed = Clock::now() - start_ - report_.decoding;
   report_.waiting = waited;
   report_.computing = elapsed - waited;
-  absl::StatusOr<Reply> reply = codec_->Encode(*servable_, state_.limits, *std::move(results));
-  if (!reply.ok()) return Fail(reply.status());
-  Answer(*std::move(reply));
+  results_ = *std::move(results);
+
+  // The worker should get back to computing.
+  decoder_ = nullptr;
+  if (codec_->ReadsResults()) MoveIfSlow(CountBytes(results_), kTinyBytes, kQuickBytes);
+  leaves_with_minibatch_ = decoder_ == nullptr;
+  Run(&InferenceCall::Encode);
+}
+
+absl::Status InferenceCall::Encode() {
+  RAGTIME_ASSIGN_OR_RETURN(Reply reply,
+                           codec_->Encode(*servable_, state_.limits, std::exchange(results_, {})));
+  Answer(std::move(reply));
+  return absl::OkStatus();
 }
 
 // The attempt may have lacked memory only because of what ran beside it. The next one runs alone,
@@ -255,6 +307,7 @@ void InferenceCall::Fail(const absl::Status& failure) {
 void InferenceCall::End(const absl::Status& status, std::optional<Reply> reply) {
   message_.Clear();
   request_ = {};
+  results_ = {};
   codec_.reset();
   servable_.reset();
   ticket_.reset();
@@ -268,7 +321,7 @@ void InferenceCall::End(const absl::Status& status, std::optional<Reply> reply) 
   const std::shared_ptr<ReplySink> sink = std::exchange(sink_, nullptr);
   if (reply) sink->Write(*std::move(reply));
   sink->Finish(status);
-  if (!status.ok()) sink->Flush();  // An answer leaves with the others of its minibatch.
+  if (!status.ok() || !leaves_with_minibatch_) sink->Flush();
 }
 
 }  // namespace ragtime

@@ -29,7 +29,8 @@ class InferenceCall : public std::enable_shared_from_this<InferenceCall> {
   InferenceCall(ServerState& state, std::unique_ptr<Codec> codec, const Caller& caller,
                 std::shared_ptr<ReplySink> sink);
 
-  const google::protobuf::Descriptor& message_type() const { return message_type_; }
+  // It is null for JSON.
+  const google::protobuf::Descriptor* message_type() const { return message_type_; }
 
   // The owner first announces the message's size. This returns true if there is room for it now.
   // Otherwise the call ends, or `read` is called once there is room, on any thread. Only then does
@@ -52,11 +53,17 @@ class InferenceCall : public std::enable_shared_from_this<InferenceCall> {
   absl::Status InflateMessage();
   absl::Status MeasureParsed();
   absl::Status ParseMessage();
+  absl::Status Tokenize();  // Only a request with texts has this stage.
   absl::Status Decode();
   absl::Status Submit();
   void OnResults(absl::StatusOr<Results> results, Clock::duration waited);
   void RetryAlone(const absl::Status& failure);
+  absl::Status Encode();
   void Answer(Reply reply);
+
+  absl::Status ReserveForTokens(const text::TextBatch& texts);
+  // Moves the next stages to a decoder, if this is more than `quick` bytes of work.
+  void MoveIfSlow(int64_t bytes, int64_t quick, int64_t small);
 
   // Runs the stage once the request has this much memory.
   void ReserveFor(Stage stage, MemoryPool::Need need, int64_t spare = 0);
@@ -70,7 +77,7 @@ class InferenceCall : public std::enable_shared_from_this<InferenceCall> {
 
   ServerState& state_;
   const Caller caller_;
-  const google::protobuf::Descriptor& message_type_;
+  const google::protobuf::Descriptor* const message_type_;
   const std::shared_ptr<MemoryPool::Reservation> memory_;
 
   // Only one stage runs at a time, so these need no lock.
@@ -84,6 +91,8 @@ class InferenceCall : public std::enable_shared_from_this<InferenceCall> {
   int64_t result_bytes_ = 0;  // This is an estimate.
   std::shared_ptr<const Servable> servable_;
   Request request_;
+  Results results_;
+  bool leaves_with_minibatch_ = false;           // Whether the scheduler will flush the sink.
   std::shared_ptr<TensorBudget> tensor_budget_;  // It is that of the present attempt.
   std::shared_ptr<ModelMetrics> model_metrics_;  // It is null until the model is known.
   RequestReport report_ = {};

@@ -135,6 +135,12 @@ absl::Status CheckMessageSize(int64_t bytes, int64_t limit) {
   return Exhausted("Received message larger than max ({} vs. {})", bytes, limit);
 }
 
+absl::Status CheckParsedSize(int64_t bytes, int64_t limit) {
+  if (bytes <= limit) return absl::OkStatus();
+  return Exhausted("decoding the message would take more than a request's {} bytes of memory",
+                   limit);
+}
+
 absl::StatusOr<int64_t> InflatedSize(std::string_view compressed, int64_t limit) {
   int64_t size = 0;
   const bool is_whole = InflateInPieces(compressed, [&](std::string_view piece) {
@@ -147,8 +153,8 @@ absl::StatusOr<int64_t> InflatedSize(std::string_view compressed, int64_t limit)
 }
 
 WireMessage Inflate(std::string_view compressed, int64_t inflated_size,
-                    const pb::Descriptor& type) {
-  WireMessage wire(inflated_size, &type);
+                    const pb::Descriptor* type) {
+  WireMessage wire(inflated_size, type);
   InflateInPieces(compressed, [&](std::string_view piece) {
     wire.Append(piece);
     return true;
@@ -161,8 +167,7 @@ absl::StatusOr<int64_t> ParsedSize(const WireMessage& wire, const pb::Descriptor
   int64_t left = limit;
   if (!wire.is_malformed() && SubtractMessage(wire, type, left)) return limit - left;
   if (left >= 0) return Malformed(type);
-  return Exhausted("decoding the message would take more than a request's {} bytes of memory",
-                   limit);
+  return CheckParsedSize(limit - left, limit);
 }
 
 absl::Status Parse(WireMessage wire, pb::Message& message) {

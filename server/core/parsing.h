@@ -15,12 +15,14 @@ namespace ragtime {
 
 // Fails with RESOURCE_EXHAUSTED, in the words that gRPC's own servers use.
 absl::Status CheckMessageSize(int64_t bytes, int64_t limit);
+// Fails with RESOURCE_EXHAUSTED if a message would take more than `limit` once it is parsed.
+absl::Status CheckParsedSize(int64_t bytes, int64_t limit);
 
 // These take gzip's format and zlib's, which gRPC and HTTP call "deflate". The first gives up as
 // soon as the size is past `limit`.
 absl::StatusOr<int64_t> InflatedSize(std::string_view compressed, int64_t limit);
 WireMessage Inflate(std::string_view compressed, int64_t inflated_size,
-                    const google::protobuf::Descriptor& type);
+                    const google::protobuf::Descriptor* type);
 
 // Estimates the memory of the parsed message, and of the tensors that are made from its typed
 // values. It gives up with RESOURCE_EXHAUSTED as soon as that is past `limit`.

@@ -58,6 +58,35 @@ void Reply::Read(int64_t count, std::string& to) {
   }
 }
 
+Reply InPieces(int64_t count, int64_t held_bytes,
+               std::function<void(int64_t index, std::string& to)> write) {
+  constexpr size_t kMostStored = 256 << 10;
+  std::string bytes;
+  int64_t dropped = 0;
+  for (int64_t index = 0; index < count; ++index) {
+    write(index, bytes);
+    if (bytes.size() <= kMostStored) continue;
+    dropped += std::ssize(bytes);
+    bytes.clear();
+  }
+  if (dropped == 0) return Reply(std::move(bytes));
+
+  // A reply is read in order, so the offset is always where the last read ended.
+  auto source = [write = std::move(write), piece = std::string(), used = size_t{0},
+                 next = int64_t{0}](int64_t /*offset*/, absl::Span<char> to) mutable {
+    while (!to.empty()) {
+      if (used == piece.size()) {
+        write(next++, piece.erase());
+        used = 0;
+      }
+      const size_t copied = piece.copy(to.data(), to.size(), used);
+      used += copied;
+      to.remove_prefix(copied);
+    }
+  };
+  return {dropped + std::ssize(bytes), held_bytes, std::move(source)};
+}
+
 Reply AsProtobufField(int number, Reply contents) {
   using google::protobuf::io::CodedOutputStream;
   constexpr int kLengthDelimited = 2;

@@ -58,6 +58,12 @@ class Reply {
   int64_t offset_in_part_ = 0;
 };
 
+// Returns the pieces that `write` appends for each index below `count`. Few and small pieces are
+// stored. Others are written once to count their bytes, and again as they are read, so `write` must
+// own what it uses, which takes `held_bytes`.
+Reply InPieces(int64_t count, int64_t held_bytes,
+               std::function<void(int64_t index, std::string& to)> write);
+
 // Returns `contents` as a field of a protobuf message, of type bytes or of a message's type. Fields
 // may come in any order, so the result can be appended to a serialised message.
 Reply AsProtobufField(int number, Reply contents);

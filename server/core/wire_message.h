@@ -30,6 +30,9 @@ class WireMessage {
   WireMessage() = default;
   // It will take at most twice `size` of memory. If `type` is null, nothing is cut out.
   WireMessage(int64_t size, const google::protobuf::Descriptor* type);
+  // Takes a whole message, such as the body of an HTTP request. Nothing is cut out.
+  explicit WireMessage(std::string whole)
+      : size_(std::ssize(whole)), received_(size_), fields_(std::move(whole)) {}
 
   int64_t size() const { return size_; }
   int64_t missing() const { return size_ - received_; }

@@ -1,34 +1,32 @@
 #ifndef RAGTIME_SERVER_HTTP_ROUTER_H_
 #define RAGTIME_SERVER_HTTP_ROUTER_H_
 
-#include <re2/re2.h>
-
 #include <list>
+#include <optional>
+#include <variant>
 
 #include "server/http/message.h"
 
 namespace ragtime {
 
-// Finds the route for a request, and answers with the right error if there is none.
+// Finds the route for a request. It is thread-safe.
 class HttpRouter {
  public:
-  explicit HttpRouter(const HttpRoutes& routes);
-
-  // `target` is as the request line has it, with any query.
-  HttpReply Answer(std::string_view method, std::string_view target,
-                   std::string_view authorization) const;
-
- private:
-  struct Route {
-    // Paths are matched as bytes, since they need not be UTF-8.
-    Route(const std::string& pattern, HttpRoutes::mapped_type answer)
-        : pattern(pattern, RE2::Latin1), answer(std::move(answer)) {}
-
-    const RE2 pattern;
-    const HttpRoutes::mapped_type answer;
+  struct Match {
+    const HttpRoute* route;
+    HttpRequest request;  // It has only what the path and the query say.
   };
 
-  std::list<Route> routes_;  // An RE2 cannot be moved.
+  explicit HttpRouter(const HttpRoutes& routes);
+  ~HttpRouter();
+
+  // Returns the error to answer with if there is no such route.
+  std::variant<Match, HttpReply> Find(const HttpHead& head) const;
+
+ private:
+  struct Compiled;
+
+  std::list<Compiled> routes_;  // An RE2 cannot be moved.
 };
 
 }  // namespace ragtime

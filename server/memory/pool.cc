@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/time/clock.h"
-#include "base/status.h"
+#include "base/busy.h"
 
 namespace ragtime {
 
@@ -38,7 +38,7 @@ void MemoryPool::NoteRefusal() {
 
 absl::Status MemoryPool::RefuseAsBusy(int64_t bytes) {
   last_refusal_ = absl::Now();
-  return Exhausted(
+  return Busy(
       "the server is busy: this needs {} bytes of memory, which other requests are using. Try "
       "again later",
       bytes);

@@ -31,10 +31,10 @@ MemoryShares MemoryShares::Of(int64_t max_memory, int threads) {
       .arena = std::min(max_memory / 16 / threads, kUsualArenaBytes) / kHugePage * kHugePage,
       .grpc_connections = std::min(max_memory / 20, 1024 * kMiB),
       .grpc_calls = std::min(max_memory / 32, 256 * kMiB),
-      .http_connections = std::min(max_memory / 128, 32 * kMiB),
+      .http_connections = std::min(max_memory / 64, 256 * kMiB),
       .free_heap = std::min(max_memory / 32, 1024 * kMiB)};
   shares.pool = max_memory - kProgram - 2 * shares.arena * threads - shares.grpc_connections -
-                shares.grpc_calls - 2 * shares.http_connections - shares.free_heap;
+                shares.grpc_calls - shares.http_connections - shares.free_heap;
   return shares;
 }
 

@@ -25,7 +25,7 @@ struct MemoryShares {
   int64_t arena;             // For each thread. Its heap may keep as much again, free.
   int64_t grpc_connections;  // For their state and buffers.
   int64_t grpc_calls;        // For open calls, and for bytes that arrive before they are admitted.
-  int64_t http_connections;  // For each of the two HTTP ports.
+  int64_t http_connections;  // For the HTTP, HTTPS and metrics ports together.
   int64_t free_heap;         // For memory that has been freed, but is still resident.
   int64_t pool;              // The rest is for weights and requests.
 };

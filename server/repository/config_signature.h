@@ -35,6 +35,8 @@ class ConfigSignature {
   // Whether the configuration itself sets max_batch_size, and so promises that rows are
   // independent.
   bool has_max_batch_size() const { return max_batch_size_ > 0; }
+  // Whether clients see a batch axis, be it from the configuration or from its completion.
+  bool is_batched() const { return batched_; }
   // How many inferences Triton counts for the tensors that CheckInputs gave.
   int64_t CountRows(const Item& tensors) const;
 

@@ -1,5 +1,7 @@
 #include "server/repository/discovery.h"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 #include <array>
 #include <fstream>
@@ -141,12 +143,19 @@ std::vector<ModelSource> FromPath(Disk& disk, const fs::path& path, bool is_one_
   return FromFolderOfModels(disk, path, /*with_files=*/true);
 }
 
-absl::StatusOr<fs::path> Locate(Disk& disk, const std::string& given) {
-  if (!disk.Exists(given)) {
-    const bool is_url = given.find("://") != std::string::npos;
-    return Invalid("{:?} does not exist{}", given,
-                   is_url ? ". Models are read from local folders only, so copy or mount it" : "");
+std::string AdviceOnMissing(const std::string& given) {
+  if (std::string name;
+      RE2::FullMatch(given, R"((?:https://huggingface\.co/)?(\w[\w.-]*/\w[\w.-]*)/?)", &name) &&
+      !name.ends_with(".onnx")) {
+    return fmt::format(". To download it from the Hugging Face Hub, write hf://{}", name);
   }
+  if (given.find("://") == std::string::npos) return "";
+  return ". Apart from hf://OWNER/NAME, models are read from local folders only, so copy or mount "
+         "it";
+}
+
+absl::StatusOr<fs::path> Locate(Disk& disk, const std::string& given) {
+  if (!disk.Exists(given)) return Invalid("{:?} does not exist{}", given, AdviceOnMissing(given));
   const fs::path path = fs::absolute(given).lexically_normal();
   return path.has_filename() ? path : path.parent_path();
 }
@@ -199,8 +208,7 @@ absl::StatusOr<std::vector<ModelSource>> FromRepository(Disk& disk, const std::s
 // Returns the models of each path and each repository.
 std::vector<absl::StatusOr<std::vector<ModelSource>>> Search(Disk& disk,
                                                              const ModelPaths& model_paths) {
-  std::vector<absl::StatusOr<std::vector<ModelSource>>> found;
-  found.reserve(model_paths.paths.size() + model_paths.repositories.size());
+  std::vector<absl::StatusOr<std::vector<ModelSource>>> found = {model_paths.downloaded};
   for (const std::string& path : model_paths.paths) {
     found.push_back(FromArgument(disk, path, model_paths.may_change));
   }

@@ -34,6 +34,9 @@ struct ModelSource {
   bool has_version_folders = false;
   bool from_repository_flag = false;
   bool needs_whole_config = false;
+  // If it is not empty, this has the pooling files of the model that this one was made from.
+  std::filesystem::path base_folder;
+  std::string base_name;
 };
 
 // These return the backend that Triton would choose for a file of this name, or for a version's
@@ -57,6 +60,7 @@ struct ModelPaths {
   // "[NAME=]PATH". A path is an ONNX file, one model's folder (from Hugging Face, or with a
   // subfolder for each version), or a folder of either.
   std::vector<std::string> paths;
+  std::vector<ModelSource> downloaded;    // From a hub. They do not change while the server runs.
   std::vector<std::string> repositories;  // From --model-repository. Only subfolders are models.
   // The models to load at start, if not all.
   std::optional<std::set<std::string>> start_with;

@@ -9,6 +9,7 @@
 #include "base/status.h"
 #include "engine/model/tokenizer_files.h"
 #include "engine/onnx/import.h"
+#include "server/repository/companion_files.h"
 
 namespace ragtime {
 namespace {
@@ -48,6 +49,7 @@ absl::StatusOr<Servable> LoadVersion(const ModelSource& source, const Config& co
     absl::StatusOr<ConfigSignature> second = make_signature(!as_triton);
     if (second.ok()) servable.second_config_signature = *std::move(second);
   }
+  RAGTIME_RETURN_IF_ERROR(LoadCompanionFiles(source, path, fingerprint, servable));
   return servable;
 }
 
@@ -82,6 +84,7 @@ absl::StatusOr<Repository::Versions> LoadVersions(const ModelSource& source, con
                  source.name, std::chrono::duration<double>(Clock::now() - start).count(), version,
                  static_cast<double>(model->plan().weight_bytes()) / 1e6,
                  model->plan().target().ToString());
+    LogTextModel(source, *versions[version]);
     const Target& chosen = model->plan().target();
     if (chosen.precision != config.settings().precision) {
       spdlog::warn("{}: runs in fp32, since {} has no {} kernels here", source.name,
@@ -212,6 +215,10 @@ absl::Status Loader::LoadFrom(const ModelSource& source) {
   absl::StatusOr<Repository::Versions> versions =
       LoadVersions(source, target_, profiler_, fingerprint);
   fingerprints_[source.name] = {fingerprint, fingerprint, source.place};
+  if (const auto served = repository_.Find(source.name, ""); served.ok() && versions.ok()) {
+    const absl::Status status = CheckStillTakesTexts(**served, *versions->rbegin()->second);
+    if (!status.ok()) versions = status;
+  }
   if (versions.ok()) {
     repository_.Publish(source.name, *std::move(versions));
     return absl::OkStatus();

@@ -128,9 +128,10 @@ std::map<std::string, std::string> Config::ExtractSettings() {
   std::vector<std::string> unsendable;
   for (const auto& [key, parameter] : message_.parameters()) {
     const std::string& value = parameter.string_value();
-    // People use these two keys for parameters of their own, with values such as "FP16" and "cuda".
-    const bool is_users_word =
-        (key == "precision" || key == "device") && !Settings::Parse({{key, value}}).ok();
+    // People use these keys for parameters of their own, with values such as "FP16" and "cuda".
+    const std::set<std::string> common = {"device",  "max_length", "normalize",
+                                          "pooling", "precision",  "truncate"};
+    const bool is_users_word = common.contains(key) && !Settings::Parse({{key, value}}).ok();
     if (Settings::IsKey(key) && !is_users_word) {
       settings[key] = value;
     } else if (!key.empty()) {
@@ -158,7 +159,7 @@ void Config::DropIgnoredFields(const std::string& name) {
     keep_only(input, {"data_type", "dims", "format", "name", "optional", "reshape"});
   }
   for (auto& output : *message_.mutable_output()) {
-    keep_only(output, {"data_type", "dims", "name", "reshape"});
+    keep_only(output, {"data_type", "dims", "label_filename", "name", "reshape"});
   }
   if (message_.has_dynamic_batching()) {
     keep_only(*message_.mutable_dynamic_batching(),

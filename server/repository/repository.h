@@ -15,6 +15,12 @@
 namespace ragtime {
 
 class Profile;
+namespace text {
+struct TextModel;
+}  // namespace text
+
+// The names of an output's classes, or why they could not be read.
+using Labels = absl::StatusOr<std::vector<std::string>>;
 
 // One version of a model. Holding it keeps the model alive, whatever is unloaded meanwhile.
 struct Servable {
@@ -28,6 +34,10 @@ struct Servable {
   // and its own.
   std::optional<ConfigSignature> second_config_signature;
   std::shared_ptr<Profile> profile;  // It is null without --profile.
+  absl::StatusOr<std::shared_ptr<const text::TextModel>> text =
+      absl::FailedPreconditionError("the model takes no texts");
+  // For each output that has a label_filename in the configuration, the lines of that file.
+  std::map<std::string, std::shared_ptr<const Labels>> labels;
 };
 
 // The models that the server knows at this moment, with their states. The class is thread-safe.

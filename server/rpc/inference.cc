@@ -40,7 +40,7 @@ std::shared_ptr<InferenceCall> MakeRequest(ServerState& state, GrpcCall& call,
 
 // Reads the message that `call` has announced, once its request has room for it.
 void ReadWhenAdmitted(InferenceCall& request, GrpcCall& call, int64_t bytes) {
-  const auto read = [&call, type = &request.message_type()] { call.Read(type); };
+  const auto read = [&call, type = request.message_type()] { call.Read(type); };
   if (request.Announce(bytes, [remote = call.remote(), read] { remote.Post(read); })) read();
 }
 

@@ -72,33 +72,24 @@ void AddMetadata(ServerState& state, Methods& methods) {
                                })};
 }
 
-void AddRepository(ServerState& state, ModelPaths model_paths, const ModelControl& control,
-                   Methods& methods) {
-  // The disk may be slow, and the network's threads must stay free for probes.
-  const auto index = [&state, paths = std::make_shared<const ModelPaths>(std::move(model_paths)),
-                      indexer = std::make_shared<TaskQueue>(1)](
-                         const oip::RepositoryIndexRequest& request, const Respond& respond) {
-    constexpr int64_t kMaxWaiting = 1024;
-    if (indexer->waiting() >= kMaxWaiting) {
-      return respond(Exhausted("{} calls are waiting for the index", kMaxWaiting));
-    }
-    indexer->Add([&state, paths, request, respond] {
-      oip::RepositoryIndexResponse response;
-      metadata::RepositoryIndex(state.repository, paths->Names(), request, response);
-      respond(response.SerializeAsString());
+void AddRepository(const ModelControl& control, Methods& methods) {
+  using Change = ModelControl::Change;
+  const auto index = [control](const oip::RepositoryIndexRequest& request, const Respond& respond) {
+    control.index(request, [respond](const absl::StatusOr<oip::RepositoryIndexResponse>& index) {
+      respond(index.ok() ? absl::StatusOr<std::string>(index->SerializeAsString())
+                         : index.status());
     });
   };
   // The replies to a load and an unload have no fields.
   const auto change = [control](Change change, const std::string& name, const Respond& respond) {
-    control(change, name, [respond](const absl::Status& status) {
+    control.change(change, name, [respond](const absl::Status& status) {
       respond(status.ok() ? absl::StatusOr<std::string>("") : status);
     });
   };
   const auto load = [change](const oip::RepositoryModelLoadRequest& request,
                              const Respond& respond) {
     if (request.parameters().empty()) return change(Change::kLoad, request.model_name(), respond);
-    respond(Invalid(
-        "a load takes no configuration or files: models come only from the server's folders"));
+    respond(absl::InvalidArgumentError(ModelControl::kLoadTakesNoParameters));
   };
   const auto unload = [change](const oip::RepositoryModelUnloadRequest& request,
                                const Respond& respond) {
@@ -152,8 +143,7 @@ GrpcService ProbeService(ServerState& state, Health& health) {
   return MakeService(state, health, {});
 }
 
-GrpcService FullService(ServerState& state, Health& health, ModelPaths model_paths,
-                        const ModelControl& control) {
+GrpcService FullService(ServerState& state, Health& health, const ModelControl& control) {
   Methods methods;
   methods["/ragtime.v1.Inference/Predict"] = Inference<PredictCodec>(state);
   methods["/inference.GRPCInferenceService/ModelInfer"] = Inference<ModelInferCodec>(state);
@@ -161,7 +151,7 @@ GrpcService FullService(ServerState& state, Health& health, ModelPaths model_pat
       Access::kNeedsToken, [&state](GrpcCall& call) { return ServeInferenceStream(state, call); }};
   AddProbes(state, methods);
   AddMetadata(state, methods);
-  AddRepository(state, std::move(model_paths), control, methods);
+  AddRepository(control, methods);
   return MakeService(state, health, std::move(methods));
 }
 

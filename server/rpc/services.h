@@ -3,25 +3,17 @@
 #ifndef RAGTIME_SERVER_RPC_SERVICES_H_
 #define RAGTIME_SERVER_RPC_SERVICES_H_
 
-#include <functional>
-#include <string>
-
+#include "server/api/model_control.h"
 #include "server/grpc/session.h"
 #include "server/rpc/health.h"
 #include "server/server_state.h"
 
 namespace ragtime {
 
-enum class Change { kLoad, kUnload };
-// Starts to load or unload a model, and calls `done` when that has ended.
-using ModelControl = std::function<void(Change, const std::string& name,
-                                        std::function<void(const absl::Status&)> done)>;
-
 // Serves grpc.health.v1.Health and reflection. `health` must outlive the result.
 GrpcService ProbeService(ServerState& state, Health& health);
 // Also serves ragtime.v1.Inference and inference.GRPCInferenceService.
-GrpcService FullService(ServerState& state, Health& health, ModelPaths model_paths,
-                        const ModelControl& control);
+GrpcService FullService(ServerState& state, Health& health, const ModelControl& control);
 
 }  // namespace ragtime
 

@@ -51,7 +51,7 @@ void SmallCall::OnMessage(WireMessage message, bool is_compressed) {
 absl::Status SmallCall::TakeMessage(WireMessage message, bool is_compressed) {
   if (is_compressed) {
     RAGTIME_ASSIGN_OR_RETURN(const int64_t size, InflatedSize(message.fields(), kMaxBytes));
-    message = Inflate(message.fields(), size, *request_type_.GetDescriptor());
+    message = Inflate(message.fields(), size, request_type_.GetDescriptor());
   }
   const std::unique_ptr<Message> request(request_type_.New());
   RAGTIME_RETURN_IF_ERROR(Parse(std::move(message), *request));

@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 from ragtime_client import Client
 
@@ -5,6 +7,7 @@ from examples import minilm
 from examples.local_server import LocalServer
 from tests.e2e.support import models
 from tests.e2e.support.blocking import blockable_arguments
+from tests.e2e.text import folders
 
 
 @pytest.fixture(scope="session")
@@ -32,6 +35,36 @@ def server(model_folder, blockable):
 def client(server):
     with Client(server.grpc) as connected:
         yield connected
+
+
+@pytest.fixture(scope="session")
+def text_folder(tmp_path_factory):
+    return folders.save_all(tmp_path_factory.mktemp("texts"))
+
+
+@pytest.fixture(scope="session")
+def text_server(text_folder, model_folder):
+    """Serves the models of `folders.save_all`, and "double", which takes no texts."""
+    with LocalServer(
+        text_folder, model_folder / "double.onnx", "--page-origin=https://ml.example"
+    ) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def keys(tmp_path_factory):
+    """A CA has signed the server and the client, but not the stranger."""
+    folder = tmp_path_factory.mktemp("keys")
+    for name in ("ca", "stranger", "server", "client"):
+        command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1"
+        command += f" -subj /CN={name} -keyout {name}.key -out {name}.pem"
+        command += " -addext subjectAltName=IP:127.0.0.1"
+        if name in ("server", "client"):
+            command += " -CA ca.pem -CAkey ca.key"
+        subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+    (folder / "token").write_bytes(b"\xef\xbb\xbfs3cret\r\n")
+    (folder / "wrong").write_text("s3creT")
+    return folder
 
 
 @pytest.fixture(scope="session")

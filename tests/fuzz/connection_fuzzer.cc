@@ -1,7 +1,6 @@
 // Any bytes from a gRPC client, on one connection. The first byte chooses how they are cut into
 // reads, how fast time passes, and whether the server stops in the middle.
 
-#include <deque>
 #include <thread>
 
 #include "server/rpc/services.h"
@@ -10,31 +9,8 @@
 namespace ragtime::fuzz {
 namespace {
 
-// Stands in for the connection's thread.
-class Tasks {
- public:
-  void Add(std::function<void()> task) {
-    const absl::MutexLock lock(&mutex_);
-    tasks_.push_back(std::move(task));
-  }
-
-  void RunAll() {
-    absl::ReleasableMutexLock lock(&mutex_);
-    const std::deque<std::function<void()>> tasks = std::exchange(tasks_, {});
-    lock.Release();
-    for (const std::function<void()>& task : tasks) task();
-  }
-
- private:
-  absl::Mutex mutex_;
-  std::deque<std::function<void()>> tasks_ ABSL_GUARDED_BY(mutex_);
-};
-
 GrpcService MakeService(ServerState& state) {
-  const auto refuse = [](Change, const std::string&, const auto& done) {
-    done(absl::PermissionDeniedError("the models stay as they are"));
-  };
-  GrpcService service = FullService(state, *new Health, {.paths = {ModelFolder()}}, refuse);
+  GrpcService service = FullService(state, *new Health, FixedModels());
   service.is_contended = [] { return true; };
   return service;
 }

@@ -21,6 +21,11 @@ void CheckFile(std::string_view content) {
       ExpectReason(cli::AddFiles({path}, format, model, request).status());
     }
   }
+  model.mutable_texts();
+  for (const char* format : {"json", "jsonl", "txt", "csv"}) {
+    client::Request request("model");
+    ExpectReason(cli::AddFiles({path}, format, model, request).status());
+  }
   client::Request request("model");
   cli::Inputs inputs(model, request);
   ExpectReason(cli::AddJsonRecord(std::string(content), "x", inputs));

@@ -63,9 +63,9 @@ void CheckRequest(uint8_t call, std::string_view bytes) {
   std::future<absl::Status> finished = answer->finished.get_future();
   const auto request =
       std::make_shared<InferenceCall>(state, CodecFor(call), InferenceCall::Caller(), answer);
-  CheckAgainstProtobuf(request->message_type(), bytes);
+  CheckAgainstProtobuf(*request->message_type(), bytes);
   const auto read = [&] {
-    WireMessage message(std::ssize(bytes), &request->message_type());
+    WireMessage message(std::ssize(bytes), request->message_type());
     message.Append(bytes);
     request->Start(std::move(message), /*is_compressed=*/false);
   };
@@ -91,7 +91,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size,
                                           unsigned seed) {
   if (size < 2) return LLVMFuzzerMutate(data, size, max_size);
-  return 1 + ragtime::fuzz::MutateEncoded(ragtime::fuzz::CodecFor(data[0])->message(), data + 1,
+  return 1 + ragtime::fuzz::MutateEncoded(*ragtime::fuzz::CodecFor(data[0])->message(), data + 1,
                                           size - 1, max_size - 1, seed,
                                           ragtime::fuzz::Words("request"));
 }

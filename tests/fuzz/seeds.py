@@ -22,6 +22,8 @@ from tritonclient.utils import np_to_triton_dtype
 from tests.e2e.operators.node_tests import CASES
 from tests.e2e.serving.test_config import shelve, total
 from tests.e2e.support import models
+from tests.e2e.text import folders
+from tests.fuzz.text_seeds import http_seeds, tokenizer_seeds
 
 MOST_BYTES = 24_000
 SERVED = {
@@ -130,6 +132,7 @@ def serve(folder):
 
 def main(left, folder):
     graphs = serve(folder / "models")
+    folders.save_all(folder / "models")
     ports = {port.name for g in graphs.values() for port in [*g.proto.input, *g.proto.output]}
     types = "BOOL UINT8 INT8 INT32 INT64 UINT64 FP16 BF16 FP32 FP64 BYTES".split()
     names = {*graphs, *ports, *(f"{port}.mask" for port in ports), *types, *PARAMETERS.split()}
@@ -144,8 +147,10 @@ def main(left, folder):
         "model": model_seeds(left),
         "request": (requests, names),
         "connection": (connection_seeds(requests), ()),
+        "http": (http_seeds(), ()),
+        "text": ([*tokenizer_seeds(), *small_files(left, "*.safetensors")], ()),
         "config": (configs, names | settings),
-        "input": (small_files(left, "*.json", "*.jsonl", "*.npy"), ()),
+        "input": (small_files(left, "*.json", "*.jsonl", "*.npy", "a.txt", "*.?sv"), ()),
         "tokenizer": (small_files(left, "*config.json", "*token*.json", "vocab.txt"), ()),
     }.items():
         (folder / target / "seeds").mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,9 @@
 #ifndef RAGTIME_TESTS_FUZZ_SERVED_H_
 #define RAGTIME_TESTS_FUZZ_SERVED_H_
 
+#include <deque>
+
+#include "server/api/model_control.h"
 #include "server/repository/loader.h"
 #include "server/server_state.h"
 #include "tests/fuzz/scratch.h"
@@ -22,6 +25,35 @@ inline ServerState& StartServer() {
          "the models load");
   return state;
 }
+
+inline ModelControl FixedModels() {
+  return {
+      .change =
+          [](auto, const std::string&, const auto& done) {
+            done(absl::PermissionDeniedError("the models stay as they are"));
+          },
+      .index = [](const auto&, const auto& done) { done(inference::RepositoryIndexResponse()); }};
+}
+
+// Stands in for the connection's thread.
+class Tasks {
+ public:
+  void Add(std::function<void()> task) {
+    const absl::MutexLock lock(&mutex_);
+    tasks_.push_back(std::move(task));
+  }
+
+  void RunAll() {
+    absl::ReleasableMutexLock lock(&mutex_);
+    const std::deque<std::function<void()>> tasks = std::exchange(tasks_, {});
+    lock.Release();
+    for (const std::function<void()>& task : tasks) task();
+  }
+
+ private:
+  absl::Mutex mutex_;
+  std::deque<std::function<void()>> tasks_ ABSL_GUARDED_BY(mutex_);
+};
 
 }  // namespace ragtime::fuzz
 

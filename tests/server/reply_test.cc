@@ -59,7 +59,7 @@ TEST(ReplyTest, TensorsReadInAnyPiecesAreTheirPaddedValuesAndMasks) {
       values[i] = NaiveElement(items, padded.shape(), batch_axis, i, kPadding);
     }
     const Tensor padding = Must(PaddingScalar(DType::kInt16, kPadding));
-    ASSERT_EQ(ReadInPieces(ValueBytes(padded, padding), random),
+    ASSERT_EQ(ReadInPieces(ValueBytes(padded, padding).ToReply(), random),
               std::string(reinterpret_cast<const char*>(values.data()), 2 * values.size()));
 
     std::string mask;
@@ -73,7 +73,7 @@ TEST(ReplyTest, TensorsReadInAnyPiecesAreTheirPaddedValuesAndMasks) {
       }
       mask.resize(real.size() * padded.mask_shape()[1]);
     }
-    ASSERT_EQ(ReadInPieces(MaskBytes(padded, real), random), mask);
+    ASSERT_EQ(ReadInPieces(MaskBytes(padded, real).ToReply(), random), mask);
   }
 }
 

@@ -9,7 +9,15 @@ output.mask    # [[True, True, True], [True, True, False]]
 
 from ragtime_client._client import AsyncClient, Client, RagtimeError
 from ragtime_client._connection import Options
-from ragtime_client._replies import ModelInfo, ModelState, Output, Port, Prediction
+from ragtime_client._replies import (
+    ModelInfo,
+    ModelState,
+    Output,
+    Port,
+    Prediction,
+    Span,
+    TextAbility,
+)
 
 __all__ = [
     "AsyncClient",
@@ -21,4 +29,6 @@ __all__ = [
     "Port",
     "Prediction",
     "RagtimeError",
+    "Span",
+    "TextAbility",
 ]

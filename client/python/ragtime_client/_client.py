@@ -5,7 +5,9 @@ from contextlib import contextmanager
 from typing import Any
 
 import grpc
+import numpy as np
 from google.protobuf import wrappers_pb2
+from numpy.typing import NDArray
 
 from ragtime_client import _messages as pb
 from ragtime_client._connection import Options, call_metadata, open_channel
@@ -18,9 +20,10 @@ from ragtime_client._replies import (
     decode_model_info,
     decode_model_states,
 )
-from ragtime_client._requests import encode_outputs
+from ragtime_client._requests import Texts, add_texts, encode_outputs
 
 _SERVING = 1
+_EMBEDDING = "ragtime.embedding"
 
 
 class RagtimeError(Exception):
@@ -86,8 +89,11 @@ class Client:
     def predict(
         self,
         model: str,
-        inputs: Inputs,
+        inputs: Inputs | None = None,
         *,
+        texts: Texts | None = None,
+        truncate: bool | None = None,
+        prompt_name: str = "",
         outputs: Iterable[str] | None = None,
         padding_value: float | Mapping[str, float] = 0,
         mask: bool = True,
@@ -97,7 +103,7 @@ class Client:
         priority: int = 0,
         timeout: float | None = None,
     ) -> Prediction:
-        """Runs a model on sequences of any lengths.
+        """Runs a model on sequences or texts of any lengths.
 
         Args:
             model: The model's name.
@@ -105,7 +111,13 @@ class Client:
                 them. It may also be a list of such mappings with one sequence each, or just the
                 sequences if the model needs one input. Lists, arrays and tensors are converted to
                 the model's types.
-            outputs: Which outputs to return; by default, all.
+            texts: In place of `inputs`, a list of texts or of pairs of texts, for a model that has
+                a tokenizer. One text stands for a list of one.
+            truncate: Whether a text that is too long is cut, and not refused. By default, the
+                model's setting says.
+            prompt_name: Which of the model's prompts goes before each text.
+            outputs: Which outputs to return; by default, all. With texts, there are also
+                "ragtime.embedding", "ragtime.token_ids" and "ragtime.offsets".
             padding_value: One value for all outputs, or a mapping from the names in `outputs`.
                 `reduce` and `normalize` may be such mappings too.
             mask: Whether to return masks.
@@ -117,7 +129,8 @@ class Client:
         """
         wanted = encode_outputs(outputs, padding_value, mask, reduce, normalize)
         header = pb.PredictRequest(model=model, version=version, priority=priority, outputs=wanted)
-        call = PredictCall(header, inputs, timeout, self._conversions)
+        add_texts(header, inputs, texts, truncate, prompt_name)
+        call = PredictCall(header, {} if inputs is None else inputs, timeout, self._conversions)
         while True:
             try:
                 with _plain_errors():
@@ -127,9 +140,15 @@ class Client:
                 if error.code != grpc.StatusCode.INVALID_ARGUMENT:
                     raise
                 refusal = error
+            if texts is not None:
+                raise refusal
             info = self.describe(model, version=version, timeout=call.seconds_left())
             if not call.learn_types(info):
                 raise RagtimeError(refusal.code, call.explain(refusal.message, info))
+
+    def embed(self, model: str, texts: Texts, **keywords: Any) -> NDArray[np.float32]:
+        """Returns a vector for each text. It takes the keywords of `predict`."""
+        return self.predict(model, texts=texts, outputs=[_EMBEDDING], **keywords)[_EMBEDDING].values
 
     def describe(self, model: str, *, version: str = "", timeout: float | None = None) -> ModelInfo:
         """Returns the model's inputs and outputs."""
@@ -170,8 +189,11 @@ class AsyncClient:
     async def predict(
         self,
         model: str,
-        inputs: Inputs,
+        inputs: Inputs | None = None,
         *,
+        texts: Texts | None = None,
+        truncate: bool | None = None,
+        prompt_name: str = "",
         outputs: Iterable[str] | None = None,
         padding_value: float | Mapping[str, float] = 0,
         mask: bool = True,
@@ -183,7 +205,8 @@ class AsyncClient:
     ) -> Prediction:
         wanted = encode_outputs(outputs, padding_value, mask, reduce, normalize)
         header = pb.PredictRequest(model=model, version=version, priority=priority, outputs=wanted)
-        call = PredictCall(header, inputs, timeout, self._conversions)
+        add_texts(header, inputs, texts, truncate, prompt_name)
+        call = PredictCall(header, {} if inputs is None else inputs, timeout, self._conversions)
         while True:
             try:
                 with _plain_errors():
@@ -193,9 +216,15 @@ class AsyncClient:
                 if error.code != grpc.StatusCode.INVALID_ARGUMENT:
                     raise
                 refusal = error
+            if texts is not None:
+                raise refusal
             info = await self.describe(model, version=version, timeout=call.seconds_left())
             if not call.learn_types(info):
                 raise RagtimeError(refusal.code, call.explain(refusal.message, info))
+
+    async def embed(self, model: str, texts: Texts, **keywords: Any) -> NDArray[np.float32]:
+        prediction = await self.predict(model, texts=texts, outputs=[_EMBEDDING], **keywords)
+        return prediction[_EMBEDDING].values
 
     async def describe(
         self, model: str, *, version: str = "", timeout: float | None = None

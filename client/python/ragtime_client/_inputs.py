@@ -84,7 +84,8 @@ def _read_sequence(sequence: Any) -> Sequence:
     if datatype_of(values.dtype) is None:
         if not np.can_cast(values.dtype, np.float64, "same_kind"):
             held = {"U": "text", "S": "text", "O": "objects"}.get(values.dtype.kind, values.dtype)
-            raise ValueError(f"it holds {held}, where numbers are needed")
+            advice = "; pass texts with the keyword `texts`" if held == "text" else ""
+            raise ValueError(f"it holds {held}, where numbers are needed{advice}")
         values = values.astype(np.float64)
     if hasattr(sequence, "dtype"):
         return Sequence(values, datatype_of(values.dtype) if values.size > 0 else None)

@@ -65,6 +65,19 @@ def _decode_output(message: Any) -> Output:
     )
 
 
+@dataclass(frozen=True)
+class Span:
+    """A part of a text that a token classifier has labelled. `text` is its text[start:end]."""
+
+    label: str
+    score: float
+    text: str
+    start: int
+    end: int
+    in_pair: bool
+    """Whether it lies in the second text of a pair."""
+
+
 class Prediction(Mapping[str, Output]):
     """The outputs, by name."""
 
@@ -73,6 +86,11 @@ class Prediction(Mapping[str, Output]):
         self.version: str = reply.version
         self.filled_inputs: list[str] = list(reply.filled_inputs)
         """The inputs that were left out, and that the server filled in."""
+        self.spans: list[list[Span]] = [
+            [Span(s.label, s.score, s.text, s.start, s.end, s.in_pair) for s in each.spans]
+            for each in reply.spans
+        ]
+        """For each text, if the model labels tokens."""
         self._outputs = {output.name: _decode_output(output) for output in reply.outputs}
 
     def __getitem__(self, name: str) -> Output:
@@ -102,12 +120,25 @@ class Port:
 
 
 @dataclass(frozen=True)
+class TextAbility:
+    """What a model does with texts."""
+
+    task: str
+    """It is embedding, reranking, classification or token-classification, or else empty."""
+    max_length: int | None
+    labels: list[str]
+    prompt_names: list[str]
+
+
+@dataclass(frozen=True)
 class ModelInfo:
     name: str
     version: str
     inputs: dict[str, Port]
     outputs: dict[str, Port]
     max_length: int | None
+    texts: TextAbility | None = None
+    """It is None if the model takes no texts."""
 
 
 def decode_model_info(reply: Any) -> ModelInfo:
@@ -115,12 +146,17 @@ def decode_model_info(reply: Any) -> ModelInfo:
         shape = tuple(port.shape.sizes) if port.HasField("shape") else None
         return Port(port.datatype, shape, port.sequence_axis or None, port.optional)
 
+    texts = reply.texts
+    ability = TextAbility(
+        texts.task, texts.max_length or None, [*texts.labels], [*texts.prompt_names]
+    )
     return ModelInfo(
         name=reply.model,
         version=reply.version,
         inputs={port.name: decode(port) for port in reply.inputs},
         outputs={port.name: decode(port) for port in reply.outputs},
         max_length=reply.max_length or None,
+        texts=ability if reply.HasField("texts") else None,
     )
 
 

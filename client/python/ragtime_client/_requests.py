@@ -10,6 +10,8 @@ from ragtime_client import _messages as pb
 from ragtime_client._datatypes import dtype_of
 from ragtime_client._inputs import Inputs, Sequence, read_inputs
 
+Texts = str | Iterable[str | Iterable[str]]
+
 _REDUCTIONS = ("mean", "max", "first", "last", "argmax")
 _NARROW = ("FP16", "FP32")
 
@@ -59,6 +61,31 @@ def encode_inputs(
             datatype = narrow
         for sequence in sequences:
             _add_sequence(message, sequence, datatype)
+
+
+def add_texts(
+    request: Any, inputs: Inputs | None, texts: Texts | None, truncate: bool | None, prompt: str
+) -> None:
+    if (inputs is None) == (texts is None):
+        raise ValueError("give either inputs or texts")
+    if truncate is not None:
+        request.truncate = truncate
+    request.prompt_name = prompt
+    if texts is None:
+        return
+    if isinstance(texts, Mapping):
+        raise ValueError("texts is a mapping; give its values, or another list of texts")
+    for index, each in enumerate([texts] if isinstance(texts, str) else texts):
+        is_pair = isinstance(each, tuple | list | np.ndarray) and len(each) == 2
+        parts = list(each) if is_pair else [each]
+        if not all(isinstance(part, str) for part in parts):
+            raise ValueError(f"text {index}: {each!r:.80} is neither a text nor a pair of texts")
+        try:
+            request.texts.add(text=parts[0], pair=parts[1] if is_pair else None)
+        except UnicodeEncodeError:
+            raise ValueError(f"text {index}: it has half of a surrogate pair") from None
+    if not request.texts:
+        raise ValueError("there are no texts")
 
 
 def encode_request(

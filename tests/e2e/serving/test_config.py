@@ -89,6 +89,7 @@ def configured(tmp_path_factory):
         input { name: "x" dims: [-1, 1, 2] reshape { shape: [-1, 2] } }
         input { name: "scale" dims: [1] reshape {} }
         output { name: "y" dims: [1] reshape { shape: [1, 1] } }"""
+    (root / "bert/labels.txt").write_text("a\nb\n")
     shelve(root / "total", total(), reshapes)
     policies = """dynamic_batching { priority_levels: 3 default_priority_level: 2
         default_queue_policy { max_queue_size: 1 }
@@ -106,7 +107,7 @@ def triton_client(configured):
 
 def test_what_does_not_apply_gets_one_warning(configured):
     assert re.findall(r"warning (.*)", configured.log) == [
-        "bert: config.pbtxt: these do not apply, and are ignored: instance_group, label_filename, "
+        "bert: config.pbtxt: these do not apply, and are ignored: instance_group, "
         "max_queue_delay_microseconds, model_warmup, optimization, "
         'parameter "intra_op_thread_count", preferred_batch_size'
     ]

@@ -2,7 +2,6 @@
 
 import asyncio
 import shutil
-import subprocess
 
 import grpc
 import numpy as np
@@ -16,22 +15,6 @@ from tests.e2e.support.calls import http_get, refusal, run, triton_inputs
 
 PROBES = {"ServerLive", "ServerReady", "ModelReady"}
 OPEN_INFERENCE = service_pb2.DESCRIPTOR.services_by_name["GRPCInferenceService"]
-
-
-@pytest.fixture(scope="module")
-def keys(tmp_path_factory):
-    """A CA has signed the server and the client, but not the stranger."""
-    folder = tmp_path_factory.mktemp("keys")
-    for name in ("ca", "stranger", "server", "client"):
-        command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1"
-        command += f" -subj /CN={name} -keyout {name}.key -out {name}.pem"
-        command += " -addext subjectAltName=IP:127.0.0.1"
-        if name in ("server", "client"):
-            command += " -CA ca.pem -CAkey ca.key"
-        subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
-    (folder / "token").write_bytes(b"\xef\xbb\xbfs3cret\r\n")
-    (folder / "wrong").write_text("s3creT")
-    return folder
 
 
 def tls_flags(keys):

@@ -7,6 +7,7 @@ import urllib.request
 from collections import Counter
 from contextlib import contextmanager
 
+import httpx
 import numpy as np
 import onnxruntime
 import pytest
@@ -84,6 +85,19 @@ def http_get(address, path, headers=None):
             return reply.status, reply.read().decode()
     except urllib.error.HTTPError as error:
         return error.code, error.read().decode()
+
+
+def post(server, path, body, headers=None):
+    """A dictionary is sent as JSON, and anything else as it is."""
+    content = {"json" if isinstance(body, dict) else "content": body}
+    return httpx.post(
+        f"http://{server.http}{path}",
+        **content,
+        headers=headers,
+        timeout=60,
+        trust_env=False,
+        verify=False,
+    )
 
 
 def run(program, *arguments, **options):

@@ -1,4 +1,4 @@
-"""The HTTP port: its routes, its limits, and clients that are slow or wrong."""
+"""The HTTP port: its probes, its limits, and clients that are slow or wrong."""
 
 import http.client
 import json
@@ -13,6 +13,7 @@ from tests.e2e.support.calls import http_get
 from tests.e2e.support.load import connect, half_sent_requests, takes_all_descriptors
 
 LIVE = b"GET /v2/health/live HTTP/1.1\r\nHost: a\r\n"
+CHUNKED = LIVE + b"Transfer-Encoding: chunked\r\n"
 
 
 def descriptors(server):
@@ -91,13 +92,19 @@ def test_pipelined_requests_are_answered_until_one_closes(server, last):
     [
         (LIVE + b"A: b\r\n" * 5000 + b"\r\n", 431, "over 16384 bytes"),
         (b"GET /" + b"a" * 100_000, 431, "over 16384 bytes"),
-        (LIVE + b"Content-Length: 3000000\r\n\r\n" + bytes(3_000_000), 413, "use the gRPC port"),
-        (LIVE + b"Content-Length: 9\r\nExpect: 100-continue\r\n\r\n", 413, "with a body"),
+        (LIVE + b"Content-Length: 3000000\r\n\r\n" + bytes(3_000_000), 413, "up to 16384 bytes"),
+        (LIVE + b"Content-Length: 20000\r\nExpect: 100-continue\r\n\r\n", 413, "a body of"),
+        (CHUNKED + b"\r\n8000\r\n" + bytes(0x8000), 413, "a body of"),
+        (CHUNKED + b"\r\nxyz\r\n", 400, "chunk"),
+        (CHUNKED + b"\r\n1;" + b"a" * 40_000, 400, "over 16384 bytes"),
+        (CHUNKED + b"Content-Length: 5\r\n\r\n0\r\n\r\n", 400, "Content-Length"),
+        (LIVE + b"Transfer-Encoding: chunked, gzip\r\n\r\n", 400, "Transfer-Encoding"),
+        (b"\x16\3\1", 400, "does not have TLS"),
         (LIVE + b"Content-Length: -1\r\n\r\n", 400, "Content-Length"),
         (b"hello\r\n\r\n", 400, "not HTTP/1.1"),
         (b"GET /%zz HTTP/1.0\r\n\r\n", 400, "percent-encode"),
     ],
-    ids=["fields", "path", "body", "expectation", "length", "no-http", "escape"],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_refusal_names_its_cause(server, request_bytes, status, words):
     with connect(server.http) as connection:
@@ -105,12 +112,6 @@ def test_refusal_names_its_cause(server, request_bytes, status, words):
         header, _, body = read_to_end(connection).partition(b"\r\n\r\n")
     assert int(header.split()[1]) == status
     assert words in json.loads(body)["error"]
-
-
-def test_a_chunked_body_is_refused_before_it_comes(server):
-    with connect(server.http) as connection:
-        connection.sendall(LIVE.replace(b"GET", b"POST") + b"Transfer-Encoding: chunked\r\n\r\n")
-        assert read_to_end(connection).startswith(b"HTTP/1.1 413")
 
 
 def test_a_request_that_keeps_trickling_in_is_cut_off(server):

@@ -1,0 +1,157 @@
+// Predict, in JSON.
+
+#include "server/api/predict.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
+#include "engine/json/writer.h"
+#include "server/rest/json_codec.h"
+#include "server/rest/json_replies.h"
+#include "server/rest/json_tensors.h"
+#include "server/rest/routes.h"
+
+namespace ragtime {
+namespace {
+
+// A mistyped option would otherwise change the answer in silence.
+void RefuseOtherKeys(JsonValue object, std::initializer_list<absl::string_view> keys) {
+  object.ForEachMember([&](const std::string& key, JsonValue value) {
+    if (std::ranges::count(keys, key) == 0) value.Fail("is none of " + absl::StrJoin(keys, ", "));
+  });
+}
+
+void ReadSequence(JsonValue value, v1::Sequence& sequence) {
+  const JsonNumbers numbers = JsonNumbers::Read(value);
+  sequence.mutable_shape()->mutable_sizes()->Add(numbers.shape.begin(), numbers.shape.end());
+  const auto is_int64 = [](long double x) {
+    return x == std::trunc(x) && x >= INT64_MIN && x <= INT64_MAX && (x != 0 || !std::signbit(x));
+  };
+  const bool are_integers = std::ranges::all_of(numbers.values, is_int64);
+  for (const long double number : numbers.values) {
+    if (are_integers) {
+      sequence.add_integers(static_cast<int64_t>(number));
+    } else if (static_cast<double>(number) == number || std::isnan(number)) {
+      sequence.add_floats(static_cast<double>(number));
+    } else {
+      return value.Fail("has an integer that fits neither INT64 nor FP64");
+    }
+  }
+}
+
+// `sequences` is a list, or one scalar for all.
+void ReadInput(const std::string& name, JsonValue sequences, v1::Input& input) {
+  input.set_name(name);
+  if (!sequences.is_array()) return ReadSequence(sequences, *input.add_sequences());
+  for (const JsonValue each : sequences) {
+    if (each.ok()) ReadSequence(each, *input.add_sequences());
+  }
+}
+
+void ReadText(JsonValue value, v1::Text& text) {
+  if (value.is_array() && value.size() != 2) return value.Expected("a text, or a pair of texts");
+  text.set_text((value.is_array() ? value.At(0) : value).String());
+  if (value.is_array()) text.set_pair(value.At(1).String());
+}
+
+void ReadOutput(JsonValue value, v1::RequestedOutput& output) {
+  if (!value.is_object()) return output.set_name(value.String());
+  RefuseOtherKeys(value, {"name", "padding_value", "omit_mask", "reduction", "normalize"});
+  output.set_name(value["name"].StringOr(""));
+  output.set_padding_value(value["padding_value"].NumberOr(0));
+  output.set_omit_mask(value["omit_mask"].BoolOr(false));
+  output.set_normalize(value["normalize"].BoolOr(false));
+  v1::Reduction reduction = v1::NONE;
+  if (!Reduction_Parse(absl::AsciiStrToUpper(value["reduction"].StringOr("none")), &reduction)) {
+    value["reduction"].Expected("none, mean, max, first, last or argmax");
+  }
+  output.set_reduction(reduction);
+}
+
+std::string ListOf(const auto& numbers) { return "[" + absl::StrJoin(numbers, ",") + "]"; }
+
+class JsonPredict final : public JsonCodec<PredictCodec> {
+ public:
+  using JsonCodec::JsonCodec;
+
+ private:
+  int CountCopies() const override { return 4; }  // Each number may be a sequence of its own.
+
+  void Read(const JsonDocument& document, std::string_view& /*binary*/) override {
+    const JsonValue body = document.root();
+    RefuseOtherKeys(body, {"model", "version", "inputs", "texts", "truncate", "prompt_name",
+                           "outputs", "priority"});
+    message_.set_model(ModelIn(body));
+    if (message_.model().empty()) body["model"].Expected("a model's name");
+    message_.set_version(body["version"].StringOr(""));
+    message_.set_priority(body["priority"].is_null() ? http_.priority
+                                                     : body["priority"].Unsigned());
+    if (!body["truncate"].is_null()) message_.set_truncate(body["truncate"].Bool());
+    message_.set_prompt_name(body["prompt_name"].StringOr(""));
+
+    const JsonValue inputs = body["inputs"];
+    if (inputs.is_array()) {
+      ReadInput("", inputs, *message_.add_inputs());
+    } else {
+      inputs.ForEachMember([&](const std::string& name, JsonValue sequences) {
+        ReadInput(name, sequences, *message_.add_inputs());
+      });
+    }
+    for (const JsonValue text : body["texts"]) {
+      if (text.ok()) ReadText(text, *message_.add_texts());
+    }
+    for (const JsonValue output : body["outputs"]) {
+      if (output.ok()) ReadOutput(output, *message_.add_outputs());
+    }
+  }
+
+  Reply Write(const v1::PredictResponse& response, std::vector<OutputData> outputs) const override {
+    const auto quote = [](std::string* to, const std::string& name) { *to += JsonString(name); };
+    Reply reply(fmt::format(R"({{"model":{},"version":{},"filled_inputs":[{}],"outputs":{{)",
+                            JsonString(response.model()), JsonString(response.version()),
+                            absl::StrJoin(response.filled_inputs(), ",", quote)));
+    for (const char* comma = ""; OutputData & output : outputs) {
+      reply.Append(Reply(std::exchange(comma, ",") + JsonString(output.description.name()) + ":"));
+      reply.Append(WriteOutput(std::move(output)));
+    }
+    if (response.spans().empty()) return Between("", std::move(reply), "}}");
+    const auto write_span = [](std::string* to, const v1::Span& span) { *to += JsonOf(span); };
+    const auto write_spans = [&](std::string* to, const v1::Spans& spans) {
+      *to += "[" + absl::StrJoin(spans.spans(), ",", write_span) + "]";
+    };
+    return Between("", std::move(reply),
+                   R"(},"spans":[)" + absl::StrJoin(response.spans(), ",", write_spans) + "]}");
+  }
+
+  static Reply WriteOutput(OutputData data) {
+    const v1::Output& output = data.description;
+    const Shape shape(output.shape().begin(), output.shape().end());
+    const auto write_shape = [](std::string* to, const v1::Shape& each) {
+      *to += ListOf(each.sizes());
+    };
+    Reply reply(fmt::format(R"({{"datatype":"{}","shape":{},"sequence_shapes":[{}],"values":)",
+                            output.datatype(), ListOf(shape),
+                            absl::StrJoin(output.sequence_shapes(), ",", write_shape)));
+    reply.Append(JsonArray(std::move(data.values),
+                           DTypeNamed(output.datatype()).value_or(DType::kBool), shape));
+    if (data.mask) {
+      reply.Append(Reply(R"(,"mask":)"));
+      reply.Append(JsonArray(*std::move(data.mask), DType::kBool,
+                             {shape[0], shape[output.sequence_axis()]}));
+    }
+    if (output.sequence_axis() > 0) {
+      reply.Append(Reply(fmt::format(R"(,"sequence_axis":{})", output.sequence_axis())));
+    }
+    reply.Append(Reply("}"));
+    return reply;
+  }
+};
+
+}  // namespace
+
+HttpRoute PredictRoute() {
+  return InferenceRoute<JsonPredict>("/ragtime/v1/predict", HttpApi::kOpenInference);
+}
+
+}  // namespace ragtime

@@ -1,0 +1,137 @@
+// Whatever comes from a user or a model is put into the page as text, and never as markup.
+
+const byId = (id) => document.getElementById(id);
+const tasks = new Map(); // For each model that takes texts.
+let shownModels = "";
+let lastRun = 0;
+
+function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  made.className = className;
+  made.append(...children);
+  return made;
+}
+
+// The paths are relative, so the page also works under a proxy's prefix.
+async function call(path, body) {
+  const headers = { "Content-Type": "application/json" };
+  const token = byId("token").value.trim();
+  if (token) headers.Authorization = `Bearer ${token}`;
+  const reply = await fetch(path, { method: body ? "POST" : "GET", headers, body: JSON.stringify(body) });
+  if (reply.status === 401) byId("sign-in").hidden = false;
+  const json = await reply.json();
+  if (!reply.ok) throw new Error(json.error);
+  return json;
+}
+
+function describe({ description, reason }) {
+  if (!description) return reason;
+  const inputs = description.inputs.map((input) => input.name).join(", ");
+  const summary = description.texts?.summary ?? `takes the tensors ${inputs}`;
+  return reason ? `${summary}; ${reason}` : summary;
+}
+
+function showModels(models) {
+  tasks.clear();
+  const rows = models.map((model) => {
+    if (model.description?.texts) tasks.set(model.name, model.description.texts.task);
+    const cells = [model.name, model.version, model.state, describe(model)];
+    return element("tr", "", ...cells.map((text) => element("td", "", text)));
+  });
+  byId("models").replaceChildren(...rows);
+  const chosen = byId("model").value;
+  byId("model").replaceChildren(...[...tasks.keys()].map((name) => new Option(name, name, false, name === chosen)));
+  byId("try").hidden = tasks.size === 0;
+  showQueryIfNeeded();
+}
+
+async function refreshModels() {
+  try {
+    const { models } = await call("ragtime/v1/models");
+    byId("models-error").textContent = "";
+    byId("sign-in").hidden = true;
+    if (JSON.stringify(models) !== shownModels) showModels(models);
+    shownModels = JSON.stringify(models);
+  } catch (error) {
+    byId("models-error").textContent = error.message;
+  }
+}
+
+function showQueryIfNeeded() {
+  byId("query-label").hidden = tasks.get(byId("model").value) !== "reranking";
+}
+
+const rounded = (number) => Number(number).toFixed(4);
+const dot = (a, b) => a.reduce((sum, value, i) => sum + value * b[i], 0);
+
+// Returns a sentence for each text.
+async function resultsOf(task, options, texts) {
+  if (task === "embedding") {
+    const { outputs } = await call("ragtime/v1/predict", { ...options, texts, outputs: ["ragtime.embedding"] });
+    const vectors = outputs["ragtime.embedding"].values;
+    return vectors.map((vector) => {
+      const cosine = dot(vector, vectors[0]) / Math.sqrt(dot(vector, vector) * dot(vectors[0], vectors[0]));
+      const start = vector.slice(0, 5).map(rounded).join(", ");
+      return `cosine to the first text ${rounded(cosine)}; ${vector.length} values: ${start}, ...`;
+    });
+  }
+  if (!task) return texts.map(() => "The model's folder does not say what to make of its outputs.");
+  const lists = await call("predict", { ...options, inputs: texts.map((text) => [text].flat()) });
+  return lists.map((list) => {
+    if (task === "reranking") return `score ${rounded(list[0].score)}`;
+    if (task === "classification") {
+      return list.slice(0, 5).map((each) => `${each.label} ${rounded(each.score)}`).join(", ");
+    }
+    return list.map((span) => `${span.word}: ${span.entity_group} ${rounded(span.score)}`).join(", ") || "no spans";
+  });
+}
+
+function sectionFor(tokens, mask, result) {
+  const boxes = mask.map((isReal, i) =>
+    isReal
+      ? element("span", "token", element("bdi", "", tokens[i].text), element("small", "", tokens[i].id))
+      : element("span", "token padding", " ", element("small", "", "pad")),
+  );
+  return element(
+    "section",
+    "",
+    element("div", "tokens", ...boxes),
+    element("p", "mask", `mask ${mask.map(Number).join("")}`),
+    element("p", "result", result),
+  );
+}
+
+async function run() {
+  const thisRun = ++lastRun;
+  const options = { model: byId("model").value, truncate: byId("truncate").checked };
+  const task = tasks.get(options.model);
+  const lines = byId("texts").value.split("\n").filter((line) => line.trim());
+  const texts = task === "reranking" ? lines.map((line) => [byId("query").value, line]) : lines;
+  let sections = [];
+  let message = "";
+  try {
+    if (lines.length === 0) throw new Error("Type at least one text.");
+    const { outputs } = await call("ragtime/v1/predict", { ...options, texts, outputs: ["ragtime.token_ids"] });
+    const [tokens, results] = await Promise.all([
+      call("tokenize", { ...options, inputs: texts }),
+      resultsOf(task, options, texts),
+    ]);
+    sections = outputs["ragtime.token_ids"].mask.map((mask, i) => sectionFor(tokens[i], mask, results[i]));
+  } catch (error) {
+    message = error.message;
+  }
+  if (thisRun !== lastRun) return;
+  byId("error").textContent = message;
+  byId("results").replaceChildren(...sections);
+}
+
+for (const [form, submit] of [["try", run], ["sign-in", refreshModels]]) {
+  byId(form).addEventListener("submit", (event) => {
+    event.preventDefault();
+    submit();
+  });
+}
+byId("model").addEventListener("change", showQueryIfNeeded);
+refreshModels();
+// While the token is being typed, a refresh would only count as a failed request.
+setInterval(() => byId("sign-in").hidden && !document.hidden && refreshModels(), 3000);

@@ -1,0 +1,101 @@
+"""The page, in Debian's Chromium."""
+
+import shutil
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from selenium import webdriver
+from selenium.webdriver.common.by import By
+from selenium.webdriver.support.ui import Select
+
+from examples.local_server import LocalServer
+from tests.e2e.support.load import eventually, metric
+from tests.e2e.text import folders
+
+MARKUP = "<b>cat</b>"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    options = webdriver.ChromeOptions()
+    # The sandbox cannot run as root.
+    for flag in (
+        "--headless",
+        "--no-sandbox",
+        "--no-proxy-server",
+        "--disable-background-networking",
+    ):
+        options.add_argument(flag)
+    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
+        yield driver
+
+
+def texts_of(browser, selector):
+    script = "return [...document.querySelectorAll(arguments[0])].map((each) => each.textContent)"
+    return browser.execute_script(script, selector)
+
+
+def try_texts(browser, model, text):
+    eventually(lambda: model in texts_of(browser, "option"))
+    Select(browser.find_element(By.ID, "model")).select_by_value(model)
+    browser.find_element(By.ID, "texts").clear()
+    browser.find_element(By.ID, "texts").send_keys(text)
+    browser.find_element(By.CSS_SELECTOR, "#try button").click()
+    return eventually(lambda: texts_of(browser, ".result, #error:not(:empty)"))
+
+
+@pytest.mark.parametrize(
+    ("model", "words"),
+    [
+        ("embedder", "cosine to the first text 1.0000; 24 values"),
+        ("tagger", "cat: PET"),
+        ("sentiment", "so-so 0."),
+        ("reranker", "score 0."),
+    ],
+)
+def test_the_page_shows_tokens_the_mask_and_the_result(browser, text_server, model, words):
+    browser.get(f"http://{text_server.http}/")
+    assert words in try_texts(browser, model, "The cat\ndog")[0]
+    assert texts_of(browser, "section:first-child bdi")[-3:] == ["The", "cat", "[SEP]"]
+    assert [mask[-3:] for mask in texts_of(browser, ".mask")] == ["111", "110"]
+    assert texts_of(browser, "#models td:nth-child(3)") == ["READY"] * 5
+    loaded = browser.execute_script(
+        "return performance.getEntriesByType('resource').map((each) => each.name)"
+    )
+    assert all(url.startswith(f"http://{text_server.http}/") for url in loaded)
+    assert browser.get_log("browser") == []
+
+
+def test_markup_stays_text_and_a_token_is_asked_for(browser, tmp_path, keys):
+    folder = folders.classifier(tmp_path / "labels", [MARKUP, "other"])
+    (tmp_path / "broken.onnx").write_text("no model")
+    with LocalServer(
+        f"{MARKUP}={folder}", tmp_path / "broken.onnx", f"--token-file={keys}/token"
+    ) as server:
+        browser.get(f"http://{server.http}/")
+        eventually(browser.find_element(By.ID, "token").is_displayed)
+        browser.find_element(By.ID, "token").send_keys("s3cret\n")
+        assert MARKUP in try_texts(browser, MARKUP, MARKUP)[0]
+        assert "".join(texts_of(browser, "bdi")[1:-1]) == MARKUP
+        assert texts_of(browser, "#models td:nth-child(3)") == ["READY", "UNAVAILABLE"]
+        browser.find_element(By.ID, "texts").send_keys(" cat" * 40)
+        browser.find_element(By.CSS_SELECTOR, "#try button").click()
+        eventually(lambda: f"{MARKUP}: text 0: it has" in texts_of(browser, "#error")[0])
+        assert texts_of(browser, "b") == []
+
+
+def test_a_page_of_another_origin_runs_no_model(browser, text_folder, tmp_path):
+    other = ThreadingHTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    )
+    threading.Thread(target=other.serve_forever, daemon=True).start()
+    with other, LocalServer(text_folder / "embedder") as server:
+        browser.get(f"http://127.0.0.1:{other.server_port}/")
+        options = {"method": "POST", "mode": "no-cors", "body": '{"inputs": "cat"}'}
+        script = "return fetch(...arguments).then(() => true)"
+        assert browser.execute_script(script, f"http://{server.http}/embed", options)
+        assert metric(server, "ragtime_requests_total", outcome="PERMISSION_DENIED") == 1
+        assert metric(server, "ragtime_requests_total", outcome="OK") == 0
+        other.shutdown()
