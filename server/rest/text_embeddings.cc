@@ -230,6 +230,7 @@ std::string TypeOf(const text::TextModel& model) {
 absl::StatusOr<std::string> Info(const ServerState& state, const HttpRequest& request) {
   RAGTIME_ASSIGN_OR_RETURN(const auto servable, ModelOf(state, request));
   const text::TextModel& model = TextModelOf(*servable);
+  const int64_t max_length = model.rules.max_length.value_or(text::Tokenizer::kMaxTextBytes);
   const std::map<DType, std::string_view> precisions = {{DType::kFloat32, "float32"},
                                                         {DType::kFloat16, "float16"},
                                                         {DType::kBfloat16, "bfloat16"},
@@ -240,10 +241,9 @@ absl::StatusOr<std::string> Info(const ServerState& state, const HttpRequest& re
       R"("max_client_batch_size":{6},"auto_truncate":{7},"tokenization_workers":{8},)"
       R"("version":"{9}"}})",
       JsonString(servable->name), precisions.at(servable->model->plan().target().precision),
-      TypeOf(model), state.limits.queued_requests,
-      model.rules.max_length.value_or(text::Tokenizer::kMaxTextBytes), servable->model->max_rows(),
-      state.limits.sequences, model.rules.truncates, state.small_decoders.threads(),
-      RAGTIME_VERSION);
+      TypeOf(model), state.limits.queued_requests, max_length,
+      std::max(servable->model->max_rows(), max_length), state.limits.sequences,
+      model.rules.truncates, state.small_decoders.threads(), RAGTIME_VERSION);
 }
 
 }  // namespace

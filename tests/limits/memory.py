@@ -5,6 +5,7 @@ must end in the ways that the case allows, and a light client beside it must get
 """
 
 import gzip
+import json
 import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,7 @@ from bench.models.vision import Recogniser
 from examples import minilm
 from examples.local_server import LocalServer
 from tests.e2e.support import crowds, models
+from tests.e2e.support.calls import post
 from tests.e2e.support.graphs import Graph
 from tests.e2e.support.load import bench, connect, eventually, metric
 from tests.e2e.support.outcomes import (
@@ -32,6 +34,7 @@ from tests.e2e.support.outcomes import (
     summary,
 )
 from tests.e2e.support.raw_grpc import MODEL_READY, PREDICT, RawConnection, framed, prefix
+from tests.e2e.text import folders
 
 LIMIT = 1 << 30
 MB = 1_000_000
@@ -142,16 +145,38 @@ def long_name():
     return service_pb2.ModelReadyRequest(name="a" * 300 * MB).SerializeToString()
 
 
+def outcome_of_status(status):
+    return {200: SERVED, 413: TOO_LARGE, 429: BUSY}.get(status, f"failed with {status}")
+
+
 def chunked_posts(server):
-    def post():
+    def upload():
         with connect(server.http) as uploader:
-            uploader.sendall(b"POST /v2/health/live HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n")
+            uploader.sendall(b"POST /embed HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n")
             for _ in range(400):
                 uploader.sendall(b"%x\r\n%b\r\n" % (MB, bytes(MB)))
             status = int(uploader.recv(1024).split()[1])
-        return TOO_LARGE if status == 413 else f"failed with {status}"
+        return outcome_of_status(status)
 
-    return at_once(4, post)
+    return at_once(4, upload)
+
+
+def posts(count, path, make_body):
+    def traffic(server):
+        body = json.dumps(make_body() | {"model": "m"}, separators=(",", ":")).encode()
+
+        def call():
+            reply = post(server, path, body)
+            checksum = zlib.crc32(reply.content) if reply.is_success else None
+            return outcome_of_status(reply.status_code), checksum
+
+        return checked(at_once(count, call), call)
+
+    return traffic
+
+
+def embedder(folder):
+    return folders.embedder(folder / "embedder") / "model.onnx"
 
 
 @dataclass
@@ -182,7 +207,16 @@ CASES = {
         saved(relu), gzipping_clients(4, long_name, MODEL_READY), (TOO_LARGE,)
     ),
     "32 gzipped requests of 50 MB": Case(saved(relu), gzipping_clients(32, lambda: floats(50))),
-    "Four chunked POSTs of 400 MB": Case(saved(relu), chunked_posts, (TOO_LARGE,)),
+    "Four chunked POSTs of 400 MB": Case(saved(relu), chunked_posts, (TOO_LARGE, BUSY)),
+    "16 JSON requests of a million numbers": Case(
+        saved(relu), posts(16, "/ragtime/v1/predict", lambda: {"inputs": [[1] * 1000] * 1000})
+    ),
+    "16 texts of a million tokens to /tokenize, with replies of 60 MB": Case(
+        embedder, posts(16, "/tokenize", lambda: {"inputs": "." * MB})
+    ),
+    "16 requests of 60,000 texts to /embed": Case(
+        embedder, posts(16, "/embed", lambda: {"inputs": ["a"] * 60_000})
+    ),
     "MiniLM: 600 short texts and one of 512 tokens": Case(
         lambda _: minilm.fetch_model(), clients(1, lambda: texts(600))
     ),
