@@ -52,6 +52,13 @@ absl::StatusOr<fs::path> GetSnapshot(const Settings& settings, const Reference& 
   return cache.Snapshot(listing->commit);
 }
 
+// Returns the text of config.json, or an empty one.
+std::string FetchConfig(const Settings& settings, const Reference& reference) {
+  const auto choose = [](const Files&) { return std::vector<std::string>{"config.json"}; };
+  const absl::StatusOr<fs::path> snapshot = FromHub(settings, reference, choose);
+  return snapshot.ok() ? ReadFile(*snapshot / "config.json").value_or("") : "";
+}
+
 bool HasPoolingFiles(const fs::path& model_file) {
   return std::ranges::any_of(FoldersAround(model_file), [](const fs::path& folder) {
     std::error_code ignored;
@@ -86,11 +93,17 @@ absl::StatusOr<ModelSource> DownloadModel(const std::string& name, std::string_v
   RAGTIME_ASSIGN_OR_RETURN(const Reference reference, Reference::Parse(text));
   RAGTIME_ASSIGN_OR_RETURN(const Settings settings, Settings::FromEnvironment());
   std::string onnx_file;
+  std::optional<Files> without_onnx;
   const auto choose = [&](const Files& files) -> absl::StatusOr<std::vector<std::string>> {
+    without_onnx = HasOnnxFile(files) ? std::nullopt : std::optional(files);
     RAGTIME_ASSIGN_OR_RETURN(onnx_file, ChooseOnnxFile(reference, files));
     return FilesOfModel(onnx_file, files);
   };
-  RAGTIME_ASSIGN_OR_RETURN(const fs::path snapshot, GetSnapshot(settings, reference, choose));
+  const absl::StatusOr<fs::path> fetched = GetSnapshot(settings, reference, choose);
+  if (without_onnx && absl::IsInvalidArgument(fetched.status())) {
+    return NeedsExport(reference, *without_onnx, FetchConfig(settings, reference));
+  }
+  RAGTIME_ASSIGN_OR_RETURN(const fs::path snapshot, fetched);
   ModelSource source = {.name = name.empty() ? reference.repository : name,
                         .versions = {{1, snapshot / onnx_file}},
                         .place = snapshot / onnx_file};

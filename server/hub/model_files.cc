@@ -19,26 +19,40 @@ std::vector<std::string> Matching(const Files& files, const std::string& pattern
   return found;
 }
 
+constexpr const char* kOnnxPattern = R"(.*\.onnx)";
 constexpr const char* kModulePattern =
     R"(\d+_\w+/(config\.json|model\.safetensors)|sentence_bert_config\.json|)"
     R"(config_sentence_transformers\.json)";
 
-absl::Status NeedsExport(const Reference& reference, const Files& files) {
-  const std::string folder =
-      std::filesystem::path(reference.repository).filename().string() + "-onnx";
-  const std::vector<std::string> pooling = PoolingFiles(files);
+// Optimum finds no task for a folder, nor for the hub's tags for rerankers.
+std::string TaskFlag(const std::string& config, bool has_pooling_files) {
+  const auto is_for = [&](const std::string& head) {
+    return RE2::PartialMatch(config, R"("architectures":\s*\[\s*"\w*For)" + head + '"');
+  };
+  if (is_for("SequenceClassification")) return " --task text-classification";
+  if (is_for("TokenClassification")) return " --task token-classification";
+  return has_pooling_files ? " --task feature-extraction" : "";
+}
+
+}  // namespace
+
+bool HasOnnxFile(const Files& files) { return !Matching(files, kOnnxPattern).empty(); }
+
+absl::Status NeedsExport(const Reference& reference, const Files& files,
+                         const std::string& config) {
+  const std::string& name = reference.repository;
+  const std::string folder = name.substr(name.find('/') + 1) + "-onnx";
   const std::string revision =
       reference.revision == "main" ? "" : fmt::format(" --revision '{}'", reference.revision);
   // Optimum takes no revision, but it takes the folder that `hf download` prints.
-  const std::string model = revision.empty() ? reference.repository
-                                             : fmt::format("\"$(hf download --quiet {}{})\"",
-                                                           reference.repository, revision);
+  const std::string model =
+      revision.empty() ? name : fmt::format("\"$(hf download --quiet {}{})\"", name, revision);
+  const std::vector<std::string> pooling = PoolingFiles(files);
   std::string command =
-      fmt::format("optimum-cli export onnx --library-name transformers --model {}", model);
-  if (!pooling.empty()) command += " --task feature-extraction";
-  command += " " + folder;
+      fmt::format("optimum-cli export onnx --library-name transformers --model {}{} {}", model,
+                  TaskFlag(config, !pooling.empty()), folder);
   if (!pooling.empty()) {
-    command += fmt::format(" && hf download {} {}{} --local-dir {}", reference.repository,
+    command += fmt::format(" && hf download {} {}{} --local-dir {}", name,
                            absl::StrJoin(pooling, " "), revision, folder);
   }
   return Invalid(
@@ -48,11 +62,8 @@ absl::Status NeedsExport(const Reference& reference, const Files& files) {
       command, folder);
 }
 
-}  // namespace
-
 absl::StatusOr<std::string> ChooseOnnxFile(const Reference& reference, const Files& files) {
-  const std::vector<std::string> all = Matching(files, R"(.*\.onnx)");
-  if (all.empty()) return NeedsExport(reference, files);
+  const std::vector<std::string> all = Matching(files, kOnnxPattern);
   const std::string& variant = reference.variant;
   const std::string name = variant.empty() ? "model.onnx" : "model_" + variant + ".onnx";
   for (const std::string& path :

@@ -15,8 +15,12 @@ namespace ragtime::hub {
 
 using Files = std::set<std::string>;
 
-// Returns the ONNX file that the reference means. An error lists the variants or, if there is no
-// such file, gives the commands that export one.
+bool HasOnnxFile(const Files& files);
+// Returns an error with the commands that export the model. `config` is the text of its
+// config.json.
+absl::Status NeedsExport(const Reference& reference, const Files& files, const std::string& config);
+
+// Returns the ONNX file that the reference means. An error lists the variants.
 absl::StatusOr<std::string> ChooseOnnxFile(const Reference& reference, const Files& files);
 
 // These return files in the order in which to download them. The last is the one that says that

@@ -202,6 +202,15 @@ def test_a_repository_without_onnx_gets_a_command(hub, tmp_path):
     assert hub.downloads == []
 
 
+def test_the_command_names_the_task_of_a_reranker(hub, tmp_path):
+    (folders.classifier(tmp_path / "ranker") / "model.onnx").unlink()
+    hub.publish("acme/ranker", tmp_path / "ranker")
+    assert (
+        "--model acme/ranker --task text-classification ranker-onnx`"
+        in check("hf://acme/ranker")[1]
+    )
+
+
 def test_a_terminal_gets_a_progress_bar(hub):
     terminal, inside = pty.openpty()
     subprocess.run(
