@@ -273,7 +273,8 @@ absl::StatusOr<PredictCodec::OutputData> PredictCodec::DataOf(const Signature& s
 Reply PredictCodec::Write(const v1::PredictResponse& response,
                           std::vector<OutputData> outputs) const {
   Reply reply(response.SerializeAsString());
-  for (auto& [description, values, mask] : outputs) {
+  for (OutputData& output : outputs) {
+    auto [description, values, mask] = std::move(output);
     Reply fields(description.SerializeAsString());
     if (mask)
       fields.Append(AsProtobufField(v1::Output::kMaskFieldNumber, std::move(*mask).ToReply()));

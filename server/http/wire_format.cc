@@ -46,12 +46,12 @@ class HttpParser::Events final : public http::basic_parser</*isRequest=*/true> {
     for (const auto& [wanted, member] : kFields) {
       if (body != nullptr || !iequals(name, wanted)) continue;
       if (!(head.*member).empty()) head.*member += ", ";
-      head.*member += std::string_view(value);
+      (head.*member).append(value.data(), value.size());
     }
   }
 
   size_t on_body_impl(View bytes, error_code& /*error*/) override {
-    *body += std::string_view(bytes);
+    body->append(bytes.data(), bytes.size());
     return bytes.size();
   }
   size_t on_chunk_body_impl(uint64_t /*left*/, View bytes, error_code& error) override {

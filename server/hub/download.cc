@@ -95,7 +95,7 @@ absl::StatusOr<ModelSource> DownloadModel(const std::string& name, std::string_v
   std::string onnx_file;
   std::optional<Files> without_onnx;
   const auto choose = [&](const Files& files) -> absl::StatusOr<std::vector<std::string>> {
-    without_onnx = HasOnnxFile(files) ? std::nullopt : std::optional(files);
+    if (!HasOnnxFile(files)) without_onnx = files;
     RAGTIME_ASSIGN_OR_RETURN(onnx_file, ChooseOnnxFile(reference, files));
     return FilesOfModel(onnx_file, files);
   };
@@ -118,7 +118,7 @@ absl::StatusOr<ModelSource> DownloadModel(const std::string& name, std::string_v
 absl::Status DownloadModels(ModelPaths& model_paths) {
   for (const std::string& argument : std::exchange(model_paths.paths, {})) {
     const size_t equals = argument.starts_with(kScheme) ? std::string::npos : argument.find('=');
-    const std::string_view path = std::string_view(argument).substr(equals + 1);
+    const std::string path = argument.substr(equals + 1);
     if (!path.starts_with(kScheme)) {
       model_paths.paths.push_back(argument);
       continue;

@@ -8,12 +8,12 @@
 namespace ragtime {
 namespace {
 
-using Request = grpc::health::v1::HealthCheckRequest;
-using Response = grpc::health::v1::HealthCheckResponse;
+using HealthRequest = grpc::health::v1::HealthCheckRequest;
+using HealthResponse = grpc::health::v1::HealthCheckResponse;
 
-Response::ServingStatus StatusOf(std::optional<bool> is_serving) {
-  if (!is_serving) return Response::SERVICE_UNKNOWN;
-  return *is_serving ? Response::SERVING : Response::NOT_SERVING;
+HealthResponse::ServingStatus StatusOf(std::optional<bool> is_serving) {
+  if (!is_serving) return HealthResponse::SERVICE_UNKNOWN;
+  return *is_serving ? HealthResponse::SERVING : HealthResponse::NOT_SERVING;
 }
 
 }  // namespace
@@ -22,7 +22,7 @@ Response::ServingStatus StatusOf(std::optional<bool> is_serving) {
 class Health::Watcher : public SmallCall {
  public:
   Watcher(Health& health, GrpcCall& call)
-      : SmallCall(call, Request::default_instance()), health_(health) {
+      : SmallCall(call, HealthRequest::default_instance()), health_(health) {
     const absl::MutexLock lock(&health_.mutex_);
     health_.watchers_[this] = call.remote();
   }
@@ -39,7 +39,7 @@ class Health::Watcher : public SmallCall {
 
   void Update() {
     if (!has_request_ || is_writing_) return;
-    Response response;
+    HealthResponse response;
     response.set_status(StatusOf(health_.IsServing(service_)));
     if (std::exchange(sent_, response.status()) == response.status()) return;
     is_writing_ = true;
@@ -48,13 +48,13 @@ class Health::Watcher : public SmallCall {
 
  private:
   void OnRequest(const google::protobuf::Message& request) override {
-    service_ = static_cast<const Request&>(request).service().substr(0, 100);
+    service_ = static_cast<const HealthRequest&>(request).service().substr(0, 100);
     Update();
   }
 
   Health& health_;
   std::string service_;
-  std::optional<Response::ServingStatus> sent_;
+  std::optional<HealthResponse::ServingStatus> sent_;
   bool is_writing_ = false;
 };
 
@@ -78,9 +78,10 @@ std::optional<bool> Health::IsServing(std::string_view service) const {
 }
 
 MakeHandler Health::Check() {
-  return Unary<Request, Response>([this](const Request& request, Response& response) {
+  return Unary<HealthRequest, HealthResponse>([this](const HealthRequest& request,
+                                                     HealthResponse& response) {
     response.set_status(StatusOf(IsServing(request.service())));
-    if (response.status() != Response::SERVICE_UNKNOWN) return absl::OkStatus();
+    if (response.status() != HealthResponse::SERVICE_UNKNOWN) return absl::OkStatus();
     return Error(absl::StatusCode::kNotFound, "there is no service {}", Quoted(request.service()));
   });
 }

@@ -41,7 +41,7 @@ void CheckConnection(uint8_t choices, std::string_view given) {
   {
     HttpSession session(service, std::bind_front(&Tasks::Add, &tasks), working);
     for (size_t place = 0; place < input.size() && !session.IsOver(); place += read_size) {
-      session.Receive(std::string_view(input).substr(place, read_size), Clock::now());
+      session.Receive(input.substr(place, read_size), Clock::now());
       for (std::string output = "-"; !output.empty() || session.IsWorking(); replies += output) {
         tasks.RunAll();
         session.Send(output.erase());

@@ -40,7 +40,7 @@ void CleanUp(std::string& token) {
   absl::StrReplaceAll({{" do not", " don't"}}, &token);
 }
 
-Decoder ReadWordPiece(JsonValue spec) {
+Decoder ReadWordPieceDecoder(JsonValue spec) {
   return EachToken([prefix = spec["prefix"].StringOr("##"), cleans = spec["cleanup"].BoolOr(true)](
                        std::string& token, bool is_first, bool /*is_last*/) {
     if (!is_first) token = token.starts_with(prefix) ? token.substr(prefix.size()) : " " + token;
@@ -146,7 +146,7 @@ std::vector<Decoder> ReadDecoders(JsonValue spec) {
   std::vector<Decoder> stages;
   ForEachStage(spec, "decoders", [&](const std::string& type, JsonValue stage) {
     if (type == "WordPiece") {
-      stages.push_back(ReadWordPiece(stage));
+      stages.push_back(ReadWordPieceDecoder(stage));
     } else if (type == "ByteLevel") {
       stages.emplace_back(DecodeByteLevel);
     } else if (type == "ByteFallback") {

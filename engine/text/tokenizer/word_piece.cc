@@ -25,7 +25,7 @@ class WordPiece final : public SubwordModel {
   bool CutGreedily(std::string_view word, std::vector<Subword>& subwords) const {
     for (int32_t done = 0; done < std::ssize(word); done = subwords.back().bytes.end) {
       std::optional<Subword> longest;
-      const std::string_view stem = done > 0 ? std::string_view(continuation_) : "";
+      const std::string_view stem = done > 0 ? continuation_ : std::string_view();
       vocabulary().ForEachPrefix(stem, word.substr(done), [&](TokenId id, int32_t size) {
         longest = {id, {done, done + size}};
       });

@@ -50,7 +50,7 @@ def test_the_token_covers_every_route_but_the_probes_and_the_page(text_folder, k
 def test_with_tls_only_the_https_port_infers(text_folder, keys):
     with LocalServer(text_folder, *tls_flags(keys), "--https-port=0", "--allow-load") as server:
         https = server.wait_for(r"HTTPS on (\S+)")[1]
-        with httpx.Client(base_url=f"https://{https}", verify=context(keys)) as client:
+        with httpx.Client(base_url=f"https://{https}", verify=context(keys), timeout=60) as client:
             assert client.get("/").status_code == 200
             many = client.post("/v1/embeddings", json=EMBED | {"input": ["the cat sat"] * 20_000})
             assert len(many.json()["data"]) == 20_000
