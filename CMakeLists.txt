@@ -6,6 +6,7 @@ option(RAGTIME_BUILD_TESTS "Build the tests and the benchmark driver" ON)
 
 include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Embed.cmake)
 if(RAGTIME_SANITIZE)
   include(cmake/Sanitizers.cmake)
 endif()

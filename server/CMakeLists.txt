@@ -12,17 +12,7 @@ set_source_files_properties(
   PROPERTIES COMPILE_OPTIONS -O1)
 
 # static_files.h has each file of rest/static/ as a string, so that the program needs no others.
-file(GLOB static_files CONFIGURE_DEPENDS rest/static/*)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${static_files})
-set(texts "")
-foreach(path ${static_files})
-  cmake_path(GET path FILENAME name)
-  string(MAKE_C_IDENTIFIER ${name} name)
-  file(READ ${path} text)
-  string(APPEND texts "inline constexpr char ${name}[] = R\"file(${text})file\";\n")
-endforeach()
-file(CONFIGURE OUTPUT static_files.h @ONLY
-  CONTENT "#pragma once\nnamespace ragtime::files {\n@texts@}\n")
+ragtime_embed(static_files.h ragtime::files rest/static FILENAME)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 list(FILTER sources EXCLUDE REGEX /main.cc$)

@@ -5,9 +5,9 @@
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 
-#include <nlohmann/json.hpp>
 #include <thread>
 
+#include "engine/json/writer.h"
 #include "server/log_queue.h"
 
 namespace ragtime {
@@ -16,8 +16,7 @@ namespace {
 class MessageAsJson : public spdlog::custom_flag_formatter {
   void format(const spdlog::details::log_msg& event, const std::tm& /*time*/,
               spdlog::memory_buf_t& to) override {
-    const std::string text = nlohmann::json(std::string(event.payload.begin(), event.payload.end()))
-                                 .dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+    const std::string text = JsonString({event.payload.data(), event.payload.size()});
     to.append(text.data(), text.data() + text.size());
   }
   std::unique_ptr<custom_flag_formatter> clone() const override {

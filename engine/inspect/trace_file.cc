@@ -3,13 +3,13 @@
 #include <unistd.h>
 
 #include <fstream>
-#include <nlohmann/json.hpp>
 #include <random>
 #include <utility>
 
 #include "base/files.h"
 #include "base/status.h"
 #include "engine/inspect/steps.h"
+#include "engine/json/writer.h"
 
 namespace ragtime {
 namespace {
@@ -21,11 +21,9 @@ constexpr std::string_view kHeader =
     R"({"traceEvents":[{"ph":"M","pid":1,"name":"process_name","args":{"name":"ragtime"}})";
 constexpr std::string_view kFooter = "\n]}\n";
 
-// Returns a JSON string. Bytes that are not UTF-8 become U+FFFD.
 std::string Json(std::string_view text) {
   constexpr size_t kMostBytes = 500;  // A name is repeated in each of its node's events.
-  return nlohmann::json(text.substr(0, kMostBytes))
-      .dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  return JsonString(text.substr(0, kMostBytes));
 }
 
 // The format counts microseconds, and allows fractions.

@@ -2,16 +2,7 @@
 find_path(OPENCL_HEADERS CL/cl.h REQUIRED)
 
 # The driver compiles the programs, so program_texts.h has each file of programs/ as a string.
-file(GLOB programs CONFIGURE_DEPENDS programs/*)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${programs})
-set(texts "")
-foreach(program ${programs})
-  cmake_path(GET program STEM name)
-  file(READ ${program} text)
-  string(APPEND texts "inline constexpr char ${name}[] = R\"cl(${text})cl\";\n")
-endforeach()
-file(CONFIGURE OUTPUT program_texts.h @ONLY
-  CONTENT "#pragma once\nnamespace ragtime::opencl::texts {\n@texts@}\n")
+ragtime_embed(program_texts.h ragtime::opencl::texts programs STEM)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_library(ragtime_opencl STATIC ${sources})

@@ -8,15 +8,11 @@ import pytest
 import yaml
 
 from examples.local_server import LocalServer
-from tests.e2e.support.calls import http_get, post, run
+from tests.e2e.support.calls import http_get, post, run, tls_flags
 
 EMBED = {"model": "embedder", "input": "cat"}
 TOKEN = {"Authorization": "Bearer s3cret"}
 PAGE = ["/", "/page.css", "/page.js"]
-
-
-def tls_flags(keys):
-    return f"--tls-cert={keys}/server.pem", f"--tls-key={keys}/server.key"
 
 
 def context(keys, client=None):

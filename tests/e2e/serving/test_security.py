@@ -11,14 +11,10 @@ from ragtime_client import AsyncClient, Client
 from tritonclient.grpc import service_pb2
 
 from examples.local_server import LocalServer
-from tests.e2e.support.calls import http_get, refusal, run, triton_inputs
+from tests.e2e.support.calls import http_get, refusal, run, tls_flags, triton_inputs
 
 PROBES = {"ServerLive", "ServerReady", "ModelReady"}
 OPEN_INFERENCE = service_pb2.DESCRIPTOR.services_by_name["GRPCInferenceService"]
-
-
-def tls_flags(keys):
-    return f"--tls-cert={keys}/server.pem", f"--tls-key={keys}/server.key"
 
 
 @pytest.fixture(scope="module")

@@ -105,6 +105,10 @@ def run(program, *arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
 
 
+def tls_flags(keys):
+    return f"--tls-cert={keys}/server.pem", f"--tls-key={keys}/server.key"
+
+
 def complaint(*arguments):
     """Why a model does not load."""
     result = run("ragtime-server", "--check", *arguments)
