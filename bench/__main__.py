@@ -12,6 +12,7 @@ from bench import report
 from bench.accuracy import measure_accuracy
 from bench.device import measure_device
 from bench.latency import measure_latency
+from bench.live import measure_live
 from bench.lone import race_lone, summarise_lone
 from bench.models.lone import LONE_MODELS
 from bench.overload import measure_overload
@@ -41,6 +42,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--no-amx", action="store_true", help="hold them to AVX-512")
     what = parser.add_mutually_exclusive_group()
     what.add_argument("--latency", action="store_true", help="only show latency against load")
+    what.add_argument("--live", action="store_true", help="only count live streams of speech")
     what.add_argument("--profile", action="store_true", help="only show Ragtime's time by node")
     what.add_argument("--scaling", action="store_true", help="only vary rows, requests and cores")
     what.add_argument("--threads", action="store_true", help="only count wake-ups and locks")
@@ -53,7 +55,7 @@ def parse_arguments() -> argparse.Namespace:
     arguments.lone = [model for name in arguments.workloads for model in LONE.get(name, [])]
     arguments.text_http = "text-http" in arguments.workloads
     arguments.workloads = [name for name in arguments.workloads if name in WORKLOADS]
-    special = ("latency", "profile", "scaling", "overload", "accuracy", "device", "chart")
+    special = ("latency", "live", "profile", "scaling", "overload", "accuracy", "device", "chart")
     if (arguments.lone or arguments.text_http) and (
         flags := [name for name in special if getattr(arguments, name)]
     ):
@@ -109,6 +111,9 @@ def main(arguments: argparse.Namespace, folder: Path) -> None:
         return
     if arguments.threads:
         print(measure_threads(track_for, arguments.rounds))
+        return
+    if arguments.live:
+        print(measure_live(folder, arguments.rounds))
         return
     if arguments.latency:
         print(measure_latency(folder, arguments.rounds, arguments.chart))

@@ -1,4 +1,4 @@
-add_library(ragtime_client STATIC address.cc client.cc prediction.cc request.cc)
+add_library(ragtime_client STATIC address.cc client.cc prediction.cc request.cc sequence.cc)
 add_library(Ragtime::client ALIAS ragtime_client)
 target_link_libraries(ragtime_client PUBLIC ragtime_base ragtime_proto gRPC::grpc++)
 target_include_directories(ragtime_client INTERFACE

@@ -1,6 +1,7 @@
 #include "client/address.h"
 
 #include <arpa/inet.h>
+#include <netdb.h>
 
 #include <algorithm>
 #include <vector>
@@ -63,6 +64,38 @@ bool IsLocal(const std::string& address) {
   endpoints.remove_prefix(endpoints.rfind('/') + 1);  // Before the last slash is a DNS server.
   const std::vector<absl::string_view> list = absl::StrSplit(endpoints, ',');
   return std::ranges::any_of(list, IsLocalHost, HostOf);
+}
+
+absl::StatusOr<Servers> FindServers(const std::string& address) {
+  absl::string_view name = address;
+  if (address.starts_with("unix:") || address.starts_with("unix-abstract:"))
+    return Servers{{address}};
+  if (absl::ConsumePrefix(&name, "ipv4:") || absl::ConsumePrefix(&name, "ipv6:")) {
+    return Servers{absl::StrSplit(name, ',')};
+  }
+  if (!absl::ConsumePrefix(&name, "dns:///")) absl::ConsumePrefix(&name, "dns:");
+  if (absl::StrContains(name, '/')) {
+    return Invalid("a sequence cannot find its replica through the DNS server that {} names",
+                   Quoted(address));
+  }
+  const std::string host(HostOf(name));
+  const size_t colon = name.find(':', name.find(host) + host.size());
+  const std::string port(colon != absl::string_view::npos ? name.substr(colon + 1) : "443");
+  const addrinfo hints = {.ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (const int error = getaddrinfo(host.c_str(), port.c_str(), &hints, &found); error != 0) {
+    return Error(absl::StatusCode::kUnavailable, "cannot look up {}: {}", Quoted(host),
+                 gai_strerror(error));
+  }
+  Servers servers = {.authority = std::string(name)};
+  for (const addrinfo* each = found; each != nullptr; each = each->ai_next) {
+    char ip[NI_MAXHOST] = {};
+    getnameinfo(each->ai_addr, each->ai_addrlen, ip, sizeof ip, nullptr, 0, NI_NUMERICHOST);
+    servers.addresses.push_back(each->ai_family == AF_INET6 ? fmt::format("[{}]:{}", ip, port)
+                                                            : fmt::format("{}:{}", ip, port));
+  }
+  freeaddrinfo(found);
+  return servers;
 }
 
 }  // namespace ragtime::client

@@ -4,8 +4,9 @@
 #define RAGTIME_CLIENT_ADDRESS_H_
 
 #include <string>
+#include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 
 namespace ragtime::client {
 
@@ -16,6 +17,14 @@ absl::Status CheckAddress(const std::string& address);
 // address may have any of gRPC's forms, such as "dns:///localhost:8001" or
 // "ipv4:127.0.0.1:8001,127.0.0.1:9001".
 bool IsLocal(const std::string& address);
+
+struct Servers {
+  std::vector<std::string> addresses;  // Each is IP:PORT.
+  std::string authority;               // The HOST:PORT that they were looked up by, if any.
+};
+
+// Returns the servers that the address lists, or that its name has now.
+absl::StatusOr<Servers> FindServers(const std::string& address);
 
 }  // namespace ragtime::client
 

@@ -6,8 +6,11 @@
 #include <grpcpp/impl/codegen/proto_utils.h>
 
 #include <future>
+#include <map>
+#include <mutex>
 #include <thread>
 
+#include "absl/strings/match.h"
 #include "base/files.h"
 #include "client/address.h"
 
@@ -21,7 +24,7 @@ constexpr const char* kPredict = "/ragtime.v1.Inference/Predict";
 // ends.
 //
 // A call that reaches a server just as it closes its port is cancelled, so CANCELLED is retried
-// too. That is safe, because no call has side effects.
+// too. That is safe, because only a sequence's chunks have side effects, and those go another way.
 constexpr const char* kBalancing = R"({
   "loadBalancingConfig": [{"round_robin": {}}],
   "healthCheckConfig": {"serviceName": "startup"},
@@ -75,6 +78,16 @@ absl::Status FromGrpc(const grpc::Status& status) {
   return {static_cast<absl::StatusCode>(status.error_code()), message};
 }
 
+std::string PercentEncoded(const std::string& text) {
+  std::string encoded;
+  for (const char letter : text) {
+    const bool is_plain = absl::ascii_isalnum(letter) || absl::StrContains("-._~", letter);
+    encoded +=
+        is_plain ? std::string(1, letter) : fmt::format("%{:02X}", static_cast<uint8_t>(letter));
+  }
+  return encoded;
+}
+
 absl::StatusOr<Prediction> ToPrediction(absl::StatusOr<v1::PredictResponse> reply) {
   RAGTIME_RETURN_IF_ERROR(reply.status());
   return Prediction(*std::move(reply));
@@ -86,8 +99,11 @@ absl::StatusOr<Prediction> ToPrediction(absl::StatusOr<v1::PredictResponse> repl
 // them back for 100 ms whenever it had been idle.
 class Client::Connection {
  public:
-  Connection(const std::string& address, const Options& options) : timeout_(options.timeout) {
-    status_ = Open(address, options);
+  // `authority` is given for one replica. It is the name that the replica was looked up by, if any.
+  Connection(std::string address, Options options,
+             const std::optional<std::string>& authority = std::nullopt)
+      : address_(std::move(address)), options_(std::move(options)) {
+    status_ = Open(authority);
   }
   ~Connection() { replies_.Shutdown(); }
 
@@ -104,10 +120,15 @@ class Client::Connection {
       grpc::Status status;
     };
     const auto call = std::make_shared<Call>();
-    if (timeout_.count() > 0) {
-      call->context.set_deadline(std::chrono::system_clock::now() + timeout_);
+    if (options_.timeout.count() > 0) {
+      call->context.set_deadline(std::chrono::system_clock::now() + options_.timeout);
     }
     if (!token_.empty()) call->context.AddMetadata("authorization", "Bearer " + token_);
+    // A proxy can keep a sequence on one replica by this header.
+    if constexpr (std::is_same_v<Message, v1::PredictRequest>) {
+      if (!message.sequence_id().empty())
+        call->context.AddMetadata("ragtime-sequence", PercentEncoded(message.sequence_id()));
+    }
     auto* delivery = new Delivery([call, done = std::move(done)] {
       if (call->status.ok()) {
         done(std::move(call->reply));
@@ -143,27 +164,51 @@ class Client::Connection {
     return reply.value() == kServing;
   }
 
+  bool balances() const { return options_.balance && status_.ok(); }
+
+  // gRPC's balancer has no way to send a call where an earlier one went, so each server gets a
+  // connection of its own. One whose server has gone lasts only while a sequence holds it.
+  absl::StatusOr<std::vector<Client>> Replicas() {
+    RAGTIME_ASSIGN_OR_RETURN(const Servers servers, FindServers(address_));
+    Options direct = options_;
+    direct.balance = false;
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(replicas_, [&](const auto& entry) {
+      return std::ranges::count(servers.addresses, entry.first) == 0;
+    });
+    std::vector<Client> clients;
+    for (const std::string& address : servers.addresses) {
+      std::shared_ptr<Connection>& replica = replicas_[address];
+      if (replica == nullptr)
+        replica = std::make_shared<Connection>(address, direct, servers.authority);
+      clients.push_back(Client(replica));
+    }
+    return clients;
+  }
+
  private:
   using Delivery = std::function<void()>;
 
-  absl::Status Open(const std::string& address, const Options& options) {
-    RAGTIME_RETURN_IF_ERROR(CheckAddress(address));
-    RAGTIME_RETURN_IF_ERROR(CheckFileNames(options));
-    if (options.token_file) {
-      RAGTIME_ASSIGN_OR_RETURN(token_, ReadToken(*options.token_file));
+  absl::Status Open(const std::optional<std::string>& authority) {
+    RAGTIME_RETURN_IF_ERROR(CheckAddress(address_));
+    RAGTIME_RETURN_IF_ERROR(CheckFileNames(options_));
+    if (options_.token_file) {
+      RAGTIME_ASSIGN_OR_RETURN(token_, ReadToken(*options_.token_file));
     }
-    RAGTIME_ASSIGN_OR_RETURN(const auto credentials, Credentials(options));
+    RAGTIME_ASSIGN_OR_RETURN(const auto credentials, Credentials(options_));
     grpc::ChannelArguments arguments;
-    arguments.SetMaxSendMessageSize(options.max_request_bytes);
+    arguments.SetMaxSendMessageSize(options_.max_request_bytes);
     arguments.SetMaxReceiveMessageSize(-1);  // The server limits replies, with a clearer error.
     arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, kMinMillisecondsBetweenLookups);
     arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kMaxMillisecondsBetweenReconnects);
-    if (IsLocal(address)) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-    if (options.balance) {
+    if (authority || IsLocal(address_)) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+    if (authority && !authority->empty())
+      arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, *authority);
+    if (options_.balance) {
       arguments.SetServiceConfigJSON(kBalancing);
-      arguments.SetInt(GRPC_ARG_PER_RPC_RETRY_BUFFER_SIZE, options.max_request_bytes);
+      arguments.SetInt(GRPC_ARG_PER_RPC_RETRY_BUFFER_SIZE, options_.max_request_bytes);
     }
-    channel_ = grpc::CreateCustomChannel(address, credentials, arguments);
+    channel_ = grpc::CreateCustomChannel(address_, credentials, arguments);
     return absl::OkStatus();
   }
 
@@ -175,7 +220,10 @@ class Client::Connection {
     }
   }
 
-  const std::chrono::milliseconds timeout_;
+  const std::string address_;
+  const Options options_;
+  std::mutex mutex_;
+  std::map<std::string, std::shared_ptr<Connection>> replicas_;  // `mutex_` guards it.
   absl::Status status_;
   std::string token_;
   std::shared_ptr<grpc::Channel> channel_;
@@ -212,6 +260,11 @@ absl::StatusOr<v1::DescribeResponse> Client::Describe(const std::string& model,
 absl::StatusOr<v1::ListModelsResponse> Client::ListModels() const {
   return connection_->Await<v1::ListModelsResponse>("/ragtime.v1.Inference/ListModels",
                                                     v1::ListModelsRequest());
+}
+
+absl::StatusOr<std::vector<Client>> Client::Replicas() const {
+  if (connection_->balances()) return connection_->Replicas();
+  return std::vector<Client>{*this};
 }
 
 absl::StatusOr<bool> Client::Live() const { return connection_->Serves("liveness"); }

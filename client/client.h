@@ -15,6 +15,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "client/prediction.h"
@@ -58,12 +59,19 @@ class Client {
                                                 const std::string& version = "") const;
   absl::StatusOr<v1::ListModelsResponse> ListModels() const;
 
+  // Returns a client for each server that a balancing client's address has now, or else this
+  // client.
+  absl::StatusOr<std::vector<Client>> Replicas() const;
+
   // These need no token. They fail if the server cannot be reached.
   absl::StatusOr<bool> Live() const;
   absl::StatusOr<bool> Ready() const;
 
  private:
   class Connection;
+
+  explicit Client(std::shared_ptr<Connection> connection) : connection_(std::move(connection)) {}
+
   std::shared_ptr<Connection> connection_;
 };
 

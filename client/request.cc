@@ -93,4 +93,15 @@ Request& Request::SetPriority(uint64_t priority) {
   return *this;
 }
 
+Request& Request::SetChunk(const std::string& sequence_id, uint64_t number, bool is_last) {
+  if (!google::protobuf::internal::IsStructurallyValidUTF8(sequence_id)) {
+    status_.Update(Invalid("the sequence's id is not UTF-8"));
+  }
+  message_.set_sequence_id(sequence_id);
+  message_.set_sequence_start(number == 1);
+  message_.set_sequence_end(is_last);
+  message_.set_sequence_chunk(number);
+  return *this;
+}
+
 }  // namespace ragtime::client

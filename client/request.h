@@ -52,6 +52,10 @@ class Request {
   // Among the model's waiting requests, those of priority 1 go first.
   Request& SetPriority(uint64_t priority);
 
+  // Makes the request a chunk of a sequence, with its number, from 1. client/sequence.h does this
+  // for callers that wait for each reply.
+  Request& SetChunk(const std::string& sequence_id, uint64_t number, bool is_last = false);
+
   // The first mistake made in building it, which Client::Predict returns.
   const absl::Status& status() const { return status_; }
   const v1::PredictRequest& message() const { return message_; }

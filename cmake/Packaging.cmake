@@ -12,6 +12,7 @@ install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT programs)
 set_target_properties(ragtime_client PROPERTIES EXPORT_NAME client)
 install(TARGETS ragtime_base ragtime_client ragtime_proto EXPORT Ragtime COMPONENT dev)
 install(FILES client/client.h client/datatype.h client/prediction.h client/request.h
+              client/sequence.h
         DESTINATION include/ragtime/client COMPONENT dev)
 install(FILES plugin/ragtime_plugin.h DESTINATION include/ragtime COMPONENT dev)
 install(FILES proto/limits.h DESTINATION include/ragtime/proto COMPONENT dev)

@@ -7,8 +7,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import soundfile
-import soxr
 import torch
 from numpy.typing import NDArray
 from ragtime_client import Client
@@ -16,9 +14,9 @@ from transformers import AutoModelForCTC, AutoTokenizer
 
 from examples.export import export_once
 from examples.local_server import LocalServer
+from examples.vad import RATE, read_recording
 
 MODEL = "facebook/wav2vec2-base-960h"
-RATE = 16000
 
 
 def export() -> Path:
@@ -30,8 +28,7 @@ def export() -> Path:
 
 def read_clip(path: Path) -> NDArray[np.float32]:
     """One channel at 16 kHz, with a mean of 0 and a variance of 1."""
-    channels, rate = soundfile.read(path, dtype="float32", always_2d=True)
-    samples = soxr.resample(channels.mean(axis=1), rate, RATE)
+    samples = read_recording(path)
     return np.asarray((samples - samples.mean()) / np.sqrt(samples.var() + 1e-7), np.float32)
 
 

@@ -26,8 +26,8 @@ absl::Status CheckModels(const Options& options, const Target& target) {
           servable->text.ok() ? "  " + (*servable->text)->ToString() + "\n" : "";
       fmt::print("{}: {} steps on {}\n{}{}\n{}\nFor one sequence of T steps:\n{}\n", title,
                  outline.graph.steps.size(), servable->model->plan().target().ToString(),
-                 servable->model->signature().ToString(), texts, Summary(outline),
-                 Listing(outline));
+                 servable->model->signature().ToString() + servable->model->state().ToString(),
+                 texts, Summary(outline), Listing(outline));
       graphs += Graphviz(outline, title);
     }
   }

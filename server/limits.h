@@ -17,6 +17,7 @@ struct Limits {
   // These two count all requests, from when they arrive until their replies have left.
   int64_t queued_requests = 4096;
   int64_t queued_bytes = int64_t{1} << 30;
+  int64_t state_bytes = int64_t{1} << 30;  // For all open sequences.
 };
 
 }  // namespace ragtime

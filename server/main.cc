@@ -52,10 +52,14 @@ absl::Status Serve(const Options& options, const Target& target) {
   sigwait(&signals, &signal);
   server->Drain();
   if (signal == SIGTERM) {
-    // Load balancers go on sending for a while. A second signal ends this grace period early.
+    // Load balancers go on sending for a while. A second signal ends this grace period early,
+    // and the wait for open sequences too.
     spdlog::info("serving on for {} s", options.grace_seconds);
-    const timespec grace = absl::ToTimespec(absl::Seconds(options.grace_seconds));
-    sigtimedwait(&signals, nullptr, &grace);
+    const auto pause = [&](absl::Duration time) {
+      const timespec timeout = absl::ToTimespec(time);
+      return sigtimedwait(&signals, nullptr, &timeout) < 0;
+    };
+    if (pause(absl::Seconds(options.grace_seconds))) server->FinishSequences(pause);
   }
   spdlog::info("stopping");
   server.reset();

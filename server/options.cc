@@ -132,6 +132,10 @@ void AddLimitFlags(CLI::App& app, Limits& limits) {
                            "Of all messages and replies; the default is from --max-memory"),
             kMostBytes)
       ->default_str("");
+  TakeBytes(app.add_option("--max-state-bytes", limits.state_bytes,
+                           "Of all open sequences; the default is from --max-memory"),
+            kMostBytes)
+      ->default_str("");
   app.add_option("--max-queued-requests", limits.queued_requests, "Not yet answered")
       ->check(counts);
   app.add_option("--max-sequences", limits.sequences, "In one request")->check(counts);
@@ -142,7 +146,7 @@ void AddProcessFlags(CLI::App& app, Options& options) {
   app.add_option("--grace-seconds", options.grace_seconds, "How long to serve on after SIGTERM")
       ->check(Seconds());
   app.add_option("--drain-seconds", options.drain_seconds,
-                 "How long accepted requests then have to finish")
+                 "How long open sequences and accepted requests then have to finish")
       ->check(Seconds());
   app.add_option("--log-format", options.log_format)->check(CLI::IsMember({"text", "json"}));
   app.add_option("--log-level", options.log_level, "debug adds each failed request")
@@ -160,6 +164,7 @@ absl::Status FinishLimits(const CLI::App& app, Limits& limits) {
     limits.request_memory = std::max(limits.memory / 4, std::min(limits.memory, kGiB));
   }
   if (app.count("--max-queued-bytes") == 0) limits.queued_bytes = std::min(limits.memory / 4, kGiB);
+  if (app.count("--max-state-bytes") == 0) limits.state_bytes = limits.memory / 4;
   return absl::OkStatus();
 }
 

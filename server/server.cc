@@ -79,10 +79,26 @@ Server::~Server() {
   stopping_.request_stop();
   if (ports_ == nullptr) return;
   Drain();
-  ports_->Drain(absl::Seconds(options_.drain_seconds));
+  ports_->Drain(drain_time_);
   if (const int64_t left = state_.admission.requests(); left > 0) {
     spdlog::warn("cancelling {} requests that did not finish in time", left);
   }
+  if (const int64_t left = state_.sequences.open_count(); left > 0) {
+    spdlog::warn("dropping {} sequences that are still open", left);
+  }
+}
+
+void Server::FinishSequences(absl::FunctionRef<bool(absl::Duration)> pause) {
+  state_.sequences.StopOpening();
+  if (state_.sequences.IsEmpty()) return;
+  spdlog::info("waiting for {} open sequences", state_.sequences.open_count());
+  // The requests that arrive meanwhile need some time of their own.
+  const absl::Duration for_requests = std::min(drain_time_ / 10, absl::Seconds(2));
+  const absl::Time end = absl::Now() + drain_time_;
+  while (!state_.sequences.IsEmpty() && absl::Now() < end - for_requests) {
+    if (!pause(absl::Milliseconds(10))) break;
+  }
+  drain_time_ = end - absl::Now();
 }
 
 void Server::Drain() {

@@ -6,6 +6,7 @@
 #include <stop_token>
 #include <thread>
 
+#include "absl/functional/function_ref.h"
 #include "absl/synchronization/mutex.h"
 #include "server/options.h"
 #include "server/ports.h"
@@ -29,6 +30,9 @@ class Server {
 
   // Makes the server report that it is not ready, from now on. It goes on serving.
   void Drain();
+  // Starts the drain time, refuses new sequences, and serves on until the open ones have ended.
+  // `pause` waits for a moment, and returns false to give up on them.
+  void FinishSequences(absl::FunctionRef<bool(absl::Duration)> pause);
 
  private:
   Server(const Options& options, const Target& target, Profiler& profiler,
@@ -51,6 +55,7 @@ class Server {
   ServerState state_;
   Loader loader_;
   std::stop_source stopping_;
+  absl::Duration drain_time_ = absl::Seconds(options_.drain_seconds);  // What is left of it.
 
   Health health_;
   absl::Mutex readiness_mutex_;

@@ -12,6 +12,7 @@
 #include "server/memory/pool.h"
 #include "server/memory/shares.h"
 #include "server/repository/repository.h"
+#include "server/sequences/table.h"
 #include "server/task_queue.h"
 
 namespace ragtime {
@@ -32,6 +33,7 @@ struct ServerState {
   Admission admission;
   Repository repository;
   Metrics metrics{repository};
+  SequenceTable sequences;
   std::atomic<bool> is_accepting = true;
   std::atomic<bool> is_stopping = false;  // The HTTP ports then serve all but inference.
   std::atomic<int> open_streams = 0;

@@ -1,11 +1,11 @@
 """Silero VAD, from its own package. The caller passes each stream's state."""
 
-from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
 
 from bench.models.networks import Feed, Network
+from examples.vad import model_file
 
 
 class SileroVad(Network):
@@ -16,7 +16,7 @@ class SileroVad(Network):
     """The frames, depth and filters of each."""
 
     def file(self, folder: Path) -> Path:
-        return Path(str(distribution("silero-vad").locate_file("silero_vad/data/silero_vad.onnx")))
+        return model_file()
 
     def request(self, random: np.random.Generator, length: int) -> Feed:
         return {

@@ -3,18 +3,22 @@
 //   ragtime-bench peak
 //   ragtime-bench engine|profile MODEL.onnx SEQUENCES PASSES IN_FLIGHT ANSWERS [KEY=VALUE]...
 //   ragtime-bench server HOST:PORT/MODEL SEQUENCES PASSES IN_FLIGHT ANSWERS
+//   ragtime-bench live HOST:PORT,... RECORDING STREAMS CHUNKS server|client
 //
 // SEQUENCES is one PredictRequest, with raw data, of which each sequence is sent by itself, PASSES
 // times. ANSWERS gets the raw first output of the first few. The threads are as many as the process
-// may use.
+// may use. RECORDING has raw FP32 samples, and the last word says who holds the streams' state.
 
+#include <cstring>
 #include <fstream>
 #include <iterator>
 
 #include "absl/strings/str_split.h"
 #include "absl/synchronization/mutex.h"
+#include "base/files.h"
 #include "base/status.h"
 #include "bench/native/closed_loop.h"
+#include "bench/native/live.h"
 #include "bench/native/peak.h"
 #include "client/client.h"
 #include "engine/inspect/profile.h"
@@ -140,6 +144,18 @@ void MeasureServer(const std::vector<std::string>& args) {
   fmt::print("{{{}}}\n", load.Measure(send));
 }
 
+void MeasureLive(const std::vector<std::string>& args) {
+  LiveStreams load = {.streams = std::stoi(args[3]),
+                      .chunks = std::stoi(args[4]),
+                      .client_holds_state = args[5] == "client"};
+  for (const absl::string_view address : absl::StrSplit(args[1], ','))
+    load.servers.emplace_back(std::string(address));
+  const std::string samples = Require(ReadFile(args[2]));
+  load.recording.resize(samples.size() / sizeof(float));
+  std::memcpy(load.recording.data(), samples.data(), load.recording.size() * sizeof(float));
+  fmt::print("{{{}}}\n", Require(load.Run()));
+}
+
 void Main(const std::vector<std::string>& args) {
   const std::string command = args.empty() ? "" : args[0];
   if (command == "peak") {
@@ -151,6 +167,8 @@ void Main(const std::vector<std::string>& args) {
     MeasureEngine(args);
   } else if (command == "server" && args.size() == 6) {
     MeasureServer(args);
+  } else if (command == "live" && args.size() == 6) {
+    MeasureLive(args);
   } else {
     Require(Invalid("this is scripts/bench's driver; bench/native/driver.cc lists its commands"));
   }

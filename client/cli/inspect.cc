@@ -21,6 +21,9 @@ absl::Status DescribeOne(const client::Client& client, const std::string& name) 
   for (const v1::Port& port : model.inputs()) PrintPort("input", port);
   for (const v1::Port& port : model.outputs()) PrintPort("output", port);
   if (model.max_length() > 0) fmt::print("  at most {} steps\n", model.max_length());
+  if (model.takes_chunks()) {
+    fmt::print("  {} chunks with a sequence's id\n", model.needs_sequence_id() ? "needs" : "takes");
+  }
   if (!model.has_texts()) return absl::OkStatus();
   const auto print_names = [](const char* kind, const auto& names) {
     const auto quote = [](std::string* to, const std::string& name) { *to += Quoted(name); };

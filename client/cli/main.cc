@@ -104,6 +104,14 @@ void AddCommands(CLI::App& app, Arguments& arguments) {
       ->check(CLI::IsMember({"table", "json", "jsonl", "npy"}));
   predict.add_option("--folder", arguments.predict.folder, "Where --format=npy writes");
   predict.add_flag("--progress", arguments.predict.progress, "Show it even without a terminal");
+  CLI::Option* id =
+      predict.add_option("--sequence-id", arguments.predict.sequence_id,
+                         "Send a chunk of this sequence, whose state the server holds");
+  id->needs(predict.add_option("--chunk", arguments.predict.chunk, "Its number, from 1")
+                ->check(CLI::PositiveNumber.description(""))
+                ->default_str("")
+                ->needs(id));
+  predict.add_flag("--last", arguments.predict.is_last_chunk, "It ends the sequence")->needs(id);
 
   AddCommand(app, "models", "List the models, or describe one")
       .add_option("model", arguments.workload.model, "The model's name");

@@ -35,8 +35,10 @@ absl::Status Predict(const client::Client& client, const Workload& workload,
 
   const InputFile first(workload.files[0], workload.input_format, model);
   const bool lone = workload.files.size() == 1;
-  if (options.format == "jsonl" ||
-      (options.format.empty() && lone && (first.format == "jsonl" || first.has_texts()))) {
+  const bool is_chunk = options.chunk > 0;
+  if (options.format == "jsonl" || (options.format.empty() && lone && !is_chunk &&
+                                    (first.format == "jsonl" || first.has_texts()))) {
+    if (is_chunk) return Invalid("--format=jsonl sends many requests, but a chunk is one");
     if (!lone || first.format == "json" || first.format == "npy") {
       return Invalid("--format=jsonl takes one file, of JSON Lines, text or CSV");
     }
@@ -45,6 +47,7 @@ absl::Status Predict(const client::Client& client, const Workload& workload,
   }
 
   client::Request request = workload.NewRequest();
+  if (is_chunk) request.SetChunk(options.sequence_id, options.chunk, options.is_last_chunk);
   RAGTIME_ASSIGN_OR_RETURN(const Ids ids, AddFiles(workload.files, workload.input_format, model,
                                                    request, workload.columns));
   RAGTIME_ASSIGN_OR_RETURN(const client::Prediction prediction, client.Predict(request));

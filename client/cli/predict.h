@@ -33,6 +33,9 @@ struct PredictOptions {
   std::string format;  // The default is "jsonl" for one file of lines or rows, and else "table".
   std::string folder = ".";
   bool progress = false;
+  std::string sequence_id;
+  uint64_t chunk = 0;  // If it is not 0, the request is a chunk of that sequence.
+  bool is_last_chunk = false;
 };
 
 // `ragtime predict`. It sends all the files' sequences as one request or, for the format "jsonl",

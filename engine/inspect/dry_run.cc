@@ -171,12 +171,14 @@ DryRun DryRun::Of(const Model& model, const Sizes& sizes) {
     return size.is_number() ? size : follower.symbols().Fresh(size.sources());
   };
   const Dim length = named(sizes.length);
-  const std::vector<ValueInfo> inputs = InputInfos(model.signature(), [&](InputAxis at) -> Dim {
+  std::vector<ValueInfo> inputs = InputInfos(model.signature(), [&](InputAxis at) -> Dim {
     const TensorSpec& spec = model.signature().inputs[at.input];
     if (at.axis == spec.batch_axis) return 1;
     if (at.axis == spec.sequence_axis) return spec.is_past ? Dim(0) : length;
     return named(sizes.others);
   });
+  for (const HiddenInput& hidden : model.state().inputs)
+    inputs.push_back(ValueInfo::Of(hidden.value));
   return follower.Follow(model.plan(), inputs);
 }
 

@@ -125,7 +125,7 @@ using Renaming = std::map<std::string, std::string>;
 Renaming OutputNames(const Model& model) {
   const Plan& plan = model.plan();
   Renaming renamed;
-  for (size_t i = 0; i < plan.outputs().size(); ++i) {
+  for (size_t i = 0; i < model.signature().outputs.size(); ++i) {
     const ValueId id = plan.outputs()[i];
     const bool computed =
         plan.constant(id) == nullptr && std::ranges::count(plan.inputs(), id) == 0;

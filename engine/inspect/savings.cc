@@ -35,7 +35,7 @@ std::vector<Saving> FindSavings(const Model& model, absl::Span<const ValueInfo> 
   const double all = std::accumulate(operations.begin(), operations.end(), 0.0);
   const std::vector<TensorSpec>& outputs = model.signature().outputs;
   const auto cost_of = [&](int output, Reduction::Kind reduction) {
-    const Needs needs = NeedsOf(model.signature(), {{output, {reduction}}}, /*masks=*/nullptr);
+    const Needs needs = NeedsOf(model, {{output, {reduction}}}, /*masks=*/nullptr);
     return CostOf(model.plan(), needs, sample, operations);
   };
   std::vector<Saving> savings;

@@ -125,7 +125,8 @@ std::string Summary(const Outline& outline) {
   if (totals.operators.contains("DynamicQuantizeLinear")) {
     text += Sentences("note",
                       "This file has DynamicQuantizeLinear, whose scale covers all the steps of a "
-                      "sequence. So a step's result depends on all the others, and rows that feed "
+                      "sequence. So a step's result depends on all the others: the model cannot be "
+                      "streamed, and rows that feed "
                       "such a node are never skipped. The alternative is the FP32 file with the "
                       "setting precision=int8, which gives each row a scale of its own.");
   }

@@ -18,15 +18,16 @@ struct Compilation {
   const Target& host;  // Constants are folded on the CPU, in FP32.
   const Target& target;
   bool rewrite;
+  bool streams;
   int64_t folding_allowance;  // In bytes.
   WeightStore& store;
 };
 
 // Each subgraph of an If or a Loop goes through this too, so the settings hold inside it.
-absl::StatusOr<Plan> CompileGraph(Graph graph, Compilation& compilation) {
+absl::StatusOr<Plan> CompileGraph(Graph graph, Compilation& compilation, const GraphEdit& edit) {
   const Target& target = compilation.target;
   const auto compile_subgraph = [&](Graph subgraph) {
-    return CompileGraph(std::move(subgraph), compilation);
+    return CompileGraph(std::move(subgraph), compilation, /*edit=*/nullptr);
   };
 
   Charge charge(target.weight_budget);  // For the graph, which lowering may make larger.
@@ -39,7 +40,9 @@ absl::StatusOr<Plan> CompileGraph(Graph graph, Compilation& compilation) {
   if (compilation.rewrite) {
     RAGTIME_RETURN_IF_ERROR(Rewrite(graph, compilation.host, compilation.folding_allowance));
   }
-  RAGTIME_RETURN_IF_ERROR(Specialize(graph, target, compilation.rewrite));
+  if (edit) RAGTIME_RETURN_IF_ERROR(edit(graph));
+  // Winograd's sums depend on a step's position, and a fused block has no place for a Window.
+  RAGTIME_RETURN_IF_ERROR(Specialize(graph, target, compilation.rewrite && !compilation.streams));
   return Plan::Build(std::move(graph), target, compilation.store);
 }
 
@@ -63,11 +66,13 @@ int64_t FoldingAllowance(const Graph& graph) { return (256 << 20) + 16 * graph.C
 
 }  // namespace
 
-absl::StatusOr<Plan> Compile(Graph graph, const Settings& settings, const Target& host) {
+absl::StatusOr<Plan> Compile(Graph graph, const Settings& settings, const Target& host,
+                             const GraphEdit& edit) {
   RAGTIME_ASSIGN_OR_RETURN(const Target target, ChooseTarget(host, settings));
   WeightStore store(host.weight_budget);
-  Compilation compilation = {host, target, settings.rewrite, FoldingAllowance(graph), store};
-  RAGTIME_ASSIGN_OR_RETURN(Plan plan, CompileGraph(std::move(graph), compilation));
+  Compilation compilation = {
+      host, target, settings.rewrite, settings.stream, FoldingAllowance(graph), store};
+  RAGTIME_ASSIGN_OR_RETURN(Plan plan, CompileGraph(std::move(graph), compilation, edit));
   RAGTIME_ASSIGN_OR_RETURN(const int64_t weight_bytes, store.Finish());
   plan.set_weight_bytes(weight_bytes);
   return plan;

@@ -3,16 +3,21 @@
 #ifndef RAGTIME_ENGINE_MODEL_COMPILE_H_
 #define RAGTIME_ENGINE_MODEL_COMPILE_H_
 
+#include <functional>
+
 #include "absl/status/statusor.h"
 #include "engine/executor/plan.h"
 #include "engine/model/settings.h"
 
 namespace ragtime {
 
+using GraphEdit = std::function<absl::Status(Graph&)>;
+
 // Checks, lowers, optimises and plans the graph, for the device and the precision that the settings
 // ask for. `host` describes the CPU and the plugins. The plan has the graph's inputs and outputs,
-// in the same order.
-absl::StatusOr<Plan> Compile(Graph graph, const Settings& settings, const Target& host);
+// in the same order. If there is an `edit`, it changes the optimised graph, but not its subgraphs.
+absl::StatusOr<Plan> Compile(Graph graph, const Settings& settings, const Target& host,
+                             const GraphEdit& edit = nullptr);
 
 }  // namespace ragtime
 

@@ -185,7 +185,8 @@ class Filler {
 }  // namespace
 
 bool CanFillIn(const TensorSpec& input) {
-  return input.default_value.present() || input.name == kMask || input.name == kTypes;
+  if (input.default_value.present()) return true;
+  return !input.must_be_sent && (input.name == kMask || input.name == kTypes);
 }
 
 absl::Status FillIn(const Signature& signature, Item& item, std::string_view name) {

@@ -6,10 +6,9 @@
 
 #include "base/status.h"
 #include "engine/framework/batched_operator.h"
-#include "engine/model/compile.h"
+#include "engine/model/build.h"
 #include "engine/model/tokenizer_files.h"
 #include "engine/onnx/import.h"
-#include "engine/tracing/trace.h"
 
 namespace ragtime {
 namespace {
@@ -76,18 +75,17 @@ absl::StatusOr<std::shared_ptr<const Model>> Model::Load(const std::filesystem::
 absl::StatusOr<std::shared_ptr<const Model>> Model::FromGraph(Graph graph, const Settings& settings,
                                                               const Target& host,
                                                               SpecialTokens tokens) {
-  const Declarations declared(graph);
-  RAGTIME_ASSIGN_OR_RETURN(Plan plan, Compile(std::move(graph), settings, host));
-  RAGTIME_ASSIGN_OR_RETURN(Signature signature, TraceSignature(declared, plan, settings));
-  signature.tokens = std::move(tokens);
-  const int64_t max_rows = settings.max_rows.value_or(ChooseMaxRows(plan));
-  return std::make_shared<const Model>(std::move(plan), std::move(signature), max_rows);
+  RAGTIME_ASSIGN_OR_RETURN(ModelParts parts, BuildModel(std::move(graph), settings, host));
+  parts.signature.tokens = std::move(tokens);
+  const int64_t max_rows = settings.max_rows.value_or(ChooseMaxRows(parts.plan));
+  return std::make_shared<const Model>(std::move(parts.plan), std::move(parts.signature),
+                                       std::move(parts.state), max_rows);
 }
 
 int64_t Model::Rows(const Item& item) const {
   constexpr int64_t kMostElementsInRow = 1024;
   int64_t most = 1;
-  for (size_t i = 0; i < item.size(); ++i) {
+  for (size_t i = 0; i < signature_.inputs.size(); ++i) {
     const TensorSpec& spec = signature_.inputs[i];
     int64_t rows = spec.has_rank ? 1 : item[i].size();
     for (size_t axis = 0; axis < spec.shape.size(); ++axis) {
@@ -138,7 +136,8 @@ Model::ReplyEstimate Model::EstimateReply(absl::Span<const Item> items,
 
 absl::StatusOr<std::vector<ValueInfo>> Model::InferOutputs(const Item& item) const {
   std::vector<ValueInfo> infos;
-  std::ranges::transform(item, std::back_inserter(infos), ValueInfo::Of);
+  for (size_t i = 0; i < plan_.inputs().size(); ++i)
+    infos.push_back(ValueInfo::Of(InputOf(item, i)));
   Symbols symbols;
   return plan_.Infer(infos, symbols);
 }

@@ -11,10 +11,12 @@
 #include "engine/model/reduction.h"
 #include "engine/model/settings.h"
 #include "engine/model/signature.h"
+#include "engine/streaming/state_spec.h"
 
 namespace ragtime {
 
-// The inputs for one run of a model: a tensor for each of the model's inputs, in order.
+// The inputs for one run of a model: a tensor for each of the model's inputs, in order. In a chunk
+// of a sequence, the hidden inputs of its StateSpec follow.
 using Item = std::vector<Tensor>;
 
 // A loaded model. Immutable, and shared by all threads.
@@ -34,14 +36,25 @@ class Model {
                                                                 const Target& host,
                                                                 SpecialTokens tokens = {});
 
-  Model(Plan plan, Signature signature, int64_t max_rows)
-      : plan_(std::move(plan)), signature_(std::move(signature)), max_rows_(max_rows) {}
+  Model(Plan plan, Signature signature, StateSpec state, int64_t max_rows)
+      : plan_(std::move(plan)),
+        signature_(std::move(signature)),
+        state_(std::move(state)),
+        max_rows_(max_rows) {}
 
   const Plan& plan() const { return plan_; }
   const Signature& signature() const { return signature_; }
+  const StateSpec& state() const { return state_; }
   int64_t max_rows() const { return max_rows_; }
 
-  // Returns how many rows the item adds to a minibatch. For a sequence, that is its length.
+  // Returns the item's tensor for one of the plan's inputs. An item that lacks the hidden inputs is
+  // a whole sequence.
+  const Tensor& InputOf(const Item& item, size_t input) const {
+    return input < item.size() ? item[input] : state_.inputs[input - item.size()].value;
+  }
+
+  // Returns how many rows the item adds to a minibatch. For a sequence, that is its length. State
+  // does not count.
   int64_t Rows(const Item& item) const;
 
   struct ReplyEstimate {
@@ -62,6 +75,7 @@ class Model {
  private:
   const Plan plan_;
   const Signature signature_;
+  const StateSpec state_;
   const int64_t max_rows_;
 };
 

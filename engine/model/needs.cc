@@ -14,9 +14,9 @@ Need NeedOf(const TensorSpec& spec, const OutputRequest& request, const ItemMask
 
 }  // namespace
 
-Needs NeedsOf(const Signature& signature, absl::Span<const OutputRequest> outputs,
-              const ItemMasks* masks) {
-  Needs needs(signature.outputs.size());
+Needs NeedsOf(const Model& model, absl::Span<const OutputRequest> outputs, const ItemMasks* masks) {
+  const Signature& signature = model.signature();
+  Needs needs(model.plan().outputs().size());
   for (const OutputRequest& request : outputs)
     needs[request.output].Add(NeedOf(signature.outputs[request.output], request, masks));
   return needs;

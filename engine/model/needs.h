@@ -7,9 +7,8 @@
 namespace ragtime {
 
 // Returns what a request reads of each of a model's outputs, for one of its items. `masks` is null
-// if all the item's steps are real.
-Needs NeedsOf(const Signature& signature, absl::Span<const OutputRequest> outputs,
-              const ItemMasks* masks);
+// if all the item's steps are real. The next state is not among those outputs.
+Needs NeedsOf(const Model& model, absl::Span<const OutputRequest> outputs, const ItemMasks* masks);
 
 }  // namespace ragtime
 

@@ -43,14 +43,20 @@ absl::Status ParseCount(const std::string& text, int64_t& count) {
   return Invalid("{:?} is not a positive integer", text);
 }
 
+absl::Status ParseSeconds(const std::string& text, double& seconds) {
+  if (absl::SimpleAtod(text, &seconds) && seconds > 0 && seconds <= 1e8) return absl::OkStatus();
+  return Invalid("{:?} is not a number of seconds above 0", text);
+}
+
 // These are all the keys that name no tensor.
-constexpr const char* kKeys[] = {"batch_axis",  "device",    "lengths_from", "max_length",
-                                 "max_rows",    "normalize", "pooling",      "precision",
-                                 "prompt_name", "rewrite",   "truncate"};
+constexpr const char* kKeys[] = {"batch_axis", "device",      "idle_seconds", "lengths_from",
+                                 "max_length", "max_rows",    "normalize",    "pooling",
+                                 "precision",  "prompt_name", "rewrite",      "stream",
+                                 "truncate"};
 
 absl::Status Apply(const std::string& key, const std::string& value, Settings& settings) {
   if (!Settings::IsKey(key)) {
-    return Invalid("the keys are batch_axis:TENSOR, sequence_axis:TENSOR, {}",
+    return Invalid("the keys are batch_axis:TENSOR, sequence_axis:TENSOR, state:INPUT, {}",
                    absl::StrJoin(kKeys, ", "));
   }
   const std::string tensor = key.substr(key.find(':') + 1);
@@ -58,12 +64,17 @@ absl::Status Apply(const std::string& key, const std::string& value, Settings& s
   if (key.starts_with("batch_axis:")) return ParseAxis(value, settings.batch_axes[tensor]);
   if (key.starts_with("sequence_axis:")) return ParseAxis(value, settings.sequence_axes[tensor]);
   if (key == "device") return ParseDevice(value, settings);
+  if (key == "idle_seconds") return ParseSeconds(value, settings.idle_seconds.emplace());
   if (key == "max_length") return ParseCount(value, settings.max_length.emplace());
   if (key == "max_rows") return ParseCount(value, settings.max_rows.emplace());
   if (key == "normalize") return ParseBool(value, settings.normalize.emplace());
   if (key == "rewrite") return ParseBool(value, settings.rewrite);
+  if (key == "stream") return ParseBool(value, settings.stream);
   if (key == "truncate") return ParseBool(value, settings.truncate);
-  if (key == "lengths_from") {
+  if (key.starts_with("state:")) {
+    settings.states.push_back({tensor, value});
+    settings.needs_sequence_id = true;
+  } else if (key == "lengths_from") {
     settings.lengths_from = value;
   } else if (key == "prompt_name") {
     settings.prompt_name = value;
@@ -83,7 +94,7 @@ absl::Status Apply(const std::string& key, const std::string& value, Settings& s
 
 bool Settings::IsKey(const std::string& key) {
   return std::ranges::count(kKeys, key) > 0 || key.starts_with("batch_axis:") ||
-         key.starts_with("sequence_axis:");
+         key.starts_with("sequence_axis:") || key.starts_with("state:");
 }
 
 absl::StatusOr<Settings> Settings::Parse(const std::map<std::string, std::string>& pairs) {

@@ -3,17 +3,40 @@
 #ifndef RAGTIME_ENGINE_MODEL_SETTINGS_H_
 #define RAGTIME_ENGINE_MODEL_SETTINGS_H_
 
+#include <filesystem>
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "engine/graph/graph.h"
+#include "engine/streaming/state_spec.h"
 
 namespace ragtime {
 
 struct Settings {
   using Axis = std::optional<int>;  // The value "none" is nullopt.
+
+  // An output that is an input of the sequence's next chunk.
+  struct DeclaredState {
+    std::string input;
+    std::string output;
+    // A Triton configuration also describes the initial state, which is zeros unless it has a file.
+    std::optional<DType> dtype;
+    std::optional<Shape> shape;
+    std::filesystem::path file;
+  };
+
+  // One of Triton's control inputs, which tell the model about a chunk. It has one element.
+  struct Control {
+    HiddenInput::Kind kind;
+    std::string input;
+    DType dtype;
+    int rank;  // For an input whose rank the model leaves open.
+    double if_false = 0;
+    double if_true = 0;
+  };
 
   // Parses KEY -> VALUE pairs, and refuses unknown keys and invalid values.
   static absl::StatusOr<Settings> Parse(const std::map<std::string, std::string>& pairs);
@@ -33,6 +56,13 @@ struct Settings {
   DType precision = DType::kFloat32;
   Device device = Device::kCpu;
   std::optional<int> device_index;  // Its place in the list of OpenCL devices.
+
+  // These are for sequences that go on across requests.
+  std::vector<DeclaredState> states;
+  std::vector<Control> controls;
+  bool needs_sequence_id = false;  // It is true if there is any of those two.
+  bool stream = false;
+  std::optional<double> idle_seconds;
 
   // The rest are for texts. Those that are not given come from the model's folder.
   std::string pooling;  // "mean", "max", "first" or "last".

@@ -61,6 +61,10 @@ struct TensorSpec {
   std::optional<SizeSum> spans;
   // For an input: whether the graph reads its elements, and not only its shape.
   bool is_read = true;
+  // For an input: it is never filled in by its name, since a mask may have to cover the state too.
+  bool must_be_sent = false;
+  // For an output: the next chunk reads it, and a reply has it only if the request names it.
+  bool is_state = false;
   // For an input that is also an initialiser: its value if it is left out, with the batch axis.
   Tensor default_value;
 };

@@ -229,9 +229,11 @@ constexpr Kernel kKernels[] = {
     {"ragtime.LpPool", FACTORY(MakeLpPool), kFloats, signatures::kUnary},
     {"ragtime.MaxPool", FACTORY(MakeMaxPool), kPoolable, signatures::kUnary, 2},
     {"ragtime.LookupTable", FACTORY(MakeLookupTable), kInt8Types, signatures::kUnary},
+    {"ragtime.RescaleEdges", FACTORY(MakeRescaleEdges), kFloats, signatures::kRescaleEdges},
     {"ragtime.RowQuantizedConv", FACTORY(MakeRowQuantizedConv), kFp32, signatures::kFusedFloat},
     {"ragtime.RowQuantizedLinear", FACTORY(MakeRowQuantizedLinear), kFp32, signatures::kFusedFloat},
     {"ragtime.Upload", FACTORY(MakeIdentity), kFp32, signatures::kUnary},
+    {"ragtime.Window", FACTORY(MakeWindow), kBools, signatures::kWindow, kMany},
     {"ragtime.WinogradConv", FACTORY(MakeWinogradConv), kFp32, signatures::kFusedFloat},
 };
 

@@ -257,6 +257,16 @@ inline constexpr Input kInvertedResidual[] = {
     Optional("projection_weights", kT),
     Optional("projection_bias", kT),
 };
+inline constexpr Input kRescaleEdges[] = {
+    Required("pooled", kT),
+    Required("is_last", kBools),
+    Required("seen", kIndices),
+};
+inline constexpr Input kWindow[] = {
+    Required("is_last", kT),
+    Required("seen", kIndices),
+    Repeated(Required("streams", kAnyType)),
+};
 
 // clang-format on
 

@@ -41,7 +41,12 @@ std::unique_ptr<StepTimer> StartTimer(const Minibatch& minibatch) {
 Needs NeedsOf(const Minibatch::Member& member) {
   const Request& request = member.job->request();
   const ItemMasks* masks = request.masks.empty() ? nullptr : &request.masks[member.item];
-  return NeedsOf(request.model->signature(), request.outputs, masks);
+  Needs needs = NeedsOf(*request.model, request.outputs, masks);
+  if (request.returns_state) {
+    std::fill(needs.begin() + request.model->signature().outputs.size(), needs.end(),
+              Need{Need::kEverything});
+  }
+  return needs;
 }
 
 RealSteps RealStepsOf(const Minibatch::Member& member, int output, const Shape& shape, Need need) {
@@ -111,7 +116,8 @@ void Execution::Compute(BatchLayout& layout) {
   FailStoppedItems(layout, *this);
   Arena arena = worker_.arena().ChargingHeapTo(minibatch_.leader().heap_budget);
   const auto input_of = [&](int i, int input) -> const Tensor& {
-    return minibatch_.members[i].job->request().items[minibatch_.members[i].item][input];
+    const auto& [job, item] = minibatch_.members[i];
+    return minibatch_.model().InputOf(job->request().items[item], input);
   };
   std::vector<Needs> needs(layout.size());
   for (int i = 0; i < layout.size(); ++i) needs[i] = NeedsOf(minibatch_.members[i]);
@@ -154,6 +160,8 @@ void Execution::Deliver(const Minibatch::Member& member, const Run& run, int ite
     if (!result.ok()) return Fail(*member.job, result.status());
     results.push_back(*std::move(result));
   }
+  int next_state = static_cast<int>(request.model->signature().outputs.size());
+  while (results.size() < request.result_count()) results.push_back(run.output(item, next_state++));
   member.job->Deliver(member.item, std::move(results));
 }
 

@@ -16,7 +16,7 @@ Job::Job(Request request, int64_t memory_limit, Done done)
       rows_(RowsOf(request_)),
       budget_(std::make_shared<MemoryBudget>(memory_limit)),
       done_(std::move(done)),
-      results_(request_.outputs.size(), std::vector<Tensor>(size())),
+      results_(request_.result_count(), std::vector<Tensor>(size())),
       missing_(size()) {}
 
 int Job::size_class() const {

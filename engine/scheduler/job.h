@@ -40,10 +40,16 @@ struct Queueing {
 };
 
 struct Request {
+  // Returns how many results each item has.
+  size_t result_count() const {
+    return outputs.size() + (returns_state ? model->state().state_count() : 0);
+  }
+
   std::shared_ptr<const Model> model;
   std::vector<Item> items;  // At least one. They have passed the checks of model/items.h.
   std::vector<OutputRequest> outputs;
-  bool of_sequences = false;  // Whether errors call the items "sequence 0" and so on.
+  bool of_sequences = false;   // Whether errors call the items "sequence 0" and so on.
+  bool returns_state = false;  // Whether the results go on with the tensors of the next state.
   Queueing queueing;
   std::vector<ItemMasks> masks;  // For each item, or empty if reductions are to take in all steps.
   // This pays for the request's results, and for whatever does not fit in the thread's arena while
@@ -84,7 +90,7 @@ class Job {
   bool started() const { return started_.load() != Clock::time_point::max(); }
   void MarkStarted(Clock::time_point now) { started_ = std::min(started_.load(), now); }
 
-  // Takes one item's results, one for each requested output.
+  // Takes one item's results, one for each requested output and then for each tensor of state.
   void Deliver(int item, std::vector<Tensor> results);
   // Stops its running items, and frees the results that it has so far.
   void Fail(absl::Status status);

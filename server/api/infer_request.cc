@@ -44,6 +44,25 @@ absl::StatusOr<Tensor> DecodeTensor(const InputMessage& input, std::string* raw)
   return Tensor::FromBytes(dtype, std::move(shape), std::move(*raw));
 }
 
+absl::StatusOr<bool> ReadFlag(const InferParameters& parameters, const std::string& name) {
+  const auto found = parameters.find(name);
+  if (found == parameters.end()) return false;
+  if (found->second.has_bool_param()) return found->second.bool_param();
+  return Invalid("parameter {:?} must be true or false", name);
+}
+
+// As in Triton, the number 0 and the empty text are no id, and an INT64 is read as unsigned.
+absl::StatusOr<std::string> ReadSequenceId(const InferParameters& parameters) {
+  const auto found = parameters.find("sequence_id");
+  if (found == parameters.end()) return "";
+  const inference::InferParameter& value = found->second;
+  if (value.has_string_param()) return value.string_param();
+  if (!value.has_int64_param() && !value.has_uint64_param())
+    return Invalid("parameter \"sequence_id\" must be an integer or a text");
+  const uint64_t number = value.has_int64_param() ? value.int64_param() : value.uint64_param();
+  return number != 0 ? std::to_string(number) : "";
+}
+
 }  // namespace
 
 absl::Status CheckTensorParameters(const InferParameters& parameters) {
@@ -72,6 +91,16 @@ absl::StatusOr<std::optional<double>> ReadPaddingValue(const InferParameters& pa
   // tritonclient cannot send a float, so the number may also come as a string.
   if (double number = 0; absl::SimpleAtod(value.string_param(), &number)) return number;
   return Invalid("parameter \"padding_value\" must be a number");
+}
+
+absl::StatusOr<Chunk> ReadSequenceParameters(const inference::ModelInferRequest& message) {
+  Chunk chunk = {.version = message.model_version(), .has_inputs = !message.inputs().empty()};
+  const InferParameters& parameters = message.parameters();
+  RAGTIME_ASSIGN_OR_RETURN(chunk.id, ReadSequenceId(parameters));
+  RAGTIME_ASSIGN_OR_RETURN(chunk.starts, ReadFlag(parameters, "sequence_start"));
+  RAGTIME_ASSIGN_OR_RETURN(chunk.ends, ReadFlag(parameters, "sequence_end"));
+  RAGTIME_ASSIGN_OR_RETURN(chunk.number, ReadUnsigned(parameters, "sequence_chunk"));
+  return chunk;
 }
 
 absl::StatusOr<InferInputs> ReadInputs(const Signature& signature,

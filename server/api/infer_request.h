@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "engine/model/model.h"
 #include "inference/service.pb.h"
+#include "server/sequences/chunk.h"
 
 namespace ragtime {
 
@@ -24,6 +25,9 @@ absl::StatusOr<uint64_t> ReadUnsigned(const InferParameters& parameters, const s
 // Returns `fallback` if the parameter padding_value is absent.
 absl::StatusOr<std::optional<double>> ReadPaddingValue(const InferParameters& parameters,
                                                        std::optional<double> fallback);
+
+// Reads sequence_id, sequence_start, sequence_end and sequence_chunk.
+absl::StatusOr<Chunk> ReadSequenceParameters(const inference::ModelInferRequest& message);
 
 // A tensor that the request leaves out is not present().
 struct InferInputs {

@@ -74,7 +74,7 @@ void ServerMetadata(inference::ServerMetadataResponse& reply) {
   reply.set_name("ragtime");
   reply.set_version(RAGTIME_VERSION);
   for (const char* name : {"binary_tensor_data", "classification", "model_configuration",
-                           "model_repository", "schedule_policy", "statistics"}) {
+                           "model_repository", "schedule_policy", "sequence", "statistics"}) {
     reply.add_extensions(name);
   }
 }
@@ -91,6 +91,8 @@ absl::Status Describe(ServerState& state, const v1::DescribeRequest& request,
   }
   for (const TensorSpec& spec : signature.outputs) EncodeSpec(spec, *reply.add_outputs());
   reply.set_max_length(signature.max_length.value_or(0));
+  reply.set_takes_chunks(servable->model->state().kind != StateSpec::kNone);
+  reply.set_needs_sequence_id(servable->config.settings().needs_sequence_id);
   if (servable->text.ok()) EncodeAbility(**servable->text, *reply.mutable_texts());
   return absl::OkStatus();
 }
@@ -123,6 +125,13 @@ absl::Status ModelConfig(ServerState& state, const inference::ModelConfigRequest
                            state.repository.Find(request.name(), request.version()));
   *reply.mutable_config() = servable->config.message();
   servable->config_signature.Complete(*reply.mutable_config());
+  // Triton's tools send ids only to a model that shows this field.
+  if (servable->config.settings().needs_sequence_id) {
+    const auto idle_time =
+        std::chrono::round<std::chrono::microseconds>(servable->config.idle_time());
+    reply.mutable_config()->mutable_sequence_batching()->set_max_sequence_idle_microseconds(
+        idle_time.count());
+  }
   return absl::OkStatus();
 }
 

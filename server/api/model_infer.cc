@@ -41,6 +41,10 @@ inference::ModelInferResponse FinalResponse() {
 
 }  // namespace
 
+absl::StatusOr<Chunk> ModelInferCodec::ReadChunk() const {
+  return ReadSequenceParameters(message_);
+}
+
 absl::StatusOr<Request> ModelInferCodec::Decode(const Servable& servable, const Limits& limits) {
   inference::ModelInferRequest message = std::move(message_);
   message_ = {};
@@ -75,6 +79,7 @@ int64_t ModelInferCodec::CountInferences(const Request& /*request*/) const {
 absl::StatusOr<Item> ModelInferCodec::MatchSignature(const Servable& servable, Item tensors,
                                                      bool cuts_rows) {
   config_signature_ = &servable.config_signature;
+  if (supplied_item_) return *std::move(supplied_item_);
   absl::StatusOr<Item> first = config_signature_->CheckInputs(tensors, cuts_rows);
   if (first.ok() || !servable.second_config_signature) return first;
   absl::StatusOr<Item> second =
@@ -99,7 +104,7 @@ absl::Status ModelInferCodec::SelectOutputs(const inference::ModelInferRequest& 
   }
   if (message.outputs().empty()) {
     for (const TensorSpec& spec : signature().outputs) {
-      RAGTIME_RETURN_IF_ERROR(SelectByName(spec.name, default_padding));
+      if (!spec.is_state) RAGTIME_RETURN_IF_ERROR(SelectByName(spec.name, default_padding));
     }
   }
   if (split_->traits().always_sends_masks) SelectAllMasks();

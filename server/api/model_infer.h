@@ -21,6 +21,7 @@ class ModelInferCodec : public Codec {
  public:
   Message* message() override { return &message_; }
   const std::string& model() const override { return message_.model_name(); }
+  absl::StatusOr<Chunk> ReadChunk() const override;
   absl::StatusOr<std::shared_ptr<const Servable>> FindModel(
       const Repository& repository) const override {
     return repository.Find(model(), message_.model_version());
@@ -59,7 +60,7 @@ class ModelInferCodec : public Codec {
   // and returns the tensors as the model sees them.
   absl::StatusOr<Item> MatchSignature(const Servable& servable, Item tensors, bool cuts_rows);
 
-  // These fill `selected_`. A request that names no output gets all of them.
+  // These fill `selected_`. A request that names no output gets all but the state.
   absl::Status SelectOutputs(const inference::ModelInferRequest& message);
   absl::Status SelectByName(const std::string& name, std::optional<double> padding_value);
   absl::Status SelectValues(int output, const std::string& name,

@@ -104,6 +104,15 @@ v1::Output Describe(const std::string& name, const PaddedOutput& padded) {
 
 }  // namespace
 
+absl::StatusOr<Chunk> PredictCodec::ReadChunk() const {
+  return Chunk{.id = message_.sequence_id(),
+               .version = message_.version(),
+               .starts = message_.sequence_start(),
+               .ends = message_.sequence_end(),
+               .number = message_.sequence_chunk(),
+               .has_inputs = !message_.inputs().empty() || !message_.texts().empty()};
+}
+
 text::TextBatch* PredictCodec::texts() {
   if (!texts_ && !message_.texts().empty()) texts_.emplace(message_);
   return texts_ ? &texts_->batch() : nullptr;
@@ -134,6 +143,7 @@ int64_t PredictCodec::FilledInBytes(const Servable& servable) const {
 absl::StatusOr<SequenceItems> PredictCodec::DecodeItems(const Servable& servable,
                                                         const Limits& limits,
                                                         v1::PredictRequest& message) {
+  if (supplied_item_) return SequenceItems{{*std::move(supplied_item_)}};
   if (texts_) {
     if (!message.inputs().empty()) return Invalid("a request has texts or inputs, but not both");
     return ItemsFromTexts(servable, texts_->batch());
@@ -197,7 +207,7 @@ absl::Status PredictCodec::SelectOutputs(const Servable& servable,
                           std::ranges::any_of(signature.outputs, has_steps);
   for (int i = 0; i < std::ssize(signature.outputs); ++i) {
     const TensorSpec& spec = signature.outputs[i];
-    if (!requested.name().empty() && requested.name() != spec.name) continue;
+    if (requested.name().empty() ? spec.is_state : requested.name() != spec.name) continue;
     OutputRequest output_request = {i, reduction};
     if (pools_some && !has_steps(spec)) output_request.reduction.kind = Reduction::kNone;
     absl::Status status = Select(spec, output_request, !requested.omit_mask());

@@ -18,6 +18,7 @@ class PredictCodec : public Codec {
  public:
   Message* message() override { return &message_; }
   const std::string& model() const override { return message_.model(); }
+  absl::StatusOr<Chunk> ReadChunk() const override;
   absl::StatusOr<std::shared_ptr<const Servable>> FindModel(
       const Repository& repository) const override {
     return repository.Find(model(), message_.version());

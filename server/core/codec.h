@@ -12,6 +12,7 @@
 #include "server/core/wire_message.h"
 #include "server/limits.h"
 #include "server/repository/repository.h"
+#include "server/sequences/chunk.h"
 
 namespace ragtime {
 
@@ -32,6 +33,8 @@ class Codec {
   virtual absl::Status Parse(WireMessage wire);
 
   virtual const std::string& model() const = 0;
+  // Returns what the request says about its sequence, if it is a chunk of one.
+  virtual absl::StatusOr<Chunk> ReadChunk() const { return Chunk(); }
   virtual absl::StatusOr<std::shared_ptr<const Servable>> FindModel(
       const Repository& repository) const = 0;
 
@@ -39,6 +42,8 @@ class Codec {
   virtual text::TextBatch* texts() { return nullptr; }
   // Returns at least the size of the inputs that Decode will fill in.
   virtual int64_t FilledInBytes(const Servable& /*servable*/) const { return 0; }
+  // Has Decode take this item, for a chunk that brings no inputs.
+  void SupplyItem(Item item) { supplied_item_ = std::move(item); }
   // Checks the message, and moves its tensors into the result. If that asks for no output, the
   // model does not run.
   virtual absl::StatusOr<Request> Decode(const Servable& servable, const Limits& limits) = 0;
@@ -55,6 +60,9 @@ class Codec {
   virtual std::optional<Reply> EncodeFailure(const absl::Status& /*failure*/) const {
     return std::nullopt;
   }
+
+ protected:
+  std::optional<Item> supplied_item_;
 };
 
 }  // namespace ragtime

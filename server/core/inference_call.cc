@@ -88,13 +88,29 @@ void InferenceCall::Start(WireMessage message, bool is_compressed) {
   Run(is_compressed ? &InferenceCall::MeasureInflated : &InferenceCall::MeasureParsed);
 }
 
+bool InferenceCall::WhenParsed(std::function<void()> then) {
+  const absl::MutexLock lock(&mutex_);
+  if (!is_parsed_) on_parsed_ = std::move(then);
+  return is_parsed_;
+}
+
+void InferenceCall::MarkParsed() {
+  absl::ReleasableMutexLock lock(&mutex_);
+  is_parsed_ = true;
+  const std::function<void()> then = std::exchange(on_parsed_, nullptr);
+  lock.Release();
+  if (then) then();
+}
+
 void InferenceCall::Cancel(const absl::Status& reason) {
   absl::ReleasableMutexLock lock(&mutex_);
   if (!cancelled_.ok()) return;
   cancelled_ = reason;
   const bool ends_here = std::exchange(awaits_owner_, false);
   const std::shared_ptr<Job> job = job_.lock();
+  const std::shared_ptr<SequenceTable::Turn> turn = waiting_turn_.lock();
   lock.Release();
+  if (turn != nullptr) turn->StopWaiting();
   memory_->Cancel(reason);
   if (job != nullptr) state_.scheduler.Cancel(*job, reason);
   if (ends_here) Fail(reason);
@@ -153,22 +169,61 @@ absl::Status InferenceCall::MeasureParsed() {
 }
 
 absl::Status InferenceCall::ParseMessage() {
-  const int64_t message_bytes = message_.size();
+  message_bytes_ = message_.size();
   RAGTIME_RETURN_IF_ERROR(codec_->Parse(std::exchange(message_, {})));
+  RAGTIME_ASSIGN_OR_RETURN(Chunk chunk, codec_->ReadChunk());
+  RAGTIME_RETURN_IF_ERROR(chunk.Check());
+  const bool has_turn = chunk.id.empty() || JoinSequence(std::move(chunk));
+  MarkParsed();
+  return has_turn ? FindModel() : absl::OkStatus();
+}
 
-  auto found = codec_->FindModel(state_.repository);
+// The chunk before may end on any thread, and a long line of chunks that fail must not nest their
+// calls. So one that has waited goes on in a decoder's queue.
+bool InferenceCall::JoinSequence(Chunk chunk) {
+  const auto turn = std::make_shared<SequenceTable::Turn>(state_.sequences, std::move(chunk));
+  turn_ = turn;
+  const auto resume = [self = shared_from_this(), joined = Clock::now()] {
+    self->report_.waiting = Clock::now() - joined;
+    if (self->decoder_ == nullptr) self->decoder_ = &self->state_.small_decoders;
+    self->decoder_->Add(std::bind_front(&InferenceCall::RunHere, self, &InferenceCall::FindModel));
+  };
+  if (turn->Join(codec_->model(), *memory_, resume)) return true;
+
+  absl::ReleasableMutexLock lock(&mutex_);
+  waiting_turn_ = turn;
+  const bool was_cancelled = !cancelled_.ok();
+  lock.Release();
+  if (was_cancelled) turn->StopWaiting();
+  return false;
+}
+
+// An open sequence keeps its version, whatever has become of that in the repository.
+absl::StatusOr<std::shared_ptr<const Servable>> InferenceCall::FindServable() {
+  if (turn_ == nullptr) return codec_->FindModel(state_.repository);
+  absl::StatusOr<std::shared_ptr<const Servable>> own = turn_->Begin();
+  if (own.ok() && *own != nullptr) return own;
+  RAGTIME_ASSIGN_OR_RETURN(auto present, codec_->FindModel(state_.repository));
+  RAGTIME_RETURN_IF_ERROR(Within(present->name, turn_->chunk().CheckSuits(*present)));
+  RAGTIME_RETURN_IF_ERROR(Within(present->name, own.status()));
+  return present;
+}
+
+absl::Status InferenceCall::FindModel() {
+  auto found = FindServable();
   // A model that is known, but not available, still gets the failure in its metrics.
   if (!found.ok() && state_.repository.Knows(codec_->model())) {
     model_metrics_ = state_.metrics.For(codec_->model(), "");
   }
   RAGTIME_ASSIGN_OR_RETURN(servable_, std::move(found));
   model_metrics_ = state_.metrics.For(servable_->name, servable_->version);
+  if (turn_ == nullptr) RAGTIME_RETURN_IF_ERROR(Chunk().CheckSuits(*servable_));
   RAGTIME_RETURN_IF_ERROR(ticket_->Admit(servable_.get(), decoded_bytes_));
   if (const text::TextBatch* texts = codec_->texts()) return ReserveForTokens(*texts);
 
   // Cutting the padding off may copy the inputs. Those copies take the place of the message.
   decoded_bytes_ += codec_->FilledInBytes(*servable_);
-  ReserveFor(&InferenceCall::Decode, {decoded_bytes_ + message_bytes});
+  ReserveFor(&InferenceCall::Decode, {decoded_bytes_ + message_bytes_});
   return absl::OkStatus();
 }
 
@@ -195,10 +250,29 @@ absl::Status InferenceCall::Tokenize() {
   return Decode();
 }
 
-absl::Status InferenceCall::Decode() {
+// A chunk that only ends its sequence flushes a streamed model, and does not run any other.
+absl::Status InferenceCall::DecodeChunk() {
+  const Chunk& chunk = turn_->chunk();
+  const Model& model = *servable_->model;
+  if (chunk.OnlyEnds(model.signature())) {
+    if (model.state().kind != StateSpec::kStreamed) return absl::OkStatus();
+    codec_->SupplyItem(model.state().EmptyChunk(model.signature(), turn_->state()));
+  }
   RAGTIME_ASSIGN_OR_RETURN(request_, codec_->Decode(*servable_, state_.limits));
-  if (request_.outputs.empty()) {
-    report_.decoding = Clock::now() - start_;
+  RAGTIME_RETURN_IF_ERROR(chunk.CheckRequest(request_, codec_->CountInferences(request_)));
+  request_.returns_state = !chunk.ends;
+  return model.state().Complete({chunk.id, chunk.starts, chunk.ends}, turn_->state(),
+                                request_.items[0]);
+}
+
+absl::Status InferenceCall::Decode() {
+  if (turn_ != nullptr) {
+    RAGTIME_RETURN_IF_ERROR(DecodeChunk());
+  } else {
+    RAGTIME_ASSIGN_OR_RETURN(request_, codec_->Decode(*servable_, state_.limits));
+  }
+  if (request_.model == nullptr || request_.result_count() == 0) {
+    report_.decoding = Clock::now() - start_ - report_.waiting;
     return Encode();
   }
   const Model::ReplyEstimate reply =
@@ -210,7 +284,7 @@ absl::Status InferenceCall::Decode() {
     metrics->Add(minibatch, times);
   };
   report_.items = codec_->CountInferences(request_);
-  report_.decoding = Clock::now() - start_;
+  report_.decoding = Clock::now() - start_ - report_.waiting;
 
   const int64_t tensors_per_item = std::ssize(request_.items[0]) + std::ssize(request_.outputs);
   decoded_bytes_ += std::ssize(request_.items) * tensors_per_item * kBytesPerTensor;
@@ -243,8 +317,8 @@ void InferenceCall::OnResults(absl::StatusOr<Results> results, Clock::duration w
   if (IsOutOfMemory(results.status())) return RetryAlone(results.status());
   if (!results.ok()) return Fail(results.status());
   const Clock::duration elapsed = Clock::now() - start_ - report_.decoding;
-  report_.waiting = waited;
-  report_.computing = elapsed - waited;
+  report_.waiting += waited;
+  report_.computing = elapsed - report_.waiting;
   results_ = *std::move(results);
 
   // The worker should get back to computing.
@@ -255,8 +329,16 @@ void InferenceCall::OnResults(absl::StatusOr<Results> results, Clock::duration w
 }
 
 absl::Status InferenceCall::Encode() {
+  std::vector<Tensor> next_state;
+  for (size_t i = request_.outputs.size(); i < results_.size(); ++i)
+    next_state.push_back(std::move(results_[i][0]));
+  results_.resize(request_.outputs.size());
   RAGTIME_ASSIGN_OR_RETURN(Reply reply,
                            codec_->Encode(*servable_, state_.limits, std::exchange(results_, {})));
+  if (turn_ != nullptr) {
+    RAGTIME_RETURN_IF_ERROR(cancelled());
+    RAGTIME_RETURN_IF_ERROR(turn_->Commit(servable_, model_metrics_, next_state));
+  }
   Answer(std::move(reply));
   return absl::OkStatus();
 }
@@ -305,6 +387,8 @@ void InferenceCall::Fail(const absl::Status& failure) {
 }
 
 void InferenceCall::End(const absl::Status& status, std::optional<Reply> reply) {
+  MarkParsed();
+  if (turn_ != nullptr) std::exchange(turn_, nullptr)->Leave();
   message_.Clear();
   request_ = {};
   results_ = {};

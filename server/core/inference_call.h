@@ -38,6 +38,11 @@ class InferenceCall : public std::enable_shared_from_this<InferenceCall> {
   bool Announce(int64_t bytes, std::function<void()> read);
   void Start(WireMessage message, bool is_compressed);
 
+  // Chunks of one sequence run in the order in which they are parsed. This returns true if the
+  // message has been, or the call has ended. Otherwise `then` is called at that time, on any
+  // thread.
+  bool WhenParsed(std::function<void()> then);
+
   // Ends the call with `reason`, unless it has ended. This may be called at any time.
   void Cancel(const absl::Status& reason);
 
@@ -53,7 +58,8 @@ class InferenceCall : public std::enable_shared_from_this<InferenceCall> {
   absl::Status InflateMessage();
   absl::Status MeasureParsed();
   absl::Status ParseMessage();
-  absl::Status Tokenize();  // Only a request with texts has this stage.
+  absl::Status FindModel();  // A chunk waits for its turn before this stage.
+  absl::Status Tokenize();   // Only a request with texts has this stage.
   absl::Status Decode();
   absl::Status Submit();
   void OnResults(absl::StatusOr<Results> results, Clock::duration waited);
@@ -61,6 +67,11 @@ class InferenceCall : public std::enable_shared_from_this<InferenceCall> {
   absl::Status Encode();
   void Answer(Reply reply);
 
+  // Lines the request up behind its sequence's earlier chunks. Returns whether there are none.
+  bool JoinSequence(Chunk chunk);
+  void MarkParsed();
+  absl::StatusOr<std::shared_ptr<const Servable>> FindServable();
+  absl::Status DecodeChunk();
   absl::Status ReserveForTokens(const text::TextBatch& texts);
   // Moves the next stages to a decoder, if this is more than `quick` bytes of work.
   void MoveIfSlow(int64_t bytes, int64_t quick, int64_t small);
@@ -87,9 +98,11 @@ class InferenceCall : public std::enable_shared_from_this<InferenceCall> {
   WireMessage message_;
   int64_t inflated_bytes_ = 0;
   TaskQueue* decoder_ = nullptr;  // The stages run there, or else on whichever thread starts them.
+  int64_t message_bytes_ = 0;
   int64_t decoded_bytes_ = 0;
   int64_t result_bytes_ = 0;  // This is an estimate.
   std::shared_ptr<const Servable> servable_;
+  std::shared_ptr<SequenceTable::Turn> turn_;  // It is null unless the request is a chunk.
   Request request_;
   Results results_;
   bool leaves_with_minibatch_ = false;           // Whether the scheduler will flush the sink.
@@ -102,6 +115,9 @@ class InferenceCall : public std::enable_shared_from_this<InferenceCall> {
   bool awaits_owner_ ABSL_GUARDED_BY(mutex_) = true;  // No stage is under way to end the call.
   absl::Status cancelled_ ABSL_GUARDED_BY(mutex_);
   std::weak_ptr<Job> job_ ABSL_GUARDED_BY(mutex_);
+  std::weak_ptr<SequenceTable::Turn> waiting_turn_ ABSL_GUARDED_BY(mutex_);
+  bool is_parsed_ ABSL_GUARDED_BY(mutex_) = false;
+  std::function<void()> on_parsed_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace ragtime

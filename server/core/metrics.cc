@@ -1,6 +1,5 @@
 #include "server/core/metrics.h"
 
-#include <prometheus/gauge.h>
 #include <prometheus/text_serializer.h>
 
 #include <algorithm>
@@ -27,6 +26,11 @@ Buckets Counts() { return {1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024}; }
 prometheus::Family<prometheus::Counter>& Counters(prometheus::Registry& registry, const char* name,
                                                   const char* help) {
   return prometheus::BuildCounter().Name(name).Help(help).Register(registry);
+}
+
+prometheus::Family<prometheus::Gauge>& Gauges(prometheus::Registry& registry, const char* name,
+                                              const char* help) {
+  return prometheus::BuildGauge().Name(name).Help(help).Register(registry);
 }
 
 prometheus::Family<prometheus::Histogram>& Histograms(prometheus::Registry& registry,
@@ -63,7 +67,18 @@ ModelMetrics::ModelMetrics(const std::string& name, const std::string& version)
       items_(Histograms(registry_, "ragtime_minibatch_items", "Items in a minibatch.")
                  .Add(labels_, Counts())),
       rows_(Histograms(registry_, "ragtime_minibatch_rows", "Rows in a minibatch.")
-                .Add(labels_, Counts())) {
+                .Add(labels_, Counts())),
+      open_sequences_(
+          Gauges(registry_, "ragtime_open_sequences", "Sequences that await their next chunk.")
+              .Add(labels_)),
+      state_bytes_(Gauges(registry_, "ragtime_state_bytes", "The memory that sequences hold.")
+                       .Add(labels_)) {
+  auto& ends = Counters(registry_, "ragtime_closed_sequences_total", "Sequences closed, by cause.");
+  for (const char* reason : {"ended", "idle", "restarted"}) {
+    prometheus::Labels labels = labels_;
+    labels["reason"] = reason;
+    sequence_ends_.push_back(&ends.Add(labels));
+  }
   const absl::MutexLock lock(&mutex_);
   statistics_.set_name(name);
   statistics_.set_version(version);
@@ -113,6 +128,11 @@ void ModelMetrics::Add(const Minibatch& minibatch, StepTimes times) {
   const absl::MutexLock lock(&mutex_);
   statistics_.set_execution_count(statistics_.execution_count() + 1);
   Count(std::reduce(times.begin(), times.end()), by_size_[items]);
+}
+
+void ModelMetrics::AddSequences(int open, int64_t bytes) {
+  open_sequences_.Increment(open);
+  state_bytes_.Increment(static_cast<double>(bytes));
 }
 
 inference::ModelStatistics ModelMetrics::Statistics() const {
@@ -192,8 +212,7 @@ std::string Metrics::Text(const ServerState& state) {
   prometheus::Registry present;
   const auto gauge = [&](const char* name, const char* help, int64_t value,
                          const prometheus::Labels& labels = {}) {
-    prometheus::BuildGauge().Name(name).Help(help).Register(present).Add(labels).Set(
-        static_cast<double>(value));
+    Gauges(present, name, help).Add(labels).Set(static_cast<double>(value));
   };
   for (const auto& [name, entry] : repository_.List()) {
     const bool is_unloaded = absl::IsNotFound(entry.status);
@@ -215,8 +234,8 @@ std::string Metrics::Text(const ServerState& state) {
         state.admission.requests());
   gauge("ragtime_queued_bytes", "The memory reserved for their messages and replies.",
         memory.queued_small + memory.queued_large + memory.stuck_large);
-  gauge("ragtime_memory_limit_bytes", "What --max-memory leaves for weights and requests.",
-        state.shares.pool);
+  gauge("ragtime_memory_limit_bytes",
+        "What --max-memory leaves for weights, sequences and requests.", state.shares.pool);
   gauge("ragtime_memory_used_bytes", "How much of that they hold.", memory.held);
   gauge("ragtime_memory_wanted_bytes", "What the requests that wait for memory need.",
         memory.wanted);

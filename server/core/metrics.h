@@ -3,6 +3,7 @@
 
 #include <prometheus/counter.h>
 #include <prometheus/family.h>
+#include <prometheus/gauge.h>
 #include <prometheus/histogram.h>
 #include <prometheus/registry.h>
 
@@ -35,10 +36,15 @@ struct RequestReport {
 // The metrics of one model version, both for Prometheus and as Triton's statistics. Thread-safe.
 class ModelMetrics {
  public:
+  enum class SequenceEnd { kEnded, kIdle, kRestarted };
+
   ModelMetrics(const std::string& name, const std::string& version);
 
   void Add(const RequestReport& request);
   void Add(const Minibatch& minibatch, StepTimes times);
+  // Changes the number of open sequences, and the bytes that sequences hold.
+  void AddSequences(int open, int64_t bytes);
+  void CountEnd(SequenceEnd reason) { sequence_ends_[static_cast<size_t>(reason)]->Increment(); }
   inference::ModelStatistics Statistics() const;
   std::vector<prometheus::MetricFamily> Collect() const { return registry_.Collect(); }
 
@@ -57,6 +63,9 @@ class ModelMetrics {
   prometheus::Histogram& compute_seconds_;
   prometheus::Histogram& items_;
   prometheus::Histogram& rows_;
+  prometheus::Gauge& open_sequences_;
+  prometheus::Gauge& state_bytes_;
+  std::vector<prometheus::Counter*> sequence_ends_;  // By SequenceEnd.
 
   mutable absl::Mutex mutex_;
   std::array<prometheus::Counter*, kStatusCodes> by_outcome_ ABSL_GUARDED_BY(mutex_) = {};
@@ -66,9 +75,9 @@ class ModelMetrics {
 
 // The metrics of all models. The class is thread-safe.
 //
-// A version is retired once the repository no longer serves it and no request holds its metrics.
-// The latest retired versions are kept, so that scrapes see their last counts, and so that a
-// version which comes back goes on counting. Older ones are dropped.
+// A version is retired once the repository no longer serves it and no request or sequence holds its
+// metrics. The latest retired versions are kept, so that scrapes see their last counts, and so that
+// a version which comes back goes on counting. Older ones are dropped.
 class Metrics {
  public:
   explicit Metrics(const Repository& repository) : repository_(repository) {}

@@ -50,7 +50,7 @@ void MemoryPool::Work() {
   while (!stopping_) {
     if (churn_ >= options_.churn_bytes) {
       churn_ = 0;
-      const int64_t for_requests = usage_.held - usage_.weights;
+      const int64_t for_requests = usage_.held - usage_.weights - usage_.state;
       mutex_.Unlock();
       options_.on_churn(for_requests);
       mutex_.Lock();
@@ -194,8 +194,8 @@ int64_t Reservation::Reachable() const {
   const Usage& usage = pool_.usage_;
   const bool is_request = purpose_ == For::kRequest;
   const int64_t own = is_request && IsStuck() ? state_.need.total() : 0;
-  const int64_t large =
-      (is_request ? usage.weights : 0) + usage.stuck_large - (own > kSmallBytes ? own : 0);
+  const int64_t large = (is_request ? usage.weights : 0) + usage.state + usage.stuck_large -
+                        (own > kSmallBytes ? own : 0);
   const int64_t small = usage.stuck_small - (own > kSmallBytes ? 0 : own);
   const int64_t as_large = pool_.large_capacity() - large;
   return std::min(std::max(as_large, is_request ? kSmallBytes : 0),
@@ -214,7 +214,7 @@ bool Reservation::Fits(const State& next) const {
   if (then <= now) return true;
   if (pool_.usage_.held - now + then > pool_.options_.capacity) return false;
   const auto large_part = [&](int64_t bytes) {
-    return purpose_ == For::kWeights || bytes > kSmallBytes ? bytes : 0;
+    return purpose_ != For::kRequest || bytes > kSmallBytes ? bytes : 0;
   };
   return pool_.usage_.held_large - large_part(now) + large_part(then) <= pool_.large_capacity();
 }
@@ -238,8 +238,8 @@ bool Reservation::MayTakeNow(const State& next) const {
 absl::Status Reservation::Change(const State& next) {
   pool_.mutex_.AssertHeld();
   if (!Fits(next)) {
-    RAGTIME_RETURN_IF_ERROR(CheckPossible(next.held()));
-    return pool_.RefuseAsBusy(next.held());
+    if (purpose_ != For::kState) RAGTIME_RETURN_IF_ERROR(CheckPossible(next.held()));
+    return pool_.RefuseAsBusy(next.held() - (purpose_ == For::kState ? state_.held() : 0));
   }
   pool_.churn_ += std::abs(next.held() - state_.held());
   Count(-1);
@@ -256,10 +256,12 @@ void Reservation::Count(int sign) {
   const int64_t held = state_.held();
   const int64_t need = state_.need.total();
   usage.held += sign * held;
-  if (purpose_ == For::kWeights || held > kSmallBytes) usage.held_large += sign * held;
+  if (purpose_ != For::kRequest || held > kSmallBytes) usage.held_large += sign * held;
   if (then_ != nullptr) usage.wanted += sign * counted_want_;
   if (purpose_ == For::kWeights) {
     usage.weights += sign * held;
+  } else if (purpose_ == For::kState) {
+    usage.state += sign * held;
   } else if (need <= kSmallBytes) {
     usage.queued_small += sign * need;
     if (IsStuck()) usage.stuck_small += sign * need;

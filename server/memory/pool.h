@@ -12,7 +12,8 @@
 
 namespace ragtime {
 
-// The memory that weights and requests share. Each reserves its bytes before it allocates them.
+// The memory that weights, open sequences and requests share. Each reserves its bytes before it
+// allocates them.
 //
 // A small reservation is granted or refused at once, and a sixteenth of the pool is kept for those.
 // A large one that does not fit waits in a line, where the oldest goes first. Those in the line may
@@ -45,8 +46,9 @@ class MemoryPool {
 
   struct Usage {
     int64_t held = 0;          // Everything.
-    int64_t held_large = 0;    // The part that weights and large requests hold.
+    int64_t held_large = 0;    // The part that all but small requests hold.
     int64_t weights = 0;       // The part that weights hold.
+    int64_t state = 0;         // The part that open sequences hold.
     int64_t queued_small = 0;  // The needs of small requests.
     int64_t stuck_small = 0;   // The part of those that is in the line, or parked.
     int64_t queued_large = 0;  // The needs of large requests that are neither.
@@ -96,12 +98,13 @@ class MemoryPool {
   std::thread thread_;
 };
 
-// The memory of one request, or of all weights. It holds its Need, or more if its tensors have
-// outgrown that. All failures are RESOURCE_EXHAUSTED, and say whether the server is busy or the
-// need is too large. The class is thread-safe.
+// The memory of one request, of all weights, or of all open sequences. It holds its Need, or more
+// if its tensors have outgrown that. All failures are RESOURCE_EXHAUSTED, and say whether the
+// server is busy or the need is too large. The class is thread-safe.
 class MemoryPool::Reservation {
  public:
-  enum class For { kRequest, kWeights };  // Weights go to the front of the line.
+  // Weights go to the front of the line. State never waits, and nothing counts on its being freed.
+  enum class For { kRequest, kWeights, kState };
   // A need is refused as busy if it is small and does not fit, or if it is a request's first large
   // one and the line is long. A request that cannot be refused cheaply may choose to wait even
   // then.

@@ -55,10 +55,9 @@ absl::Status LoadCompanionFiles(const ModelSource& source, const fs::path& model
 
   for (const inference::ModelOutput& output : servable.config.message().output()) {
     if (output.label_filename().empty()) continue;
-    const fs::path folder = source.has_version_folders ? source.place : source.config.parent_path();
     absl::StatusOr<std::vector<std::string>> labels =
         Within("label_filename " + Quoted(output.label_filename()),
-               ReadLabels(folder, output.label_filename(), fingerprint));
+               ReadLabels(source.OwnFolder(), output.label_filename(), fingerprint));
     if (!labels.ok()) {
       spdlog::warn("{}: output {:?} cannot be classified: {}", source.name, output.name(),
                    MessageOf(labels.status()));

@@ -225,6 +225,7 @@ absl::StatusOr<ConfigSignature> ConfigSignature::Make(const Model& model, const 
     // A configuration that lists outputs hides those that it does not list.
     if (!config.output().empty() && entry.name().empty()) continue;
     TensorSpec& spec = config_signature.signature_.outputs.emplace_back(own.outputs[i]);
+    if (!entry.name().empty()) spec.is_state = false;  // As in Triton, a listed state is returned.
     Mapping& mapping = config_signature.outputs_.emplace_back(Mapping{.index = i});
     RAGTIME_RETURN_IF_ERROR(
         Within(Quoted(spec.name), config_signature.ApplyEntry(entry, spec, mapping)));

@@ -17,6 +17,11 @@ namespace ragtime {
 
 // Where one model lies on disk.
 struct ModelSource {
+  // Returns the folder that the configuration's file names are relative to.
+  std::filesystem::path OwnFolder() const {
+    return has_version_folders ? place : config.parent_path();
+  }
+
   std::string name;
   // Each version is a file, or a folder in which the configuration names the file. The map may be
   // empty.

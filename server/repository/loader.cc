@@ -25,6 +25,11 @@ absl::StatusOr<OnnxFile::Imported> Import(const fs::path& path, const Config& co
   for (const fs::path& external : file.ExternalFiles()) fingerprint.Add(external);
   std::set<std::string> inputs;
   for (const inference::ModelInput& input : config.message().input()) inputs.insert(input.name());
+  for (const Settings::Control& control : config.settings().controls) inputs.insert(control.input);
+  for (const Settings::DeclaredState& state : config.settings().states) {
+    inputs.insert(state.input);
+    if (!state.file.empty()) fingerprint.Add(state.file);
+  }
   return std::move(file).Import(inputs);
 }
 

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "base/files.h"
+#include "server/repository/sequence_batching.h"
 
 namespace ragtime {
 namespace {
@@ -67,9 +68,10 @@ absl::Status Check(const inference::ModelConfig& config) {
       "allow_ragged_batch", "batch_input",         "batch_output",
       "decoupled",          "ensemble_scheduling", "is_non_linear_format_io",
       "is_shape_tensor",    "model_operations",    "model_repository_agents",
-      "sequence_batching"};
+      "iterative_sequence"};
   RAGTIME_RETURN_IF_ERROR(RefuseAnyOf(refused, config));
   RAGTIME_RETURN_IF_ERROR(RefuseAnyOf(refused, config.model_transaction_policy()));
+  RAGTIME_RETURN_IF_ERROR(RefuseAnyOf(refused, config.sequence_batching()));
   for (const auto& input : config.input()) RAGTIME_RETURN_IF_ERROR(RefuseAnyOf(refused, input));
   for (const auto& output : config.output()) RAGTIME_RETURN_IF_ERROR(RefuseAnyOf(refused, output));
   if (config.max_batch_size() < 0) return Invalid("max_batch_size is negative");
@@ -120,6 +122,9 @@ absl::StatusOr<Config> Config::Read(const ModelSource& source) {
   std::map<std::string, std::string> pairs = config.ExtractSettings();
   pairs.insert(source.defaults.begin(), source.defaults.end());
   RAGTIME_ASSIGN_OR_RETURN(config.settings_, Within("config.pbtxt", Settings::Parse(pairs)));
+  RAGTIME_RETURN_IF_ERROR(
+      Within("config.pbtxt",
+             ApplySequenceBatching(config.message_, source.OwnFolder(), config.settings_)));
   return config;
 }
 
@@ -129,8 +134,8 @@ std::map<std::string, std::string> Config::ExtractSettings() {
   for (const auto& [key, parameter] : message_.parameters()) {
     const std::string& value = parameter.string_value();
     // People use these keys for parameters of their own, with values such as "FP16" and "cuda".
-    const std::set<std::string> common = {"device",  "max_length", "normalize",
-                                          "pooling", "precision",  "truncate"};
+    const std::set<std::string> common = {"device",    "max_length", "normalize", "pooling",
+                                          "precision", "stream",     "truncate"};
     const bool is_users_word = common.contains(key) && !Settings::Parse({{key, value}}).ok();
     if (Settings::IsKey(key) && !is_users_word) {
       settings[key] = value;
@@ -154,7 +159,7 @@ void Config::DropIgnoredFields(const std::string& name) {
   };
   keep_only(message_,
             {"backend", "default_model_filename", "dynamic_batching", "input", "max_batch_size",
-             "name", "output", "parameters", "platform", "version_policy"});
+             "name", "output", "parameters", "platform", "sequence_batching", "version_policy"});
   for (auto& input : *message_.mutable_input()) {
     keep_only(input, {"data_type", "dims", "format", "name", "optional", "reshape"});
   }
@@ -165,6 +170,10 @@ void Config::DropIgnoredFields(const std::string& name) {
     keep_only(*message_.mutable_dynamic_batching(),
               {"default_priority_level", "default_queue_policy", "priority_levels",
                "priority_queue_policy"});
+  }
+  if (message_.has_sequence_batching()) {
+    keep_only(*message_.mutable_sequence_batching(),
+              {"control_input", "max_sequence_idle_microseconds", "state"});
   }
   if (!message_.name().empty() && message_.name() != name) ignored_.insert("name");
   message_.set_name(name);
@@ -197,6 +206,14 @@ absl::StatusOr<std::map<int64_t, std::filesystem::path>> Config::ChooseFiles(
     if (is_directory(path, ignored)) path /= "model.onnx";
   }
   return files;
+}
+
+Clock::duration Config::idle_time() const {
+  constexpr double kUsualSeconds = 60;
+  constexpr double kEffectivelyNever = 1e8;
+  const double seconds =
+      std::min(settings_.idle_seconds.value_or(kUsualSeconds), kEffectivelyNever);
+  return std::chrono::round<Clock::duration>(std::chrono::duration<double>(seconds));
 }
 
 Queueing Config::QueueingFor(uint64_t priority, uint64_t timeout_microseconds) const {

@@ -40,6 +40,9 @@ class Config {
   absl::StatusOr<std::map<int64_t, std::filesystem::path>> ChooseFiles(
       const ModelSource& source) const;
 
+  // Returns how long a sequence stays open without a chunk.
+  Clock::duration idle_time() const;
+
   // Returns how a request waits if it asks for this priority and timeout. Either may be 0 for none.
   Queueing QueueingFor(uint64_t priority, uint64_t timeout_microseconds) const;
 

@@ -69,6 +69,19 @@ void ReadOutput(JsonValue value, v1::RequestedOutput& output) {
   output.set_reduction(reduction);
 }
 
+void ReadSequenceFields(JsonValue body, v1::PredictRequest& message) {
+  const JsonValue id = body["sequence_id"];
+  if (!id.is_number()) {
+    message.set_sequence_id(id.StringOr(""));
+  } else if (id.Unsigned() != 0) {
+    message.set_sequence_id(std::to_string(id.Unsigned()));
+  }
+  message.set_sequence_start(body["sequence_start"].BoolOr(false));
+  message.set_sequence_end(body["sequence_end"].BoolOr(false));
+  if (!body["sequence_chunk"].is_null())
+    message.set_sequence_chunk(body["sequence_chunk"].Unsigned());
+}
+
 std::string ListOf(const auto& numbers) { return "[" + absl::StrJoin(numbers, ",") + "]"; }
 
 class JsonPredict final : public JsonCodec<PredictCodec> {
@@ -80,8 +93,9 @@ class JsonPredict final : public JsonCodec<PredictCodec> {
 
   void Read(const JsonDocument& document, std::string_view& /*binary*/) override {
     const JsonValue body = document.root();
-    RefuseOtherKeys(body, {"model", "version", "inputs", "texts", "truncate", "prompt_name",
-                           "outputs", "priority"});
+    RefuseOtherKeys(
+        body, {"model", "version", "inputs", "texts", "truncate", "prompt_name", "outputs",
+               "priority", "sequence_id", "sequence_start", "sequence_end", "sequence_chunk"});
     message_.set_model(ModelIn(body));
     if (message_.model().empty()) body["model"].Expected("a model's name");
     message_.set_version(body["version"].StringOr(""));
@@ -89,6 +103,7 @@ class JsonPredict final : public JsonCodec<PredictCodec> {
                                                      : body["priority"].Unsigned());
     if (!body["truncate"].is_null()) message_.set_truncate(body["truncate"].Bool());
     message_.set_prompt_name(body["prompt_name"].StringOr(""));
+    ReadSequenceFields(body, message_);
 
     const JsonValue inputs = body["inputs"];
     if (inputs.is_array()) {

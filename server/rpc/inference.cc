@@ -96,7 +96,14 @@ class InferenceStream : public GrpcCall::Handler {
   }
   void OnMessage(WireMessage message, bool is_compressed) override {
     slots_.back().has_message = true;
-    slots_.back().request->Start(std::move(message), is_compressed);
+    InferenceCall& request = *slots_.back().request;
+    request.Start(std::move(message), is_compressed);
+    is_parsing_ = !request.WhenParsed([this, remote = call_.remote()] {
+      remote.Post([this] {
+        is_parsing_ = false;
+        if (!is_cancelled_) Update();
+      });
+    });
   }
   void OnEnd() override { EndWith(absl::OkStatus()); }
   void OnStop() override { EndWith(absl::UnavailableError("the server is stopping")); }
@@ -171,7 +178,7 @@ class InferenceStream : public GrpcCall::Handler {
     }
     if (end_) {
       if (written_ == slots_.size()) call_.Finish(*end_);
-    } else if (announced_ && HasRoom()) {
+    } else if (announced_ && !is_parsing_ && HasRoom()) {
       Slot& slot = slots_.emplace_back();
       slot.request =
           MakeRequest(state_, call_, std::make_unique<StreamInferCodec>(), /*is_stream=*/true,
@@ -186,6 +193,8 @@ class InferenceStream : public GrpcCall::Handler {
   size_t written_ = 0;      // How many of the first slots' replies the call has.
   std::optional<int64_t> announced_;
   std::optional<absl::Status> end_;  // The stream finishes with this, after the slots' replies.
+  // A message is not read while the one before is being parsed, so that chunks keep their order.
+  bool is_parsing_ = false;
   bool is_cancelled_ = false;
 };
 

@@ -3,13 +3,11 @@
 #include "client/client.h"
 
 #include <gmock/gmock.h>
-#include <re2/re2.h>
 
-#include <csignal>
-#include <cstdio>
 #include <future>
 
 #include "client/address.h"
+#include "tests/client/server_process.h"
 #include "tests/status.h"
 
 namespace ragtime::client {
@@ -18,37 +16,11 @@ namespace {
 using absl::StatusCode;
 using testing::ElementsAre;
 
-class ServerProcess {
- public:
-  ServerProcess()
-      : log_(popen("echo $$; exec '" RAGTIME_SERVER "' '" RAGTIME_MODEL
-                   "' --grpc-port=0 --http-port=0 --metrics-port=0 2>&1",
-                   "r")) {
-    for (char line[1000]; std::fgets(line, sizeof line, log_) != nullptr;) {
-      RE2::FullMatch(line, "(\\d+)\n", &pid_);
-      RE2::PartialMatch(line, "gRPC on ([^,]+)", &address_);
-      if (RE2::PartialMatch(line, "info ready")) break;
-    }
-  }
-  ~ServerProcess() {
-    if (pid_ > 0) kill(pid_, SIGINT);
-    for (char line[1000]; std::fgets(line, sizeof line, log_) != nullptr;) continue;
-    pclose(log_);
-  }
-
-  const std::string& address() const { return address_; }
-
- private:
-  std::FILE* log_;
-  pid_t pid_ = 0;
-  std::string address_;
-};
-
 std::vector<int64_t> Bytes(std::string_view text) { return {text.begin(), text.end()}; }
 
 class ClientTest : public testing::Test {
  protected:
-  ServerProcess server_;
+  ServerProcess server_{"'" RAGTIME_MODEL "'"};
   const Client client_{server_.address()};
 };
 

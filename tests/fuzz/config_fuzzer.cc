@@ -51,7 +51,9 @@ absl::Status Serve(std::string_view text) {
     Expect(config.QueueingFor(asked, asked).max_waiting > 0, "some request may wait");
   Settings settings = config.settings();
   settings.device = Device::kCpu;
-  RAGTIME_ASSIGN_OR_RETURN(const auto model, Model::Load(file, settings, Target()));
+  RAGTIME_ASSIGN_OR_RETURN(
+      const auto model,
+      Model::Load(file, settings, {.weight_budget = std::make_shared<MemoryBudget>(64 << 20)}));
   const auto completion = text.size() % 2 == 0 ? ConfigSignature::Completion::kTriton
                                                : ConfigSignature::Completion::kOwn;
   RAGTIME_ASSIGN_OR_RETURN(const ConfigSignature config_signature,

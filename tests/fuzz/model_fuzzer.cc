@@ -1,5 +1,6 @@
 // Any bytes as an ONNX file: through loading, and one run of three items. The last of those must
-// have the same bits alone. The model's version number seeds the settings and the inputs.
+// have the same bits alone, and in chunks if the model can be streamed. The model's version number
+// seeds the settings and the inputs.
 
 #include <sys/time.h>
 
@@ -12,6 +13,7 @@
 #include "engine/model/padded_output.h"
 #include "engine/tensor/nans.h"
 #include "engine/tensor/padding.h"
+#include "engine/tensor/strides.h"
 #include "ragtime/onnx/model.pb.h"
 #include "tests/fuzz/mutate.h"
 #include "tests/fuzz/scratch.h"
@@ -82,11 +84,11 @@ absl::StatusOr<Results> Answer(const Model& model, const std::vector<Item>& item
   Arena heap = Arena().ChargingHeapTo(std::make_shared<MemoryBudget>(16 * kMostBytes));
   Parallel serial;
   Run run(model.plan(), layout, heap,
-          [&](int item, int input) -> const Tensor& { return items[item][input]; });
+          [&](int item, int input) -> const Tensor& { return model.InputOf(items[item], input); });
   while (!run.done() && !budget->abandoned()) run.Step(serial);
   if (budget->abandoned()) return absl::DeadlineExceededError("it takes too long");
 
-  Results results(model.signature().outputs.size());
+  Results results(model.plan().outputs().size());
   for (int item = 0; item < layout.size(); ++item) {
     RAGTIME_RETURN_IF_ERROR(layout.status(item));
     for (int i = 0; i < std::ssize(results); ++i) {
@@ -111,7 +113,7 @@ void CheckRun(const Model& model, bool is_pure, Random& random) {
   if (!together.ok() || IsDeadlineExceeded(alone.status())) return;
   Expect(alone.ok() || !is_pure, "what runs in company runs alone");
 
-  for (size_t i = 0; i < together->size(); ++i) {
+  for (size_t i = 0; i < model.signature().outputs.size(); ++i) {
     const TensorSpec& spec = model.signature().outputs[i];
     Expect(!is_pure || (*together)[i].back() == (*alone)[i][0], "the bits are the same alone");
     Expect((*together)[i].back().dtype() == spec.dtype, "an output has its declared type");
@@ -120,6 +122,62 @@ void CheckRun(const Model& model, bool is_pure, Random& random) {
     if (!padded.ok() || padded->byte_size() > kMostBytes) continue;
     Expect(std::ssize(padded->Values(*PaddingScalar(spec.dtype, 0))) == padded->byte_size(),
            "a padded output fills its shape");
+  }
+}
+
+Tensor StepsOf(const Tensor& tensor, int axis, int64_t first, int64_t count) {
+  Shape shape = tensor.shape();
+  shape[axis] = count;
+  Tensor steps = *Zeros(tensor.dtype(), shape, nullptr);
+  if (steps.size() == 0) return steps;
+  const Strides strides = DenseStrides(tensor.shape());
+  const int64_t bytes = ElementBytes(tensor.dtype());
+  CopyStrided(shape, bytes, tensor.data() + first * strides[axis] * bytes, strides,
+              steps.mutable_data(), DenseStrides(shape));
+  return steps;
+}
+
+void CheckChunks(const Model& model, bool is_pure, Random& random) {
+  const Signature& signature = model.signature();
+  const absl::StatusOr<Item> item = RandomItem(model, random);
+  const absl::StatusOr<Results> whole = item.ok() ? Answer(model, {*item}) : item.status();
+  if (!whole.ok() || !is_pure) return;
+
+  constexpr int kChunks = 3;
+  std::vector<int64_t> sent(signature.inputs.size()), received(signature.outputs.size());
+  std::vector<Tensor> state;
+  for (int n = 0; n < kChunks; ++n) {
+    const bool is_last = n == kChunks - 1;
+    Item chunk = *item;
+    for (size_t i = 0; i < chunk.size(); ++i) {
+      const std::optional<int> axis = signature.inputs[i].sequence_axis;
+      if (!axis) continue;
+      const int64_t left = chunk[i].shape()[*axis] - sent[i];
+      const int64_t count = is_last ? left : random.Int(0, left);
+      chunk[i] = StepsOf(chunk[i], *axis, std::exchange(sent[i], sent[i] + count), count);
+    }
+    Expect(model.state().Complete({"1", n == 0, is_last}, state, chunk).ok(), "a chunk completes");
+    const absl::StatusOr<Results> results = Answer(model, {chunk});
+    // Chunks hold more than the whole, and a value so far may be an index that is out of range.
+    if (!results.ok()) return ExpectReason(results.status());
+
+    for (size_t i = 0; i < signature.outputs.size(); ++i) {
+      const Tensor &part = (*results)[i][0], &all = (*whole)[i][0];
+      const std::optional<int> axis = signature.outputs[i].sequence_axis;
+      if (!axis) {
+        Expect(!is_last || part == all, "the last chunk has the whole sequence's summary");
+        continue;
+      }
+      const int64_t count = part.shape()[*axis];
+      const int64_t first = std::exchange(received[i], received[i] + count);
+      Expect(is_last ? received[i] == all.shape()[*axis] : received[i] <= all.shape()[*axis],
+             "the chunks have as many steps as the whole");
+      Expect(part == StepsOf(all, *axis, first, count), "the chunks have the bits of the whole");
+    }
+    state.clear();
+    for (size_t i = signature.outputs.size(); i < results->size(); ++i)
+      state.push_back((*results)[i][0]);
+    Expect(model.state().Check(state).ok(), "a streamed model takes its own state");
   }
 }
 
@@ -147,6 +205,11 @@ void CheckModel(std::string_view file) {
       std::ranges::none_of(std::array{"Random", "Bernoulli", "Multinomial", "Dropout", "BitCast"},
                            [&](const char* op) { return file.find(op) != std::string_view::npos; });
   if (model.ok()) CheckRun(**model, is_pure, random);
+  if (model.ok()) {
+    model = Model::Load(ScratchFile(file), {.stream = true}, {.weight_budget = budget});
+    ExpectReason(model.status());
+    if (model.ok()) CheckChunks(**model, is_pure, random);
+  }
   model = nullptr;
   Expect(budget->used() == 0, "a model gives back all that it was charged");
 }

@@ -20,6 +20,7 @@ from tritonclient.grpc import service_pb2
 from tritonclient.utils import np_to_triton_dtype
 
 from tests.e2e.operators.node_tests import CASES
+from tests.e2e.sequences.models import running_total, tagger
 from tests.e2e.serving.test_config import shelve, total
 from tests.e2e.support import models
 from tests.e2e.text import folders
@@ -30,6 +31,8 @@ SERVED = {
     name: build for name, build in models.SERVED.items() if name not in ("slow", "late_lookup")
 }
 PARAMETERS = "priority timeout padding_value classification ragtime.lengths"
+PARAMETERS += " sequence_id sequence_start sequence_end sequence_chunk"
+CHUNKED = ("total", "tagger")
 
 
 def small_files(folder, *patterns):
@@ -66,16 +69,27 @@ def requests_for(name, graph):
         shape = [
             size.dim_value or (1 if size.dim_param == "batch" else 3) for size in kind.shape.dim
         ]
+        if name in CHUNKED and port.name != "x":
+            continue
         feed[port.name] = np.ones(shape, helper.tensor_dtype_to_np_dtype(kind.elem_type))
     sequences = {key: [x.squeeze(x.shape.index(1)) if x.ndim else x] * 2 for key, x in feed.items()}
     typed = {key: [x.tolist() for x in each] for key, each in sequences.items()}
     for inputs, reduce in ((sequences, None), (typed, "mean"), (typed, "argmax")):
         outputs = encode_outputs(None, 1, True, reduce, reduce == "mean")
         yield b"\0" + encode_request(name, "", 0, inputs, outputs).SerializeToString()
+    for number in (1, 2, 3) if name in CHUNKED else ():
+        first = {key: each[:1] for key, each in sequences.items()}
+        request = encode_request(name, "", 0, first if number < 3 else {}, [])
+        request.sequence_id, request.sequence_chunk = "7", number
+        request.sequence_start, request.sequence_end = number == 1, number == 3
+        yield b"\0" + request.SerializeToString()
 
     for call, more in ((b"\1", {}), (b"\2", {"ragtime.lengths": np.int64([2])})):
         request = service_pb2.ModelInferRequest(model_name=name, id="7")
         request.parameters["padding_value"].double_param = 1
+        if name in CHUNKED:
+            request.parameters["sequence_id"].int64_param = 7
+            request.parameters["sequence_start"].bool_param = call == b"\1"
         for key, x in (feed | more).items():
             request.inputs.add(name=key, shape=x.shape, datatype=np_to_triton_dtype(x.dtype))
             request.raw_input_contents.append(x.tobytes())
@@ -114,13 +128,16 @@ def connection_seeds(requests):
 
 
 def serve(folder):
-    """Returns the graphs by name. Three of them have a config.pbtxt."""
+    """Returns the graphs by name. Five of them have a config.pbtxt."""
     graphs = {name: build() for name, build in SERVED.items()}
     for name, graph in graphs.items():
         graph.save(folder / f"{name}.onnx")
     masked = 'parameters { key: "lengths_from" value { string_value: "attention_mask" } }'
     reshaped = 'max_batch_size: 8 output { name: "y" dims: [1] reshape { shape: [1, 1] } }'
+    setting = 'parameters {{ key: "{}" value {{ string_value: "{}" }} }}'.format
     for name, graph, config in (
+        ("total", running_total(), setting("state:before", "after")),
+        ("tagger", tagger(), setting("stream", "true")),
         ("masked", models.bert(), masked),
         ("batched", models.reshaper(), 'max_batch_size: 4 output { name: "square" }'),
         ("reshaped", total(), reshaped),
@@ -138,9 +155,10 @@ def main(left, folder):
     names = {*graphs, *ports, *(f"{port}.mask" for port in ports), *types, *PARAMETERS.split()}
     requests = [each for name, graph in graphs.items() for each in requests_for(name, graph)]
     configs = small_files(left, "config.pbtxt")
-    keys = {f"{key}:{port}" for key in ("batch_axis", "sequence_axis") for port in ports}
+    keys = {f"{key}:{port}" for key in ("batch_axis", "sequence_axis", "state") for port in ports}
     settings = {
         *keys,
+        *"stream true idle_seconds".split(),
         *"max_rows rewrite precision device none false bf16 int8 0 1 2 -1 31".split(),
     }
     for target, (seeds, words) in {

@@ -14,7 +14,8 @@ inline constexpr Limits kLimits = {.memory = 256 << 20,
                                    .request_bytes = 1 << 20,
                                    .reply_bytes = 1 << 20,
                                    .sequences = 64,
-                                   .request_memory = 1 << 20};
+                                   .request_memory = 1 << 20,
+                                   .state_bytes = 1 << 20};
 
 // Returns a server without listeners, which has loaded the models of ModelFolder.
 inline ServerState& StartServer() {

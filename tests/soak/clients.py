@@ -1,10 +1,12 @@
 """The clients of a soak. Each function is one turn of a kind of client, and names its outcome."""
 
+import itertools
 import math
 import signal
 import subprocess
 import threading
 import time
+from functools import partial
 
 import grpc
 import numpy as np
@@ -12,9 +14,11 @@ from ragtime_client import Client, RagtimeError
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
 from examples.local_server import BIN
+from tests.e2e.sequences.chunks import joined, random_cuts
+from tests.e2e.sequences.models import recording
 from tests.e2e.support.calls import assert_same_bits, http_get, refusal
 from tests.e2e.support.load import half_sent_requests
-from tests.e2e.support.outcomes import BUSY
+from tests.e2e.support.outcomes import BUSY, outcome
 
 LOST = 120  # Seconds after which a reply counts as lost.
 
@@ -64,6 +68,29 @@ def streaming(scene, random):
     return "answered"
 
 
+def chunking(scene, random):
+    """Sends a sequence in chunks, again after each late or busy one, or else abandons it."""
+    x = recording(int(random.integers(1, 60)), random.integers(2**32))
+
+    def insist(call):
+        for timeout in itertools.chain([10 ** random.uniform(-4, 0)], itertools.repeat(LOST)):
+            try:
+                return call(timeout=timeout)
+            except RagtimeError as error:
+                is_late = timeout < LOST and error.code.name in ("DEADLINE_EXCEEDED", "CANCELLED")
+                if not is_late and outcome(error.code.name, error.message) != BUSY:
+                    raise
+        return None
+
+    sequence = scene.client.sequence("tagger")
+    answers = [insist(partial(sequence.send, x[a:b])) for a, b in random_cuts(random, len(x))]
+    if random.random() < 0.1:
+        return "abandoned"
+    whole = insist(partial(scene.client.predict, "tagger", [x]))["y"].values[0]
+    assert_same_bits(joined([*answers, insist(sequence.close)])["y"], whole)
+    return "answered"
+
+
 def deaf(scene, random):
     """Sends on a stream for as long as the server listens, and never reads."""
     request = infer_request("double", np.ones(int(random.choice([10, 50_000])), np.float32))
@@ -98,17 +125,19 @@ def vanishing(scene, random):
 def reloading(scene, random):
     """Reloads a model as it is, or changes or unloads the one that `following` calls."""
     stub = service_pb2_grpc.GRPCInferenceServiceStub(scene.channel)
-    outcome = random.choice(["reloaded", "changed", "unloaded"])
-    name = scene.any_model(random) if outcome == "reloaded" else "changing"
-    if outcome == "changed":
+    change = random.choice(["reloaded", "changed", "unloaded"])
+    name = (
+        random.choice([scene.any_model(random), "tagger"]) if change == "reloaded" else "changing"
+    )
+    if change == "changed":
         scene.write_next_version()
-    if outcome == "unloaded":
+    if change == "unloaded":
         unload = service_pb2.RepositoryModelUnloadRequest(model_name=name)
         stub.RepositoryModelUnload(unload, timeout=LOST)
         time.sleep(0.1)
     stub.RepositoryModelLoad(service_pb2.RepositoryModelLoadRequest(model_name=name), timeout=LOST)
     time.sleep(0.2)
-    return outcome
+    return change
 
 
 def following(scene, random):

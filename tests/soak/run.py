@@ -16,6 +16,7 @@ CLIENTS = [
     *[clients.steady] * 3,
     *[clients.hurried] * 2,
     clients.streaming,
+    *[clients.chunking] * 2,
     clients.deaf,
     clients.vanishing,
     clients.reloading,

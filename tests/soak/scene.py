@@ -8,6 +8,7 @@ import numpy as np
 from ragtime_client import Client, RagtimeError
 
 from examples.local_server import LocalServer
+from tests.e2e.sequences.models import tagger
 from tests.e2e.support import crowds, models
 from tests.e2e.support.calls import assert_same_bits
 from tests.e2e.support.graphs import Graph
@@ -53,8 +54,10 @@ class Scene(ExitStack):
             build().save(self.folder / f"{name}.onnx")
         models.expander().save(self.folder / "expander.onnx")
         crowds.head().save(self.folder / "head.onnx")
+        tagger().save(self.folder / "tagger.onnx")
         self.write_next_version()
         flags = "--allow-load", f"--max-memory={MAX_MEMORY}"
+        flags += ("--set=tagger.stream=true,tagger.idle_seconds=20",)
         self.server = self.enter_context(LocalServer(self.folder, *flags))
         self.client = self.enter_context(Client(self.server.grpc))
         self.channel = self.enter_context(own_channel(self.server.grpc))

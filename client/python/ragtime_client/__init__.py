@@ -7,7 +7,7 @@ output.values  # float32 [2, 3, 384]
 output.mask    # [[True, True, True], [True, True, False]]
 """
 
-from ragtime_client._client import AsyncClient, Client, RagtimeError
+from ragtime_client._client import AsyncClient, Client
 from ragtime_client._connection import Options
 from ragtime_client._replies import (
     ModelInfo,
@@ -18,12 +18,16 @@ from ragtime_client._replies import (
     Span,
     TextAbility,
 )
+from ragtime_client._sequence import AsyncOpenSequence, OpenSequence
+from ragtime_client._stub import RagtimeError
 
 __all__ = [
     "AsyncClient",
+    "AsyncOpenSequence",
     "Client",
     "ModelInfo",
     "ModelState",
+    "OpenSequence",
     "Options",
     "Output",
     "Port",

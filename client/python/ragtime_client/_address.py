@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+import socket
 
 
 def check_address(address: str) -> None:
@@ -30,6 +31,26 @@ def is_local(address: str) -> bool:
     without_scheme = re.sub(r"^(dns|ipv4|ipv6):", "", address)
     endpoints = without_scheme.rpartition("/")[2]  # Before the last slash is a DNS server.
     return any(_is_local_host(_host_of(endpoint)) for endpoint in endpoints.split(","))
+
+
+def find_servers(address: str) -> tuple[list[str], str]:
+    """Returns the IP:PORT of each server that the address lists, or that its name has now.
+
+    It also returns the HOST:PORT that they were looked up by, which is empty for a list.
+    """
+    if address.startswith(("unix:", "unix-abstract:")):
+        return [address], ""
+    if address.startswith(("ipv4:", "ipv6:")):
+        return address.partition(":")[2].split(","), ""
+    name = re.sub(r"^dns:(///)?", "", address)
+    if "/" in name:
+        raise ValueError(
+            f"a sequence cannot find its replica through the DNS server that {address!r} names"
+        )
+    host = _host_of(name)
+    port = name.partition(host)[2].partition(":")[2] or "443"
+    ips = [str(each[4][0]) for each in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)]
+    return [f"[{ip}]:{port}" if ":" in ip else f"{ip}:{port}" for ip in ips], name
 
 
 def _host_of(endpoint: str) -> str:

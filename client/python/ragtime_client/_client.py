@@ -1,18 +1,18 @@
 """The blocking client, and the same client for asyncio."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+import asyncio
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import grpc
 import numpy as np
-from google.protobuf import wrappers_pb2
 from numpy.typing import NDArray
 
 from ragtime_client import _messages as pb
-from ragtime_client._connection import Options, call_metadata, open_channel
+from ragtime_client._connection import Options
 from ragtime_client._inputs import Inputs
 from ragtime_client._predict import Conversions, PredictCall
+from ragtime_client._replicas import Replicas
 from ragtime_client._replies import (
     ModelInfo,
     ModelState,
@@ -21,59 +21,11 @@ from ragtime_client._replies import (
     decode_model_states,
 )
 from ragtime_client._requests import Texts, add_texts, encode_outputs
+from ragtime_client._sequence import AsyncOpenSequence, OpenSequence
+from ragtime_client._stub import RagtimeError, Stub, plain_errors
 
 _SERVING = 1
 _EMBEDDING = "ragtime.embedding"
-
-
-class RagtimeError(Exception):
-    """A call failed. `code` is gRPC's status, such as `grpc.StatusCode.INVALID_ARGUMENT`."""
-
-    def __init__(self, code: grpc.StatusCode, message: str) -> None:
-        super().__init__(code, message)
-        self.code = code
-        self.message = message
-
-    def __str__(self) -> str:
-        return f"{self.code.name}: {self.message}"
-
-
-@contextmanager
-def _plain_errors() -> Iterator[None]:
-    try:
-        yield
-    except grpc.RpcError as error:
-        message = error.details() or ""
-        # gRPC has no distinct error for a port that answers in another protocol.
-        if message.startswith("failed to connect"):
-            message += (
-                ". Check that this is the server's gRPC port (8001 by default) and not its HTTP "
-                "port, and that both sides or neither use TLS"
-            )
-        raise RagtimeError(error.code(), message) from None
-
-
-class _Stub:
-    """Each method returns its reply or, on a channel of grpc.aio, something to await."""
-
-    def __init__(self, api: Any, address: str, options: Options) -> None:
-        self._metadata = call_metadata(options)
-        self.channel = open_channel(api, address, options)
-
-    def call(self, method: str, request: Any, timeout: float | None) -> Any:
-        reply_type = getattr(pb, f"{method}Response")
-        return self._invoke(f"/ragtime.v1.Inference/{method}", request, reply_type, timeout)
-
-    def check_readiness(self, timeout: float | None) -> Any:
-        # StringValue and Int32Value have the same encoding as grpc.health.v1's messages.
-        request, reply_type = wrappers_pb2.StringValue(value="readiness"), wrappers_pb2.Int32Value
-        return self._invoke("/grpc.health.v1.Health/Check", request, reply_type, timeout)
-
-    def _invoke(self, path: str, request: Any, reply_type: Any, timeout: float | None) -> Any:
-        method = self.channel.unary_unary(
-            path, type(request).SerializeToString, reply_type.FromString
-        )
-        return method(request, timeout=timeout, metadata=self._metadata)
 
 
 class Client:
@@ -83,7 +35,9 @@ class Client:
     """
 
     def __init__(self, address: str = "127.0.0.1:8001", **options: Any) -> None:
-        self._stub = _Stub(grpc, address, Options(**options))
+        self._options = Options(**options)
+        self._stub = Stub(grpc, address, self._options)
+        self._replicas = Replicas(grpc, address, self._options)
         self._conversions: Conversions = {}
 
     def predict(
@@ -130,21 +84,33 @@ class Client:
         wanted = encode_outputs(outputs, padding_value, mask, reduce, normalize)
         header = pb.PredictRequest(model=model, version=version, priority=priority, outputs=wanted)
         add_texts(header, inputs, texts, truncate, prompt_name)
-        call = PredictCall(header, {} if inputs is None else inputs, timeout, self._conversions)
-        while True:
-            try:
-                with _plain_errors():
-                    reply = self._stub.call("Predict", call.request(), call.seconds_left())
-                return Prediction(reply)
-            except RagtimeError as error:
-                if error.code != grpc.StatusCode.INVALID_ARGUMENT:
-                    raise
-                refusal = error
-            if texts is not None:
-                raise refusal
-            info = self.describe(model, version=version, timeout=call.seconds_left())
-            if not call.learn_types(info):
-                raise RagtimeError(refusal.code, call.explain(refusal.message, info))
+        return self._predict(self._stub, header, {} if inputs is None else inputs, timeout)
+
+    def sequence(
+        self,
+        model: str,
+        *,
+        id: str | int | None = None,
+        outputs: Iterable[str] | None = None,
+        mask: bool = True,
+        reduce: str | Mapping[str, str] | None = None,
+        normalize: bool | Mapping[str, bool] = False,
+        version: str = "",
+        priority: int = 0,
+        timeout: float | None = None,
+    ) -> OpenSequence:
+        """Returns a sequence that is sent in chunks, and whose state the server holds.
+
+        with client.sequence("tagger") as sequence:
+            for chunk in chunks:
+                steps = sequence.send(chunk)["tags"].values[0]
+
+        Its id is a random number, unless one is given. The other keywords are those of `predict`,
+        and apply to each chunk. With `balance`, it stays on the server that takes its first chunk.
+        """
+        wanted = encode_outputs(outputs, 0, mask, reduce, normalize)
+        header = pb.PredictRequest(model=model, version=version, priority=priority, outputs=wanted)
+        return OpenSequence(header, id, timeout, self._find_servers, self._predict)
 
     def embed(self, model: str, texts: Texts, **keywords: Any) -> NDArray[np.float32]:
         """Returns a vector for each text. It takes the keywords of `predict`."""
@@ -153,27 +119,51 @@ class Client:
     def describe(self, model: str, *, version: str = "", timeout: float | None = None) -> ModelInfo:
         """Returns the model's inputs and outputs."""
         request = pb.DescribeRequest(model=model, version=version)
-        with _plain_errors():
+        with plain_errors():
             return decode_model_info(self._stub.call("Describe", request, timeout))
 
     def models(self, *, timeout: float | None = None) -> list[ModelState]:
-        with _plain_errors():
+        with plain_errors():
             reply = self._stub.call("ListModels", pb.ListModelsRequest(), timeout)
         return decode_model_states(reply)
 
     def ready(self, *, timeout: float | None = None) -> bool:
         """Returns whether the server is ready, and raises if it cannot be reached."""
-        with _plain_errors():
+        with plain_errors():
             return bool(self._stub.check_readiness(timeout).value == _SERVING)
 
     def close(self) -> None:
-        self._stub.channel.close()
+        for channel in [self._stub.channel, *self._replicas.channels()]:
+            channel.close()
 
     def __enter__(self) -> "Client":
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _find_servers(self) -> list[Stub]:
+        if not self._options.balance:
+            return [self._stub]
+        return self._replicas.stubs(*self._replicas.look_up())
+
+    def _predict(
+        self, stub: Stub, header: Any, inputs: Inputs, timeout: float | None
+    ) -> Prediction:
+        call = PredictCall(header, inputs, timeout, self._conversions)
+        while True:
+            try:
+                with plain_errors():
+                    return Prediction(stub.call("Predict", call.request(), call.seconds_left()))
+            except RagtimeError as error:
+                if error.code != grpc.StatusCode.INVALID_ARGUMENT or header.texts:
+                    raise
+                refusal = error
+            request = pb.DescribeRequest(model=header.model, version=header.version)
+            with plain_errors():
+                info = decode_model_info(stub.call("Describe", request, call.seconds_left()))
+            if not call.learn_types(info):
+                raise RagtimeError(refusal.code, call.explain(refusal.message, info))
 
 
 class AsyncClient:
@@ -183,7 +173,9 @@ class AsyncClient:
     """
 
     def __init__(self, address: str = "127.0.0.1:8001", **options: Any) -> None:
-        self._stub = _Stub(grpc.aio, address, Options(**options))
+        self._options = Options(**options)
+        self._stub = Stub(grpc.aio, address, self._options)
+        self._replicas = Replicas(grpc.aio, address, self._options)
         self._conversions: Conversions = {}
 
     async def predict(
@@ -206,21 +198,24 @@ class AsyncClient:
         wanted = encode_outputs(outputs, padding_value, mask, reduce, normalize)
         header = pb.PredictRequest(model=model, version=version, priority=priority, outputs=wanted)
         add_texts(header, inputs, texts, truncate, prompt_name)
-        call = PredictCall(header, {} if inputs is None else inputs, timeout, self._conversions)
-        while True:
-            try:
-                with _plain_errors():
-                    reply = await self._stub.call("Predict", call.request(), call.seconds_left())
-                return Prediction(reply)
-            except RagtimeError as error:
-                if error.code != grpc.StatusCode.INVALID_ARGUMENT:
-                    raise
-                refusal = error
-            if texts is not None:
-                raise refusal
-            info = await self.describe(model, version=version, timeout=call.seconds_left())
-            if not call.learn_types(info):
-                raise RagtimeError(refusal.code, call.explain(refusal.message, info))
+        return await self._predict(self._stub, header, {} if inputs is None else inputs, timeout)
+
+    def sequence(
+        self,
+        model: str,
+        *,
+        id: str | int | None = None,
+        outputs: Iterable[str] | None = None,
+        mask: bool = True,
+        reduce: str | Mapping[str, str] | None = None,
+        normalize: bool | Mapping[str, bool] = False,
+        version: str = "",
+        priority: int = 0,
+        timeout: float | None = None,
+    ) -> AsyncOpenSequence:
+        wanted = encode_outputs(outputs, 0, mask, reduce, normalize)
+        header = pb.PredictRequest(model=model, version=version, priority=priority, outputs=wanted)
+        return AsyncOpenSequence(header, id, timeout, self._find_servers, self._predict)
 
     async def embed(self, model: str, texts: Texts, **keywords: Any) -> NDArray[np.float32]:
         prediction = await self.predict(model, texts=texts, outputs=[_EMBEDDING], **keywords)
@@ -230,23 +225,49 @@ class AsyncClient:
         self, model: str, *, version: str = "", timeout: float | None = None
     ) -> ModelInfo:
         request = pb.DescribeRequest(model=model, version=version)
-        with _plain_errors():
+        with plain_errors():
             return decode_model_info(await self._stub.call("Describe", request, timeout))
 
     async def models(self, *, timeout: float | None = None) -> list[ModelState]:
-        with _plain_errors():
+        with plain_errors():
             reply = await self._stub.call("ListModels", pb.ListModelsRequest(), timeout)
         return decode_model_states(reply)
 
     async def ready(self, *, timeout: float | None = None) -> bool:
-        with _plain_errors():
+        with plain_errors():
             return bool((await self._stub.check_readiness(timeout)).value == _SERVING)
 
     async def close(self) -> None:
-        await self._stub.channel.close()
+        for channel in [self._stub.channel, *self._replicas.channels()]:
+            await channel.close()
 
     async def __aenter__(self) -> "AsyncClient":
         return self
 
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
+
+    async def _find_servers(self) -> list[Stub]:
+        if not self._options.balance:
+            return [self._stub]
+        return self._replicas.stubs(*await asyncio.to_thread(self._replicas.look_up))
+
+    async def _predict(
+        self, stub: Stub, header: Any, inputs: Inputs, timeout: float | None
+    ) -> Prediction:
+        call = PredictCall(header, inputs, timeout, self._conversions)
+        while True:
+            try:
+                with plain_errors():
+                    return Prediction(
+                        await stub.call("Predict", call.request(), call.seconds_left())
+                    )
+            except RagtimeError as error:
+                if error.code != grpc.StatusCode.INVALID_ARGUMENT or header.texts:
+                    raise
+                refusal = error
+            request = pb.DescribeRequest(model=header.model, version=header.version)
+            with plain_errors():
+                info = decode_model_info(await stub.call("Describe", request, call.seconds_left()))
+            if not call.learn_types(info):
+                raise RagtimeError(refusal.code, call.explain(refusal.message, info))

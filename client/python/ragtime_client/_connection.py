@@ -16,7 +16,7 @@ File = str | os.PathLike[str]
 # to stop still serves, and may be the only one that the client knows until its connection ends.
 #
 # A call that reaches a server just as it closes its port is cancelled, so CANCELLED is retried too.
-# That is safe, because no call has side effects.
+# That is safe, because only a sequence's chunks have side effects, and those go another way.
 _BALANCING = {
     "loadBalancingConfig": [{"round_robin": {}}],
     "healthCheckConfig": {"serviceName": "startup"},
@@ -56,8 +56,11 @@ class Options:
                 raise ValueError(f"{name} is empty. Give it a value, or leave it out")
 
 
-def open_channel(api: Any, address: str, options: Options) -> Any:
-    """`api` is grpc or grpc.aio."""
+def open_channel(api: Any, address: str, options: Options, authority: str | None = None) -> Any:
+    """`api` is grpc or grpc.aio.
+
+    `authority` is given for one replica. It is the name that the replica was looked up by, if any.
+    """
     check_address(address)
     arguments: list[tuple[str, object]] = [
         ("grpc.max_send_message_length", options.max_request_bytes),
@@ -68,7 +71,9 @@ def open_channel(api: Any, address: str, options: Options) -> Any:
         ("grpc.dns_min_time_between_resolutions_ms", 100),
         ("grpc.max_reconnect_backoff_ms", 1000),
     ]
-    if is_local(address):
+    if authority:
+        arguments.append(("grpc.default_authority", authority))
+    if authority is not None or is_local(address):
         arguments.append(("grpc.enable_http_proxy", 0))
     if options.balance:
         arguments.append(("grpc.service_config", json.dumps(_BALANCING)))

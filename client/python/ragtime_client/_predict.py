@@ -57,7 +57,11 @@ class PredictCall:
             if port is None:
                 continue
             subject = f"input {name!r}" if name else "the input"
-            if port.shape and {each.values.ndim for each in sequences} == {len(port.shape) - 1}:
+            if (
+                not self._header.sequence_id
+                and port.shape
+                and {each.values.ndim for each in sequences} == {len(port.shape) - 1}
+            ):
                 return (
                     f"{refusal}. An input is a list of sequences; if {subject} is one "
                     "sequence, put it in a list"

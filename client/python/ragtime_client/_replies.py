@@ -139,6 +139,10 @@ class ModelInfo:
     max_length: int | None
     texts: TextAbility | None = None
     """It is None if the model takes no texts."""
+    takes_chunks: bool = False
+    """Whether it can be called through `Client.sequence`."""
+    needs_sequence_id: bool = False
+    """Whether it can be called in no other way."""
 
 
 def decode_model_info(reply: Any) -> ModelInfo:
@@ -157,6 +161,8 @@ def decode_model_info(reply: Any) -> ModelInfo:
         outputs={port.name: decode(port) for port in reply.outputs},
         max_length=reply.max_length or None,
         texts=ability if reply.HasField("texts") else None,
+        takes_chunks=reply.takes_chunks,
+        needs_sequence_id=reply.needs_sequence_id,
     )
 
 

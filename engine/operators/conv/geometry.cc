@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/operators/streaming/step_windows.h"
+
 namespace ragtime::ops {
 namespace {
 
@@ -27,6 +29,7 @@ Geometry::Geometry(NodeReader& node, Kind kind) : kind_(kind) {
   strides_ = read("strides", 1);
   dilations_ = read("dilations", 1);
   pads_ = read("pads", 0);
+  if (node.internal()) streamed_axis_ = node.Int(kStreamedAxis, -1);
   if (kind == kPool) ceil_ = node.Flag("ceil_mode");
   if (kind == kPool && kernel_.empty()) node.Fail(Invalid("it has no kernel_shape"));
   if (kind == kConvTranspose) {
@@ -65,6 +68,7 @@ absl::StatusOr<Dims> Geometry::OutputShape(DimSpan input, DimSpan kernel) const 
   for (size_t axis = 0; axis < rank; ++axis) {
     Dim& size = shape[1 + axis];
     if (kernel[axis] == 0) return Invalid("its kernel, {}, is empty", ToString(kernel));
+    if (size == 0 && std::cmp_equal(axis, streamed_axis_)) continue;
     const WindowAxis declared = Declared(axis, rank, kernel[axis].number());
     if (!size.is_number() || !kernel[axis].is_number()) {
       const bool covers =

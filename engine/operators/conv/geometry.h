@@ -39,6 +39,7 @@ class Geometry {
   const Kind kind_;
   Padding padding_ = kExplicit;
   bool ceil_ = false;
+  int64_t streamed_axis_ = -1;
   Shape kernel_, strides_, dilations_, pads_, output_padding_, output_shape_;
 };
 

@@ -195,7 +195,7 @@ def test_queue_policies(configured, triton_client):
 @pytest.mark.parametrize(
     ("config", "words"),
     [
-        ("sequence_batching { oldest {} }", "sequence_batching is not supported"),
+        ("sequence_batching { iterative_sequence: true }", "iterative_sequence is not"),
         ('ensemble_scheduling { step [ { model_name: "a" } ] }', "ensemble_scheduling is not"),
         ('input { name: "x" allow_ragged_batch: true }', "allow_ragged_batch is not"),
         ("model_transaction_policy { decoupled: true }", "decoupled is not"),
