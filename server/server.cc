@@ -66,9 +66,12 @@ void Server::StartBackgroundWork(OnFatalError on_fatal_error) {
   if (options_.poll_seconds > 0) {
     poller_ = Repeat(absl::Seconds(options_.poll_seconds), [this] { Poll(); });
   }
-  // After large messages, glibc would keep hundreds of free megabytes resident.
-  trimmer_ = Repeat(absl::Seconds(5), [this] {
-    if (state_.admission.requests() == 0) malloc_trim(0);
+  // After large messages, glibc would keep hundreds of free megabytes resident. A trim visits every
+  // free block, such as those between idle sequences, so it is left out if nothing has happened.
+  trimmer_ = Repeat(absl::Seconds(5), [this, last = std::pair<int64_t, int64_t>()]() mutable {
+    if (state_.admission.requests() > 0) return;
+    const std::pair now(state_.admission.arrivals(), state_.memory.usage().held);
+    if (std::exchange(last, now) != now) malloc_trim(0);
   });
   if (options_.security != SecurityFiles()) {
     credential_reader_ = Repeat(absl::Seconds(1), [this] { state_.authenticator->Reread(); });

@@ -6,6 +6,7 @@
 #include "engine/lowering/lower.h"
 #include "engine/lowering/supported.h"
 #include "engine/lowering/versions.h"
+#include "engine/operators/streaming/step_windows.h"
 #include "engine/passes/passes.h"
 #include "engine/passes/validate.h"
 #include "kernels/opencl/catalog.h"
@@ -18,10 +19,17 @@ struct Compilation {
   const Target& host;  // Constants are folded on the CPU, in FP32.
   const Target& target;
   bool rewrite;
-  bool streams;
+  bool takes_chunks;
   int64_t folding_allowance;  // In bytes.
   WeightStore& store;
 };
+
+// A chunk with no steps must not reset a sequence's state.
+void KeepCellStates(Graph& graph) {
+  for (Node& node : graph.nodes) {
+    if (node.IsOneOf("GRU LSTM RNN")) node.attributes[ops::kKeepsState] = int64_t{1};
+  }
+}
 
 // Each subgraph of an If or a Loop goes through this too, so the settings hold inside it.
 absl::StatusOr<Plan> CompileGraph(Graph graph, Compilation& compilation, const GraphEdit& edit) {
@@ -41,8 +49,8 @@ absl::StatusOr<Plan> CompileGraph(Graph graph, Compilation& compilation, const G
     RAGTIME_RETURN_IF_ERROR(Rewrite(graph, compilation.host, compilation.folding_allowance));
   }
   if (edit) RAGTIME_RETURN_IF_ERROR(edit(graph));
-  // Winograd's sums depend on a step's position, and a fused block has no place for a Window.
-  RAGTIME_RETURN_IF_ERROR(Specialize(graph, target, compilation.rewrite && !compilation.streams));
+  if (compilation.takes_chunks) KeepCellStates(graph);
+  RAGTIME_RETURN_IF_ERROR(Specialize(graph, target, compilation.rewrite, compilation.takes_chunks));
   return Plan::Build(std::move(graph), target, compilation.store);
 }
 
@@ -70,8 +78,12 @@ absl::StatusOr<Plan> Compile(Graph graph, const Settings& settings, const Target
                              const GraphEdit& edit) {
   RAGTIME_ASSIGN_OR_RETURN(const Target target, ChooseTarget(host, settings));
   WeightStore store(host.weight_budget);
-  Compilation compilation = {
-      host, target, settings.rewrite, settings.stream, FoldingAllowance(graph), store};
+  Compilation compilation = {host,
+                             target,
+                             settings.rewrite,
+                             settings.stream || settings.needs_sequence_id,
+                             FoldingAllowance(graph),
+                             store};
   RAGTIME_ASSIGN_OR_RETURN(Plan plan, CompileGraph(std::move(graph), compilation, edit));
   RAGTIME_ASSIGN_OR_RETURN(const int64_t weight_bytes, store.Finish());
   plan.set_weight_bytes(weight_bytes);

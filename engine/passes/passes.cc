@@ -123,7 +123,7 @@ absl::Status Rewrite(Graph& graph, const Target& target, int64_t& allowance) {
   return passes.status();
 }
 
-absl::Status Specialize(Graph& graph, const Target& target, bool rewrite) {
+absl::Status Specialize(Graph& graph, const Target& target, bool rewrite, bool takes_chunks) {
   // 7. Apply the model's precision and device. These passes look for the ragtime.Linear and
   // ragtime.Conv nodes that Rewrite makes.
   if (target.precision == DType::kBfloat16) UseBfloats(graph);
@@ -137,7 +137,8 @@ absl::Status Specialize(Graph& graph, const Target& target, bool rewrite) {
     CountSpills(graph, target);
     FuseIntegerInvertedResiduals(graph);
     FuseInvertedResiduals(graph);
-    UseWinograd(graph);
+    // Winograd's sums depend on a step's position, and so on where the sequence is cut.
+    if (!takes_chunks) UseWinograd(graph);
   }
   return absl::OkStatus();
 }

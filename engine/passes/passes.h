@@ -16,8 +16,10 @@ namespace ragtime {
 absl::Status Rewrite(Graph& graph, const Target& target, int64_t& allowance);
 
 // Runs the passes from UseBfloats on: those for the target's precision and device and then, if
-// `rewrite`, those for the nodes that stay on the CPU.
-absl::Status Specialize(Graph& graph, const Target& target, bool rewrite);
+// `rewrite`, those for the nodes that stay on the CPU. `takes_chunks` says that the model has
+// state.
+absl::Status Specialize(Graph& graph, const Target& target, bool rewrite,
+                        bool takes_chunks = false);
 
 enum class Folding { kAll, kKeepQuantized };
 

@@ -48,8 +48,7 @@ struct Request {
   std::shared_ptr<const Model> model;
   std::vector<Item> items;  // At least one. They have passed the checks of model/items.h.
   std::vector<OutputRequest> outputs;
-  bool of_sequences = false;   // Whether errors call the items "sequence 0" and so on.
-  bool returns_state = false;  // Whether the results go on with the tensors of the next state.
+  bool of_sequences = false;  // Whether errors call the items "sequence 0" and so on.
   Queueing queueing;
   std::vector<ItemMasks> masks;  // For each item, or empty if reductions are to take in all steps.
   // This pays for the request's results, and for whatever does not fit in the thread's arena while
@@ -65,6 +64,7 @@ struct Request {
   // Called on the worker that gave this request its results, once the others of that minibatch have
   // theirs, so that all their replies can leave together. It may be called at other times too.
   std::function<void()> after_answers;
+  bool returns_state = false;  // Whether the results go on with the tensors of the next state.
 };
 
 using Results = std::vector<std::vector<Tensor>>;  // [requested output][item]

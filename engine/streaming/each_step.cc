@@ -1,6 +1,7 @@
 // The rules for nodes that need no state, since they treat each step by itself.
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "base/status.h"
@@ -61,18 +62,6 @@ bool TreatsEachStepAlone(const StreamGraph& graph, const Node& node) {
 absl::Status NeedsAllSteps() { return Invalid("it combines steps from all over the sequence"); }
 
 }  // namespace
-
-bool HasStepsOnlyInFirstInput(const StreamGraph& graph, const Node& node) {
-  const auto is_fixed = [&](ValueId id) { return graph.timing(id).kind == Timing::kFixed; };
-  return graph.timing(node.inputs[0]).kind == Timing::kSteps &&
-         std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_fixed);
-}
-
-std::optional<Shape> ListOf(const StreamGraph& graph, const Node& node, const char* attribute,
-                            int input) {
-  if (node.input(input) == kNoValue) return node.Get(attribute, Shape());
-  return graph.info(node.inputs[input]).StaticElements();
-}
 
 absl::Status KeepInStep(StreamGraph& graph, Node node) {
   std::vector<WindowStream> streams;
@@ -164,6 +153,30 @@ absl::Status Reduce(StreamGraph& graph, Node node) {
   const ValueId restored = graph.Add("Transpose", {sums}, {{"perm", InverseOrder(order)}});
   graph.Add("Reshape", {restored, graph.List(ShapeWithLength(graph.info(output), -1))}, {}, output);
   graph.SetSteps(output, *axis, *timing.clock);
+  return absl::OkStatus();
+}
+
+// Upsampling by a whole factor, to the nearest step, repeats each step.
+absl::Status Resize(StreamGraph& graph, Node node) {
+  if (TreatsEachStepAlone(graph, node)) return KeepInStep(graph, std::move(node));
+  const bool is_old = node.opset < 11;
+  const auto mapping = node.Get<std::string>("coordinate_transformation_mode", "half_pixel");
+  const auto rounding = node.Get<std::string>("nearest_mode", "round_prefer_floor");
+  const bool repeats = is_old || (mapping == "asymmetric" && rounding == "floor") ||
+                       (mapping.ends_with("half_pixel") && rounding.starts_with("round"));
+  const Tensor* scales = graph.info(node.input(is_old ? 1 : 2)).tensor;
+  const std::optional<size_t> place = scales != nullptr && HasStepsOnlyInFirstInput(graph, node)
+                                          ? PlaceOfTime(graph, node, 4, scales->size())
+                                          : std::nullopt;
+  const double scale = place ? scales->DoubleAt(static_cast<int64_t>(*place)) : 0;
+  if (!repeats || node.Get<std::string>("mode", "nearest") != "nearest" || scale < 1 ||
+      scale != std::floor(scale)) {
+    return Invalid("only nearest-neighbour upsampling by a whole factor works on chunks");
+  }
+  const ValueId output = node.outputs[0];
+  RAGTIME_RETURN_IF_ERROR(KeepInStep(graph, std::move(node)));
+  const Timing timing = graph.timing(output);
+  graph.SetSteps(output, timing.axis, graph.NewClock(timing.clock->owed));
   return absl::OkStatus();
 }
 

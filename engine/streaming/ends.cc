@@ -2,7 +2,6 @@
 // part of their work.
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/status.h"
 #include "engine/framework/axes.h"
@@ -11,20 +10,6 @@
 
 namespace ragtime::streaming {
 namespace {
-
-// Returns where time is among the `count` axes that a Pad or a Slice lists, if it is.
-std::optional<size_t> PlaceOfTime(const StreamGraph& graph, const Node& node, size_t count) {
-  std::optional<Shape> axes = ListOf(graph, node, "axes", 3);
-  if (!axes) return std::nullopt;
-  if (axes->empty()) {
-    axes->resize(count);
-    std::iota(axes->begin(), axes->end(), 0);
-  }
-  const Shape resolved = ResolveAxes(*axes, graph.info(node.inputs[0]).rank()).value_or(Shape());
-  const auto* found = std::ranges::find(resolved, graph.timing(node.inputs[0]).axis);
-  if (found == resolved.end()) return std::nullopt;
-  return found - resolved.begin();
-}
 
 void SetList(StreamGraph& graph, const char* attribute, int input, const Shape& list, Node& node) {
   if (node.input(input) != kNoValue) {
@@ -63,7 +48,7 @@ bool IsZeros(const ValueInfo& info) {
 absl::Status Pad(StreamGraph& graph, Node node) {
   std::optional<Shape> pads = ListOf(graph, node, "pads", 1);
   const std::optional<size_t> place = pads && HasStepsOnlyInFirstInput(graph, node)
-                                          ? PlaceOfTime(graph, node, pads->size() / 2)
+                                          ? PlaceOfTime(graph, node, 3, pads->size() / 2)
                                           : std::nullopt;
   if (!place) return EachStepAlone(graph, std::move(node));
   ops::StepWindows windows = {.pad_begin = std::exchange((*pads)[*place], 0),
@@ -119,7 +104,7 @@ absl::Status Slice(StreamGraph& graph, Node node) {
   const std::optional<Shape> strides = ListOf(graph, node, "steps", 4);
   const std::optional<size_t> place =
       starts && ends && strides && HasStepsOnlyInFirstInput(graph, node)
-          ? PlaceOfTime(graph, node, starts->size())
+          ? PlaceOfTime(graph, node, 3, starts->size())
           : std::nullopt;
   if (!place) return EachStepAlone(graph, std::move(node));
 

@@ -19,6 +19,7 @@ absl::Status KeepInStep(StreamGraph& graph, Node node);
 absl::Status Reshape(StreamGraph& graph, Node node);
 absl::Status Expand(StreamGraph& graph, Node node);
 absl::Status Reduce(StreamGraph& graph, Node node);
+absl::Status Resize(StreamGraph& graph, Node node);
 
 // These look at a window of steps.
 absl::Status ConvolutionOrPool(StreamGraph& graph, Node node);
@@ -43,6 +44,11 @@ bool HasStepsOnlyInFirstInput(const StreamGraph& graph, const Node& node);
 // neither, and nullopt if the input is no constant.
 std::optional<Shape> ListOf(const StreamGraph& graph, const Node& node, const char* attribute,
                             int input);
+
+// Returns where time is among the `count` axes that a node lists, if it is. The list is its
+// attribute "axes" or this input.
+std::optional<size_t> PlaceOfTime(const StreamGraph& graph, const Node& node, int input,
+                                  size_t count);
 
 }  // namespace ragtime::streaming
 

@@ -65,25 +65,15 @@ absl::Status Recurrent(StreamGraph& graph, Node node) {
   Shape shape = ShapeWithLength(y, 0);
   shape.erase(shape.begin() + time);
 
-  // A cell that gets no steps returns zeros, and not the state that it was given.
-  const ValueId size = graph.Add("Size", {node.inputs[RecurrentInput::kX]});
-  const ValueId is_empty = graph.Add("Equal", {size, graph.Constant(Tensor::Of<int64_t>({}, {0}))});
-  std::vector<ValueId> finals(node.outputs.begin() + 1, node.outputs.end());
-  node.outputs.resize(1);
   for (int i = 0; i < states; ++i) {
     ValueId& initial = node.inputs[RecurrentInput::kInitialH + i];
     RAGTIME_ASSIGN_OR_RETURN(initial, AddCellState(graph, initial, y.dtype, shape));
-    node.outputs.push_back(graph.ValueLike(node.outputs[0]));
-    if (i == std::ssize(finals)) finals.push_back(graph.ValueLike(node.outputs[0]));
-    graph.SetNext(finals[i]);
+    if (1 + i == std::ssize(node.outputs)) node.outputs.push_back(graph.ValueLike(initial));
+    graph.SetNext(node.outputs[1 + i]);
+    graph.SetTiming(node.outputs[1 + i], {Timing::kSoFar});
   }
-  graph.Keep(node);
   graph.SetSteps(node.outputs[0], time, *timing.clock);
-  for (int i = 0; i < states; ++i) {
-    graph.Add("Where", {is_empty, node.inputs[RecurrentInput::kInitialH + i], node.outputs[1 + i]},
-              {}, finals[i]);
-    graph.SetTiming(finals[i], {Timing::kSoFar});
-  }
+  graph.Keep(std::move(node));
   return absl::OkStatus();
 }
 

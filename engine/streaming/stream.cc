@@ -41,6 +41,7 @@ constexpr std::pair<StreamRule, std::string_view> kStreamRules[] = {
     {streaming::Recurrent, "GRU LSTM RNN"},
     {streaming::Reduce, "ReduceL2 ReduceMean ReduceProd ReduceSum"},
     {streaming::Reshape, "Flatten Reshape Squeeze Unsqueeze"},
+    {streaming::Resize, "Resize"},
     {streaming::Slice, "Slice"},
 };
 

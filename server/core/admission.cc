@@ -19,6 +19,7 @@ Admission::Ticket::Ticket(Admission& admission, Key connection)
     : admission_(admission), connection_(connection) {
   const absl::MutexLock lock(&admission_.mutex_);
   ahead_ = admission_.requests_++;
+  ++admission_.arrivals_;
 }
 
 Admission::Ticket::~Ticket() {
@@ -57,6 +58,11 @@ absl::Status Admission::Ticket::Admit(Key model, int64_t bytes) {
 int64_t Admission::requests() const {
   const absl::MutexLock lock(&mutex_);
   return requests_;
+}
+
+int64_t Admission::arrivals() const {
+  const absl::MutexLock lock(&mutex_);
+  return arrivals_;
 }
 
 absl::Status Admission::CheckRequests(int64_t requests, int extra) {

@@ -47,8 +47,11 @@ class Admission {
       : max_requests_(max_requests), memory_(memory) {}
 
   int64_t requests() const;
+  int64_t arrivals() const;  // All the requests so far.
   // Whether small requests are within their bytes, and this many sixteenths more.
   bool HasBytes(int extra = 0) const;
+  // Whether the queue has half its requests, or small ones are near the end of their bytes.
+  bool IsFillingUp() const { return requests() >= max_requests_ / 2 || !HasBytes(-2); }
 
  private:
   // These fail if the queue is past its limit by this many sixteenths.
@@ -59,6 +62,7 @@ class Admission {
   MemoryPool& memory_;
   mutable absl::Mutex mutex_;
   int64_t requests_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t arrivals_ ABSL_GUARDED_BY(mutex_) = 0;
   std::map<Key, int64_t> admitted_ ABSL_GUARDED_BY(mutex_);  // For each connection and model.
 };
 

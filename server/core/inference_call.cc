@@ -173,9 +173,23 @@ absl::Status InferenceCall::ParseMessage() {
   RAGTIME_RETURN_IF_ERROR(codec_->Parse(std::exchange(message_, {})));
   RAGTIME_ASSIGN_OR_RETURN(Chunk chunk, codec_->ReadChunk());
   RAGTIME_RETURN_IF_ERROR(chunk.Check());
-  const bool has_turn = chunk.id.empty() || JoinSequence(std::move(chunk));
+  bool has_turn = true;
+  if (!chunk.id.empty()) {
+    RAGTIME_RETURN_IF_ERROR(AdmitChunk());
+    has_turn = JoinSequence(std::move(chunk));
+  }
   MarkParsed();
   return has_turn ? FindModel() : absl::OkStatus();
+}
+
+// A chunk takes its place in the queue before it waits, when its version is not yet known. So a
+// long line for one sequence is a flood like any other.
+absl::Status InferenceCall::AdmitChunk() {
+  is_chunk_ = true;
+  const auto present = codec_->FindModel(state_.repository);
+  if (!present.ok()) return ticket_->Admit(&state_.sequences, decoded_bytes_);
+  model_metrics_ = state_.metrics.For((*present)->name, (*present)->version);
+  return Within((*present)->name, ticket_->Admit(present->get(), decoded_bytes_));
 }
 
 // The chunk before may end on any thread, and a long line of chunks that fail must not nest their
@@ -212,13 +226,15 @@ absl::StatusOr<std::shared_ptr<const Servable>> InferenceCall::FindServable() {
 absl::Status InferenceCall::FindModel() {
   auto found = FindServable();
   // A model that is known, but not available, still gets the failure in its metrics.
-  if (!found.ok() && state_.repository.Knows(codec_->model())) {
+  if (!found.ok() && model_metrics_ == nullptr && state_.repository.Knows(codec_->model())) {
     model_metrics_ = state_.metrics.For(codec_->model(), "");
   }
   RAGTIME_ASSIGN_OR_RETURN(servable_, std::move(found));
   model_metrics_ = state_.metrics.For(servable_->name, servable_->version);
-  if (turn_ == nullptr) RAGTIME_RETURN_IF_ERROR(Chunk().CheckSuits(*servable_));
-  RAGTIME_RETURN_IF_ERROR(ticket_->Admit(servable_.get(), decoded_bytes_));
+  if (turn_ == nullptr) {
+    RAGTIME_RETURN_IF_ERROR(Chunk().CheckSuits(*servable_));
+    RAGTIME_RETURN_IF_ERROR(ticket_->Admit(servable_.get(), decoded_bytes_));
+  }
   if (const text::TextBatch* texts = codec_->texts()) return ReserveForTokens(*texts);
 
   // Cutting the padding off may copy the inputs. Those copies take the place of the message.

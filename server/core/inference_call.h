@@ -1,6 +1,7 @@
 #ifndef RAGTIME_SERVER_CORE_INFERENCE_CALL_H_
 #define RAGTIME_SERVER_CORE_INFERENCE_CALL_H_
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -42,6 +43,8 @@ class InferenceCall : public std::enable_shared_from_this<InferenceCall> {
   // message has been, or the call has ended. Otherwise `then` is called at that time, on any
   // thread.
   bool WhenParsed(std::function<void()> then);
+  // Whether the message has turned out to be a chunk of a sequence.
+  bool is_chunk() const { return is_chunk_; }
 
   // Ends the call with `reason`, unless it has ended. This may be called at any time.
   void Cancel(const absl::Status& reason);
@@ -67,6 +70,7 @@ class InferenceCall : public std::enable_shared_from_this<InferenceCall> {
   absl::Status Encode();
   void Answer(Reply reply);
 
+  absl::Status AdmitChunk();
   // Lines the request up behind its sequence's earlier chunks. Returns whether there are none.
   bool JoinSequence(Chunk chunk);
   void MarkParsed();
@@ -111,6 +115,7 @@ class InferenceCall : public std::enable_shared_from_this<InferenceCall> {
   RequestReport report_ = {};
   Clock::time_point start_ = Clock::now();
 
+  std::atomic<bool> is_chunk_ = false;
   absl::Mutex mutex_;
   bool awaits_owner_ ABSL_GUARDED_BY(mutex_) = true;  // No stage is under way to end the call.
   absl::Status cancelled_ ABSL_GUARDED_BY(mutex_);

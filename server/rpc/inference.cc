@@ -134,14 +134,19 @@ class InferenceStream : public GrpcCall::Handler {
     absl::Status status;
   };
 
-  // A stream that is past these limits is not read until its client has caught up.
+  // A stream that is past these limits is not read until its client has caught up. A chunk that was
+  // refused would leave a gap before those behind it, so chunks also hold back while the queue
+  // fills.
   bool HasRoom() const {
     constexpr size_t kMaxUnanswered = 128;
     const int64_t most_bytes = std::min<int64_t>(64 << 20, state_.memory.options().queue_bytes / 4);
     int64_t bytes = 0;
+    bool has_chunks = false;
     for (const Slot& slot : slots_) {
+      has_chunks |= slot.request != nullptr && slot.request->is_chunk();
       bytes += slot.request != nullptr ? slot.request->memory()->needed_bytes() : slot.reply_bytes;
     }
+    if (has_chunks && state_.admission.IsFillingUp()) return false;
     return slots_.empty() || (slots_.size() < kMaxUnanswered && bytes < most_bytes);
   }
 

@@ -176,6 +176,17 @@ TEST(MemoryPoolTest, WeightsWaitForRequestsAndThenLeaveThemLess) {
   EXPECT_EQ(pool.usage().weights, 100 * kMiB);
 }
 
+TEST(MemoryPoolTest, NobodyWaitsForStateAndSmallRequestsKeepTheirRoom) {
+  MemoryPool pool(Small());
+  Reservation state(pool, Reservation::For::kState), large(pool), small(pool);
+  Must(state.AddTensors(100 * kMiB));
+  EXPECT_THAT(Await(large, 60 * kMiB).get(), Fails(kExhausted, "busy"));
+  Must(state.AddTensors(50 * kMiB));
+  EXPECT_THAT(state.AddTensors(1), Fails(kExhausted, "busy"));
+  Must(Await(small, 4 * kMiB).get());
+  EXPECT_EQ(pool.usage().state, 150 * kMiB);
+}
+
 // Each request grows in two steps while it holds the first, which is how a deadlock would come
 // about.
 TEST(MemoryPoolTest, RandomRequestsStayWithinTheCapacityAndAllEnd) {

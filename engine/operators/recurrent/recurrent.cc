@@ -5,6 +5,7 @@
 #include "engine/framework/batched_operator.h"
 #include "engine/framework/define.h"
 #include "engine/operators/recurrent/recurrence.h"
+#include "engine/operators/streaming/step_windows.h"
 #include "engine/tensor/padding.h"
 
 namespace ragtime::ops {
@@ -18,7 +19,9 @@ constexpr Input kWeights[] = {kW, kR, kB, kP};
 class Recurrent : public BatchedOperator {
  public:
   Recurrent(NodeReader& node, CellOptions options, const std::vector<std::string>& activations)
-      : batch_first_(node.Flag("layout")), units_(node.Find<int64_t>("hidden_size")) {
+      : batch_first_(node.Flag("layout")),
+        keeps_state_(node.Flag(kKeepsState)),
+        units_(node.Find<int64_t>("hidden_size")) {
     node.Ignore("output_sequence");
     const int direction = node.Choice<int>("direction", {"forward", "reverse", "bidirectional"});
     reversed_ = direction == 2 ? std::vector{false, true} : std::vector{direction == 1};
@@ -173,8 +176,8 @@ class Recurrent : public BatchedOperator {
     return workspace.Allocate(DType::kUint8, {count, sizeof(Member)});
   }
 
-  // Lists the sequences that are not empty in `room`, longest first. It also zeroes the outputs
-  // that they may not fill.
+  // Lists the sequences that are not empty in `room`, longest first. It also fills the outputs
+  // that they may not reach.
   absl::Span<const Member> SequencesByLength(absl::Span<OpContext> items, Tensor& room) const {
     auto* const members = room.mutable_data<Member>();
     size_t count = 0;
@@ -189,7 +192,13 @@ class Recurrent : public BatchedOperator {
         whole &= length == steps;
       }
       for (int i = whole ? 1 : 0; i < context.output_count(); ++i) {
-        std::fill_n(context.output(i).mutable_data(), context.output(i).byte_size(), std::byte{0});
+        Tensor& output = context.output(i);
+        if (const int initial = kInitialH + i - 1;
+            keeps_state_ && i > 0 && context.has_input(initial)) {
+          std::copy_n(context.input(initial).data(), output.byte_size(), output.mutable_data());
+        } else {
+          std::fill_n(output.mutable_data(), output.byte_size(), std::byte{0});
+        }
       }
     }
     std::ranges::sort(members, members + count, std::greater(), &Member::length);
@@ -271,6 +280,7 @@ class Recurrent : public BatchedOperator {
   }
 
   const bool batch_first_;
+  const bool keeps_state_;
   std::vector<bool> reversed_;      // There is one for each direction.
   std::vector<CellOptions> cells_;  // There is one for each direction.
   std::optional<int64_t> units_;

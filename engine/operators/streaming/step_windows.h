@@ -36,6 +36,10 @@ inline constexpr const char* kRescaleEdges = "ragtime.RescaleEdges";
 // empty along it gives an empty output.
 inline constexpr const char* kStreamedAxis = "streamed_axis";
 
+// With this attribute, a recurrent cell that gets no steps returns its initial state, and not
+// zeros.
+inline constexpr const char* kKeepsState = "ragtime.keeps_state";
+
 struct StepWindows {
   enum Padding : int64_t { kConstant, kReflect, kEdge };
 

@@ -332,6 +332,12 @@ paths:
                 truncate: {$ref: "#/components/schemas/Switch"}
                 prompt_name: {$ref: "#/components/schemas/Name"}
                 priority: {type: [integer, "null"], minimum: 0}
+                sequence_id:
+                  description: With an id, the request is the next chunk of a sequence whose state the server holds.
+                  anyOf: [{type: [string, "null"]}, {type: integer, minimum: 0}]
+                sequence_start: {$ref: "#/components/schemas/Switch"}
+                sequence_end: {$ref: "#/components/schemas/Switch"}
+                sequence_chunk: {type: [integer, "null"], minimum: 0}
                 outputs:
                   type: [array, "null"]
                   items:

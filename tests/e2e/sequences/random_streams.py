@@ -38,7 +38,7 @@ class RandomStream:
             self.values.append(self.same_conv(self.first, 3, 64))
         layers = [self.same_conv, self.conv, self.pool, self.conv_transpose, self.pad, self.slice]
         layers += [self.causal_conv, self.join, self.join, self.recurrent, self.running_sum]
-        layers += [self.across_channels, self.quantized_conv, self.residual_block]
+        layers += [self.across_channels, self.quantized_conv, self.residual_block, self.upsample]
         for _ in range(self.pick(2, 4, 7)):
             self.values.append(self.pick(*layers)(self.values[-1]))
         self.g.output("y", self.values[-1].name).output("inner", self.pick(*self.values).name)
@@ -91,7 +91,8 @@ class RandomStream:
         return replace(x, name=self.pick(self.g.Relu, self.g.Identity)(name), channels=channels)
 
     def residual_block(self, x):
-        y = self.same_conv(self.same_conv(x), filters=x.channels)
+        kernel = self.pick(None, 1)  # A 1x1 convolution fuses with a depthwise one before it.
+        y = self.same_conv(self.same_conv(x), kernel, filters=x.channels)
         return replace(x, name=self.g.Relu(self.g.Add(y.name, x.name)))
 
     def conv(self, x):
@@ -156,6 +157,14 @@ class RandomStream:
             longer = self.g.Pad(x.name, [0, added], None, [2 + self.time])
             name = self.g.Tanh(self.g.Add(name, longer))
         return self.resized(x, name, x.length * stride + added)
+
+    def upsample(self, x):
+        factor = self.between(2, 3) if x.length < 200 else 1
+        modes = self.pick(
+            {}, {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+        )
+        name = self.g.Resize(x.name, None, np.float32([1, 1, *self.spatial(factor, 1)]), **modes)
+        return self.resized(x, name, x.length * factor)
 
     def pad(self, x):
         mode = self.pick("constant", "reflect", "edge", "zeros")

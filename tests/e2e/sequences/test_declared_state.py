@@ -7,9 +7,9 @@ from ragtime_client import Client
 
 from examples.local_server import LocalServer
 from tests.e2e.sequences import triton_scenario as scenario
-from tests.e2e.sequences.chunks import send
+from tests.e2e.sequences.chunks import send, streamed
 from tests.e2e.sequences.models import history, running_total, total
-from tests.e2e.support.calls import complaint, refusal, run, triton_inputs
+from tests.e2e.support.calls import assert_same_bits, complaint, refusal, run, triton_inputs
 from tests.e2e.support.graphs import Graph
 from tests.e2e.support.load import eventually, metric
 
@@ -43,6 +43,21 @@ def with_mask():
     return g.output("seen", g.input("attention_mask", "float32", ["batch", "all"]))
 
 
+def exports_its_state():
+    """A causal convolution that Winograd's method would suit, with its cache, and an LSTM."""
+    g = Graph()
+    x = g.input("x", "float32", ["batch", 64, "time"])
+    both = g.Concat(g.input("cache", "float32", ["batch", 64, 2]), x, axis=2)
+    padded = g.Pad(both, [0, 1], None, [2])  # One more output keeps an empty chunk legal.
+    steps = g.Slice(g.Conv(padded, g.weights(64, 64, 3)), [0], [-1], [2])
+    initial = [g.input(name, "float32", [1, "batch", 8]) for name in ("h", "c")]
+    weights = g.weights(1, 32, 64), g.weights(1, 32, 8)
+    steps = g.Transpose(g.Mul(steps, 0.1), perm=[2, 0, 1])
+    y, h, c = g.LSTM(steps, *weights, None, None, *initial, hidden_size=8, outputs=3)
+    g.output("y", g.Squeeze(y, [1])).output("new_cache", g.Slice(both, [-2], [2**62], [2]))
+    return g.output("new_h", h).output("new_c", c)
+
+
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("declared")
@@ -57,6 +72,8 @@ def server(tmp_path_factory):
     save(folder / "narrowing", narrowing(), setting % ("before", "after"))
     save(folder / "with_default", with_default(), setting % ("before", "after"))
     save(folder / "with_mask", with_mask(), setting % ("past", "all"))
+    pairs = " ".join(setting % (name, f"new_{name}") for name in ("cache", "h", "c"))
+    save(folder / "cached", exports_its_state(), pairs)
     with LocalServer(f"--model-repository={folder}") as running:
         yield running
 
@@ -78,6 +95,12 @@ def test_tritons_idle_time(server):
         eventually(lambda: metric(server, "ragtime_open_sequences", model="m") == 0)
 
     scenario.check_idling(server.grpc, wait)
+
+
+def test_exported_state_gives_the_same_bits_however_the_sequence_is_cut(client):
+    x = np.random.default_rng(0).standard_normal((64, 300), np.float32)
+    chunks = np.split(x, [1, 1, 100, 100, 103], axis=1)  # Two of them are empty.
+    assert_same_bits(streamed(client, "cached", chunks)["y"], streamed(client, "cached", [x])["y"])
 
 
 def test_the_clients_ids_suit_a_model_that_reads_them(client):

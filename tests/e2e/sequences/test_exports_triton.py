@@ -37,7 +37,8 @@ class TritonPythonModel:
         start, key = controls[0], controls[3]
         self.totals[key] = x + (100 if start else self.totals[key])
         y = np.float32([[self.totals[key], *controls]])
-        return utils.InferenceResponse([utils.Tensor("y", y)])
+        # The backend was built for NumPy 1, and cannot read the size of a newer array.
+        return utils.InferenceResponse([utils.Tensor.from_dlpack("y", y)])
 
     def execute(self, requests):
         return [self.answer(each) for each in requests]
@@ -48,7 +49,7 @@ class TritonPythonModel:
 def address(tmp_path_factory):
     folder = tmp_path_factory.mktemp("triton")
     (folder / "m/1").mkdir(parents=True)
-    (folder / "m/1/model.py").write_text(MODEL)
+    (folder / "m/1/model.py").write_text(f"import sys\nsys.path += {sys.path}\n{MODEL}")
     batching = (
         f"sequence_batching {{ oldest {{ max_candidate_sequences: 8 }} {scenario.CONTROLS} }}"
     )
@@ -68,12 +69,9 @@ def address(tmp_path_factory):
         f"--grpc-port={port}",
         "--allow-http=false",
         "--allow-metrics=false",
-        "--exit-timeout-secs=0",
+        "--exit-timeout-secs=5",
     ]
-    env = os.environ | {
-        "PYTHONPATH": os.pathsep.join(sys.path),
-        "LD_LIBRARY_PATH": str(home.parents[1] / "nvidia_pytriton.libs"),
-    }
+    env = os.environ | {"LD_LIBRARY_PATH": str(home.parents[1] / "nvidia_pytriton.libs")}
 
     def is_ready():
         assert process.poll() is None

@@ -45,12 +45,13 @@ def test_a_chunk_whose_reply_is_too_large(stateful):
 
 
 @pytest.fixture
-def slow_server(tmp_path):
+def slow_server(tmp_path, model_folder):
     """Its model sums its chunks, and takes hours over one that holds BLOCKER_VALUE."""
     g = blockable_model()
     after = g.Add(g.input("before", "float32", ["batch", 1]), g.ReduceSum("y", [1]))
     g.output("after", after).output("total", after).save(tmp_path / "m.onnx")
-    with LocalServer(tmp_path / "m.onnx", sleep_plugin(), "--set=m.state:before=after") as server:
+    flags = sleep_plugin(), "--set=m.state:before=after", "--max-queued-requests=128"
+    with LocalServer(tmp_path / "m.onnx", model_folder / "double.onnx", *flags) as server:
         yield server
 
 
@@ -74,6 +75,17 @@ def test_cancelled_chunks_that_run_or_wait_leave_the_state(slow_server):
         running.cancel()
         totals = [Prediction(each.result())["total"].values.item() for each in waiting]
         assert totals == [11, 1011]
+
+
+def test_a_long_line_for_one_sequence_shuts_no_other_model_out(slow_server):
+    with Client(slow_server.grpc) as client, grpc.insecure_channel(slow_server.grpc) as channel:
+        running = start_sending(channel, "m", "a", [BLOCKER_VALUE] * 384, start=True)
+        eventually(lambda: metric(slow_server, "ragtime_queued_requests") == 1)
+        line = [start_sending(channel, "m", "a", [1]) for _ in range(300)]
+        assert line[-1].code().name == "RESOURCE_EXHAUSTED"
+        assert client.predict("double", [[1]], timeout=60)["y"].values == 2
+        running.cancel()
+        assert {each.code().name for each in line} == {"INVALID_ARGUMENT", "RESOURCE_EXHAUSTED"}
 
 
 def test_a_numbered_chunk_can_be_repeated_but_not_skipped(client):

@@ -1,6 +1,7 @@
 """A sequence's chunks through each protocol, and the rules for their ids and their order."""
 
 import queue
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import numpy as np
@@ -9,6 +10,7 @@ import tritonclient.grpc as triton
 import tritonclient.http as triton_http
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
+from examples.local_server import LocalServer
 from tests.e2e.sequences.chunks import send
 from tests.e2e.sequences.models import recording, total
 from tests.e2e.support.calls import (
@@ -166,6 +168,19 @@ def test_a_stream_keeps_the_order_of_large_and_small_chunks(server, compression)
     assert [each.error_message for each in replies] == [""] * 180
     contents = [each.infer_response.raw_output_contents[1] for each in replies]
     assert np.frombuffer(b"".join(contents), np.float32).tolist() == expected
+
+
+def test_streams_that_send_ahead_wait_for_a_full_queue_and_lose_no_chunk(stateful):
+    def stream(sequence_id):
+        x = recording(50)[None]
+        requests = [stream_request("tagger", sequence_id, x, i == 0) for i in range(200)]
+        return {each.error_message for each in streamed_replies(server, requests)}
+
+    with (
+        LocalServer(*stateful, "--max-queued-requests=64") as server,
+        ThreadPoolExecutor(8) as pool,
+    ):
+        assert list(pool.map(stream, range(1, 9))) == [{""}] * 8
 
 
 def test_a_stream_goes_on_after_a_bad_chunk_and_reuses_an_id(server):

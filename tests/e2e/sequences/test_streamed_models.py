@@ -200,6 +200,8 @@ def normalized(g, x):
         (lambda g, x: g.Slice(x, [0], [5], [1]), ["Slice0", "fixed number"]),
         (lambda g, x: g.Gather(x, np.int64(0), axis=1), ["Gather0", "their place"]),
         (lambda g, x: g.Concat(x, x, axis=1), ["Concat0", "along time"]),
+        (lambda g, x: g.Resize(x, None, np.float32([1, 1.5, 1])), ["Resize0", "whole factor"]),
+        (lambda g, x: g.Resize(x, None, np.float32([1, 2, 1]), mode="linear"), ["Resize0"]),
         (lambda g, x: g.Tile(x, [1, 2, 1]), ["Tile0"]),
         (lambda g, x: g.Pad(x, [2, 0], None, [1], mode="wrap"), ["Pad0", "with its end"]),
         (lambda g, x: g.Reshape(x, [1, 4, -1]), ["Reshape0", "keep the steps apart"]),
