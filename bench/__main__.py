@@ -11,6 +11,7 @@ from statistics import median
 from bench import report
 from bench.accuracy import measure_accuracy
 from bench.device import measure_device
+from bench.gradients import measure_gradients
 from bench.latency import measure_latency
 from bench.live import measure_live
 from bench.lone import race_lone, summarise_lone
@@ -18,6 +19,7 @@ from bench.models.lone import LONE_MODELS
 from bench.overload import measure_overload
 from bench.race import run_race
 from bench.scaling import measure_cores, measure_sizes
+from bench.sparse import measure_sparse
 from bench.text_http import race_text_http
 from bench.threads import measure_threads
 from bench.track import Track, measure_peak
@@ -43,6 +45,8 @@ def parse_arguments() -> argparse.Namespace:
     what = parser.add_mutually_exclusive_group()
     what.add_argument("--latency", action="store_true", help="only show latency against load")
     what.add_argument("--live", action="store_true", help="only count live streams of speech")
+    what.add_argument("--gradients", action="store_true", help="only time gradients")
+    what.add_argument("--sparse", action="store_true", help="only time sparse inputs")
     what.add_argument("--profile", action="store_true", help="only show Ragtime's time by node")
     what.add_argument("--scaling", action="store_true", help="only vary rows, requests and cores")
     what.add_argument("--threads", action="store_true", help="only count wake-ups and locks")
@@ -55,7 +59,7 @@ def parse_arguments() -> argparse.Namespace:
     arguments.lone = [model for name in arguments.workloads for model in LONE.get(name, [])]
     arguments.text_http = "text-http" in arguments.workloads
     arguments.workloads = [name for name in arguments.workloads if name in WORKLOADS]
-    special = ("latency", "live", "profile", "scaling", "overload", "accuracy", "device", "chart")
+    special = "latency live gradients sparse profile scaling overload accuracy device chart".split()
     if (arguments.lone or arguments.text_http) and (
         flags := [name for name in special if getattr(arguments, name)]
     ):
@@ -114,6 +118,12 @@ def main(arguments: argparse.Namespace, folder: Path) -> None:
         return
     if arguments.live:
         print(measure_live(folder, arguments.rounds))
+        return
+    if arguments.gradients:
+        print(measure_gradients(folder, arguments.rounds))
+        return
+    if arguments.sparse:
+        print(measure_sparse(folder, arguments.rounds))
         return
     if arguments.latency:
         print(measure_latency(folder, arguments.rounds, arguments.chart))

@@ -79,6 +79,10 @@ class Prediction {
   std::vector<std::string> FilledInputs() const;
   // For each text, the parts that a token classifier has labelled. It is empty for other models.
   const google::protobuf::RepeatedPtrField<v1::Spans>& spans() const { return reply_.spans(); }
+  // For each text, its tokens with their scores, if the request asked for those.
+  const google::protobuf::RepeatedPtrField<v1::Spans>& attributions() const {
+    return reply_.attributions();
+  }
 
  private:
   v1::PredictResponse reply_;  // Without its outputs.

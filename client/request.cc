@@ -47,6 +47,12 @@ Request& Request::AddEncoded(const std::string& input, const std::string& dataty
   return *this;
 }
 
+Request& Request::MakeLastSparse(const std::string& input, absl::Span<const int64_t> indices) {
+  v1::Sequence& last = *FindOrAdd(*message_.mutable_inputs(), input).mutable_sequences()->rbegin();
+  last.mutable_sparse()->mutable_indices()->Add(indices.begin(), indices.end());
+  return *this;
+}
+
 v1::Sequence& Request::AddTyped(const std::string& input, const Shape& shape) {
   v1::Sequence& sequence = *FindOrAdd(*message_.mutable_inputs(), input).add_sequences();
   sequence = WithShape(shape);
@@ -86,6 +92,16 @@ Request& Request::Reduce(const std::string& output, v1::Reduction reduction, boo
   requested.set_reduction(reduction);
   requested.set_normalize(normalize);
   return *this;
+}
+
+Request& Request::WantNonzeros(const std::string& output) {
+  FindOrAdd(*message_.mutable_outputs(), output).set_nonzeros(true);
+  return *this;
+}
+
+v1::Gradient& Request::WantGradient(v1::Gradient::Method method) {
+  message_.mutable_gradient()->set_method(method);
+  return *message_.mutable_gradient();
 }
 
 Request& Request::SetPriority(uint64_t priority) {

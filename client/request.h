@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/types/span.h"
 #include "client/datatype.h"
 #include "ragtime/v1/inference.pb.h"
 
@@ -31,6 +32,14 @@ class Request {
   Request& AddRaw(const std::string& input, const std::string& datatype, std::string bytes,
                   const Shape& shape);
 
+  // Appends a sequence that is zero but for these values. `indices` has, for one value after
+  // another, its index along each axis of `shape`.
+  template <std::ranges::contiguous_range Values>
+  Request& AddSparse(const std::string& input, const Values& values,
+                     absl::Span<const int64_t> indices, const std::vector<int64_t>& shape) {
+    return Add(input, values, shape).MakeLastSparse(input, indices);
+  }
+
   Request& AddEncoded(const std::string& input, const std::string& datatype, v1::Sequence sequence);
   // Appends a sequence whose `integers` or `floats` the caller fills in, and the server converts.
   v1::Sequence& AddTyped(const std::string& input, const Shape& shape);
@@ -49,6 +58,13 @@ class Request {
   // Want does.
   Request& Reduce(const std::string& output, v1::Reduction reduction, bool normalize = false);
 
+  // Asks for only those values of an output that are not zero, and for "NAME.indices".
+  Request& WantNonzeros(const std::string& output);
+
+  // Asks for a gradient, which by default is that of the top class. The caller may change that in
+  // the message that this returns.
+  v1::Gradient& WantGradient(v1::Gradient::Method method = v1::Gradient::PLAIN);
+
   // Among the model's waiting requests, those of priority 1 go first.
   Request& SetPriority(uint64_t priority);
 
@@ -61,6 +77,8 @@ class Request {
   const v1::PredictRequest& message() const { return message_; }
 
  private:
+  Request& MakeLastSparse(const std::string& input, absl::Span<const int64_t> indices);
+
   v1::PredictRequest message_;
   absl::Status status_;
 };

@@ -66,6 +66,21 @@ struct Windows {
   int64_t output_pixels() const { return z.output * y.output * x.output; }
   int64_t taps() const { return z.kernel * y.kernel * x.kernel; }
 
+  // Returns the divisor of an average pool's output pixel. Positions that ceil_mode adds beyond the
+  // pads never count.
+  double CountTaps(int64_t pixel, bool counts_padding) const {
+    double count = 1;
+    for (const WindowAxis& axis : {x, y, z}) {
+      const int64_t window = pixel % axis.output;
+      pixel /= axis.output;
+      const WindowAxis::Taps taps =
+          counts_padding ? axis.Within(window, -axis.pad_begin, axis.input + axis.pad_end)
+                         : axis.Inside(window);
+      count *= static_cast<double>(taps.count());
+    }
+    return count;
+  }
+
   // Calls visit(tap, input pixel) for each tap of an output pixel that lies inside the input. Taps
   // and pixels are numbered in row-major order.
   template <typename Visitor>

@@ -42,6 +42,7 @@ struct ServerState {
   // Small ones do not wait for large ones.
   TaskQueue large_decoders;
   TaskQueue small_decoders;
+  TaskQueue deriver{1};  // It builds the derived models that requests need.
 };
 
 }  // namespace ragtime

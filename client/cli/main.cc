@@ -58,6 +58,25 @@ CLI::App& AddCommand(CLI::App& app, const char* name, const char* purpose) {
 }
 
 // Adds the flags that `predict` and `bench` share, and returns the option for the files.
+void AddGradient(CLI::App& command, Workload& workload) {
+  CLI::Option* method =
+      command.add_option("--gradient", workload.gradient, "Explain the top class, by this method")
+          ->check(CLI::IsMember({"plain", "times_input", "integrated"}));
+  command.add_option("--gradient-input", workload.gradient_input, "Default: the only one")
+      ->needs(method);
+  command.add_option("--gradient-output", workload.gradient_output, "Default: the only one")
+      ->needs(method);
+  command.add_option("--element", workload.element, "Explain the element with these first indices")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->default_str("")
+      ->needs(method);
+  command.add_option("--points", workload.points, "For an integrated gradient; default: 32")
+      ->check(CLI::PositiveNumber.description(""))
+      ->default_str("")
+      ->needs(method);
+}
+
 CLI::Option* AddWorkload(CLI::App& command, Workload& workload) {
   command.add_option("model", workload.model, "The model's name")->required();
   command.add_option("--model-version", workload.version, "Default: the highest");
@@ -75,6 +94,9 @@ CLI::Option* AddWorkload(CLI::App& command, Workload& workload) {
       ->check(CLI::IsMember({"none", "mean", "max", "first", "last", "argmax"}));
   command.add_flag("--normalize", workload.normalize,
                    "To an L2 norm of 1; for argmax, score by softmax");
+  command.add_flag("--nonzeros", workload.nonzeros,
+                   "Only the values that are not zero, with indices");
+  AddGradient(command, workload);
   command.add_option("--priority", workload.priority, "1 goes first; 0 for the model's default")
       ->check(CLI::NonNegativeNumber.description(""));
   command.add_option("--text-column", workload.columns.text,

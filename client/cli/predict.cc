@@ -16,6 +16,15 @@ client::Request Workload::NewRequest() const {
   v1::Reduction_Parse(absl::AsciiStrToUpper(reduction), &kind);
   for (const std::string& output : outputs.empty() ? std::vector<std::string>{""} : outputs) {
     request.Want(output, padding_value).Reduce(output, kind, normalize);
+    if (nonzeros) request.WantNonzeros(output);
+  }
+  if (v1::Gradient::Method method = {};
+      v1::Gradient::Method_Parse(absl::AsciiStrToUpper(gradient), &method)) {
+    v1::Gradient& wanted = request.WantGradient(method);
+    wanted.set_input(gradient_input);
+    wanted.set_output(gradient_output);
+    wanted.add_elements()->mutable_indices()->Add(element.begin(), element.end());
+    wanted.set_points(points);
   }
   request.SetPriority(priority);
   if (truncate) request.SetTruncate(*truncate);

@@ -23,6 +23,12 @@ struct Workload {
   double padding_value = 0;
   std::string reduction = "none";
   bool normalize = false;
+  bool nonzeros = false;
+  std::string gradient;  // Its method, or empty for no gradient.
+  std::string gradient_input;
+  std::string gradient_output;
+  std::vector<int64_t> element;
+  uint32_t points = 0;
   uint64_t priority = 0;
   TextColumns columns;
   std::optional<bool> truncate;

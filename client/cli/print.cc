@@ -65,9 +65,9 @@ std::string JsonOf(const v1::Spans& spans) {
 }
 
 // Returns a JSON array with the spans of each text.
-std::string SpansOf(const client::Prediction& prediction) {
+std::string SpansOf(const google::protobuf::RepeatedPtrField<v1::Spans>& all) {
   const auto write = [](std::string* to, const v1::Spans& spans) { *to += JsonOf(spans); };
-  return "[" + absl::StrJoin(prediction.spans(), ",", write) + "]";
+  return "[" + absl::StrJoin(all, ",", write) + "]";
 }
 
 void PrintRows(const client::Output& output, const ElementType& type, const Ids& ids,
@@ -133,6 +133,10 @@ absl::Status PrintTable(const client::Prediction& prediction, const Ids& ids, st
                  span.in_pair() ? " of the second text" : "");
     }
   }
+  for (int text = 0; text < prediction.attributions().size(); ++text) {
+    for (const v1::Span& span : prediction.attributions()[text].spans())
+      fmt::print(to, "text {}: {:+.4f} from {:?}\n", text, span.score(), span.text());
+  }
   for (const std::string& name : prediction.FilledInputs()) {
     fmt::print(to, "input {:?} was left out, and filled in\n", name);
   }
@@ -143,7 +147,9 @@ absl::Status PrintJson(const client::Prediction& prediction, const Ids& ids, std
   fmt::print(to, R"({{"model":{},"version":{},"filled_inputs":{},)", ToJson(prediction.model()),
              ToJson(prediction.version()), ToJson(prediction.FilledInputs()));
   if (!ids.empty()) fmt::print(to, R"("ids":{},)", ListOf(ids, prediction));
-  if (!prediction.spans().empty()) fmt::print(to, R"("spans":{},)", SpansOf(prediction));
+  if (!prediction.spans().empty()) fmt::print(to, R"("spans":{},)", SpansOf(prediction.spans()));
+  if (!prediction.attributions().empty())
+    fmt::print(to, R"("attributions":{},)", SpansOf(prediction.attributions()));
   std::fputs(R"("outputs":{)", to);
   for (const char* comma = ""; const client::Output& output : prediction.outputs()) {
     RAGTIME_ASSIGN_OR_RETURN(const ElementType* type, TypeOf(output));
@@ -176,6 +182,8 @@ absl::Status PrintJsonLine(int64_t line, const absl::StatusOr<client::Prediction
   }
   if (!prediction->spans().empty())
     fmt::print(to, R"("spans":{},)", JsonOf(prediction->spans()[0]));
+  if (!prediction->attributions().empty())
+    fmt::print(to, R"("attributions":{},)", JsonOf(prediction->attributions()[0]));
   std::fputs(R"("outputs":{)", to);
   for (const char* comma = ""; const client::Output& output : prediction->outputs()) {
     RAGTIME_ASSIGN_OR_RETURN(const ElementType* type, TypeOf(output));
@@ -207,7 +215,12 @@ absl::Status WriteNpyFiles(const client::Prediction& prediction, const Ids& ids,
                                   MaskShape(output), output.message().mask()));
   }
   if (!prediction.spans().empty())
-    RAGTIME_RETURN_IF_ERROR(WriteFile(folder / "spans.json", SpansOf(prediction), "\n", to));
+    RAGTIME_RETURN_IF_ERROR(
+        WriteFile(folder / "spans.json", SpansOf(prediction.spans()), "\n", to));
+  if (!prediction.attributions().empty()) {
+    RAGTIME_RETURN_IF_ERROR(
+        WriteFile(folder / "attributions.json", SpansOf(prediction.attributions()), "\n", to));
+  }
   if (ids.empty()) return absl::OkStatus();
   return WriteFile(folder / "ids.json", ListOf(ids, prediction), "\n", to);
 }

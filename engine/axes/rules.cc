@@ -423,7 +423,8 @@ constexpr std::pair<Rule, const char*> kRules[] = {
      "HardSigmoid HardSwish Identity IsNaN LeakyRelu Log Mish Neg Not QuantizeLinear "
      "RandomNormalLike RandomUniformLike Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh "
      "Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu ai.ragtime.UnpackSequence "
-     "ragtime.BatchNormalization ragtime.Download ragtime.LookupTable ragtime.Upload"},
+     "ragtime.BatchNormalization ragtime.Download ragtime.LookupTable ragtime.SumTo "
+     "ragtime.Upload"},
     {NoAxesPassed, "ConstantOfShape Shape Size"},
     {Expand, "Expand"},
     {Range, "Range"},
@@ -440,7 +441,7 @@ constexpr std::pair<Rule, const char*> kRules[] = {
     {KeysInRange, "ragtime.KeysInRange"},
     {Reduce, "ArgMax ArgMin ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum"},
     {Softmax, "LogSoftmax Softmax"},
-    {LayerNormalization, "LayerNormalization"},
+    {LayerNormalization, "LayerNormalization ragtime.NormalizationGradient"},
     {CumSum, "CumProd CumSum"},
     {TopK, "TopK"},
     {MatMul, "MatMul MatMulInteger"},
@@ -451,7 +452,8 @@ constexpr std::pair<Rule, const char*> kRules[] = {
     {BatchFirst,
      "AveragePool Col2Im GlobalAveragePool GlobalMaxPool GridSample GroupNormalization "
      "InstanceNormalization LinearAttention LpPool MaxPool ragtime.AveragePool "
-     "ragtime.GroupNormalization ragtime.InstanceNormalization ragtime.LpPool ragtime.MaxPool"},
+     "ragtime.AveragePoolGradient ragtime.GroupNormalization ragtime.InstanceNormalization "
+     "ragtime.LpPool ragtime.MaxPool ragtime.MaxPoolGradient"},
     {Convolution,
      "Conv ConvTranspose ragtime.BfloatConv ragtime.BinaryConv ragtime.Conv ragtime.ConvTranspose "
      "ragtime.IntegerConv ragtime.IntegerInvertedResidual ragtime.InvertedResidual "

@@ -18,7 +18,9 @@ namespace {
 std::vector<std::string> NameSources(const Graph& graph) {
   constexpr size_t kMostSources = 3;
   std::vector<std::set<ValueId>> reaching(graph.values.size());
-  for (const Graph::Input& input : graph.inputs) reaching[input.value] = {input.value};
+  for (const Graph::Input& input : graph.inputs) {
+    if (!graph.values[input.value].name.empty()) reaching[input.value] = {input.value};
+  }
   std::vector<std::string> names;
   for (const Node& node : graph.nodes) {
     std::set<ValueId> sources;
@@ -133,6 +135,15 @@ int64_t Plan::EstimateBytes(const Graph& graph) {
              node.attributes.size() * kAttribute + node.inputs.size() * sizeof(std::string);
   }
   return static_cast<int64_t>(bytes);
+}
+
+int64_t Plan::weight_bytes() const {
+  std::set<const Buffer*> counted;
+  int64_t bytes = 0;
+  for (const auto& [identity, tensor] : weights_) {
+    if (counted.insert(tensor.buffer().get()).second) bytes += tensor.byte_size();
+  }
+  return bytes;
 }
 
 absl::Status Plan::AddSteps(Graph& graph, WeightStore& store) {

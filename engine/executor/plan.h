@@ -68,9 +68,11 @@ class Plan {
   const ValueInfo& info(ValueId id) const { return values_[id].info; }
   const std::string& name(ValueId id) const { return values_[id].name; }
   const Target& target() const { return target_; }
-  // A model's plans share their weights. The outermost has their size, and the others have 0.
-  int64_t weight_bytes() const { return weight_bytes_; }
-  void set_weight_bytes(int64_t bytes) { weight_bytes_ = bytes; }
+  // A model's plans share their weights. The outermost lists them, apart from those that it took
+  // from another model, and the others list none.
+  const WeightStore::Weights& weights() const { return weights_; }
+  void set_weights(WeightStore::Weights weights) { weights_ = std::move(weights); }
+  int64_t weight_bytes() const;
   // The most that any of its batched operators asks for, in subgraphs too.
   int64_t rows_to_fill() const { return rows_to_fill_; }
 
@@ -93,7 +95,7 @@ class Plan {
   std::vector<ValueId> inputs_;
   std::vector<ValueId> outputs_;
   std::vector<Value> values_;
-  int64_t weight_bytes_ = 0;
+  WeightStore::Weights weights_;
   int64_t rows_to_fill_ = 0;
 };
 

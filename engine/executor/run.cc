@@ -118,10 +118,11 @@ Outputs Run::Compute(const Plan::Step& step, NestedBatch* nested, Parallel& para
   if (step.batch_mode == BatchMode::kRebatch)
     return nested->Rebatch(step, std::move(inputs), arena_, parallel);
 
-  // A value that has no layout, but was too large to fold, has been computed for each owner.
+  // A value that has no layout, but was too large to fold, has been computed for each owner. So has
+  // one that the operator lets its sequences share.
   std::deque<Ragged> spread;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i].ragged == nullptr || plan_.info(step.inputs[i]).layout != kNoLayout) continue;
+    if (inputs[i].ragged == nullptr || plan_.info(step.inputs[i]).layout >= kFirstNested) continue;
     inputs[i].ragged = &spread.emplace_back(nested->Spread(*inputs[i].ragged));
   }
   return RunStep(step, nested->LiveLayout(), inputs, arena_, stream_, parallel);

@@ -52,7 +52,7 @@ class StepRunner {
   Outputs Run(Parallel& parallel) && {
     const std::vector<int> items = layout_.LiveItems();
     const OutputShapes shapes = OutputShapes::Infer(step_, inputs_, items, layout_);
-    if (CanAliasInput(items)) {
+    if (CanAliasInput(items, shapes)) {
       AliasInput(items, shapes);
       return std::move(outputs_);
     }
@@ -71,9 +71,12 @@ class StepRunner {
 
  private:
   // Whether, for every item that is still live, the output is input 0 under another shape.
-  bool CanAliasInput(Items items) const {
+  bool CanAliasInput(Items items, const OutputShapes& shapes) const {
     return std::ranges::all_of(items, [&](int item) {
-      return !layout_.live(item) || step_.kernel->AliasesFor(inputs_[0].Of(item)->shape());
+      if (!layout_.live(item)) return true;
+      const std::optional<Shape>& output = shapes.shape(item, 0);
+      return step_.kernel->AliasesFor(inputs_[0].Of(item)->shape(),
+                                      output ? Ints(*output) : Ints());
     });
   }
 

@@ -52,9 +52,13 @@ class Operator {
 
   // Whether the only output is input 0 under another shape. Compute is then never called.
   virtual bool Aliases() const { return false; }
-  // Whether that holds for an input 0 of this shape. The executor saves the copy if it holds for
-  // all the items.
-  virtual bool AliasesFor(Ints /*shape*/) const { return Aliases(); }
+  // Whether that holds for these shapes of input 0 and of the output. The executor saves the copy
+  // if it holds for all the items.
+  virtual bool AliasesFor(Ints /*input*/, Ints /*output*/) const { return Aliases(); }
+
+  // Whether this input may belong to an item while the others belong to the sequences that
+  // ToSequence has made of it. Each of those then sees the item's tensor.
+  virtual bool IsSharedBySequences(int /*input*/) const { return false; }
 
   // Lets one call serve many items. Call the last `RowRank` axes of each input that is not a
   // constant a row. By returning a rank, an operator promises that each row of its outputs comes

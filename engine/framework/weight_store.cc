@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <set>
 
 #include "base/status.h"
 #include "engine/framework/deferred.h"
@@ -72,7 +71,7 @@ std::shared_ptr<const WeightStore::RowReader> WeightStore::RequestRows(const Ten
   return request.reader;
 }
 
-absl::StatusOr<int64_t> WeightStore::Finish() {
+absl::StatusOr<WeightStore::Weights> WeightStore::Finish() {
   for (auto& [identity, request] : requests_) {
     // Plain rows are quicker to read, so they are used if the model holds them anyway.
     if (offers_.contains(identity) && !held_.contains(identity)) {
@@ -88,17 +87,13 @@ absl::StatusOr<int64_t> WeightStore::Finish() {
 
   // What only this store still holds belonged to a plan that was discarded.
   std::erase_if(held_, [](const auto& entry) { return entry.second.buffer().use_count() == 1; });
-  std::set<const Buffer*> counted;
-  int64_t bytes = 0;
-  for (const auto& [identity, tensor] : held_) {
-    if (counted.insert(tensor.buffer().get()).second) bytes += tensor.byte_size();
-  }
-  return bytes;
+  return std::move(held_);
 }
 
 absl::StatusOr<Tensor> WeightStore::Once(const std::string& identity,
                                          absl::FunctionRef<absl::StatusOr<Tensor>()> make) {
   if (const auto found = held_.find(identity); found != held_.end()) return found->second;
+  if (shared_ != nullptr && shared_->contains(identity)) return shared_->at(identity);
   RAGTIME_ASSIGN_OR_RETURN(Tensor tensor, make());
   return held_[identity] = std::move(tensor);
 }

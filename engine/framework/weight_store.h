@@ -23,8 +23,13 @@ class WeightStore {
   // Copies one row of a matrix to `to`. Many threads may call it at once.
   using RowReader = std::function<void(int64_t row, std::byte* to)>;
 
-  // The budget may be null.
-  explicit WeightStore(std::shared_ptr<MemoryBudget> budget) : budget_(std::move(budget)) {}
+  // Prepared weights, by a text that says what they were made from, and how.
+  using Weights = std::map<std::string, Tensor>;
+
+  // The budget may be null. So may `shared`, which has the weights of another model from the same
+  // files, and must outlive the store.
+  explicit WeightStore(std::shared_ptr<MemoryBudget> budget, const Weights* shared = nullptr)
+      : budget_(std::move(budget)), shared_(shared) {}
 
   const std::shared_ptr<MemoryBudget>& budget() const { return budget_; }
 
@@ -49,8 +54,8 @@ class WeightStore {
   void OfferRows(const Tensor& matrix, RowReader reader);
   std::shared_ptr<const RowReader> RequestRows(const Tensor& matrix);
 
-  // Ends the load, and returns the size of the weights that the model's plans hold.
-  absl::StatusOr<int64_t> Finish();
+  // Ends the load, and returns the weights that the model's plans hold, but for the shared ones.
+  absl::StatusOr<Weights> Finish();
 
  private:
   struct Request {
@@ -62,9 +67,10 @@ class WeightStore {
                               absl::FunctionRef<absl::StatusOr<Tensor>()> make);
 
   const std::shared_ptr<MemoryBudget> budget_;
+  const Weights* const shared_;
   Arena arena_;
   // The keys of these maps are identities, as IdentityOf gives them.
-  std::map<std::string, Tensor> held_;
+  Weights held_;
   std::map<std::string, RowReader> offers_;
   std::map<std::string, Request> requests_;
 };

@@ -40,6 +40,7 @@ struct Node {
   std::vector<ValueId> outputs;
   Attributes attributes;
   Device device = Device::kCpu;
+  std::string origin;  // The file's operator, if this node is a part of its expansion.
 
   ValueId input(size_t i) const { return i < inputs.size() ? inputs[i] : kNoValue; }
 
@@ -54,8 +55,10 @@ struct Node {
   // Whether the node's operator is in a space-separated list, such as "Add Sub".
   bool IsOneOf(std::string_view ops) const;
   // Whether the node's outputs depend only on its inputs. If and Loop do not count as pure, since
-  // their subgraphs may draw random numbers.
-  bool IsPure() const { return !IsOneOf("If Loop RandomNormalLike RandomUniformLike"); }
+  // their subgraphs may draw random numbers. Nor does a variable, which must be left as it is.
+  bool IsPure() const {
+    return !IsOneOf("If Loop RandomNormalLike RandomUniformLike ragtime.Variable");
+  }
   // Whether every integer in a list attribute equals `value`. True if the attribute is absent.
   bool HasOnly(std::string_view attribute, int64_t value) const;
 

@@ -106,6 +106,7 @@ void Expansion::Output(ValueId value, size_t output) {
 void Expansion::Append(Node node) {
   if (!status_.ok()) return;
   node.name = node_.name;
+  node.origin = node_.origin.empty() ? node_.op : node_.origin;
   if (node.opset == 0) node.opset = kOpset;
   status_ = emit_(std::move(node));
 }

@@ -34,6 +34,8 @@ class Expansion {
   // Returns the node's attributes except `names`, to be passed to a new node, which checks them.
   Attributes AttributesBut(std::initializer_list<std::string_view> names);
   void Fail(const absl::Status& status) { status_.Update(status); }
+  // Unlike Finish, this does not mind attributes that nothing has read.
+  const absl::Status& status() const { return status_; }
 
   // Adds a node with one output, and returns that output.
   ValueId operator()(std::string op, std::vector<ValueId> inputs, Attributes attributes = {});

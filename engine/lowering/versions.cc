@@ -20,9 +20,13 @@ struct Version {
 
 // Any operator may change its meaning in a later opset than these.
 constexpr Version kNewestOfDomains[] = {
-    {kOnnx, 29},          {"ai.ragtime", 1},
-    {"com.microsoft", 1}, {"finn.custom_op.general", 1},
-    {"onnx.brevitas", 1}, {"qonnx.custom_op.general", 2},
+    {kOnnx, 29},
+    {"ai.onnx.preview.training", 1},
+    {"ai.ragtime", 1},
+    {"com.microsoft", 1},
+    {"finn.custom_op.general", 1},
+    {"onnx.brevitas", 1},
+    {"qonnx.custom_op.general", 2},
 };
 
 // Before these opsets, the same inputs and attributes meant something else. An operator that is not

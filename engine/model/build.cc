@@ -47,7 +47,8 @@ absl::StatusOr<ModelParts> BuildStreamed(Graph graph, const Settings& settings,
     RAGTIME_ASSIGN_OR_RETURN(state, Stream(host, signature, optimised));
     return absl::OkStatus();
   };
-  RAGTIME_ASSIGN_OR_RETURN(Plan plan, Compile(std::move(graph), settings, host, stream));
+  RAGTIME_ASSIGN_OR_RETURN(Plan plan,
+                           Compile(std::move(graph), settings, host, {.edit_optimised = stream}));
   return ModelParts{std::move(plan), std::move(signature), std::move(state)};
 }
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/status.h"
+#include "engine/gradients/differentiate.h"
 #include "engine/lowering/lower.h"
 #include "engine/lowering/supported.h"
 #include "engine/lowering/versions.h"
@@ -32,23 +33,29 @@ void KeepCellStates(Graph& graph) {
 }
 
 // Each subgraph of an If or a Loop goes through this too, so the settings hold inside it.
-absl::StatusOr<Plan> CompileGraph(Graph graph, Compilation& compilation, const GraphEdit& edit) {
+absl::StatusOr<Plan> CompileGraph(Graph graph, Compilation& compilation,
+                                  const CompileOptions& options) {
   const Target& target = compilation.target;
   const auto compile_subgraph = [&](Graph subgraph) {
-    return CompileGraph(std::move(subgraph), compilation, /*edit=*/nullptr);
+    return CompileGraph(std::move(subgraph), compilation, {});
   };
 
   Charge charge(target.weight_budget);  // For the graph, which lowering may make larger.
   RAGTIME_RETURN_IF_ERROR(charge.Resize(Plan::EstimateBytes(graph)));
   RAGTIME_RETURN_IF_ERROR(CheckOperatorsAreSupported(graph, target));
   RAGTIME_RETURN_IF_ERROR(CheckVersions(graph, target));
+  RAGTIME_RETURN_IF_ERROR(ConnectGradientNodes(graph));
   RAGTIME_RETURN_IF_ERROR(Lower(graph, target, compile_subgraph));
+  if (options.edit_lowered) RAGTIME_RETURN_IF_ERROR(options.edit_lowered(graph));
   RAGTIME_RETURN_IF_ERROR(charge.Resize(Plan::EstimateBytes(graph)));
   RAGTIME_RETURN_IF_ERROR(Validate(graph, target));
   if (compilation.rewrite) {
     RAGTIME_RETURN_IF_ERROR(Rewrite(graph, compilation.host, compilation.folding_allowance));
+  } else if (HasGradientNodes(graph)) {
+    RAGTIME_RETURN_IF_ERROR(Differentiate(graph, target));
+    DropDead(graph);
   }
-  if (edit) RAGTIME_RETURN_IF_ERROR(edit(graph));
+  if (options.edit_optimised) RAGTIME_RETURN_IF_ERROR(options.edit_optimised(graph));
   if (compilation.takes_chunks) KeepCellStates(graph);
   RAGTIME_RETURN_IF_ERROR(Specialize(graph, target, compilation.rewrite, compilation.takes_chunks));
   return Plan::Build(std::move(graph), target, compilation.store);
@@ -75,18 +82,18 @@ int64_t FoldingAllowance(const Graph& graph) { return (256 << 20) + 16 * graph.C
 }  // namespace
 
 absl::StatusOr<Plan> Compile(Graph graph, const Settings& settings, const Target& host,
-                             const GraphEdit& edit) {
+                             const CompileOptions& options) {
   RAGTIME_ASSIGN_OR_RETURN(const Target target, ChooseTarget(host, settings));
-  WeightStore store(host.weight_budget);
+  WeightStore store(host.weight_budget, options.shared_weights);
   Compilation compilation = {host,
                              target,
                              settings.rewrite,
                              settings.stream || settings.needs_sequence_id,
                              FoldingAllowance(graph),
                              store};
-  RAGTIME_ASSIGN_OR_RETURN(Plan plan, CompileGraph(std::move(graph), compilation, edit));
-  RAGTIME_ASSIGN_OR_RETURN(const int64_t weight_bytes, store.Finish());
-  plan.set_weight_bytes(weight_bytes);
+  RAGTIME_ASSIGN_OR_RETURN(Plan plan, CompileGraph(std::move(graph), compilation, options));
+  RAGTIME_ASSIGN_OR_RETURN(WeightStore::Weights weights, store.Finish());
+  plan.set_weights(std::move(weights));
   return plan;
 }
 

@@ -13,11 +13,18 @@ namespace ragtime {
 
 using GraphEdit = std::function<absl::Status(Graph&)>;
 
+struct CompileOptions {
+  // These change the graph, but not its subgraphs, and must leave it validated.
+  GraphEdit edit_lowered;
+  GraphEdit edit_optimised;
+  const WeightStore::Weights* shared_weights = nullptr;
+};
+
 // Checks, lowers, optimises and plans the graph, for the device and the precision that the settings
 // ask for. `host` describes the CPU and the plugins. The plan has the graph's inputs and outputs,
-// in the same order. If there is an `edit`, it changes the optimised graph, but not its subgraphs.
+// in the same order.
 absl::StatusOr<Plan> Compile(Graph graph, const Settings& settings, const Target& host,
-                             const GraphEdit& edit = nullptr);
+                             const CompileOptions& options = {});
 
 }  // namespace ragtime
 

@@ -88,7 +88,7 @@ int64_t Model::Rows(const Item& item) const {
   for (size_t i = 0; i < signature_.inputs.size(); ++i) {
     const TensorSpec& spec = signature_.inputs[i];
     int64_t rows = spec.has_rank ? 1 : item[i].size();
-    for (size_t axis = 0; axis < spec.shape.size(); ++axis) {
+    for (size_t axis = 0; axis < spec.shape.size() && spec.counts_as_rows; ++axis) {
       if (spec.shape[axis] == TensorSpec::kDynamic) rows *= item[i].shape()[axis];
     }
     most = std::max({most, rows, item[i].size() / kMostElementsInRow});
@@ -127,7 +127,7 @@ Model::ReplyEstimate Model::EstimateReply(absl::Span<const Item> items,
     if (!shape) continue;
     spec.shape = *shape;
     const double longest_bytes = SizeOfResult(spec, reduction).fixed_bytes;
-    padded += longest_bytes * count;
+    if (reduction.part == Reduction::kAllValues) padded += longest_bytes * count;
     bytes += longest_bytes * (is_dynamic ? rows / longest_rows : count);
   }
   const auto saturate = [](double size) { return static_cast<int64_t>(std::min(size, 0x1p62)); };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/status.h"
+#include "engine/sparse/nonzeros.h"
 #include "engine/tensor/lines.h"
 
 namespace ragtime {
@@ -96,7 +97,7 @@ std::optional<int> Reduction::NormalizedAxis(const TensorSpec& output, int rank)
 }
 
 absl::StatusOr<TensorSpec> Reduction::After(TensorSpec output) const {
-  if (kind == kNone && !normalize) return output;
+  if (changes_nothing()) return output;
   const TypeSet types = kind == kMean || normalize ? kFloats : kComputable;
   if (!types.Has(output.dtype)) {
     return Invalid("it is {}, but this reduction takes {}", DTypeName(output.dtype),
@@ -118,17 +119,33 @@ absl::StatusOr<TensorSpec> Reduction::After(TensorSpec output) const {
       LastAxis(output.batch_axis, static_cast<int>(output.shape.size())) < 0) {
     return Invalid("it has no axis left to normalise along");
   }
-  return output;
+  if (part == kAllValues) return output;
+  if (kind > kLast) return Invalid("an argmax has no non-zeros to look for");
+  TensorSpec list = {output.name, output.dtype, true, {TensorSpec::kDynamic}, std::nullopt, 0};
+  if (part == kNonzeroIndices) {
+    list.dtype = DType::kInt64;
+    list.shape.push_back(std::ssize(output.SequenceShape()));
+  }
+  return list;
 }
 
 absl::StatusOr<Tensor> Reduction::Apply(const TensorSpec& output, const Tensor& result,
                                         const RealSteps& real, Allocator& memory,
                                         const std::shared_ptr<MemoryBudget>& budget) const {
-  if ((kind != kNone || normalize) && result.rank() != std::ssize(output.shape)) {
+  if (!changes_nothing() && result.rank() != std::ssize(output.shape)) {
     return Invalid("output {:?} has shape {}, but should have {}", output.name,
                    ToString(result.shape()), ToString(output.shape));
   }
   const std::optional<int> axis = Axis(output, result.rank());
+  if (part != kAllValues) {
+    const Reduction dense = {kind, normalize, if_empty};
+    RAGTIME_ASSIGN_OR_RETURN(
+        const Tensor all,
+        dense.changes_nothing() ? result : dense.Apply(output, result, real, memory, budget));
+    RealSteps remaining = real;
+    if (axis && !real.empty()) remaining.erase(remaining.begin() + *axis);
+    return FindNonzeros(all, Without(output.batch_axis, axis), remaining, part, memory, budget);
+  }
   Shape shape = result.shape();
   if (axis) shape.erase(shape.begin() + *axis);
   RAGTIME_ASSIGN_OR_RETURN(

@@ -29,6 +29,10 @@ struct Reduction {
     kScore,
   };
 
+  // What is kept of the result, after the rest has been applied.
+  enum Part { kAllValues, kNonzeroValues, kNonzeroIndices };
+
+  bool changes_nothing() const { return kind == kNone && !normalize && part == kAllValues; }
   bool pools() const { return kind >= kMean && kind <= kLast; }
 
   // Describes the output after this reduction, or says why the reduction does not apply to it.
@@ -50,6 +54,7 @@ struct Reduction {
   // instead.
   bool normalize = false;
   double if_empty = 0;  // The result where the axis has no elements. An argmax is then -1.
+  Part part = kAllValues;
 };
 
 // One of a model's outputs, as a request wants it.

@@ -63,6 +63,8 @@ struct TensorSpec {
   bool is_read = true;
   // For an input: it is never filled in by its name, since a mask may have to cover the state too.
   bool must_be_sent = false;
+  // For an input: whether its size says how large the item is.
+  bool counts_as_rows = true;
   // For an output: the next chunk reads it, and a reply has it only if the request names it.
   bool is_state = false;
   // For an input that is also an initialiser: its value if it is left out, with the batch axis.

@@ -81,10 +81,13 @@ class Importer {
   explicit Importer(const File& file, Importer* outer = nullptr) : file_(file), outer_(outer) {}
 
   absl::StatusOr<Graph> Import(onnx::GraphProto& proto) {
-    if (proto.sparse_initializer_size() > 0) return Unsupported("sparse tensors are not supported");
+    for (onnx::SparseTensorProto& sparse : *proto.mutable_sparse_initializer()) {
+      const std::string name = sparse.values().name();
+      RAGTIME_RETURN_IF_ERROR(AddInitializer(name, file_.tensors.ImportSparse(sparse)));
+    }
     for (onnx::TensorProto& initializer : *proto.mutable_initializer()) {
       RAGTIME_RETURN_IF_ERROR(
-          Within(fmt::format("weight {:?}", initializer.name()), AddInitializer(initializer)));
+          AddInitializer(initializer.name(), file_.tensors.Import(initializer)));
     }
     for (const onnx::ValueInfoProto& input : proto.input()) {
       RAGTIME_RETURN_IF_ERROR(Within(fmt::format("input {:?}", input.name()), AddInput(input)));
@@ -128,10 +131,10 @@ class Importer {
     return id;
   }
 
-  absl::Status AddInitializer(onnx::TensorProto& proto) {
-    RAGTIME_ASSIGN_OR_RETURN(Tensor tensor, file_.tensors.Import(proto));
-    RAGTIME_ASSIGN_OR_RETURN(const ValueId id, Define(proto.name()));
-    graph_.values[id].SetConstant(std::move(tensor));
+  absl::Status AddInitializer(const std::string& name, absl::StatusOr<Tensor> tensor) {
+    const absl::StatusOr<ValueId> id = tensor.ok() ? Define(name) : tensor.status();
+    if (!id.ok()) return Within(fmt::format("weight {:?}", name), id.status());
+    graph_.values[*id].SetConstant(*std::move(tensor));
     return absl::OkStatus();
   }
 
@@ -226,6 +229,10 @@ class Importer {
       case Proto::TENSOR:
         if (node.op == "Constant") return file_.tensors.Import(*proto.mutable_t());
         return file_.tensors.ImportWithData(*proto.mutable_t());
+      case Proto::SPARSE_TENSOR:
+        if (node.op == "Constant")
+          return file_.tensors.ImportSparse(*proto.mutable_sparse_tensor());
+        return Unsupported("only a Constant may have a sparse tensor");
       case Proto::GRAPH: {
         Importer inner(file_, this);
         RAGTIME_ASSIGN_OR_RETURN(Graph subgraph, inner.Import(*proto.mutable_g()));
@@ -254,7 +261,13 @@ void AddLocations(const onnx::TensorProto& tensor, std::set<std::string>& locati
   }
 }
 
+void AddLocations(const onnx::SparseTensorProto& tensor, std::set<std::string>& locations) {
+  AddLocations(tensor.values(), locations);
+  AddLocations(tensor.indices(), locations);
+}
+
 void AddLocations(const onnx::AttributeProto& attribute, std::set<std::string>& locations) {
+  if (attribute.has_sparse_tensor()) AddLocations(attribute.sparse_tensor(), locations);
   if (attribute.has_t()) AddLocations(attribute.t(), locations);
   if (attribute.has_g()) AddLocations(attribute.g(), locations);
 }
@@ -265,6 +278,8 @@ void AddLocations(const onnx::NodeProto& node, std::set<std::string>& locations)
 
 void AddLocations(const onnx::GraphProto& graph, std::set<std::string>& locations) {
   for (const onnx::TensorProto& tensor : graph.initializer()) AddLocations(tensor, locations);
+  for (const onnx::SparseTensorProto& tensor : graph.sparse_initializer())
+    AddLocations(tensor, locations);
   for (const onnx::NodeProto& node : graph.node()) AddLocations(node, locations);
 }
 

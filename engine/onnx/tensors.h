@@ -12,6 +12,7 @@
 #include "engine/tensor/tensor.h"
 
 namespace ragtime::onnx {
+class SparseTensorProto;
 class TensorProto;
 }  // namespace ragtime::onnx
 
@@ -29,6 +30,8 @@ class TensorImporter {
   // a deferred tensor. The second always returns a tensor that has its data.
   absl::StatusOr<Tensor> Import(onnx::TensorProto& proto);
   absl::StatusOr<Tensor> ImportWithData(onnx::TensorProto& proto);
+  // Returns the dense tensor, which is deferred if it is weights.
+  absl::StatusOr<Tensor> ImportSparse(onnx::SparseTensorProto& proto);
 
   // Charges for a tensor that was made from a parsed message, whose own charge ends with the
   // import.

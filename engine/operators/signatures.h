@@ -257,6 +257,33 @@ inline constexpr Input kInvertedResidual[] = {
     Optional("projection_weights", kT),
     Optional("projection_bias", kT),
 };
+inline constexpr Input kDensify[] = {
+    Required("bounds", kInt32),
+    Required("columns", kInt32),
+    Required("values", kT),
+};
+inline constexpr Input kGradient[] = {
+    Required("y", kT),
+    Optional("seed", kT),
+    Repeated(Required("variables", kFloats)),
+};
+inline constexpr Input kRecurrentGradient[] = {
+    Required("trace", kT),
+    Required("y", kT),
+    Required("recurrence_weights", kT),
+    Optional("peepholes", kT),
+    Optional("sequence_lens", kIndices),
+    Repeated(Optional("initial_states_and_gradients", kT)),
+};
+inline constexpr Input kSparseLinear[] = {
+    Required("bounds", kInt32),
+    Required("weights", kT),
+    Optional("bias", kT),
+    Optional("residual", kT),
+    Optional("slopes", kT),
+    Required("columns", kInt32),
+    Required("values", kT),
+};
 inline constexpr Input kRescaleEdges[] = {
     Required("pooled", kT),
     Required("is_last", kBools),

@@ -9,6 +9,7 @@
 
 #include "engine/framework/axes.h"
 #include "engine/framework/fused.h"
+#include "engine/gradients/nodes.h"
 #include "engine/operators/shape/transposing.h"
 #include "engine/passes/matcher.h"
 #include "engine/passes/passes.h"
@@ -26,11 +27,15 @@ class NhwcConverter {
 
   void Visit(Node node) {
     const bool follows = computed_in_nhwc_.contains(node.input(0));
-    if (!graph_.info(node.outputs[0]).has_rank) {
+    // The later passes take every NHWC convolution to be FP32.
+    const ValueInfo& result = graph_.info(node.outputs[0]);
+    if (!result.has_rank ||
+        (node.IsOneOf("Conv ConvTranspose") && result.dtype != DType::kFloat32)) {
       graph_.nodes.push_back(std::move(node));
       return;
     }
-    if (node.op == ops::kIntegerConv || node.op == ops::kBinaryConv)
+    if (node.op == ops::kIntegerConv || node.op == ops::kBinaryConv ||
+        node.op == ops::kMaxPoolGradient || node.op == ops::kAveragePoolGradient)
       already_last_.insert(node.outputs[0]);
     if (node.op == "Transpose" && already_last_.contains(node.inputs[0])) {
       computed_in_nhwc_.insert(node.outputs[0]);
@@ -193,8 +198,8 @@ class NhwcConverter {
 
   Graph& graph_;
   std::map<ValueId, ValueId> nhwc_versions_;  // The keys are the NCHW values.
-  // The outputs of int8 and binary convolutions, which are made as NHWC nodes between two
-  // Transposes.
+  // The outputs of int8 and binary convolutions and of pools' gradients, which are made as NHWC
+  // nodes between two Transposes.
   std::set<ValueId> already_last_;
   std::set<ValueId> computed_in_nhwc_;  // The values that are Transposes of their NHWC versions.
 };

@@ -18,7 +18,7 @@ absl::Status LayoutChecker::CheckInputs(const Node& node, const Operator& op) co
       return Invalid("{}, but {}", Describe(id),
                      nested ? "sequences nest only one level deep" : "must come from a ToSequence");
     }
-    if (layout == kNoLayout) continue;
+    if (layout == kNoLayout || op.IsSharedBySequences(i)) continue;
     if (first == kNoValue) first = id;
     if (layout != graph_.info(first).layout) {
       return Invalid("{}, but {}; ToSequenceLike gives one value the layout of another",

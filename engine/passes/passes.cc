@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/status.h"
+#include "engine/gradients/differentiate.h"
 #include "engine/passes/validate.h"
 
 namespace ragtime {
@@ -28,6 +29,11 @@ class PassRunner {
     if (!status_.ok()) return;
     pass(graph_, target_);
     DropDeadAndValidate();
+  }
+
+  void Run(absl::Status (*pass)(Graph&, const Target&)) {
+    if (status_.ok()) status_ = pass(graph_, target_);
+    if (status_.ok()) DropDeadAndValidate();
   }
 
   // Folding validates as it goes. The next Run drops whatever it leaves dead.
@@ -87,6 +93,17 @@ absl::Status Rewrite(Graph& graph, const Target& target, int64_t& allowance) {
   // FuseProducts can absorb an activation only once it is a single node.
   passes.Run(FuseGelu);
   passes.Run(FuseSwish);
+  // Backward nodes read values from within the patterns above, which would then not be fused. The
+  // patterns below would hide values that they need, and must see them to be of use to them.
+  if (HasGradientNodes(graph)) {
+    passes.Run(Differentiate);
+    passes.Fold(Folding::kAll);
+    passes.Run(DropIdentities);
+    passes.Run(MergeTransposes);
+    passes.Run(DropIdentities);
+    passes.Run(MergeDuplicates);
+    passes.Run(SimplifyReshapes);
+  }
   // FuseAttention takes only one mask.
   passes.Run(SumMasks);
   // This matches MatMul, which FuseProducts replaces wherever the second input is a constant.

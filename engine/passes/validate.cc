@@ -17,13 +17,15 @@ bool TakesDeferred(const Node& node, size_t input) {
     return node.IsOneOf(
         "Cast DequantizeLinear Flatten Gather Identity Reshape Squeeze Transpose Unsqueeze");
   }
-  if (node.IsOneOf("GRU LSTM RNN")) return input <= 2;
+  if (node.IsOneOf("GRU LSTM RNN ragtime.TracedGRU ragtime.TracedLSTM ragtime.TracedRNN"))
+    return input <= 2;
+  if (node.op == "ragtime.RecurrentGradient") return input == 2;
   return input == 1 &&
          node.IsOneOf(
              "Conv ConvTranspose Gemm MatMul MatMulInteger ragtime.BfloatConv ragtime.BfloatLinear "
              "ragtime.BinaryConv ragtime.Conv ragtime.ConvTranspose ragtime.IntegerConv "
              "ragtime.IntegerLinear ragtime.Linear ragtime.RowQuantizedConv "
-             "ragtime.RowQuantizedLinear");
+             "ragtime.RowQuantizedLinear ragtime.SparseLinear");
 }
 
 // Gives data to every other deferred input, so that no other code has to know of them.

@@ -152,7 +152,7 @@ void Execution::Deliver(const Minibatch::Member& member, const Run& run, int ite
     const TensorSpec& spec = request.model->signature().outputs[output];
     const Tensor& computed = run.output(item, output);
     absl::StatusOr<Tensor> result = request.of_sequences ? spec.AsSequence(computed) : computed;
-    if (member.job->size() > 1 || reduction.kind != Reduction::kNone || reduction.normalize) {
+    if (member.job->size() > 1 || !reduction.changes_nothing()) {
       const RealSteps real = RealStepsOf(member, output, result->shape(), run.need(item, output));
       result = reduction.Apply(spec, *result, real, heap, member.job->budget());
     }

@@ -55,9 +55,9 @@ absl::StatusOr<std::shared_ptr<const TextModel>> TextModel::Load(const fs::path&
   RAGTIME_ASSIGN_OR_RETURN(std::unique_ptr<const Tokenizer> tokenizer,
                            Within("tokenizer.json", LoadTokenizer(path, rules.lowercases, memory)));
   absl::StatusOr<Embedder> embedder = Embedder::Load(folder, model, settings);
-  return std::make_shared<const TextModel>(TextModel{std::move(tokenizer), std::move(rules),
-                                                     std::move(inputs), std::move(embedder),
-                                                     std::move(classifier), std::move(memory)});
+  return std::make_shared<const TextModel>(
+      TextModel{std::move(tokenizer), std::move(rules), std::move(inputs), std::move(embedder),
+                SparseEmbedder::Load(folder, signature), std::move(classifier), std::move(memory)});
 }
 
 TextModel::Cost TextModel::CostOf(const TextBatch& batch) const {
@@ -88,7 +88,8 @@ TextModel::Cost TextModel::CostOf(const TextBatch& batch) const {
 }
 
 TextModel::Task TextModel::task() const {
-  if (!classifier.ok()) return embedder.ok() ? Task::kEmbedding : Task::kNone;
+  if (!classifier.ok() && embedder.ok()) return Task::kEmbedding;
+  if (!classifier.ok()) return sparse_embedder.ok() ? Task::kSparseEmbedding : Task::kNone;
   if (classifier->labels_tokens) return Task::kTokenClassification;
   return classifier->labels.size() == 1 ? Task::kReranking : Task::kClassification;
 }
@@ -102,6 +103,8 @@ std::string TextModel::ToString() const {
     case Task::kEmbedding:
       return fmt::format("{}, and gives vectors of {} ({})", text, embedder->width(),
                          embedder->ToString());
+    case Task::kSparseEmbedding:
+      return text + ", and gives sparse vectors (splade)";
     case Task::kReranking:
       return text + ", and gives each a score";
     default:

@@ -9,6 +9,7 @@
 #include "engine/model/model.h"
 #include "engine/text/classifier.h"
 #include "engine/text/embedder.h"
+#include "engine/text/sparse_embedder.h"
 #include "engine/text/text_rules.h"
 #include "engine/text/token_inputs.h"
 #include "engine/text/tokenizer/tokenizer.h"
@@ -33,7 +34,14 @@ struct TextModel {
   Cost CostOf(const TextBatch& batch) const;
 
   // A model that can do several of these is taken for the last.
-  enum class Task { kNone, kEmbedding, kReranking, kClassification, kTokenClassification };
+  enum class Task {
+    kNone,
+    kSparseEmbedding,
+    kEmbedding,
+    kReranking,
+    kClassification,
+    kTokenClassification
+  };
   Task task() const;
 
   // Returns a sentence for the log, such as "takes texts of up to 256 tokens, and gives ...".
@@ -44,6 +52,7 @@ struct TextModel {
   TokenInputs inputs;
   // Each of these says why the model cannot do that, if it cannot.
   absl::StatusOr<Embedder> embedder;
+  absl::StatusOr<SparseEmbedder> sparse_embedder;
   absl::StatusOr<Classifier> classifier;
   Charge memory;
 };

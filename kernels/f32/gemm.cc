@@ -275,6 +275,22 @@ void RunBlock(const Gemm& gemm, int64_t row, int64_t rows, int64_t first, int64_
 }  // namespace
 
 // Blocks have about the same height, which is a whole number of tiles.
+void UnpackBiases(const PackedWeights& weights, float* to) { UnpackRow(weights, -1, to); }
+
+PackedWeights PickRows(const PackedWeights& weights, const int32_t* rows, int64_t count,
+                       const float* bias, float* storage) {
+  const int64_t width = TilingFor(weights.isa).panel;
+  float* to = storage;
+  for (int64_t column = 0; column < weights.columns; column += width) {
+    const float* panel = PanelData(weights, column / width);
+    const int64_t real = std::min(width, weights.columns - column);
+    to = std::fill_n(std::copy_n(bias + column, real, to), width - real, 0);
+    for (int64_t i = 0; i < count; ++i)
+      to = std::copy_n(panel + (1 + int64_t{rows[i]}) * width, width, to);
+  }
+  return {weights.isa, count, weights.columns, storage};
+}
+
 int64_t BlockRows(int64_t rows, int64_t depth) {
   static const int64_t block_bytes = L2CacheBytes() * 3 / 8;
   const int64_t row_bytes = std::max<int64_t>(depth, 1) * int64_t{sizeof(float)};

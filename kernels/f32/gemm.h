@@ -39,6 +39,11 @@ void PackBlock(Isa isa, int64_t depth, Matrix<const float> block, int64_t row, i
 // These copy one row, or one column, of the weights as they were before packing.
 void UnpackRow(const PackedWeights& weights, int64_t row, float* to);
 void UnpackColumn(const PackedWeights& weights, int64_t column, float* to);
+void UnpackBiases(const PackedWeights& weights, float* to);
+
+// Packs `count` of the weights' rows, in the order given, and other biases into `storage`.
+PackedWeights PickRows(const PackedWeights& weights, const int32_t* rows, int64_t count,
+                       const float* bias, float* storage);
 
 // Returns the number of rows in each block of a GEMM but the last. A block stays in L2 while it is
 // multiplied by every panel.

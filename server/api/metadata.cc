@@ -39,8 +39,8 @@ void EncodeSpecs(const std::vector<TensorSpec>& specs, const auto& entries, auto
 }
 
 void EncodeAbility(const text::TextModel& model, v1::TextAbility& message) {
-  constexpr const char* kTasks[] = {"", "embedding", "reranking", "classification",
-                                    "token-classification"};
+  constexpr const char* kTasks[] = {"",          "sparse-embedding", "embedding",
+                                    "reranking", "classification",   "token-classification"};
   message.set_task(kTasks[static_cast<int>(model.task())]);
   message.set_max_length(model.rules.max_length.value_or(0));
   if (model.classifier.ok()) {

@@ -2,67 +2,15 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_join.h"
-#include "engine/model/fill_in.h"
 #include "engine/model/items.h"
 #include "engine/model/padded_output.h"
 #include "engine/tensor/padding.h"
+#include "server/api/predict_inputs.h"
 #include "server/core/tensor_parsing.h"
+#include "server/repository/derived_models.h"
 
 namespace ragtime {
 namespace {
-
-// An input needs no name if the model needs only that one.
-absl::StatusOr<int> FindInput(const Signature& signature, const std::string& name) {
-  if (!name.empty()) return signature.FindInput(name);
-  std::vector<int> needed;
-  std::vector<std::string> names;
-  for (int i = 0; i < std::ssize(signature.inputs); ++i) {
-    if (CanFillIn(signature.inputs[i])) continue;
-    needed.push_back(i);
-    names.push_back(Quoted(signature.inputs[i].name));
-  }
-  if (needed.empty()) return signature.FindInput(name);
-  if (needed.size() == 1) return needed[0];
-  return Invalid("an input has no name, but the model needs several, so each must be named: {}",
-                 absl::StrJoin(names, ", "));
-}
-
-absl::StatusOr<Tensor> DecodeSequence(const TensorSpec& spec, const std::string& datatype,
-                                      v1::Sequence& sequence) {
-  RAGTIME_ASSIGN_OR_RETURN(const DType dtype, datatype.empty() ? spec.dtype : ParseDType(datatype));
-  const auto shape_for = [&](int64_t count) {
-    const auto& sizes = sequence.shape().sizes();
-    return sequence.has_shape() ? Shape(sizes.begin(), sizes.end()) : Shape{count};
-  };
-  const bool raw = !sequence.data().empty();
-  const bool integers = !sequence.integers().empty();
-  const bool floats = !sequence.floats().empty();
-  if ((raw && integers) || (raw && floats) || (integers && floats)) {
-    return Invalid("only one of data, integers and floats may be given");
-  }
-  if (integers) {
-    return TensorFromValues(dtype, shape_for(sequence.integers_size()), sequence.integers());
-  }
-  if (floats) return TensorFromValues(dtype, shape_for(sequence.floats_size()), sequence.floats());
-  if (raw && datatype.empty()) return Invalid("raw data needs a datatype");
-  Shape shape = shape_for(std::ssize(sequence.data()) / ElementBytes(dtype));
-  return Tensor::FromBytes(dtype, std::move(shape), std::move(*sequence.mutable_data()));
-}
-
-absl::Status DecodeInput(const TensorSpec& spec, v1::Input& input, std::vector<Tensor>& sequences) {
-  if (!sequences.empty()) return Invalid("input {:?} is given twice", spec.name);
-  if (input.sequences().empty()) return Invalid("input {:?} has no sequences", spec.name);
-  for (v1::Sequence& sequence : *input.mutable_sequences()) {
-    absl::StatusOr<Tensor> tensor = DecodeSequence(spec, input.datatype(), sequence);
-    if (!tensor.ok()) {
-      return Within(fmt::format("input {:?}, sequence {}", spec.name, sequences.size()),
-                    tensor.status());
-    }
-    sequences.push_back(*std::move(tensor));
-  }
-  return absl::OkStatus();
-}
 
 absl::StatusOr<Reduction> DecodeReduction(const v1::RequestedOutput& requested) {
   static_assert(int{v1::MEAN} == Reduction::kMean && int{v1::ARGMAX} == Reduction::kArgmax);
@@ -70,7 +18,8 @@ absl::StatusOr<Reduction> DecodeReduction(const v1::RequestedOutput& requested) 
     return Invalid("there is no reduction {}", int{requested.reduction()});
   }
   return Reduction{static_cast<Reduction::Kind>(requested.reduction()), requested.normalize(),
-                   requested.padding_value()};
+                   requested.padding_value(),
+                   requested.nonzeros() ? Reduction::kNonzeroValues : Reduction::kAllValues};
 }
 
 absl::Status CheckReducible(const Signature& signature, const OutputRequest& output_request,
@@ -113,62 +62,58 @@ absl::StatusOr<Chunk> PredictCodec::ReadChunk() const {
                .has_inputs = !message_.inputs().empty() || !message_.texts().empty()};
 }
 
+// A gradient takes its inputs dense.
+absl::StatusOr<std::optional<Derivation>> PredictCodec::FindDerivation(const Servable& servable) {
+  if (message_.has_gradient()) {
+    if (!message_.sequence_id().empty()) return Invalid("a chunk of a sequence has no gradient");
+    RAGTIME_ASSIGN_OR_RETURN(
+        gradient_, PredictGradient::Read(message_.gradient(), servable.model->signature()));
+    return Derivation{.gradient = gradient_->path()};
+  }
+  if (HasSparseSequences(message_)) sparse_inputs_ = servable.derived->sparse_inputs();
+  if (sparse_inputs_.empty()) return std::nullopt;
+  return Derivation{.sparse_inputs = sparse_inputs_};
+}
+
 text::TextBatch* PredictCodec::texts() {
   if (!texts_ && !message_.texts().empty()) texts_.emplace(message_);
   return texts_ ? &texts_->batch() : nullptr;
 }
 
-// An input that is filled in has at most one element for each element of the largest given one.
-int64_t PredictCodec::FilledInBytes(const Servable& servable) const {
-  int64_t most_elements = 0;
-  for (const v1::Input& input : message_.inputs()) {
-    const int64_t element_bytes =
-        ElementBytes(DTypeNamed(input.datatype()).value_or(DType::kUint8));
-    int64_t elements = 0;
-    for (const v1::Sequence& sequence : input.sequences()) {
-      elements += std::ssize(sequence.data()) / element_bytes;
-      elements += sequence.integers_size() + sequence.floats_size();
-    }
-    most_elements = std::max(most_elements, elements);
-  }
-  int64_t bytes = 0;
-  for (const TensorSpec& spec : servable.model->signature().inputs) {
-    const bool is_given = std::ranges::count(message_.inputs(), spec.name, &v1::Input::name) > 0;
-    if (is_given || !CanFillIn(spec) || spec.default_value.present()) continue;
-    bytes += most_elements * ElementBytes(spec.dtype);
-  }
-  return bytes;
+int64_t PredictCodec::AddedBytes(const Servable& servable) const {
+  return CountAddedBytes(servable.model->signature(), sparse_inputs_, message_);
 }
 
 absl::StatusOr<SequenceItems> PredictCodec::DecodeItems(const Servable& servable,
                                                         const Limits& limits,
                                                         v1::PredictRequest& message) {
   if (supplied_item_) return SequenceItems{{*std::move(supplied_item_)}};
+  std::vector<std::vector<Tensor>> sequences;
   if (texts_) {
     if (!message.inputs().empty()) return Invalid("a request has texts or inputs, but not both");
-    return ItemsFromTexts(servable, texts_->batch());
-  }
-  if (message.has_truncate() || !message.prompt_name().empty()) {
+    sequences = TextModelOf(servable).inputs.Sequences(texts_->batch().tokens);
+  } else if (message.has_truncate() || !message.prompt_name().empty()) {
     return Invalid("truncate and prompt_name are only for texts, and the request has none");
+  } else {
+    RAGTIME_ASSIGN_OR_RETURN(
+        sequences, DecodeInputs(servable.model->signature(), sparse_inputs_, limits, message));
   }
-  const Signature& signature = servable.model->signature();
-  std::vector<std::vector<Tensor>> sequences(signature.inputs.size());
-  for (v1::Input& input : *message.mutable_inputs()) {
-    RAGTIME_ASSIGN_OR_RETURN(const int index, FindInput(signature, input.name()));
-    RAGTIME_RETURN_IF_ERROR(CheckSequenceCount(input.sequences_size(), limits.sequences));
-    RAGTIME_RETURN_IF_ERROR(DecodeInput(signature.inputs[index], input, sequences[index]));
-  }
-  return ItemsFromSequences(*servable.model, std::move(sequences));
+  if (gradient_) RAGTIME_RETURN_IF_ERROR(gradient_->AddInputs(limits, sequences));
+  const Model& model = *ModelOf(servable);
+  RAGTIME_ASSIGN_OR_RETURN(SequenceItems items, ItemsFromSequences(model, std::move(sequences)));
+  if (gradient_) RAGTIME_RETURN_IF_ERROR(gradient_->SkipPadding(model.signature(), items));
+  return items;
 }
 
 absl::StatusOr<Request> PredictCodec::Decode(const Servable& servable, const Limits& limits) {
   v1::PredictRequest message = std::move(message_);
-  const Signature& signature = servable.model->signature();
+  const Signature& signature = ModelOf(servable)->signature();
   if (message.outputs().empty()) message.add_outputs();  // An empty name stands for all outputs.
   for (const v1::RequestedOutput& requested : message.outputs()) {
     RAGTIME_RETURN_IF_ERROR(SelectOutputs(servable, requested));
   }
-  if (texts_ && std::ranges::count(message.outputs(), "", &v1::RequestedOutput::name) > 0) {
+  if (texts_ && !gradient_ &&
+      std::ranges::count(message.outputs(), "", &v1::RequestedOutput::name) > 0) {
     texts_->SelectDefault(TextModelOf(servable));
   }
 
@@ -179,7 +124,7 @@ absl::StatusOr<Request> PredictCodec::Decode(const Servable& servable, const Lim
   for (const SelectedOutput& selected : selected_) {
     RAGTIME_RETURN_IF_ERROR(CheckReducible(signature, selected.output_request, masks_));
   }
-  Request request = {.model = servable.model,
+  Request request = {.model = ModelOf(servable),
                      .items = std::move(items.items),
                      .of_sequences = true,
                      .queueing = servable.config.QueueingFor(message.priority(), 0),
@@ -187,12 +132,16 @@ absl::StatusOr<Request> PredictCodec::Decode(const Servable& servable, const Lim
   for (const SelectedOutput& selected : selected_)
     request.outputs.push_back(selected.output_request);
   if (texts_) texts_->AddRequests(TextModelOf(servable), request.outputs);
+  if (!TakesRounds()) return request;
+  if (request.outputs.size() > selected_.size())
+    return Invalid("integrated gradients give no embeddings and no labelled spans");
+  gradient_->StartRounds(request);
   return request;
 }
 
 absl::Status PredictCodec::SelectOutputs(const Servable& servable,
                                          const v1::RequestedOutput& requested) {
-  const Signature& signature = servable.model->signature();
+  const Signature& signature = ModelOf(servable)->signature();
   if (PredictTexts::IsOwnOutput(requested.name()) && !signature.FindOutput(requested.name()).ok()) {
     if (!texts_) return Invalid("output {:?} is only for a request with texts", requested.name());
     return texts_->Select(TextModelOf(servable), requested);
@@ -207,13 +156,18 @@ absl::Status PredictCodec::SelectOutputs(const Servable& servable,
                           std::ranges::any_of(signature.outputs, has_steps);
   for (int i = 0; i < std::ssize(signature.outputs); ++i) {
     const TensorSpec& spec = signature.outputs[i];
-    if (requested.name().empty() ? spec.is_state : requested.name() != spec.name) continue;
+    const bool is_default = gradient_ ? gradient_->IsDefault(i) : !spec.is_state;
+    if (requested.name().empty() ? !is_default : requested.name() != spec.name) continue;
     OutputRequest output_request = {i, reduction};
     if (pools_some && !has_steps(spec)) output_request.reduction.kind = Reduction::kNone;
     absl::Status status = Select(spec, output_request, !requested.omit_mask());
     // An argmax comes with a second output, NAME.score.
     if (status.ok() && reduction.kind == Reduction::kArgmax) {
       output_request.reduction.kind = Reduction::kScore;
+      status = Select(spec, output_request, !requested.omit_mask());
+    }
+    if (status.ok() && requested.nonzeros()) {
+      output_request.reduction.part = Reduction::kNonzeroIndices;
       status = Select(spec, output_request, !requested.omit_mask());
     }
     if (!status.ok()) return Within(fmt::format("output {:?}", spec.name), status);
@@ -223,14 +177,18 @@ absl::Status PredictCodec::SelectOutputs(const Servable& servable,
 
 absl::Status PredictCodec::Select(const TensorSpec& spec, const OutputRequest& output_request,
                                   bool mask) {
+  if (gradient_) RAGTIME_RETURN_IF_ERROR(gradient_->CheckAvailable(output_request));
   RAGTIME_ASSIGN_OR_RETURN(TensorSpec reduced, output_request.reduction.After(spec));
   if (output_request.reduction.kind == Reduction::kScore) reduced.name += ".score";
+  const bool is_indices = output_request.reduction.part == Reduction::kNonzeroIndices;
+  if (is_indices) reduced.name += ".indices";
   if (std::ranges::any_of(selected_,
                           [&](const SelectedOutput& c) { return c.spec.name == reduced.name; })) {
     return Invalid("{:?} is asked for twice", reduced.name);
   }
-  RAGTIME_ASSIGN_OR_RETURN(Tensor padding,
-                           PaddingScalar(reduced.dtype, output_request.reduction.if_empty));
+  RAGTIME_ASSIGN_OR_RETURN(
+      Tensor padding,
+      PaddingScalar(reduced.dtype, is_indices ? 0 : output_request.reduction.if_empty));
   selected_.push_back({output_request, std::move(reduced), std::move(padding), mask});
   return absl::OkStatus();
 }
@@ -241,10 +199,14 @@ absl::StatusOr<Reply> PredictCodec::Encode(const Servable& servable, const Limit
   response.set_model(servable.name);
   response.set_version(servable.version);
   for (const std::string& name : filled_in_) response.add_filled_inputs(name);
+  if (TakesRounds()) {
+    RAGTIME_ASSIGN_OR_RETURN(results, gradient_->Finish(results));
+  }
+  if (texts_ && gradient_) AddAttributions(servable, results, response);
   std::vector<OutputData> outputs;
   for (size_t i = 0; i < selected_.size(); ++i) {
     absl::StatusOr<OutputData> data =
-        DataOf(servable.model->signature(), selected_[i], std::move(results[i]));
+        DataOf(ModelOf(servable)->signature(), selected_[i], std::move(results[i]));
     if (!data.ok())
       return Within(fmt::format("output {:?}", selected_[i].spec.name), data.status());
     outputs.push_back(*std::move(data));
@@ -264,6 +226,21 @@ absl::StatusOr<Reply> PredictCodec::Encode(const Servable& servable, const Limit
   return Write(response, std::move(outputs));
 }
 
+void PredictCodec::AddAttributions(const Servable& servable, const Results& results,
+                                   v1::PredictResponse& response) const {
+  const auto find = [&](int own) -> const std::vector<Tensor>* {
+    for (size_t i = 0; i < selected_.size(); ++i) {
+      const auto& [output, reduction] = selected_[i].output_request;
+      if (output == gradient_->OutputIndex(own) && reduction.changes_nothing()) return &results[i];
+    }
+    return nullptr;
+  };
+  if (const std::vector<Tensor>* scores = find(GradientModelOutput::kScores)) {
+    texts_->AddAttributions(TextModelOf(servable), gradient_->path().output, *scores,
+                            find(GradientModelOutput::kElement), response);
+  }
+}
+
 absl::StatusOr<PredictCodec::OutputData> PredictCodec::DataOf(const Signature& signature,
                                                               const SelectedOutput& selected,
                                                               std::vector<Tensor> results) const {
@@ -274,7 +251,9 @@ absl::StatusOr<PredictCodec::OutputData> PredictCodec::DataOf(const Signature& s
                        {.min_shape = MinShape(unreduced, selected.output_request)}));
   OutputData data = {Describe(selected.spec.name, padded)};
   if (selected.sends_mask && padded.sequence_axis()) {
-    data.mask = MaskOf(padded, unreduced, selected.output_request.output);
+    const bool has_steps = selected.output_request.reduction.part == Reduction::kAllValues;
+    data.mask =
+        has_steps ? MaskOf(padded, unreduced, selected.output_request.output) : MaskBytes(padded);
   }
   data.values = ValueBytes(std::move(padded), selected.padding);
   return data;
@@ -296,7 +275,7 @@ Reply PredictCodec::Write(const v1::PredictResponse& response,
 
 Shape PredictCodec::MinShape(const TensorSpec& unreduced,
                              const OutputRequest& output_request) const {
-  if (min_shapes_.empty()) return {};
+  if (min_shapes_.empty() || output_request.reduction.part != Reduction::kAllValues) return {};
   Shape shape = min_shapes_[output_request.output];
   const std::optional<int> reduced_axis =
       output_request.reduction.Axis(unreduced, static_cast<int>(shape.size()));

@@ -6,6 +6,7 @@
 
 #include "engine/model/padded_output.h"
 #include "ragtime/v1/inference.pb.h"
+#include "server/api/predict_gradient.h"
 #include "server/api/predict_texts.h"
 #include "server/api/tensor_bytes.h"
 #include "server/core/codec.h"
@@ -24,9 +25,14 @@ class PredictCodec : public Codec {
     return repository.Find(model(), message_.version());
   }
 
+  absl::StatusOr<std::optional<Derivation>> FindDerivation(const Servable& servable) override;
   text::TextBatch* texts() override;
-  int64_t FilledInBytes(const Servable& servable) const override;
+  int64_t AddedBytes(const Servable& servable) const override;
   absl::StatusOr<Request> Decode(const Servable& servable, const Limits& limits) override;
+  bool NextRound(const Results& results, Request& request) override {
+    return gradient_->NextRound(results, request);
+  }
+  bool TakesRounds() const override { return gradient_ && gradient_->integrates(); }
   bool ReadsResults() const override { return texts_.has_value(); }
   absl::StatusOr<Reply> Encode(const Servable& servable, const Limits& limits,
                                Results results) const override;
@@ -51,6 +57,9 @@ class PredictCodec : public Codec {
     bool sends_mask;
   };
 
+  const std::shared_ptr<const Model>& ModelOf(const Servable& servable) const {
+    return derived_ != nullptr ? derived_ : servable.model;
+  }
   absl::StatusOr<SequenceItems> DecodeItems(const Servable& servable, const Limits& limits,
                                             v1::PredictRequest& message);
   absl::Status SelectOutputs(const Servable& servable, const v1::RequestedOutput& requested);
@@ -59,10 +68,14 @@ class PredictCodec : public Codec {
   Shape MinShape(const TensorSpec& unreduced, const OutputRequest& output_request) const;
   // The mask is false after each sequence's end, and at any padding that could not be cut off.
   TensorBytes MaskOf(const PaddedOutput& padded, const TensorSpec& unreduced, int output) const;
+  void AddAttributions(const Servable& servable, const Results& results,
+                       v1::PredictResponse& response) const;
   absl::StatusOr<OutputData> DataOf(const Signature& signature, const SelectedOutput& selected,
                                     std::vector<Tensor> results) const;
 
   std::optional<PredictTexts> texts_;
+  std::optional<PredictGradient> gradient_;
+  std::vector<int> sparse_inputs_;  // It is empty unless the request keeps some inputs sparse.
   std::vector<SelectedOutput> selected_;
   // These three are kept from the request's SequenceItems, for the reply.
   std::vector<std::string> filled_in_;

@@ -41,8 +41,12 @@ class PredictTexts {
   // `results` ends with what AddRequests asked for. The spans go into `response`.
   absl::StatusOr<std::vector<Output>> Finish(const text::TextModel& model, const Results& results,
                                              v1::PredictResponse& response) const;
+  // Gives each token its score for an element of `output`. `elements` may be null.
+  void AddAttributions(const text::TextModel& model, int output, const std::vector<Tensor>& scores,
+                       const std::vector<Tensor>* elements, v1::PredictResponse& response) const;
 
  private:
+  const std::vector<Tensor>& ResultsFor(std::string_view name, const Results& results) const;
   bool IsSelected(std::string_view name) const;
   absl::Status AddSpans(const text::Classifier& classifier, const std::vector<Tensor>& logits,
                         v1::PredictResponse& response) const;

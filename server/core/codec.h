@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "engine/model/derive.h"
 #include "engine/scheduler/job.h"
 #include "engine/text/text_batch.h"
 #include "server/core/reply.h"
@@ -38,10 +39,17 @@ class Codec {
   virtual absl::StatusOr<std::shared_ptr<const Servable>> FindModel(
       const Repository& repository) const = 0;
 
+  // Returns the other form of the model that the request needs, if it needs one. UseDerived then
+  // gives it that.
+  virtual absl::StatusOr<std::optional<Derivation>> FindDerivation(const Servable& /*servable*/) {
+    return std::nullopt;
+  }
+  void UseDerived(std::shared_ptr<const Model> model) { derived_ = std::move(model); }
+
   // Returns the texts that must be tokenized before Decode, or null if the request has none.
   virtual text::TextBatch* texts() { return nullptr; }
-  // Returns at least the size of the inputs that Decode will fill in.
-  virtual int64_t FilledInBytes(const Servable& /*servable*/) const { return 0; }
+  // Returns at least the size of the inputs that Decode will fill in or convert.
+  virtual int64_t AddedBytes(const Servable& /*servable*/) const { return 0; }
   // Has Decode take this item, for a chunk that brings no inputs.
   void SupplyItem(Item item) { supplied_item_ = std::move(item); }
   // Checks the message, and moves its tensors into the result. If that asks for no output, the
@@ -51,6 +59,10 @@ class Codec {
   virtual int64_t CountInferences(const Request& request) const {
     return std::ssize(request.items);
   }
+
+  // A request may take another round of computing. This then changes it, and returns true.
+  virtual bool NextRound(const Results& /*results*/, Request& /*request*/) { return false; }
+  virtual bool TakesRounds() const { return false; }
 
   // Whether Encode reads every value of the results, and so takes time in proportion to them.
   virtual bool ReadsResults() const { return false; }
@@ -62,6 +74,7 @@ class Codec {
   }
 
  protected:
+  std::shared_ptr<const Model> derived_;
   std::optional<Item> supplied_item_;
 };
 

@@ -7,6 +7,7 @@
 #include "engine/text/text_model.h"
 #include "server/core/parsing.h"
 #include "server/core/tensor_parsing.h"
+#include "server/repository/derived_models.h"
 
 namespace ragtime {
 namespace {
@@ -235,10 +236,41 @@ absl::Status InferenceCall::FindModel() {
     RAGTIME_RETURN_IF_ERROR(Chunk().CheckSuits(*servable_));
     RAGTIME_RETURN_IF_ERROR(ticket_->Admit(servable_.get(), decoded_bytes_));
   }
+  RAGTIME_ASSIGN_OR_RETURN(derivation_, codec_->FindDerivation(*servable_));
+  if (!derivation_) return MeasureInputs();
+  RAGTIME_ASSIGN_OR_RETURN(std::shared_ptr<const Model> derived,
+                           servable_->derived->Find(*derivation_));
+  if (derived == nullptr) {
+    state_.deriver.Add(
+        std::bind_front(&InferenceCall::RunHere, shared_from_this(), &InferenceCall::DeriveModel));
+    return absl::OkStatus();
+  }
+  codec_->UseDerived(std::move(derived));
+  return MeasureInputs();
+}
+
+absl::Status InferenceCall::DeriveModel() {
+  RAGTIME_ASSIGN_OR_RETURN(std::shared_ptr<const Model> derived,
+                           servable_->derived->FindOrBuild(*derivation_));
+  codec_->UseDerived(std::move(derived));
+  if (decoder_ == nullptr) decoder_ = &state_.small_decoders;
+  Run(&InferenceCall::MeasureInputs);
+  return absl::OkStatus();
+}
+
+absl::Status InferenceCall::MeasureInputs() {
   if (const text::TextBatch* texts = codec_->texts()) return ReserveForTokens(*texts);
 
+  const int64_t added_bytes = codec_->AddedBytes(*servable_);
+  decoded_bytes_ += added_bytes;
+  if (added_bytes > state_.limits.request_memory) {
+    return Error(
+        absl::StatusCode::kResourceExhausted,
+        "its inputs would take {} bytes once they are dense and filled in, past the limit of {}",
+        added_bytes, state_.limits.request_memory);
+  }
+  MoveIfSlow(added_bytes, kQuickBytes, MemoryPool::kSmallBytes);
   // Cutting the padding off may copy the inputs. Those copies take the place of the message.
-  decoded_bytes_ += codec_->FilledInBytes(*servable_);
   ReserveFor(&InferenceCall::Decode, {decoded_bytes_ + message_bytes_});
   return absl::OkStatus();
 }
@@ -291,20 +323,25 @@ absl::Status InferenceCall::Decode() {
     report_.decoding = Clock::now() - start_ - report_.waiting;
     return Encode();
   }
-  const Model::ReplyEstimate reply =
-      request_.model->EstimateReply(request_.items, request_.outputs);
-  RAGTIME_RETURN_IF_ERROR(CheckReplySize(reply.padded_bytes, state_.limits.reply_bytes));
   request_.queueing.deadline = caller_.deadline;
-  request_.profile = servable_->profile;
+  if (!derivation_) request_.profile = servable_->profile;
   request_.observer = [metrics = model_metrics_](const Minibatch& minibatch, StepTimes times) {
     metrics->Add(minibatch, times);
   };
   report_.items = codec_->CountInferences(request_);
   report_.decoding = Clock::now() - start_ - report_.waiting;
+  return MeasureRound();
+}
 
+absl::Status InferenceCall::MeasureRound() {
+  const Model::ReplyEstimate reply =
+      request_.model->EstimateReply(request_.items, request_.outputs);
+  // Only what the codec makes of the rounds' results is sent.
+  if (!codec_->TakesRounds())
+    RAGTIME_RETURN_IF_ERROR(CheckReplySize(reply.padded_bytes, state_.limits.reply_bytes));
   const int64_t tensors_per_item = std::ssize(request_.items[0]) + std::ssize(request_.outputs);
   decoded_bytes_ += std::ssize(request_.items) * tensors_per_item * kBytesPerTensor;
-  RAGTIME_RETURN_IF_ERROR(memory_->Try({decoded_bytes_}));
+  if (!codec_->TakesRounds()) RAGTIME_RETURN_IF_ERROR(memory_->Try({decoded_bytes_}));
   // An estimate is no reason to call a request too large. Only its real tensors can show that.
   result_bytes_ = reply.result_bytes;
   ReserveFor(&InferenceCall::Submit, {decoded_bytes_}, /*spare=*/result_bytes_);
@@ -337,11 +374,24 @@ void InferenceCall::OnResults(absl::StatusOr<Results> results, Clock::duration w
   report_.computing = elapsed - report_.waiting;
   results_ = *std::move(results);
 
+  if (codec_->TakesRounds()) {
+    decoder_ = &state_.small_decoders;
+    MoveIfSlow(CountBytes(results_), kTinyBytes, kQuickBytes);
+    return Run(&InferenceCall::EndRound);
+  }
+
   // The worker should get back to computing.
   decoder_ = nullptr;
   if (codec_->ReadsResults()) MoveIfSlow(CountBytes(results_), kTinyBytes, kQuickBytes);
   leaves_with_minibatch_ = decoder_ == nullptr;
   Run(&InferenceCall::Encode);
+}
+
+absl::Status InferenceCall::EndRound() {
+  if (!codec_->NextRound(results_, request_)) return Encode();
+  results_.clear();
+  request_.runs_alone = false;
+  return MeasureRound();
 }
 
 absl::Status InferenceCall::Encode() {

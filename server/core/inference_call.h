@@ -61,12 +61,16 @@ class InferenceCall : public std::enable_shared_from_this<InferenceCall> {
   absl::Status InflateMessage();
   absl::Status MeasureParsed();
   absl::Status ParseMessage();
-  absl::Status FindModel();  // A chunk waits for its turn before this stage.
-  absl::Status Tokenize();   // Only a request with texts has this stage.
+  absl::Status FindModel();    // A chunk waits for its turn before this stage.
+  absl::Status DeriveModel();  // Only the first requests that need a derived model have this.
+  absl::Status MeasureInputs();
+  absl::Status Tokenize();  // Only a request with texts has this stage.
   absl::Status Decode();
+  absl::Status MeasureRound();
   absl::Status Submit();
   void OnResults(absl::StatusOr<Results> results, Clock::duration waited);
   void RetryAlone(const absl::Status& failure);
+  absl::Status EndRound();  // It may lead back to MeasureRound.
   absl::Status Encode();
   void Answer(Reply reply);
 
@@ -106,6 +110,7 @@ class InferenceCall : public std::enable_shared_from_this<InferenceCall> {
   int64_t decoded_bytes_ = 0;
   int64_t result_bytes_ = 0;  // This is an estimate.
   std::shared_ptr<const Servable> servable_;
+  std::optional<Derivation> derivation_;
   std::shared_ptr<SequenceTable::Turn> turn_;  // It is null unless the request is a chunk.
   Request request_;
   Results results_;

@@ -8,6 +8,7 @@
 
 #include "absl/time/clock.h"
 #include "server/memory/heap.h"
+#include "server/repository/derived_models.h"
 #include "server/server_state.h"
 
 namespace ragtime {
@@ -225,7 +226,7 @@ std::string Metrics::Text(const ServerState& state) {
       gauge("ragtime_queue_items", "Items that wait for a minibatch.",
             state.scheduler.WaitingItems(*servable->model), labels);
       gauge("ragtime_weight_bytes", "The size of the prepared weights.",
-            servable->model->plan().weight_bytes(), labels);
+            servable->model->plan().weight_bytes() + servable->derived->weight_bytes(), labels);
     }
   }
   const MemoryPool::Usage memory = state.memory.usage();

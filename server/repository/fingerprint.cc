@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
+#include <algorithm>
+
 namespace ragtime {
 namespace {
 
@@ -30,6 +32,11 @@ Fingerprint Fingerprint::Retake(const ModelSource& source) const {
   Fingerprint now(source);
   for (const auto& [file, stamp] : added_) now.Add(file);
   return now;
+}
+
+bool Fingerprint::AddedFilesAreUnchanged() const {
+  return std::ranges::all_of(added_,
+                             [](const auto& file) { return Stamp(file.first) == file.second; });
 }
 
 void Fingerprint::AddTree(const fs::path& path, int depth) {

@@ -24,6 +24,8 @@ class Fingerprint {
   // Returns the present state of the source, and of the files that were added to this fingerprint.
   Fingerprint Retake(const ModelSource& source) const;
 
+  bool AddedFilesAreUnchanged() const;
+
   bool operator==(const Fingerprint&) const = default;
 
  private:

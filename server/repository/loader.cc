@@ -10,6 +10,7 @@
 #include "engine/model/tokenizer_files.h"
 #include "engine/onnx/import.h"
 #include "server/repository/companion_files.h"
+#include "server/repository/derived_models.h"
 
 namespace ragtime {
 namespace {
@@ -17,13 +18,17 @@ namespace {
 namespace fs = std::filesystem;
 
 // Each file goes into the fingerprint before it is read, so that no later change can be missed.
-absl::StatusOr<OnnxFile::Imported> Import(const fs::path& path, const Config& config,
-                                          const Target& target, Fingerprint& fingerprint) {
-  fingerprint.Add(path);
-  for (const fs::path& file : TokenizerFiles(path)) fingerprint.Add(file);
-  RAGTIME_ASSIGN_OR_RETURN(OnnxFile file, OnnxFile::Read(path, target.weight_budget));
-  for (const fs::path& external : file.ExternalFiles()) fingerprint.Add(external);
-  std::set<std::string> inputs;
+absl::StatusOr<OnnxFile::Imported> Import(const Config& config, Fingerprint& fingerprint,
+                                          DerivedModels::Source& source) {
+  const auto watch = [&](const fs::path& file) {
+    fingerprint.Add(file);
+    source.files.Add(file);
+  };
+  watch(source.path);
+  for (const fs::path& file : TokenizerFiles(source.path)) fingerprint.Add(file);
+  RAGTIME_ASSIGN_OR_RETURN(OnnxFile file, OnnxFile::Read(source.path, source.target.weight_budget));
+  std::ranges::for_each(file.ExternalFiles(), watch);
+  std::set<std::string>& inputs = source.kept_inputs;
   for (const inference::ModelInput& input : config.message().input()) inputs.insert(input.name());
   for (const Settings::Control& control : config.settings().controls) inputs.insert(control.input);
   for (const Settings::DeclaredState& state : config.settings().states) {
@@ -36,7 +41,8 @@ absl::StatusOr<OnnxFile::Imported> Import(const fs::path& path, const Config& co
 absl::StatusOr<Servable> LoadVersion(const ModelSource& source, const Config& config,
                                      int64_t version, const fs::path& path, const Target& target,
                                      Fingerprint& fingerprint) {
-  RAGTIME_ASSIGN_OR_RETURN(OnnxFile::Imported imported, Import(path, config, target, fingerprint));
+  DerivedModels::Source files = {.path = path, .settings = config.settings(), .target = target};
+  RAGTIME_ASSIGN_OR_RETURN(OnnxFile::Imported imported, Import(config, fingerprint, files));
   RAGTIME_ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model,
                            Model::Load(path, std::move(imported.graph), config.settings(), target));
 
@@ -50,6 +56,7 @@ absl::StatusOr<Servable> LoadVersion(const ModelSource& source, const Config& co
                            Within("config.pbtxt", make_signature(as_triton)));
   Servable servable = {source.name, std::to_string(version), model, config,
                        std::move(config_signature)};
+  servable.derived = std::make_shared<DerivedModels>(model, std::move(files));
   if (as_triton || source.has_version_folders) {
     absl::StatusOr<ConfigSignature> second = make_signature(!as_triton);
     if (second.ok()) servable.second_config_signature = *std::move(second);

@@ -14,6 +14,7 @@
 
 namespace ragtime {
 
+class DerivedModels;
 class Profile;
 namespace text {
 struct TextModel;
@@ -38,6 +39,7 @@ struct Servable {
       absl::FailedPreconditionError("the model takes no texts");
   // For each output that has a label_filename in the configuration, the lines of that file.
   std::map<std::string, std::shared_ptr<const Labels>> labels;
+  std::shared_ptr<DerivedModels> derived;
 };
 
 // The models that the server knows at this moment, with their states. The class is thread-safe.

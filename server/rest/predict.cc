@@ -22,9 +22,9 @@ void RefuseOtherKeys(JsonValue object, std::initializer_list<absl::string_view> 
   });
 }
 
-void ReadSequence(JsonValue value, v1::Sequence& sequence) {
+// Returns the shape of the values.
+Shape ReadValues(JsonValue value, v1::Sequence& sequence) {
   const JsonNumbers numbers = JsonNumbers::Read(value);
-  sequence.mutable_shape()->mutable_sizes()->Add(numbers.shape.begin(), numbers.shape.end());
   const auto is_int64 = [](long double x) {
     return x == std::trunc(x) && x >= INT64_MIN && x <= INT64_MAX && (x != 0 || !std::signbit(x));
   };
@@ -35,9 +35,39 @@ void ReadSequence(JsonValue value, v1::Sequence& sequence) {
     } else if (static_cast<double>(number) == number || std::isnan(number)) {
       sequence.add_floats(static_cast<double>(number));
     } else {
-      return value.Fail("has an integer that fits neither INT64 nor FP64");
+      value.Fail("has an integer that fits neither INT64 nor FP64");
+      break;
     }
   }
+  return numbers.shape;
+}
+
+// An index is a list with a number for each axis, or just the number if there is one axis.
+void ReadSparse(JsonValue value, v1::Sequence& sequence) {
+  RefuseOtherKeys(value, {"indices", "values", "shape"});
+  const JsonValue indices = value["indices"], values = value["values"];
+  if (!values.is_array() || ReadValues(values, sequence).size() != 1)
+    values.Expected("a list of numbers");
+  if (!indices.is_array() || indices.size() != values.size())
+    indices.Expected("a list with an index for each value");
+  auto& all = *sequence.mutable_sparse()->mutable_indices();
+  const auto count_axes = [](JsonValue index) { return index.is_array() ? index.size() : 1; };
+  for (const JsonValue index : indices) {
+    if (count_axes(index) != count_axes(indices.At(0)))
+      return index.Expected("as long as the first index");
+    if (!index.is_array()) {
+      all.Add(index.Int());
+      continue;
+    }
+    for (const JsonValue each : index) all.Add(each.Int());
+  }
+  for (const JsonValue size : value["shape"]) sequence.mutable_shape()->add_sizes(size.Int());
+}
+
+void ReadSequence(JsonValue value, v1::Sequence& sequence) {
+  if (value.is_object()) return ReadSparse(value, sequence);
+  const Shape shape = ReadValues(value, sequence);
+  sequence.mutable_shape()->mutable_sizes()->Add(shape.begin(), shape.end());
 }
 
 // `sequences` is a list, or one scalar for all.
@@ -57,16 +87,40 @@ void ReadText(JsonValue value, v1::Text& text) {
 
 void ReadOutput(JsonValue value, v1::RequestedOutput& output) {
   if (!value.is_object()) return output.set_name(value.String());
-  RefuseOtherKeys(value, {"name", "padding_value", "omit_mask", "reduction", "normalize"});
+  RefuseOtherKeys(value,
+                  {"name", "padding_value", "omit_mask", "reduction", "normalize", "nonzeros"});
   output.set_name(value["name"].StringOr(""));
   output.set_padding_value(value["padding_value"].NumberOr(0));
   output.set_omit_mask(value["omit_mask"].BoolOr(false));
   output.set_normalize(value["normalize"].BoolOr(false));
+  output.set_nonzeros(value["nonzeros"].BoolOr(false));
   v1::Reduction reduction = v1::NONE;
   if (!Reduction_Parse(absl::AsciiStrToUpper(value["reduction"].StringOr("none")), &reduction)) {
     value["reduction"].Expected("none, mean, max, first, last or argmax");
   }
   output.set_reduction(reduction);
+}
+
+void ReadElement(JsonValue value, v1::Element& element) {
+  if (!value.is_array()) return element.add_indices(value.Int());
+  for (const JsonValue index : value) element.add_indices(index.Int());
+}
+
+void ReadGradient(JsonValue value, v1::Gradient& gradient) {
+  RefuseOtherKeys(value, {"output", "input", "element", "elements", "method", "points"});
+  gradient.set_output(value["output"].StringOr(""));
+  gradient.set_input(value["input"].StringOr(""));
+  if (!value["element"].is_null()) {
+    if (!value["elements"].is_null()) value.Fail("may have element or elements, but not both");
+    ReadElement(value["element"], *gradient.add_elements());
+  }
+  for (const JsonValue each : value["elements"]) ReadElement(each, *gradient.add_elements());
+  v1::Gradient::Method method = v1::Gradient::PLAIN;
+  if (!v1::Gradient::Method_Parse(absl::AsciiStrToUpper(value["method"].StringOr("plain")),
+                                  &method))
+    value["method"].Expected("plain, times_input or integrated");
+  gradient.set_method(method);
+  gradient.set_points(std::min<int64_t>(value["points"].OptionalInt(1).value_or(0), UINT32_MAX));
 }
 
 void ReadSequenceFields(JsonValue body, v1::PredictRequest& message) {
@@ -84,6 +138,16 @@ void ReadSequenceFields(JsonValue body, v1::PredictRequest& message) {
 
 std::string ListOf(const auto& numbers) { return "[" + absl::StrJoin(numbers, ",") + "]"; }
 
+// Returns a further member of an object, or nothing if there are no lists of spans.
+std::string SpansMember(const char* key, const google::protobuf::RepeatedPtrField<v1::Spans>& all) {
+  if (all.empty()) return "";
+  const auto write_span = [](std::string* to, const v1::Span& span) { *to += JsonOf(span); };
+  const auto write_spans = [&](std::string* to, const v1::Spans& spans) {
+    *to += "[" + absl::StrJoin(spans.spans(), ",", write_span) + "]";
+  };
+  return fmt::format(R"(,"{}":[{}])", key, absl::StrJoin(all, ",", write_spans));
+}
+
 class JsonPredict final : public JsonCodec<PredictCodec> {
  public:
   using JsonCodec::JsonCodec;
@@ -93,9 +157,9 @@ class JsonPredict final : public JsonCodec<PredictCodec> {
 
   void Read(const JsonDocument& document, std::string_view& /*binary*/) override {
     const JsonValue body = document.root();
-    RefuseOtherKeys(
-        body, {"model", "version", "inputs", "texts", "truncate", "prompt_name", "outputs",
-               "priority", "sequence_id", "sequence_start", "sequence_end", "sequence_chunk"});
+    RefuseOtherKeys(body, {"model", "version", "inputs", "texts", "truncate", "prompt_name",
+                           "outputs", "priority", "sequence_id", "sequence_start", "sequence_end",
+                           "sequence_chunk", "gradient"});
     message_.set_model(ModelIn(body));
     if (message_.model().empty()) body["model"].Expected("a model's name");
     message_.set_version(body["version"].StringOr(""));
@@ -104,6 +168,7 @@ class JsonPredict final : public JsonCodec<PredictCodec> {
     if (!body["truncate"].is_null()) message_.set_truncate(body["truncate"].Bool());
     message_.set_prompt_name(body["prompt_name"].StringOr(""));
     ReadSequenceFields(body, message_);
+    if (!body["gradient"].is_null()) ReadGradient(body["gradient"], *message_.mutable_gradient());
 
     const JsonValue inputs = body["inputs"];
     if (inputs.is_array()) {
@@ -130,13 +195,9 @@ class JsonPredict final : public JsonCodec<PredictCodec> {
       reply.Append(Reply(std::exchange(comma, ",") + JsonString(output.description.name()) + ":"));
       reply.Append(WriteOutput(std::move(output)));
     }
-    if (response.spans().empty()) return Between("", std::move(reply), "}}");
-    const auto write_span = [](std::string* to, const v1::Span& span) { *to += JsonOf(span); };
-    const auto write_spans = [&](std::string* to, const v1::Spans& spans) {
-      *to += "[" + absl::StrJoin(spans.spans(), ",", write_span) + "]";
-    };
     return Between("", std::move(reply),
-                   R"(},"spans":[)" + absl::StrJoin(response.spans(), ",", write_spans) + "]}");
+                   "}" + SpansMember("spans", response.spans()) +
+                       SpansMember("attributions", response.attributions()) + "}");
   }
 
   static Reply WriteOutput(OutputData data) {

@@ -85,6 +85,39 @@ class EmbedAllCodec final : public TextCodec {
   }
 };
 
+class EmbedSparseCodec final : public TextCodec {
+ public:
+  using TextCodec::TextCodec;
+
+  absl::StatusOr<Reply> Encode(const Servable& servable, const Limits& /*limits*/,
+                               Results results) const override {
+    std::vector<text::SparseEmbedding> vectors;
+    std::vector<int64_t> sizes;
+    for (Tensor& result : results[0]) {
+      vectors.push_back(TextModelOf(servable).sparse_embedder->Embed(
+          std::exchange(result, {}), std::ssize(batch().tokens[vectors.size()])));
+      sizes.push_back(std::ssize(vectors.back().values));
+    }
+    const int64_t held_bytes =
+        std::reduce(sizes.begin(), sizes.end()) * int64_t{sizeof(int64_t) + sizeof(float)};
+    return JsonLists(sizes, held_bytes,
+                     [vectors = std::move(vectors)](int64_t text, int64_t term, std::string& to) {
+                       to +=
+                           fmt::format(R"({{"index":{},"value":{}}})", vectors[text].indices[term],
+                                       JsonNumber(vectors[text].values[term]));
+                     });
+  }
+
+ private:
+  void ReadBody(JsonValue body) override { ReadTextsOrIds(body["inputs"]); }
+  bool MayMean(const text::TextModel& model) const override { return model.sparse_embedder.ok(); }
+  absl::StatusOr<std::vector<OutputRequest>> Outputs(const Servable& servable) const override {
+    const absl::StatusOr<text::SparseEmbedder>& embedder = TextModelOf(servable).sparse_embedder;
+    RAGTIME_RETURN_IF_ERROR(embedder.status());
+    return std::vector{embedder->output_request()};
+  }
+};
+
 class RerankCodec final : public RerankingCodec {
  public:
   using RerankingCodec::RerankingCodec;
@@ -208,11 +241,13 @@ std::unique_ptr<Codec> CodecForModel(const ServerState& state, const HttpRequest
   const auto servable = ModelOf(state, request);
   const Task task = servable.ok() ? TextModelOf(**servable).task() : Task::kNone;
   if (task == Task::kNone || task == Task::kEmbedding) return std::make_unique<EmbedCodec>(request);
+  if (task == Task::kSparseEmbedding) return std::make_unique<EmbedSparseCodec>(request);
   if (task == Task::kReranking) return std::make_unique<RerankCodec>(request);
   return std::make_unique<ClassifyCodec>(request);
 }
 
 std::string TypeOf(const text::TextModel& model) {
+  if (model.task() == Task::kSparseEmbedding) return R"({"embedding":{"pooling":"splade"}})";
   if (!model.classifier.ok()) {
     const std::string steps = model.embedder.ok() ? model.embedder->ToString() : "";
     return fmt::format(R"({{"embedding":{{"pooling":"{}"}}}})", steps.substr(0, steps.find(',')));
@@ -255,6 +290,7 @@ HttpRoutes TextEmbeddingsRoutes(ServerState& state) {
   };
   return {InferenceRoute<EmbedCodec>("/(embed|similarity)", kApi),
           InferenceRoute<EmbedAllCodec>("/embed_all", kApi),
+          InferenceRoute<EmbedSparseCodec>("/embed_sparse", kApi),
           InferenceRoute<RerankCodec>("/rerank", kApi),
           InferenceRoute<ClassifyCodec>("/(predict)", kApi),
           {"POST", "/", HttpRoute::Kind::kInference, kApi, nullptr, nullptr,

@@ -9,6 +9,7 @@ output.mask    # [[True, True, True], [True, True, False]]
 
 from ragtime_client._client import AsyncClient, Client
 from ragtime_client._connection import Options
+from ragtime_client._gradient import Gradient
 from ragtime_client._replies import (
     ModelInfo,
     ModelState,
@@ -25,6 +26,7 @@ __all__ = [
     "AsyncClient",
     "AsyncOpenSequence",
     "Client",
+    "Gradient",
     "ModelInfo",
     "ModelState",
     "OpenSequence",

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ragtime_client import _messages as pb
 from ragtime_client._connection import Options
+from ragtime_client._gradient import Gradient, encode_gradient
 from ragtime_client._inputs import Inputs
 from ragtime_client._predict import Conversions, PredictCall
 from ragtime_client._replicas import Replicas
@@ -53,6 +54,8 @@ class Client:
         mask: bool = True,
         reduce: str | Mapping[str, str] | None = None,
         normalize: bool | Mapping[str, bool] = False,
+        nonzeros: bool | Mapping[str, bool] = False,
+        gradient: Gradient | str | None = None,
         version: str = "",
         priority: int = 0,
         timeout: float | None = None,
@@ -64,25 +67,35 @@ class Client:
             inputs: For each input, its sequences without the batch axis, or one scalar for all of
                 them. It may also be a list of such mappings with one sequence each, or just the
                 sequences if the model needs one input. Lists, arrays and tensors are converted to
-                the model's types.
+                the model's types. SciPy's sparse arrays are sent sparse.
             texts: In place of `inputs`, a list of texts or of pairs of texts, for a model that has
                 a tokenizer. One text stands for a list of one.
             truncate: Whether a text that is too long is cut, and not refused. By default, the
                 model's setting says.
             prompt_name: Which of the model's prompts goes before each text.
             outputs: Which outputs to return; by default, all. With texts, there are also
-                "ragtime.embedding", "ragtime.token_ids" and "ragtime.offsets".
+                "ragtime.embedding", "ragtime.sparse_embedding", "ragtime.token_ids" and
+                "ragtime.offsets".
             padding_value: One value for all outputs, or a mapping from the names in `outputs`.
-                `reduce` and `normalize` may be such mappings too.
+                `reduce`, `normalize` and `nonzeros` may be such mappings too.
             mask: Whether to return masks.
             reduce: "mean", "max", "first" or "last" pools each sequence's real steps. "argmax"
                 picks along the last axis, and adds the output "NAME.score".
             normalize: Scales results to an L2 norm of 1, or makes a score its softmax probability.
+            nonzeros: Returns only the values that are not zero, and the output "NAME.indices".
+            gradient: A `Gradient`, or just its method. The reply then has "ragtime.gradient" or
+                "ragtime.scores", and the model's own outputs only if `outputs` names them.
             version: The model's version; by default, the highest.
             priority: Among the model's waiting requests, those of priority 1 go first.
         """
-        wanted = encode_outputs(outputs, padding_value, mask, reduce, normalize)
-        header = pb.PredictRequest(model=model, version=version, priority=priority, outputs=wanted)
+        wanted = encode_outputs(outputs, padding_value, mask, reduce, normalize, nonzeros)
+        header = pb.PredictRequest(
+            model=model,
+            version=version,
+            priority=priority,
+            outputs=wanted,
+            gradient=encode_gradient(gradient),
+        )
         add_texts(header, inputs, texts, truncate, prompt_name)
         return self._predict(self._stub, header, {} if inputs is None else inputs, timeout)
 
@@ -191,12 +204,20 @@ class AsyncClient:
         mask: bool = True,
         reduce: str | Mapping[str, str] | None = None,
         normalize: bool | Mapping[str, bool] = False,
+        nonzeros: bool | Mapping[str, bool] = False,
+        gradient: Gradient | str | None = None,
         version: str = "",
         priority: int = 0,
         timeout: float | None = None,
     ) -> Prediction:
-        wanted = encode_outputs(outputs, padding_value, mask, reduce, normalize)
-        header = pb.PredictRequest(model=model, version=version, priority=priority, outputs=wanted)
+        wanted = encode_outputs(outputs, padding_value, mask, reduce, normalize, nonzeros)
+        header = pb.PredictRequest(
+            model=model,
+            version=version,
+            priority=priority,
+            outputs=wanted,
+            gradient=encode_gradient(gradient),
+        )
         add_texts(header, inputs, texts, truncate, prompt_name)
         return await self._predict(self._stub, header, {} if inputs is None else inputs, timeout)
 

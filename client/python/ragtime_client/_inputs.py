@@ -1,13 +1,14 @@
 """Turns what a caller passes as `inputs` into an array for each sequence of each input."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ragtime_client._datatypes import datatype_of
+from ragtime_client._sparse import Sparse, is_sparse, read_sparse
 
 Sequences = Iterable[ArrayLike]
 Inputs = Mapping[str, Sequences | ArrayLike] | Iterable[Mapping[str, ArrayLike]] | Sequences
@@ -18,6 +19,12 @@ class Sequence:
     values: NDArray[Any]
     datatype: str | None
     """This is None for Python's numbers and for empty arrays, whose type nobody chose."""
+    sparse: Sparse | None = None
+    """If it is sparse, `values` has only its entries."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape if self.sparse is None else self.sparse.shape
 
 
 def read_inputs(inputs: Inputs) -> dict[str, list[Sequence]]:
@@ -25,13 +32,18 @@ def read_inputs(inputs: Inputs) -> dict[str, list[Sequence]]:
 
     An input that is given as one scalar is repeated for every sequence.
     """
-    columns = dict(inputs) if isinstance(inputs, Mapping) else _columns_of(inputs)
+    columns = dict(inputs) if _is_record(inputs) else _columns_of(inputs)
     result = {name: _read_column(name, column) for name, column in columns.items()}
     count = max(map(len, result.values()), default=0)
     for name, column in columns.items():
         if _is_single_value(column):
             result[name] *= count
     return result
+
+
+def _is_record(value: Any) -> TypeGuard[Mapping[str, Any]]:
+    """SciPy's dictionary of keys is a mapping too."""
+    return isinstance(value, Mapping) and not is_sparse(value)
 
 
 def _is_single_value(value: Any) -> bool:
@@ -44,7 +56,7 @@ def _columns_of(inputs: Any) -> dict[str, Any]:
     if _is_single_value(inputs) or hasattr(inputs, "dtype"):
         return {"": inputs}
     records = list(inputs)
-    if not records or not isinstance(records[0], Mapping):
+    if not records or not _is_record(records[0]):
         return {"": records}
     for index, record in enumerate(records):
         if not isinstance(record, Mapping) or set(record) != set(records[0]):
@@ -54,6 +66,8 @@ def _columns_of(inputs: Any) -> dict[str, Any]:
 
 def _read_column(name: str, column: Any) -> list[Sequence]:
     sequences = []
+    if is_sparse(column):
+        column = list(read_sparse(column).rows())
     for index, sequence in enumerate(
         [column] if _is_single_value(column) else _torch_to_numpy(column)
     ):
@@ -74,6 +88,10 @@ def _torch_to_numpy(value: Any) -> Any:
 
 
 def _read_sequence(sequence: Any) -> Sequence:
+    if is_sparse(sequence):
+        sequence = read_sparse(sequence)
+    if isinstance(sequence, Sparse):
+        return replace(_read_sequence(sequence.values), sparse=sequence)
     if np.ma.is_masked(sequence):
         raise ValueError(
             "it is a masked array; leave the masked steps out, or send a mask as input"

@@ -60,7 +60,7 @@ class PredictCall:
             if (
                 not self._header.sequence_id
                 and port.shape
-                and {each.values.ndim for each in sequences} == {len(port.shape) - 1}
+                and {len(each.shape) for each in sequences} == {len(port.shape) - 1}
             ):
                 return (
                     f"{refusal}. An input is a list of sequences; if {subject} is one "

@@ -67,7 +67,7 @@ def _decode_output(message: Any) -> Output:
 
 @dataclass(frozen=True)
 class Span:
-    """A part of a text that a token classifier has labelled. `text` is its text[start:end]."""
+    """A part of a text, with a label and a score. `text` is its text[start:end]."""
 
     label: str
     score: float
@@ -78,6 +78,13 @@ class Span:
     """Whether it lies in the second text of a pair."""
 
 
+def _decode_spans(lists: Any) -> list[list[Span]]:
+    return [
+        [Span(s.label, s.score, s.text, s.start, s.end, s.in_pair) for s in each.spans]
+        for each in lists
+    ]
+
+
 class Prediction(Mapping[str, Output]):
     """The outputs, by name."""
 
@@ -86,11 +93,10 @@ class Prediction(Mapping[str, Output]):
         self.version: str = reply.version
         self.filled_inputs: list[str] = list(reply.filled_inputs)
         """The inputs that were left out, and that the server filled in."""
-        self.spans: list[list[Span]] = [
-            [Span(s.label, s.score, s.text, s.start, s.end, s.in_pair) for s in each.spans]
-            for each in reply.spans
-        ]
+        self.spans: list[list[Span]] = _decode_spans(reply.spans)
         """For each text, if the model labels tokens."""
+        self.attributions: list[list[Span]] = _decode_spans(reply.attributions)
+        """For each text, its tokens with their scores, if a gradient's method gives scores."""
         self._outputs = {output.name: _decode_output(output) for output in reply.outputs}
 
     def __getitem__(self, name: str) -> Output:
@@ -124,7 +130,8 @@ class TextAbility:
     """What a model does with texts."""
 
     task: str
-    """It is embedding, reranking, classification or token-classification, or else empty."""
+    """It is embedding, sparse-embedding, reranking, classification or token-classification, or
+    else empty."""
     max_length: int | None
     labels: list[str]
     prompt_names: list[str]

@@ -34,7 +34,10 @@ def _add_sequence(message: Any, sequence: Sequence, datatype: str | None) -> Non
     Otherwise it goes as a list of numbers, which the server converts or refuses.
     """
     values = sequence.values
-    encoded = message.sequences.add(shape=pb.Shape(sizes=values.shape))
+    encoded = message.sequences.add(shape=pb.Shape(sizes=sequence.shape))
+    if sequence.sparse is not None:
+        encoded.sparse.SetInParent()
+        encoded.sparse.indices.extend(sequence.sparse.indices.ravel().tolist())
     if values.size == 0:
         return
     if datatype is not None and (raw := converted(values, datatype)) is not None:
@@ -102,6 +105,7 @@ def encode_outputs(
     mask: bool,
     reduce: str | Mapping[str, str] | None,
     normalize: bool | Mapping[str, bool],
+    nonzeros: bool | Mapping[str, bool] = False,
 ) -> list[Any]:
     names = [outputs] if isinstance(outputs, str) else list(outputs or [""])
 
@@ -123,6 +127,9 @@ def encode_outputs(
             omit_mask=not mask,
             reduction=reduction and reduction.upper(),
             normalize=norm,
+            nonzeros=sparse,
         )
-        for name, padding, reduction, norm in zip(names, paddings, reductions, norms, strict=True)
+        for name, padding, reduction, norm, sparse in zip(
+            names, paddings, reductions, norms, for_each("nonzeros", nonzeros), strict=True
+        )
     ]

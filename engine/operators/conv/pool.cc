@@ -160,27 +160,12 @@ class AveragePool : public Pool {
     Dispatch<kFloats>(context.input(0).dtype(), [&]<typename T>(T zero) {
       for (int64_t pixel = begin; pixel < end; ++pixel) {
         FoldWindows(context, windows, pixel, pixel + 1, zero, std::plus<T>());
-        const auto count = static_cast<T>(Count(windows, pixel));
+        const auto count = static_cast<T>(windows.CountTaps(pixel, counts_padding_));
         T* sums = context.output().mutable_data<T>() + pixel * channels;
 #pragma omp simd
         for (int64_t c = 0; c < channels; ++c) sums[c] /= count;
       }
     });
-  }
-
-  // Returns the divisor of a pixel's sum. Positions that ceil_mode adds beyond the pads never
-  // count.
-  double Count(const Windows& windows, int64_t pixel) const {
-    double count = 1;
-    for (const kernels::WindowAxis& axis : {windows.x, windows.y, windows.z}) {
-      const int64_t window = pixel % axis.output;
-      pixel /= axis.output;
-      count *= static_cast<double>(
-          (counts_padding_ ? axis.Within(window, -axis.pad_begin, axis.input + axis.pad_end)
-                           : axis.Inside(window))
-              .count());
-    }
-    return count;
   }
 
   const bool counts_padding_;

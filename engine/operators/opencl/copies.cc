@@ -9,7 +9,7 @@ class Copy : public DeviceOperator {
  public:
   explicit Copy(Parts& parts) : DeviceOperator(parts, "copy") {}
 
-  bool AliasesFor(Ints /*shape*/) const final { return false; }
+  bool AliasesFor(Ints /*input*/, Ints /*output*/) const final { return false; }
 
  protected:
   // The inputs, each as `describe` has it. Those that lie back to back make one piece.

@@ -30,7 +30,9 @@ class DeviceOperator : public OnDevice {
   absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     return rule_->Infer(WithAbsorbed(in), out);
   }
-  bool AliasesFor(Ints shape) const override { return rule_->AliasesFor(shape); }
+  bool AliasesFor(Ints input, Ints output) const override {
+    return rule_->AliasesFor(input, output);
+  }
   KernelInfo Describe(ValueInfos in, ValueInfos out) const override;
 
   // Uploads the constants, and compiles the kernel by launching it on no items.

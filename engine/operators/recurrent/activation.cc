@@ -14,22 +14,47 @@ struct Known {
   int parameters = 0;     // How many of alpha and beta it takes.
 };
 
+double Logistic(double x) { return 1 / (1 + std::exp(-x)); }
+double Squared(double x) { return x * x; }
+
+// clang-format off
 constexpr Known kKnown[] = {
-    {{"Relu", [](double x, double, double) { return std::max(x, 0.0); }}},
-    {{"Tanh", [](double x, double, double) { return std::tanh(x); }}},
-    {{"Sigmoid", [](double x, double, double) { return 1 / (1 + std::exp(-x)); }}},
-    {{"Softsign", [](double x, double, double) { return x / (1 + std::abs(x)); }}},
-    {{"Softplus", [](double x, double,
-                     double) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }}},
-    {{"LeakyRelu", [](double x, double a, double) { return x < 0 ? a * x : x; }, 0.01F}, 1},
-    {{"ThresholdedRelu", [](double x, double a, double) { return x < a ? 0 : x; }, 1}, 1},
-    {{"Elu", [](double x, double a, double) { return x < 0 ? a * std::expm1(x) : x; }, 1}, 1},
-    {{"Affine", [](double x, double a, double b) { return a * x + b; }, 1, 0}, 2},
-    {{"ScaledTanh", [](double x, double a, double b) { return a * std::tanh(b * x); }, 1, 1}, 2},
-    {{"HardSigmoid", [](double x, double a, double b) { return std::clamp(a * x + b, 0.0, 1.0); },
-      0.2F, 0.5F},
-     2},
+    {{"Relu",
+      [](double x, double, double) { return std::max(x, 0.0); },
+      [](double x, double, double) { return x > 0 ? 1.0 : 0.0; }}},
+    {{"Tanh",
+      [](double x, double, double) { return std::tanh(x); },
+      [](double x, double, double) { return 1 - Squared(std::tanh(x)); }}},
+    {{"Sigmoid",
+      [](double x, double, double) { return Logistic(x); },
+      [](double x, double, double) { return Logistic(x) * Logistic(-x); }}},
+    {{"Softsign",
+      [](double x, double, double) { return x / (1 + std::abs(x)); },
+      [](double x, double, double) { return 1 / Squared(1 + std::abs(x)); }}},
+    {{"Softplus",
+      [](double x, double, double) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); },
+      [](double x, double, double) { return Logistic(x); }}},
+    {{"LeakyRelu",
+      [](double x, double a, double) { return x < 0 ? a * x : x; },
+      [](double x, double a, double) { return x < 0 ? a : 1; }, 0.01F}, 1},
+    {{"ThresholdedRelu",
+      [](double x, double a, double) { return x < a ? 0 : x; },
+      [](double x, double a, double) { return x < a ? 0.0 : 1.0; }, 1}, 1},
+    {{"Elu",
+      [](double x, double a, double) { return x < 0 ? a * std::expm1(x) : x; },
+      [](double x, double a, double) { return x < 0 ? a * std::exp(x) : 1; }, 1}, 1},
+    {{"Affine",
+      [](double x, double a, double b) { return a * x + b; },
+      [](double, double a, double) { return a; }, 1, 0}, 2},
+    {{"ScaledTanh",
+      [](double x, double a, double b) { return a * std::tanh(b * x); },
+      [](double x, double a, double b) { return a * b * (1 - Squared(std::tanh(b * x))); }, 1, 1}, 2},
+    {{"HardSigmoid",
+      [](double x, double a, double b) { return std::clamp(a * x + b, 0.0, 1.0); },
+      [](double x, double a, double b) { return std::abs(a * x + b - 0.5) < 0.5 ? a : 0; },
+      0.2F, 0.5F}, 2},
 };
+// clang-format on
 
 }  // namespace
 

@@ -12,9 +12,11 @@ namespace ragtime::ops {
 
 struct Activation {
   double operator()(double x) const { return function(x, alpha, beta); }
+  double Slope(double x) const { return derivative(x, alpha, beta); }
 
   std::string_view name;  // As ONNX spells it.
   double (*function)(double x, double alpha, double beta);
+  double (*derivative)(double x, double alpha, double beta);
   double alpha = 0;
   double beta = 0;
 };

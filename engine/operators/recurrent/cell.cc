@@ -49,7 +49,7 @@ void Cell<T>::Pack(const Weights& weights, T* packed) const {
       }
     }
   };
-  pack(input_, weights.input, 0);
+  if (!options_.is_projected) pack(input_, weights.input, 0);
   pack(recurrent_, weights.recurrent, input_.columns);
   pack(candidate_, weights.recurrent + recurrent_.columns * units(),
        input_.columns + recurrent_.columns);
@@ -60,7 +60,11 @@ void Cell<T>::Pack(const Weights& weights, T* packed) const {
 template <typename T>
 void Cell<T>::ProjectInputs(const T* packed, const T* inputs, int64_t rows, T* sums,
                             Parallel& parallel) const {
-  Project(packed, input_, inputs, features(), rows, sums, parallel);
+  if (options_.is_projected) {
+    std::copy_n(inputs, rows * features(), sums);
+  } else {
+    Project(packed, input_, inputs, features(), rows, sums, parallel);
+  }
 }
 
 template <typename T>
@@ -83,6 +87,20 @@ void Cell<T>::Step(const T* packed, const T* input_sums, int64_t rows, const Sta
     Project(packed, candidate_, state.cell, state_stride(), rows, candidate, parallel);
     Gates(GateFunction::kGruUpdate, sums, state.hidden, state.hidden);
   }
+}
+
+template <typename T>
+void Cell<T>::Trace(const T* input_sums, int64_t rows, int64_t row, const State& state,
+                    T* trace) const {
+  const T* from_input = input_sums + row * sums_width();
+  const T* from_state = state.sums + row * recurrent_.columns;
+  const int64_t summed = recurrent_.columns;
+#pragma omp simd
+  for (int64_t i = 0; i < summed; ++i) trace[i] = from_input[i] + from_state[i];
+  std::copy(from_input + summed, from_input + sums_width(), trace + summed);
+  const T* more = options_.kind == CellOptions::kGru ? state.sums + rows * summed + row * units()
+                                                     : state.cell + row * state_stride();
+  std::copy_n(more, units(), trace + sums_width());
 }
 
 template <typename T>

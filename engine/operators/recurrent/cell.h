@@ -26,6 +26,7 @@ struct CellOptions {
   bool peepholes = false;
   bool coupled = false;  // ONNX's input_forget.
   bool linear_before_reset = false;
+  bool is_projected = false;  // Whether an input row is its own product with the input weights.
 };
 
 // A Cell owns no memory. T is float or double.
@@ -50,7 +51,7 @@ class Cell {
 
   Cell(const CellOptions& options, int64_t features, int64_t units);
 
-  int64_t features() const { return input_.depth; }
+  int64_t features() const { return options_.is_projected ? sums_width() : input_.depth; }
   int64_t units() const { return recurrent_.depth; }
   int64_t sums_width() const { return input_.columns; }
   int64_t state_stride() const { return kernels::StateStride(units()); }
@@ -65,6 +66,8 @@ class Cell {
   // Advances the first `rows` of the state by one time step, given the results of ProjectInputs.
   void Step(const T* packed, const T* input_sums, int64_t rows, const State& state,
             Parallel& parallel) const;
+  // Writes what the gradient needs of one row of that step, which is sums_width() + units() values.
+  void Trace(const T* input_sums, int64_t rows, int64_t row, const State& state, T* trace) const;
 
  private:
   // A matrix and its bias, somewhere in the packed weights.

@@ -60,6 +60,9 @@ void Recurrence<T>::Run(absl::Span<const Sequence<T>> sequences, Parallel& paral
          DropFinished(running, ++step)) {
       if (!pacer.Continue(std::ssize(running) * cell_.packed_size())) return;
       cell_.Step(packed_, sums, std::ssize(running), state_, parallel);
+      for (size_t row = 0; row < running.size() && running[row].trace != nullptr; ++row)
+        cell_.Trace(sums, std::ssize(running), row, state_,
+                    running[row].trace + step * running[row].trace_stride);
       sums += running.size() * cell_.sums_width();
       for (const T* hidden = state_.hidden; const Sequence<T>& sequence : running) {
         std::copy_n(hidden, units, sequence.output + step * sequence.output_stride);

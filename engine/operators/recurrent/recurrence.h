@@ -23,6 +23,8 @@ struct Sequence {
   // The hidden state, and then the cell's. Any may be null.
   const T* initial[2];
   T* final[2];
+  T* trace;  // It is null unless a gradient needs it.
+  int64_t trace_stride;
 };
 
 // Holds the scratch space, whose size depends on the cell alone. Only one thread may use an

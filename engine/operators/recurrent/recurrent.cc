@@ -4,6 +4,8 @@
 
 #include "engine/framework/batched_operator.h"
 #include "engine/framework/define.h"
+#include "engine/gradients/nodes.h"
+#include "engine/operators/recurrent/directions.h"
 #include "engine/operators/recurrent/recurrence.h"
 #include "engine/operators/streaming/step_windows.h"
 #include "engine/tensor/padding.h"
@@ -18,20 +20,10 @@ constexpr Input kWeights[] = {kW, kR, kB, kP};
 
 class Recurrent : public BatchedOperator {
  public:
-  Recurrent(NodeReader& node, CellOptions options, const std::vector<std::string>& activations)
-      : batch_first_(node.Flag("layout")),
+  Recurrent(NodeReader& node, CellOptions::Kind kind)
+      : directions_(node, kind, node.has_input(kP)),
         keeps_state_(node.Flag(kKeepsState)),
-        units_(node.Find<int64_t>("hidden_size")) {
-    node.Ignore("output_sequence");
-    const int direction = node.Choice<int>("direction", {"forward", "reverse", "bidirectional"});
-    reversed_ = direction == 2 ? std::vector{false, true} : std::vector{direction == 1};
-    options.isa = node.isa();
-    options.clip = node.Find<float>("clip");
-    if (options.clip && !(*options.clip > 0)) node.Fail(Invalid("clip must be positive"));
-    for (std::vector<Activation>& own : ReadActivations(node, directions(), activations)) {
-      cells_.emplace_back(options).activations = std::move(own);
-    }
-  }
+        units_(node.Find<int64_t>("hidden_size")) {}
 
   absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     for (const Input input : {kX, kW, kR}) {
@@ -59,7 +51,11 @@ class Recurrent : public BatchedOperator {
                                                    : CheckLengths(*lengths, steps));
     }
     for (ValueInfo& state : out) state.shape = ShapeFor(kInitialH, sizes);
-    out[0].shape.insert(out[0].shape.begin() + (batch_first_ ? 1 : 0), sizes.steps);
+    out[0].shape.insert(out[0].shape.begin() + (directions_.batch_first ? 1 : 0), sizes.steps);
+    if (out.size() > kTraceOutput) {
+      out[kTraceOutput].shape = out[0].shape;
+      out[kTraceOutput].shape.back() = sizes.units * (directions_.cells[0].kind + 1);
+    }
     return absl::OkStatus();
   }
 
@@ -89,7 +85,7 @@ class Recurrent : public BatchedOperator {
     const WeightStore::Key key = {{in[kW].tensor, in[kR].tensor, in[kB].tensor, in[kP].tensor},
                                   "cells"};
     RAGTIME_RETURN_IF_ERROR(Dispatch<kFloats>(in[kX].dtype, [&]<typename T>(T) {
-      const Cell<T> cell(cells_[0], *features_, *units_);
+      const Cell<T> cell(directions_.cells[0], *features_, *units_);
       RAGTIME_ASSIGN_OR_RETURN(packed_, store.Prepare(key, kDTypeOf<T>, PackedShape(cell),
                                                       [&](Tensor& to) { Pack(cell, in, to); }));
       return absl::OkStatus();
@@ -104,8 +100,9 @@ class Recurrent : public BatchedOperator {
 
   KernelInfo Describe(ValueInfos in, ValueInfos /*out*/) const override {
     const Sizes n = SizesOf(in);
-    const CellOptions& cell = cells_[0];
-    const char* kernel = !std::ranges::all_of(cells_, &CellOptions::HasKernel) ? "product"
+    const CellOptions& cell = directions_.cells[0];
+    const char* kernel = !std::ranges::all_of(directions_.cells, &CellOptions::HasKernel)
+                             ? "product"
                          : cell.kind == CellOptions::kLstm ? "product + lstm_gates"
                                                            : "product + gates";
     return {in[kX].dtype == DType::kFloat32 ? kernel : "",
@@ -124,22 +121,24 @@ class Recurrent : public BatchedOperator {
     int32_t length;
   };
 
-  int directions() const { return static_cast<int>(reversed_.size()); }
+  int directions() const { return directions_.count(); }
+  bool is_projected() const { return directions_.cells[0].is_projected; }
 
   Sizes SizesOf(ValueInfos in) const {
     const Dims& x = in[kX].shape;
-    return {x[batch_first_ ? 1 : 0], x[batch_first_ ? 0 : 1],
+    return {x[directions_.batch_first ? 1 : 0], x[directions_.batch_first ? 0 : 1],
             features_ ? *features_ : in[kW].shape[2], units_ ? *units_ : in[kR].shape[2]};
   }
 
   Dims ShapeFor(Input input, const Sizes& n) const {
-    const Dim gates = n.units * cells_[0].kind;
+    const Dim gates = n.units * directions_.cells[0].kind;
+    const Dim width = is_projected() ? gates * directions() : n.features;
     switch (input) {
       case kX:
-        return batch_first_ ? Dims{n.batch, n.steps, n.features}
-                            : Dims{n.steps, n.batch, n.features};
+        return directions_.batch_first ? Dims{n.batch, n.steps, width}
+                                       : Dims{n.steps, n.batch, width};
       case kW:
-        return {directions(), gates, n.features};
+        return {directions(), gates, is_projected() ? 0 : n.features};
       case kR:
         return {directions(), gates, n.units};
       case kB:
@@ -149,8 +148,8 @@ class Recurrent : public BatchedOperator {
       case kLengths:
         return {n.batch};
       default:
-        return batch_first_ ? Dims{n.batch, directions(), n.units}
-                            : Dims{directions(), n.batch, n.units};
+        return directions_.batch_first ? Dims{n.batch, directions(), n.units}
+                                       : Dims{directions(), n.batch, n.units};
     }
   }
 
@@ -172,7 +171,8 @@ class Recurrent : public BatchedOperator {
   // Allocates room for a Member for each sequence. A wide batch of few features may have millions.
   absl::StatusOr<Tensor> AllocateMembers(absl::Span<OpContext> items, Workspace& workspace) const {
     int64_t count = 0;
-    for (OpContext& context : items) count += context.input(kX).shape()[batch_first_ ? 0 : 1];
+    for (OpContext& context : items)
+      count += context.input(kX).shape()[directions_.batch_first ? 0 : 1];
     return workspace.Allocate(DType::kUint8, {count, sizeof(Member)});
   }
 
@@ -183,15 +183,15 @@ class Recurrent : public BatchedOperator {
     size_t count = 0;
     for (OpContext& context : items) {
       const Shape& x = context.input(kX).shape();
-      const int64_t steps = x[batch_first_ ? 1 : 0];
+      const int64_t steps = x[directions_.batch_first ? 1 : 0];
       bool whole = true;
-      for (int32_t index = 0; index < x[batch_first_ ? 0 : 1]; ++index) {
+      for (int32_t index = 0; index < x[directions_.batch_first ? 0 : 1]; ++index) {
         const int64_t length =
             context.has_input(kLengths) ? context.input(kLengths).IntAt(index) : steps;
         if (length > 0) members[count++] = {&context, index, static_cast<int32_t>(length)};
         whole &= length == steps;
       }
-      for (int i = whole ? 1 : 0; i < context.output_count(); ++i) {
+      for (int i = whole ? 1 : 0; i < std::min(context.output_count(), kTraceOutput); ++i) {
         Tensor& output = context.output(i);
         if (const int initial = kInitialH + i - 1;
             keeps_state_ && i > 0 && context.has_input(initial)) {
@@ -208,18 +208,20 @@ class Recurrent : public BatchedOperator {
   template <typename T>
   Sequence<T> Locate(const Member& member, int direction) const {
     OpContext& context = *member.context;
-    const Strides x = DenseStrides(context.input(kX).shape());
-    const Strides y = DenseStrides(context.output().shape());
-    const int time = batch_first_ ? 1 : 0;
-    const int64_t first = reversed_[direction] ? member.length - 1 : 0;
-    const int64_t sign = reversed_[direction] ? -1 : 1;
-    const int64_t y_start = batch_first_ ? member.index * y[0] + direction * y[2]
-                                         : member.index * y[2] + direction * y[1];
-    const int64_t state = batch_first_ ? (member.index * directions() + direction) * y[2] : y_start;
-    Sequence<T> sequence = {
-        member.length, context.input(kX).data<T>() + member.index * x[1 - time] + first * x[time],
-        sign * x[time], context.output().mutable_data<T>() + y_start + first * y[time],
-        sign * y[time]};
+    const Directions::Place place =
+        directions_.Locate(context.output().shape(), member.index, member.length, direction);
+    const int64_t width = context.input(kX).shape().back(), units = context.output().shape().back();
+    const int64_t own = is_projected() ? direction * (width / directions()) : 0;
+    const int64_t state = place.in_states * units;
+    Sequence<T> sequence = {member.length, context.input(kX).data<T>() + place.in_x * width + own,
+                            place.x_stride * width,
+                            context.output().mutable_data<T>() + place.in_y * units,
+                            place.y_stride * units};
+    if (context.output_count() > kTraceOutput) {
+      Tensor& trace = context.output(kTraceOutput);
+      sequence.trace = trace.mutable_data<T>() + place.in_y * trace.shape().back();
+      sequence.trace_stride = place.y_stride * trace.shape().back();
+    }
     for (const int i : {0, 1}) {
       if (context.has_input(kInitialH + i))
         sequence.initial[i] = context.input(kInitialH + i).data<T>() + state;
@@ -234,7 +236,7 @@ class Recurrent : public BatchedOperator {
     const ValueInfoList in = items[0].InputInfos();
     const Sizes sizes = SizesOf(in);
     const auto cell = [&](int direction) {
-      return Cell<T>(cells_[direction], sizes.features.number(), sizes.units.number());
+      return Cell<T>(directions_.cells[direction], sizes.features.number(), sizes.units.number());
     };
     Tensor packed = packed_;
     if (!packed.present()) {
@@ -279,10 +281,8 @@ class Recurrent : public BatchedOperator {
     return absl::OkStatus();
   }
 
-  const bool batch_first_;
+  const Directions directions_;
   const bool keeps_state_;
-  std::vector<bool> reversed_;      // There is one for each direction.
-  std::vector<CellOptions> cells_;  // There is one for each direction.
   std::optional<int64_t> units_;
   std::optional<int64_t> features_;  // Prepare sets this.
   Tensor packed_;
@@ -290,32 +290,14 @@ class Recurrent : public BatchedOperator {
 
 }  // namespace
 
-class RNN : public Recurrent {
- public:
-  explicit RNN(NodeReader& node) : Recurrent(node, {.kind = CellOptions::kRnn}, {"Tanh"}) {}
-};
-
-class GRU : public Recurrent {
- public:
-  explicit GRU(NodeReader& node)
-      : Recurrent(
-            node,
-            {.kind = CellOptions::kGru, .linear_before_reset = node.Flag("linear_before_reset")},
-            {"Sigmoid", "Tanh"}) {}
-};
-
-class LSTM : public Recurrent {
- public:
-  explicit LSTM(NodeReader& node)
-      : Recurrent(node,
-                  {.kind = CellOptions::kLstm,
-                   .peepholes = node.has_input(kP),
-                   .coupled = node.Flag("input_forget")},
-                  {"Sigmoid", "Tanh", "Tanh"}) {}
-};
-
-std::unique_ptr<Operator> MakeRNN(NodeReader& node) { return Make<RNN>(node); }
-std::unique_ptr<Operator> MakeGRU(NodeReader& node) { return Make<GRU>(node); }
-std::unique_ptr<Operator> MakeLSTM(NodeReader& node) { return Make<LSTM>(node); }
+std::unique_ptr<Operator> MakeRNN(NodeReader& node) {
+  return std::make_unique<Recurrent>(node, CellOptions::kRnn);
+}
+std::unique_ptr<Operator> MakeGRU(NodeReader& node) {
+  return std::make_unique<Recurrent>(node, CellOptions::kGru);
+}
+std::unique_ptr<Operator> MakeLSTM(NodeReader& node) {
+  return std::make_unique<Recurrent>(node, CellOptions::kLstm);
+}
 
 }  // namespace ragtime::ops

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "engine/framework/define.h"
+#include "engine/tensor/padding.h"
 #include "kernels/f32/normalize.h"
 
 namespace ragtime::ops {
@@ -12,6 +13,10 @@ class LayerNormalization : public Operator {
   explicit LayerNormalization(NodeReader& node)
       : isa_(node.isa()), axis_(node.Int("axis", -1)), epsilon_(node.Float("epsilon", 1e-5F)) {
     if (node.Int("stash_type", 1) != 1) node.Fail(Unsupported("stash_type must be FP32"));
+  }
+
+  DType OutputType(ValueInfos in, int output) const override {
+    return output == 0 ? in[0].dtype : DType::kFloat32;
   }
 
   absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
@@ -33,8 +38,8 @@ class LayerNormalization : public Operator {
     }
   }
 
-  KernelInfo Describe(ValueInfos /*in*/, ValueInfos /*out*/) const override {
-    return {"layer_norm"};
+  KernelInfo Describe(ValueInfos in, ValueInfos /*out*/) const override {
+    return {in[0].dtype == DType::kFloat32 ? "layer_norm" : ""};
   }
 
   std::optional<int> RowRank(ValueInfos in) const override {
@@ -58,6 +63,15 @@ class LayerNormalization : public Operator {
     const int64_t scale_stride = scale.size() > columns ? columns : 0;
     const int64_t bias_stride = bias.size() > columns ? columns : 0;
     context.parallel().For(rows, columns, [&](int64_t begin, int64_t end) {
+      if (x.dtype() == DType::kFloat64) {
+        for (int64_t row = begin; row < end; ++row) {
+          NormalizeDoubles(x.data<double>() + row * columns, columns,
+                           scale.data<double>() + row * scale_stride,
+                           bias.data<double>() + row * bias_stride,
+                           context.output().mutable_data<double>() + row * columns);
+        }
+        return;
+      }
       const int64_t together = scale_stride == 0 && bias_stride == 0 ? end - begin : 1;
       for (int64_t row = begin; row < end; row += together) {
         kernels::LayerNorm(
@@ -73,30 +87,43 @@ class LayerNormalization : public Operator {
   // Broadcasts the scale or the bias to one whole row, or to all rows if it varies from row to row.
   static absl::StatusOr<Tensor> Spread(OpContext& context, int input, int axis) {
     Shape shape = context.input(0).shape();
-    const Tensor given =
-        context.has_input(input) ? context.input(input) : Tensor::Of<float>({}, {0});
+    const Tensor given = context.has_input(input) ? context.input(input)
+                                                  : *PaddingScalar(context.input(0).dtype(), 0);
     const Strides strides = BroadcastStrides(given.shape(), shape.size());
     if (std::count(strides.begin(), strides.begin() + axis, 0) == axis) {
       std::fill_n(shape.begin(), axis, 1);
     }
     if (given.size() == CountElements(shape)) return given;
-    RAGTIME_ASSIGN_OR_RETURN(Tensor spread, context.Allocate(DType::kFloat32, shape));
+    RAGTIME_ASSIGN_OR_RETURN(Tensor spread, context.Allocate(given.dtype(), shape));
     CopyBroadcast(given, spread);
     return spread;
   }
 
-  // The optional outputs: each row's mean, and the inverse of its standard deviation.
-  void WriteStatistics(OpContext& context, int64_t rows, int64_t columns) const {
+  // Returns a row's mean, and the inverse of its standard deviation.
+  template <typename T>
+  std::pair<double, double> Measure(const T* x, int64_t columns) const {
     const auto count = static_cast<double>(columns);
+    const double mean = std::accumulate(x, x + columns, 0.0) / count;
+    const double squares = std::accumulate(
+        x, x + columns, 0.0, [&](double sum, T v) { return sum + (v - mean) * (v - mean); });
+    return {mean, 1 / std::sqrt(squares / count + epsilon_)};
+  }
+
+  void NormalizeDoubles(const double* x, int64_t columns, const double* scale, const double* bias,
+                        double* y) const {
+    const auto [mean, inverse] = Measure(x, columns);
+    for (int64_t i = 0; i < columns; ++i) y[i] = (x[i] - mean) * inverse * scale[i] + bias[i];
+  }
+
+  // The optional outputs are what Measure gives for each row.
+  void WriteStatistics(OpContext& context, int64_t rows, int64_t columns) const {
+    const Tensor& x = context.input(0);
     for (int64_t row = 0; row < rows; ++row) {
-      const float* x = context.input(0).data<float>() + row * columns;
-      const double mean = std::accumulate(x, x + columns, 0.0) / count;
+      const auto [mean, inverse] = Dispatch<kFloats>(
+          x.dtype(), [&]<typename T>(T) { return Measure(x.data<T>() + row * columns, columns); });
       context.output(1).mutable_data<float>()[row] = static_cast<float>(mean);
-      if (context.output_count() < 3) continue;
-      const double squares = std::accumulate(
-          x, x + columns, 0.0, [&](double sum, float v) { return sum + (v - mean) * (v - mean); });
-      context.output(2).mutable_data<float>()[row] =
-          static_cast<float>(1 / std::sqrt(squares / count + epsilon_));
+      if (context.output_count() > 2)
+        context.output(2).mutable_data<float>()[row] = static_cast<float>(inverse);
     }
   }
 

@@ -21,7 +21,7 @@ class Transpose : public Operator {
 
   // Moving axes of size 1 moves no data. That happens to a batch of one around a recurrent
   // operator.
-  bool AliasesFor(Ints shape) const override {
+  bool AliasesFor(Ints shape, Ints /*output*/) const override {
     int64_t last = -1;
     for (const int64_t axis : TransposeOrder(order_, static_cast<int>(shape.size()))) {
       if (shape[axis] == 1) continue;

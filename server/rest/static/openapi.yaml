@@ -113,6 +113,25 @@ paths:
             application/json:
               schema: {type: array, items: {type: array, items: {$ref: "#/components/schemas/Vector"}}}
         default: {$ref: "#/components/responses/TextError"}
+  /embed_sparse:
+    post:
+      summary: Gives SPLADE's weight for each term of the vocabulary that has one
+      parameters: *call_parameters
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              allOf: [{$ref: "#/components/schemas/TextOptions"}]
+              required: [inputs]
+              properties: {inputs: {$ref: "#/components/schemas/TextsOrIds"}}
+      responses:
+        "200":
+          description: The terms of each text.
+          content:
+            application/json:
+              schema: {type: array, items: {type: array, items: {type: object, required: [index, value]}}}
+        default: {$ref: "#/components/responses/TextError"}
   /similarity:
     post:
       summary: Gives the cosine of one text to each of the others
@@ -327,7 +346,7 @@ paths:
                   description: Each input's sequences, or only the sequences if the model needs one input.
                   anyOf:
                     - {type: [object, "null"], additionalProperties: {$ref: "#/components/schemas/Numbers"}}
-                    - {type: array, items: {$ref: "#/components/schemas/Numbers"}}
+                    - {type: array, items: {anyOf: [{$ref: "#/components/schemas/Numbers"}, {$ref: "#/components/schemas/Sparse"}]}}
                 texts: {type: [array, "null"], items: {$ref: "#/components/schemas/TextOrPair"}}
                 truncate: {$ref: "#/components/schemas/Switch"}
                 prompt_name: {$ref: "#/components/schemas/Name"}
@@ -338,6 +357,7 @@ paths:
                 sequence_start: {$ref: "#/components/schemas/Switch"}
                 sequence_end: {$ref: "#/components/schemas/Switch"}
                 sequence_chunk: {type: [integer, "null"], minimum: 0}
+                gradient: {$ref: "#/components/schemas/Gradient"}
                 outputs:
                   type: [array, "null"]
                   items:
@@ -350,6 +370,7 @@ paths:
                           padding_value: {type: [number, "null"]}
                           omit_mask: {$ref: "#/components/schemas/Switch"}
                           reduction: {enum: [none, mean, max, first, last, argmax, null]}
+                          nonzeros: {$ref: "#/components/schemas/Switch"}
                           normalize: {$ref: "#/components/schemas/Switch"}
       responses:
         "200":
@@ -373,9 +394,10 @@ paths:
                         values: {type: array}
                         mask: {type: array, items: {type: array, items: {type: boolean}}}
                         sequence_axis: {type: integer}
-                  spans:
+                  spans: &spans
                     type: array
                     items: {type: array, items: {type: object, required: [label, score, text, start, end, in_pair]}}
+                  attributions: *spans
         default: {$ref: "#/components/responses/Error"}
   /ragtime/v1/models:
     get:
@@ -563,6 +585,27 @@ components:
     Numbers:
       description: A number or a boolean, or nested arrays of them.
       anyOf: [{$ref: "#/components/schemas/Float"}, {type: [boolean, array]}]
+    Indices: {anyOf: [{type: integer}, {type: array, items: {type: integer}}]}
+    Sparse:
+      description: A sequence that is zero but for these values. Those with the same index add up.
+      type: object
+      required: [indices, values]
+      additionalProperties: false
+      properties:
+        indices: {type: array, items: {$ref: "#/components/schemas/Indices"}}
+        values: {type: array, items: {$ref: "#/components/schemas/Float"}}
+        shape: {type: [array, "null"], items: {type: integer}}
+    Gradient:
+      description: Asks how one element of an output, by default the top class, changes with an input.
+      type: [object, "null"]
+      additionalProperties: false
+      properties:
+        method: {enum: [plain, times_input, integrated, null]}
+        output: {$ref: "#/components/schemas/Name"}
+        input: {$ref: "#/components/schemas/Name"}
+        element: {anyOf: [{$ref: "#/components/schemas/Indices"}, {type: "null"}]}
+        elements: {type: [array, "null"], items: {$ref: "#/components/schemas/Indices"}}
+        points: {type: [integer, "null"], minimum: 1}
     Parameters: {type: [object, "null"]}
     Texts: {type: array, minItems: 1, items: {type: string}}
     TextOrPair: {anyOf: [{type: string}, {type: array, minItems: 1, maxItems: 2, items: {type: string}}]}

@@ -42,7 +42,7 @@ function showModels(models) {
   const chosen = byId("model").value;
   byId("model").replaceChildren(...[...tasks.keys()].map((name) => new Option(name, name, false, name === chosen)));
   byId("try").hidden = tasks.size === 0;
-  showQueryIfNeeded();
+  showFieldsForTask();
 }
 
 async function refreshModels() {
@@ -57,8 +57,10 @@ async function refreshModels() {
   }
 }
 
-function showQueryIfNeeded() {
-  byId("query-label").hidden = tasks.get(byId("model").value) !== "reranking";
+function showFieldsForTask() {
+  const task = tasks.get(byId("model").value);
+  byId("query-label").hidden = task !== "reranking";
+  byId("explain-label").hidden = task !== "reranking" && task !== "classification";
 }
 
 const rounded = (number) => Number(number).toFixed(4);
@@ -75,6 +77,13 @@ async function resultsOf(task, options, texts) {
       return `cosine to the first text ${rounded(cosine)}; ${vector.length} values: ${start}, ...`;
     });
   }
+  if (task === "sparse-embedding") {
+    const lists = await call("embed_sparse", { ...options, inputs: texts });
+    return lists.map((terms) => {
+      const highest = terms.toSorted((a, b) => b.value - a.value).slice(0, 5);
+      return `${terms.length} terms, with the highest weights at ${highest.map((term) => `${term.index}: ${rounded(term.value)}`).join(", ")}`;
+    });
+  }
   if (!task) return texts.map(() => "The model's folder does not say what to make of its outputs.");
   const lists = await call("predict", { ...options, inputs: texts.map((text) => [text].flat()) });
   return lists.map((list) => {
@@ -86,7 +95,26 @@ async function resultsOf(task, options, texts) {
   });
 }
 
-function sectionFor(tokens, mask, result) {
+// Returns a span with a score for each token of each text, if the user has asked for those.
+async function attributionsOf(options, texts) {
+  const method = byId("explain").value;
+  if (!method || byId("explain-label").hidden) return [];
+  return (await call("ragtime/v1/predict", { ...options, texts, gradient: { method } })).attributions;
+}
+
+// Colours each token's box by its score. Returns a sentence that says what the colours mean.
+function colour(boxes, spans) {
+  const strongest = Math.max(...spans.map((span) => Math.abs(span.score)));
+  spans.forEach(({ score }, i) => {
+    boxes[i].classList.add(score < 0 ? "against" : "for");
+    boxes[i].style.setProperty("--strength", Math.abs(score) / strongest || 0);
+    boxes[i].append(element("small", "score", Number(score).toFixed(3)));
+  });
+  const subject = tasks.get(byId("model").value) === "reranking" ? "a high score" : spans[0].label;
+  return `Blue tokens speak for ${subject}, and orange ones against it.`;
+}
+
+function sectionFor(tokens, mask, result, spans) {
   const boxes = mask.map((isReal, i) =>
     isReal
       ? element("span", "token", element("bdi", "", tokens[i].text), element("small", "", tokens[i].id))
@@ -98,6 +126,7 @@ function sectionFor(tokens, mask, result) {
     element("div", "tokens", ...boxes),
     element("p", "mask", `mask ${mask.map(Number).join("")}`),
     element("p", "result", result),
+    ...(spans?.length ? [element("p", "legend", colour(boxes, spans))] : []),
   );
 }
 
@@ -112,11 +141,12 @@ async function run() {
   try {
     if (lines.length === 0) throw new Error("Type at least one text.");
     const { outputs } = await call("ragtime/v1/predict", { ...options, texts, outputs: ["ragtime.token_ids"] });
-    const [tokens, results] = await Promise.all([
+    const [tokens, results, spans] = await Promise.all([
       call("tokenize", { ...options, inputs: texts }),
       resultsOf(task, options, texts),
+      attributionsOf(options, texts),
     ]);
-    sections = outputs["ragtime.token_ids"].mask.map((mask, i) => sectionFor(tokens[i], mask, results[i]));
+    sections = outputs["ragtime.token_ids"].mask.map((mask, i) => sectionFor(tokens[i], mask, results[i], spans[i]));
   } catch (error) {
     message = error.message;
   }
@@ -131,7 +161,7 @@ for (const [form, submit] of [["try", run], ["sign-in", refreshModels]]) {
     submit();
   });
 }
-byId("model").addEventListener("change", showQueryIfNeeded);
+byId("model").addEventListener("change", showFieldsForTask);
 refreshModels();
 // While the token is being typed, a refresh would only count as a failed request.
 setInterval(() => byId("sign-in").hidden && !document.hidden && refreshModels(), 3000);

@@ -11,6 +11,7 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.support.ui import Select
 
 from examples.local_server import LocalServer
+from tests.e2e.support.calls import post
 from tests.e2e.support.load import eventually, metric
 from tests.e2e.text import folders
 
@@ -65,6 +66,25 @@ def test_the_page_shows_tokens_the_mask_and_the_result(browser, text_server, mod
         "return performance.getEntriesByType('resource').map((each) => each.name)"
     )
     assert all(url.startswith(f"http://{text_server.http}/") for url in loaded)
+    assert browser.get_log("browser") == []
+
+
+@pytest.mark.parametrize("method", ["times_input", "integrated"])
+def test_the_page_colours_tokens_by_their_scores(browser, text_server, method):
+    browser.get(f"http://{text_server.http}/")
+    try_texts(browser, "sentiment", "The cat")
+    assert texts_of(browser, ".score") == []
+    Select(browser.find_element(By.ID, "explain")).select_by_value(method)
+    browser.find_element(By.CSS_SELECTOR, "#try button").click()
+    shown = eventually(lambda: texts_of(browser, ".score"))
+    body = {"model": "sentiment", "texts": ["The cat"], "gradient": {"method": method}}
+    (spans,) = post(text_server, "/ragtime/v1/predict", body).json()["attributions"]
+    assert shown == [f"{span['score']:.3f}" for span in spans]
+    assert spans[0]["label"] in texts_of(browser, ".legend")[0]
+    strongest = max(range(len(spans)), key=lambda i: abs(spans[i]["score"]))
+    box = browser.find_elements(By.CSS_SELECTOR, ".token")[strongest]
+    hue = "255, 130, 0" if spans[strongest]["score"] < 0 else "40, 120, 255"
+    assert box.value_of_css_property("background-color") == f"rgba({hue}, 0.7)"
     assert browser.get_log("browser") == []
 
 

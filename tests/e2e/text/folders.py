@@ -105,6 +105,16 @@ def tagger(folder):
     )
 
 
+def masked_language_model(folder):
+    terms = tokenizer().get_vocab_size()
+
+    def head(g):
+        return g.output("logits", g.Sub(g.MatMul("hidden", g.weights(models.WIDTH, terms)), 0.5))
+
+    config = {"architectures": ["BertForMaskedLM"], "vocab_size": terms}
+    return _save(folder, head, {"config.json": config})
+
+
 def run_alone(folder, text, pair=None):
     """Returns what ONNX Runtime gives for the tokens of `tokenizers`."""
     encoding = tokenizer().encode(text, pair)

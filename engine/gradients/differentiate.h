@@ -1,0 +1,28 @@
+// Reverse-mode differentiation of a graph. The backward nodes are ordinary ones, so they are
+// optimised, batched and freed like any other.
+
+#ifndef RAGTIME_ENGINE_GRADIENTS_DIFFERENTIATE_H_
+#define RAGTIME_ENGINE_GRADIENTS_DIFFERENTIATE_H_
+
+#include "absl/status/status.h"
+#include "engine/framework/target.h"
+#include "engine/graph/graph.h"
+
+namespace ragtime {
+
+// Differentiating adds at most this many nodes. A Gradient of a Gradient multiplies their number.
+inline constexpr size_t kMostGradientNodes = 1 << 18;
+
+bool HasGradientNodes(const Graph& graph);
+
+// Gives each Gradient node of an imported graph a copy of the part that it differentiates, with the
+// node's inputs in place of the values that it names.
+absl::Status ConnectGradientNodes(Graph& graph);
+
+// Replaces each Gradient node of a lowered graph with the nodes that compute it. It fails, naming
+// the node, if one on the way from a variable to y has no rule.
+absl::Status Differentiate(Graph& graph, const Target& target);
+
+}  // namespace ragtime
+
+#endif  // RAGTIME_ENGINE_GRADIENTS_DIFFERENTIATE_H_

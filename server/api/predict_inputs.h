@@ -1,0 +1,32 @@
+// Turns the inputs of a Predict message, dense or sparse, into tensors.
+
+#ifndef RAGTIME_SERVER_API_PREDICT_INPUTS_H_
+#define RAGTIME_SERVER_API_PREDICT_INPUTS_H_
+
+#include <vector>
+
+#include "engine/model/signature.h"
+#include "ragtime/v1/inference.pb.h"
+#include "server/limits.h"
+
+namespace ragtime {
+
+bool HasSparseSequences(const v1::PredictRequest& message);
+
+// In both functions, `sparse_inputs` are those that the model takes as sparse rows, and `signature`
+// is that of its dense form.
+
+// Returns at least the memory that the tensors take beyond the message's own values: for the inputs
+// that are filled in, and for sequences that change their form.
+int64_t CountAddedBytes(const Signature& signature, const std::vector<int>& sparse_inputs,
+                        const v1::PredictRequest& message);
+
+// Moves the values out of the message. It returns the lists that ItemsFromSequences takes.
+absl::StatusOr<std::vector<std::vector<Tensor>>> DecodeInputs(const Signature& signature,
+                                                              const std::vector<int>& sparse_inputs,
+                                                              const Limits& limits,
+                                                              v1::PredictRequest& message);
+
+}  // namespace ragtime
+
+#endif  // RAGTIME_SERVER_API_PREDICT_INPUTS_H_
