@@ -8,6 +8,7 @@ target_precompile_headers(ragtime_engine PRIVATE ${RAGTIME_PRECOMPILED_HEADERS})
 
 # Nothing reads the floating-point exception flags. Unless GCC is told so, it vectorises no loop in
 # which a comparison decides whether to compute, as in PRelu or a saturating Cast.
-file(GLOB choosing_loops CONFIGURE_DEPENDS operators/elementwise/*.cc operators/reduce/reduce.cc)
+file(GLOB choosing_loops CONFIGURE_DEPENDS operators/elementwise/*.cc operators/reduce/reduce.cc
+     operators/gradients/pool_gradient.cc)
 set_source_files_properties(${choosing_loops} PROPERTIES
                             COMPILE_OPTIONS -fno-trapping-math SKIP_PRECOMPILE_HEADERS ON)

@@ -416,7 +416,8 @@ using Rule = void (*)(RuleContext&);
 constexpr std::pair<Rule, const char*> kRules[] = {
     {Elementwise,
      "Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Div Equal Greater GreaterOrEqual Less "
-     "LessOrEqual Max Min Mod Mul Or PRelu Pow Sub Where Xor ragtime.ByteArithmetic"},
+     "LessOrEqual Max Min Mod Mul Or PRelu Pow Sub Where Xor ragtime.ByteArithmetic "
+     "ragtime.ClipGradient ragtime.GeluGradient"},
     {KeepEqualAxes,
      "Abs Acos Acosh Asin Asinh Atan Atanh BatchNormalization BitCast BitwiseNot Cast Ceil Celu "
      "Clip Cos Cosh DequantizeLinear Dropout DynamicQuantizeLinear Elu Erf Exp Floor Gelu "

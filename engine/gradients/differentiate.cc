@@ -39,9 +39,10 @@ bool HasNoGradient(const Graph& graph, const Node& node, size_t output) {
          (output == 1 && node.IsOneOf("MaxPool TopK ai.ragtime.UnpackSequence"));
 }
 
-// The second input of ToSequenceLike gives only lengths.
+// The further inputs of these two operators only say which elements of the first are kept.
 bool ReadsValuesOf(const Node& node, size_t input) {
-  return node.inputs[input] != kNoValue && (input == 0 || node.op != "ai.ragtime.ToSequenceLike");
+  const bool only_selects = node.op == "ai.ragtime.ToSequenceLike" || node.op == ops::kClipGradient;
+  return node.inputs[input] != kNoValue && (input == 0 || !only_selects);
 }
 
 // Adds the nodes for one Gradient node, to a graph that holds the nodes before it.

@@ -19,6 +19,11 @@ bool HasGradientNodes(const Graph& graph);
 // node's inputs in place of the values that it names.
 absl::Status ConnectGradientNodes(Graph& graph);
 
+// A classifier often reads only its first or its last step. This has the nodes before it compute
+// only that step, as far back as no step depends on another. A forward pass skips the other steps
+// by itself, but a backward pass would multiply their zeros.
+void NarrowToPickedStep(Graph& graph);
+
 // Replaces each Gradient node of a lowered graph with the nodes that compute it. It fails, naming
 // the node, if one on the way from a variable to y has no rule.
 absl::Status Differentiate(Graph& graph, const Target& target);

@@ -29,6 +29,13 @@ struct ChooseElementOutput {
 // Sums a tensor along the axes along which the given shape broadcasts to it.
 inline constexpr const char* kSumTo = "ragtime.SumTo";
 
+// Takes a gradient, the output of a Clip, and its two bounds, which are scalars. It gives zero
+// where that output lies on a bound.
+inline constexpr const char* kClipGradient = "ragtime.ClipGradient";
+
+// Takes the gradient of an exact Gelu's output, and that Gelu's input.
+inline constexpr const char* kGeluGradient = "ragtime.GeluGradient";
+
 // These three take an operator's input and the gradient of its output, and give that of its input.
 // The first is for a LayerNormalization without a scale. The other two are NHWC.
 inline constexpr const char* kNormalizationGradient = "ragtime.NormalizationGradient";

@@ -18,6 +18,9 @@ struct Derivation {
     return std::tie(a.gradient, a.sparse_inputs) < std::tie(b.gradient, b.sparse_inputs);
   }
 
+  // Returns, for example: the gradient of "logits" with respect to "input_ids"
+  std::string ToString(const Signature& signature) const;
+
   std::optional<GradientPath> gradient;
   std::vector<int> sparse_inputs;  // As InputsWorthKeepingSparse gives them.
 };

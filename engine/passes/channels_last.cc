@@ -65,7 +65,8 @@ class NhwcConverter {
       return info.rank() == result.rank() ||
              (!computed_in_nhwc_.contains(id) && (info.is_constant() || info.rank() == 0));
     };
-    if (!(node.IsOneOf(kBroadcasting) || node.op == "Concat") ||
+    if (!(node.IsOneOf(kBroadcasting) ||
+          node.IsOneOf("Concat ragtime.ClipGradient ragtime.GeluGradient")) ||
         !std::ranges::all_of(node.inputs, fits)) {
       return false;
     }

@@ -96,6 +96,7 @@ absl::Status Rewrite(Graph& graph, const Target& target, int64_t& allowance) {
   // Backward nodes read values from within the patterns above, which would then not be fused. The
   // patterns below would hide values that they need, and must see them to be of use to them.
   if (HasGradientNodes(graph)) {
+    passes.Run(NarrowToPickedStep);
     passes.Run(Differentiate);
     passes.Fold(Folding::kAll);
     passes.Run(DropIdentities);

@@ -8,22 +8,21 @@ namespace ragtime {
 namespace {
 
 // Shows the position and the indices of each to `visit`.
-void ForEachNonzero(const Tensor& result, const RealSteps& real,
-                    absl::FunctionRef<void(int64_t, Ints)> visit) {
+void ForEachNonzero(const Tensor& result, const RealSteps& real, const auto& visit) {
   const Shape& shape = result.shape();
   Shape indices(shape.size());
-  const auto visit_if_real = [&](int64_t position) {
-    int64_t rest = position;
-    for (size_t axis = shape.size(); axis-- > 0; rest /= shape[axis]) {
-      indices[axis] = rest % shape[axis];
-      if (!real.empty() && !real[axis].empty() && !real[axis][indices[axis]]) return;
+  const auto is_real = [&] {
+    for (size_t axis = 0; axis < real.size(); ++axis) {
+      if (!real[axis].empty() && !real[axis][indices[axis]]) return false;
     }
-    visit(position, indices);
+    return true;
   };
   Dispatch<kComputable>(result.dtype(), [&]<typename T>(T zero) {
     const T* values = result.data<T>();
     for (int64_t i = 0, count = result.size(); i < count; ++i) {
-      if (values[i] != zero) visit_if_real(i);
+      if (values[i] != zero && is_real()) visit(i, indices);
+      for (size_t axis = shape.size(); axis-- > 0 && ++indices[axis] == shape[axis];)
+        indices[axis] = 0;
     }
   });
 }

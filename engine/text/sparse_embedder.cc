@@ -67,6 +67,8 @@ SparseEmbedding SparseEmbedder::Embed(const Tensor& result, int64_t tokens) cons
     embedding.indices.push_back(term);
     embedding.values.push_back(static_cast<float>(sum));
   }
+  embedding.indices.shrink_to_fit();
+  embedding.values.shrink_to_fit();
   return embedding;
 }
 

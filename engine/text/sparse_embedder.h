@@ -22,6 +22,9 @@ class SparseEmbedder {
   // The pooling of a sentence-transformers SparseEncoder may sum instead, or take the log twice.
   static absl::StatusOr<SparseEmbedder> Load(const ModelFolder& folder, const Signature& signature);
 
+  // The size of an embedding in which every term has a weight.
+  int64_t most_bytes() const { return terms_ * int64_t{sizeof(int64_t) + sizeof(float)}; }
+
   // What a request must ask of the model.
   OutputRequest output_request() const;
   // `result` is that output, for a text of this many tokens.

@@ -80,8 +80,17 @@ text::TextBatch* PredictCodec::texts() {
   return texts_ ? &texts_->batch() : nullptr;
 }
 
-int64_t PredictCodec::AddedBytes(const Servable& servable) const {
-  return CountAddedBytes(servable.model->signature(), sparse_inputs_, message_);
+int64_t PredictCodec::AddedBytes(const Servable& servable, const Limits& limits) const {
+  const Signature& signature = servable.model->signature();
+  int64_t bytes = CountAddedBytes(signature, sparse_inputs_, message_);
+  int64_t count = 0;
+  for (const v1::Input& input : message_.inputs())
+    count = std::max<int64_t>(count, input.sequences_size());
+  if (texts_ && servable.text.ok()) {
+    count = std::ssize(texts_->batch().inputs);
+    bytes += texts_->CountReplyBytes(TextModelOf(servable), message_);
+  }
+  return bytes + (gradient_ ? gradient_->CountItemBytes(signature, count, limits) : 0);
 }
 
 absl::StatusOr<SequenceItems> PredictCodec::DecodeItems(const Servable& servable,

@@ -27,7 +27,7 @@ class PredictCodec : public Codec {
 
   absl::StatusOr<std::optional<Derivation>> FindDerivation(const Servable& servable) override;
   text::TextBatch* texts() override;
-  int64_t AddedBytes(const Servable& servable) const override;
+  int64_t AddedBytes(const Servable& servable, const Limits& limits) const override;
   absl::StatusOr<Request> Decode(const Servable& servable, const Limits& limits) override;
   bool NextRound(const Results& results, Request& request) override {
     return gradient_->NextRound(results, request);

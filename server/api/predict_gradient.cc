@@ -72,6 +72,14 @@ absl::Status PredictGradient::CheckAvailable(const OutputRequest& request) const
       "ragtime.baseline_value, without a reduction");
 }
 
+// The items share their sequence's tensors. Too many of them are refused before they are made.
+int64_t PredictGradient::CountItemBytes(const Signature& signature, int64_t sequences,
+                                        const Limits& limits) const {
+  const int64_t items = integrates() ? sequences * integration_->items_per_sequence() : 0;
+  const int64_t tensors = std::ssize(signature.inputs) + 2 * int64_t{GradientModelInput::kCount};
+  return items > limits.sequences ? 0 : items * tensors * int64_t{sizeof(Tensor)};
+}
+
 absl::Status PredictGradient::AddInputs(const Limits& limits,
                                         std::vector<std::vector<Tensor>>& sequences) const {
   int64_t count = 0;

@@ -20,7 +20,6 @@ namespace ragtime {
 // pass. The second runs all the points of all the sequences, which share minibatches.
 class PredictGradient {
  public:
-  // `signature` is the model's own. Every later one is that of the form that AddGradient makes.
   static absl::StatusOr<PredictGradient> Read(const v1::Gradient& message,
                                               const Signature& signature);
 
@@ -33,6 +32,8 @@ class PredictGradient {
   bool IsDefault(int output) const;
   absl::Status CheckAvailable(const OutputRequest& request) const;
 
+  // Returns at least the size of the items that the points of this many sequences will be.
+  int64_t CountItemBytes(const Signature& signature, int64_t sequences, const Limits& limits) const;
   // Appends the lists for the inputs of GradientModelInput.
   absl::Status AddInputs(const Limits& limits, std::vector<std::vector<Tensor>>& sequences) const;
   // Has a negative index along the output's sequence axis count from the last real step.

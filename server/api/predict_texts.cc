@@ -54,6 +54,21 @@ bool PredictTexts::IsOwnOutput(const std::string& name) {
          name == kTokenIds;
 }
 
+int64_t PredictTexts::CountReplyBytes(const text::TextModel& model,
+                                      const v1::PredictRequest& message) const {
+  // A span, as an object and then as JSON, takes less than this many times what its token does.
+  constexpr int64_t kSpanToToken = 12;
+  const auto names = [&](const char* name) {
+    return std::ranges::count(message.outputs(), name, &v1::RequestedOutput::name) > 0;
+  };
+  int64_t bytes = 0;
+  if (message.gradient().method() != v1::Gradient::PLAIN || names("ragtime.scores"))
+    bytes += kSpanToToken * model.CostOf(batch_).kept_bytes;
+  if (model.sparse_embedder.ok() && names(kSparseEmbedding))
+    bytes += std::ssize(batch_.inputs) * model.sparse_embedder->most_bytes();
+  return bytes;
+}
+
 bool PredictTexts::IsSelected(std::string_view name) const {
   return std::ranges::count(selected_, name, &v1::RequestedOutput::name) > 0;
 }

@@ -24,6 +24,10 @@ class PredictTexts {
   static bool IsOwnOutput(const std::string& name);
 
   text::TextBatch& batch() { return batch_; }
+  const text::TextBatch& batch() const { return batch_; }
+
+  // Returns at least the memory that the message's attributions and sparse embeddings will take.
+  int64_t CountReplyBytes(const text::TextModel& model, const v1::PredictRequest& message) const;
 
   // `requested` must name an own output.
   absl::Status Select(const text::TextModel& model, const v1::RequestedOutput& requested);

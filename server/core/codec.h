@@ -48,8 +48,11 @@ class Codec {
 
   // Returns the texts that must be tokenized before Decode, or null if the request has none.
   virtual text::TextBatch* texts() { return nullptr; }
-  // Returns at least the size of the inputs that Decode will fill in or convert.
-  virtual int64_t AddedBytes(const Servable& /*servable*/) const { return 0; }
+  // Returns at least the memory that it will take out of proportion to the message, as for inputs
+  // that are filled in or made dense.
+  virtual int64_t AddedBytes(const Servable& /*servable*/, const Limits& /*limits*/) const {
+    return 0;
+  }
   // Has Decode take this item, for a chunk that brings no inputs.
   void SupplyItem(Item item) { supplied_item_ = std::move(item); }
   // Checks the message, and moves its tensors into the result. If that asks for no output, the

@@ -236,39 +236,45 @@ absl::Status InferenceCall::FindModel() {
     RAGTIME_RETURN_IF_ERROR(Chunk().CheckSuits(*servable_));
     RAGTIME_RETURN_IF_ERROR(ticket_->Admit(servable_.get(), decoded_bytes_));
   }
+  profile_ = servable_->profile;
   RAGTIME_ASSIGN_OR_RETURN(derivation_, codec_->FindDerivation(*servable_));
   if (!derivation_) return MeasureInputs();
-  RAGTIME_ASSIGN_OR_RETURN(std::shared_ptr<const Model> derived,
+  RAGTIME_ASSIGN_OR_RETURN(const DerivedModels::Derived derived,
                            servable_->derived->Find(*derivation_));
-  if (derived == nullptr) {
+  if (derived.model == nullptr) {
+    memory_->Park(true);  // The derived model's weights must not wait for this memory.
     state_.deriver.Add(
         std::bind_front(&InferenceCall::RunHere, shared_from_this(), &InferenceCall::DeriveModel));
     return absl::OkStatus();
   }
-  codec_->UseDerived(std::move(derived));
+  codec_->UseDerived(derived.model);
+  profile_ = derived.profile;
   return MeasureInputs();
 }
 
 absl::Status InferenceCall::DeriveModel() {
-  RAGTIME_ASSIGN_OR_RETURN(std::shared_ptr<const Model> derived,
+  RAGTIME_ASSIGN_OR_RETURN(const DerivedModels::Derived derived,
                            servable_->derived->FindOrBuild(*derivation_));
-  codec_->UseDerived(std::move(derived));
+  memory_->Park(false);
+  codec_->UseDerived(derived.model);
+  profile_ = derived.profile;
   if (decoder_ == nullptr) decoder_ = &state_.small_decoders;
   Run(&InferenceCall::MeasureInputs);
   return absl::OkStatus();
 }
 
 absl::Status InferenceCall::MeasureInputs() {
-  if (const text::TextBatch* texts = codec_->texts()) return ReserveForTokens(*texts);
-
-  const int64_t added_bytes = codec_->AddedBytes(*servable_);
-  decoded_bytes_ += added_bytes;
+  const text::TextBatch* texts = codec_->texts();
+  const int64_t added_bytes = codec_->AddedBytes(*servable_, state_.limits);
   if (added_bytes > state_.limits.request_memory) {
-    return Error(
-        absl::StatusCode::kResourceExhausted,
-        "its inputs would take {} bytes once they are dense and filled in, past the limit of {}",
-        added_bytes, state_.limits.request_memory);
+    return Error(absl::StatusCode::kResourceExhausted,
+                 "once it is expanded, as to dense inputs, the request would take {} more bytes, "
+                 "past the limit of {}",
+                 added_bytes, state_.limits.request_memory);
   }
+  decoded_bytes_ += added_bytes;
+  if (texts != nullptr) return ReserveForTokens(*texts);
+
   MoveIfSlow(added_bytes, kQuickBytes, MemoryPool::kSmallBytes);
   // Cutting the padding off may copy the inputs. Those copies take the place of the message.
   ReserveFor(&InferenceCall::Decode, {decoded_bytes_ + message_bytes_});
@@ -324,7 +330,7 @@ absl::Status InferenceCall::Decode() {
     return Encode();
   }
   request_.queueing.deadline = caller_.deadline;
-  if (!derivation_) request_.profile = servable_->profile;
+  request_.profile = std::move(profile_);
   request_.observer = [metrics = model_metrics_](const Minibatch& minibatch, StepTimes times) {
     metrics->Add(minibatch, times);
   };

@@ -111,6 +111,7 @@ class InferenceCall : public std::enable_shared_from_this<InferenceCall> {
   int64_t result_bytes_ = 0;  // This is an estimate.
   std::shared_ptr<const Servable> servable_;
   std::optional<Derivation> derivation_;
+  std::shared_ptr<Profile> profile_;
   std::shared_ptr<SequenceTable::Turn> turn_;  // It is null unless the request is a chunk.
   Request request_;
   Results results_;

@@ -18,6 +18,7 @@ void TensorBudget::GiveBack(int64_t bytes) {
 }
 
 absl::Status LoadBudget::Take(int64_t bytes) {
+  const absl::MutexLock lock(&taking_);
   absl::Notification decided;
   absl::Status status;
   reservation_.Await({.tensors = used() + bytes}, /*spare=*/0,

@@ -29,8 +29,7 @@ class TensorBudget : public MemoryBudget {
   std::atomic<int64_t> wanted_ = 0;
 };
 
-// Pays for the weights of all models. A charge waits until requests have made room for it. Only one
-// thread may charge at a time.
+// Pays for the weights of all models. A charge waits until requests have made room for it.
 class LoadBudget : public MemoryBudget {
  public:
   explicit LoadBudget(MemoryPool& pool)
@@ -40,6 +39,7 @@ class LoadBudget : public MemoryBudget {
   absl::Status Take(int64_t bytes) override;
   void GiveBack(int64_t bytes) override;
 
+  absl::Mutex taking_;  // A reservation can wait for one need at a time.
   MemoryPool::Reservation reservation_;
 };
 

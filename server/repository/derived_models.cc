@@ -17,33 +17,30 @@ std::vector<int> SparseInputsOf(const Model& model) {
 DerivedModels::DerivedModels(std::shared_ptr<const Model> base, Source source)
     : base_(std::move(base)), source_(std::move(source)), sparse_inputs_(SparseInputsOf(*base_)) {}
 
-absl::StatusOr<std::shared_ptr<const Model>> DerivedModels::Find(
-    const Derivation& derivation) const {
+absl::StatusOr<DerivedModels::Derived> DerivedModels::Find(const Derivation& derivation) const {
   const absl::MutexLock lock(&mutex_);
   const auto found = models_.find(derivation);
-  if (found == models_.end()) return nullptr;
+  if (found == models_.end()) return Derived();
   return found->second;
 }
 
-absl::StatusOr<std::shared_ptr<const Model>> DerivedModels::FindOrBuild(
-    const Derivation& derivation) {
-  absl::StatusOr<std::shared_ptr<const Model>> model = Find(derivation);
-  if (!model.ok() || *model != nullptr) return model;
+absl::StatusOr<DerivedModels::Derived> DerivedModels::FindOrBuild(const Derivation& derivation) {
+  absl::StatusOr<Derived> derived = Find(derivation);
+  if (!derived.ok() || derived->model != nullptr) return derived;
   RAGTIME_RETURN_IF_ERROR(CheckFiles());
-  model = Build(derivation);
+  derived = Build(derivation);
   RAGTIME_RETURN_IF_ERROR(CheckFiles());
   // Only a fault of the graph is remembered. A lack of memory or of descriptors may pass.
-  if (absl::IsUnimplemented(model.status()) || absl::IsInvalidArgument(model.status())) {
-    model = Invalid("{}", MessageOf(model.status()));
-  } else if (!model.ok()) {
-    return model;
+  if (absl::IsUnimplemented(derived.status()) || absl::IsInvalidArgument(derived.status())) {
+    derived = Invalid("{}", MessageOf(derived.status()));
+  } else if (!derived.ok()) {
+    return derived;
   }
   const absl::MutexLock lock(&mutex_);
-  return models_[derivation] = std::move(model);
+  return models_[derivation] = std::move(derived);
 }
 
-absl::StatusOr<std::shared_ptr<const Model>> DerivedModels::Build(
-    const Derivation& derivation) const {
+absl::StatusOr<DerivedModels::Derived> DerivedModels::Build(const Derivation& derivation) const {
   absl::StatusOr<OnnxFile> file = OnnxFile::Read(source_.path, source_.target.weight_budget);
   absl::StatusOr<OnnxFile::Imported> imported =
       file.ok() ? std::move(*file).Import(source_.kept_inputs) : file.status();
@@ -55,13 +52,16 @@ absl::StatusOr<std::shared_ptr<const Model>> DerivedModels::Build(
   WeightStore::Weights weights = base_->plan().weights();
   {
     const absl::MutexLock lock(&mutex_);
-    for (const auto& [key, model] : models_) {
-      if (model.ok())
-        weights.insert((*model)->plan().weights().begin(), (*model)->plan().weights().end());
+    for (const auto& [key, other] : models_) {
+      if (other.ok()) weights.merge(WeightStore::Weights(other->model->plan().weights()));
     }
   }
-  return Derive(*base_, derivation, std::move(imported->graph), source_.settings, source_.target,
-                weights);
+  RAGTIME_ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model,
+                           Derive(*base_, derivation, std::move(imported->graph), source_.settings,
+                                  source_.target, weights));
+  return Derived{model, source_.watch
+                            ? source_.watch(derivation.ToString(base_->signature()), model)
+                            : nullptr};
 }
 
 absl::Status DerivedModels::CheckFiles() const {
@@ -76,8 +76,8 @@ absl::Status DerivedModels::CheckFiles() const {
 int64_t DerivedModels::weight_bytes() const {
   const absl::MutexLock lock(&mutex_);
   int64_t bytes = 0;
-  for (const auto& [key, model] : models_)
-    bytes += model.ok() ? (*model)->plan().weight_bytes() : 0;
+  for (const auto& [key, derived] : models_)
+    bytes += derived.ok() ? derived->model->plan().weight_bytes() : 0;
   return bytes;
 }
 

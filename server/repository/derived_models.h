@@ -2,6 +2,7 @@
 #define RAGTIME_SERVER_REPOSITORY_DERIVED_MODELS_H_
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <set>
@@ -13,6 +14,8 @@
 #include "server/repository/fingerprint.h"
 
 namespace ragtime {
+
+class Profile;
 
 // The forms of one model's version that gradients and sparse inputs need. Until a request asks for
 // one, it costs nothing. It is then built from the model's files, which must be as they were at
@@ -26,6 +29,13 @@ class DerivedModels {
     Fingerprint files;
     Settings settings;
     Target target;
+    // Returns the profile for a model that has been built, given what it is for. It may be null.
+    std::function<std::shared_ptr<Profile>(const std::string&, std::shared_ptr<const Model>)> watch;
+  };
+
+  struct Derived {
+    std::shared_ptr<const Model> model;
+    std::shared_ptr<Profile> profile;  // It is null without --profile.
   };
 
   DerivedModels(std::shared_ptr<const Model> base, Source source);
@@ -33,24 +43,23 @@ class DerivedModels {
   // The inputs that stay sparse. Any other input that is sent so is made dense.
   const std::vector<int>& sparse_inputs() const { return sparse_inputs_; }
 
-  // Returns null if it has not been built, and the error if it never can be.
-  absl::StatusOr<std::shared_ptr<const Model>> Find(const Derivation& derivation) const;
+  // Returns no model if it has not been built, and the error if it never can be.
+  absl::StatusOr<Derived> Find(const Derivation& derivation) const;
   // This takes about as long as a load. Only one thread may call it at a time.
-  absl::StatusOr<std::shared_ptr<const Model>> FindOrBuild(const Derivation& derivation);
+  absl::StatusOr<Derived> FindOrBuild(const Derivation& derivation);
 
   // The size of the weights that the base model does not have.
   int64_t weight_bytes() const;
 
  private:
-  absl::StatusOr<std::shared_ptr<const Model>> Build(const Derivation& derivation) const;
+  absl::StatusOr<Derived> Build(const Derivation& derivation) const;
   absl::Status CheckFiles() const;
 
   const std::shared_ptr<const Model> base_;
   const Source source_;
   const std::vector<int> sparse_inputs_;
   mutable absl::Mutex mutex_;
-  std::map<Derivation, absl::StatusOr<std::shared_ptr<const Model>>> models_
-      ABSL_GUARDED_BY(mutex_);
+  std::map<Derivation, absl::StatusOr<Derived>> models_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace ragtime

@@ -40,7 +40,7 @@ absl::StatusOr<OnnxFile::Imported> Import(const Config& config, Fingerprint& fin
 
 absl::StatusOr<Servable> LoadVersion(const ModelSource& source, const Config& config,
                                      int64_t version, const fs::path& path, const Target& target,
-                                     Fingerprint& fingerprint) {
+                                     Profiler* profiler, Fingerprint& fingerprint) {
   DerivedModels::Source files = {.path = path, .settings = config.settings(), .target = target};
   RAGTIME_ASSIGN_OR_RETURN(OnnxFile::Imported imported, Import(config, fingerprint, files));
   RAGTIME_ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model,
@@ -56,6 +56,13 @@ absl::StatusOr<Servable> LoadVersion(const ModelSource& source, const Config& co
                            Within("config.pbtxt", make_signature(as_triton)));
   Servable servable = {source.name, std::to_string(version), model, config,
                        std::move(config_signature)};
+  if (profiler != nullptr) {
+    servable.profile = profiler->Watch(source.name, servable.version, model);
+    files.watch = [profiler, name = source.name, version = servable.version](
+                      const std::string& purpose, std::shared_ptr<const Model> derived) {
+      return profiler->Watch(fmt::format("{} ({})", name, purpose), version, std::move(derived));
+    };
+  }
   servable.derived = std::make_shared<DerivedModels>(model, std::move(files));
   if (as_triton || source.has_version_folders) {
     absl::StatusOr<ConfigSignature> second = make_signature(!as_triton);
@@ -86,11 +93,9 @@ absl::StatusOr<Repository::Versions> LoadVersions(const ModelSource& source, con
   Repository::Versions versions;
   for (const auto& [version, file] : files) {
     const Clock::time_point start = Clock::now();
-    RAGTIME_ASSIGN_OR_RETURN(Servable servable,
-                             LoadVersion(source, config, version, file, target, fingerprint));
+    RAGTIME_ASSIGN_OR_RETURN(Servable servable, LoadVersion(source, config, version, file, target,
+                                                            profiler, fingerprint));
     const std::shared_ptr<const Model> model = servable.model;
-    if (profiler != nullptr)
-      servable.profile = profiler->Watch(source.name, servable.version, model);
     versions[version] = std::make_shared<const Servable>(std::move(servable));
     spdlog::info("{}: loaded in {:.2f} s: version {}, with {:.1f} MB of weights, on {}",
                  source.name, std::chrono::duration<double>(Clock::now() - start).count(), version,

@@ -89,6 +89,11 @@ class EmbedSparseCodec final : public TextCodec {
  public:
   using TextCodec::TextCodec;
 
+  int64_t AddedBytes(const Servable& servable, const Limits& /*limits*/) const override {
+    if (!servable.text.ok() || !MayMean(TextModelOf(servable))) return 0;
+    return std::ssize(batch().inputs) * TextModelOf(servable).sparse_embedder->most_bytes();
+  }
+
   absl::StatusOr<Reply> Encode(const Servable& servable, const Limits& /*limits*/,
                                Results results) const override {
     std::vector<text::SparseEmbedding> vectors;

@@ -67,7 +67,7 @@ class DecodeCodec final : public TokenizerCodec {
   text::TextBatch* texts() override { return nullptr; }
 
   // Each of the decoder's stages makes a copy of the tokens.
-  int64_t AddedBytes(const Servable& servable) const override {
+  int64_t AddedBytes(const Servable& servable, const Limits& /*limits*/) const override {
     if (!servable.text.ok()) return 0;
     int64_t bytes = 0;
     for (const std::vector<int32_t>& ids : lists_) {

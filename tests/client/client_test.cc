@@ -46,6 +46,26 @@ TEST_F(ClientTest, AsksForAReduction) {
               testing::Each(testing::Gt(0.5)));
 }
 
+TEST_F(ClientTest, SendsSparseSequencesAndAsksForNonzeros) {
+  const Prediction dense =
+      Must(client_.Predict(Request("spaces").Add("", std::vector<int64_t>{105, 0, 116})));
+  const Prediction sparse =
+      Must(client_.Predict(Request("spaces")
+                               .AddSparse("", std::vector<int64_t>{100, 105, 16}, {2, 0, 2}, {3})
+                               .WantNonzeros("")));
+  EXPECT_EQ(sparse.outputs()[0].message().data(), dense.outputs()[0].message().data());
+  EXPECT_THAT(Must(sparse.Find("space_before.indices")->Values<int64_t>()), ElementsAre(0, 1, 2));
+}
+
+TEST_F(ClientTest, AsksForAGradient) {
+  Request request("spaces");
+  request.Add("", Bytes("itis")).Add("", Bytes("if"));
+  request.WantGradient(v1::Gradient::TIMES_INPUT).add_elements()->add_indices(-1);
+  const Prediction prediction = Must(client_.Predict(request));
+  EXPECT_THAT(prediction.Find("ragtime.scores")->Lengths(), ElementsAre(4, 2));
+  EXPECT_THAT(Must(prediction.Find("ragtime.element")->Values<int64_t>()), ElementsAre(3, 1));
+}
+
 TEST_F(ClientTest, CallsBack) {
   Request request("spaces");
   request.Add("", Bytes("word"));

@@ -1,6 +1,6 @@
 // Any bytes as an ONNX file: through loading, and one run of three items. The last of those must
-// have the same bits alone, and in chunks if the model can be streamed. The model's version number
-// seeds the settings and the inputs.
+// have the same bits alone, and in chunks if the model can be streamed. So must its gradient. The
+// model's version number seeds the settings and the inputs.
 
 #include <sys/time.h>
 
@@ -9,8 +9,12 @@
 
 #include "base/status.h"
 #include "engine/executor/run.h"
+#include "engine/model/derive.h"
 #include "engine/model/items.h"
 #include "engine/model/padded_output.h"
+#include "engine/onnx/import.h"
+#include "engine/sparse/sparse_model.h"
+#include "engine/sparse/sparse_tensor.h"
 #include "engine/tensor/nans.h"
 #include "engine/tensor/padding.h"
 #include "engine/tensor/strides.h"
@@ -99,10 +103,10 @@ absl::StatusOr<Results> Answer(const Model& model, const std::vector<Item>& item
   return results;
 }
 
-void CheckRun(const Model& model, bool is_pure, Random& random) {
+void CheckRun(const Model& model, bool is_pure, absl::FunctionRef<absl::StatusOr<Item>()> draw) {
   std::vector<Item> items;
   for (int i = 0; i < 3; ++i) {
-    absl::StatusOr<Item> item = RandomItem(model, random);
+    absl::StatusOr<Item> item = draw();
     if (item.ok() && model.Rows(*item) < kMostBytes) items.push_back(*std::move(item));
   }
   if (items.empty()) return;
@@ -181,6 +185,56 @@ void CheckChunks(const Model& model, bool is_pure, Random& random) {
   }
 }
 
+void CheckGradient(const std::filesystem::path& file, const Model& model, bool is_pure,
+                   Random& random) {
+  const Signature& signature = model.signature();
+  const Target& target = model.plan().target();
+  absl::StatusOr<Graph> graph = ImportOnnx(file, target.weight_budget);
+  if (!graph.ok() || signature.inputs.empty()) return;
+  const auto any = [&](const std::vector<TensorSpec>& specs) {
+    return specs[random.Int(0, std::ssize(specs) - 1)].name;
+  };
+  const absl::StatusOr<GradientPath> path =
+      GradientPath::Find(signature, any(signature.inputs), any(signature.outputs));
+  if (!path.ok()) return ExpectReason(path.status());
+  const auto derived =
+      Derive(model, {.gradient = *path}, *std::move(graph), {.rewrite = random.Int(0, 3) > 0},
+             {.isa = target.isa, .weight_budget = target.weight_budget}, model.plan().weights());
+  ExpectReason(derived.status());
+  if (!derived.ok()) return;
+  const auto draw = [&]() -> absl::StatusOr<Item> {
+    RAGTIME_ASSIGN_OR_RETURN(Item item, RandomItem(model, random));
+    item.push_back(Tensor::Of<int64_t>({0}, {}));
+    item.push_back(Tensor::Of<double>({}, {1}));
+    return item;
+  };
+  CheckRun(**derived, is_pure, draw);
+}
+
+void CheckSparseInputs(const std::filesystem::path& file, const Model& model, bool is_pure,
+                       Random& random) {
+  const Target& target = model.plan().target();
+  const std::vector<int> inputs = InputsWorthKeepingSparse(model.plan(), model.signature());
+  if (inputs.empty()) return;
+  absl::StatusOr<Graph> graph = ImportOnnx(file, target.weight_budget);
+  if (!graph.ok()) return;
+  const auto derived =
+      Derive(model, {.sparse_inputs = inputs}, *std::move(graph), {},
+             {.isa = target.isa, .weight_budget = target.weight_budget}, model.plan().weights());
+  ExpectReason(derived.status());
+  if (!derived.ok()) return;
+  const auto draw = [&]() -> absl::StatusOr<Item> {
+    RAGTIME_ASSIGN_OR_RETURN(Item item, RandomItem(model, random));
+    for (const int input : inputs) {
+      const SparseRows rows = SparseTensor::Compress(item[input]);
+      item[input] = rows.bounds;
+      item.insert(item.end(), {rows.columns, rows.values});
+    }
+    return item;
+  };
+  CheckRun(**derived, is_pure, draw);
+}
+
 void CheckModel(std::string_view file) {
   onnx::ModelProto proto;
   const bool is_message = proto.ParseFromArray(file.data(), static_cast<int>(file.size()));
@@ -204,8 +258,10 @@ void CheckModel(std::string_view file) {
   const bool is_pure =
       std::ranges::none_of(std::array{"Random", "Bernoulli", "Multinomial", "Dropout", "BitCast"},
                            [&](const char* op) { return file.find(op) != std::string_view::npos; });
-  if (model.ok()) CheckRun(**model, is_pure, random);
   if (model.ok()) {
+    CheckRun(**model, is_pure, [&] { return RandomItem(**model, random); });
+    CheckGradient(ScratchFile(file), **model, is_pure, random);
+    CheckSparseInputs(ScratchFile(file), **model, is_pure, random);
     model = Model::Load(ScratchFile(file), {.stream = true}, {.weight_budget = budget});
     ExpectReason(model.status());
     if (model.ok()) CheckChunks(**model, is_pure, random);

@@ -15,7 +15,9 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
+from ragtime_client._gradient import Gradient, encode_gradient
 from ragtime_client._requests import encode_outputs, encode_request
+from scipy import sparse
 from tritonclient.grpc import service_pb2
 from tritonclient.utils import np_to_triton_dtype
 
@@ -77,6 +79,21 @@ def requests_for(name, graph):
     for inputs, reduce in ((sequences, None), (typed, "mean"), (typed, "argmax")):
         outputs = encode_outputs(None, 1, True, reduce, reduce == "mean")
         yield b"\0" + encode_request(name, "", 0, inputs, outputs).SerializeToString()
+    for method in ("plain", "integrated"):
+        request = encode_request(name, "", 0, sequences, encode_outputs(None, 0, True, None, False))
+        gradient = Gradient(
+            method,
+            graph.proto.output[0].name,
+            element=-1,
+            points=2 if method == "integrated" else None,
+        )
+        request.gradient.CopyFrom(encode_gradient(gradient))
+        yield b"\0" + request.SerializeToString()
+    entries = {
+        key: [sparse.coo_array(x) if x.ndim else x for x in each] for key, each in sequences.items()
+    }
+    nonzeros = encode_outputs(None, 0, True, None, False, nonzeros=True)
+    yield b"\0" + encode_request(name, "", 0, entries, nonzeros).SerializeToString()
     for number in (1, 2, 3) if name in CHUNKED else ():
         first = {key: each[:1] for key, each in sequences.items()}
         request = encode_request(name, "", 0, first if number < 3 else {}, [])
@@ -129,7 +146,7 @@ def connection_seeds(requests):
 
 def serve(folder):
     """Returns the graphs by name. Five of them have a config.pbtxt."""
-    graphs = {name: build() for name, build in SERVED.items()}
+    graphs = {name: build() for name, build in SERVED.items()} | {"bags": models.bags()}
     for name, graph in graphs.items():
         graph.save(folder / f"{name}.onnx")
     masked = 'parameters { key: "lengths_from" value { string_value: "attention_mask" } }'

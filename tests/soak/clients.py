@@ -6,11 +6,13 @@ import signal
 import subprocess
 import threading
 import time
+from contextlib import suppress
 from functools import partial
 
 import grpc
 import numpy as np
-from ragtime_client import Client, RagtimeError
+from ragtime_client import Client, Gradient, RagtimeError
+from scipy import sparse
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
 from examples.local_server import BIN
@@ -91,6 +93,27 @@ def chunking(scene, random):
     return "answered"
 
 
+def explaining(scene, random):
+    """Asks for gradients and sends sparse steps, for which each reload builds new plans."""
+    steps = [
+        sparse.random_array((length, 80), density=0.1, dtype="float32", rng=random)
+        for length in random.integers(1, 50, 3)
+    ]
+    gradient = random.choice([None, Gradient(element=-1), Gradient("integrated", element=0)])
+    ask = partial(scene.client.predict, "bags", gradient=gradient)
+    try:
+        with suppress(RagtimeError):
+            ask(steps, timeout=10 ** random.uniform(-4, -1))
+        together, alone = ask(steps, timeout=LOST), ask([steps[1].toarray()], timeout=LOST)
+    except RagtimeError as error:
+        if outcome(error.code.name, error.message) == BUSY:
+            return BUSY
+        raise
+    for name, output in together.items():
+        assert_same_bits(output.unpadded()[1], alone[name].values[0, ...])
+    return "answered"
+
+
 def deaf(scene, random):
     """Sends on a stream for as long as the server listens, and never reads."""
     request = infer_request("double", np.ones(int(random.choice([10, 50_000])), np.float32))
@@ -127,7 +150,9 @@ def reloading(scene, random):
     stub = service_pb2_grpc.GRPCInferenceServiceStub(scene.channel)
     change = random.choice(["reloaded", "changed", "unloaded"])
     name = (
-        random.choice([scene.any_model(random), "tagger"]) if change == "reloaded" else "changing"
+        random.choice([scene.any_model(random), "tagger", "bags"])
+        if change == "reloaded"
+        else "changing"
     )
     if change == "changed":
         scene.write_next_version()

@@ -17,6 +17,7 @@ CLIENTS = [
     *[clients.hurried] * 2,
     clients.streaming,
     *[clients.chunking] * 2,
+    clients.explaining,
     clients.deaf,
     clients.vanishing,
     clients.reloading,

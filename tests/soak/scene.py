@@ -54,6 +54,7 @@ class Scene(ExitStack):
             build().save(self.folder / f"{name}.onnx")
         models.expander().save(self.folder / "expander.onnx")
         crowds.head().save(self.folder / "head.onnx")
+        models.bags().save(self.folder / "bags.onnx")
         tagger().save(self.folder / "tagger.onnx")
         self.write_next_version()
         flags = "--allow-load", f"--max-memory={MAX_MEMORY}"

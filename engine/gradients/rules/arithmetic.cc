@@ -1,6 +1,9 @@
-// The gradients of the elementwise operators that have several inputs.
+// The gradients of the elementwise operators that have several inputs, and of Relu.
+
+#include <limits>
 
 #include "engine/gradients/backward.h"
+#include "engine/gradients/nodes.h"
 
 namespace ragtime::gradients {
 namespace {
@@ -58,23 +61,34 @@ void PRelu(Backward& b) {
 
 // It reads the output, so that the forward node can still be fused. An element that lies on a bound
 // counts as clipped.
-void Clip(Backward& b) {
-  Term left = b.dy();
-  for (const size_t side : {2, 1}) {
-    const char* attribute = side == 1 ? "min" : "max";
-    if (!b.has_input(side) && !b.node().attributes.contains(attribute)) continue;
-    const Term bound =
-        b.has_input(side) ? b.x(side) : b.Number(b.node().Get(attribute, 0.0F), left);
-    const Term is_inside = side == 1 ? b.y() > bound : b.y() < bound;
-    if (b.wants(side)) b.GiveSummed(side, b("Where", {is_inside, b.Like(0, left), left}));
-    left = b.Keep(is_inside, left);
-  }
-  b.Give(0, left);
+void ClipOrRelu(Backward& b) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  const auto bound = [&](size_t input, const char* attribute, float fallback) {
+    return b.has_input(input) ? Term{&b, b.Reshape(b.x(input), {})}
+                              : b.Number(b.node().Get(attribute, fallback), b.y());
+  };
+  const Term low = bound(1, "min", b.node().op == "Relu" ? 0 : -kInfinity);
+  const Term high = bound(2, "max", kInfinity);
+  b.Give(0, b(ops::kClipGradient, {b.dy(), b.y(), low, high}));
+  if (b.wants(1))
+    b.GiveSummed(1, b.Keep(b("And", {b("Equal", {b.y(), low}), b.y() < high}), b.dy()));
+  if (b.wants(2)) b.GiveSummed(2, b.Keep(b("Equal", {b.y(), high}), b.dy()));
+}
+
+void ClipGradient(Backward& b) {
+  b.Give(0, b(ops::kClipGradient, {b.dy(), b.x(1), b.x(2), b.x(3)}));
 }
 
 constexpr GradientRule kArithmeticRules[] = {
-    {"Add Sub", Add}, {"Clip", Clip},   {"Div", Div}, {"Max Min", MaxOrMin},
-    {"Mul", Mul},     {"PRelu", PRelu}, {"Pow", Pow}, {"Where", Where},
+    {"Add Sub", Add},
+    {"Clip Relu", ClipOrRelu},
+    {"Div", Div},
+    {"Max Min", MaxOrMin},
+    {"Mul", Mul},
+    {"PRelu", PRelu},
+    {"Pow", Pow},
+    {"Where", Where},
+    {ops::kClipGradient, ClipGradient},
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "engine/gradients/backward.h"
+#include "engine/gradients/nodes.h"
 
 namespace ragtime::gradients {
 namespace {
@@ -37,7 +38,6 @@ Term Exp(Term /*x*/, Term y, Term dy) { return dy * y; }
 Term Log(Term x, Term /*y*/, Term dy) { return dy / x; }
 Term Neg(Term /*x*/, Term /*y*/, Term dy) { return -dy; }
 Term Reciprocal(Term /*x*/, Term y, Term dy) { return -dy * y * y; }
-Term Relu(Term /*x*/, Term y, Term dy) { return dy.backward->Keep(y > 0, dy); }
 Term Sigmoid(Term /*x*/, Term y, Term dy) { return dy * (y * (1 - y)); }
 Term Sin(Term x, Term /*y*/, Term dy) { return dy * Call("Cos", x); }
 Term Sinh(Term x, Term /*y*/, Term dy) { return dy * Call("Cosh", x); }
@@ -76,8 +76,11 @@ void Elu(Backward& b) {
 
 void Gelu(Backward& b) {
   using std::numbers::pi, std::numbers::sqrt2;
+  const bool is_exact = b.node().Get<std::string>("approximate", "none") != "tanh";
+  if (is_exact && b.info(b.x()).dtype == DType::kFloat32)
+    return b.Give(0, b(ops::kGeluGradient, {b.dy(), b.x()}));
   const Term x = b.x(), square = x * x;
-  if (b.node().Get<std::string>("approximate", "none") != "tanh") {
+  if (is_exact) {
     const Term density = Call("Exp", square * -0.5) * (1 / std::sqrt(2 * pi));
     b.Give(0, b.dy() * (Call("Erf", x * (1 / sqrt2)) * 0.5 + 0.5 + x * density));
     return;
@@ -149,7 +152,6 @@ constexpr GradientRule kFunctionRules[] = {
     {"Mish", Formula<Mish>},
     {"Neg", Formula<Neg>},
     {"Reciprocal", Formula<Reciprocal>},
-    {"Relu", Formula<Relu>},
     {"Selu", Selu},
     {"Shrink", Shrink},
     {"Sigmoid", Formula<Sigmoid>},

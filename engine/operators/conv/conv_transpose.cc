@@ -10,6 +10,7 @@
 #include "engine/operators/matmul/gemm.h"
 #include "kernels/copy.h"
 #include "kernels/f32/patches.h"
+#include "kernels/f32/transpose.h"
 #include "kernels/tiling.h"
 
 namespace ragtime::ops {
@@ -22,15 +23,23 @@ class ConvTranspose : public Convolution {
 
   KernelInfo Describe(ValueInfos in, ValueInfos /*out*/) const override {
     const Filters filters = FiltersOf(in);
-    return {"product", NumElements(in[kX].shape) * filters.taps() * filters.filters};
+    return {IsDepthwise(filters) ? "" : "product",
+            NumElements(in[kX].shape) * filters.taps() * filters.filters};
   }
 
  private:
+  // Each group then has one channel and one filter, which is too little for a GEMM.
+  static bool IsDepthwise(const Filters& filters) {
+    return filters.channels == 1 && filters.filters == 1 && filters.groups > 1;
+  }
+
   int64_t GroupSize(const Filters& filters) const {
+    if (IsDepthwise(filters)) return filters.taps();
     return kernels::PackedSize(isa_, filters.channels, filters.filters * filters.taps());
   }
 
-  // The packed weights are each group's panels, and then the bias.
+  // The packed weights are each group's panels, and then the bias. Depthwise ones have a row for
+  // each tap in place of the panels.
   int64_t PackedSize(const Filters& filters) const override {
     return filters.groups * (GroupSize(filters) + filters.filters);
   }
@@ -38,7 +47,15 @@ class ConvTranspose : public Convolution {
   void Pack(const Filters& filters, ValueInfos in, Tensor& all) const override {
     const float* weights = in[kWeights].tensor->data<float>();
     auto* packed = all.mutable_data<float>();
+    if (in[kBias].present()) {
+      std::copy_n(in[kBias].tensor->data<float>(), filters.columns(),
+                  packed + filters.groups * GroupSize(filters));
+    }
     const int64_t taps = filters.taps();
+    if (IsDepthwise(filters)) {
+      kernels::CopyTransposed({weights, filters.groups, taps}, {packed, taps, filters.groups});
+      return;
+    }
     const int64_t width = kernels::TilingFor(isa_).panel;
     for (int64_t group = 0; group < filters.groups; ++group, packed += GroupSize(filters)) {
       for (int64_t channel = 0; channel < filters.channels; ++channel) {
@@ -49,8 +66,6 @@ class ConvTranspose : public Convolution {
         }
       }
     }
-    if (in[kBias].present())
-      std::copy_n(in[kBias].tensor->data<float>(), filters.columns(), packed);
   }
 
   // Some consecutive slices of one output image, across its first spatial axis, as an image of
@@ -142,6 +157,19 @@ class ConvTranspose : public Convolution {
             sums.mutable_data<float>() + begin * CountElements(sums.shape(), 2)};
   }
 
+  static void AddDepthwise(const Band& band, const float* weights, int64_t channels, Pacer& pacer) {
+    for (int64_t pixel = 0; pixel < band.windows.output_pixels(); ++pixel) {
+      if (!pacer.Continue(band.windows.taps() * channels)) return;
+      const float* x = band.input + pixel * channels;
+      band.windows.ForEachTap(pixel, [&](int64_t tap, int64_t target) {
+        const float* own = weights + tap * channels;
+        float* sums = band.sums + target * channels;
+#pragma omp simd
+        for (int64_t c = 0; c < channels; ++c) sums[c] += x[c] * own[c];
+      });
+    }
+  }
+
   void RunBand(const Filters& filters, const Band& band, kernels::Matrix<float> products,
                Parallel& parallel) const {
     const float* packed = filters.packed->data<float>();
@@ -151,6 +179,7 @@ class ConvTranspose : public Convolution {
         band.sums, columns);
     const int64_t rows = band.windows.output_pixels();
     Pacer pacer(parallel);
+    if (IsDepthwise(filters)) return AddDepthwise(band, packed, channels, pacer);
     for (int64_t group = 0; group < filters.groups; ++group) {
       for (int64_t begin = 0; begin < rows; begin += products.rows) {
         if (!pacer.Continue(products.rows * (products.columns + filters.channels))) return;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "engine/operators/matmul/gemm.h"
+#include "kernels/subnormals.h"
 #include "kernels/tiling.h"
 
 namespace ragtime::ops {
@@ -126,6 +127,7 @@ void CellGradient<T>::GoBack(absl::Span<const Step> steps, Parallel& parallel) {
 
 template <typename T>
 void CellGradient<T>::LstmRow(const Step& step, int64_t row) {
+  const kernels::FlushSubnormals flush;  // A gradient fades on its way back through time.
   enum Gate { kInput, kOutput, kForget, kCandidate, kCell };
   const int64_t n = units_;
   const T* before = step.cell_before != nullptr ? step.cell_before : zeros_;
@@ -175,6 +177,7 @@ void CellGradient<T>::LstmRow(const Step& step, int64_t row) {
 // product, its sums' gradient still lacks the factor that GruRows gets from there.
 template <typename T>
 void CellGradient<T>::GruRow(const Step& step, int64_t row) {
+  const kernels::FlushSubnormals flush;
   enum Gate { kUpdate, kReset, kCandidate, kFromState };
   const int64_t n = units_;
   const bool resets_after = options_.linear_before_reset;

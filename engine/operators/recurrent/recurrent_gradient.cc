@@ -22,13 +22,17 @@ class RecurrentGradient : public BatchedOperator {
     node.Ignore("hidden_size");
   }
 
-  // The forward node has checked the shapes, and the gradients have those of its outputs.
+  // The forward node has checked the shapes of all but the gradients.
   absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     Dims states = in[In::kY].shape;
     const Dim width = states.back() * (directions_.count() * directions_.cells[0].kind);
     out[0].shape = {states[0], states[directions_.batch_first ? 1 : 2], width};
     states.erase(states.begin() + directions_.time_axis());
     out[1].shape = out[2].shape = states;
+    for (const int i : {In::kOfY, In::kOfFinalH, In::kOfFinalC}) {
+      if (in[i].present() && !MayEqual(in[i].shape, i == In::kOfY ? in[In::kY].shape : states))
+        return Invalid("input {} does not have the shape of its output", i);
+    }
     return absl::OkStatus();
   }
 

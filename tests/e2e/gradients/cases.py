@@ -92,6 +92,15 @@ def nested(g, x, other):
     ]
 
 
+def picked(g, x, other, index):
+    """Most of it needs only the step that is picked at its end."""
+    mixed = g.CumSum(g.CumSum(x, 1), 1, reverse=1)
+    hidden = g.Add(g.Gelu(g.MatMul(mixed, g.weights(6, 6))), other)
+    shared = g.Tanh(x)
+    normal = g.LayerNormalization(g.Mul(g.Add(hidden, shared), g.weights(4, 1)), g.weights(6))
+    return [g.Gather(normal, index, axis=1), g.Gather(shared, -1 - index, axis=1)]
+
+
 IMAGE = ("2", 4, "7", "6")
 LENGTHS = np.int32([5, 0, 2])
 MASK = np.array([[True, True, False, True], [False] * 4, [True, False, False, False]])
@@ -122,6 +131,9 @@ CONVOLUTIONS = {
         pads=[1, 0, 2, 1],
         output_padding=[1, 2],
         group=2,
+    ),
+    "transposed_depthwise": convolution(
+        IMAGE, (4, 1, 3, 2), "ConvTranspose", group=4, strides=[2, 1]
     ),
     "transposed_spare": convolution(
         ("1", 2, "4"), (2, 2, 2), "ConvTranspose", dilations=[3], output_padding=[2]
@@ -323,6 +335,12 @@ FUNCTIONS = {
             "RNN", 1, states=1, activations=[name], activation_alpha=[0.4], activation_beta=[0.3]
         )
         for name in ("Affine", "Relu", "ScaledTanh", "ThresholdedRelu")
+    },
+    **{
+        f"picked_{index}": function(
+            lambda g, x, y, index=index: picked(g, x, y, index), ("2", "4", 6), ("2", "1", 6)
+        )
+        for index in (0, -1, 2)
     },
     "nested": function(nested, ("3", "5", 2), ("3", "6", 3)),
 }

@@ -10,6 +10,7 @@ from ragtime_client import Client, Gradient
 
 from examples.local_server import LocalServer
 from tests.e2e.gradients import models
+from tests.e2e.sequences.chunks import send
 from tests.e2e.support.calls import assert_near, assert_same_bits, post, refusal, run
 from tests.e2e.support.company import ample_budgets, minibatches, predict_in_company
 from tests.e2e.support.load import metric
@@ -213,6 +214,22 @@ def test_a_narrowed_model_has_the_gradient_of_fp32(tmp_path, client):
     assert_same_bits(found, client.predict("encoder", TEXTS, gradient="plain")[GRADIENT].values)
 
 
+def test_a_streamed_model_has_a_gradient_only_for_a_whole_sequence(tmp_path, client):
+    path = models.time_major().save(tmp_path / "m.onnx")
+    with LocalServer(path, "--set=m.stream=true") as server, Client(server.grpc) as streaming:
+        found = streaming.predict("m", TEXTS, gradient="plain")[GRADIENT].values
+        with refusal("INVALID_ARGUMENT", "a chunk of a sequence has no gradient"):
+            send(streaming, "m", "1", [1], start=True, gradient={})
+    assert_same_bits(found, client.predict("time_major", TEXTS, gradient="plain")[GRADIENT].values)
+
+
+def test_a_profile_has_a_report_for_the_gradient(tmp_path, capfd):
+    path = models.time_major().save(tmp_path / "m.onnx")
+    with LocalServer(path, "--profile") as server, Client(server.grpc) as client:
+        client.predict("m", TEXTS, gradient="plain")
+    assert "ragtime.RecurrentGradient" in capfd.readouterr().out
+
+
 def test_texts_get_a_span_for_each_score(text_server, tmp_path):
     text = "Café, the cat"
     with Client(text_server.grpc) as client:
@@ -280,7 +297,9 @@ def test_random_graphs_have_the_gradient_of_the_graph_as_written(tmp_path, pytes
     ):
         for name, graph in graphs.items():
             items = graph.items()
-            first = Gradient(output="y", element=[0] * len(optimised.describe(name).outputs["y"].shape))
+            first = Gradient(
+                output="y", element=[0] * len(optimised.describe(name).outputs["y"].shape)
+            )
             ours = predict_in_company(optimised, name, items, gradient=first)[GRADIENT]
             assert_same_bits(
                 optimised.predict(name, items[-1:], gradient=first)[GRADIENT].values[0],

@@ -162,7 +162,7 @@ def test_a_million_columns_are_never_made_dense(client, server, name):
 
 
 def test_other_uses_stay_within_the_limits(client):
-    with refusal("RESOURCE_EXHAUSTED", "once they are dense"):
+    with refusal("RESOURCE_EXHAUSTED", "as to dense inputs"):
         client.predict("wide_exp", [sparse.coo_array((2000, MILLION), dtype="float32")])
     with refusal("RESOURCE_EXHAUSTED"):
         client.predict("also_dense", [sparse.coo_array((30_000, WIDTH), dtype="float32")])

@@ -127,6 +127,14 @@ def late_lookup():
     return g.output("y", g.Add(x, g.Gather(g.weights(50, 256, name="table"), ids)))
 
 
+def bags():
+    """It multiplies steps of 80 columns by weights, so those can stay sparse."""
+    g = Graph()
+    return g.output(
+        "y", g.Tanh(g.MatMul(g.input("x", "float32", ["batch", "t", 80]), g.weights(80, 8)))
+    )
+
+
 def expander():
     g = Graph()
     return g.output("y", g.Expand(1.0, g.Reshape(g.input("shape", "int64", TOKENS), [-1])))
