@@ -107,8 +107,8 @@ class GradientAdder {
     sources_ = FindSources(graph_, graph_.inputs[path_.input].value, are_embeddings_);
     if (sources_.empty()) {
       return Invalid(
-          "it holds integers, and the graph neither looks their embeddings up nor casts "
-          "them to floats");
+          "it holds integers, which have a gradient only if the graph looks their embeddings up or "
+          "casts them to floats, with no more than a reshape on the way");
     }
     const ValueId element = AddInput(DType::kInt64, {TensorSpec::kDynamic});
     const ValueId scale = AddInput(DType::kFloat64, {});

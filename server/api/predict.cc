@@ -72,6 +72,14 @@ absl::StatusOr<std::optional<Derivation>> PredictCodec::FindDerivation(const Ser
   }
   if (HasSparseSequences(message_)) sparse_inputs_ = servable.derived->sparse_inputs();
   if (sparse_inputs_.empty()) return std::nullopt;
+  // A dense sequence would take the sparse ones' product, and lose the bits that it has alone.
+  const Target& target = servable.model->plan().target();
+  if ((target.precision != DType::kFloat32 || target.device != nullptr) &&
+      MixesSparseAndDense(message_)) {
+    return Invalid(
+        "sparse and dense sequences cannot share a request, since this model multiplies only the "
+        "sparse ones in FP32 on the CPU");
+  }
   return Derivation{.sparse_inputs = sparse_inputs_};
 }
 

@@ -12,6 +12,8 @@
 namespace ragtime {
 
 bool HasSparseSequences(const v1::PredictRequest& message);
+// Whether one input has both sparse sequences and dense ones.
+bool MixesSparseAndDense(const v1::PredictRequest& message);
 
 // In both functions, `sparse_inputs` are those that the model takes as sparse rows, and `signature`
 // is that of its dense form.

@@ -2,6 +2,7 @@
 
 #include <re2/re2.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "absl/strings/str_join.h"
@@ -25,13 +26,16 @@ constexpr const char* kModulePattern =
     R"(config_sentence_transformers\.json)";
 
 // Optimum finds no task for a folder, nor for the hub's tags for rerankers.
-std::string TaskFlag(const std::string& config, bool has_pooling_files) {
+std::string TaskFlag(const std::string& config, const std::vector<std::string>& pooling_files) {
   const auto is_for = [&](const std::string& head) {
     return RE2::PartialMatch(config, R"("architectures":\s*\[\s*"\w*For)" + head + '"');
   };
   if (is_for("SequenceClassification")) return " --task text-classification";
   if (is_for("TokenClassification")) return " --task token-classification";
-  return has_pooling_files ? " --task feature-extraction" : "";
+  // The architecture cannot tell, since some dense embedders still call themselves masked models.
+  if (std::ranges::count(pooling_files, "1_SpladePooling/config.json") > 0)
+    return " --task fill-mask";
+  return pooling_files.empty() ? "" : " --task feature-extraction";
 }
 
 }  // namespace
@@ -50,7 +54,7 @@ absl::Status NeedsExport(const Reference& reference, const Files& files,
   const std::vector<std::string> pooling = PoolingFiles(files);
   std::string command =
       fmt::format("optimum-cli export onnx --library-name transformers --model {}{} {}", model,
-                  TaskFlag(config, !pooling.empty()), folder);
+                  TaskFlag(config, pooling), folder);
   if (!pooling.empty()) {
     command += fmt::format(" && hf download {} {}{} --local-dir {}", name,
                            absl::StrJoin(pooling, " "), revision, folder);

@@ -57,13 +57,12 @@ TEST_F(ClientTest, SendsSparseSequencesAndAsksForNonzeros) {
   EXPECT_THAT(Must(sparse.Find("space_before.indices")->Values<int64_t>()), ElementsAre(0, 1, 2));
 }
 
-TEST_F(ClientTest, AsksForAGradient) {
+// This tagger gathers its letters into windows before it embeds them.
+TEST_F(ClientTest, LearnsWhyThereIsNoGradient) {
   Request request("spaces");
-  request.Add("", Bytes("itis")).Add("", Bytes("if"));
-  request.WantGradient(v1::Gradient::TIMES_INPUT).add_elements()->add_indices(-1);
-  const Prediction prediction = Must(client_.Predict(request));
-  EXPECT_THAT(prediction.Find("ragtime.scores")->Lengths(), ElementsAre(4, 2));
-  EXPECT_THAT(Must(prediction.Find("ragtime.element")->Values<int64_t>()), ElementsAre(3, 1));
+  request.Add("", Bytes("itis")).WantGradient().add_elements()->add_indices(-1);
+  EXPECT_THAT(client_.Predict(request),
+              Fails(StatusCode::kInvalidArgument, "with respect to \"text\": it holds"));
 }
 
 TEST_F(ClientTest, CallsBack) {

@@ -167,6 +167,7 @@ def serve(folder):
 def main(left, folder):
     graphs = serve(folder / "models")
     folders.save_all(folder / "models")
+    folders.masked_language_model(folder / "models" / "splade")
     ports = {port.name for g in graphs.values() for port in [*g.proto.input, *g.proto.output]}
     types = "BOOL UINT8 INT8 INT32 INT64 UINT64 FP16 BF16 FP32 FP64 BYTES".split()
     names = {*graphs, *ports, *(f"{port}.mask" for port in ports), *types, *PARAMETERS.split()}

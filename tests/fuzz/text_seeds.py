@@ -47,6 +47,15 @@ BODIES = {
         "texts": ["a dog", ["é", "cat"]],
         "outputs": ["", "ragtime.offsets", "ragtime.token_ids"],
     },
+    "/ragtime/v1/predict?model=sentiment": {
+        "texts": ["a dog"],
+        "gradient": {"output": "logits", "elements": [1], "method": "integrated", "points": 3},
+    },
+    "/ragtime/v1/predict?model=bags": {
+        "inputs": [{"indices": [[0, 5], [1, 2]], "values": [1, 2.5], "shape": [2, 64]}],
+        "outputs": [{"nonzeros": True}],
+    },
+    "/embed_sparse?model=splade": {"inputs": ["the cat"]},
     "/v2/repository/index": {"ready": True},
     "/v2/repository/models/double/load": {"parameters": {}},
 }

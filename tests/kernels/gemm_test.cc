@@ -102,6 +102,30 @@ TEST_P(GemmTest, RowHasTheSameBitsWhenThePanelsAreSliced) {
   }
 }
 
+TEST_P(GemmTest, PickedRowsAreThoseOfTheWeights) {
+  for (int round = 0; round < 60; ++round) {
+    const int64_t depth = random_.Int(1, 40), columns = random_.Int(1, 140);
+    const Problem problem(random_, 1, depth, columns);
+    const Guarded<float> bias = random_.Floats(columns), other_bias = random_.Floats(columns);
+    std::vector<int32_t> rows(random_.Int(1, 50));
+    for (int32_t& row : rows) row = static_cast<int32_t>(random_.Int(0, depth - 1));
+    Guarded<float> all(PackedSize(isa(), depth, columns)), found(columns);
+    Guarded<float> few(PackedSize(isa(), std::ssize(rows), columns));
+    const PackedWeights weights = Pack(isa(), problem.WeightMatrix(), bias.data(), all.data());
+    const PackedWeights picked =
+        PickRows(weights, rows.data(), std::ssize(rows), other_bias.data(), few.data());
+
+    UnpackBiases(weights, found.data());
+    ASSERT_TRUE(SameBits(found.data(), bias.data(), columns));
+    UnpackBiases(picked, found.data());
+    ASSERT_TRUE(SameBits(found.data(), other_bias.data(), columns));
+    for (int64_t i = 0; i < std::ssize(rows); ++i) {
+      UnpackRow(picked, i, found.data());
+      for (int64_t j = 0; j < columns; ++j) ASSERT_EQ(found[j], problem.WeightMatrix()(rows[i], j));
+    }
+  }
+}
+
 #if defined(__x86_64__)
 TEST_P(GemmTest, SubnormalWeightIsZeroOnlyInsideTheKernel) {
   const volatile float subnormal = 0x1p-130F, large = 0x1p100F;

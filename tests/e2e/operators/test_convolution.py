@@ -120,6 +120,7 @@ TRANSPOSED = {
     "1d": ([16], [5000], {"strides": [8], "pads": [4, 4]}),
     "1d_with_gaps": ([2], [9000], {"strides": [5], "dilations": [2], "output_padding": [3]}),
     "2d": ([4, 3], [90, 70], {"strides": [2, 1], "pads": [3, 1, 0, 1], "group": 2}),
+    "2d_depthwise": ([3, 3], [190, 120], {"strides": [2, 2], "pads": [1, 1, 1, 1], "group": 8}),
     "2d_dilated": ([3, 2], [150, 40], {"dilations": [3, 2]}),
     "3d": ([3, 2, 2], [60, 9, 8], {"strides": [2, 2, 1]}),
 }
@@ -130,7 +131,8 @@ def test_a_transposed_convolution_keeps_its_bits_when_threads_divide_it(tmp_path
     kernel, size, attributes = TRANSPOSED[name]
     g = Graph()
     x = g.input("x", "float32", ["n", 8, *"dhw"[: len(size)]])
-    y = g.ConvTranspose(x, g.weights(8, 6, *kernel), **attributes)
+    filters = 1 if attributes.get("group") == 8 else 6
+    y = g.ConvTranspose(x, g.weights(8, filters, *kernel), **attributes)
     path = g.output("y", g.LeakyRelu(y)).save(tmp_path / "m.onnx")
     images = [g.random.normal(0, 1, (8, n, *size[1:])).astype("f") for n in (size[0], 7)]
     assert_right_in_company(path, images)

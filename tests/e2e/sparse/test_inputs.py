@@ -230,6 +230,17 @@ def test_a_sparse_input_has_the_gradient_of_the_dense_one(client):
     assert_same_bits(found, expected)
 
 
+def test_a_narrowed_model_does_not_mix_sparse_and_dense_sequences(tmp_path):
+    g = Graph()
+    path = g.output("y", g.MatMul(steps(g, WIDTH), g.weights(WIDTH, 64))).save(tmp_path / "m.onnx")
+    x = shuffled(0, (3, WIDTH), 40)
+    with LocalServer(path, "--set=m.precision=int8") as server, Client(server.grpc) as client:
+        (exact,) = reference(path).run(None, {"x": x.toarray()[None]})
+        assert_near(client.predict("m", [x])["y"].values, exact)
+        with refusal("INVALID_ARGUMENT", "sparse and dense sequences cannot share a request"):
+            client.predict("m", [x, x.toarray()])
+
+
 def test_a_mask_cuts_sparse_steps_too(tmp_path):
     g = Graph()
     hidden = linear(g, steps(g))

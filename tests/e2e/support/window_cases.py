@@ -67,6 +67,16 @@ def transposed_convolutions():
             group=groups,
             **attributes,
         )
+    for rank, channels in product([1, 2, 3], [2, 19]):
+        attributes, size = geometry(rank)
+        yield Case(
+            "ConvTranspose",
+            values(2, channels, *size),
+            values(channels, 1, *attributes["kernel_shape"]),
+            values(channels),
+            group=channels,
+            **attributes,
+        )
     for shape in ([9, 7], [8, 6], [10, 8]):
         yield Case(
             "ConvTranspose",

@@ -12,7 +12,7 @@ import pytest
 import torch
 import transformers
 from ragtime_client import Client
-from sentence_transformers import CrossEncoder, SentenceTransformer
+from sentence_transformers import CrossEncoder, SentenceTransformer, SparseEncoder
 from sentence_transformers.sentence_transformer.modules import Dense, Normalize, Pooling
 
 from examples.export import FOLDER
@@ -68,6 +68,22 @@ def test_a_folder_that_sentence_transformers_saved(tmp_path, minilm_path, modes)
     SentenceTransformer(modules=layers, prompts={"query": "Find this: "}).save(str(tmp_path))
     shutil.copy(minilm_path, tmp_path / "model.onnx")
     assert_same_vectors(tmp_path, SentenceTransformer(str(tmp_path)), prompt_name="query")
+
+
+@pytest.mark.parametrize("strategy", ["max", "sum"])
+def test_a_sparse_encoder_that_sentence_transformers_saved(tmp_path, strategy):
+    name = "distilbert/distilbert-base-uncased"
+    oracle = SparseEncoder(name)
+    oracle[1].pooling_strategy = strategy
+    oracle.save(str(tmp_path))
+    shutil.copy(exported_as_advised(name) / "model.onnx", tmp_path)
+    with LocalServer(tmp_path) as server:
+        lists = post(server, "/embed_sparse", {"inputs": TEXTS, "truncate": True}).json()
+    expected = oracle.encode(TEXTS, convert_to_sparse_tensor=False).numpy()
+    ours = np.zeros_like(expected)
+    for row, terms in zip(ours, lists, strict=True):
+        row[[term["index"] for term in terms]] = [term["value"] for term in terms]
+    np.testing.assert_allclose(ours, expected, rtol=1e-4, atol=2e-4)
 
 
 def test_reranking():

@@ -211,6 +211,14 @@ def test_the_command_names_the_task_of_a_reranker(hub, tmp_path):
     )
 
 
+def test_the_command_keeps_the_head_of_a_splade_model(hub, tmp_path):
+    (folders.masked_language_model(tmp_path / "splade") / "model.onnx").unlink()
+    folders.write_json(tmp_path / "splade", {"modules.json": [], "1_SpladePooling/config.json": {}})
+    hub.publish("acme/splade", tmp_path / "splade")
+    log = check("hf://acme/splade")[1]
+    assert "--task fill-mask splade-onnx && hf download acme/splade 1_SpladePooling/config" in log
+
+
 def test_a_terminal_gets_a_progress_bar(hub):
     terminal, inside = pty.openpty()
     subprocess.run(

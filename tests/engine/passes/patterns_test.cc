@@ -1,6 +1,7 @@
 // Each pass alone: the pattern that it rewrites, and the near misses that it must leave.
 
 #include "engine/framework/fused.h"
+#include "engine/gradients/differentiate.h"
 #include "tests/engine/passes/pass_graph.h"
 
 namespace ragtime {
@@ -183,6 +184,23 @@ TEST_F(PatternsTest, UsesWinogradOnlyWithoutAStride) {
   };
   EXPECT_THAT(ops_with_stride(1), Contains(ops::kWinogradConv));
   EXPECT_THAT(ops_with_stride(2), Not(Contains(ops::kWinogradConv)));
+}
+
+using NarrowingTest = PassTest;
+
+TEST_F(NarrowingTest, OnlyThePickedStepIsComputedAfterTheLastNodeThatMixesSteps) {
+  const ValueId mixed = g("Softmax", {g.Floats({1, kAny, 8})}, {{"axis", int64_t{1}}});
+  const ValueId hidden = g("Relu", {g("MatMul", {mixed, g.Weights({8, 4})})});
+  const auto pick = [&](int64_t step) {
+    return g("Gather", {hidden, g.List({step})}, {{"axis", int64_t{1}}});
+  };
+  const auto narrowed = [&](const std::vector<ValueId>& outputs) {
+    return OpsOf(After(g.Build(outputs), {DropIdentities, NarrowToPickedStep}));
+  };
+  for (const int64_t step : {0, -1})
+    EXPECT_EQ(narrowed({pick(step)}), (Ops{"Softmax", "Gather", "MatMul", "Relu", "Gather"}));
+  EXPECT_EQ(narrowed({pick(0), hidden}), (Ops{"Softmax", "MatMul", "Relu", "Gather"}));
+  EXPECT_EQ(narrowed({pick(0), pick(-1)}), (Ops{"Softmax", "MatMul", "Relu", "Gather", "Gather"}));
 }
 
 }  // namespace
