@@ -111,7 +111,7 @@ def rest(server: LocalServer) -> tuple[float, int]:
 
 
 def measure_idle() -> str:
-    chunk = {"input": np.ones(vad.CONTEXT + vad.CHUNK, np.float32), "sr": vad.RATE}
+    chunk: dict[str, Any] = {"input": np.ones(vad.CONTEXT + vad.CHUNK, np.float32), "sr": vad.RATE}
     arguments = *vad.server_arguments(), "--set=vad.idle_seconds=3600"
     with LocalServer(*arguments) as server, Client(server.grpc) as client:
         with client.sequence("vad") as warming:

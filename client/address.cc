@@ -87,7 +87,7 @@ absl::StatusOr<Servers> FindServers(const std::string& address) {
     return Error(absl::StatusCode::kUnavailable, "cannot look up {}: {}", Quoted(host),
                  gai_strerror(error));
   }
-  Servers servers = {.authority = std::string(name)};
+  Servers servers = {.authority = {name.data(), name.size()}};
   for (const addrinfo* each = found; each != nullptr; each = each->ai_next) {
     char ip[NI_MAXHOST] = {};
     getnameinfo(each->ai_addr, each->ai_addrlen, ip, sizeof ip, nullptr, 0, NI_NUMERICHOST);

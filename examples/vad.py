@@ -50,7 +50,8 @@ def make_recording() -> Samples:
         wave = subprocess.check_output(["flite", "-voice", "slt", "-t", sentence, "/dev/stdout"])
         parts += [read_recording(io.BytesIO(wave)), parts[0]]
     samples = np.concatenate(parts)
-    return samples + np.random.default_rng(0).standard_normal(len(samples), np.float32) / 1000
+    samples += np.random.default_rng(0).standard_normal(len(samples), np.float32) / 1000
+    return samples
 
 
 def chunks_of(samples: Samples) -> Iterator[Samples]:
@@ -71,7 +72,7 @@ def find_speech(probabilities: list[float]) -> list[tuple[float, float]]:
     """Returns when each stretch starts and ends, in seconds. A short pause does not end one."""
     shortest_pause = 0.3
     stretches: list[tuple[float, float]] = []
-    for index in np.flatnonzero(np.array(probabilities) > 0.5):
+    for index in np.flatnonzero(np.array(probabilities) > 0.5).tolist():
         start, end = index * SECONDS_PER_CHUNK, (index + 1) * SECONDS_PER_CHUNK
         if stretches and start - stretches[-1][1] < shortest_pause:
             start = stretches.pop()[0]

@@ -148,8 +148,8 @@ void MeasureLive(const std::vector<std::string>& args) {
   LiveStreams load = {.streams = std::stoi(args[3]),
                       .chunks = std::stoi(args[4]),
                       .client_holds_state = args[5] == "client"};
-  for (const absl::string_view address : absl::StrSplit(args[1], ','))
-    load.servers.emplace_back(std::string(address));
+  const std::vector<std::string> addresses = absl::StrSplit(args[1], ',');
+  for (const std::string& address : addresses) load.servers.emplace_back(address);
   const std::string samples = Require(ReadFile(args[2]));
   load.recording.resize(samples.size() / sizeof(float));
   std::memcpy(load.recording.data(), samples.data(), load.recording.size() * sizeof(float));

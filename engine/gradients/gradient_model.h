@@ -19,6 +19,7 @@ struct GradientPath {
   static absl::StatusOr<GradientPath> Find(const Signature& signature, const std::string& input,
                                            const std::string& output);
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): the check misreads the comparison with 0.
   friend auto operator<=>(const GradientPath&, const GradientPath&) = default;
 
   int input;

@@ -105,7 +105,7 @@ absl::StatusOr<SparseRows> SparseTensor::ToRows() const {
   std::vector<float> sums;
   for (size_t i = 0; i < entries.size(); ++i) {
     const Entry& entry = entries[i];
-    int32_t* own = &bounds[2 * size_t(entry.row)];
+    int32_t* own = &bounds[2 * int64_t{entry.row}];
     if (i == 0 || entries[i - 1].row != entry.row) own[0] = static_cast<int32_t>(columns.size());
     if (i == 0 || place(entries[i - 1]) != place(entry)) {
       columns.push_back(entry.column);

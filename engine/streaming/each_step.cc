@@ -106,7 +106,7 @@ absl::Status Reshape(StreamGraph& graph, Node node) {
   const Timing timing = graph.timing(node.inputs[0]);
   const ValueInfo y = graph.info(node.outputs[0]);
   const std::optional<int> axis = OnlyDynamicAxis(y);
-  const absl::Status refusal = Invalid("it does not keep the steps apart, on an axis of their own");
+  absl::Status refusal = Invalid("it does not keep the steps apart, on an axis of their own");
   if (timing.kind != Timing::kSteps || !axis) return refusal;
 
   const Shape from = ShapeWithLength(graph.info(node.inputs[0]), 1);

@@ -69,6 +69,7 @@ absl::StatusOr<Tensor> StreamGraph::Zeros(DType dtype, Shape shape) const {
   return ragtime::Zeros(dtype, std::move(shape), target_.weight_budget);
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the check misses the structured binding.
 absl::StatusOr<StreamGraph::Windowed> StreamGraph::AddWindow(std::vector<WindowStream> streams) {
   Node node = {.op = ops::kWindow, .name = name_, .inputs = {IsLast()}};
   RAGTIME_ASSIGN_OR_RETURN(Tensor none_seen, Zeros(DType::kInt64, {std::ssize(streams)}));

@@ -104,7 +104,6 @@ bool HasSparseSequences(const v1::PredictRequest& message) {
   });
 }
 
-// An input that is filled in has at most one element for each element of the largest given one.
 bool MixesSparseAndDense(const v1::PredictRequest& message) {
   return std::ranges::any_of(message.inputs(), [](const v1::Input& input) {
     const int64_t sparse = std::ranges::count_if(input.sequences(), &v1::Sequence::has_sparse);
@@ -112,6 +111,7 @@ bool MixesSparseAndDense(const v1::PredictRequest& message) {
   });
 }
 
+// An input that is filled in has at most one element for each element of the largest given one.
 int64_t CountAddedBytes(const Signature& signature, const std::vector<int>& sparse_inputs,
                         const v1::PredictRequest& message) {
   // Rows are sorted and built in lists that grow, and are then copied.

@@ -204,7 +204,7 @@ absl::StatusOr<std::shared_ptr<const Servable>> SequenceTable::Turn::Begin() {
 }
 
 absl::Status SequenceTable::Turn::Commit(std::shared_ptr<const Servable> servable,
-                                         std::shared_ptr<ModelMetrics> metrics, State next) {
+                                         const std::shared_ptr<ModelMetrics>& metrics, State next) {
   const StateSpec& spec = servable->model->state();
   if (!chunk_.ends) RAGTIME_RETURN_IF_ERROR(spec.Check(next));
   const bool has_run = spec.kind == StateSpec::kStreamed || chunk_.has_inputs;

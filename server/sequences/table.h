@@ -110,7 +110,7 @@ class SequenceTable::Turn {
   // Saves the state that the chunk has led to, or ends the sequence. If this fails or is not
   // called, the sequence stays as it was.
   absl::Status Commit(std::shared_ptr<const Servable> servable,
-                      std::shared_ptr<ModelMetrics> metrics, State next);
+                      const std::shared_ptr<ModelMetrics>& metrics, State next);
   // Lets the next chunk run.
   void Leave();
 

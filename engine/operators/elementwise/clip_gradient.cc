@@ -10,7 +10,7 @@ class ClipGradient : public Elementwise {
     Dispatch<kFloats>(context.input(0).dtype(), [&]<typename T>(T zero) {
       const T low = *context.input(2).data<T>(), high = *context.input(3).data<T>();
       Zip<T, T>(context, context.input(0), context.input(1),
-                [=](T dy, T y) { return (y > low) & (y < high) ? dy : zero; });
+                [=](T dy, T y) { return ((y > low) & (y < high)) ? dy : zero; });
     });
     return absl::OkStatus();
   }
