@@ -108,8 +108,8 @@ Model::ReplyEstimate Model::EstimateReply(absl::Span<const Item> items,
   constexpr double kMostRows = 1024;
   constexpr double kMostBytes = 1 << 20;
   double bytes = 0;
-  for (const auto& [output, reduction] : outputs) {
-    const ResultSize size = SizeOfResult(signature_.outputs[output], reduction);
+  for (const OutputRequest& each : outputs) {
+    const ResultSize size = SizeOfResult(signature_.outputs[each.output], each.reduction);
     bytes += size.fixed_bytes * (size.is_dynamic ? rows : count);
   }
   const auto longest_rows = static_cast<double>(Rows(longest));
@@ -120,14 +120,14 @@ Model::ReplyEstimate Model::EstimateReply(absl::Span<const Item> items,
   if (!infos.ok()) return {};
   double padded = 0;
   bytes = 0;
-  for (const auto& [output, reduction] : outputs) {
+  for (const auto& [output, reduction, is_sent] : outputs) {
     TensorSpec spec = signature_.outputs[output];
     const bool is_dynamic = SizeOfResult(spec, reduction).is_dynamic;
     const std::optional<Shape> shape = (*infos)[output].StaticShape();
     if (!shape) continue;
     spec.shape = *shape;
     const double longest_bytes = SizeOfResult(spec, reduction).fixed_bytes;
-    if (reduction.part == Reduction::kAllValues) padded += longest_bytes * count;
+    if (is_sent && reduction.part == Reduction::kAllValues) padded += longest_bytes * count;
     bytes += longest_bytes * (is_dynamic ? rows / longest_rows : count);
   }
   const auto saturate = [](double size) { return static_cast<int64_t>(std::min(size, 0x1p62)); };

@@ -61,6 +61,7 @@ struct Reduction {
 struct OutputRequest {
   int output;
   Reduction reduction = {};
+  bool is_sent = true;  // Otherwise the reply has only something that is computed from it.
 };
 
 }  // namespace ragtime

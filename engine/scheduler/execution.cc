@@ -148,7 +148,7 @@ void Execution::Deliver(const Minibatch::Member& member, const Run& run, int ite
   const Request& request = member.job->request();
   Arena heap = Arena().ChargingHeapTo(request.heap_budget);
   std::vector<Tensor> results;
-  for (const auto& [output, reduction] : request.outputs) {
+  for (const auto& [output, reduction, is_sent] : request.outputs) {
     const TensorSpec& spec = request.model->signature().outputs[output];
     const Tensor& computed = run.output(item, output);
     absl::StatusOr<Tensor> result = request.of_sequences ? spec.AsSequence(computed) : computed;

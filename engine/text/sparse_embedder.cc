@@ -47,7 +47,7 @@ absl::StatusOr<SparseEmbedder> SparseEmbedder::Load(const ModelFolder& folder,
 
 // The weight rises with the logit, so the engine can take the maximum first.
 OutputRequest SparseEmbedder::output_request() const {
-  return {output_, {sums_ ? Reduction::kNone : Reduction::kMax}};
+  return {output_, {sums_ ? Reduction::kNone : Reduction::kMax}, /*is_sent=*/false};
 }
 
 float SparseEmbedder::Weight(float logit) const {

@@ -247,8 +247,9 @@ void PredictCodec::AddAttributions(const Servable& servable, const Results& resu
                                    v1::PredictResponse& response) const {
   const auto find = [&](int own) -> const std::vector<Tensor>* {
     for (size_t i = 0; i < selected_.size(); ++i) {
-      const auto& [output, reduction] = selected_[i].output_request;
-      if (output == gradient_->OutputIndex(own) && reduction.changes_nothing()) return &results[i];
+      const OutputRequest& each = selected_[i].output_request;
+      if (each.output == gradient_->OutputIndex(own) && each.reduction.changes_nothing())
+        return &results[i];
     }
     return nullptr;
   };

@@ -132,6 +132,7 @@ bool PredictGradient::NextRound(const Results& results, Request& request) {
     integration_->AddItems(request.items[n], elements_[n], points);
   request.items = std::move(points);
   request.outputs = {{OutputIndex(Own::kScores)}, {OutputIndex(Own::kBaselineValue)}};
+  for (OutputRequest& each : request.outputs) each.is_sent = false;
   request.masks.clear();
   request.of_sequences = false;
   return true;

@@ -342,9 +342,7 @@ absl::Status InferenceCall::Decode() {
 absl::Status InferenceCall::MeasureRound() {
   const Model::ReplyEstimate reply =
       request_.model->EstimateReply(request_.items, request_.outputs);
-  // Only what the codec makes of the rounds' results is sent.
-  if (!codec_->TakesRounds())
-    RAGTIME_RETURN_IF_ERROR(CheckReplySize(reply.padded_bytes, state_.limits.reply_bytes));
+  RAGTIME_RETURN_IF_ERROR(CheckReplySize(reply.padded_bytes, state_.limits.reply_bytes));
   const int64_t tensors_per_item = std::ssize(request_.items[0]) + std::ssize(request_.outputs);
   decoded_bytes_ += std::ssize(request_.items) * tensors_per_item * kBytesPerTensor;
   if (!codec_->TakesRounds()) RAGTIME_RETURN_IF_ERROR(memory_->Try({decoded_bytes_}));

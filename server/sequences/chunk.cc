@@ -50,7 +50,7 @@ absl::Status Chunk::CheckRequest(const Request& request, int64_t inferences) con
   if (const int64_t count = std::max(inferences, std::ssize(request.items)); count > 1) {
     return Invalid("a request with a sequence_id takes a batch of one, but this has {}", count);
   }
-  for (const auto& [output, reduction] : request.outputs) {
+  for (const auto& [output, reduction, is_sent] : request.outputs) {
     const TensorSpec& spec = request.model->signature().outputs[output];
     if ((starts && ends) || !NeedsOtherChunks(reduction, spec)) continue;
     return Invalid("output {:?}: this reduction would cover the chunk, and not its whole sequence",

@@ -1,5 +1,7 @@
 """Models as PyTorch exports them, against its autograd."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -52,11 +54,26 @@ class Sentiment(nn.Module):
         return self.classes(self.more(self.cells(x)[0])[0][:, -1])
 
 
+def distance_from_kinks(model, x):
+    """How near the input of any ReLU comes to zero."""
+    least = [np.inf]
+    hooks = [
+        layer.register_forward_pre_hook(lambda _, given: least.append(given[0].abs().min().item()))
+        for layer in model.modules()
+        if isinstance(layer, nn.ReLU)
+    ]
+    with torch.no_grad():
+        model(x[None])
+    for hook in hooks:
+        hook.remove()
+    return min(least)
+
+
 @pytest.mark.parametrize("dynamo", [False, True])
 @pytest.mark.parametrize(
     ("make", "shapes"),
     [
-        (torchvision.models.resnet18, [(3, 224, 224)] * 2),
+        (torchvision.models.resnet18, [(3, 64, 64)] * 2),
         (torchvision.models.mobilenet_v3_small, [(3, 96, 96)] * 2),
         (Sentiment, [(30, 12), (1, 12), (7, 12)]),
     ],
@@ -64,11 +81,15 @@ class Sentiment(nn.Module):
 )
 def test_networks(tmp_path, make, shapes, dynamo):
     torch.manual_seed(0)
-    model, inputs = make(), [torch.randn(shape) for shape in shapes]
+    model = make()
     with torch.no_grad():
         for _ in range(30):  # This gives the batch norms their statistics.
             model(torch.randn(2, *shapes[0]))
     model.eval()
+    # Where rounding decides a ReLU's sign, PyTorch's own FP32 and FP64 disagree by up to 4e-3. A
+    # large image nearly always has such a unit.
+    clearest = partial(max, key=partial(distance_from_kinks, model))
+    inputs = [clearest(torch.randn(40, *shape)) for shape in shapes]
     axes = {0: "batch", 1: "steps"} if make is Sentiment else {0: "batch"}
     example = torch.stack([inputs[0]] * (2 if dynamo else 1))
     torch.onnx.export(

@@ -72,6 +72,15 @@ def test_a_masked_language_model_gives_splade_s_weights(tmp_path, pooling, weigh
         assert found[f"{name}.indices"].unpadded()[i][:, 0].tolist() == indices
 
 
+def test_the_logits_that_are_summed_do_not_count_as_the_reply(tmp_path):
+    folder = folders.masked_language_model(tmp_path / "m")
+    folders.write_json(folder, {"1_SpladePooling/config.json": {"pooling_strategy": "sum"}})
+    texts = ["cat " * 25] * 100
+    logits_bytes = len(texts) * folders.run_alone(folder, texts[0]).nbytes
+    with LocalServer(folder, f"--max-reply-bytes={logits_bytes // 2}") as server:
+        assert post(server, "/embed_sparse", {"inputs": texts}).status_code == 200
+
+
 def test_another_model_gives_no_sparse_embeddings(text_server):
     reply = post(text_server, "/embed_sparse?model=embedder", {"inputs": "cat"})
     assert (reply.status_code, "ForMaskedLM" in reply.text) == (422, True)
