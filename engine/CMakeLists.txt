@@ -12,3 +12,12 @@ file(GLOB choosing_loops CONFIGURE_DEPENDS operators/elementwise/*.cc operators/
      operators/gradients/pool_gradient.cc)
 set_source_files_properties(${choosing_loops} PROPERTIES
                             COMPILE_OPTIONS -fno-trapping-math SKIP_PRECOMPILE_HEADERS ON)
+
+# Each of these folders is compiled as one file, which takes less than half the time, since its
+# sources instantiate the same templates. So the private names within a folder must differ.
+set_target_properties(ragtime_engine PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+foreach(folder axes gradients gradients/rules inspect model onnx sparse streaming text tracing)
+  file(GLOB together CONFIGURE_DEPENDS ${folder}/*.cc)
+  string(MAKE_C_IDENTIFIER ${folder} group)
+  set_source_files_properties(${together} PROPERTIES UNITY_GROUP ${group})
+endforeach()

@@ -42,7 +42,8 @@ def read_commands() -> dict[Path, str]:
 def make_bundles(sources: list[Path], commands: dict[Path, str]) -> list[Bundle]:
     bundles: list[Bundle] = []
     for source in sources:
-        # Only the sanitizers' presets build tests/sanitizers, which needs no flags of its own.
+        # The engine's flags suit the sources that have no command: those in its unity builds, and
+        # tests/sanitizers.
         command = commands.get(source, commands[Path("engine/json/reader.cc").resolve()])
         names = {kind or other for kind, other in DECLARED.findall(source.read_text())}
         for bundle in bundles:
