@@ -22,6 +22,7 @@
 #include "halide/power.h"
 #include "halide/quantize.h"
 #include "halide/reach.h"
+#include "halide/rms_norm.h"
 #include "halide/row_ranges.h"
 #include "halide/rows_to_bytes.h"
 #include "halide/signs.h"
@@ -67,6 +68,7 @@ const Table kTable = {attention_product,
                       {RAGTIME_GEMMS},
                       quantize,
                       reach,
+                      rms_norm,
                       row_ranges,
                       rows_to_bytes,
                       signs,

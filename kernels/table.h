@@ -40,6 +40,7 @@ struct Table {
   GemmKernel gemms[4];  // gemms[i] computes i + 1 steps of a panel.
   int (*quantize)(Buffer input, float scale, float low, float high, int32_t zero, Buffer output);
   int (*reach)(Buffer input, Buffer output);
+  int (*rms_norm)(Buffer input, Buffer scale, float epsilon, Buffer output);
   int (*row_ranges)(Buffer input, Buffer output);
   int (*rows_to_bytes)(Buffer input, Buffer gains, Buffer zeros, uint8_t flip, Buffer output);
   int (*signs)(Buffer nonzero, Buffer input, Buffer panel, Buffer sums);

@@ -26,4 +26,11 @@ void LayerNorm(Isa isa, const float* input, const float* scale, const float* bia
                            epsilon, View(output, axes));
 }
 
+void RmsNorm(Isa isa, const float* input, const float* scale, float epsilon, float* output,
+             int64_t rows, int64_t columns) {
+  if (rows == 0 || columns == 0) return;
+  const Axis axes[] = {{columns}, {rows, columns}};
+  TableFor(isa).rms_norm(View(input, axes), View(scale, {{columns}}), epsilon, View(output, axes));
+}
+
 }  // namespace ragtime::kernels

@@ -15,6 +15,8 @@ void Softmax(Isa isa, const float* input, float* output, int64_t rows, int64_t c
 // `scale` and `bias` have one element for each column.
 void LayerNorm(Isa isa, const float* input, const float* scale, const float* bias, float epsilon,
                float* output, int64_t rows, int64_t columns);
+void RmsNorm(Isa isa, const float* input, const float* scale, float epsilon, float* output,
+             int64_t rows, int64_t columns);
 
 }  // namespace ragtime::kernels
 

@@ -69,5 +69,27 @@ TEST_P(NormalizeTest, LayerNormMatchesReferenceAndEachRowAlone) {
   }
 }
 
+TEST_P(NormalizeTest, RmsNormMatchesReferenceAndEachRowAlone) {
+  constexpr float kNormEpsilon = 1e-3F;
+  for (int64_t n = 1; n < 150; ++n) {
+    const Guarded<float> input = random_.Floats(kRows * n);
+    const Guarded<float> scale = random_.Floats(n);
+    Guarded<float> output(input.size());
+    RmsNorm(isa(), input.data(), scale.data(), kNormEpsilon, output.data(), kRows, n);
+
+    for (int64_t row = 0; row < kRows; ++row) {
+      const float* x = &input[row * n];
+      double power = 0;
+      for (int64_t i = 0; i < n; ++i) power += std::pow(x[i], 2) / static_cast<double>(n);
+      const double gain = 1 / std::sqrt(power + kNormEpsilon);
+      for (int64_t i = 0; i < n; ++i)
+        ASSERT_NEAR(output[row * n + i], x[i] * gain * scale[i], 8 * kEpsilon * gain) << n;
+      Guarded<float> alone(n);
+      RmsNorm(isa(), x, scale.data(), kNormEpsilon, alone.data(), 1, n);
+      ASSERT_TRUE(SameBits(alone.data(), &output[row * n], n));
+    }
+  }
+}
+
 }  // namespace
 }  // namespace ragtime::kernels
