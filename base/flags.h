@@ -59,8 +59,8 @@ inline std::optional<int> ParseFlags(CLI::App& app, int argc, char** argv,
 }
 
 // For sizes such as 512MiB or 2GB.
-inline CLI::Option* TakeBytes(CLI::Option* option, int64_t most) {
-  return option->check(CLI::Range(int64_t{1}, most).description(""))
+inline CLI::Option* TakeBytes(CLI::Option* option, int64_t most, int64_t least = 1) {
+  return option->check(CLI::Range(least, most).description(""))
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
       ->type_name("SIZE");
 }

@@ -4,6 +4,7 @@
 #include <grpcpp/create_channel.h>
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/impl/codegen/proto_utils.h>
+#include <grpcpp/support/sync_stream.h>
 
 #include <future>
 #include <map>
@@ -18,6 +19,7 @@ namespace ragtime::client {
 namespace {
 
 constexpr const char* kPredict = "/ragtime.v1.Inference/Predict";
+constexpr const char* kGenerate = "/ragtime.v1.Inference/Generate";
 
 // The health check asks whether a server has started, and not whether it is ready. One that is
 // about to stop still serves, and may be the only one that the client knows until its connection
@@ -120,10 +122,7 @@ class Client::Connection {
       grpc::Status status;
     };
     const auto call = std::make_shared<Call>();
-    if (options_.timeout.count() > 0) {
-      call->context.set_deadline(std::chrono::system_clock::now() + options_.timeout);
-    }
-    if (!token_.empty()) call->context.AddMetadata("authorization", "Bearer " + token_);
+    Prepare(call->context);
     // A proxy can keep a sequence on one replica by this header.
     if constexpr (std::is_same_v<Message, v1::PredictRequest>) {
       if (!message.sequence_id().empty())
@@ -151,6 +150,32 @@ class Client::Connection {
     Start<Reply>(method, message,
                  [answer](absl::StatusOr<Reply> reply) { answer->set_value(std::move(reply)); });
     return answer->get_future().get();
+  }
+
+  absl::StatusOr<v1::GenerateResponse> Generate(const v1::GenerateRequest& request,
+                                                const OnPart& on_part) const {
+    RAGTIME_RETURN_IF_ERROR(status_);
+    grpc::ClientContext context;
+    Prepare(context);
+    // This is what protoc's plugin for gRPC would write, which the build can thus do without.
+    const grpc::internal::RpcMethod method(kGenerate, grpc::internal::RpcMethod::SERVER_STREAMING);
+    const std::unique_ptr<grpc::ClientReader<v1::GenerateResponse>> reader(
+        grpc::internal::ClientReaderFactory<v1::GenerateResponse>::Create(channel_.get(), method,
+                                                                          &context, request));
+    v1::GenerateResponse whole;
+    std::string text;
+    bool goes_on = true;
+    for (v1::GenerateResponse part; goes_on && reader->Read(&part);) {
+      goes_on = on_part == nullptr || on_part(part);
+      text += part.text();
+      whole.MergeFrom(part);
+    }
+    if (!goes_on) context.TryCancel();
+    const grpc::Status status = reader->Finish();
+    if (!goes_on) return absl::CancelledError("the caller has stopped the answer");
+    if (!status.ok()) return FromGrpc(status);
+    whole.set_text(text);
+    return whole;
   }
 
   absl::StatusOr<bool> Serves(const std::string& service) {
@@ -188,6 +213,12 @@ class Client::Connection {
 
  private:
   using Delivery = std::function<void()>;
+
+  void Prepare(grpc::ClientContext& context) const {
+    if (options_.timeout.count() > 0)
+      context.set_deadline(std::chrono::system_clock::now() + options_.timeout);
+    if (!token_.empty()) context.AddMetadata("authorization", "Bearer " + token_);
+  }
 
   absl::Status Open(const std::optional<std::string>& authority) {
     RAGTIME_RETURN_IF_ERROR(CheckAddress(address_));
@@ -247,6 +278,11 @@ void Client::Predict(const Request& request, Callback done) const {
   connection_->Start<v1::PredictResponse>(
       kPredict, request.message(),
       [done = std::move(done)](auto reply) { done(ToPrediction(std::move(reply))); });
+}
+
+absl::StatusOr<v1::GenerateResponse> Client::Generate(const v1::GenerateRequest& request,
+                                                      const OnPart& on_part) const {
+  return connection_->Generate(request, on_part);
 }
 
 absl::StatusOr<v1::DescribeResponse> Client::Describe(const std::string& model,

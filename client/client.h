@@ -55,6 +55,12 @@ class Client {
   // destructor waits for all calls.
   void Predict(const Request& request, Callback done) const;
 
+  // Waits for the whole answer, and returns its parts joined. `on_part` sees each part as it comes,
+  // on this thread, and returns whether to go on. If it does not, the call ends as CANCELLED.
+  using OnPart = std::function<bool(const v1::GenerateResponse&)>;
+  absl::StatusOr<v1::GenerateResponse> Generate(const v1::GenerateRequest& request,
+                                                const OnPart& on_part = nullptr) const;
+
   absl::StatusOr<v1::DescribeResponse> Describe(const std::string& model,
                                                 const std::string& version = "") const;
   absl::StatusOr<v1::ListModelsResponse> ListModels() const;

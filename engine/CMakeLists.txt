@@ -16,7 +16,8 @@ set_source_files_properties(${choosing_loops} PROPERTIES
 # Each of these folders is compiled as one file, which takes less than half the time, since its
 # sources instantiate the same templates. So the private names within a folder must differ.
 set_target_properties(ragtime_engine PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-foreach(folder axes gradients gradients/rules inspect model onnx sparse streaming text tracing)
+foreach(folder axes decoder generation gradients gradients/rules inspect model onnx operators/decoding
+        sparse streaming text text/chat tracing)
   file(GLOB together CONFIGURE_DEPENDS ${folder}/*.cc)
   string(MAKE_C_IDENTIFIER ${folder} group)
   set_source_files_properties(${together} PROPERTIES UNITY_GROUP ${group})

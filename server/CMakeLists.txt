@@ -7,7 +7,8 @@ file(GLOB hub_sources CONFIGURE_DEPENDS hub/*.cc)
 set_source_files_properties(
   ${hub_sources} api/metadata.cc check.cc core/auth.cc logging.cc main.cc net/acceptor.cc
   net/tls.cc options.cc ports.cc profiler.cc repository/companion_files.cc repository/discovery.cc
-  repository/fingerprint.cc repository/loader.cc repository/model_config.cc
+  repository/fingerprint.cc repository/load_versions.cc repository/loader.cc
+  repository/model_config.cc
   repository/sequence_batching.cc rest/management.cc rest/routes.cc rpc/health.cc rpc/reflection.cc
   rpc/services.cc server.cc triton_flags.cc
   PROPERTIES COMPILE_OPTIONS -O1)

@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "base/status.h"
+#include "engine/generation/generator.h"
 #include "engine/inspect/formats.h"
 #include "engine/inspect/summary.h"
 #include "engine/text/text_model.h"
@@ -22,8 +23,10 @@ absl::Status CheckModels(const Options& options, const Target& target) {
     for (const auto& [version, servable] : entry.versions) {
       const Outline outline(*servable->model);
       const std::string title = fmt::format("{}, version {}", name, version);
-      const std::string texts =
-          servable->text.ok() ? "  " + (*servable->text)->ToString() + "\n" : "";
+      const std::string texts = servable->generator.ok()
+                                    ? "  " + (*servable->generator)->ToString() + "\n"
+                                : servable->text.ok() ? "  " + (*servable->text)->ToString() + "\n"
+                                                      : "";
       fmt::print("{}: {} steps on {}\n{}{}\n{}\nFor one sequence of T steps:\n{}\n", title,
                  outline.graph.steps.size(), servable->model->plan().target().ToString(),
                  servable->model->signature().ToString() + servable->model->state().ToString(),

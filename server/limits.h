@@ -18,6 +18,7 @@ struct Limits {
   int64_t queued_requests = 4096;
   int64_t queued_bytes = int64_t{1} << 30;
   int64_t state_bytes = int64_t{1} << 30;  // For all open sequences.
+  int64_t prefix_cache_bytes = int64_t{1} << 30;
 };
 
 }  // namespace ragtime

@@ -136,6 +136,11 @@ void AddLimitFlags(CLI::App& app, Limits& limits) {
                            "Of all open sequences; the default is from --max-memory"),
             kMostBytes)
       ->default_str("");
+  TakeBytes(
+      app.add_option("--max-prefix-cache-bytes", limits.prefix_cache_bytes,
+                     "For prompts that start alike; 0 for none. The default is from --max-memory"),
+      kMostBytes, /*least=*/0)
+      ->default_str("");
   app.add_option("--max-queued-requests", limits.queued_requests, "Not yet answered")
       ->check(counts);
   app.add_option("--max-sequences", limits.sequences, "In one request")->check(counts);
@@ -165,6 +170,8 @@ absl::Status FinishLimits(const CLI::App& app, Limits& limits) {
   }
   if (app.count("--max-queued-bytes") == 0) limits.queued_bytes = std::min(limits.memory / 4, kGiB);
   if (app.count("--max-state-bytes") == 0) limits.state_bytes = limits.memory / 4;
+  if (app.count("--max-prefix-cache-bytes") == 0)
+    limits.prefix_cache_bytes = std::min(limits.memory / 8, kGiB);
   return absl::OkStatus();
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/time/clock.h"
+#include "server/memory/budgets.h"
 #include "server/memory/heap.h"
 
 namespace ragtime {
@@ -15,10 +16,16 @@ ServerState::ServerState(const Limits& limits, int threads,
       memory({.capacity = shares.pool,
               .queue_bytes = limits.queued_bytes,
               .churn_bytes = shares.free_heap / 2,
-              .on_churn = std::bind_front(TrimHeapIfTight, shares)}),
+              .on_churn =
+                  [this](int64_t reserved) {
+                    prefix_cache.Shed(0);  // A model may have been unloaded.
+                    TrimHeapIfTight(shares, reserved);
+                  },
+              .reclaim = [this](int64_t bytes) { return prefix_cache.Shed(bytes); }}),
       call_budget(std::make_shared<MemoryBudget>(shares.grpc_calls)),
       admission(limits.queued_requests, memory),
       sequences(memory, limits.state_bytes),
+      prefix_cache(std::make_shared<CacheBudget>(memory, limits.prefix_cache_bytes)),
       scheduler({.threads = threads,
                  .max_waiting_items = std::max(4 * limits.sequences, 2 * limits.queued_requests),
                  .max_request_bytes = limits.request_memory,

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <memory>
 
+#include "engine/generation/prefix_cache.h"
 #include "engine/scheduler/scheduler.h"
 #include "server/core/admission.h"
 #include "server/core/auth.h"
@@ -34,6 +35,7 @@ struct ServerState {
   Repository repository;
   Metrics metrics{repository};
   SequenceTable sequences;
+  PrefixCache prefix_cache;
   std::atomic<bool> is_accepting = true;
   std::atomic<bool> is_stopping = false;  // The HTTP ports then serve all but inference.
   std::atomic<int> open_streams = 0;

@@ -24,6 +24,7 @@ absl::Status DescribeOne(const client::Client& client, const std::string& name) 
   if (model.takes_chunks()) {
     fmt::print("  {} chunks with a sequence's id\n", model.needs_sequence_id() ? "needs" : "takes");
   }
+  if (model.has_generation()) fmt::print("  {}\n", model.generation().summary());
   if (!model.has_texts()) return absl::OkStatus();
   const auto print_names = [](const char* kind, const auto& names) {
     const auto quote = [](std::string* to, const std::string& name) { *to += Quoted(name); };

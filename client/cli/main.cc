@@ -7,6 +7,7 @@
 #include "base/flags.h"
 #include "base/status.h"
 #include "client/cli/bench.h"
+#include "client/cli/chat.h"
 #include "client/cli/inspect.h"
 #include "client/cli/predict.h"
 
@@ -22,6 +23,7 @@ struct Arguments {
   Workload workload;
   PredictOptions predict = {.progress = isatty(STDERR_FILENO) == 1 && isatty(STDOUT_FILENO) == 0};
   BenchOptions bench = {.progress = isatty(STDERR_FILENO) == 1};
+  ChatOptions chat;
   bool only_live = false;
 };
 
@@ -115,6 +117,32 @@ CLI::Option* AddWorkload(CLI::App& command, Workload& workload) {
       ->default_str("");
 }
 
+void AddChat(CLI::App& app, ChatOptions& options) {
+  CLI::App& chat = AddCommand(app, "chat", "Talk to a model that generates");
+  chat.add_option("model", options.model, "The model's name")->required();
+  chat.add_option("message", options.words,
+                  "Default: each line of standard input, as one conversation")
+      ->default_str("");
+  chat.add_option("--model-version", options.version, "Default: the highest");
+  CLI::Option* raw = chat.add_flag("--raw", options.is_raw,
+                                   "Send plain prompts, with no chat template and no history");
+  chat.add_option("--system", options.system, "The system prompt")->excludes(raw);
+  chat.add_option("--max-tokens", options.max_tokens,
+                  "Of each answer. Default: up to the context's end")
+      ->check(CLI::PositiveNumber.description(""));
+  chat.add_option("--temperature", options.temperature,
+                  "Default: the model's, or else 0, for the likeliest");
+  chat.add_option("--top-p", options.top_p,
+                  "Sample among the tokens that have this much probability");
+  chat.add_option("--seed", options.seed, "Default: a random one")
+      ->check(CLI::NonNegativeNumber.description(""));
+  chat.add_option("--stop", options.stops, "A text that ends an answer; may be repeated")
+      ->allow_extra_args(false)
+      ->default_str("");
+  chat.add_option("--cache-salt", options.cache_salt,
+                  "Share the prefix cache only with those who know it");
+}
+
 void AddCommands(CLI::App& app, Arguments& arguments) {
   CLI::App& predict =
       AddCommand(app, "predict", "Send sequences or texts, and get padded outputs with masks");
@@ -134,6 +162,8 @@ void AddCommands(CLI::App& app, Arguments& arguments) {
                 ->default_str("")
                 ->needs(id));
   predict.add_flag("--last", arguments.predict.is_last_chunk, "It ends the sequence")->needs(id);
+
+  AddChat(app, arguments.chat);
 
   AddCommand(app, "models", "List the models, or describe one")
       .add_option("model", arguments.workload.model, "The model's name");
@@ -169,6 +199,7 @@ absl::Status Run(const std::string& command, Arguments& arguments) {
   const client::Client client(arguments.server, arguments.connection);
   if (command == "predict") return Predict(client, arguments.workload, arguments.predict);
   if (command == "bench") return Bench(client, arguments.workload, arguments.bench);
+  if (command == "chat") return Chat(client, arguments.chat);
   if (command == "models") return Models(client, arguments.workload.model);
   return Health(client, arguments.only_live);
 }

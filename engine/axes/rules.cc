@@ -424,7 +424,8 @@ constexpr std::pair<Rule, const char*> kRules[] = {
      "HardSigmoid HardSwish Identity IsNaN LeakyRelu Log Mish Neg Not QuantizeLinear "
      "RandomNormalLike RandomUniformLike Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh "
      "Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu ai.ragtime.UnpackSequence "
-     "ragtime.BatchNormalization ragtime.Download ragtime.LookupTable ragtime.SumTo "
+     "ragtime.BatchNormalization ragtime.Download ragtime.LookupTable ragtime.Require "
+     "ragtime.SumTo "
      "ragtime.Upload"},
     {NoAxesPassed, "ConstantOfShape Shape Size"},
     {Expand, "Expand"},
@@ -434,7 +435,7 @@ constexpr std::pair<Rule, const char*> kRules[] = {
     {Resize, "Pad Resize Split Tile"},
     {Slice, "Slice"},
     {Concat, "Concat"},
-    {Gather, "Gather"},
+    {Gather, "Gather com.microsoft.GatherBlockQuantized"},
     {GatherElements, "GatherElements"},
     {ScatterElements, "ScatterElements"},
     {ScatterND, "ScatterND"},
@@ -448,7 +449,8 @@ constexpr std::pair<Rule, const char*> kRules[] = {
     {MatMul, "MatMul MatMulInteger"},
     {Gemm, "Gemm"},
     {Linear,
-     "ragtime.BfloatLinear ragtime.IntegerLinear ragtime.Linear ragtime.RowQuantizedLinear"},
+     "ragtime.BfloatLinear ragtime.BlockLinear ragtime.BlockQuantizedLinear ragtime.IntegerLinear "
+     "ragtime.Linear ragtime.RowQuantizedLinear"},
     {Attention, "ragtime.Attention"},
     {BatchFirst,
      "AveragePool Col2Im GlobalAveragePool GlobalMaxPool GridSample GroupNormalization "

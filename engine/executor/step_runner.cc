@@ -183,7 +183,7 @@ class StepRunner {
     if (NeedsComputing(outputs)) {
       const TensorList inputs = TensorsOf(inputs_, item);
       OpContext context(inputs, absl::MakeSpan(outputs),
-                        {arena_, layout_.item(item).owner, parallel});
+                        {arena_, layout_.item(item).owner, parallel}, layout_.item(item).decoding);
       // Inside a Loop, a random operator draws new numbers in each iteration.
       const int64_t* iterations = layout_.item(item).iterations.get();
       const auto* random =
@@ -228,7 +228,8 @@ class StepRunner {
       for (const Ragged& output : outputs_) outputs[i].push_back(output[items[i]]);
       if (!NeedsComputing(outputs[i])) continue;
       contexts.emplace_back(inputs[i], absl::MakeSpan(outputs[i]),
-                            Workspace(arena_, layout_.item(items[i]).owner, parallel));
+                            Workspace(arena_, layout_.item(items[i]).owner, parallel),
+                            layout_.item(items[i]).decoding);
     }
     if (contexts.empty()) return absl::OkStatus();
     if (step_.on_device != nullptr) {

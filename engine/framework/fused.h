@@ -32,6 +32,19 @@ enum ProductInput {
   kProductInputCount
 };
 
+// A decoder takes this in place of kRowQuantizedLinear. It has a scale for each block along k, in
+// the weights and in the rows.
+inline constexpr const char* kBlockQuantizedLinear = "ragtime.BlockQuantizedLinear";
+
+// The same product for weights that the file has quantised by blocks. It has the inputs and the
+// attributes of com.microsoft's MatMulNBits. With "quantizes_rows", it multiplies in int8.
+inline constexpr const char* kBlockLinear = "ragtime.BlockLinear";
+
+// The inputs that ragtime.BlockLinear has after those of ProductInput. The second is optional.
+struct BlockInput {
+  enum { kScales = kProductInputCount, kZeroPoints, kCount };
+};
+
 // The optional attribute that holds a node's kernels::Activation.
 inline constexpr const char* kActivation = "activation";
 

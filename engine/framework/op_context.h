@@ -10,6 +10,8 @@
 
 namespace ragtime {
 
+class Decoding;
+
 using TensorRefs = absl::Span<const Tensor* const>;  // An input that is left out is null.
 
 ValueInfoList InfosOf(TensorRefs tensors);
@@ -42,8 +44,9 @@ class Workspace {
 // The inputs, outputs, memory and threads of one call of an operator.
 class OpContext : public Workspace {
  public:
-  OpContext(TensorRefs inputs, absl::Span<Tensor> outputs, Workspace workspace)
-      : Workspace(workspace), inputs_(inputs), outputs_(outputs) {}
+  OpContext(TensorRefs inputs, absl::Span<Tensor> outputs, Workspace workspace,
+            Decoding* decoding = nullptr)
+      : Workspace(workspace), inputs_(inputs), outputs_(outputs), decoding_(decoding) {}
 
   int input_count() const { return static_cast<int>(inputs_.size()); }
   bool has_input(int i) const { return i < input_count() && inputs_[i] != nullptr; }
@@ -53,9 +56,13 @@ class OpContext : public Workspace {
   int output_count() const { return static_cast<int>(outputs_.size()); }
   Tensor& output(int i = 0) { return outputs_[i]; }
 
+  // It is null unless the item is a step of a generation, and the call is not row-wise.
+  Decoding* decoding() const { return decoding_; }
+
  private:
   TensorRefs inputs_;
   absl::Span<Tensor> outputs_;
+  Decoding* decoding_;
 };
 
 }  // namespace ragtime

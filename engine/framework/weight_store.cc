@@ -5,6 +5,7 @@
 
 #include "base/status.h"
 #include "engine/framework/deferred.h"
+#include "engine/framework/narrow_weights.h"
 
 namespace ragtime {
 namespace {
@@ -77,8 +78,7 @@ absl::StatusOr<WeightStore::Weights> WeightStore::Finish() {
     if (offers_.contains(identity) && !held_.contains(identity)) {
       *request.reader = offers_[identity];
     } else {
-      RAGTIME_ASSIGN_OR_RETURN(const Tensor plain, Keep(request.matrix));
-      *request.reader = PlainRowReader(plain);
+      RAGTIME_ASSIGN_OR_RETURN(*request.reader, KeepRows(request.matrix));
     }
     request.matrix = {};
   }
@@ -88,6 +88,16 @@ absl::StatusOr<WeightStore::Weights> WeightStore::Finish() {
   // What only this store still holds belonged to a plan that was discarded.
   std::erase_if(held_, [](const auto& entry) { return entry.second.buffer().use_count() == 1; });
   return std::move(held_);
+}
+
+absl::StatusOr<WeightStore::RowReader> WeightStore::KeepRows(const Tensor& matrix) {
+  if (matrix.dtype() == DType::kFloat32 && !held_.contains(IdentityOf(matrix))) {
+    RAGTIME_ASSIGN_OR_RETURN(const std::optional<NarrowWeights> halves,
+                             PrepareHalves(matrix, /*transposed=*/false, *this));
+    if (halves) return halves->RowReader();
+  }
+  RAGTIME_ASSIGN_OR_RETURN(const Tensor plain, Keep(matrix));
+  return PlainRowReader(plain);
 }
 
 absl::StatusOr<Tensor> WeightStore::Once(const std::string& identity,

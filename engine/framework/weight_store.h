@@ -63,6 +63,7 @@ class WeightStore {
     std::shared_ptr<RowReader> reader;
   };
 
+  absl::StatusOr<RowReader> KeepRows(const Tensor& matrix);
   absl::StatusOr<Tensor> Once(const std::string& identity,
                               absl::FunctionRef<absl::StatusOr<Tensor>()> make);
 

@@ -1,72 +1,12 @@
-// Expands the attention operators into the pattern that FuseAttention looks for. Once it is split
-// into heads, a value has the shape [batch, heads, length, head size].
+// Expands the attention operators into the pattern that FuseAttention looks for.
 
 #include <limits>
 #include <optional>
 
-#include "engine/lowering/expansion.h"
+#include "engine/lowering/heads.h"
 
 namespace ragtime {
 namespace {
-
-constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
-
-// Splits [batch, length, heads * head size] into heads. A value of rank 4 is already split.
-ValueId SplitHeads(Expansion& e, ValueId x, const char* attribute) {
-  const int64_t heads = e.reader().Int(attribute, 0);
-  const int rank = e.RankOf(x);
-  if (rank == 4) return x;
-  if (rank != 3 || heads < 1)
-    e.Fail(Invalid("it needs inputs of four axes, or of three and a positive {}", attribute));
-  const Dim size = rank == 3 && heads > 0 ? e.info(x).shape[2] / heads : Dim::Unknown();
-  return e.Transpose(e.Reshape(x, {0, 0, heads, size.is_number() ? size.number() : -1}),
-                     {0, 2, 1, 3});
-}
-
-ValueId JoinHeads(Expansion& e, ValueId x) {
-  return e.Reshape(e.Transpose(x, {0, 2, 1, 3}), {0, 0, -1});
-}
-
-// Returns scale * q * transpose(k). The default scale is 1 / sqrt(head size).
-ValueId Scores(Expansion& e, ValueId q, ValueId k, std::optional<float> scale) {
-  const ValueId factor =
-      scale ? e.Like(*scale, q)
-            : e("Reciprocal", {e("Sqrt", {e.Cast(e.Size(q, 3), e.info(q).dtype)})});
-  return e("Mul", {e("MatMul", {q, e.Transpose(k, {0, 1, 3, 2})}), factor});
-}
-
-ValueId ScoresShape(Expansion& e, ValueId q, ValueId k) {
-  return e.Concat({e.Size(q, 0), e.Size(q, 1), e.Size(q, 2), e.Size(k, 2)});
-}
-
-// Turns a bool mask into an additive one: 0 where a key is allowed, and `penalty` elsewhere.
-ValueId AdditiveMask(Expansion& e, ValueId allowed, double penalty, ValueId like) {
-  return e("Where", {allowed, e.Like(0, like), e.Like(penalty, like)});
-}
-
-// Refuses a mask that does not fit the scores.
-ValueId FitMask(Expansion& e, ValueId mask, ValueId q, ValueId k, bool may_be_short = false) {
-  return e("ragtime.FitMask", {mask, ScoresShape(e, q, k)},
-           {{"may_be_short", int64_t{may_be_short}}});
-}
-
-// Returns the position of each query among the keys, as a column. The `past` keys, if there are
-// any, come first.
-ValueId QueryPositions(Expansion& e, ValueId q, ValueId past) {
-  return e.Plus(e.Iota(e.Size(q, 2), 1), past == kNoValue ? kNoValue : e.Size(past, 2));
-}
-
-// Repeats the heads of k or v so that there is one for each head of q, for grouped-query attention.
-ValueId RepeatHeads(Expansion& e, ValueId x, ValueId q) {
-  if (e.info(x).rank() == 4 && e.info(q).rank() == 4 && e.info(x).shape[1] == e.info(q).shape[1])
-    return x;
-  const ValueId groups = e("Div", {e.Iota(e.Size(q, 1)), e("Div", {e.Size(q, 1), e.Size(x, 1)})});
-  return e("Gather", {x, groups}, {{"axis", int64_t{1}}});
-}
-
-ValueId AppendToPast(Expansion& e, ValueId past, ValueId x) {
-  return past == kNoValue ? x : e.Concat({past, x}, 2);
-}
 
 enum AttentionInput { kQ, kK, kV, kMask, kPastK, kPastV, kLengths };
 
@@ -141,9 +81,7 @@ void Attention(Expansion& e) {
 
   std::vector<ValueId> stages = {Scores(e, q, RepeatHeads(e, k, q), node.Find<float>("scale"))};
   const float cap = node.Float("softcap", 0);
-  stages.push_back(
-      cap > 0 ? e("Mul", {e("Tanh", {e("Div", {stages[0], e.Like(cap, q)})}), e.Like(cap, q)})
-              : stages[0]);
+  stages.push_back(cap > 0 ? SoftCap(e, stages[0], cap) : stages[0]);
   stages.push_back(e.Plus(stages[1], bias.value));
   stages.push_back(Weights(e, stages[2], bias));
   const ValueId y = e("MatMul", {stages[3], RepeatHeads(e, v, q)});
@@ -195,20 +133,6 @@ ValueId Attend(Expansion& e, ValueId q, ValueId k, ValueId v, ValueId keys, Valu
   return JoinHeads(e, e("MatMul", {e("Softmax", {e.Plus(scores, mask)}), v}));
 }
 
-// Slices the part for q, k or v out of `all`, in which the three lie side by side. `all` may be an
-// omitted input.
-ValueId Part(Expansion& e, ValueId all, const Shape& widths, int part) {
-  const int64_t begin = (part > 0 ? widths[0] : 0) + (part > 1 ? widths[1] : 0);
-  return all == kNoValue ? all : e.Slice(all, -1, begin, begin + widths[part]);
-}
-
-int64_t WidthOf(Expansion& e, ValueId x) {
-  const ValueInfo info = e.info(x);
-  if (info.rank() > 0 && info.shape.back().is_number()) return info.shape.back().number();
-  e.Fail(Unsupported("the widths of its inputs must be known at load"));
-  return 0;
-}
-
 void ProjectedAttention(Expansion& e) {
   enum Input { kX, kWeights, kBias, kKeys, kPast, kScoreBias };
   if (e.has_input(kPast) || e.reader().Flag("do_rotary") ||
@@ -249,31 +173,8 @@ void MultiHeadAttention(Expansion& e) {
   e.Output(v, 2);
 }
 
-void RotaryEmbedding(Expansion& e) {
-  const ValueId x = SplitHeads(e, e.input(0), "num_heads");
-  const int64_t given = e.reader().Int("rotary_embedding_dim", 0);
-  const int64_t rotated = given > 0 ? given : WidthOf(e, x);
-  const auto table = [&](int i) {
-    return e.Unsqueeze(e.has_input(3) ? e("Gather", {e.input(i), e.input(3)}) : e.input(i), {1});
-  };
-  const ValueId cos = table(1), sin = table(2);
-  const bool interleaved = e.reader().Flag("interleaved");
-  const ValueId a = interleaved ? e.Slice(x, 3, 0, rotated, 2) : e.Slice(x, 3, 0, rotated / 2);
-  const ValueId b =
-      interleaved ? e.Slice(x, 3, 1, rotated, 2) : e.Slice(x, 3, rotated / 2, rotated);
-  const ValueId real = e("Sub", {e("Mul", {cos, a}), e("Mul", {sin, b})});
-  const ValueId imaginary = e("Add", {e("Mul", {sin, a}), e("Mul", {cos, b})});
-  ValueId y = interleaved
-                  ? e.Reshape(e.Concat({e.Unsqueeze(real, {4}), e.Unsqueeze(imaginary, {4})}, 4),
-                              {0, 0, 0, rotated})
-                  : e.Concat({real, imaginary}, 3);
-  if (given > 0) y = e.Concat({y, e.Slice(x, 3, rotated)}, 3);
-  e.Output(e.RankOf(e.input(0)) == 3 ? JoinHeads(e, y) : y);
-}
-
 constexpr Lowering kTable[] = {
     {"Attention", Attention, 3, 7, 4},
-    {"RotaryEmbedding", RotaryEmbedding, 3, 4},
     {"com.microsoft.Attention", ProjectedAttention, 2, 6},
     {"com.microsoft.MultiHeadAttention", MultiHeadAttention, 3, 8, 3},
 };

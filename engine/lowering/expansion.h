@@ -104,9 +104,9 @@ struct Lowering {
 };
 
 using Lowerings = absl::Span<const Lowering>;
-extern const Lowerings kAttentionLowerings, kBinaryLowerings, kEinsumLowerings, kImageLowerings,
-    kIndexingLowerings, kQuantizedLowerings, kRandomLowerings, kScanLowerings, kSignalLowerings,
-    kStatisticLowerings, kTransformerLowerings;
+extern const Lowerings kAttentionLowerings, kBinaryLowerings, kDecoderLowerings, kEinsumLowerings,
+    kImageLowerings, kIndexingLowerings, kQuantizedLowerings, kRandomLowerings, kScanLowerings,
+    kSignalLowerings, kStatisticLowerings, kTransformerLowerings;
 
 }  // namespace ragtime
 

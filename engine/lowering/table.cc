@@ -10,7 +10,7 @@ using LoweringsByName = std::map<std::string_view, Lowering>;
 LoweringsByName MergeTables() {
   LoweringsByName by_name;
   for (const Lowerings table :
-       {kAttentionLowerings, kBinaryLowerings, kEinsumLowerings, kImageLowerings,
+       {kAttentionLowerings, kBinaryLowerings, kDecoderLowerings, kEinsumLowerings, kImageLowerings,
         kIndexingLowerings, kQuantizedLowerings, kRandomLowerings, kScanLowerings, kSignalLowerings,
         kStatisticLowerings, kTransformerLowerings}) {
     for (const Lowering& lowering : table) by_name.emplace(lowering.op, lowering);

@@ -3,6 +3,7 @@
 
 #include <numeric>
 
+#include "engine/framework/fused.h"
 #include "engine/lowering/expansion.h"
 
 namespace ragtime {
@@ -91,12 +92,32 @@ void FusedMatMul(Expansion& e) {
   e.Output(alpha == 1 ? product : e("Mul", {product, e.Like(alpha, product)}));
 }
 
+// Only accuracy_level 4 allows the rows to be quantised.
+void MatMulNBits(Expansion& e) {
+  enum Input { kA, kB, kScales, kZeroPoints, kGroups, kBias };
+  if (e.has_input(kGroups) || e.reader().Flag("weight_prepacked"))
+    e.Fail(Unsupported("g_idx and weight_prepacked are not supported"));
+  if (kFloats.Has(e.info(e.input(kZeroPoints)).dtype))
+    e.Fail(Unsupported("zero points that are floats are not supported"));
+  Attributes attributes = {{"bits", e.reader().Int("bits", 4)},
+                           {"quantizes_rows", int64_t{e.reader().Int("accuracy_level", 0) == 4}}};
+  for (const char* name : {"K", "N", "block_size"})
+    attributes[name] = e.reader().Require<int64_t>(name);
+  std::vector<ValueId> inputs(ops::BlockInput::kCount, kNoValue);
+  inputs[ops::kX] = e.input(kA);
+  inputs[ops::kWeights] = e.input(kB);
+  inputs[ops::BlockInput::kScales] = e.input(kScales);
+  inputs[ops::BlockInput::kZeroPoints] = e.input(kZeroPoints);
+  e.Output(e.Plus(e(ops::kBlockLinear, inputs, attributes), e.input(kBias)));
+}
+
 constexpr Lowering kTable[] = {
     {"com.microsoft.BiasGelu", Gelu, 2},
     {"com.microsoft.EmbedLayerNormalization", EmbedLayerNormalization, 1, 9, 3},
     {"com.microsoft.FastGelu", FastGelu, 1, 2},
     {"com.microsoft.FusedMatMul", FusedMatMul, 2},
     {"com.microsoft.Gelu", Gelu, 1},
+    {"com.microsoft.MatMulNBits", MatMulNBits, 3, 6},
     {"com.microsoft.QuickGelu", QuickGelu, 1},
     {"com.microsoft.SkipLayerNormalization", SkipLayerNormalization, 3, 5, 4},
     {"com.microsoft.SkipSimplifiedLayerNormalization", SkipSimplifiedLayerNormalization, 3, 4, 4},

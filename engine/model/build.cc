@@ -9,10 +9,11 @@
 namespace ragtime {
 namespace {
 
-absl::StatusOr<ModelParts> BuildStateless(Graph graph, const Settings& settings,
-                                          const Target& host) {
+absl::StatusOr<ModelParts> BuildStateless(Graph graph, const Settings& settings, const Target& host,
+                                          const WeightStore::Weights* shared_weights = nullptr) {
   const Declarations declared(graph);
-  RAGTIME_ASSIGN_OR_RETURN(Plan plan, Compile(std::move(graph), settings, host));
+  RAGTIME_ASSIGN_OR_RETURN(
+      Plan plan, Compile(std::move(graph), settings, host, {.shared_weights = shared_weights}));
   RAGTIME_ASSIGN_OR_RETURN(Signature signature, TraceSignature(declared, plan, settings));
   return ModelParts{std::move(plan), std::move(signature)};
 }
@@ -62,9 +63,10 @@ void ForgetMasks(Signature& signature) {
 
 }  // namespace
 
-absl::StatusOr<ModelParts> BuildModel(Graph graph, const Settings& settings, const Target& host) {
+absl::StatusOr<ModelParts> BuildModel(Graph graph, const Settings& settings, const Target& host,
+                                      const WeightStore::Weights* shared_weights) {
   if (!settings.stream && !settings.needs_sequence_id)
-    return BuildStateless(std::move(graph), settings, host);
+    return BuildStateless(std::move(graph), settings, host, shared_weights);
   if (!settings.lengths_from.empty() && settings.lengths_from != "none")
     return Invalid("a model with state takes no padding, and so no setting lengths_from");
   RAGTIME_ASSIGN_OR_RETURN(

@@ -16,7 +16,8 @@ struct ModelParts {
   StateSpec state;
 };
 
-absl::StatusOr<ModelParts> BuildModel(Graph graph, const Settings& settings, const Target& host);
+absl::StatusOr<ModelParts> BuildModel(Graph graph, const Settings& settings, const Target& host,
+                                      const WeightStore::Weights* shared_weights);
 
 }  // namespace ragtime
 

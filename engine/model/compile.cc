@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/status.h"
+#include "engine/decoder/step_graph.h"
 #include "engine/gradients/differentiate.h"
 #include "engine/lowering/lower.h"
 #include "engine/lowering/supported.h"
@@ -83,7 +84,8 @@ int64_t FoldingAllowance(const Graph& graph) { return (256 << 20) + 16 * graph.C
 
 absl::StatusOr<Plan> Compile(Graph graph, const Settings& settings, const Target& host,
                              const CompileOptions& options) {
-  RAGTIME_ASSIGN_OR_RETURN(const Target target, ChooseTarget(host, settings));
+  RAGTIME_ASSIGN_OR_RETURN(Target target, ChooseTarget(host, settings));
+  target.quantizes_by_blocks = IsDecoder(graph);
   WeightStore store(host.weight_budget, options.shared_weights);
   Compilation compilation = {host,
                              target,

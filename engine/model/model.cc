@@ -63,19 +63,20 @@ absl::StatusOr<std::shared_ptr<const Model>> Model::Load(const std::filesystem::
   return Load(path, std::move(graph), settings, target);
 }
 
-absl::StatusOr<std::shared_ptr<const Model>> Model::Load(const std::filesystem::path& path,
-                                                         Graph graph, const Settings& settings,
-                                                         const Target& target) {
+absl::StatusOr<std::shared_ptr<const Model>> Model::Load(
+    const std::filesystem::path& path, Graph graph, const Settings& settings, const Target& target,
+    const WeightStore::Weights* shared_weights) {
   SpecialTokens tokens = TakesTokenIds(graph) ? ReadSpecialTokens(path) : SpecialTokens();
-  auto model = FromGraph(std::move(graph), settings, target, std::move(tokens));
+  auto model = FromGraph(std::move(graph), settings, target, std::move(tokens), shared_weights);
   malloc_trim(0);  // The weights as they were before packing would otherwise stay resident.
   return model;
 }
 
-absl::StatusOr<std::shared_ptr<const Model>> Model::FromGraph(Graph graph, const Settings& settings,
-                                                              const Target& host,
-                                                              SpecialTokens tokens) {
-  RAGTIME_ASSIGN_OR_RETURN(ModelParts parts, BuildModel(std::move(graph), settings, host));
+absl::StatusOr<std::shared_ptr<const Model>> Model::FromGraph(
+    Graph graph, const Settings& settings, const Target& host, SpecialTokens tokens,
+    const WeightStore::Weights* shared_weights) {
+  RAGTIME_ASSIGN_OR_RETURN(ModelParts parts,
+                           BuildModel(std::move(graph), settings, host, shared_weights));
   parts.signature.tokens = std::move(tokens);
   const int64_t max_rows = settings.max_rows.value_or(ChooseMaxRows(parts.plan));
   return std::make_shared<const Model>(std::move(parts.plan), std::move(parts.signature),

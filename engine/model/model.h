@@ -27,14 +27,14 @@ class Model {
                                                            const Settings& settings,
                                                            const Target& target);
   // Does the same for a file that has already been imported. `path` locates the tokenizer's files.
-  static absl::StatusOr<std::shared_ptr<const Model>> Load(const std::filesystem::path& path,
-                                                           Graph graph, const Settings& settings,
-                                                           const Target& target);
+  // The model shares whichever of `shared_weights` it needs.
+  static absl::StatusOr<std::shared_ptr<const Model>> Load(
+      const std::filesystem::path& path, Graph graph, const Settings& settings,
+      const Target& target, const WeightStore::Weights* shared_weights = nullptr);
   // Does the same for a graph that has no file.
-  static absl::StatusOr<std::shared_ptr<const Model>> FromGraph(Graph graph,
-                                                                const Settings& settings,
-                                                                const Target& host,
-                                                                SpecialTokens tokens = {});
+  static absl::StatusOr<std::shared_ptr<const Model>> FromGraph(
+      Graph graph, const Settings& settings, const Target& host, SpecialTokens tokens = {},
+      const WeightStore::Weights* shared_weights = nullptr);
 
   Model(Plan plan, Signature signature, StateSpec state, int64_t max_rows)
       : plan_(std::move(plan)),

@@ -69,6 +69,12 @@ void OpenFile::Close() {
   if (descriptor_ >= 0) close(std::exchange(descriptor_, -1));
 }
 
+std::string OpenFile::Identity() const {
+  return fmt::format("{:?} (inode {}, {} bytes, changed at {}.{:09})", path_.string(),
+                     opened_.st_ino, opened_.st_size, opened_.st_ctim.tv_sec,
+                     opened_.st_ctim.tv_nsec);
+}
+
 absl::Status OpenFile::Read(int64_t offset, absl::Span<std::byte> to) const {
   if (descriptor_ < 0) {
     const absl::StatusOr<std::shared_ptr<OpenFile>> again = Open(path_);

@@ -37,6 +37,9 @@ class OpenFile {
   bool is_regular() const { return S_ISREG(opened_.st_mode); }
   int64_t size() const { return opened_.st_size; }
 
+  // Returns a text that another file, or this one after a change, does not have.
+  std::string Identity() const;
+
   // Fails with ABORTED if the file cannot be read, or has been written to since it was opened.
   absl::Status Read(int64_t offset, absl::Span<std::byte> to) const;
   // Returns a stream of the bytes [begin, end). It ends early if a read fails.

@@ -130,7 +130,7 @@ absl::StatusOr<Tensor> TensorImporter::FromBytes(std::shared_ptr<const OpenFile>
                                                  int64_t offset, int64_t length, DType dtype,
                                                  Shape shape) {
   RAGTIME_RETURN_IF_ERROR(CheckLength(length, dtype, shape));
-  std::string name = fmt::format("{:?} from byte {}", file->path().string(), offset);
+  std::string name = fmt::format("{} from byte {}", file->Identity(), offset);
   const Tensor deferred =
       DeferRead(dtype, std::move(shape), std::move(name),
                 [file = std::move(file), offset](int64_t at, absl::Span<std::byte> to) {

@@ -27,6 +27,7 @@ inline constexpr std::optional<TypeSet> kT = std::nullopt;
 
 inline constexpr TypeSet kFp32 = {DType::kFloat32};
 inline constexpr TypeSet kInt32 = {DType::kInt32};
+inline constexpr TypeSet kUint8 = {DType::kUint8};
 
 constexpr Input Required(std::string_view name, std::optional<TypeSet> types) {
   return {.name = name, .types = types, .required = true};
@@ -200,6 +201,14 @@ inline constexpr Input kWhere[] = {
     Required("y", kT),
 };
 
+// The operators of the domain com.microsoft.
+inline constexpr Input kGatherBlockQuantized[] = {
+    Required("data", kT),
+    Required("indices", kIndices),
+    Required("scales", kFp32),
+    Optional("zero_points", kT),
+};
+
 // The operators of the domain ai.ragtime.
 
 inline constexpr Input kToSequence[] = {Required("data", kT), Optional("lengths", kIndices)};
@@ -257,6 +266,23 @@ inline constexpr Input kInvertedResidual[] = {
     Optional("projection_weights", kT),
     Optional("projection_bias", kT),
 };
+inline constexpr Input kBlockLinear[] = {
+    Required("x", kT),
+    Required("weights", kUint8),
+    Optional("bias", kT),
+    Optional("residual", kT),
+    Optional("slopes", kT),
+    Required("scales", kT),
+    Optional("zero_points", kUint8),
+};
+inline constexpr Input kCachedAttention[] = {
+    Required("queries", kT),
+    Optional("keys", kT),
+    Optional("values", kT),
+    Optional("bias", kT),
+    Optional("cosines", kT),
+    Optional("sines", kT),
+};
 inline constexpr Input kDensify[] = {
     Required("bounds", kInt32),
     Required("columns", kInt32),
@@ -275,6 +301,7 @@ inline constexpr Input kRecurrentGradient[] = {
     Optional("sequence_lens", kIndices),
     Repeated(Optional("initial_states_and_gradients", kT)),
 };
+inline constexpr Input kRequire[] = {Required("data", kT), Required("conditions", kBools)};
 inline constexpr Input kSparseLinear[] = {
     Required("bounds", kInt32),
     Required("weights", kT),

@@ -32,6 +32,7 @@ bool IsInteger(const Node& node) {
 int InputCount(const Node& fused) {
   if (IsInteger(fused)) return ops::IntegerInput::kCount;
   if (fused.op == ops::kBinaryConv) return ops::BinaryConvInput::kCount;
+  if (fused.op == ops::kBlockLinear) return ops::BlockInput::kCount;
   return kProductInputCount;
 }
 
@@ -126,7 +127,7 @@ class Fuser {
   const Node* OpenProduct(ValueId value) const {
     if (value == kNoValue || graph_.info(value).dtype != DType::kFloat32) return nullptr;
     for (const char* op : {kLinear, kConv, kConvTranspose, ops::kIntegerLinear, ops::kIntegerConv,
-                           ops::kBinaryConv}) {
+                           ops::kBinaryConv, ops::kBlockLinear}) {
       const Node* node = match_.SoleProducer(value, op);
       if (node != nullptr && !node->attributes.contains(ops::kActivation)) return node;
     }
@@ -138,10 +139,11 @@ class Fuser {
     const std::optional<Affine> affine = AffineOf(graph_, node, side);
     const int scaled = InputToScale(fused);
     const auto is_fixed = [&](ValueId id) { return id == kNoValue || IsWeights(graph_.info(id)); };
-    if (!affine || fused.inputs[kResidual] != kNoValue || !is_fixed(fused.inputs[scaled]) ||
-        !is_fixed(bias))
-      return false;
+    if (!affine || fused.inputs[kResidual] != kNoValue || !is_fixed(bias)) return false;
+    // Quantised blocks take a bias, but no scale.
+    if (!is_fixed(fused.inputs[scaled]) && fused.op != ops::kBlockLinear) return false;
     if (std::ranges::any_of(affine->scales, [](double scale) { return scale != 1; })) {
+      if (!is_fixed(fused.inputs[scaled])) return false;
       // Each scale adds a recipe to the weights, and a read recurses through them.
       constexpr int kMostRecipes = 64;
       if (scaled == kWeights &&

@@ -28,7 +28,7 @@ void UseBfloats(Graph& graph) {
   }
 }
 
-void UseInt8(Graph& graph) {
+void UseInt8(Graph& graph, const Target& target) {
   for (Node& node : graph.nodes) {
     if (node.op != ops::kLinear && node.op != ops::kConv) continue;
     const Tensor* weights = graph.info(node.inputs[ops::kWeights]).tensor;
@@ -37,7 +37,8 @@ void UseInt8(Graph& graph) {
     if (node.op == ops::kLinear) {
       const int64_t transposed = node.Get<int64_t>("transposed", 0);
       if (GainsFromInt8(shape[transposed], shape[1 - transposed]))
-        node.op = ops::kRowQuantizedLinear;
+        node.op =
+            target.quantizes_by_blocks ? ops::kBlockQuantizedLinear : ops::kRowQuantizedLinear;
     } else if (CountElements(shape, 2) == 1 && node.Get<int64_t>("group", 1) == 1 &&
                GainsFromInt8(shape[1], shape[0])) {
       node.op = ops::kRowQuantizedConv;

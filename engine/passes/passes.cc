@@ -145,7 +145,7 @@ absl::Status Specialize(Graph& graph, const Target& target, bool rewrite, bool t
   // 7. Apply the model's precision and device. These passes look for the ragtime.Linear and
   // ragtime.Conv nodes that Rewrite makes.
   if (target.precision == DType::kBfloat16) UseBfloats(graph);
-  if (target.precision == DType::kInt8) UseInt8(graph);
+  if (target.precision == DType::kInt8) UseInt8(graph, target);
   if (target.device != nullptr) RAGTIME_RETURN_IF_ERROR(Place(graph, target));
 
   // 8. Choose the kernels that exist only on the CPU. These passes come last, so that they

@@ -84,7 +84,7 @@ void FoldThresholds(Graph& graph, const Target& target);
 // convolutions round their operands to BF16. The second has matrix multiplications and 1x1
 // convolutions quantise them to int8.
 void UseBfloats(Graph& graph);
-void UseInt8(Graph& graph);
+void UseInt8(Graph& graph, const Target& target);
 
 // Reads the weights of each int8 operator, and gives it the tile for small weights if that is
 // faster.

@@ -5,6 +5,7 @@
 #include "base/status.h"
 #include "engine/framework/deferred.h"
 #include "engine/framework/evaluate.h"
+#include "engine/framework/fused.h"
 #include "engine/operators/registry.h"
 
 namespace ragtime {
@@ -13,6 +14,9 @@ namespace {
 // Whether this input of the node may be a deferred constant. The operator, and the passes that
 // match it, must then read that input's elements only through deferred.h or a WeightStore.
 bool TakesDeferred(const Node& node, size_t input) {
+  if (node.op == "com.microsoft.GatherBlockQuantized") return input != 1;
+  if (node.op == ops::kBlockLinear)
+    return input == ops::kWeights || input >= ops::BlockInput::kScales;
   if (input == 0) {
     return node.IsOneOf(
         "Cast DequantizeLinear Flatten Gather Identity Reshape Squeeze Transpose Unsqueeze");
@@ -23,7 +27,8 @@ bool TakesDeferred(const Node& node, size_t input) {
   return input == 1 &&
          node.IsOneOf(
              "Conv ConvTranspose Gemm MatMul MatMulInteger ragtime.BfloatConv ragtime.BfloatLinear "
-             "ragtime.BinaryConv ragtime.Conv ragtime.ConvTranspose ragtime.IntegerConv "
+             "ragtime.BinaryConv ragtime.BlockQuantizedLinear ragtime.Conv ragtime.ConvTranspose "
+             "ragtime.IntegerConv "
              "ragtime.IntegerLinear ragtime.Linear ragtime.RowQuantizedConv "
              "ragtime.RowQuantizedLinear ragtime.SparseLinear");
 }

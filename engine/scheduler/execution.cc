@@ -94,7 +94,8 @@ void Execution::RunToEnd() {
     layout.Add({.owner = job->budget(),
                 .name = job->request().of_sequences ? SequenceName(item) : "",
                 .stragglers = &stragglers,
-                .timer = timer_.get()});
+                .timer = timer_.get(),
+                .decoding = job->request().decoding.get()});
   }
   Compute(layout);
   // The tensors have been freed by now, so a request that ran out of memory can try again at once.

@@ -21,6 +21,7 @@ namespace ragtime {
 
 using Clock = std::chrono::steady_clock;
 
+class Decoding;
 class Profile;
 struct Minibatch;
 using StepTimes = absl::Span<const Clock::duration>;
@@ -64,6 +65,8 @@ struct Request {
   // Called on the worker that gave this request its results, once the others of that minibatch have
   // theirs, so that all their replies can leave together. It may be called at other times too.
   std::function<void()> after_answers;
+  // It is set if the request is one step of a generation, which has one item.
+  std::shared_ptr<Decoding> decoding;
   bool returns_state = false;  // Whether the results go on with the tensors of the next state.
 };
 

@@ -139,7 +139,7 @@ Queue::Account& Queue::AccountOf(const Request& request) {
   if (found != accounts_.end() && !found->second.model.expired()) return found->second;
   std::erase_if(accounts_, [](const auto& entry) { return entry.second.model.expired(); });
   Account account = {request.model, ModelQueue(request.model->max_rows(), threads_),
-                     MostRunning(*request.model)};
+                     MostRunning(*request.model), request.decoding != nullptr};
   return accounts_.emplace(request.model.get(), std::move(account)).first->second;
 }
 
@@ -154,7 +154,8 @@ int Queue::MostRunning(const Model& model) const {
 void Queue::Update(Account& account) {
   const bool may_start =
       account.running < account.most_running || account.queue.can_fill_minibatch();
-  Line* const line = !account.queue.ready() ? nullptr : may_start ? &ready_ : &held_back_;
+  const bool has_work = account.queue.ready() && !(account.runs_steps && account.running > 0);
+  Line* const line = !has_work ? nullptr : may_start ? &ready_ : &held_back_;
   if (line == account.line && (line == nullptr || account.place->first == account.used)) return;
 
   if (account.line != nullptr) account.line->erase(account.place);

@@ -19,6 +19,9 @@ namespace ragtime {
 // Each minibatch reads all of its model's weights. If those exceed the cache, many small
 // minibatches at once would wait for memory. So once such a model has a few running, the queue
 // holds its items back until they fill a minibatch, and the other threads help with those few.
+//
+// The steps of a decoder have one minibatch at a time, on all threads. Its jobs come back for their
+// next step before it finishes, so the next one has them all, and whatever has arrived meanwhile.
 class Queue {
  public:
   // `max_items` is for each model.
@@ -64,6 +67,7 @@ class Queue {
     std::weak_ptr<const Model> model;
     ModelQueue queue;
     int most_running;  // With this many minibatches running, it starts only full ones.
+    bool runs_steps;   // Whether it starts none at all while one is running.
     int running = 0;
     Clock::duration used = {};
     Line* line = nullptr;  // It is in none while it has nothing to take.

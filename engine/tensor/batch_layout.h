@@ -13,6 +13,7 @@
 
 namespace ragtime {
 
+class Decoding;
 class StepTimer;
 class Stragglers;
 
@@ -30,6 +31,7 @@ class BatchLayout {
     std::shared_ptr<int64_t> iterations;
     Stragglers* stragglers = nullptr;  // Those of its minibatch. Null if no Loop need give way.
     StepTimer* timer = nullptr;        // That of its minibatch. Null unless it is profiled.
+    Decoding* decoding = nullptr;      // Null unless it is a step of a generation.
     bool idle = false;
   };
 

@@ -4,7 +4,6 @@
 #include "engine/model/tokenizer_files.h"
 
 namespace ragtime::text {
-namespace {
 
 namespace fs = std::filesystem;
 
@@ -23,8 +22,6 @@ absl::StatusOr<std::unique_ptr<const Tokenizer>> LoadTokenizer(const fs::path& p
   RAGTIME_RETURN_IF_ERROR(memory.Resize(tokenizer->EstimateBytes()));
   return tokenizer;
 }
-
-}  // namespace
 
 absl::StatusOr<std::shared_ptr<const TextModel>> TextModel::Load(const fs::path& model_file,
                                                                  const fs::path& base_folder,

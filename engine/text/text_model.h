@@ -16,6 +16,10 @@
 
 namespace ragtime::text {
 
+// `memory` pays for the tokenizer, and for what it takes to read it.
+absl::StatusOr<std::unique_ptr<const Tokenizer>> LoadTokenizer(const std::filesystem::path& path,
+                                                               bool lowercases, Charge& memory);
+
 // All that a model's folder adds to its ONNX file, so that it can take texts. It is immutable and
 // thread-safe.
 struct TextModel {

@@ -89,21 +89,6 @@ void UnpackFromBlock(const PanelWeights& layout, const std::byte* panels, int64_
   }
 }
 
-void Unpack(const PanelWeights& layout, const std::byte* panels, int64_t column, int64_t begin,
-            int64_t end, float* to) {
-  if (layout.blocks) {
-    const int64_t size = layout.blocks->size;
-    for (int64_t k = begin; k < end; k = (k / size + 1) * size)
-      UnpackFromBlock(layout, panels, column, k, std::min(end, (k / size + 1) * size),
-                      to + k - begin);
-    return;
-  }
-  const std::byte* from =
-      panels + column / kPanelColumns * layout.panel_bytes() + PlaceInLine(layout.floats, column);
-  for (int64_t k = begin; k < end; ++k)
-    *to++ = Widen(layout.floats, Read<uint16_t>(from + k * kHalfLineBytes));
-}
-
 // Returns the least BF16 scale with which no weight is beyond 127.
 float ScaleFor(const std::vector<float>& weights) {
   uint32_t largest = 0;
@@ -188,13 +173,29 @@ void QuantizeBlocks(const PanelWeights& layout, Matrix<const float> part, int64_
   }
 }
 
-void UnpackColumn(const PanelWeights& layout, const std::byte* panels, int64_t column, float* to) {
-  Unpack(layout, panels, column, 0, layout.depth, to);
+void UnpackPanelColumn(const PanelWeights& layout, const std::byte* panels, int64_t column,
+                       float* to) {
+  if (layout.blocks) {
+    for (int64_t k = 0, size = layout.blocks->size; k < layout.depth; k += size)
+      UnpackFromBlock(layout, panels, column, k, std::min(k + size, layout.depth), to + k);
+    return;
+  }
+  const std::byte* from =
+      panels + column / kPanelColumns * layout.panel_bytes() + PlaceInLine(layout.floats, column);
+  for (int64_t k = 0; k < layout.depth; ++k)
+    to[k] = Widen(layout.floats, Read<uint16_t>(from + k * kHalfLineBytes));
 }
 
-void UnpackRow(const PanelWeights& layout, const std::byte* panels, int64_t row, float* to) {
-  for (int64_t column = 0; column < layout.columns; ++column)
-    Unpack(layout, panels, column, row, row + 1, to + column);
+void UnpackPanelRow(const PanelWeights& layout, const std::byte* panels, int64_t row, float* to) {
+  const int64_t panel_bytes = layout.panel_bytes();
+  for (int64_t column = 0; column < layout.columns; ++column) {
+    if (layout.blocks) {
+      UnpackFromBlock(layout, panels, column, row, row + 1, to + column);
+    } else {
+      const std::byte* line = panels + column / kPanelColumns * panel_bytes + row * kHalfLineBytes;
+      to[column] = Widen(layout.floats, Read<uint16_t>(line + PlaceInLine(layout.floats, column)));
+    }
+  }
 }
 
 }  // namespace ragtime::kernels

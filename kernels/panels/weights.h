@@ -44,8 +44,9 @@ void QuantizeBlocks(const PanelWeights& layout, Matrix<const float> part, int64_
                     int64_t column, std::byte* panels);
 
 // These give the values of one column, or of one row, in FP32.
-void UnpackColumn(const PanelWeights& layout, const std::byte* panels, int64_t column, float* to);
-void UnpackRow(const PanelWeights& layout, const std::byte* panels, int64_t row, float* to);
+void UnpackPanelColumn(const PanelWeights& layout, const std::byte* panels, int64_t column,
+                       float* to);
+void UnpackPanelRow(const PanelWeights& layout, const std::byte* panels, int64_t row, float* to);
 
 }  // namespace ragtime::kernels
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/status.h"
+#include "engine/generation/generator.h"
 #include "engine/model/fill_in.h"
 #include "engine/text/text_model.h"
 
@@ -94,6 +95,13 @@ absl::Status Describe(ServerState& state, const v1::DescribeRequest& request,
   reply.set_takes_chunks(servable->model->state().kind != StateSpec::kNone);
   reply.set_needs_sequence_id(servable->config.settings().needs_sequence_id);
   if (servable->text.ok()) EncodeAbility(**servable->text, *reply.mutable_texts());
+  if (!servable->generator.ok()) return absl::OkStatus();
+  const Generator& generator = **servable->generator;
+  v1::GenerationAbility& ability = *reply.mutable_generation();
+  ability.set_context_length(generator.decoder->context_length);
+  ability.set_chats(generator.chat.ok() && generator.tokenizer.ok());
+  ability.set_takes_features(generator.takes_features());
+  ability.set_summary(generator.ToString());
   return absl::OkStatus();
 }
 

@@ -35,28 +35,6 @@ Shape SparseShape(const TensorSpec& spec, const v1::Sequence& sequence) {
   return sequence.has_shape() ? GivenShape(sequence) : spec.SequenceShape();
 }
 
-// The values of a sparse sequence are a plain list.
-absl::StatusOr<Tensor> DecodeValues(const TensorSpec& spec, const std::string& datatype,
-                                    v1::Sequence& sequence) {
-  RAGTIME_ASSIGN_OR_RETURN(const DType dtype, datatype.empty() ? spec.dtype : ParseDType(datatype));
-  const auto shape_for = [&](int64_t count) {
-    return sequence.has_shape() && !sequence.has_sparse() ? GivenShape(sequence) : Shape{count};
-  };
-  const bool raw = !sequence.data().empty();
-  const bool integers = !sequence.integers().empty();
-  const bool floats = !sequence.floats().empty();
-  if ((raw && integers) || (raw && floats) || (integers && floats)) {
-    return Invalid("only one of data, integers and floats may be given");
-  }
-  if (integers) {
-    return TensorFromValues(dtype, shape_for(sequence.integers_size()), sequence.integers());
-  }
-  if (floats) return TensorFromValues(dtype, shape_for(sequence.floats_size()), sequence.floats());
-  if (raw && datatype.empty()) return Invalid("raw data needs a datatype");
-  Shape shape = shape_for(std::ssize(sequence.data()) / ElementBytes(dtype));
-  return Tensor::FromBytes(dtype, std::move(shape), std::move(*sequence.mutable_data()));
-}
-
 // The result points into the message.
 absl::StatusOr<SparseTensor> AsSparse(const TensorSpec& spec, const v1::Sequence& sequence,
                                       Tensor values) {
@@ -97,6 +75,27 @@ double ProductOf(Ints sizes) {
 }
 
 }  // namespace
+
+absl::StatusOr<Tensor> DecodeValues(const TensorSpec& spec, const std::string& datatype,
+                                    v1::Sequence& sequence) {
+  RAGTIME_ASSIGN_OR_RETURN(const DType dtype, datatype.empty() ? spec.dtype : ParseDType(datatype));
+  const auto shape_for = [&](int64_t count) {
+    return sequence.has_shape() && !sequence.has_sparse() ? GivenShape(sequence) : Shape{count};
+  };
+  const bool raw = !sequence.data().empty();
+  const bool integers = !sequence.integers().empty();
+  const bool floats = !sequence.floats().empty();
+  if ((raw && integers) || (raw && floats) || (integers && floats)) {
+    return Invalid("only one of data, integers and floats may be given");
+  }
+  if (integers) {
+    return TensorFromValues(dtype, shape_for(sequence.integers_size()), sequence.integers());
+  }
+  if (floats) return TensorFromValues(dtype, shape_for(sequence.floats_size()), sequence.floats());
+  if (raw && datatype.empty()) return Invalid("raw data needs a datatype");
+  Shape shape = shape_for(std::ssize(sequence.data()) / ElementBytes(dtype));
+  return Tensor::FromBytes(dtype, std::move(shape), std::move(*sequence.mutable_data()));
+}
 
 bool HasSparseSequences(const v1::PredictRequest& message) {
   return std::ranges::any_of(message.inputs(), [](const v1::Input& input) {

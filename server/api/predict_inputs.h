@@ -11,6 +11,10 @@
 
 namespace ragtime {
 
+// Moves the values out of one sequence. Those of a sparse one are a plain list.
+absl::StatusOr<Tensor> DecodeValues(const TensorSpec& spec, const std::string& datatype,
+                                    v1::Sequence& sequence);
+
 bool HasSparseSequences(const v1::PredictRequest& message);
 // Whether one input has both sparse sequences and dense ones.
 bool MixesSparseAndDense(const v1::PredictRequest& message);

@@ -17,6 +17,8 @@
 
 namespace ragtime {
 
+class GenerationCodec;
+
 // A codec does what differs between the RPCs and routes that run a model. It turns the request's
 // message into items, and their results into the reply. Each request has a codec of its own, whose
 // methods are called in the order in which they stand here.
@@ -45,6 +47,10 @@ class Codec {
     return std::nullopt;
   }
   void UseDerived(std::shared_ptr<const Model> model) { derived_ = std::move(model); }
+
+  // Returns this codec, if its request is for generation. Its Decode then returns no items, and
+  // Encode gets no results.
+  virtual GenerationCodec* generation() { return nullptr; }
 
   // Returns the texts that must be tokenized before Decode, or null if the request has none.
   virtual text::TextBatch* texts() { return nullptr; }

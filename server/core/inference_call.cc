@@ -7,6 +7,7 @@
 #include "engine/text/text_model.h"
 #include "server/core/parsing.h"
 #include "server/core/tensor_parsing.h"
+#include "server/generation/call.h"
 #include "server/repository/derived_models.h"
 
 namespace ragtime {
@@ -14,6 +15,8 @@ namespace {
 
 constexpr int64_t kBytesPerCall = 2 << 10;  // For this object, its codec and its job.
 constexpr int64_t kBytesPerTensor = 256;  // For its shape and its buffer, apart from the elements.
+
+constexpr int64_t kBytesPerPromptToken = 16;
 
 // A message of this size arrives without being asked for, and takes no time to decode.
 constexpr int64_t kTinyBytes = 64 << 10;
@@ -109,11 +112,13 @@ void InferenceCall::Cancel(const absl::Status& reason) {
   cancelled_ = reason;
   const bool ends_here = std::exchange(awaits_owner_, false);
   const std::shared_ptr<Job> job = job_.lock();
+  const std::shared_ptr<GenerationCall> generation = generation_.lock();
   const std::shared_ptr<SequenceTable::Turn> turn = waiting_turn_.lock();
   lock.Release();
   if (turn != nullptr) turn->StopWaiting();
   memory_->Cancel(reason);
   if (job != nullptr) state_.scheduler.Cancel(*job, reason);
+  if (generation != nullptr) generation->Cancel(reason);
   if (ends_here) Fail(reason);
 }
 
@@ -232,6 +237,7 @@ absl::Status InferenceCall::FindModel() {
   }
   RAGTIME_ASSIGN_OR_RETURN(servable_, std::move(found));
   model_metrics_ = state_.metrics.For(servable_->name, servable_->version);
+  if (codec_->generation() != nullptr) return ReserveForPrompts();
   if (turn_ == nullptr) {
     RAGTIME_RETURN_IF_ERROR(Chunk().CheckSuits(*servable_));
     RAGTIME_RETURN_IF_ERROR(ticket_->Admit(servable_.get(), decoded_bytes_));
@@ -290,6 +296,51 @@ absl::Status InferenceCall::ReserveForTokens(const text::TextBatch& texts) {
   MoveIfSlow(cost.text_bytes, kQuickTextBytes, kSmallTextBytes);
   ReserveFor(&InferenceCall::Tokenize, {decoded_bytes_ + cost.scratch_bytes});
   return absl::OkStatus();
+}
+
+absl::Status InferenceCall::ReserveForPrompts() {
+  RAGTIME_RETURN_IF_ERROR(servable_->generator.status());
+  RAGTIME_RETURN_IF_ERROR(ticket_->Admit(servable_.get(), decoded_bytes_));
+  // A byte of text becomes at most about one token. The prompts are tokenized one after another.
+  const int64_t text_bytes = codec_->generation()->CountTextBytes();
+  const int64_t scratch_bytes =
+      std::min(text_bytes, text::Tokenizer::kMaxTextBytes) * text::Tokenizer::kScratchPerByte;
+  decoded_bytes_ += message_bytes_ + kBytesPerPromptToken * text_bytes;
+  RAGTIME_RETURN_IF_ERROR(CheckParsedSize(decoded_bytes_, state_.limits.request_memory));
+  MoveIfSlow(text_bytes, kQuickTextBytes, kSmallTextBytes);
+  ReserveFor(&InferenceCall::Generate, {decoded_bytes_ + scratch_bytes});
+  return absl::OkStatus();
+}
+
+absl::Status InferenceCall::Generate() {
+  GenerationCodec& codec = *codec_->generation();
+  RAGTIME_RETURN_IF_ERROR(codec.Decode(*servable_, state_.limits).status());
+  report_.items = std::ssize(codec.choices());
+  report_.decoding = Clock::now() - start_;
+  memory_->Try({decoded_bytes_}).IgnoreError();  // Shrinking never fails.
+  memory_->Park(true);                           // The choices must not wait for this memory.
+
+  Queueing queueing = servable_->config.QueueingFor(codec.request().priority, 0);
+  queueing.deadline = caller_.deadline;
+  const auto generation = std::make_shared<GenerationCall>(
+      ChoiceSetting{servable_, model_metrics_, codec.request().stops, codec.request().cache_salt,
+                    queueing, start_},
+      codec, sink_, std::bind_front(&InferenceCall::OnGenerated, shared_from_this()));
+  absl::ReleasableMutexLock lock(&mutex_);
+  generation_ = generation;
+  const absl::Status cancelled = cancelled_;
+  lock.Release();
+  RAGTIME_RETURN_IF_ERROR(cancelled);
+  generation->Start(state_);
+  return absl::OkStatus();
+}
+
+void InferenceCall::OnGenerated(const absl::Status& status, std::shared_ptr<const void> memory) {
+  memory_->Park(false);
+  if (!status.ok()) return Fail(status);
+  report_.computing = Clock::now() - start_ - report_.decoding;
+  generated_memory_ = std::move(memory);
+  RunHere(&InferenceCall::Encode);
 }
 
 void InferenceCall::MoveIfSlow(int64_t bytes, int64_t quick, int64_t small) {
@@ -439,6 +490,7 @@ void InferenceCall::Answer(Reply reply) {
   }
   reply.Keep(memory_);
   reply.Keep(ticket_);
+  reply.Keep(std::move(generated_memory_));
   End(absl::OkStatus(), std::move(reply));
 }
 

@@ -14,6 +14,8 @@
 
 namespace ragtime {
 
+class GenerationCall;
+
 // Takes one request from its bytes to its reply, whatever protocol carries them. The request goes
 // through stages, and reserves the memory for each before it starts on it. The class is
 // thread-safe, and keeps itself alive while it works.
@@ -65,6 +67,7 @@ class InferenceCall : public std::enable_shared_from_this<InferenceCall> {
   absl::Status DeriveModel();  // Only the first requests that need a derived model have this.
   absl::Status MeasureInputs();
   absl::Status Tokenize();  // Only a request with texts has this stage.
+  absl::Status Generate();  // A request for generation goes from this stage to Encode.
   absl::Status Decode();
   absl::Status MeasureRound();
   absl::Status Submit();
@@ -81,6 +84,8 @@ class InferenceCall : public std::enable_shared_from_this<InferenceCall> {
   absl::StatusOr<std::shared_ptr<const Servable>> FindServable();
   absl::Status DecodeChunk();
   absl::Status ReserveForTokens(const text::TextBatch& texts);
+  absl::Status ReserveForPrompts();
+  void OnGenerated(const absl::Status& status, std::shared_ptr<const void> memory);
   // Moves the next stages to a decoder, if this is more than `quick` bytes of work.
   void MoveIfSlow(int64_t bytes, int64_t quick, int64_t small);
 
@@ -115,9 +120,10 @@ class InferenceCall : public std::enable_shared_from_this<InferenceCall> {
   std::shared_ptr<SequenceTable::Turn> turn_;  // It is null unless the request is a chunk.
   Request request_;
   Results results_;
-  bool leaves_with_minibatch_ = false;           // Whether the scheduler will flush the sink.
-  std::shared_ptr<TensorBudget> tensor_budget_;  // It is that of the present attempt.
-  std::shared_ptr<ModelMetrics> model_metrics_;  // It is null until the model is known.
+  std::shared_ptr<const void> generated_memory_;  // The reply keeps it.
+  bool leaves_with_minibatch_ = false;            // Whether the scheduler will flush the sink.
+  std::shared_ptr<TensorBudget> tensor_budget_;   // It is that of the present attempt.
+  std::shared_ptr<ModelMetrics> model_metrics_;   // It is null until the model is known.
   RequestReport report_ = {};
   Clock::time_point start_ = Clock::now();
 
@@ -126,6 +132,7 @@ class InferenceCall : public std::enable_shared_from_this<InferenceCall> {
   bool awaits_owner_ ABSL_GUARDED_BY(mutex_) = true;  // No stage is under way to end the call.
   absl::Status cancelled_ ABSL_GUARDED_BY(mutex_);
   std::weak_ptr<Job> job_ ABSL_GUARDED_BY(mutex_);
+  std::weak_ptr<GenerationCall> generation_ ABSL_GUARDED_BY(mutex_);
   std::weak_ptr<SequenceTable::Turn> waiting_turn_ ABSL_GUARDED_BY(mutex_);
   bool is_parsed_ ABSL_GUARDED_BY(mutex_) = false;
   std::function<void()> on_parsed_ ABSL_GUARDED_BY(mutex_);

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "absl/time/clock.h"
+#include "engine/generation/generator.h"
 #include "server/memory/heap.h"
 #include "server/repository/derived_models.h"
 #include "server/server_state.h"
@@ -136,6 +137,12 @@ void ModelMetrics::AddSequences(int open, int64_t bytes) {
   state_bytes_.Increment(static_cast<double>(bytes));
 }
 
+const GenerationMetrics& ModelMetrics::generation() {
+  const absl::MutexLock lock(&mutex_);
+  if (!generation_) generation_.emplace(GenerationMetrics::AddTo(registry_, labels_));
+  return *generation_;
+}
+
 inference::ModelStatistics ModelMetrics::Statistics() const {
   const absl::MutexLock lock(&mutex_);
   inference::ModelStatistics statistics = statistics_;
@@ -172,7 +179,10 @@ void Metrics::Update() {
   ++updates_;
   Need({"", ""});
   for (const auto& [name, model] : models) {
-    for (const auto& [number, servable] : model.versions) Need({name, servable->version});
+    for (const auto& [number, servable] : model.versions) {
+      const std::shared_ptr<ModelMetrics> metrics = Need({name, servable->version});
+      if (servable->generator.ok()) metrics->generation();
+    }
   }
 
   std::vector<std::pair<int64_t, Key>> retired;
@@ -223,10 +233,15 @@ std::string Metrics::Text(const ServerState& state) {
           {{"model", name}});
     for (const auto& [number, servable] : entry.versions) {
       const prometheus::Labels labels = {{"model", name}, {"version", servable->version}};
+      const Generator* generator = servable->generator.ok() ? servable->generator->get() : nullptr;
+      const int64_t steps =
+          generator != nullptr ? state.scheduler.WaitingItems(*generator->decoder->step) : 0;
       gauge("ragtime_queue_items", "Items that wait for a minibatch.",
-            state.scheduler.WaitingItems(*servable->model), labels);
+            state.scheduler.WaitingItems(*servable->model) + steps, labels);
       gauge("ragtime_weight_bytes", "The size of the prepared weights.",
-            servable->model->plan().weight_bytes() + servable->derived->weight_bytes(), labels);
+            servable->model->plan().weight_bytes() + servable->derived->weight_bytes() +
+                (generator != nullptr ? generator->weight_bytes() : 0),
+            labels);
     }
   }
   const MemoryPool::Usage memory = state.memory.usage();
@@ -240,6 +255,8 @@ std::string Metrics::Text(const ServerState& state) {
   gauge("ragtime_memory_used_bytes", "How much of that they hold.", memory.held);
   gauge("ragtime_memory_wanted_bytes", "What the requests that wait for memory need.",
         memory.wanted);
+  gauge("ragtime_prefix_cache_bytes", "The memory that the prefix cache holds.",
+        state.prefix_cache.bytes());
   gauge("process_resident_memory_bytes", "Resident memory.", ResidentBytes());
   Counters(present, "process_cpu_seconds_total", "CPU time.")
       .Add({})

@@ -16,6 +16,7 @@
 #include "absl/synchronization/mutex.h"
 #include "engine/scheduler/scheduler.h"
 #include "inference/management.pb.h"
+#include "server/generation/metrics.h"
 #include "server/repository/repository.h"
 
 namespace ragtime {
@@ -45,6 +46,9 @@ class ModelMetrics {
   // Changes the number of open sequences, and the bytes that sequences hold.
   void AddSequences(int open, int64_t bytes);
   void CountEnd(SequenceEnd reason) { sequence_ends_[static_cast<size_t>(reason)]->Increment(); }
+  // The first call adds its series.
+  const GenerationMetrics& generation();
+
   inference::ModelStatistics Statistics() const;
   std::vector<prometheus::MetricFamily> Collect() const { return registry_.Collect(); }
 
@@ -69,6 +73,7 @@ class ModelMetrics {
 
   mutable absl::Mutex mutex_;
   std::array<prometheus::Counter*, kStatusCodes> by_outcome_ ABSL_GUARDED_BY(mutex_) = {};
+  std::optional<GenerationMetrics> generation_ ABSL_GUARDED_BY(mutex_);
   inference::ModelStatistics statistics_ ABSL_GUARDED_BY(mutex_);
   std::map<size_t, inference::StatisticDuration> by_size_ ABSL_GUARDED_BY(mutex_);
 };

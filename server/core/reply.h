@@ -31,7 +31,9 @@ class Reply {
   // Makes all the bytes now, and lets go of the sources.
   void Flatten();
   // Keeps `owner` alive for as long as this reply.
-  void Keep(std::shared_ptr<const void> owner) { owners_.push_back(std::move(owner)); }
+  void Keep(std::shared_ptr<const void> owner) {
+    if (owner != nullptr) owners_.push_back(std::move(owner));
+  }
 
   int64_t size() const { return size_; }  // Of what has not been read.
   int64_t held_bytes() const { return held_bytes_; }
@@ -68,12 +70,14 @@ Reply InPieces(int64_t count, int64_t held_bytes,
 // may come in any order, so the result can be appended to a serialised message.
 Reply AsProtobufField(int number, Reply contents);
 
-// Where a call's replies go. It gets any number of Writes and then one Finish, from any thread but
-// one at a time. They must not block, or call back into the caller.
+// Where a call's replies go. It gets any number of Streams, at most one Write, and then one Finish,
+// from any thread but one at a time. They must not block, or call back into the caller.
 class ReplySink {
  public:
   virtual ~ReplySink() = default;
 
+  // Sends a part of the answer ahead of the rest.
+  virtual void Stream(Reply part) = 0;
   virtual void Write(Reply reply) = 0;
   virtual void Finish(const absl::Status& status) = 0;
   // A sink may keep what it got until this is called, so that several calls' replies leave

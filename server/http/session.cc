@@ -21,9 +21,11 @@ constexpr int kMostSlowChecks = 5;
 
 class RespondingSink : public ReplySink {
  public:
-  RespondingSink(HttpRoute::Respond respond, std::shared_ptr<HttpFields> fields)
-      : respond_(std::move(respond)), fields_(std::move(fields)) {}
+  RespondingSink(std::function<void(Reply)> stream, HttpRoute::Respond respond,
+                 std::shared_ptr<HttpFields> fields)
+      : stream_(std::move(stream)), respond_(std::move(respond)), fields_(std::move(fields)) {}
 
+  void Stream(Reply part) override { stream_(std::move(part)); }
   void Write(Reply reply) override { body_ = std::move(reply); }
   void Finish(const absl::Status& status) override {
     if (!status.ok()) return respond_(status);
@@ -31,6 +33,7 @@ class RespondingSink : public ReplySink {
   }
 
  private:
+  const std::function<void(Reply)> stream_;
   const HttpRoute::Respond respond_;
   const std::shared_ptr<HttpFields> fields_;
   Reply body_;
@@ -160,7 +163,7 @@ absl::Status HttpSession::Begin(const HttpHead& head) {
   }
   exchange.call = std::make_shared<InferenceCall>(
       state, route->make_codec(exchange.request), InferenceCall::Caller{this, exchange.deadline},
-      std::make_shared<RespondingSink>(Responder(), exchange.request.reply_fields));
+      std::make_shared<RespondingSink>(Streamer(), Responder(), exchange.request.reply_fields));
   RAGTIME_RETURN_IF_ERROR(CheckCrowding());
   AskForRoom(head.body_bytes.value_or(0));
   return absl::OkStatus();
@@ -272,6 +275,25 @@ HttpRoute::Respond HttpSession::Responder() {
   };
 }
 
+std::function<void(Reply)> HttpSession::Streamer() {
+  return [this, executor = executor_](Reply events) {
+    executor([this, events = std::make_shared<Reply>(std::move(events))] {
+      AddEvents(std::move(*events));
+    });
+  };
+}
+
+// The head waits for the first event, so that an earlier failure gets its own status.
+void HttpSession::AddEvents(Reply events) {
+  Exchange& exchange = *exchange_;
+  if (!std::exchange(exchange.sends_events, true)) {
+    exchange.frames_events = keeps_alive_;
+    unsent_head_ += HeadOfEvents(keeps_alive_);
+  }
+  exchange.replies.push_back(exchange.frames_events ? AsChunk(std::move(events))
+                                                    : std::move(events));
+}
+
 // A call counts its failure in the metrics, and then answers with it.
 void HttpSession::Fail(const absl::Status& failure) {
   if (exchange_->call == nullptr) return Answer(failure);
@@ -281,7 +303,8 @@ void HttpSession::Fail(const absl::Status& failure) {
 
 void HttpSession::Answer(absl::StatusOr<HttpReply> reply) {
   Exchange& exchange = *exchange_;
-  if (!reply.ok()) {
+  const bool has_failed = !reply.ok();
+  if (has_failed) {
     reply =
         ErrorReply(exchange.route ? exchange.route->api : HttpApi::kOpenInference, reply.status());
   }
@@ -290,8 +313,13 @@ void HttpSession::Answer(absl::StatusOr<HttpReply> reply) {
   // After a body that was not read, it is not known where the next request would start.
   left_input_unread_ = !exchange.parser.is_done();
   keeps_alive_ = keeps_alive_ && !left_input_unread_;
-  unsent_head_ += HeadOf(*reply, keeps_alive_);
-  if (exchange.sends_body) exchange.reply = std::move(reply->body);
+  if (exchange.sends_events) {
+    AddEvents(has_failed ? AsEvent(std::move(reply->body)) : std::move(reply->body));
+    if (exchange.frames_events) exchange.replies.push_back(AsChunk({}));
+  } else {
+    unsent_head_ += HeadOf(*reply, keeps_alive_);
+    if (exchange.sends_body) exchange.replies.push_back(std::move(reply->body));
+  }
   Enter(Stage::kReply);
 }
 
@@ -299,12 +327,16 @@ void HttpSession::Send(std::string& output) {
   constexpr int64_t kBytesPerSend = 48 << 10;
   while (true) {
     output += std::exchange(unsent_head_, {});
+    for (std::list<Reply>& replies = exchange_->replies; !replies.empty(); replies.pop_front()) {
+      Reply& reply = replies.front();
+      const int64_t count =
+          std::clamp<int64_t>(kBytesPerSend - std::ssize(output), 0, reply.size());
+      reply.Read(count, output);
+      bytes_moved_ += count;
+      if (reply.size() > 0) return;
+    }
     if (stage_ != Stage::kReply) return;
-    Reply& reply = exchange_->reply;
-    const int64_t count = std::clamp<int64_t>(kBytesPerSend - std::ssize(output), 0, reply.size());
-    reply.Read(count, output);
-    bytes_moved_ += count;
-    if (reply.size() > 0) return;
+
     exchange_ = std::make_unique<Exchange>();
     Enter(keeps_alive_ ? Stage::kIdle : Stage::kOver);
     Advance();

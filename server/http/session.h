@@ -1,6 +1,7 @@
 #ifndef RAGTIME_SERVER_HTTP_SESSION_H_
 #define RAGTIME_SERVER_HTTP_SESSION_H_
 
+#include <list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -72,7 +73,11 @@ class HttpSession final : public Session {
     std::shared_ptr<InferenceCall> call;
     int64_t room = 0;  // The body may grow to this size.
     std::string body;
-    Reply reply;
+    std::list<Reply> replies;  // The parts of the reply's body that have not left.
+    // Whether the reply is a stream of server-sent events, and whether those go in chunks. If they
+    // do not, the connection closes after the last.
+    bool sends_events = false;
+    bool frames_events = false;
   };
 
   void Enter(Stage stage);
@@ -91,6 +96,9 @@ class HttpSession final : public Session {
   void OnBody();
   // Returns a function for any thread, which has this session's thread answer the request.
   HttpRoute::Respond Responder();
+  // Returns the same for events, which go ahead of that answer.
+  std::function<void(Reply)> Streamer();
+  void AddEvents(Reply events);
   void Fail(const absl::Status& failure);
   void Answer(absl::StatusOr<HttpReply> reply);
   void CheckProgress();

@@ -26,6 +26,14 @@ constexpr std::pair<const char*, std::string HttpHead::*> kFields[] = {
     {"ragtime-timeout", &HttpHead::timeout},
     {"transfer-encoding", &HttpHead::transfer_encoding}};
 
+std::string StartOfHead(int status, bool keeps_alive) {
+  const std::string_view reason = http::obsolete_reason(http::int_to_status(status));
+  return fmt::format(
+      "HTTP/1.1 {} {}\r\nDate: {}\r\nX-Content-Type-Options: nosniff\r\n{}", status, reason,
+      absl::FormatTime("%a, %d %b %Y %H:%M:%S GMT", absl::Now(), absl::UTCTimeZone()),
+      keeps_alive ? "" : "Connection: close\r\n");
+}
+
 }  // namespace
 
 class HttpParser::Events final : public http::basic_parser</*isRequest=*/true> {
@@ -106,16 +114,32 @@ absl::Status HttpParser::ReadBody(std::string_view& bytes, std::string& body) {
 bool HttpParser::is_done() const { return events_->is_done(); }
 
 std::string HeadOf(const HttpReply& reply, bool keeps_alive) {
-  const std::string_view reason = http::obsolete_reason(http::int_to_status(reply.status));
-  std::string head = fmt::format(
-      "HTTP/1.1 {} {}\r\nDate: {}\r\nContent-Length: {}\r\nX-Content-Type-Options: nosniff\r\n",
-      reply.status, reason,
-      absl::FormatTime("%a, %d %b %Y %H:%M:%S GMT", absl::Now(), absl::UTCTimeZone()),
-      reply.body.size());
-  if (!keeps_alive) head += "Connection: close\r\n";
+  std::string head = StartOfHead(reply.status, keeps_alive) +
+                     fmt::format("Content-Length: {}\r\n", reply.body.size());
   if (!reply.fields.contains("Content-Type")) head += "Content-Type: application/json\r\n";
   for (const auto& [name, value] : reply.fields) head += fmt::format("{}: {}\r\n", name, value);
   return head + "\r\n";
+}
+
+// Without the last field, nginx would hold the events back.
+std::string HeadOfEvents(bool keeps_alive) {
+  return StartOfHead(200, keeps_alive) + (keeps_alive ? "Transfer-Encoding: chunked\r\n" : "") +
+         "Content-Type: text/event-stream\r\nCache-Control: no-cache\r\nX-Accel-Buffering: "
+         "no\r\n\r\n";
+}
+
+Reply AsChunk(Reply bytes) {
+  Reply chunk(fmt::format("{:x}\r\n", bytes.size()));
+  chunk.Append(std::move(bytes));
+  chunk.Append(Reply("\r\n"));
+  return chunk;
+}
+
+Reply AsEvent(Reply data) {
+  Reply event("data: ");
+  event.Append(std::move(data));
+  event.Append(Reply("\n\n"));
+  return event;
 }
 
 }  // namespace ragtime

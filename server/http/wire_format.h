@@ -33,6 +33,14 @@ class HttpParser {
 
 // Returns all that comes before the reply's body.
 std::string HeadOf(const HttpReply& reply, bool keeps_alive);
+// Does the same for a stream of server-sent events. If the connection stays open, they go in
+// chunks.
+std::string HeadOfEvents(bool keeps_alive);
+
+// An empty chunk ends a body.
+Reply AsChunk(Reply bytes);
+// The data must be one line.
+Reply AsEvent(Reply data);
 
 }  // namespace ragtime
 

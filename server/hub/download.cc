@@ -92,12 +92,21 @@ void AddBaseModel(const Settings& settings, const fs::path& snapshot, ModelSourc
 absl::StatusOr<ModelSource> DownloadModel(const std::string& name, std::string_view text) {
   RAGTIME_ASSIGN_OR_RETURN(const Reference reference, Reference::Parse(text));
   RAGTIME_ASSIGN_OR_RETURN(const Settings settings, Settings::FromEnvironment());
-  std::string onnx_file;
+  std::string onnx_file, decoder_file;
   std::optional<Files> without_onnx;
   const auto choose = [&](const Files& files) -> absl::StatusOr<std::vector<std::string>> {
     if (!HasOnnxFile(files)) without_onnx = files;
     RAGTIME_ASSIGN_OR_RETURN(onnx_file, ChooseOnnxFile(reference, files));
-    return FilesOfModel(onnx_file, files);
+    std::vector<std::string> wanted = FilesOfModel(onnx_file, files);
+    // An encoder that is asked for by its own name comes alone.
+    const bool is_pair = reference.variant.find("encoder_model") == std::string::npos;
+    decoder_file = is_pair ? MergedDecoderBeside(onnx_file).string() : "";
+    if (!files.contains(decoder_file)) decoder_file.clear();
+    if (decoder_file.empty()) return wanted;
+    for (const std::string& file : FilesOfModel(decoder_file, files)) {
+      if (std::ranges::count(wanted, file) == 0) wanted.push_back(file);
+    }
+    return wanted;
   };
   const absl::StatusOr<fs::path> fetched = GetSnapshot(settings, reference, choose);
   if (without_onnx && absl::IsInvalidArgument(fetched.status())) {
@@ -106,6 +115,7 @@ absl::StatusOr<ModelSource> DownloadModel(const std::string& name, std::string_v
   RAGTIME_ASSIGN_OR_RETURN(const fs::path snapshot, fetched);
   ModelSource source = {.name = name.empty() ? reference.repository : name,
                         .versions = {{1, snapshot / onnx_file}},
+                        .decoder = decoder_file.empty() ? "" : snapshot / decoder_file,
                         .place = snapshot / onnx_file};
   spdlog::info("{}: {} at commit {} is in the cache", reference.repository, onnx_file,
                snapshot.filename().string());

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/status.h"
+#include "server/repository/discovery.h"
 
 namespace ragtime::hub {
 namespace {
@@ -32,6 +33,9 @@ std::string TaskFlag(const std::string& config, const std::vector<std::string>& 
   };
   if (is_for("SequenceClassification")) return " --task text-classification";
   if (is_for("TokenClassification")) return " --task token-classification";
+  const bool is_decoder = is_for("CausalLM") ||
+                          RE2::PartialMatch(config, R"("architectures":\s*\[\s*"\w*LMHeadModel")");
+  if (is_decoder && pooling_files.empty()) return " --task text-generation-with-past";
   // The architecture cannot tell, since some dense embedders still call themselves masked models.
   if (std::ranges::count(pooling_files, "1_SpladePooling/config.json") > 0)
     return " --task fill-mask";
@@ -74,6 +78,10 @@ absl::StatusOr<std::string> ChooseOnnxFile(const Reference& reference, const Fil
        {variant, "onnx/" + name, name, "onnx/" + variant, "onnx/" + variant + ".onnx"}) {
     if (path.ends_with(".onnx") && files.contains(path)) return path;
   }
+  // An encoder stands for itself and its merged decoder.
+  for (const std::string& path : {"onnx/encoder_" + name, "encoder_" + name}) {
+    if (files.contains(path) && files.contains(MergedDecoderBeside(path))) return path;
+  }
   // A repository's only file may be a narrowed one, which must be asked for.
   if (variant.empty() && all.size() == 1 && all[0].find("model_") == std::string::npos)
     return all[0];
@@ -96,10 +104,11 @@ std::vector<std::string> FilesOfModel(const std::string& onnx_file, const Files&
   };
   // External weights lie in files such as model.onnx_data, model.onnx_data_1 and model.onnx.data.
   std::vector<std::string> wanted = Matching(
-      files, fmt::format(R"(README\.md|{}[._]data\w*|({}|{})({}|(modules|config|generation_config|)"
-                         R"(special_tokens_map|tokenizer|tokenizer_config)\.json|vocab\.txt))",
-                         RE2::QuoteMeta(onnx_file), prefix(folder), prefix(folder.parent_path()),
-                         kModulePattern));
+      files,
+      fmt::format(
+          R"(README\.md|{}[._]data\w*|({}|{})({}|(modules|config|generation_config|genai_config|)"
+          R"(special_tokens_map|tokenizer|tokenizer_config)\.json|vocab\.txt|chat_template\.jinja))",
+          RE2::QuoteMeta(onnx_file), prefix(folder), prefix(folder.parent_path()), kModulePattern));
   wanted.push_back(onnx_file);
   return wanted;
 }

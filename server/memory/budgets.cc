@@ -17,6 +17,18 @@ void TensorBudget::GiveBack(int64_t bytes) {
   reservation_->RemoveTensors(bytes);
 }
 
+absl::Status CacheBudget::Take(int64_t bytes) {
+  RAGTIME_RETURN_IF_ERROR(MemoryBudget::Take(bytes));
+  const absl::Status status = reservation_.AddTensors(bytes);
+  if (!status.ok()) MemoryBudget::GiveBack(bytes);
+  return status;
+}
+
+void CacheBudget::GiveBack(int64_t bytes) {
+  MemoryBudget::GiveBack(bytes);
+  reservation_.RemoveTensors(bytes);
+}
+
 absl::Status LoadBudget::Take(int64_t bytes) {
   const absl::MutexLock lock(&taking_);
   absl::Notification decided;

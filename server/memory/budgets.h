@@ -29,6 +29,19 @@ class TensorBudget : public MemoryBudget {
   std::atomic<int64_t> wanted_ = 0;
 };
 
+// Pays for the prefix cache, up to a limit, from the room that the pool has to spare.
+class CacheBudget : public MemoryBudget {
+ public:
+  CacheBudget(MemoryPool& pool, int64_t limit)
+      : MemoryBudget(limit), reservation_(pool, MemoryPool::Reservation::For::kCache) {}
+
+ private:
+  absl::Status Take(int64_t bytes) override;
+  void GiveBack(int64_t bytes) override;
+
+  MemoryPool::Reservation reservation_;
+};
+
 // Pays for the weights of all models. A charge waits until requests have made room for it.
 class LoadBudget : public MemoryBudget {
  public:

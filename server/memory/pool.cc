@@ -26,6 +26,11 @@ MemoryPool::Usage MemoryPool::usage() const {
   return usage_;
 }
 
+int64_t MemoryPool::MostForOneRequest() const {
+  const absl::MutexLock lock(&mutex_);
+  return large_capacity() - usage_.weights;
+}
+
 bool MemoryPool::IsContended() const {
   const absl::MutexLock lock(&mutex_);
   return !line_.empty() || absl::Now() < last_refusal_ + absl::Seconds(2);
@@ -50,14 +55,31 @@ void MemoryPool::Work() {
   while (!stopping_) {
     if (churn_ >= options_.churn_bytes) {
       churn_ = 0;
-      const int64_t for_requests = usage_.held - usage_.weights - usage_.state;
+      const int64_t for_requests = usage_.held - usage_.weights - usage_.state - usage_.cache;
       mutex_.Unlock();
       options_.on_churn(for_requests);
       mutex_.Lock();
     }
+    if (const int64_t lacking = Shortfall(); lacking > 0 && options_.reclaim) {
+      mutex_.Unlock();
+      const bool has_freed = options_.reclaim(lacking);
+      mutex_.Lock();
+      if (has_freed || Shortfall() > lacking) continue;
+    }
     if (AdvanceLine() || stopping_ || churn_ >= options_.churn_bytes) continue;
     changed_.WaitWithDeadline(&mutex_, line_.empty() ? absl::InfiniteFuture() : first_expires_);
   }
+}
+
+int64_t MemoryPool::Shortfall() const {
+  if (line_.empty()) return 0;
+  const Reservation& first = *line_.begin()->second;
+  const Reservation::State next = {first.WithSpare(first.wanted_, first.spare_),
+                                   first.state_.tensors};
+  if (first.Fits(next)) return 0;
+  const int64_t spare =
+      std::min(options_.capacity - usage_.held, large_capacity() - usage_.held_large);
+  return std::max<int64_t>(next.held() - first.state_.held() - spare, 1);
 }
 
 bool MemoryPool::AdvanceLine() {
@@ -238,6 +260,7 @@ bool Reservation::MayTakeNow(const State& next) const {
 absl::Status Reservation::Change(const State& next) {
   pool_.mutex_.AssertHeld();
   if (!Fits(next)) {
+    if (purpose_ == For::kCache) return Busy("there is no room for a cache");
     if (purpose_ != For::kState) RAGTIME_RETURN_IF_ERROR(CheckPossible(next.held()));
     return pool_.RefuseAsBusy(next.held() - (purpose_ == For::kState ? state_.held() : 0));
   }
@@ -262,6 +285,8 @@ void Reservation::Count(int sign) {
     usage.weights += sign * held;
   } else if (purpose_ == For::kState) {
     usage.state += sign * held;
+  } else if (purpose_ == For::kCache) {
+    usage.cache += sign * held;
   } else if (need <= kSmallBytes) {
     usage.queued_small += sign * need;
     if (IsStuck()) usage.stuck_small += sign * need;

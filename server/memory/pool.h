@@ -34,6 +34,9 @@ class MemoryPool {
     // the bytes that requests hold.
     int64_t churn_bytes = INT64_MAX;
     std::function<void(int64_t)> on_churn;
+    // The pool's thread calls this with the bytes that the first in line lacks. It frees what it
+    // can of the reservations for caches, and returns whether that was anything.
+    std::function<bool(int64_t)> reclaim;
   };
 
   // What a request reserves ahead.
@@ -49,6 +52,7 @@ class MemoryPool {
     int64_t held_large = 0;    // The part that all but small requests hold.
     int64_t weights = 0;       // The part that weights hold.
     int64_t state = 0;         // The part that open sequences hold.
+    int64_t cache = 0;         // The part that the prefix cache holds.
     int64_t queued_small = 0;  // The needs of small requests.
     int64_t stuck_small = 0;   // The part of those that is in the line, or parked.
     int64_t queued_large = 0;  // The needs of large requests that are neither.
@@ -67,6 +71,9 @@ class MemoryPool {
   const Options& options() const { return options_; }
   Usage usage() const;
 
+  // Returns how much a request could hold if the server had no other.
+  int64_t MostForOneRequest() const;
+
   // Whether anyone is waiting for room, or was refused for lack of it within the last two seconds.
   bool IsContended() const;
   // Counts a refusal that was made elsewhere.
@@ -77,6 +84,8 @@ class MemoryPool {
 
   // The loop of `thread_`.
   void Work();
+  // Returns how many bytes must be freed before the first in line fits.
+  int64_t Shortfall() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Takes one reservation out of the line, if any can be decided, and calls it back.
   bool AdvanceLine() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Returns the youngest in the line that holds much, or else that holds anything, or else the
@@ -104,7 +113,8 @@ class MemoryPool {
 class MemoryPool::Reservation {
  public:
   // Weights go to the front of the line. State never waits, and nothing counts on its being freed.
-  enum class For { kRequest, kWeights, kState };
+  // A cache never waits either, but gives way to the line.
+  enum class For { kRequest, kWeights, kState, kCache };
   // A need is refused as busy if it is small and does not fit, or if it is a request's first large
   // one and the line is long. A request that cannot be refused cheaply may choose to wait even
   // then.

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_split.h"
 #include "base/files.h"
+#include "engine/generation/generator.h"
 #include "engine/text/text_model.h"
 
 namespace ragtime {
@@ -68,6 +69,8 @@ absl::Status LoadCompanionFiles(const ModelSource& source, const fs::path& model
 }
 
 void LogTextModel(const ModelSource& source, const Servable& servable) {
+  if (servable.generator.ok())
+    return spdlog::info("{}: {}", source.name, (*servable.generator)->ToString());
   if (!HasTokenizer(servable)) return;
   if (!servable.text.ok()) {
     return spdlog::warn("{}: {}", source.name, MessageOf(servable.text.status()));
@@ -81,6 +84,11 @@ void LogTextModel(const ModelSource& source, const Servable& servable) {
 }
 
 absl::Status CheckStillTakesTexts(const Servable& served, const Servable& loaded) {
+  if (served.generator.ok() && loaded.generator.ok()) {
+    const Generator &before = **served.generator, &now = **loaded.generator;
+    if (before.chat.ok() && !now.chat.ok() && !absl::IsNotFound(now.chat.status()))
+      return now.chat.status();
+  }
   if (!served.text.ok() || !HasTokenizer(loaded)) return absl::OkStatus();
   RAGTIME_RETURN_IF_ERROR(loaded.text.status());
   const text::TextModel& before = **served.text;

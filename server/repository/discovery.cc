@@ -18,6 +18,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kModelFile = "model.onnx";
+constexpr std::string_view kEncoderFile = "encoder_model.onnx";
 constexpr std::string_view kConfigFile = "config.pbtxt";
 
 std::optional<int64_t> NumberOf(const fs::path& folder) {
@@ -56,10 +57,9 @@ ModelSource NamedAfter(Disk& disk, const fs::path& folder, std::map<int64_t, fs:
           .place = folder};
 }
 
-// A model.onnx is named after its model's folder, which may be a few levels up.
-ModelSource FromFile(Disk& disk, const fs::path& file) {
-  ModelSource source = {.name = file.stem(), .versions = {{1, file}}, .place = file};
-  if (file.filename() != kModelFile) return source;
+// The file's folder may be a few levels down from its model's.
+ModelSource NamedAfterFolderOf(Disk& disk, const fs::path& file) {
+  ModelSource source = {.versions = {{1, file}}, .place = file};
   fs::path folder = file.parent_path();
   if (folder.filename() == "onnx") folder = folder.parent_path();
   if (folder.parent_path().filename() == "snapshots") {  // models--OWNER--NAME/snapshots/COMMIT
@@ -72,7 +72,13 @@ ModelSource FromFile(Disk& disk, const fs::path& file) {
   return NamedAfter(disk, version ? folder.parent_path() : folder, {{version.value_or(1), file}});
 }
 
-// Finds the model in a folder with a model.onnx, as Hugging Face and its cache have them.
+ModelSource FromFile(Disk& disk, const fs::path& file) {
+  if (file.filename() == kModelFile) return NamedAfterFolderOf(disk, file);
+  return {.name = file.stem(), .versions = {{1, file}}, .place = file};
+}
+
+// Finds the model in a folder with a model.onnx or a merged decoder, as Hugging Face and its cache
+// have them.
 std::optional<ModelSource> FromPlainFolder(Disk& disk, const fs::path& folder) {
   std::string commit;
   std::ifstream(folder / "refs/main") >> commit;
@@ -81,6 +87,14 @@ std::optional<ModelSource> FromPlainFolder(Disk& disk, const fs::path& folder) {
     if (!disk.Exists(file)) continue;
     ModelSource source = FromFile(disk, file);
     source.file_was_guessed = true;
+    return source;
+  }
+  for (const fs::path& encoder : {top / kEncoderFile, top / "onnx" / kEncoderFile}) {
+    const fs::path decoder = MergedDecoderBeside(encoder);
+    if (!disk.Exists(decoder)) continue;
+    if (!disk.Exists(encoder)) return NamedAfterFolderOf(disk, decoder);
+    ModelSource source = NamedAfterFolderOf(disk, encoder);
+    source.decoder = decoder;
     return source;
   }
   return std::nullopt;
@@ -139,8 +153,16 @@ std::vector<ModelSource> FromPath(Disk& disk, const fs::path& path, bool is_one_
   };
   const bool is_stray = one && one->file_was_guessed && !is_one_model &&
                         std::ranges::any_of(disk.Entries(path), has_numbered_folders);
-  if (one && !is_stray) return {*one};
-  return FromFolderOfModels(disk, path, /*with_files=*/true);
+  const bool has_parts =
+      one && !is_one_model && !one->file_was_guessed && !one->has_version_folders;
+  if (one && !is_stray && !has_parts) return {*one};
+  std::vector<ModelSource> sources = FromFolderOfModels(disk, path, /*with_files=*/true);
+  if (!has_parts) return sources;
+  // The files of an encoder and a decoder are served under their own names too.
+  std::erase_if(sources, [&](const ModelSource& source) { return source.place == one->place; });
+  for (ModelSource& source : sources) source.is_part = source.place.extension() == ".onnx";
+  sources.insert(sources.begin(), *one);
+  return sources;
 }
 
 std::string AdviceOnMissing(const std::string& given) {
@@ -256,6 +278,13 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 7> kOtherBac
 
 }  // namespace
 
+fs::path MergedDecoderBeside(const fs::path& encoder) {
+  constexpr std::string_view kStart = "encoder_model";
+  const std::string name = encoder.filename();
+  if (!name.starts_with(kStart)) return {};
+  return encoder.parent_path() / ("decoder_model_merged" + name.substr(kStart.size()));
+}
+
 std::optional<std::string> OtherBackendOfFile(const std::string& name) {
   for (const auto& [file, backend] : kOtherBackends) {
     if (fs::path(name).extension() == fs::path(file).extension()) return std::string(backend);
@@ -300,6 +329,7 @@ absl::StatusOr<std::vector<ModelSource>> ModelPaths::Discover() const {
 
 absl::StatusOr<std::vector<ModelSource>> ModelPaths::Discover(Disk& disk) const {
   std::vector<ModelSource> all;
+  std::set<std::string> shared_names;
   for (const absl::StatusOr<std::vector<ModelSource>>& sources : Search(disk, *this)) {
     RAGTIME_RETURN_IF_ERROR(sources.status());
     for (const ModelSource& source : *sources) {
@@ -309,12 +339,17 @@ absl::StatusOr<std::vector<ModelSource>> ModelPaths::Discover(Disk& disk) const 
       }
       if (const auto duplicate = std::ranges::find(all, source.name, &ModelSource::name);
           duplicate != all.end()) {
+        if (source.is_part && duplicate->is_part) {
+          shared_names.insert(source.name);
+          continue;
+        }
         return Invalid("{:?} and {:?} are both named {:?}; rename one with NAME=PATH",
                        duplicate->place.string(), source.place.string(), source.name);
       }
       all.push_back(source);
     }
   }
+  std::erase_if(all, [&](const ModelSource& source) { return shared_names.contains(source.name); });
   for (ModelSource& source : all) {
     source.defaults = {{"device", device}, {"precision", precision}};
     if (as_written) source.settings["rewrite"] = "false";

@@ -30,6 +30,11 @@ struct ModelSource {
   std::map<std::string, std::string> settings;  // From the command line.
   std::map<std::string, std::string> defaults;  // For the keys that no setting gives.
 
+  // If it is not empty, the version's file is an encoder, and the model generates with this file.
+  std::filesystem::path decoder;
+  // Whether it is one of the files of such a model's folder. If several such files have one name,
+  // none is served under it.
+  bool is_part = false;
   std::filesystem::path place;  // The model's file or folder, for messages.
   // Entries of that folder which look like a version, a model or a configuration, but are not read.
   std::vector<std::string> ignored_entries;
@@ -43,6 +48,10 @@ struct ModelSource {
   std::filesystem::path base_folder;
   std::string base_name;
 };
+
+// Returns the decoder that Optimum exports beside this encoder, or an empty path for any other
+// name. Both may end in the same variant, as encoder_model_int8.onnx does.
+std::filesystem::path MergedDecoderBeside(const std::filesystem::path& encoder);
 
 // These return the backend that Triton would choose for a file of this name, or for a version's
 // folder that has such a file and no model.onnx. They return nothing for ONNX, and for names that

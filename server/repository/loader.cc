@@ -3,130 +3,13 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <set>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_join.h"
 #include "base/status.h"
-#include "engine/model/tokenizer_files.h"
-#include "engine/onnx/import.h"
 #include "server/repository/companion_files.h"
-#include "server/repository/derived_models.h"
+#include "server/repository/load_versions.h"
 
 namespace ragtime {
-namespace {
-
-namespace fs = std::filesystem;
-
-// Each file goes into the fingerprint before it is read, so that no later change can be missed.
-absl::StatusOr<OnnxFile::Imported> Import(const Config& config, Fingerprint& fingerprint,
-                                          DerivedModels::Source& source) {
-  const auto watch = [&](const fs::path& file) {
-    fingerprint.Add(file);
-    source.files.Add(file);
-  };
-  watch(source.path);
-  for (const fs::path& file : TokenizerFiles(source.path)) fingerprint.Add(file);
-  RAGTIME_ASSIGN_OR_RETURN(OnnxFile file, OnnxFile::Read(source.path, source.target.weight_budget));
-  std::ranges::for_each(file.ExternalFiles(), watch);
-  std::set<std::string>& inputs = source.kept_inputs;
-  for (const inference::ModelInput& input : config.message().input()) inputs.insert(input.name());
-  for (const Settings::Control& control : config.settings().controls) inputs.insert(control.input);
-  for (const Settings::DeclaredState& state : config.settings().states) {
-    inputs.insert(state.input);
-    if (!state.file.empty()) fingerprint.Add(state.file);
-  }
-  return std::move(file).Import(inputs);
-}
-
-absl::StatusOr<Servable> LoadVersion(const ModelSource& source, const Config& config,
-                                     int64_t version, const fs::path& path, const Target& target,
-                                     Profiler* profiler, Fingerprint& fingerprint) {
-  DerivedModels::Source files = {.path = path, .settings = config.settings(), .target = target};
-  RAGTIME_ASSIGN_OR_RETURN(OnnxFile::Imported imported, Import(config, fingerprint, files));
-  RAGTIME_ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model,
-                           Model::Load(path, std::move(imported.graph), config.settings(), target));
-
-  const auto make_signature = [&](bool as_triton) {
-    const auto completion =
-        as_triton ? ConfigSignature::Completion::kTriton : ConfigSignature::Completion::kOwn;
-    return ConfigSignature::Make(*model, imported.interface, config.message(), completion);
-  };
-  const bool as_triton = config.is_for_triton() || source.from_repository_flag;
-  RAGTIME_ASSIGN_OR_RETURN(ConfigSignature config_signature,
-                           Within("config.pbtxt", make_signature(as_triton)));
-  Servable servable = {source.name, std::to_string(version), model, config,
-                       std::move(config_signature)};
-  if (profiler != nullptr) {
-    servable.profile = profiler->Watch(source.name, servable.version, model);
-    files.watch = [profiler, name = source.name, version = servable.version](
-                      const std::string& purpose, std::shared_ptr<const Model> derived) {
-      return profiler->Watch(fmt::format("{} ({})", name, purpose), version, std::move(derived));
-    };
-  }
-  servable.derived = std::make_shared<DerivedModels>(model, std::move(files));
-  if (as_triton || source.has_version_folders) {
-    absl::StatusOr<ConfigSignature> second = make_signature(!as_triton);
-    if (second.ok()) servable.second_config_signature = *std::move(second);
-  }
-  RAGTIME_RETURN_IF_ERROR(LoadCompanionFiles(source, path, fingerprint, servable));
-  return servable;
-}
-
-absl::StatusOr<Repository::Versions> LoadVersions(const ModelSource& source, const Target& target,
-                                                  Profiler* profiler, Fingerprint& fingerprint) {
-  for (const std::string& entry : source.ignored_entries) {
-    spdlog::warn(
-        "{}: {} is ignored, as in Triton, which reads config.pbtxt and the folders that have a "
-        "plain number for their name",
-        source.name, Quoted(entry));
-  }
-  RAGTIME_ASSIGN_OR_RETURN(const Config config, Config::Read(source));
-  RAGTIME_ASSIGN_OR_RETURN(const auto files, config.ChooseFiles(source));
-  if (!config.ignored().empty()) {
-    spdlog::warn("{}: config.pbtxt: these do not apply, and are ignored: {}", source.name,
-                 absl::StrJoin(config.ignored(), ", "));
-  }
-  for (const int64_t version : config.message().version_policy().specific().versions()) {
-    if (files.contains(version)) continue;
-    spdlog::warn("{}: version_policy names version {}, which has no folder", source.name, version);
-  }
-  Repository::Versions versions;
-  for (const auto& [version, file] : files) {
-    const Clock::time_point start = Clock::now();
-    RAGTIME_ASSIGN_OR_RETURN(Servable servable, LoadVersion(source, config, version, file, target,
-                                                            profiler, fingerprint));
-    const std::shared_ptr<const Model> model = servable.model;
-    versions[version] = std::make_shared<const Servable>(std::move(servable));
-    spdlog::info("{}: loaded in {:.2f} s: version {}, with {:.1f} MB of weights, on {}",
-                 source.name, std::chrono::duration<double>(Clock::now() - start).count(), version,
-                 static_cast<double>(model->plan().weight_bytes()) / 1e6,
-                 model->plan().target().ToString());
-    LogTextModel(source, *versions[version]);
-    const Target& chosen = model->plan().target();
-    if (chosen.precision != config.settings().precision) {
-      spdlog::warn("{}: runs in fp32, since {} has no {} kernels here", source.name,
-                   chosen.ToString(),
-                   absl::AsciiStrToLower(std::string(DTypeName(config.settings().precision))));
-    }
-    if (!config.settings().rewrite &&
-        (chosen.precision != DType::kFloat32 || chosen.device != nullptr)) {
-      spdlog::warn("{}: runs in fp32 on the CPU, since rewrite=false leaves it no fused nodes",
-                   source.name);
-    }
-    if (const absl::Status doubt = model->signature().CheckBatchAxes(); !doubt.ok()) {
-      spdlog::warn("{}: Predict is refused, since {}", source.name, MessageOf(doubt));
-    }
-    for (const TensorSpec& spec : model->signature().outputs) {
-      if (!spec.ambiguous) continue;
-      spdlog::warn(
-          "{}: output {:?} gets no mask until the setting sequence_axis:OUTPUT names its axis",
-          source.name, spec.name);
-    }
-  }
-  return versions;
-}
-
-}  // namespace
 
 absl::Status Loader::FindStartUpModels() {
   RAGTIME_ASSIGN_OR_RETURN(std::vector<ModelSource> sources, model_paths_.Discover());
@@ -230,7 +113,7 @@ absl::Status Loader::LoadFrom(const ModelSource& source) {
   RAGTIME_RETURN_IF_ERROR(CheckBackend(source));
   repository_.MarkLoading(source.name);
   absl::StatusOr<Repository::Versions> versions =
-      LoadVersions(source, target_, profiler_, fingerprint);
+      LoadVersions({source, target_, repository_, profiler_, fingerprint});
   fingerprints_[source.name] = {fingerprint, fingerprint, source.place};
   if (const auto served = repository_.Find(source.name, ""); served.ok() && versions.ok()) {
     const absl::Status status = CheckStillTakesTexts(**served, *versions->rbegin()->second);

@@ -15,6 +15,7 @@
 namespace ragtime {
 
 class DerivedModels;
+struct Generator;
 class Profile;
 namespace text {
 struct TextModel;
@@ -40,6 +41,11 @@ struct Servable {
   // For each output that has a label_filename in the configuration, the lines of that file.
   std::map<std::string, std::shared_ptr<const Labels>> labels;
   std::shared_ptr<DerivedModels> derived;
+  absl::StatusOr<std::shared_ptr<const Generator>> generator = absl::FailedPreconditionError(
+      "the model does not generate: it has no inputs past_key_values. Export a decoder with its "
+      "past, as with optimum-cli's task text-generation-with-past");
+  std::shared_ptr<Profile> step_profile;  // It is null without --profile.
+  std::filesystem::path file;
 };
 
 // The models that the server knows at this moment, with their states. The class is thread-safe.

@@ -41,6 +41,7 @@ HttpRoutes AllRoutes(ServerState& state, const ModelControl& control) {
   HttpRoutes all;
   for (const HttpRoutes& part :
        {OpenAiRoutes(state),
+        CompletionRoutes(),
         TextEmbeddingsRoutes(state),
         TokenRoutes(),
         {CohereRoute(), PredictRoute(), ModelInferRoute()},

@@ -20,6 +20,7 @@ HttpRoutes MetricsRoutes(ServerState& state);
 // These are the parts of AllRoutes.
 HttpRoutes OpenAiRoutes(ServerState& state);
 HttpRoutes TextEmbeddingsRoutes(ServerState& state);
+HttpRoutes CompletionRoutes();
 HttpRoutes TokenRoutes();
 HttpRoute CohereRoute();
 HttpRoute PredictRoute();

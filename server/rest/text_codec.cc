@@ -8,9 +8,9 @@ namespace ragtime {
 
 using Task = text::TextModel::Task;
 
-absl::StatusOr<std::shared_ptr<const Servable>> FindTextModel(
+absl::StatusOr<std::shared_ptr<const Servable>> FindAbleModel(
     const Repository& repository, const std::string& name,
-    absl::FunctionRef<bool(const text::TextModel&)> is_able) {
+    absl::FunctionRef<bool(const Servable&)> is_able) {
   if (!name.empty()) return repository.Find(name, "");
   std::vector<std::string> all, candidates;
   for (const auto& [each, entry] : repository.List()) {
@@ -20,7 +20,7 @@ absl::StatusOr<std::shared_ptr<const Servable>> FindTextModel(
     // A model that has not loaded counts too, so that no other one answers in its place.
     const Servable* servable =
         entry.versions.empty() ? nullptr : entry.versions.rbegin()->second.get();
-    if (servable == nullptr || (servable->text.ok() && is_able(TextModelOf(*servable)))) {
+    if (servable == nullptr || is_able(*servable)) {
       candidates.push_back(each);
     }
   }
@@ -29,6 +29,14 @@ absl::StatusOr<std::shared_ptr<const Servable>> FindTextModel(
   const auto quote = [](std::string* to, const std::string& each) { *to += Quoted(each); };
   return Invalid("the request must name one of the models [{}], with \"model\" or with ?model=NAME",
                  absl::StrJoin(candidates.empty() ? all : candidates, ", ", quote));
+}
+
+absl::StatusOr<std::shared_ptr<const Servable>> FindTextModel(
+    const Repository& repository, const std::string& name,
+    absl::FunctionRef<bool(const text::TextModel&)> is_able) {
+  return FindAbleModel(repository, name, [&](const Servable& servable) {
+    return servable.text.ok() && is_able(TextModelOf(servable));
+  });
 }
 
 absl::StatusOr<std::shared_ptr<const Servable>> TextCodec::FindModel(

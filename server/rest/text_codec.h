@@ -15,6 +15,10 @@ namespace ragtime {
 
 // Returns the model of this name. Without a name, it returns the server's only model, or else the
 // only one that `is_able`.
+absl::StatusOr<std::shared_ptr<const Servable>> FindAbleModel(
+    const Repository& repository, const std::string& name,
+    absl::FunctionRef<bool(const Servable&)> is_able);
+// Does the same among the models that take texts.
 absl::StatusOr<std::shared_ptr<const Servable>> FindTextModel(
     const Repository& repository, const std::string& name,
     absl::FunctionRef<bool(const text::TextModel&)> is_able);

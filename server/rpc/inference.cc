@@ -9,13 +9,16 @@
 namespace ragtime {
 namespace {
 
-// Brings a request's one reply, if it has one, and its status to the connection's thread.
-class OneReplySink : public ReplySink {
+// Brings a request's replies and its status to the connection's thread.
+class GrpcSink : public ReplySink {
  public:
   using Done = std::function<void(std::optional<Reply>, const absl::Status&)>;
 
-  OneReplySink(GrpcCall& call, Done done) : call_(call.remote()), done_(std::move(done)) {}
+  GrpcSink(GrpcCall& call, Done done) : own_(call), call_(call.remote()), done_(std::move(done)) {}
 
+  void Stream(Reply part) override {
+    call_.Add([&own = own_, part = std::move(part)]() mutable { own.Write(std::move(part)); });
+  }
   void Write(Reply reply) override { reply_ = std::move(reply); }
   void Finish(const absl::Status& status) override {
     call_.Add([done = std::move(done_), reply = std::exchange(reply_, {}), status]() mutable {
@@ -25,6 +28,7 @@ class OneReplySink : public ReplySink {
   void Flush() override { call_.Flush(); }
 
  private:
+  GrpcCall& own_;  // Only the tasks use it, since those are dropped once it has gone.
   const GrpcCall::Remote call_;
   Done done_;
   std::optional<Reply> reply_;
@@ -32,10 +36,10 @@ class OneReplySink : public ReplySink {
 
 std::shared_ptr<InferenceCall> MakeRequest(ServerState& state, GrpcCall& call,
                                            std::unique_ptr<Codec> codec, bool is_stream,
-                                           OneReplySink::Done done) {
+                                           GrpcSink::Done done) {
   const InferenceCall::Caller caller = {call.connection_key(), call.headers().deadline, is_stream};
   return std::make_shared<InferenceCall>(state, std::move(codec), caller,
-                                         std::make_shared<OneReplySink>(call, std::move(done)));
+                                         std::make_shared<GrpcSink>(call, std::move(done)));
 }
 
 // Reads the message that `call` has announced, once its request has room for it.

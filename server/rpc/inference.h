@@ -11,7 +11,7 @@
 
 namespace ragtime {
 
-// Serves one Predict or ModelInfer.
+// Serves one Predict, ModelInfer or Generate.
 std::unique_ptr<GrpcCall::Handler> ServeInference(ServerState& state, GrpcCall& call,
                                                   std::unique_ptr<Codec> codec);
 

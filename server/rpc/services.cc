@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/status.h"
+#include "server/api/generate.h"
 #include "server/api/metadata.h"
 #include "server/api/model_infer.h"
 #include "server/api/predict.h"
@@ -146,6 +147,7 @@ GrpcService ProbeService(ServerState& state, Health& health) {
 GrpcService FullService(ServerState& state, Health& health, const ModelControl& control) {
   Methods methods;
   methods["/ragtime.v1.Inference/Predict"] = Inference<PredictCodec>(state);
+  methods["/ragtime.v1.Inference/Generate"] = Inference<GenerateCodec>(state);
   methods["/inference.GRPCInferenceService/ModelInfer"] = Inference<ModelInferCodec>(state);
   methods["/inference.GRPCInferenceService/ModelStreamInfer"] = {
       Access::kNeedsToken, [&state](GrpcCall& call) { return ServeInferenceStream(state, call); }};

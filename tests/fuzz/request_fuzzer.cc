@@ -22,6 +22,7 @@ std::unique_ptr<Codec> CodecFor(uint8_t call) {
 
 class Answer : public ReplySink {
  public:
+  void Stream(Reply /*part*/) override {}
   void Write(Reply written) override { reply = std::move(written); }
   void Finish(const absl::Status& status) override { finished.set_value(status); }
 

@@ -62,8 +62,8 @@ struct Problem {
   void ExpectWeightsReadBack(Random& random) const {
     const int64_t row = random.Int(0, layout.depth - 1), column = random.Int(0, layout.columns - 1);
     Guarded<float> across(layout.columns), down(layout.depth);
-    UnpackRow(layout, panels.data(), row, across.data());
-    UnpackColumn(layout, panels.data(), column, down.data());
+    UnpackPanelRow(layout, panels.data(), row, across.data());
+    UnpackPanelColumn(layout, panels.data(), column, down.data());
     for (int64_t j = 0; j < layout.columns; ++j)
       ASSERT_EQ(across[j], weights[row * layout.columns + j]);
     for (int64_t k = 0; k < layout.depth; ++k)
@@ -206,7 +206,7 @@ TEST_P(PanelGemmTest, QuantizedWeightsAreWithinHalfAStep) {
                    problem.panels.data());
     Guarded<float> row(columns);
     for (int64_t k = 0; k < depth; ++k) {
-      UnpackRow(problem.layout, problem.panels.data(), k, row.data());
+      UnpackPanelRow(problem.layout, problem.panels.data(), k, row.data());
       for (int64_t j = 0; j < columns; ++j)
         ASSERT_NEAR(row[j], problem.weights[k * columns + j], 0.505 / 127);
     }

@@ -9,8 +9,17 @@ output.mask    # [[True, True, True], [True, True, False]]
 
 from ragtime_client._client import AsyncClient, Client
 from ragtime_client._connection import Options
+from ragtime_client._generate import (
+    AsyncGenerationStream,
+    GenerateOptions,
+    Generation,
+    GenerationStream,
+    Token,
+    Usage,
+)
 from ragtime_client._gradient import Gradient
 from ragtime_client._replies import (
+    GenerationAbility,
     ModelInfo,
     ModelState,
     Output,
@@ -24,8 +33,13 @@ from ragtime_client._stub import RagtimeError
 
 __all__ = [
     "AsyncClient",
+    "AsyncGenerationStream",
     "AsyncOpenSequence",
     "Client",
+    "GenerateOptions",
+    "Generation",
+    "GenerationAbility",
+    "GenerationStream",
     "Gradient",
     "ModelInfo",
     "ModelState",
@@ -37,4 +51,6 @@ __all__ = [
     "RagtimeError",
     "Span",
     "TextAbility",
+    "Token",
+    "Usage",
 ]

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import grpc
 import numpy as np
@@ -10,6 +10,14 @@ from numpy.typing import NDArray
 
 from ragtime_client import _messages as pb
 from ragtime_client._connection import Options
+from ragtime_client._generate import (
+    AsyncGenerationStream,
+    GenerateOptions,
+    Generation,
+    GenerationStream,
+    Prompt,
+    encode_request,
+)
 from ragtime_client._gradient import Gradient, encode_gradient
 from ragtime_client._inputs import Inputs
 from ragtime_client._predict import Conversions, PredictCall
@@ -24,6 +32,9 @@ from ragtime_client._replies import (
 from ragtime_client._requests import Texts, add_texts, encode_outputs
 from ragtime_client._sequence import AsyncOpenSequence, OpenSequence
 from ragtime_client._stub import RagtimeError, Stub, plain_errors
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 _SERVING = 1
 _EMBEDDING = "ragtime.embedding"
@@ -128,6 +139,30 @@ class Client:
     def embed(self, model: str, texts: Texts, **keywords: Any) -> NDArray[np.float32]:
         """Returns a vector for each text. It takes the keywords of `predict`."""
         return self.predict(model, texts=texts, outputs=[_EMBEDDING], **keywords)[_EMBEDDING].values
+
+    def generate(
+        self, model: str, prompt: Prompt | None = None, **options: "Unpack[GenerateOptions]"
+    ) -> Generation:
+        """Returns a decoder's whole answer.
+
+        The prompt is a text, a list of token ids, or a list of chat messages such as
+        {"role": "user", "content": "Hello"}. The keywords are the fields of `GenerateOptions`.
+        """
+        answer = Generation()
+        for part in self.stream(model, prompt, **options):
+            answer.add(part)
+        return answer
+
+    def stream(
+        self, model: str, prompt: Prompt | None = None, **options: "Unpack[GenerateOptions]"
+    ) -> GenerationStream:
+        """Starts the same as `generate`, and yields the answer's parts as they come.
+
+        for part in client.stream("smollm2", messages):
+            print(part.text, end="")
+        """
+        request = encode_request(model, prompt, options)
+        return GenerationStream(self._stub.generate(request, options.get("timeout")))
 
     def describe(self, model: str, *, version: str = "", timeout: float | None = None) -> ModelInfo:
         """Returns the model's inputs and outputs."""
@@ -241,6 +276,20 @@ class AsyncClient:
     async def embed(self, model: str, texts: Texts, **keywords: Any) -> NDArray[np.float32]:
         prediction = await self.predict(model, texts=texts, outputs=[_EMBEDDING], **keywords)
         return prediction[_EMBEDDING].values
+
+    async def generate(
+        self, model: str, prompt: Prompt | None = None, **options: "Unpack[GenerateOptions]"
+    ) -> Generation:
+        answer = Generation()
+        async for part in self.stream(model, prompt, **options):
+            answer.add(part)
+        return answer
+
+    def stream(
+        self, model: str, prompt: Prompt | None = None, **options: "Unpack[GenerateOptions]"
+    ) -> AsyncGenerationStream:
+        request = encode_request(model, prompt, options)
+        return AsyncGenerationStream(self._stub.generate(request, options.get("timeout")))
 
     async def describe(
         self, model: str, *, version: str = "", timeout: float | None = None

@@ -138,6 +138,15 @@ class TextAbility:
 
 
 @dataclass(frozen=True)
+class GenerationAbility:
+    """What a model can do in `Client.generate`."""
+
+    context_length: int
+    chats: bool
+    takes_features: bool
+
+
+@dataclass(frozen=True)
 class ModelInfo:
     name: str
     version: str
@@ -150,6 +159,8 @@ class ModelInfo:
     """Whether it can be called through `Client.sequence`."""
     needs_sequence_id: bool = False
     """Whether it can be called in no other way."""
+    generation: GenerationAbility | None = None
+    """It is None if the model does not generate."""
 
 
 def decode_model_info(reply: Any) -> ModelInfo:
@@ -161,7 +172,10 @@ def decode_model_info(reply: Any) -> ModelInfo:
     ability = TextAbility(
         texts.task, texts.max_length or None, [*texts.labels], [*texts.prompt_names]
     )
+    own = reply.generation
+    generation = GenerationAbility(own.context_length, own.chats, own.takes_features)
     return ModelInfo(
+        generation=generation if reply.HasField("generation") else None,
         name=reply.model,
         version=reply.version,
         inputs={port.name: decode(port) for port in reply.inputs},

@@ -52,6 +52,15 @@ class Stub:
         reply_type = getattr(pb, f"{method}Response")
         return self._invoke(f"/ragtime.v1.Inference/{method}", request, reply_type, timeout)
 
+    def generate(self, request: Any, timeout: float | None) -> Any:
+        """Returns the call, which yields its replies."""
+        method = self.channel.unary_stream(
+            "/ragtime.v1.Inference/Generate",
+            type(request).SerializeToString,
+            pb.GenerateResponse.FromString,
+        )
+        return method(request, timeout=timeout, metadata=self._metadata)
+
     def check_readiness(self, timeout: float | None) -> Any:
         # StringValue and Int32Value have the same encoding as grpc.health.v1's messages.
         request, reply_type = wrappers_pb2.StringValue(value="readiness"), wrappers_pb2.Int32Value

@@ -1,5 +1,5 @@
 // The steps in preparing an attention mask that ONNX's operators cannot express. The second input
-// of each operator here is the shape of the scores: [batch, heads, queries, keys].
+// of FitMask and KeysInRange is the shape of the scores: [batch, heads, queries, keys].
 
 #include "engine/framework/define.h"
 
@@ -82,6 +82,30 @@ class KeysInRange : public Operator {
   }
 };
 
+// Passes on its first input, but fails unless all of the second is true.
+class Require : public Operator {
+ public:
+  explicit Require(NodeReader& node) : failure_(node.Require<std::string>("failure")) {}
+
+  absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
+    out[0].shape = in[0].shape;
+    return absl::OkStatus();
+  }
+
+  absl::Status Compute(OpContext& context) const override {
+    const bool* conditions = context.input(1).data<bool>();
+    if (std::count(conditions, conditions + context.input(1).size(), false) > 0)
+      return absl::InvalidArgumentError(failure_);
+    std::copy_n(context.input(0).data(), context.input(0).byte_size(),
+                context.output().mutable_data());
+    return absl::OkStatus();
+  }
+
+ private:
+  const std::string failure_;
+};
+
+std::unique_ptr<Operator> MakeRequire(NodeReader& node) { return Make<Require>(node); }
 std::unique_ptr<Operator> MakeFitMask(NodeReader& node) { return Make<FitMask>(node); }
 std::unique_ptr<Operator> MakeKeysInRange(NodeReader& node) { return Make<KeysInRange>(node); }
 

@@ -2,6 +2,7 @@
 
 #include "base/status.h"
 #include "engine/framework/deferred.h"
+#include "kernels/panels/gemm.h"
 #include "kernels/tiling.h"
 
 namespace ragtime::ops {
@@ -61,6 +62,29 @@ void RunInParallel(const kernels::Gemm& gemm, Parallel& parallel) {
   // With few rows, the time goes into reading the weights.
   const int64_t cost = weights + weights * gemm.rows / Parallel::kMultiplyAddsPerElement;
   parallel.For(tiles, cost / tiles, [&](int64_t begin, int64_t end) { gemm.Run(begin, end); });
+}
+
+absl::Status RunInParallel(kernels::PanelGemm gemm, Workspace& workspace) {
+  Parallel& parallel = workspace.parallel();
+  Tensor quantized, scratch;
+  if (gemm.block_tile != nullptr) {
+    RAGTIME_ASSIGN_OR_RETURN(
+        quantized, workspace.Allocate(DType::kUint8, {gemm.rows, gemm.quantized_row_bytes()}));
+    gemm.quantized_rows = quantized.mutable_data();
+    parallel.For(gemm.rows, gemm.layout.depth,
+                 [&](int64_t begin, int64_t end) { gemm.Quantize(begin, end); });
+  }
+  const int64_t tasks = gemm.tasks(), floats = gemm.scratch_floats();
+  const int64_t words = gemm.layout.bytes() / 4;
+  const int64_t cost = words + 2 * words * gemm.rows / Parallel::kMultiplyAddsPerElement;
+  const Parallel::Split split = parallel.Divide(tasks, cost / tasks);
+  if (floats > 0) {
+    RAGTIME_ASSIGN_OR_RETURN(scratch, workspace.Allocate(DType::kFloat32, {split.threads, floats}));
+  }
+  parallel.For(split, [&](int thread, int64_t begin, int64_t end) {
+    gemm.Run(begin, end, floats > 0 ? scratch.mutable_data<float>() + thread * floats : nullptr);
+  });
+  return absl::OkStatus();
 }
 
 }  // namespace ragtime::ops

@@ -4,11 +4,15 @@
 #define RAGTIME_ENGINE_OPERATORS_MATMUL_GEMM_H_
 
 #include "absl/status/statusor.h"
-#include "engine/framework/parallel.h"
+#include "engine/framework/op_context.h"
 #include "engine/framework/weight_store.h"
 #include "engine/graph/dim.h"
 #include "engine/tensor/dtype.h"
 #include "kernels/f32/gemm.h"
+
+namespace ragtime::kernels {
+struct PanelGemm;
+}
 
 namespace ragtime::ops {
 
@@ -21,6 +25,8 @@ absl::StatusOr<Tensor> PreparePanels(kernels::Isa isa, const Tensor& stored, boo
                                      const Tensor* bias, WeightStore& store);
 
 void RunInParallel(const kernels::Gemm& gemm, Parallel& parallel);
+// This one allocates the scratch space that the GEMM needs.
+absl::Status RunInParallel(kernels::PanelGemm gemm, Workspace& workspace);
 
 // output = a * b + bias, in plain C++. The output is dense, and `bias` may be null. Integers wrap.
 template <typename T>

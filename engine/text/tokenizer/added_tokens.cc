@@ -37,7 +37,8 @@ AddedTokens::AddedTokens(JsonValue spec, const Vocabulary& of_model,
 }
 
 // The leftmost token wins, and of those that start there the longest.
-std::vector<AddedTokens::Piece> AddedTokens::Split(In kind, std::string_view text) const {
+std::vector<AddedTokens::Piece> AddedTokens::Split(In kind, std::string_view text,
+                                                   absl::FunctionRef<bool(Span)> is_plain) const {
   const Vocabulary& tokens = kind == In::kOriginal ? in_original_ : in_normalized_;
   const int32_t end = Whole(text).end;
   std::vector<Piece> pieces;
@@ -45,7 +46,7 @@ std::vector<AddedTokens::Piece> AddedTokens::Split(In kind, std::string_view tex
   for (int32_t place = 0; place < end && tokens.size() > 0;) {
     Piece token;
     tokens.ForEachPrefix("", text.substr(place), [&](TokenId id, int32_t size) {
-      token = {{place, place + size}, id};
+      if (!IsSpecial(id) || !is_plain({place, place + size})) token = {{place, place + size}, id};
     });
     place = token.id ? token.bytes.end : place + 1;
     if (!token.id) continue;

@@ -29,8 +29,9 @@ class AddedTokens {
   AddedTokens(JsonValue spec, const Vocabulary& of_model,
               const std::function<std::string(const std::string&)>& normalize);
 
-  // No piece is empty.
-  std::vector<Piece> Split(In kind, std::string_view text) const;
+  // No piece is empty. A special token stays text where `is_plain` holds for its bytes.
+  std::vector<Piece> Split(In kind, std::string_view text,
+                           absl::FunctionRef<bool(Span)> is_plain) const;
 
   // Returns null unless the id is an added token's.
   const std::string* TokenOf(TokenId id) const;

@@ -49,24 +49,31 @@ Decoder ReadWordPieceDecoder(JsonValue spec) {
 }
 
 // A token with a character that stands for no byte, such as an added one, stays as it is.
-absl::Status DecodeByteLevel(Strings& tokens) {
+std::string FromByteLevel(const std::string& token) {
   static constexpr auto kBytePlusOne = [] {
     std::array<int, 512> table = {};
     for (int byte = 0; byte < 256; ++byte) table[CharacterForByte(byte)] = byte + 1;
     return table;
   }();
+  std::string bytes;
+  bool has_only_bytes = true;
+  ForEachCharacter(token, Whole(token), [&](Character each) {
+    has_only_bytes &= each.code < kBytePlusOne.size() && kBytePlusOne[each.code] != 0;
+    if (has_only_bytes) bytes += static_cast<char>(kBytePlusOne[each.code] - 1);
+  });
+  return has_only_bytes ? bytes : token;
+}
+
+absl::Status DecodeByteLevel(Strings& tokens) {
   std::string text;
-  for (const std::string& token : tokens) {
-    std::string bytes;
-    bool has_only_bytes = true;
-    ForEachCharacter(token, Whole(token), [&](Character each) {
-      has_only_bytes &= each.code < kBytePlusOne.size() && kBytePlusOne[each.code] != 0;
-      if (has_only_bytes) bytes += static_cast<char>(kBytePlusOne[each.code] - 1);
-    });
-    text += has_only_bytes ? bytes : token;
-  }
+  for (const std::string& token : tokens) text += FromByteLevel(token);
   tokens = {RepairUtf8(text)};
   return absl::OkStatus();
+}
+
+bool IsByteToken(const std::string& token) {
+  return token.size() == 6 && token.starts_with("<0x") && token.ends_with('>') &&
+         absl::ascii_isxdigit(token[3]) && absl::ascii_isxdigit(token[4]);
 }
 
 // Joins each run of tokens like "<0xE2>". If the run is not UTF-8, each of them becomes U+FFFD.
@@ -82,9 +89,8 @@ absl::Status DecodeByteFallback(Strings& tokens) {
     run.clear();
   };
   for (std::string& token : tokens) {
-    if (token.size() == 6 && token.starts_with("<0x") && token.ends_with('>') &&
-        absl::ascii_isxdigit(token[3]) && absl::ascii_isxdigit(token[4])) {
-      run += absl::HexStringToBytes(token.substr(3, 2));
+    if (IsByteToken(token)) {
+      run += RawBytes(token);
       continue;
     }
     end_run();
@@ -140,6 +146,10 @@ Decoder ReadReplace(JsonValue spec) {
 }
 
 }  // namespace
+
+std::string RawBytes(const std::string& token) {
+  return IsByteToken(token) ? absl::HexStringToBytes(token.substr(3, 2)) : FromByteLevel(token);
+}
 
 std::vector<Decoder> ReadDecoders(JsonValue spec) {
   if (spec.is_null()) return {JoinWith(" ")};

@@ -54,10 +54,13 @@ struct Tokenizer::Stages {
 // Collects the tokens of one text.
 class Tokenizer::Stages::Encoder {
  public:
-  Encoder(const Stages& stages, std::string_view text) : stages_(stages), text_(text) {}
+  Encoder(const Stages& stages, std::string_view text, const std::vector<bool>& is_plain)
+      : stages_(stages), text_(text), is_plain_(is_plain) {}
 
   absl::StatusOr<Tokens> Run() && {
-    for (const auto& [bytes, id] : stages_.added_tokens.Split(AddedTokens::In::kOriginal, text_)) {
+    const auto is_plain = [this](Span bytes) { return IsPlain(bytes); };
+    for (const auto& [bytes, id] :
+         stages_.added_tokens.Split(AddedTokens::In::kOriginal, text_, is_plain)) {
       if (id) {
         Add(*id, bytes, bytes.In(text_));
         ++word_;
@@ -70,28 +73,50 @@ class Tokenizer::Stages::Encoder {
   }
 
  private:
+  bool IsPlain(Span bytes) const {
+    if (is_plain_.empty()) return false;
+    return std::count(is_plain_.begin() + bytes.begin, is_plain_.begin() + bytes.end, true) > 0;
+  }
+
   absl::Status AddNormalized(const AlignedText& text) {
+    const auto is_plain = [&](Span bytes) { return IsPlain(text.Origin(bytes)); };
     for (const auto& [bytes, id] :
-         stages_.added_tokens.Split(AddedTokens::In::kNormalized, text.text())) {
+         stages_.added_tokens.Split(AddedTokens::In::kNormalized, text.text(), is_plain)) {
       if (id) {
         Add(*id, text.Origin(bytes), bytes.In(text.text()));
         ++word_;
         continue;
       }
       RAGTIME_ASSIGN_OR_RETURN(const Words words, stages_.CutIntoWords(text, bytes));
-      for (const Span word : words.spans) RAGTIME_RETURN_IF_ERROR(AddWord(words.text, word));
+      for (const Span word : words.spans) {
+        RAGTIME_RETURN_IF_ERROR(AddSubwords(words.text, word));
+        ++word_;
+      }
     }
     return absl::OkStatus();
   }
 
-  absl::Status AddWord(const AlignedText& text, Span word) {
-    subwords_.clear();
-    RAGTIME_RETURN_IF_ERROR(stages_.model->Cut(word.In(text.text()), subwords_));
-    for (const auto& [id, within_word] : subwords_) {
+  absl::Status AddSubwords(const AlignedText& text, Span word) {
+    std::vector<Subword> subwords = std::move(spare_subwords_);
+    subwords.clear();
+    RAGTIME_RETURN_IF_ERROR(stages_.model->Cut(word.In(text.text()), subwords));
+    for (const auto& [id, within_word] : subwords) {
       const Span bytes = {word.begin + within_word.begin, word.begin + within_word.end};
-      Add(id, text.Origin(bytes), bytes.In(text.text()));
+      // A vocabulary may have the special tokens too, as most of SentencePiece's do.
+      const std::string_view token = bytes.In(text.text());
+      const bool spells_special = stages_.added_tokens.IsSpecial(id) &&
+                                  IsPlain(text.Origin(bytes)) &&
+                                  token == *stages_.added_tokens.TokenOf(id);
+      const int32_t second =
+          spells_special ? CharacterAt(text.text(), bytes.begin).bytes.end : bytes.end;
+      if (second < bytes.end) {
+        RAGTIME_RETURN_IF_ERROR(AddSubwords(text, {bytes.begin, second}));
+        RAGTIME_RETURN_IF_ERROR(AddSubwords(text, {second, bytes.end}));
+      } else {
+        Add(id, text.Origin(bytes), token);
+      }
     }
-    ++word_;
+    spare_subwords_ = std::move(subwords);
     return absl::OkStatus();
   }
 
@@ -102,9 +127,10 @@ class Tokenizer::Stages::Encoder {
 
   const Stages& stages_;
   const std::string_view text_;
+  const std::vector<bool>& is_plain_;
   Tokens tokens_;
   int32_t word_ = 0;
-  std::vector<Subword> subwords_;
+  std::vector<Subword> spare_subwords_;  // Its memory serves one word after another.
 };
 
 Tokenizer::Tokenizer(std::unique_ptr<const Stages> stages) : stages_(std::move(stages)) {}
@@ -139,12 +165,13 @@ int64_t Tokenizer::EstimateBytes() const {
   return (1 << 20) + kPerToken * stages_->model->vocabulary().size();
 }
 
-absl::StatusOr<Tokens> Tokenizer::Encode(std::string_view text) const {
+absl::StatusOr<Tokens> Tokenizer::Encode(std::string_view text,
+                                         const std::vector<bool>& is_plain) const {
   if (std::ssize(text) > kMaxTextBytes) {
     return Invalid("it has {} bytes, but a text may have at most {}", text.size(), kMaxTextBytes);
   }
   if (!IsUtf8(text)) return Invalid("it is not UTF-8");
-  return Stages::Encoder(*stages_, text).Run();
+  return Stages::Encoder(*stages_, text, is_plain).Run();
 }
 
 Tokens Tokenizer::Join(const Tokens& first, const Tokens* second, bool inserts_tokens) const {
@@ -173,6 +200,13 @@ absl::StatusOr<std::string> Tokenizer::Decode(absl::Span<const int32_t> ids,
   }
   for (const Decoder& decode : stages_->decoders) RAGTIME_RETURN_IF_ERROR(decode(tokens));
   return absl::StrJoin(tokens, "");
+}
+
+std::string Tokenizer::BytesOf(int32_t id) const {
+  const absl::StatusOr<std::string> once = Decode({id}, false), twice = Decode({id, id}, false);
+  if (!once.ok() || !twice.ok()) return "";
+  if (twice->find("\uFFFD") != std::string::npos) return RawBytes(*TokenOf(id));
+  return twice->starts_with(*once) ? twice->substr(once->size()) : *once;
 }
 
 }  // namespace ragtime::text

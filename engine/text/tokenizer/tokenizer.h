@@ -37,8 +37,10 @@ class Tokenizer {
   // Returns about how much memory the tokenizer holds.
   int64_t EstimateBytes() const;
 
-  // Returns the tokens of one text, without any that Join inserts.
-  absl::StatusOr<Tokens> Encode(std::string_view text) const;
+  // Returns the tokens of one text, without any that Join inserts. `is_plain` is empty, or has a
+  // flag for each byte. A special token that has a flagged byte stays text.
+  absl::StatusOr<Tokens> Encode(std::string_view text,
+                                const std::vector<bool>& is_plain = {}) const;
   // Returns what the model reads for a text, or for a pair if `second` is not null.
   Tokens Join(const Tokens& first, const Tokens* second, bool inserts_tokens = true) const;
   int64_t CountInserted(bool is_pair) const;
@@ -48,6 +50,9 @@ class Tokenizer {
   bool IsSpecial(int32_t id) const;
   // Each id must be a token's.
   absl::StatusOr<std::string> Decode(absl::Span<const int32_t> ids, bool skips_special) const;
+  // Returns what a token adds to a text that has begun. That may be only a part of a character, and
+  // is empty for an id that no token has.
+  std::string BytesOf(int32_t id) const;
 
  private:
   struct Stages;

@@ -23,6 +23,6 @@ struct Dot : NarrowDot {
 }  // namespace
 
 const FloatTile kAvx2Floats = Float<6, 1, 2>::kTile;
-const BlockTile kAvx2Blocks = Blocks<Dot, 4>::Tile("blocks (avx2)");
+const BlockTile kAvx2Blocks = Blocks<Dot, 4>::Tile("int8 blocks (avx2)");
 
 }  // namespace ragtime::kernels

@@ -22,6 +22,6 @@ struct Dot : NarrowDot {
 }  // namespace
 
 const FloatTile kAvx512Floats = Float<8, 1, 1>::kTile;
-const BlockTile kAvx512Blocks = Blocks<Dot, 4>::Tile("blocks (avx512)");
+const BlockTile kAvx512Blocks = Blocks<Dot, 4>::Tile("int8 blocks (avx512)");
 
 }  // namespace ragtime::kernels

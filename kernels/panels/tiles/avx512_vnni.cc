@@ -13,6 +13,6 @@ struct Dot : FullDot {
 
 }  // namespace
 
-const BlockTile kAvx512VnniBlocks = Blocks<Dot, 6>::Tile("blocks (avx512-vnni)");
+const BlockTile kAvx512VnniBlocks = Blocks<Dot, 6>::Tile("int8 blocks (avx512-vnni)");
 
 }  // namespace ragtime::kernels

@@ -13,6 +13,6 @@ struct Dot : FullDot {
 
 }  // namespace
 
-const BlockTile kAvxVnniBlocks = Blocks<Dot, 4>::Tile("blocks (avx-vnni)");
+const BlockTile kAvxVnniBlocks = Blocks<Dot, 4>::Tile("int8 blocks (avx-vnni)");
 
 }  // namespace ragtime::kernels

@@ -14,6 +14,6 @@ struct Dot : FullDot {
 
 }  // namespace
 
-const BlockTile kNeonDotBlocks = Blocks<Dot, 6>::Tile("blocks (neon dot)");
+const BlockTile kNeonDotBlocks = Blocks<Dot, 6>::Tile("int8 blocks (neon dot)");
 
 }  // namespace ragtime::kernels

@@ -27,6 +27,6 @@ const FloatTile kPortableFloats = Float<5, 2, 2>::kTile;
 #else
 const FloatTile kPortableFloats = Float<4, 1, 1>::kTile;
 #endif
-const BlockTile kPortableBlocks = Blocks<Dot, 2>::Tile("blocks");
+const BlockTile kPortableBlocks = Blocks<Dot, 2>::Tile("int8 blocks");
 
 }  // namespace ragtime::kernels

@@ -1,0 +1,49 @@
+// Weights that stay narrow in memory: floats that fit 16 bits exactly, and blocks of 4 or 8 bits.
+
+#ifndef RAGTIME_ENGINE_FRAMEWORK_NARROW_WEIGHTS_H_
+#define RAGTIME_ENGINE_FRAMEWORK_NARROW_WEIGHTS_H_
+
+#include <optional>
+
+#include "absl/status/statusor.h"
+#include "engine/framework/weight_store.h"
+#include "engine/graph/value_info.h"
+#include "kernels/panels/weights.h"
+
+namespace ragtime {
+
+// A matrix in the form that kernels::PanelGemm reads.
+struct NarrowWeights {
+  // These read the matrix back in FP32.
+  WeightStore::RowReader RowReader() const;
+  WeightStore::RowReader ColumnReader() const;
+
+  kernels::PanelWeights layout;
+  Tensor panels;
+};
+
+// In both functions, `stored` is FP32 [depth, columns], or [columns, depth] if it is `transposed`.
+// The first returns nothing if the matrix is small, or if any value needs more than 16 bits.
+absl::StatusOr<std::optional<NarrowWeights>> PrepareHalves(const Tensor& stored, bool transposed,
+                                                           WeightStore& store);
+absl::StatusOr<NarrowWeights> QuantizeToBlocks(const Tensor& stored, bool transposed,
+                                               WeightStore& store);
+
+// A matrix that its file has quantised by blocks, as for ONNX Runtime's MatMulNBits. Each tensor
+// has a row for each column of the matrix. Narrow values are packed into bytes, lowest bits first.
+struct StoredBlocks {
+  absl::Status CheckFormat() const;
+
+  // The format must have passed that check. The zero points may be left out.
+  absl::StatusOr<NarrowWeights> Prepare(const ValueInfo& weights, const ValueInfo& scales,
+                                        const ValueInfo& zero_points, WeightStore& store) const;
+
+  int64_t bits;
+  int64_t block_size;
+  int64_t depth;
+  int64_t columns;
+};
+
+}  // namespace ragtime
+
+#endif  // RAGTIME_ENGINE_FRAMEWORK_NARROW_WEIGHTS_H_
