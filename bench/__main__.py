@@ -11,6 +11,7 @@ from statistics import median
 from bench import report
 from bench.accuracy import measure_accuracy
 from bench.device import measure_device
+from bench.generate.race import WEIGHTS, race_generation
 from bench.gradients import measure_gradients
 from bench.latency import measure_latency
 from bench.live import measure_live
@@ -31,11 +32,13 @@ from examples.minilm import fetch_model
 LONE = {"lone": list(LONE_MODELS.values())} | {
     f"lone:{name}": [model] for name, model in LONE_MODELS.items()
 }
+GENERATE = {"generate": WEIGHTS} | {f"generate:{weights}": (weights,) for weights in WEIGHTS}
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("scripts/bench", description=__doc__)
-    names = ", ".join([*WORKLOADS, "text-http", *LONE])
+    known = [*WORKLOADS, "text-http", *GENERATE, *LONE]
+    names = ", ".join(known)
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=names)
     parser.add_argument("--rounds", type=int, default=5, help="paired runs (default: 5)")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting")
@@ -54,16 +57,17 @@ def parse_arguments() -> argparse.Namespace:
     what.add_argument("--accuracy", action="store_true", help="only compare int8 with FP32")
     what.add_argument("--device", metavar="opencl[:N]", help="only race on this device")
     arguments = parser.parse_args()
-    if unknown := set(arguments.workloads) - WORKLOADS.keys() - LONE.keys() - {"text-http"}:
+    if unknown := set(arguments.workloads) - set(known):
         parser.error(f"there is no workload {unknown.pop()!r}; try {names}")
     arguments.lone = [model for name in arguments.workloads for model in LONE.get(name, [])]
+    arguments.generate = [each for name in arguments.workloads for each in GENERATE.get(name, ())]
     arguments.text_http = "text-http" in arguments.workloads
     arguments.workloads = [name for name in arguments.workloads if name in WORKLOADS]
     special = "latency live gradients sparse profile scaling overload accuracy device chart".split()
-    if (arguments.lone or arguments.text_http) and (
+    if (arguments.lone or arguments.text_http or arguments.generate) and (
         flags := [name for name in special if getattr(arguments, name)]
     ):
-        parser.error(f"--{flags[0]} does not apply to lone or text-http")
+        parser.error(f"--{flags[0]} does not apply to lone, text-http or generate")
     if arguments.device and not set(arguments.workloads) <= ON_A_DEVICE.keys():
         parser.error(f"--device takes the workloads {', '.join(ON_A_DEVICE)}")
     if arguments.rounds < 1:
@@ -95,7 +99,9 @@ def main(arguments: argparse.Namespace, folder: Path) -> None:
         )
     if arguments.text_http:
         print(race_text_http(folder, arguments.rounds))
-    if (arguments.lone or arguments.text_http) and not arguments.workloads:
+    if arguments.generate:
+        print(race_generation(arguments.generate, folder, arguments.rounds))
+    if (arguments.lone or arguments.text_http or arguments.generate) and not arguments.workloads:
         return
     usual = [name for name in possible if name not in OPTIONAL]
     workloads = [WORKLOADS[name] for name in arguments.workloads or usual]

@@ -1,9 +1,13 @@
 """Exports models from Hugging Face with PyTorch, once, into ~/.cache/ragtime/models."""
 
 import os
-from collections.abc import Callable
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+from huggingface_hub import snapshot_download
 
 FOLDER = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ragtime" / "models"
 
@@ -47,3 +51,37 @@ def export_text_model(name: str, kind: Any) -> Path:
         return kind.from_pretrained(name), dict(example)
 
     return export_once(name, make)
+
+
+def make_once(name: str, arguments: Sequence[str | Path], env: Mapping[str, str]) -> Path:
+    """Runs Python with these arguments and then the path to write, unless that has been done."""
+    path = FOLDER / name
+    if not path.exists():
+        print(f"Making {name}, once.", file=sys.stderr)
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        command = [sys.executable, *arguments, unfinished := FOLDER / f"unfinished-{name}"]
+        result = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+        if result.returncode != 0:
+            raise RuntimeError(f"cannot make {name}:\n{result.stderr[-3000:]}")
+        unfinished.rename(path)
+    return path
+
+
+def export_with_optimum(name: str, task: str) -> Path:
+    env = os.environ | {"PYTHONPATH": str(Path(sys.prefix) / "optimum")}
+    arguments = ["-m", "optimum.exporters.onnx", "-m", name, "--task", task]
+    return make_once(f"optimum-{name.partition('/')[2]}", arguments, env)
+
+
+def export_with_genai(name: str, precision: str) -> Path:
+    """With the builder of ONNX Runtime GenAI. `precision` is fp32 or int4."""
+    builder = ["-m", "onnxruntime_genai.models.builder", "-e", "cpu", "-p", precision]
+    folders = ["-i", fetch_weights(name), "-c", str(FOLDER / "genai-scratch"), "-o"]
+    env = os.environ | {"ORT_DISABLE_TELEMETRY": "1"}
+    return make_once(f"genai-{precision}-{name.partition('/')[2]}", builder + folders, env)
+
+
+def fetch_weights(name: str) -> str:
+    """Returns a folder with the model as transformers saved it."""
+    wanted = ["*.json", "*.txt", "*.safetensors"]
+    return str(snapshot_download(name, allow_patterns=wanted, ignore_patterns=["*/*"]))

@@ -4,6 +4,7 @@
 //   ragtime-bench engine|profile MODEL.onnx SEQUENCES PASSES IN_FLIGHT ANSWERS [KEY=VALUE]...
 //   ragtime-bench server HOST:PORT/MODEL SEQUENCES PASSES IN_FLIGHT ANSWERS
 //   ragtime-bench live HOST:PORT,... RECORDING STREAMS CHUNKS server|client
+//   ragtime-bench generate HOST:PORT MODEL < TRACE
 //
 // SEQUENCES is one PredictRequest, with raw data, of which each sequence is sent by itself, PASSES
 // times. ANSWERS gets the raw first output of the first few. The threads are as many as the process
@@ -11,6 +12,7 @@
 
 #include <cstring>
 #include <fstream>
+#include <iostream>
 #include <iterator>
 
 #include "absl/strings/str_split.h"
@@ -20,6 +22,7 @@
 #include "bench/native/closed_loop.h"
 #include "bench/native/live.h"
 #include "bench/native/peak.h"
+#include "bench/native/trace.h"
 #include "client/client.h"
 #include "engine/inspect/profile.h"
 #include "engine/model/items.h"
@@ -169,6 +172,10 @@ void Main(const std::vector<std::string>& args) {
     MeasureServer(args);
   } else if (command == "live" && args.size() == 6) {
     MeasureLive(args);
+  } else if (command == "generate" && args.size() == 3) {
+    std::string trace;
+    std::getline(std::cin, trace, '\0');
+    fmt::print("{}\n", Require(PlayTrace(client::Client(args[1]), args[2], trace)));
   } else {
     Require(Invalid("this is scripts/bench's driver; bench/native/driver.cc lists its commands"));
   }

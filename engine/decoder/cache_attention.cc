@@ -169,6 +169,9 @@ absl::StatusOr<PageLayout> CacheAttention(Graph& graph, const StepInputs& in,
   TakeShapesFromSizes(graph, in, presents);
   graph.outputs.resize(1);
   RAGTIME_RETURN_IF_ERROR(CleanUp(graph, target));
+  // A mask's size may have hidden that an attention has a row for each token. It no longer does.
+  TakeShapesFromSizes(graph, in, {});
+  RAGTIME_RETURN_IF_ERROR(CleanUp(graph, target));
   RAGTIME_RETURN_IF_ERROR(DropPlainMasks(graph, in, limits, target));
   RAGTIME_RETURN_IF_ERROR(CleanUp(graph, target));
 

@@ -113,6 +113,14 @@ void TakeShapesFromSizes(Graph& graph, const StepInputs& in, const std::vector<V
         sizes.emplace_back(graph.info(id).shape[axis], size);
     }
   };
+  // A file may leave a past's other sizes open, and then its present gives them.
+  for (size_t i = 0; i < presents.size(); ++i) {
+    const Dims shape = graph.info(presents[i]).shape;
+    for (int axis = 0; axis < graph.info(in.pasts[i]).rank() && axis < std::ssize(shape); ++axis) {
+      if (shape[axis].is_number() && !graph.info(in.pasts[i]).shape[axis].is_number())
+        note({in.pasts[i]}, axis, write.List({shape[axis].number()}));
+    }
+  }
   note(in.pasts, kTokenAxis, in.past_length);
   note(presents, kTokenAxis, total);
   note(in.cross_pasts, kTokenAxis, in.source_length);

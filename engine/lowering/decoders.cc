@@ -68,7 +68,8 @@ void MicrosoftRotaryEmbedding(Expansion& e) {
 }
 
 struct GroupQueryInput {
-  enum { kQ, kK, kV, kPastK, kPastV, kLastKeys, kTotal, kCos, kSin, kPositions, kBias, kCount };
+  enum { kQ, kK, kV, kPastK, kPastV, kLastKeys, kTotal, kCos, kSin, kPositions, kBias, kUnbuilt };
+  static constexpr int kCount = 17;
 };
 
 // ONNX Runtime can also write into a cache that has room to spare, which a graph of immutable
@@ -90,6 +91,15 @@ void GroupQueryAttention(Expansion& e) {
   NodeReader& node = e.reader();
   if (node.Int("smooth_softmax", 0) > 0 || node.Flag("qk_output") || !node.Flag("causal", true))
     e.Fail(Unsupported("smooth_softmax, qk_output and causal=0 are not supported"));
+  for (int input = Input::kUnbuilt; input < Input::kCount; ++input) {
+    if (e.has_input(input)) {
+      e.Fail(
+          Unsupported("the inputs after attention_bias are not supported: head_sink, the scales of "
+                      "a quantised cache, the weights of norms, and query_seqlens"));
+    }
+  }
+  if (node.Flag("sliding_window_cache"))
+    e.Fail(Unsupported("sliding_window_cache is not supported"));
   if (!e.has_input(Input::kLastKeys)) e.Fail(Invalid("input seqlens_k is missing"));
   std::array<ValueId, 3> qkv = {e.input(Input::kQ), e.input(Input::kK), e.input(Input::kV)};
   if (!e.has_input(Input::kK)) {

@@ -49,6 +49,9 @@ HttpRoutes AllRoutes(ServerState& state, const ModelControl& control) {
         {StaticFile("/", Kind::kPage, "text/html; charset=utf-8", files::index_html),
          StaticFile("/page\\.css", Kind::kPage, "text/css; charset=utf-8", files::page_css),
          StaticFile("/page\\.js", Kind::kPage, "text/javascript; charset=utf-8", files::page_js),
+         StaticFile("/chat\\.js", Kind::kPage, "text/javascript; charset=utf-8", files::chat_js),
+         StaticFile("/shared\\.js", Kind::kPage, "text/javascript; charset=utf-8",
+                    files::shared_js),
          StaticFile("/openapi\\.yaml", Kind::kMetadata, "application/yaml",
                     files::openapi_yaml)}}) {
     all.insert(all.end(), part.begin(), part.end());

@@ -4,6 +4,7 @@
 
 #include <future>
 
+#include "server/api/generate.h"
 #include "server/api/model_infer.h"
 #include "server/api/predict.h"
 #include "server/core/inference_call.h"
@@ -15,9 +16,10 @@ namespace ragtime::fuzz {
 namespace {
 
 std::unique_ptr<Codec> CodecFor(uint8_t call) {
-  if (call % 3 == 0) return std::make_unique<PredictCodec>();
-  if (call % 3 == 1) return std::make_unique<ModelInferCodec>();
-  return std::make_unique<StreamInferCodec>();
+  if (call % 4 == 0) return std::make_unique<PredictCodec>();
+  if (call % 4 == 1) return std::make_unique<ModelInferCodec>();
+  if (call % 4 == 2) return std::make_unique<StreamInferCodec>();
+  return std::make_unique<GenerateCodec>();
 }
 
 class Answer : public ReplySink {
@@ -75,7 +77,7 @@ void CheckRequest(uint8_t call, std::string_view bytes) {
   const absl::Status status = finished.get();
   std::optional<Reply> reply = std::exchange(answer->reply, {});
   ExpectReason(status);
-  Expect(reply.has_value() == (status.ok() || call % 3 == 2), "a reply comes if one should");
+  Expect(reply.has_value() == (status.ok() || call % 4 == 2), "a reply comes if one should");
   if (!reply) return;
   Expect(reply->size() < 2 * kLimits.reply_bytes, "a reply keeps to its limit");
   reply->Flatten();

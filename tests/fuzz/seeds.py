@@ -15,12 +15,15 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
+from ragtime_client import _generate
 from ragtime_client._gradient import Gradient, encode_gradient
 from ragtime_client._requests import encode_outputs, encode_request
 from scipy import sparse
 from tritonclient.grpc import service_pb2
 from tritonclient.utils import np_to_triton_dtype
 
+from tests.e2e.generation import folders as decoders
+from tests.e2e.generation import templates
 from tests.e2e.operators.node_tests import CASES
 from tests.e2e.sequences.models import running_total, tagger
 from tests.e2e.serving.test_config import shelve, total
@@ -119,10 +122,20 @@ def requests_for(name, graph):
         yield call + request.SerializeToString()
 
 
+def generation_requests():
+    sampled = {"temperature": 1, "top_k": 5, "top_p": 0.9, "seed": 1, "logit_bias": {5: 1.0}}
+    scored = {"logprobs": 2, "score_prompt": True, "stop": "ab", "cache_salt": "s"}
+    for prompt in ("é" * 20, [1, 2], [{"role": "user", "content": "Hi"}]):
+        for options in (sampled, scored):
+            request = _generate.encode_request("decoder", prompt, options | {"max_tokens": 3})
+            yield b"\3" + request.SerializeToString()
+
+
 def connection_seeds(requests):
     """What clients send on a connection. The first byte of a seed says how it is cut into reads."""
     oip = "inference.GRPCInferenceService"
     paths = ["ragtime.v1.Inference/Predict", f"{oip}/ModelInfer", f"{oip}/ModelStreamInfer"]
+    paths.append("ragtime.v1.Inference/Generate")
     calls = [(paths[request[0]], request[1:]) for request in requests if len(request) < 1000]
     methods = service_pb2.DESCRIPTOR.services_by_name["GRPCInferenceService"].methods
     calls += [(f"{oip}/{method.name}", b"\x0a\x06double") for method in methods]
@@ -168,10 +181,13 @@ def main(left, folder):
     graphs = serve(folder / "models")
     folders.save_all(folder / "models")
     folders.masked_language_model(folder / "models" / "splade")
+    decoders.save(folder / "models" / "decoder", decoders.PAGED["gqa"](), context=48)
     ports = {port.name for g in graphs.values() for port in [*g.proto.input, *g.proto.output]}
     types = "BOOL UINT8 INT8 INT32 INT64 UINT64 FP16 BF16 FP32 FP64 BYTES".split()
     names = {*graphs, *ports, *(f"{port}.mask" for port in ports), *types, *PARAMETERS.split()}
     requests = [each for name, graph in graphs.items() for each in requests_for(name, graph)]
+    requests += generation_requests()
+    chats = [f"{each}\0 é <s>".encode() for each in [*templates.RIGHT, decoders.TEMPLATE]]
     configs = small_files(left, "config.pbtxt")
     keys = {f"{key}:{port}" for key in ("batch_axis", "sequence_axis", "state") for port in ports}
     settings = {
@@ -184,6 +200,7 @@ def main(left, folder):
         "request": (requests, names),
         "connection": (connection_seeds(requests), ()),
         "http": (http_seeds(), ()),
+        "template": (chats, ()),
         "text": ([*tokenizer_seeds(), *small_files(left, "*.safetensors")], ()),
         "config": (configs, names | settings),
         "input": (small_files(left, "*.json", "*.jsonl", "*.npy", "a.txt", "*.?sv"), ()),

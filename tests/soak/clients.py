@@ -114,6 +114,29 @@ def explaining(scene, random):
     return "answered"
 
 
+def generating(scene, random):
+    """Reads an answer whole, or hangs up, or is late. New salts keep the prefix cache turning."""
+    prompt, options, expected = scene.generations[random.integers(len(scene.generations))]
+    way = random.choice(["whole", "hung up", "hurried"])
+    timeout = 10 ** random.uniform(-4, -1) if way == "hurried" else LOST
+    salt, tokens = str(random.zipf(1.3)), []
+    try:
+        for part in scene.client.stream(
+            "decoder", prompt, cache_salt=salt, timeout=timeout, **options
+        ):
+            tokens += part.tokens
+            if way == "hung up" and random.random() < 0.2:
+                break
+        else:
+            assert tokens == expected
+    except RagtimeError as error:
+        if way != "hurried" or error.code.name not in ("DEADLINE_EXCEEDED", "CANCELLED"):
+            assert (outcome(error.code.name, error.message), tokens) == (BUSY, []), error
+            return BUSY
+    assert tokens == expected[: len(tokens)]
+    return way
+
+
 def deaf(scene, random):
     """Sends on a stream for as long as the server listens, and never reads."""
     request = infer_request("double", np.ones(int(random.choice([10, 50_000])), np.float32))
@@ -150,7 +173,7 @@ def reloading(scene, random):
     stub = service_pb2_grpc.GRPCInferenceServiceStub(scene.channel)
     change = random.choice(["reloaded", "changed", "unloaded"])
     name = (
-        random.choice([scene.any_model(random), "tagger", "bags"])
+        random.choice([scene.any_model(random), "tagger", "bags", "decoder"])
         if change == "reloaded"
         else "changing"
     )

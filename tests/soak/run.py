@@ -17,6 +17,7 @@ CLIENTS = [
     *[clients.hurried] * 2,
     clients.streaming,
     *[clients.chunking] * 2,
+    *[clients.generating] * 3,
     clients.explaining,
     clients.deaf,
     clients.vanishing,
@@ -72,7 +73,13 @@ def soak(folder, seconds):
         finally:
             stop.set()
         outcomes = sum(running, Counter())
-        for gauge in ("queued_requests", "queued_bytes", "queue_items"):
+        for gauge in (
+            "queued_requests",
+            "queued_bytes",
+            "queue_items",
+            "generations",
+            "kv_cache_bytes",
+        ):
             eventually(lambda gauge=gauge: metric(scene.server, f"ragtime_{gauge}") == 0)
         eventually(lambda: count_descriptors(process) <= idle_descriptors)
         return Report(outcomes, held, scene.server.memory("VmHWM"))

@@ -8,6 +8,8 @@ import numpy as np
 from ragtime_client import Client, RagtimeError
 
 from examples.local_server import LocalServer
+from tests.e2e.generation import folders
+from tests.e2e.generation.test_same_bits import requests
 from tests.e2e.sequences.models import tagger
 from tests.e2e.support import crowds, models
 from tests.e2e.support.calls import assert_same_bits
@@ -56,6 +58,7 @@ class Scene(ExitStack):
         crowds.head().save(self.folder / "head.onnx")
         models.bags().save(self.folder / "bags.onnx")
         tagger().save(self.folder / "tagger.onnx")
+        folders.save(self.folder / "decoder", folders.PAGED["gqa"]())
         self.write_next_version()
         flags = "--allow-load", f"--max-memory={MAX_MEMORY}"
         flags += ("--set=tagger.stream=true,tagger.idle_seconds=20",)
@@ -67,6 +70,10 @@ class Scene(ExitStack):
             sequences = [draw(random) for _ in range(POOL)]
             alone = (self.client.predict(name, [each]).items() for each in sequences)
             self.pools[name] = sequences, [{k: y.values[0] for k, y in each} for each in alone]
+        self.generations = [
+            (prompt, options, self.client.generate("decoder", prompt, **options).tokens)
+            for prompt, options in requests(seed=0)
+        ]
         heavy = [encoded("head", crowds.ids(size)) for size in HEAVY_SIZES]
         self.heavy = [(each, zlib.crc32(send(self.channel, each).result())) for each in heavy]
         return self

@@ -51,6 +51,51 @@ paths:
                     required: [prompt_tokens, total_tokens]
                     properties: {prompt_tokens: {type: integer}, total_tokens: {type: integer}}
         default: {$ref: "#/components/responses/OpenAiError"}
+  /v1/chat/completions:
+    post:
+      summary: Answers messages, as OpenAI does
+      parameters: *call_parameters
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              allOf: [{$ref: "#/components/schemas/GenerationOptions"}]
+              required: [messages]
+              properties:
+                messages:
+                  type: array
+                  minItems: 1
+                  items:
+                    type: object
+                    required: [role, content]
+                    properties:
+                      role: {enum: [system, developer, user, assistant]}
+                      content: {anyOf: [{type: string}, {type: array, items: {type: object, required: [type, text]}}]}
+                max_completion_tokens: {$ref: "#/components/schemas/Count"}
+                logprobs: {$ref: "#/components/schemas/Switch"}
+                top_logprobs: {type: [integer, "null"], minimum: 0, maximum: 20}
+      responses:
+        "200": {$ref: "#/components/responses/Completion"}
+        default: {$ref: "#/components/responses/OpenAiError"}
+  /v1/completions:
+    post:
+      summary: Goes on from prompts, as OpenAI does
+      parameters: *call_parameters
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              allOf: [{$ref: "#/components/schemas/GenerationOptions"}]
+              required: [prompt]
+              properties:
+                prompt: {$ref: "#/components/schemas/TextsOrIds"}
+                echo: {$ref: "#/components/schemas/Switch"}
+                logprobs: {description: "How many of the likeliest tokens to score, up to 20."}
+      responses:
+        "200": {$ref: "#/components/responses/Completion"}
+        default: {$ref: "#/components/responses/OpenAiError"}
   /v1/models:
     get:
       summary: Lists the models that are served, as OpenAI does
@@ -566,6 +611,17 @@ components:
             type: object
             required: [error, error_type]
             properties: {error: {type: string}, error_type: {enum: [Validation, Overloaded, Unhealthy, Backend]}}
+    Completion:
+      description: The choices. A stream has such an object in each event, and ends with [DONE].
+      content:
+        text/event-stream: {}
+        application/json:
+          schema:
+            type: object
+            required: [id, object, created, model, choices, usage]
+            properties:
+              choices: {type: array, items: {type: object, required: [index, finish_reason, logprobs]}}
+              usage: {type: object, required: [prompt_tokens, completion_tokens, total_tokens]}
     OpenAiError:
       description: An error.
       content:
@@ -621,6 +677,28 @@ components:
         truncate: {$ref: "#/components/schemas/Switch"}
         truncation_direction: {enum: [left, right, Left, Right, null]}
         prompt_name: {$ref: "#/components/schemas/Name"}
+    GenerationOptions:
+      type: object
+      properties:
+        model: {$ref: "#/components/schemas/Name"}
+        stream: {$ref: "#/components/schemas/Switch"}
+        stream_options: {type: [object, "null"], properties: {include_usage: {$ref: "#/components/schemas/Switch"}}}
+        n: {type: [integer, "null"], minimum: 1, maximum: 128}
+        max_tokens: {type: [integer, "null"], minimum: 0}
+        min_tokens: {type: [integer, "null"], minimum: 0}
+        stop: {type: [string, array, "null"], items: {type: string}}
+        stop_token_ids: {type: [array, "null"], items: {type: integer}}
+        ignore_eos: {$ref: "#/components/schemas/Switch"}
+        seed: {type: [integer, "null"]}
+        temperature: &number {type: [number, "null"]}
+        top_k: {type: [integer, "null"], minimum: -1}
+        top_p: *number
+        min_p: *number
+        presence_penalty: *number
+        frequency_penalty: *number
+        repetition_penalty: *number
+        logit_bias: {type: [object, "null"], additionalProperties: {type: number}}
+        cache_salt: {$ref: "#/components/schemas/Name"}
     Labels:
       type: array
       items:

@@ -1,48 +1,31 @@
-// Whatever comes from a user or a model is put into the page as text, and never as markup.
+import { showChatModels } from "./chat.js";
+import { byId, element, offer, send } from "./shared.js";
 
-const byId = (id) => document.getElementById(id);
 const tasks = new Map(); // For each model that takes texts.
 let shownModels = "";
 let lastRun = 0;
 
-function element(tag, className, ...children) {
-  const made = document.createElement(tag);
-  made.className = className;
-  made.append(...children);
-  return made;
-}
-
-// The paths are relative, so the page also works under a proxy's prefix.
-async function call(path, body) {
-  const headers = { "Content-Type": "application/json" };
-  const token = byId("token").value.trim();
-  if (token) headers.Authorization = `Bearer ${token}`;
-  const reply = await fetch(path, { method: body ? "POST" : "GET", headers, body: JSON.stringify(body) });
-  if (reply.status === 401) byId("sign-in").hidden = false;
-  const json = await reply.json();
-  if (!reply.ok) throw new Error(json.error);
-  return json;
-}
+const call = async (path, body) => (await send(path, body)).json();
 
 function describe({ description, reason }) {
   if (!description) return reason;
   const inputs = description.inputs.map((input) => input.name).join(", ");
-  const summary = description.texts?.summary ?? `takes the tensors ${inputs}`;
+  const summary = (description.generation ?? description.texts)?.summary ?? `takes the tensors ${inputs}`;
   return reason ? `${summary}; ${reason}` : summary;
 }
 
 function showModels(models) {
   tasks.clear();
   const rows = models.map((model) => {
-    if (model.description?.texts) tasks.set(model.name, model.description.texts.task);
+    if (model.description?.texts && !model.description.generation) tasks.set(model.name, model.description.texts.task);
     const cells = [model.name, model.version, model.state, describe(model)];
     return element("tr", "", ...cells.map((text) => element("td", "", text)));
   });
   byId("models").replaceChildren(...rows);
-  const chosen = byId("model").value;
-  byId("model").replaceChildren(...[...tasks.keys()].map((name) => new Option(name, name, false, name === chosen)));
+  offer(byId("model"), [...tasks.keys()]);
   byId("try").hidden = tasks.size === 0;
   showFieldsForTask();
+  showChatModels(models);
 }
 
 async function refreshModels() {

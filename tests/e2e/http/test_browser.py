@@ -6,11 +6,13 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from ragtime_client import Client
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.ui import Select
 
 from examples.local_server import LocalServer
+from tests.e2e.generation.folders import PAGED, save, save_writer
 from tests.e2e.support.calls import post
 from tests.e2e.support.load import eventually, metric
 from tests.e2e.text import folders
@@ -104,6 +106,39 @@ def test_markup_stays_text_and_a_token_is_asked_for(browser, tmp_path, keys):
         browser.find_element(By.CSS_SELECTOR, "#try button").click()
         eventually(lambda: f"{MARKUP}: text 0: it has" in texts_of(browser, "#error")[0])
         assert texts_of(browser, "b") == []
+
+
+def test_the_page_chats_stops_and_shows_errors(browser, tmp_path):
+    save(tmp_path / "brief", PAGED["rotary"](), forced_decoder_ids=[[40, 257], [70, 257]])
+    save_writer(tmp_path / "writer")
+
+    def say(text):
+        browser.find_element(By.ID, "message").send_keys(text + "\n")
+
+    with LocalServer(tmp_path) as server, Client(server.grpc) as client:
+        browser.get(f"http://{server.http}/")
+        eventually(browser.find_element(By.ID, "message").is_displayed)
+        messages = []
+        for text in (MARKUP, "Hi"):
+            messages.append({"role": "user", "content": text})
+            messages.append(
+                {"role": "assistant", "content": client.generate("brief", messages).text}
+            )
+            say(text)
+            eventually(
+                lambda: texts_of(browser, ".turn") == [each["content"] for each in messages], 10
+            )
+            eventually(lambda: texts_of(browser, "#stop:disabled"))
+        assert texts_of(browser, "b") == []
+        say("x" * 400)
+        eventually(lambda: "context of 400" in texts_of(browser, "#chat-error")[0])
+
+        Select(browser.find_element(By.ID, "chat-model")).select_by_value("writer")
+        say("Go on for ever.")
+        eventually(lambda: len("".join(texts_of(browser, ".turn.assistant"))) > 50)
+        browser.find_element(By.ID, "stop").click()
+        eventually(lambda: metric(server, "ragtime_generations") == 0, timeout=10)
+        assert texts_of(browser, "#chat-error") == [""]
 
 
 def test_a_page_of_another_origin_runs_no_model(browser, text_folder, tmp_path):

@@ -1,9 +1,5 @@
 """Time-major models and decoders, with no settings. Runs under `scripts/test --exports`."""
 
-import os
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +7,7 @@ import torch
 import transformers
 from ragtime_client import Client
 
-from examples.export import FOLDER
+from examples.export import export_with_optimum
 from examples.local_server import LocalServer
 from tests.e2e.support.calls import assert_near, assert_same_bits, reference, refusal, run
 
@@ -19,17 +15,6 @@ TEXTS = [
     "translate English to German: Good morning, my friend.",
     "translate English to French: Hi.",
 ]
-
-
-def export_with_optimum(name, task):
-    folder = FOLDER / f"optimum-{name.partition('/')[2]}"
-    if not folder.exists():
-        unfinished = folder.with_suffix(".part")
-        command = [sys.executable, "-m", "optimum.exporters.onnx", "-m", name, "--task", task]
-        env = os.environ | {"PYTHONPATH": str(Path(sys.prefix) / "optimum")}
-        subprocess.run([*command, unfinished], env=env, check=True)
-        unfinished.rename(folder)
-    return folder
 
 
 class Layer(torch.nn.Module):
