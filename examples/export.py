@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub import snapshot_download
+from huggingface_hub.utils.tqdm import disable_progress_bars
 
 FOLDER = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ragtime" / "models"
 
@@ -84,4 +85,5 @@ def export_with_genai(name: str, precision: str) -> Path:
 def fetch_weights(name: str) -> str:
     """Returns a folder with the model as transformers saved it."""
     wanted = ["*.json", "*.txt", "*.safetensors"]
+    disable_progress_bars()
     return str(snapshot_download(name, allow_patterns=wanted, ignore_patterns=["*/*"]))

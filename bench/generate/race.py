@@ -13,7 +13,7 @@ import numpy as np
 
 from bench import report
 from bench.generate import files, traces
-from bench.generate.traces import ANSWER, PROMPT, USERS, Times, Trace
+from bench.generate.traces import PROMPT, USERS, Times, Trace
 from examples.chat import MODEL, export
 from examples.export import export_with_genai
 from examples.local_server import BIN, LocalServer
@@ -73,24 +73,18 @@ def peer(name: str, path: Path, log: Path) -> Iterator[Play]:
         yield play
 
 
-def _end(times: Times) -> float:
-    return max(each[-1] for each in times)
-
-
-def _rate_alone(times: Times) -> float:
-    return (len(times[0]) - 1) / (times[0][-1] - times[0][0])
+def _rate(times: Times) -> float:
+    """Tokens a second, from when the last answer has begun until the first one ends."""
+    begin, end = max(each[0] for each in times), min(each[-1] for each in times)
+    return sum(begin < moment <= end for each in times for moment in each) / (end - begin)
 
 
 def measure_rates(play: Play, seed: int) -> Figures:
-    """The answers of many take the time that they add to their prompts'."""
-    prompts = _end(play(traces.at_once(seed, USERS, tokens=1)))
-    answers = _end(play(traces.at_once(seed, USERS))) - prompts
+    prompts = play(traces.at_once(seed, USERS, tokens=1))
     return {
-        f"Prompt, {USERS} users": USERS * PROMPT / prompts,
-        "Generated, 1 user": median(
-            _rate_alone(play(traces.at_once(3 * seed + i, 1))) for i in range(3)
-        ),
-        f"Generated, {USERS} users": USERS * (ANSWER - 1) / answers,
+        f"Prompt, {USERS} users": USERS * PROMPT / max(each[0] for each in prompts),
+        "Generated, 1 user": median(_rate(play(traces.at_once(3 * seed + i, 1))) for i in range(3)),
+        f"Generated, {USERS} users": _rate(play(traces.at_once(seed, USERS))),
     }
 
 
@@ -108,7 +102,7 @@ def measure_waits(play: Play, seed: int) -> Figures:
         "between tokens, median": float(np.median(gaps)),
         "p99": float(np.percentile(gaps, 99)),
         "Context of 2,000: first token": long[0][0],
-        "between tokens": 1 / _rate_alone(long),
+        "between tokens": 1 / _rate(long),
         "System prompt: first token, median": median(each[0] for each in play(rest)),
     }
     return {name: 1e3 * value for name, value in seconds.items()}

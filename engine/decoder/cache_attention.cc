@@ -20,8 +20,8 @@ using CachedInput = ops::CachedAttentionInput;
 // Replaces the attention nodes. Each keeps its mask as a bias for now.
 class AttentionCacher {
  public:
-  AttentionCacher(Graph& graph, const StepInputs& in)
-      : graph_(graph), in_(in), find_(graph), write_(graph) {}
+  AttentionCacher(Graph& graph, const StepInputs& in, bool is_bf16)
+      : graph_(graph), in_(in), is_bf16_(is_bf16), find_(graph), write_(graph) {}
 
   absl::StatusOr<PageLayout> Run() && {
     for (const Node& node : graph_.nodes) {
@@ -81,8 +81,10 @@ class AttentionCacher {
     Attributes attributes = {{"key_heads", keys.heads},
                              {"key_size", keys.size},
                              {"value_size", values.size},
+                             {"bf16", int64_t{is_bf16_}},
                              {"offset", floats}};
-    floats += keys.heads * kernels::PagedHead{keys.size, values.size}.floats();
+    floats +=
+        keys.heads * kernels::PagedHead{keys.size, values.size, nullptr, 0, is_bf16_}.floats();
     if (is_cross) layout_.cross_layers.push_back({keys.place, values.place, attributes});
     return attributes;
   }
@@ -135,6 +137,7 @@ class AttentionCacher {
 
   Graph& graph_;
   const StepInputs& in_;
+  const bool is_bf16_;
   const OperandFinder find_;
   NodeWriter write_;
   std::set<ValueId> cached_;
@@ -165,7 +168,9 @@ absl::StatusOr<PageLayout> CacheAttention(Graph& graph, const StepInputs& in,
                                           const StepLimits& limits, const Target& target) {
   std::vector<ValueId> presents;
   for (size_t i = 1; i < graph.outputs.size(); ++i) presents.push_back(graph.outputs[i].value);
-  RAGTIME_ASSIGN_OR_RETURN(PageLayout layout, AttentionCacher(graph, in).Run());
+  // BF16 rounds no more than the products of either lower precision do.
+  const bool is_bf16 = limits.precision != DType::kFloat32;
+  RAGTIME_ASSIGN_OR_RETURN(PageLayout layout, AttentionCacher(graph, in, is_bf16).Run());
   TakeShapesFromSizes(graph, in, presents);
   graph.outputs.resize(1);
   RAGTIME_RETURN_IF_ERROR(CleanUp(graph, target));

@@ -84,8 +84,8 @@ class DecoderBuilder {
           "precision=int8 does not";
     }
     Graph paged = graph;
-    absl::StatusOr<PageLayout> layout =
-        CacheAttention(paged, in_, {decoder_.context_length, in_.is_merged}, host_);
+    absl::StatusOr<PageLayout> layout = CacheAttention(
+        paged, in_, {decoder_.context_length, in_.is_merged, settings_.precision}, host_);
     if (IsOutOfMemory(layout.status())) return layout.status();
     if (layout.ok()) {
       graph = std::move(paged);

@@ -28,6 +28,7 @@ struct PageLayout {
 struct StepLimits {
   int64_t context_length;
   bool takes_one_token;  // Whether a step never has more.
+  DType precision;
 };
 
 // Turns each attention over a past into a ragtime.CachedAttention, and takes the pasts out of the

@@ -54,8 +54,8 @@ struct CachedAttentionInput {
 // item's source pages. Its output is the number of tokens.
 inline constexpr const char* kStoreSource = "ragtime.StoreSource";
 
-// Both of those have these attributes: "key_heads", "key_size", "value_size", and "offset", which
-// is the place of the layer's first head in each page, in floats.
+// Both of those have these attributes: "key_heads", "key_size", "value_size", "bf16", and "offset",
+// which is the place of the layer's first head in each page, in floats.
 
 // Returns the last rows of input 0, as [1, rows, width]. Input 1 says how many.
 inline constexpr const char* kLastRows = "ragtime.LastRows";

@@ -1,6 +1,9 @@
 #include "kernels/panels/paged_attention.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
 #include <limits>
 
 #include "kernels/f32/normalize.h"
@@ -10,7 +13,6 @@ namespace ragtime::kernels {
 namespace {
 
 constexpr float kZeros[kPanelColumns] = {};
-constexpr int64_t kValuePanelFloats = int64_t{kPageTokens} * kPanelColumns;
 
 // A softmax is slow on the keys after the last multiple of this, so hidden keys fill up its row.
 constexpr int64_t kSoftmaxStep = 64;
@@ -24,7 +26,44 @@ const std::byte* Bytes(const float* floats) { return reinterpret_cast<const std:
 const float* KeysIn(const PagedHead& head, int64_t page) { return head.pages[page] + head.offset; }
 
 const float* ValuesIn(const PagedHead& head, int64_t page) {
-  return KeysIn(head, page) + head.key_size * kPageTokens;
+  return KeysIn(head, page) + head.key_size * head.line_floats();
+}
+
+FloatFormat FormatOf(const PagedHead& head) {
+  return head.is_bf16 ? FloatFormat::kBf16 : FloatFormat::kFp32;
+}
+
+// Rounds to the nearest, and to even in a tie. NaN stays NaN.
+uint16_t ToBf16(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  return (std::isnan(value) ? bits | 0x400000 : bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+}
+
+// Writes one column of a line.
+template <bool kIsBf16>
+void Put(float value, int64_t column, float* line) {
+  if constexpr (kIsBf16) {
+    constexpr int64_t kWords = kPanelColumns / 2;
+    const uint16_t half = ToBf16(value);
+    std::memcpy(reinterpret_cast<std::byte*>(line + column % kWords) + column / kWords * 2, &half,
+                2);
+  } else {
+    line[column] = value;
+  }
+}
+
+template <bool kIsBf16>
+void StoreToken(const PagedHead& head, int64_t token, const float* key, const float* value,
+                float* line) {
+  const int64_t line_floats = head.line_floats();
+  for (int64_t i = 0; i < head.key_size; ++i, line += line_floats)
+    Put<kIsBf16>(key[i], token, line);
+  line += token * line_floats;
+  for (int64_t first = 0; first < head.value_size; first += kPanelColumns) {
+    const int64_t count = std::min<int64_t>(kPanelColumns, head.value_size - first);
+    for (int64_t i = 0; i < count; ++i) Put<kIsBf16>(value[first + i], i, line);
+    line += kPageTokens * line_floats;
+  }
 }
 
 // Adds the weighted values of the keys [begin, end) to the sums of `count` queries.
@@ -35,21 +74,25 @@ void AddValues(const PagedAttention& attention, const float* weights, int64_t st
   const int64_t width = head.padded_value_size();
   for (int64_t key = begin; key < end;) {
     const int64_t page = key / kPageTokens, last = std::min(end, (page + 1) * kPageTokens);
-    const float* values = ValuesIn(head, page) + key % kPageTokens * kPanelColumns;
-    const float* next = last < end ? ValuesIn(head, page + 1) : values;
+    const float* values = ValuesIn(head, page) + key % kPageTokens * head.line_floats();
+    const bool leads_on =
+        attention.next_keys != nullptr && end == attention.queries[attention.count - 1].keys;
+    const float* next = last < end ? ValuesIn(head, page + 1)
+                        : leads_on ? attention.next_keys
+                                   : values;
     for (int64_t column = 0; column < width; column += kPanelColumns) {
-      tile.multiply(FloatFormat::kFp32, {.rows = Bytes(weights + key),
-                                         .row_bytes = 4 * stride,
-                                         .row_count = count,
-                                         .panel = Bytes(values),
-                                         .depth = last - key,
-                                         .start = sums + column,
-                                         .start_stride = width,
-                                         .output = sums + column,
-                                         .output_stride = width,
-                                         .ahead = Bytes(next)});
-      values += kValuePanelFloats;
-      next += kValuePanelFloats;
+      tile.multiply(FormatOf(head), {.rows = Bytes(weights + key),
+                                     .row_bytes = 4 * stride,
+                                     .row_count = count,
+                                     .panel = Bytes(values),
+                                     .depth = last - key,
+                                     .start = sums + column,
+                                     .start_stride = width,
+                                     .output = sums + column,
+                                     .output_stride = width,
+                                     .ahead = Bytes(next)});
+      values += kPageTokens * head.line_floats();
+      next += kPageTokens * head.line_floats();
     }
     key = last;
   }
@@ -62,10 +105,7 @@ void PagedHead::Store(int64_t position, const float* key, const float* value) co
   const int64_t token = position % kPageTokens;
   // Tiles read whole lines, and their unused results must not come from memory that is not set.
   if (token == 0) std::fill_n(keys, floats(), 0.0F);
-  for (int64_t i = 0; i < key_size; ++i) keys[i * kPageTokens + token] = key[i];
-  float* line = keys + key_size * kPageTokens + token * kPanelColumns;
-  for (int64_t i = 0; i < value_size; i += kPanelColumns, line += kValuePanelFloats)
-    std::copy_n(value + i, std::min<int64_t>(kPanelColumns, value_size - i), line);
+  (is_bf16 ? StoreToken<true> : StoreToken<false>)(*this, token, key, value, keys);
 }
 
 int64_t PagedAttention::ScratchFloats(const PagedHead& head, int64_t queries, int64_t keys) {
@@ -83,16 +123,16 @@ void PagedAttention::Run(float* scratch) const {
 
   for (int64_t page = 0; page < pages; ++page) {
     const float* next = page + 1 < pages ? KeysIn(head, page + 1) : ValuesIn(head, 0);
-    FloatTileFor(isa).multiply(FloatFormat::kFp32, {.rows = Bytes(features),
-                                                    .row_bytes = 4 * head.key_size,
-                                                    .row_count = count,
-                                                    .panel = Bytes(KeysIn(head, page)),
-                                                    .depth = head.key_size,
-                                                    .start = kZeros,
-                                                    .start_stride = 0,
-                                                    .output = scores + page * kPageTokens,
-                                                    .output_stride = stride,
-                                                    .ahead = Bytes(next)});
+    FloatTileFor(isa).multiply(FormatOf(head), {.rows = Bytes(features),
+                                                .row_bytes = 4 * head.key_size,
+                                                .row_count = count,
+                                                .panel = Bytes(KeysIn(head, page)),
+                                                .depth = head.key_size,
+                                                .start = kZeros,
+                                                .start_stride = 0,
+                                                .output = scores + page * kPageTokens,
+                                                .output_stride = stride,
+                                                .ahead = Bytes(next)});
   }
 
   for (int64_t i = 0; i < count; ++i) {

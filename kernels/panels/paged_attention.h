@@ -13,11 +13,12 @@ namespace ragtime::kernels {
 
 inline constexpr int kPageTokens = kPanelColumns;
 
-// One head's part of each page. Its keys are a panel of FP32, with a column for each token. Its
-// values follow as panels with a row for each token.
+// One head's part of each page. Its keys are a panel with a column for each token. Its values
+// follow as panels with a row for each token.
 struct PagedHead {
   int64_t padded_value_size() const { return RoundUp(value_size, kPanelColumns); }
-  int64_t floats() const { return kPageTokens * (key_size + padded_value_size()); }
+  int64_t line_floats() const { return is_bf16 ? kPanelColumns / 2 : kPanelColumns; }
+  int64_t floats() const { return line_floats() * (key_size + padded_value_size()); }
 
   // The page must be one that no other call is reading.
   void Store(int64_t position, const float* key, const float* value) const;
@@ -25,7 +26,8 @@ struct PagedHead {
   int64_t key_size;
   int64_t value_size;
   float* const* pages = nullptr;
-  int64_t offset = 0;  // Within each page, in floats.
+  int64_t offset = 0;    // Within each page, in floats.
+  bool is_bf16 = false;  // Whether it rounds what it stores.
 };
 
 // Computes softmax(query * keys + bias) * values for a few queries of one head.
@@ -48,6 +50,7 @@ struct PagedAttention {
   const float* features;  // count x key_size
   const Query* queries;
   int64_t count;
+  const float* next_keys = nullptr;  // The call ends by prefetching from here.
 };
 
 }  // namespace ragtime::kernels

@@ -13,7 +13,7 @@ ON_EACH_ISA(PagedAttentionTest);
 struct Sequence {
   explicit Sequence(Random& random)
       : length(random.Int(1, 150)),
-        head{random.Int(1, 80), random.Int(1, 80)},
+        head{random.Int(1, 80), random.Int(1, 80), nullptr, 0, random.Coin()},
         queries(random.Floats(length * head.key_size)),
         keys(random.Floats(length * head.key_size)),
         values(random.Floats(length * head.value_size)),
@@ -41,13 +41,20 @@ struct Sequence {
     return output;
   }
 
+  double Stored(float value) const {
+    int exponent = 0;
+    const double fraction = std::frexp(value, &exponent);
+    return head.is_bf16 ? std::ldexp(std::nearbyint(256 * fraction) / 256, exponent) : value;
+  }
+
   std::vector<double> ReferenceWeights(int64_t query) const {
     std::vector<double> scores(query + 1);
     for (int64_t key = 0; key <= query; ++key) {
       const float* features = &queries[query * head.key_size];
-      scores[key] =
-          std::inner_product(features, features + head.key_size, &keys[key * head.key_size],
-                             bias.empty() ? 0.0 : bias[query * length + key]);
+      scores[key] = std::inner_product(
+          features, features + head.key_size, &keys[key * head.key_size],
+          bias.empty() ? 0.0 : bias[query * length + key], std::plus(),
+          [&](double feature, float stored) { return feature * Stored(stored); });
     }
     return ReferenceSoftmax(scores);
   }
@@ -69,7 +76,7 @@ TEST_P(PagedAttentionTest, MatchesTheReferenceWithTheSameBitsInAnyChunks) {
       for (int64_t j = 0; j < width; ++j) {
         double sum = 0;
         for (int64_t key = 0; key <= query; ++key)
-          sum += weights[key] * sequence.values[key * width + j];
+          sum += weights[key] * sequence.Stored(sequence.values[key * width + j]);
         ASSERT_NEAR(output[query * width + j], sum, 1e-5);
       }
     }

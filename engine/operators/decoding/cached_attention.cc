@@ -19,10 +19,12 @@ class PagedLayer {
       : heads(node.Require<int64_t>("key_heads")),
         first{.key_size = node.Require<int64_t>("key_size"),
               .value_size = node.Require<int64_t>("value_size"),
-              .offset = node.Require<int64_t>("offset")} {}
+              .offset = node.Require<int64_t>("offset"),
+              .is_bf16 = node.Flag("bf16")} {}
 
   PagedHead Head(const std::vector<float*>& pages, int64_t head) const {
-    return {first.key_size, first.value_size, pages.data(), first.offset + head * first.floats()};
+    return {first.key_size, first.value_size, pages.data(), first.offset + head * first.floats(),
+            first.is_bf16};
   }
 
   const int64_t heads;
@@ -63,7 +65,7 @@ class CachedAttention : public BatchedOperator {
       const int64_t queries = TokensOf(item) * group();
       has_prompt |= queries > PagedAttention::kMostQueries;
       most_keys = std::max(most_keys, KeysOf(item));
-      cost += KeysOf(item) * layer_.heads * (layer_.first.floats() / kernels::kPageTokens) *
+      cost += KeysOf(item) * layer_.heads * (layer_.first.key_size + layer_.first.value_size) *
               (1 + queries / Parallel::kMultiplyAddsPerElement);
       for (int64_t head = 0; head < layer_.heads; ++head) {
         for (int64_t first = 0; first < queries; first += PagedAttention::kMostQueries)
@@ -82,7 +84,7 @@ class CachedAttention : public BatchedOperator {
     // The tasks differ in length, so the threads take them in many small parts.
     Parallel::Split split = parallel.Divide(std::ssize(tasks), cost / std::ssize(tasks));
     if (split.threads > 1)
-      split.parts = std::max(split.parts, std::min<int64_t>(split.count, 16L * split.threads));
+      split.parts = std::max(split.parts, std::min<int64_t>(split.count, 8L * split.threads));
     RAGTIME_ASSIGN_OR_RETURN(Tensor scratch,
                              workspace.Allocate(DType::kFloat32, {split.threads, floats}));
     parallel.For(split, [&](int thread, int64_t begin, int64_t end) {
@@ -90,7 +92,7 @@ class CachedAttention : public BatchedOperator {
       float* const features = own + floats - PagedAttention::kMostQueries * layer_.first.key_size;
       for (const Task& task : absl::MakeSpan(tasks).subspan(begin, end - begin)) {
         if (!has_prompt && !is_cross_) Store(*task.item, task.head, features);
-        Attend(task, features, own);
+        Attend(task, &task == &tasks[end - 1] ? task : (&task)[1], features, own);
       }
     });
     return absl::OkStatus();
@@ -189,7 +191,7 @@ class CachedAttention : public BatchedOperator {
     return bias.data<float>() + head * strides[1] + token * strides[2];
   }
 
-  void Attend(const Task& task, float* features, float* scratch) const {
+  void Attend(const Task& task, const Task& next, float* features, float* scratch) const {
     OpContext& item = *task.item;
     PagedAttention::Query queries[PagedAttention::kMostQueries];
     for (int64_t i = 0; i < task.count; ++i) {
@@ -202,8 +204,10 @@ class CachedAttention : public BatchedOperator {
                     .output = item.output().mutable_data<float>() +
                               (token * heads_ + head) * layer_.first.value_size};
     }
-    PagedAttention{isa_, layer_.Head(PagesOf(item), task.head), features, queries, task.count}.Run(
-        scratch);
+    const PagedHead ahead = layer_.Head(PagesOf(*next.item), next.head);
+    PagedAttention{isa_,       layer_.Head(PagesOf(item), task.head), features, queries,
+                   task.count, ahead.pages[0] + ahead.offset}
+        .Run(scratch);
   }
 
   const kernels::Isa isa_;

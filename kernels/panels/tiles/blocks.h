@@ -52,8 +52,8 @@ struct BlockLoop {
 #pragma GCC unroll 8
     for (int v = 0; v < kVectors; ++v) {
       const Words words = LoadWords(group + 4 * int64_t{ColumnOf(v)});
-      weights[v] = part == kBytes ? words ^ (kShift * 0x01010101U)
-                                  : (part == kLowHalves ? words : words >> 4) & 0x0F0F0F0F;
+      weights[v] =
+          part == kBytes ? words ^ (kShift * 0x01010101U) : words >> (4 * part) & 0x0F0F0F0F;
     }
     AddWord<kHeight, kVectors>(weights, x, stride, sums);
   }
@@ -76,7 +76,7 @@ struct BlockLoop {
     if constexpr (Dot::kIsFull) {
       AddGroups<kHeight, kVectors>(weights, kBytes, x, stride, sums);
     } else {
-#pragma GCC unroll 2
+#pragma GCC unroll 1  // Both halves at once would not fit the registers.
       for (int half = 0; half < kBits / 4; ++half) {
         Integers narrow[kHeight * kVectors] = {};
         AddGroups<kHeight, kVectors>(weights, half == 0 ? kLowHalves : kHighHalves, x, stride,

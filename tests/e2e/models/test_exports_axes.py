@@ -1,6 +1,5 @@
 """Time-major models and decoders, with no settings. Runs under `scripts/test --exports`."""
 
-
 import numpy as np
 import pytest
 import torch
