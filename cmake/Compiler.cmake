@@ -35,3 +35,18 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-comp
 add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-array-bounds;-Wno-maybe-uninitialized>")
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
+
+# Compiles each of these folders as one file, which takes less than half the time, since its sources
+# instantiate the same templates. So the private names within a folder must differ. A source that
+# has options of its own stays apart.
+function(ragtime_compile_together target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  # GCC takes an included source for a header, in which an anonymous namespace would be a mistake.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  foreach(folder IN LISTS ARGN)
+    cmake_path(ABSOLUTE_PATH folder NORMALIZE OUTPUT_VARIABLE path)
+    file(GLOB together CONFIGURE_DEPENDS ${path}/*.cc)
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${together} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()

@@ -13,12 +13,9 @@ file(GLOB choosing_loops CONFIGURE_DEPENDS operators/elementwise/*.cc operators/
 set_source_files_properties(${choosing_loops} PROPERTIES
                             COMPILE_OPTIONS -fno-trapping-math SKIP_PRECOMPILE_HEADERS ON)
 
-# Each of these folders is compiled as one file, which takes less than half the time, since its
-# sources instantiate the same templates. So the private names within a folder must differ.
-set_target_properties(ragtime_engine PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-foreach(folder axes decoder generation gradients gradients/rules inspect model onnx operators/decoding
-        sparse streaming text text/chat tracing)
-  file(GLOB together CONFIGURE_DEPENDS ${folder}/*.cc)
-  string(MAKE_C_IDENTIFIER ${folder} group)
-  set_source_files_properties(${together} PROPERTIES UNITY_GROUP ${group})
-endforeach()
+ragtime_compile_together(ragtime_engine
+  axes decoder executor framework generation gradients gradients/rules graph inspect lowering model
+  onnx operators/attention operators/conv operators/decoding operators/gradients operators/index
+  operators/matmul operators/opencl operators/quantized operators/recurrent operators/reduce
+  operators/shape operators/vision passes scheduler sparse streaming tensor text text/chat
+  text/tokenizer tracing)

@@ -36,14 +36,19 @@ def read_commands() -> dict[Path, str]:
     """Clang cannot read GCC's precompiled headers, so it gets the commands without them."""
     entries = json.loads(Path("build/compile_commands.json").read_text())
     unwanted = re.compile(r" -Winvalid-pch -include \S+| -O\d\b| -o \S+ -c \S+$")
-    return {Path(each["file"]): unwanted.sub("", each["command"]) + " -O1" for each in entries}
+    commands = {}
+    for entry in entries:
+        file = Path(entry["file"])
+        is_unity = file.parent.name == "Unity"
+        for source in re.findall('#include "(.*)"', file.read_text()) if is_unity else [file]:
+            commands[Path(source)] = unwanted.sub("", entry["command"]) + " -O1"
+    return commands
 
 
 def make_bundles(sources: list[Path], commands: dict[Path, str]) -> list[Bundle]:
     bundles: list[Bundle] = []
     for source in sources:
-        # The engine's flags suit the sources that have no command: those in its unity builds, and
-        # tests/sanitizers.
+        # The engine's flags suit the sources of tests/sanitizers, which have no command.
         command = commands.get(source, commands[Path("engine/json/reader.cc").resolve()])
         names = {kind or other for kind, other in DECLARED.findall(source.read_text())}
         for bundle in bundles:

@@ -173,7 +173,7 @@ void MultiHeadAttention(Expansion& e) {
   e.Output(v, 2);
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kAttentionTable[] = {
     {"Attention", Attention, 3, 7, 4},
     {"com.microsoft.Attention", ProjectedAttention, 2, 6},
     {"com.microsoft.MultiHeadAttention", MultiHeadAttention, 3, 8, 3},
@@ -181,6 +181,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-constexpr Lowerings kAttentionLowerings = kTable;
+constexpr Lowerings kAttentionLowerings = kAttentionTable;
 
 }  // namespace ragtime

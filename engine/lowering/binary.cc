@@ -53,7 +53,7 @@ void BinaryConvolve(Expansion& e) {
   e.Output(bias.present() ? e("Add", {y, spread(e.input(2))}) : y);
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kBinaryTable[] = {
     {"ai.ragtime.BinaryConvolve", BinaryConvolve, 2, 3},
     {"finn.custom_op.general.BipolarQuant", BipolarQuant, 2, 2},
     {"onnx.brevitas.BipolarQuant", BipolarQuant, 2, 2},
@@ -62,6 +62,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-constexpr Lowerings kBinaryLowerings = kTable;
+constexpr Lowerings kBinaryLowerings = kBinaryTable;
 
 }  // namespace ragtime

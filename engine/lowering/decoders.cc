@@ -142,7 +142,7 @@ void GroupQueryAttention(Expansion& e) {
   e.Output(v, 2);
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kDecoderTable[] = {
     {"RotaryEmbedding", RotaryEmbedding, 3, 4},
     {"com.microsoft.GroupQueryAttention", GroupQueryAttention, 1, GroupQueryInput::kCount, 3},
     {"com.microsoft.RotaryEmbedding", MicrosoftRotaryEmbedding, 4},
@@ -150,6 +150,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-constexpr Lowerings kDecoderLowerings = kTable;
+constexpr Lowerings kDecoderLowerings = kDecoderTable;
 
 }  // namespace ragtime

@@ -164,10 +164,10 @@ void Einsum(Expansion& e) {
   e.Output(Arrange(e, Simplify(e, result, {kNoValue, *output}), *output));
 }
 
-constexpr Lowering kTable[] = {{"Einsum", Einsum, 1, 64}};
+constexpr Lowering kEinsumTable[] = {{"Einsum", Einsum, 1, 64}};
 
 }  // namespace
 
-constexpr Lowerings kEinsumLowerings = kTable;
+constexpr Lowerings kEinsumLowerings = kEinsumTable;
 
 }  // namespace ragtime

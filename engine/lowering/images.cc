@@ -184,7 +184,7 @@ void DeformConv(Expansion& e) {
              {{"group", node.Int("group", 1)}}));
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kImageTable[] = {
     {"AffineGrid", AffineGrid, 2},     {"CenterCropPad", CenterCropPad, 2},
     {"DeformConv", DeformConv, 3, 5},  {"DepthToSpace", DepthToSpace, 1},
     {"GlobalLpPool", GlobalLpPool, 1}, {"LRN", LRN, 1},
@@ -194,6 +194,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-constexpr Lowerings kImageLowerings = kTable;
+constexpr Lowerings kImageLowerings = kImageTable;
 
 }  // namespace ragtime

@@ -100,7 +100,7 @@ void OptionalHasElement(Expansion& e) {
 }
 void OptionalGetElement(Expansion& e) { e.Output(e.input(0)); }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kIndexingTable[] = {
     {"CastLike", CastLike, 2},
     {"Compress", Compress, 2},
     {"EyeLike", EyeLike, 1},
@@ -115,6 +115,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-constexpr Lowerings kIndexingLowerings = kTable;
+constexpr Lowerings kIndexingLowerings = kIndexingTable;
 
 }  // namespace ragtime

@@ -153,7 +153,7 @@ void DynamicQuantizeLSTM(Expansion& e) {
   for (size_t i = 0; i < outputs.size(); ++i) e.Output(outputs[i], i);
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kQuantizedTable[] = {
     {"ConvInteger", ConvInteger, 2, 4},
     {"QLinearConv", QLinearConv, 8, 9},
     {"QLinearMatMul", QLinearMatMul, 8, 8},
@@ -172,6 +172,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-constexpr Lowerings kQuantizedLowerings = kTable;
+constexpr Lowerings kQuantizedLowerings = kQuantizedTable;
 
 }  // namespace ragtime

@@ -30,7 +30,7 @@ void Multinomial(Expansion& e) {
       e("Cast", {classes}, {{"to", e.reader().Int("dtype", static_cast<int64_t>(DType::kInt32))}}));
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kRandomTable[] = {
     {"Bernoulli", Bernoulli, 1},
     {"Multinomial", Multinomial, 1},
     {"RandomNormal", RandomOfShape, 0},
@@ -39,6 +39,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-constexpr Lowerings kRandomLowerings = kTable;
+constexpr Lowerings kRandomLowerings = kRandomTable;
 
 }  // namespace ragtime

@@ -71,10 +71,10 @@ void Scan(Expansion& e) {
   }
 }
 
-constexpr Lowering kTable[] = {{"Scan", Scan, 0, ValueInfo::kMaxList, ValueInfo::kMaxList}};
+constexpr Lowering kScanTable[] = {{"Scan", Scan, 0, ValueInfo::kMaxList, ValueInfo::kMaxList}};
 
 }  // namespace
 
-constexpr Lowerings kScanLowerings = kTable;
+constexpr Lowerings kScanLowerings = kScanTable;
 
 }  // namespace ragtime

@@ -72,7 +72,7 @@ void CausalConvWithState(Expansion& e) {
   e.Output(e.Slice(all, 2, past > 0 ? -past : kMaxElements), 1);
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kSignalTable[] = {
     {"BlackmanWindow", BlackmanWindow, 1},
     {"CausalConvWithState", CausalConvWithState, 2, 4, 2},
     {"HammingWindow", HammingWindow, 1},
@@ -82,6 +82,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-constexpr Lowerings kSignalLowerings = kTable;
+constexpr Lowerings kSignalLowerings = kSignalTable;
 
 }  // namespace ragtime

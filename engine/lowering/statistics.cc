@@ -131,7 +131,7 @@ void SoftmaxCrossEntropyLoss(Expansion& e) {
   e.Output(log_probabilities, 1);
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kStatisticTable[] = {
     {"Hardmax", Hardmax, 1},
     {"IsInf", IsInf, 1},
     {"LpNormalization", LpNormalization, 1},
@@ -150,6 +150,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-constexpr Lowerings kStatisticLowerings = kTable;
+constexpr Lowerings kStatisticLowerings = kStatisticTable;
 
 }  // namespace ragtime

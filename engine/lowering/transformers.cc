@@ -111,7 +111,7 @@ void MatMulNBits(Expansion& e) {
   e.Output(e.Plus(e(ops::kBlockLinear, inputs, attributes), e.input(kBias)));
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kTransformerTable[] = {
     {"com.microsoft.BiasGelu", Gelu, 2},
     {"com.microsoft.EmbedLayerNormalization", EmbedLayerNormalization, 1, 9, 3},
     {"com.microsoft.FastGelu", FastGelu, 1, 2},
@@ -125,6 +125,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-constexpr Lowerings kTransformerLowerings = kTable;
+constexpr Lowerings kTransformerLowerings = kTransformerTable;
 
 }  // namespace ragtime

@@ -85,7 +85,8 @@ Tensor Signs(const Tensor& weights, bool zero_is_positive, const std::vector<boo
   return DeferMap(weights, DType::kFloat32, name, map);
 }
 
-void Fold(Graph& graph, const Target& target, const Chain& chain, Node& first, Node& second) {
+void FoldThreshold(Graph& graph, const Target& target, const Chain& chain, Node& first,
+                   Node& second) {
   const ValueInfoList list = graph.InputInfos(first);
   const ValueInfos in = list;
   if (!std::all_of(in.begin() + kWeights, in.end(),
@@ -120,8 +121,8 @@ void FoldThresholds(Graph& graph, const Target& target) {
         Chain::Find(graph, match, node.inputs[kX], /*per_column=*/true,
                     [&](ValueId id) { return IsUngrouped(match.Producer(id)); });
     if (!chain || !chain->alone() || !graph.info(chain->start()).has_rank) continue;
-    Fold(graph, target, *chain, graph.nodes[match.Producer(chain->start()) - graph.nodes.data()],
-         node);
+    FoldThreshold(graph, target, *chain,
+                  graph.nodes[match.Producer(chain->start()) - graph.nodes.data()], node);
   }
 }
 

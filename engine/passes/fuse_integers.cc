@@ -24,7 +24,7 @@ const Node* IntegerProduct(const Matcher& match, ValueId value) {
   return linear != nullptr ? linear : match.SoleProducer(value, ops::kIntegerConv);
 }
 
-void StartLinear(const Graph& graph, Node& node) {
+void StartIntegerLinear(const Graph& graph, Node& node) {
   const ValueInfoList list = graph.InputInfos(node);
   const ValueInfos in = list;
   if (!in[1].is_constant() || in[1].rank() != 2 || in[1].tensor->size() == 0 ||
@@ -154,7 +154,7 @@ void FuseTable(const Graph& graph, const Matcher& match, const Target& target, N
 void FuseIntegerProducts(Graph& graph) {
   const Matcher match(graph);
   for (Node& node : graph.nodes) {
-    if (node.op == "MatMulInteger") StartLinear(graph, node);
+    if (node.op == "MatMulInteger") StartIntegerLinear(graph, node);
     if (!node.IsOneOf("Add Cast Mul")) continue;
     for (int side = 0; side < std::ssize(node.inputs); ++side) {
       const Node* product = IntegerProduct(match, node.inputs[side]);

@@ -8,9 +8,9 @@ namespace {
 
 using enum ops::ProductInput;
 
-class Fuser {
+class ResidualFuser {
  public:
-  explicit Fuser(const Graph& graph) : graph_(graph), match_(graph) {}
+  explicit ResidualFuser(const Graph& graph) : graph_(graph), match_(graph) {}
 
   // The block that ends with `last`, if there is one.
   std::optional<Node> BlockEndingWith(const Node& last) const {
@@ -88,7 +88,7 @@ class Fuser {
 
 // The nodes are visited backwards, so that a block includes its projection if it can.
 void FuseInvertedResiduals(Graph& graph) {
-  const Fuser fuser(graph);
+  const ResidualFuser fuser(graph);
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     if (std::optional<Node> block = fuser.BlockEndingWith(*node)) *node = *std::move(block);
   }

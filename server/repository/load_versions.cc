@@ -167,11 +167,13 @@ absl::StatusOr<Repository::Versions> LoadVersions(const ModelLoad& load) {
     const Clock::time_point start = Clock::now();
     RAGTIME_ASSIGN_OR_RETURN(Servable servable, LoadVersion(load, config, version, file));
     const std::shared_ptr<const Model> model = servable.model;
+    const int64_t weight_bytes =
+        model->plan().weight_bytes() +
+        (servable.generator.ok() ? (*servable.generator)->weight_bytes() : 0);
     versions[version] = std::make_shared<const Servable>(std::move(servable));
     spdlog::info("{}: loaded in {:.2f} s: version {}, with {:.1f} MB of weights, on {}",
                  source.name, std::chrono::duration<double>(Clock::now() - start).count(), version,
-                 static_cast<double>(model->plan().weight_bytes()) / 1e6,
-                 model->plan().target().ToString());
+                 static_cast<double>(weight_bytes) / 1e6, model->plan().target().ToString());
     LogTextModel(source, *versions[version]);
     const Target& chosen = model->plan().target();
     if (chosen.precision != config.settings().precision) {

@@ -11,11 +11,12 @@ namespace ragtime {
 namespace {
 
 namespace pb = google::protobuf;
-using Request = grpc::reflection::v1alpha::ServerReflectionRequest;
-using Response = grpc::reflection::v1alpha::ServerReflectionResponse;
+using grpc::reflection::v1alpha::ServerReflectionRequest;
+using grpc::reflection::v1alpha::ServerReflectionResponse;
 
 // Adds the file, and those that it imports.
-void AddFile(const pb::FileDescriptor& file, std::set<std::string>& added, Response& response) {
+void AddFile(const pb::FileDescriptor& file, std::set<std::string>& added,
+             ServerReflectionResponse& response) {
   if (!added.insert(file.name()).second) return;
   pb::FileDescriptorProto description;
   file.CopyTo(&description);
@@ -25,8 +26,9 @@ void AddFile(const pb::FileDescriptor& file, std::set<std::string>& added, Respo
 }
 
 // None of the server's messages has extensions.
-Response Answer(const Request& request, const std::set<std::string>& services) {
-  Response response;
+ServerReflectionResponse Answer(const ServerReflectionRequest& request,
+                                const std::set<std::string>& services) {
+  ServerReflectionResponse response;
   response.set_valid_host(request.host());
   *response.mutable_original_request() = request;
   const pb::DescriptorPool& pool = *pb::DescriptorPool::generated_pool();
@@ -58,7 +60,7 @@ Response Answer(const Request& request, const std::set<std::string>& services) {
 class ReflectionStream : public SmallCall {
  public:
   ReflectionStream(GrpcCall& call, const std::set<std::string>& services)
-      : SmallCall(call, Request::default_instance()), services_(services) {}
+      : SmallCall(call, ServerReflectionRequest::default_instance()), services_(services) {}
 
   void OnAnnounce(int64_t bytes) override {
     if (has_request_) announced_ = bytes;
@@ -73,7 +75,8 @@ class ReflectionStream : public SmallCall {
 
  private:
   void OnRequest(const pb::Message& request) override {
-    Write(Answer(static_cast<const Request&>(request), services_).SerializeAsString());
+    Write(Answer(static_cast<const ServerReflectionRequest&>(request), services_)
+              .SerializeAsString());
   }
 
   const std::set<std::string>& services_;

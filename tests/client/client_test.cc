@@ -65,6 +65,13 @@ TEST_F(ClientTest, LearnsWhyThereIsNoGradient) {
               Fails(StatusCode::kInvalidArgument, "with respect to \"text\": it holds"));
 }
 
+TEST_F(ClientTest, LearnsWhyAModelDoesNotGenerate) {
+  v1::GenerateRequest request;
+  request.set_model("spaces");
+  request.set_text("itis");
+  EXPECT_THAT(client_.Generate(request), Fails(StatusCode::kFailedPrecondition, "past_key_values"));
+}
+
 TEST_F(ClientTest, CallsBack) {
   Request request("spaces");
   request.Add("", Bytes("word"));

@@ -12,6 +12,7 @@ import yaml
 
 from examples.local_server import LocalServer
 from examples.spaces.demo import MODEL
+from tests.e2e.generation.folders import save_writer
 from tests.e2e.support.calls import http_get
 from tests.e2e.support.load import bench, eventually
 
@@ -35,7 +36,8 @@ def ask(tmp_path_factory):
             return {}
         return json.loads(text)["data"] if status == 200 else {}
 
-    with LocalServer(MODEL, folder / "damaged.onnx", "--max-queued-requests=8") as server:
+    models = MODEL, folder / "damaged.onnx", save_writer(folder / "writer")
+    with LocalServer(*models, "--max-queued-requests=8") as server:
         for name in ("prometheus.yaml", "alerts.yaml"):
             text = (MONITORING / name).read_text().replace("ragtime:8002", server.metrics)
             (folder / name).write_text(text.replace("15s", "1s"))

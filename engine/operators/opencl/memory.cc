@@ -8,7 +8,7 @@ absl::StatusOr<Tensor> UploadConstant(opencl::Stream& stream, const Tensor& floa
   RAGTIME_ASSIGN_OR_RETURN(
       opencl::Memory memory,
       stream.device().pool().Allocate(floats.size() * ElementBytes(dtype), /*queue=*/nullptr));
-  RAGTIME_RETURN_IF_ERROR(Upload(stream, StorageOf(dtype), {FloatsOf(floats)}, memory));
+  RAGTIME_RETURN_IF_ERROR(opencl::Upload(stream, StorageOf(dtype), {FloatsOf(floats)}, memory));
   // Other streams do not wait for this one. Drivers also put off allocating, so only this shows
   // that the memory is there.
   RAGTIME_RETURN_IF_ERROR(stream.Finish());

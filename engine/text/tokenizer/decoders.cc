@@ -101,7 +101,7 @@ absl::Status DecodeByteFallback(Strings& tokens) {
   return absl::OkStatus();
 }
 
-Decoder ReadMetaspace(JsonValue spec) {
+Decoder ReadMetaspaceDecoder(JsonValue spec) {
   const Metaspace options(spec);
   return EachToken([=](std::string& token, bool is_first, bool /*is_last*/) {
     const bool was_added = is_first && options.prepend != Metaspace::Prepend::kNever;
@@ -115,7 +115,7 @@ Decoder ReadWordEnds(JsonValue spec) {
   });
 }
 
-Decoder ReadStrip(JsonValue spec) {
+Decoder ReadStripDecoder(JsonValue spec) {
   return EachToken([content = Utf8Of(ReadCharacter(spec["content"])),
                     leading = spec["start"].Int(0),
                     trailing = spec["stop"].Int(0)](std::string& token, bool, bool) {
@@ -128,7 +128,7 @@ Decoder ReadStrip(JsonValue spec) {
   });
 }
 
-Decoder ReadReplace(JsonValue spec) {
+Decoder ReadReplaceDecoder(JsonValue spec) {
   return [pattern = Pattern(spec["pattern"]), content = spec["content"].String()](Strings& tokens) {
     for (std::string& token : tokens) {
       RAGTIME_ASSIGN_OR_RETURN(const std::vector<Span> matches,
@@ -162,15 +162,15 @@ std::vector<Decoder> ReadDecoders(JsonValue spec) {
     } else if (type == "ByteFallback") {
       stages.emplace_back(DecodeByteFallback);
     } else if (type == "Metaspace") {
-      stages.push_back(ReadMetaspace(stage));
+      stages.push_back(ReadMetaspaceDecoder(stage));
     } else if (type == "BPEDecoder") {
       stages.push_back(ReadWordEnds(stage));
     } else if (type == "Fuse") {
       stages.push_back(JoinWith(""));
     } else if (type == "Strip") {
-      stages.push_back(ReadStrip(stage));
+      stages.push_back(ReadStripDecoder(stage));
     } else if (type == "Replace") {
-      stages.push_back(ReadReplace(stage));
+      stages.push_back(ReadReplaceDecoder(stage));
     } else {
       return false;
     }

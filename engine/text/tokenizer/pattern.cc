@@ -10,7 +10,7 @@
 namespace ragtime::text {
 namespace {
 
-const OnigUChar* BytesOf(std::string_view text) {
+const OnigUChar* PatternBytes(std::string_view text) {
   return reinterpret_cast<const OnigUChar*>(text.data());
 }
 
@@ -40,9 +40,10 @@ absl::Status Pattern::Compile(std::string_view expression, bool is_literal) {
   });
   OnigRegex regex = nullptr;
   OnigErrorInfo details = {};
-  const int result = onig_new(&regex, BytesOf(expression), BytesOf(expression) + expression.size(),
-                              ONIG_OPTION_NONE, ONIG_ENCODING_UTF8,
-                              is_literal ? ONIG_SYNTAX_ASIS : ONIG_SYNTAX_DEFAULT, &details);
+  const int result =
+      onig_new(&regex, PatternBytes(expression), PatternBytes(expression) + expression.size(),
+               ONIG_OPTION_NONE, ONIG_ENCODING_UTF8,
+               is_literal ? ONIG_SYNTAX_ASIS : ONIG_SYNTAX_DEFAULT, &details);
   if (result != ONIG_NORMAL) {
     return Invalid("is not a regular expression: {}", MessageFor(result, &details));
   }
@@ -53,7 +54,7 @@ absl::Status Pattern::Compile(std::string_view expression, bool is_literal) {
 absl::StatusOr<std::vector<Span>> Pattern::FindAll(std::string_view text, Span within) const {
   const auto free_region = [](OnigRegion* region) { onig_region_free(region, 1); };
   const std::unique_ptr<OnigRegion, decltype(free_region)> region(onig_region_new());
-  const OnigUChar* const bytes = BytesOf(text);
+  const OnigUChar* const bytes = PatternBytes(text);
   std::vector<Span> matches;
   for (int32_t place = within.begin; within.size() > 0 && place <= within.end;) {
     const int result =

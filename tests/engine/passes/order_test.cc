@@ -201,7 +201,8 @@ TEST_F(OrderTest, Int8IsAppliedBeforeInvertedResidualsAreFused) {
   const Graph graph =
       Rewritten(g.Build({g("Conv", {wide, g.Weights({64, 1, 3, 3})}, {{"group", int64_t{64}}})}));
   EXPECT_THAT(SpecializedOps(graph, DType::kInt8), Contains(ops::kRowQuantizedLinear));
-  EXPECT_THAT(OpsOf(After(graph, {FuseInvertedResiduals, UseInt8})),
+  const auto use_int8 = [](Graph& fused) { UseInt8(fused, Target()); };
+  EXPECT_THAT(OpsOf(After(graph, {FuseInvertedResiduals, use_int8})),
               Contains(ops::kInvertedResidual));
 }
 
