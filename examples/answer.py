@@ -5,20 +5,22 @@ import sys
 from ragtime_client import Client
 from transformers import AutoModelForSequenceClassification
 
-from examples import chat, minilm
-from examples.export import export_text_model
+from examples import minilm
+from examples.export import export_text_model, export_with_optimum
 from examples.local_server import LocalServer
 from examples.search import PASSAGES, QUERY, RERANKER, search
+
+WRITER = "google/flan-t5-small"
 
 
 def main(question: str, passages: list[str]) -> None:
     reranker = export_text_model(RERANKER, AutoModelForSequenceClassification)
-    models = f"minilm={minilm.fetch_model()}", f"reranker={reranker}", f"smol={chat.export()}"
+    writer = export_with_optimum(WRITER, "text2text-generation-with-past")
+    models = f"minilm={minilm.fetch_model()}", f"reranker={reranker}", f"writer={writer}"
     with LocalServer(*models) as server, Client(server.grpc) as client:
         _, passage = search(client, question, passages)[0]
         print(f"> {question}\nFrom: {passage}")
-        request = f"{passage}\n\nAnswer from that text, in one sentence: {question}"
-        for part in client.stream("smol", [{"role": "user", "content": request}], max_tokens=60):
+        for part in client.stream("writer", f"{passage} {question}", max_tokens=60):
             print(part.text, end="", flush=True)
         print()
 

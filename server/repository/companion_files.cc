@@ -71,7 +71,7 @@ absl::Status LoadCompanionFiles(const ModelSource& source, const fs::path& model
 void LogTextModel(const ModelSource& source, const Servable& servable) {
   if (servable.generator.ok())
     return spdlog::info("{}: {}", source.name, (*servable.generator)->ToString());
-  if (!HasTokenizer(servable)) return;
+  if (!HasTokenizer(servable) || source.is_part) return;
   if (!servable.text.ok()) {
     return spdlog::warn("{}: {}", source.name, MessageOf(servable.text.status()));
   }

@@ -86,7 +86,8 @@ absl::Status LoadGenerator(const ModelLoad& load, const Graph& decoder,
     return Within("its decoder", status);
   servable.generator = Error(absl::StatusCode::kFailedPrecondition,
                              "the model does not generate: {}", MessageOf(status));
-  spdlog::warn("{}: {}", servable.name, MessageOf(servable.generator.status()));
+  if (!load.source.is_part)
+    spdlog::warn("{}: {}", servable.name, MessageOf(servable.generator.status()));
   return absl::OkStatus();
 }
 

@@ -4,11 +4,14 @@ import json
 import re
 import socket
 import subprocess
+import threading
 import urllib.parse
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
 import yaml
+from ragtime_client import Client, RagtimeError
 
 from examples.local_server import LocalServer
 from examples.spaces.demo import MODEL
@@ -19,6 +22,24 @@ from tests.e2e.support.load import bench, eventually
 MONITORING = Path(__file__).resolve().parents[2] / "deploy/monitoring"
 DASHBOARD = json.loads((MONITORING / "dashboard.json").read_text())
 RULES = yaml.safe_load((MONITORING / "alerts.yaml").read_text())["groups"][0]["rules"]
+
+
+@contextmanager
+def generating(server):
+    done = threading.Event()
+
+    def keep_asking():
+        with Client(server.grpc) as client:
+            while not done.wait(0.1):
+                with suppress(RagtimeError):  # The server is overloaded.
+                    client.generate("writer", "a", max_tokens=3)
+
+    (thread := threading.Thread(target=keep_asking)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +66,7 @@ def ask(tmp_path_factory):
         command = ["prometheus", *flags, f"--storage.tsdb.path={folder}/data"]
         with subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) as prometheus:
             try:
-                with bench("spaces", "--server", server.grpc):
+                with bench("spaces", "--server", server.grpc), generating(server):
                     yield call
             finally:
                 prometheus.terminate()

@@ -152,7 +152,7 @@ Value Select(Call& call, bool by_attribute, bool keeps) {
   const Value key = by_attribute ? call.Get(1) : Value();
   const std::vector<Call::Argument> test = call.Rest(by_attribute ? 2 : 1);
   List kept;
-  for (const Value& element : call.ElementsAt(0)) {
+  for (const Value& element : call.Get(0).IsTrue() ? call.ElementsAt(0) : List()) {
     const Value subject = by_attribute ? element.Member(key) : element;
     if ((test.empty() ? subject : ApplyNamed(call, Node::kTest, test, subject)).IsTrue() == keeps)
       kept.push_back(element);

@@ -1,12 +1,9 @@
 #include "engine/text/chat/parser.h"
 
 #include <algorithm>
-#include <map>
-#include <set>
 
 #include "absl/strings/numbers.h"
 #include "base/status.h"
-#include "engine/text/chat/builtins.h"
 #include "engine/text/chat/lexer.h"
 #include "engine/text/tokenizer/unicode.h"
 
@@ -28,10 +25,6 @@ class Parser {
 
   absl::StatusOr<Node> Run() && {
     Node body = Body({});
-    for (const auto& [name, line] : called_) {
-      if (!macros_.contains(name))
-        status_.Update(Unsupported("line {}: the function {} is not supported", line, name));
-    }
     RAGTIME_RETURN_IF_ERROR(status_);
     return body;
   }
@@ -191,7 +184,7 @@ class Parser {
   }
 
   Node Macro() {
-    const std::string name = *macros_.insert(Name()).first;
+    const std::string name = Name();
     std::vector<Node> parts;
     Expect("(");
     ForEachUntil(")", [&] {
@@ -297,9 +290,6 @@ class Parser {
   }
 
   Node Applied(Node::Kind kind, const std::string& name, Node subject) {
-    const char* what = kind == Node::kFilter ? "filter" : kind == Node::kTest ? "test" : "method";
-    if (FindBuiltin(kind, name) == nullptr)
-      Fail(Unsupported("the {} {} is not supported", what, name));
     std::vector<Node> arguments;
     arguments.push_back(std::move(subject));
     if (Accept("(")) return Make(kind, name, Arguments(std::move(arguments)));
@@ -386,7 +376,6 @@ class Parser {
     if (name == "false" || name == "False") return Literal(Value(false));
     if (name == "none" || name == "None") return Literal(Value::None());
     if (!Accept("(")) return Make(Node::kVariable, name, {});
-    if (FindBuiltin(Node::kCall, name) == nullptr) called_.emplace(name, next().line);
     return Make(Node::kCall, name, Arguments({}));
   }
 
@@ -394,9 +383,6 @@ class Parser {
   size_t place_ = 0;
   int nesting_ = 0;
   absl::Status status_;
-  std::set<std::string> macros_;
-  std::map<std::string, int>
-      called_;  // Each must be a macro. The value is the line of its first call.
 };
 
 }  // namespace

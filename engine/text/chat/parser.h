@@ -47,8 +47,8 @@ struct Node {
   int height = 0;
 };
 
-// Returns a kBody. It refuses, by name, any tag, filter, test, method or function that Ragtime
-// lacks.
+// Returns a kBody. It refuses any tag that Ragtime lacks. A filter or a function that it lacks
+// fails only when it is reached, since many templates use those only for tools.
 absl::StatusOr<Node> Parse(std::string_view source);
 
 }  // namespace ragtime::text::jinja

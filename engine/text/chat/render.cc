@@ -93,7 +93,7 @@ class Renderer {
     if (macro != nullptr) return CallMacro(node, *macro);
     const Builtin builtin = FindBuiltin(node.kind, node.name);
     if (builtin == nullptr)
-      return Fail(node, Invalid("the macro {} is not yet defined", node.name));
+      return Fail(node, Unsupported("{} is neither supported nor defined", node.name));
     return Apply(node, builtin, ArgumentsOf(node));
   }
 

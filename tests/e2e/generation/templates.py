@@ -28,6 +28,8 @@ RIGHT = [
     "{% set block %}x{{ 1 }}{% endset %}{{ block }}"
     "{% for a, b in [[1, 2]] %}{{ a + b }}{% endfor %}"
     "{% for a in [] %}{% else %}empty{% endfor %}",
+    "{% if tools %}{{ tools | dictsort }}{{ tools.append(1) }}{% endif %}a",
+    "{{ tools | selectattr('type') | list | length }}",
     "a\r\n{% if true %}\r\nb\r\n{% endif %}\r\nc",
 ]
 WRONG = {

@@ -55,7 +55,8 @@ def test_a_weight_is_held_once(tmp_path, name, external):
     is_int8 = "int8" in name and "dequantized" not in name
     with LocalServer(path, env={"RAGTIME_ISA": "baseline"} if is_int8 else {}) as server:
         assert_as_onnx_runtime(server, graph, 2e-3 if "FP16" in name else 1e-4)
-        assert 1 <= weight_bytes(server) / (ROWS * COLUMNS * (2 if is_int8 else 4)) < 1.1
+        width = 2 if is_int8 or "FP16" in name else 4
+        assert 1 <= weight_bytes(server) / (ROWS * COLUMNS * width) < 1.1
 
 
 @pytest.mark.parametrize("dtype", ["float32", "uint8", "int8"])
