@@ -45,7 +45,7 @@ def main(words: list[str]) -> None:
         if sys.stdin.isatty() and not words:
             print(f"\nYour turn, here or at http://{server.http}/. Ctrl-D ends the chat.")
             command = [
-                BIN / "ragtime",
+                f"{BIN}/ragtime",
                 "chat",
                 f"--server={server.grpc}",
                 "--max-tokens=300",

@@ -9,7 +9,7 @@ import sys
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -197,9 +197,10 @@ class CTranslate2(Peer):
 
         def take(step: Any) -> bool:
             """It goes through the rest of a longer prompt as if that were an answer."""
-            if step.step >= len(prompts[step.batch_id]) - shortest:
-                users[step.batch_id].take_token()
-            return users[step.batch_id].is_done()
+            user: User = users[step.batch_id]
+            if step.step >= len(user.request.prompt) - shortest:
+                user.take_token()
+            return user.is_done()
 
         self.generator.generate_batch(
             [prompt[shared:] for prompt in prompts],
@@ -211,7 +212,7 @@ class CTranslate2(Peer):
         )
 
 
-PEERS = {
+PEERS: dict[str, Callable[[Path], Peer]] = {
     "llama.cpp": LlamaCpp,
     "OpenVINO GenAI": OpenVino,
     "ONNX Runtime GenAI": OnnxRuntime,

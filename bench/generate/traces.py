@@ -37,7 +37,9 @@ def at_random(seed: int) -> Trace:
     """24 requests that differ in length, at five a second on average."""
     sizes, random = np.random.default_rng(0), np.random.default_rng([seed, 1])
     return [
-        Request(float(arrival), _ids(random, sizes.integers(16, 256)), int(sizes.integers(8, 96)))
+        Request(
+            float(arrival), _ids(random, int(sizes.integers(16, 256))), int(sizes.integers(8, 96))
+        )
         for arrival in np.cumsum(sizes.exponential(0.2, 24))
     ]
 

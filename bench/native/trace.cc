@@ -47,6 +47,7 @@ absl::StatusOr<std::string> PlayTrace(const client::Client& client, const std::s
   std::vector<std::future<absl::StatusOr<std::string>>> users;
   const std::vector<std::string> lines =
       absl::StrSplit(std::string(trace), '\n', absl::SkipEmpty());
+  users.reserve(lines.size());
   for (const std::string& line : lines) {
     users.push_back(std::async(std::launch::async, Play, std::cref(client), model, line, start));
   }

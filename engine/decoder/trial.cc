@@ -60,9 +60,8 @@ class TrialContext final : public Context {
             [&](int /*item*/, int input) -> const Tensor& { return item[input]; });
     while (!run.done()) run.Step(serial);
     RAGTIME_RETURN_IF_ERROR(layout.status(0));
-    std::vector<Tensor> outputs;
-    for (int i = 0; i < std::ssize(model.plan().outputs()); ++i)
-      outputs.push_back(run.output(0, i));
+    std::vector<Tensor> outputs(model.plan().outputs().size());
+    for (int i = 0; i < std::ssize(outputs); ++i) outputs[i] = run.output(0, i);
     return outputs;
   }
 

@@ -58,9 +58,9 @@ std::string TextStream::Release(bool is_last) {
   if (has_stopped_ || is_last) return std::exchange(held_, {}).substr(0, stop_at);
 
   const auto may_start_stop = [&](size_t place) {
-    return std::ranges::any_of(stops_, [&](std::string_view stop) {
-      return stop.starts_with(std::string_view(held_).substr(place));
-    });
+    const std::string_view held = held_;
+    return std::ranges::any_of(
+        stops_, [&](std::string_view stop) { return stop.starts_with(held.substr(place)); });
   };
   size_t certain = 0;
   while (certain < held_.size() && !may_start_stop(certain)) ++certain;

@@ -19,7 +19,7 @@ void TensorBudget::GiveBack(int64_t bytes) {
 
 absl::Status CacheBudget::Take(int64_t bytes) {
   RAGTIME_RETURN_IF_ERROR(MemoryBudget::Take(bytes));
-  const absl::Status status = reservation_.AddTensors(bytes);
+  absl::Status status = reservation_.AddTensors(bytes);
   if (!status.ok()) MemoryBudget::GiveBack(bytes);
   return status;
 }

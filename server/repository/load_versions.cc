@@ -74,7 +74,7 @@ absl::Status LoadGenerator(const ModelLoad& load, const Graph& decoder,
                        .host = load.target,
                        .weights = weights,
                        .watch = [&](const fs::path& file) { load.fingerprint.Add(file); }});
-  const absl::Status status = servable.generator.status();
+  absl::Status status = servable.generator.status();
   if (status.ok()) {
     if (load.profiler == nullptr) return status;
     servable.step_profile = load.profiler->Watch(servable.name + " (generation)", servable.version,

@@ -131,7 +131,8 @@ Value Items(Call& call) { return Members(call, true, true); }
 Value GetMember(Call& call) {
   if (call.Get(0).kind() != Value::kDict)
     return call.Fail(Invalid("{} has no members", call.Get(0).TypeName()));
-  const Value member = call.Get(0).Member(call.Get(1)), fallback = call.Get(2);
+  Value member = call.Get(0).Member(call.Get(1));
+  const Value fallback = call.Get(2);
   if (member.kind() != Value::kUndefined) return member;
   return fallback.kind() == Value::kUndefined ? Value::None() : fallback;
 }

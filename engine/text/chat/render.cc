@@ -122,7 +122,7 @@ class Renderer {
     }
     if (!status_.ok()) return {};
     Call call(std::move(arguments));
-    const Value result = builtin(call);
+    Value result = builtin(call);
     if (const absl::Status status = call.Finish(); !status.ok())
       return Fail(node, Within(node.name, status));
     if (!only_looks)
