@@ -18,10 +18,21 @@ std::string AsPost(std::string_view bytes) {
   return fmt::format("POST {} HTTP/1.1\r\nContent-Length: {}\r\n\r\n{}", path, body.size(), body);
 }
 
+// No event is split between two chunks.
+void CheckEvents(std::string_view chunks) {
+  Expect(chunks.ends_with("\n\n\r\n0\r\n\r\n"), "a stream ends with its last chunk");
+  for (size_t start = 0; (start = chunks.find("\ndata: {", start)) != std::string_view::npos;) {
+    start = chunks.find('{', start);
+    Expect(nlohmann::json::accept(chunks.substr(start, chunks.find('\n', start) - start)),
+           "an event is JSON");
+  }
+}
+
 void CheckReply(std::string_view reply) {
   const std::string_view head = reply.substr(0, reply.find("\r\n\r\n") + 4);
   const std::string_view body = reply.substr(head.size());
   Expect(!head.starts_with("HTTP/1.1 5"), "no request is the server's fault");
+  if (head.find("text/event-stream") != std::string_view::npos) return CheckEvents(body);
   Expect(head.find(fmt::format("Content-Length: {}\r\n", body.size())) != std::string_view::npos,
          "a reply has the length that it gives");
   if (head.find("application/json") == std::string_view::npos) return;
