@@ -34,6 +34,7 @@ function addTurn(role, text) {
   const turn = element("p", `turn ${role}`, text);
   turn.dir = "auto";
   byId("turns").append(turn);
+  byId("turns").scrollTop = byId("turns").scrollHeight;
   return turn;
 }
 
@@ -53,7 +54,10 @@ async function answer(content, signal) {
   history = [...messages, said];
   for await (const { choices: [choice] } of eventsOf(reply)) {
     said.content += choice.delta?.content ?? choice.text ?? "";
+    const turns = byId("turns");
+    const follows = turns.scrollHeight - turns.scrollTop - turns.clientHeight < 30;
     turn.textContent = said.content;
+    if (follows) turns.scrollTop = turns.scrollHeight;
   }
 }
 
