@@ -52,12 +52,18 @@ async function answer(content, signal) {
   const turn = addTurn("assistant", "");
   const said = { role: "assistant", content: "" };
   history = [...messages, said];
-  for await (const { choices: [choice] } of eventsOf(reply)) {
-    said.content += choice.delta?.content ?? choice.text ?? "";
+  // Tokens may come faster than the page can be laid out, so it is drawn only once for each frame.
+  let frame = 0;
+  const draw = () => {
     const turns = byId("turns");
     const follows = turns.scrollHeight - turns.scrollTop - turns.clientHeight < 30;
     turn.textContent = said.content;
     if (follows) turns.scrollTop = turns.scrollHeight;
+    frame = 0;
+  };
+  for await (const { choices: [choice] } of eventsOf(reply)) {
+    said.content += choice.delta?.content ?? choice.text ?? "";
+    frame ||= requestAnimationFrame(draw);
   }
 }
 
