@@ -1,7 +1,6 @@
 #include "server/generation/choice.h"
 
 #include "base/status.h"
-#include "kernels/panels/paged_attention.h"
 #include "server/generation/call.h"
 
 namespace ragtime {
@@ -105,10 +104,11 @@ bool Choice::TakeCachedPages() {
   if (!cancelled_.ok()) return true;
   PrefixCache::Found found =
       state_.prefix_cache.Find(scope_, tokens, setting_.queueing.priority, retry);
-  const int64_t gained = std::ssize(found.pages) * kernels::kPageTokens - generation_->past;
-  if (gained > 0) {
-    if (generation_->generated() == 0) cached_tokens_ = std::min(cached_tokens_ + gained, length());
+  if (found.pages.size() > generation_->full_pages().size()) {
+    const int64_t before = generation_->past;
     generation_->UsePages(std::move(found.pages));
+    const int64_t gained = generation_->past - before;
+    if (generation_->generated() == 0) cached_tokens_ = std::min(cached_tokens_ + gained, length());
   }
   claim_ = std::move(found.claim);
   if (found.must_wait) waiting_for_pages_ = shared_from_this();
