@@ -22,21 +22,28 @@ T Take(std::atomic<T>& slot) {
 
 }  // namespace
 
+// Each thread starts on a range of its own, and then helps with the others' ranges. So it mostly
+// runs neighbouring parts, which prefetch for each other, and in successive loops it gets the same
+// rows, which are still in its cache.
 struct ThreadPool::Worker::Loop {
   // Returns false if there was no part left to run.
-  bool RunPart(int thread) {
-    const int64_t part = next.fetch_add(1, std::memory_order_relaxed);
-    return part < parts && body(thread, part);
+  bool RunPart(int thread) const {
+    for (size_t i = 0; i < ranges.size(); ++i) {
+      Range& range = ranges[(thread + i) % ranges.size()];
+      if (!range.has_parts()) continue;
+      const int64_t part = range.next.fetch_add(1, std::memory_order_relaxed);
+      if (part < range.end) return body(thread, part);
+    }
+    return false;
   }
 
-  const int64_t parts;
+  const absl::Span<Range> ranges;
   const Parallel::Part body;
   std::atomic<int64_t>& helpers_time;
-  std::atomic<int64_t> next = 0;
 };
 
 ThreadPool::Worker::Worker(ThreadPool& pool, int number, int threads, int64_t arena_bytes)
-    : pool_(pool), number_(number), arena_(arena_bytes), seats_(threads - 1) {
+    : pool_(pool), number_(number), arena_(arena_bytes), seats_(threads - 1), ranges_(threads) {
   for (int i = 0; i < threads - 1; ++i) seats_[i].thread = i + 1;
 }
 
@@ -48,7 +55,11 @@ int ThreadPool::Worker::width() const {
 
 void ThreadPool::Worker::Share(const Parallel::Split& split, Parallel::Part body,
                                absl::FunctionRef<void()> meanwhile) {
-  Loop loop = {split.parts, body, helpers_time_};
+  Loop loop = {absl::MakeSpan(ranges_).subspan(0, split.threads), body, helpers_time_};
+  for (int64_t thread = 0, begin = 0; thread < split.threads; begin = ranges_[thread++].end) {
+    ranges_[thread].next.store(begin, std::memory_order_relaxed);
+    ranges_[thread].end = begin + (split.parts - begin) / (split.threads - thread);
+  }
   const absl::Span<Seat> seats = absl::MakeSpan(seats_).subspan(0, split.threads - 1);
   // A seat is offered again before each part, since its helper may have been called away.
   do {
@@ -67,8 +78,8 @@ void ThreadPool::Worker::Share(const Parallel::Split& split, Parallel::Part body
 void ThreadPool::Worker::Invite(Loop& loop, absl::Span<Seat> seats) {
   for (Seat& seat : seats) {
     if (seat.helper != nullptr) continue;
-    const bool has_parts_to_give = loop.next.load(std::memory_order_relaxed) + 1 < loop.parts;
-    Worker* const helper = has_parts_to_give ? pool_.Claim() : nullptr;
+    if (!loop.ranges[seat.thread].has_parts()) continue;
+    Worker* const helper = pool_.Claim();
     if (helper == nullptr) return;
     seat.loop = &loop;
     seat.helper = helper;

@@ -99,6 +99,14 @@ class alignas(Buffer::kAlignment) ThreadPool::Worker {
   friend class ThreadPool;
   struct Loop;
 
+  // The parts of this worker's loop that one thread runs first.
+  struct alignas(Buffer::kAlignment) Range {
+    bool has_parts() const { return next.load(std::memory_order_relaxed) < end; }
+
+    std::atomic<int64_t> next = 0;
+    int64_t end = 0;
+  };
+
   // A place for one helper in this worker's loop.
   struct Seat {
     Loop* loop = nullptr;
@@ -119,6 +127,7 @@ class alignas(Buffer::kAlignment) ThreadPool::Worker {
   Arena arena_;
   bool spins_ = true;
   std::vector<Seat> seats_;                // There is one for each other thread.
+  std::vector<Range> ranges_;              // There is one for each thread.
   std::atomic<int64_t> helpers_time_ = 0;  // In nanoseconds.
   std::atomic<Seat*> invitation_ = nullptr;
   absl::Mutex mutex_;  // These two are only for sleeping.
