@@ -16,8 +16,6 @@ namespace {
 constexpr int64_t kBytesPerCall = 2 << 10;  // For this object, its codec and its job.
 constexpr int64_t kBytesPerTensor = 256;  // For its shape and its buffer, apart from the elements.
 
-constexpr int64_t kBytesPerPromptToken = 16;
-
 // A message of this size arrives without being asked for, and takes no time to decode.
 constexpr int64_t kTinyBytes = 64 << 10;
 // Nor does a message up to this size take long, if all but a tiny part of it is raw tensors.
@@ -188,47 +186,6 @@ absl::Status InferenceCall::ParseMessage() {
   return has_turn ? FindModel() : absl::OkStatus();
 }
 
-// A chunk takes its place in the queue before it waits, when its version is not yet known. So a
-// long line for one sequence is a flood like any other.
-absl::Status InferenceCall::AdmitChunk() {
-  is_chunk_ = true;
-  const auto present = codec_->FindModel(state_.repository);
-  if (!present.ok()) return ticket_->Admit(&state_.sequences, decoded_bytes_);
-  model_metrics_ = state_.metrics.For((*present)->name, (*present)->version);
-  return Within((*present)->name, ticket_->Admit(present->get(), decoded_bytes_));
-}
-
-// The chunk before may end on any thread, and a long line of chunks that fail must not nest their
-// calls. So one that has waited goes on in a decoder's queue.
-bool InferenceCall::JoinSequence(Chunk chunk) {
-  const auto turn = std::make_shared<SequenceTable::Turn>(state_.sequences, std::move(chunk));
-  turn_ = turn;
-  const auto resume = [self = shared_from_this(), joined = Clock::now()] {
-    self->report_.waiting = Clock::now() - joined;
-    if (self->decoder_ == nullptr) self->decoder_ = &self->state_.small_decoders;
-    self->decoder_->Add(std::bind_front(&InferenceCall::RunHere, self, &InferenceCall::FindModel));
-  };
-  if (turn->Join(codec_->model(), *memory_, resume)) return true;
-
-  absl::ReleasableMutexLock lock(&mutex_);
-  waiting_turn_ = turn;
-  const bool was_cancelled = !cancelled_.ok();
-  lock.Release();
-  if (was_cancelled) turn->StopWaiting();
-  return false;
-}
-
-// An open sequence keeps its version, whatever has become of that in the repository.
-absl::StatusOr<std::shared_ptr<const Servable>> InferenceCall::FindServable() {
-  if (turn_ == nullptr) return codec_->FindModel(state_.repository);
-  absl::StatusOr<std::shared_ptr<const Servable>> own = turn_->Begin();
-  if (own.ok() && *own != nullptr) return own;
-  RAGTIME_ASSIGN_OR_RETURN(auto present, codec_->FindModel(state_.repository));
-  RAGTIME_RETURN_IF_ERROR(Within(present->name, turn_->chunk().CheckSuits(*present)));
-  RAGTIME_RETURN_IF_ERROR(Within(present->name, own.status()));
-  return present;
-}
-
 absl::Status InferenceCall::FindModel() {
   auto found = FindServable();
   // A model that is known, but not available, still gets the failure in its metrics.
@@ -293,54 +250,9 @@ absl::Status InferenceCall::ReserveForTokens(const text::TextBatch& texts) {
   const text::TextModel::Cost cost = (*servable_->text)->CostOf(texts);
   decoded_bytes_ += cost.kept_bytes;
   RAGTIME_RETURN_IF_ERROR(CheckParsedSize(decoded_bytes_, state_.limits.request_memory));
-  MoveIfSlow(cost.text_bytes, kQuickTextBytes, kSmallTextBytes);
+  MoveIfTextIsLong(cost.text_bytes);
   ReserveFor(&InferenceCall::Tokenize, {decoded_bytes_ + cost.scratch_bytes});
   return absl::OkStatus();
-}
-
-absl::Status InferenceCall::ReserveForPrompts() {
-  RAGTIME_RETURN_IF_ERROR(servable_->generator.status());
-  RAGTIME_RETURN_IF_ERROR(ticket_->Admit(servable_.get(), decoded_bytes_));
-  // A byte of text becomes at most about one token. The prompts are tokenized one after another.
-  const int64_t text_bytes = codec_->generation()->CountTextBytes();
-  const int64_t scratch_bytes =
-      std::min(text_bytes, text::Tokenizer::kMaxTextBytes) * text::Tokenizer::kScratchPerByte;
-  decoded_bytes_ += message_bytes_ + kBytesPerPromptToken * text_bytes;
-  RAGTIME_RETURN_IF_ERROR(CheckParsedSize(decoded_bytes_, state_.limits.request_memory));
-  MoveIfSlow(text_bytes, kQuickTextBytes, kSmallTextBytes);
-  ReserveFor(&InferenceCall::Generate, {decoded_bytes_ + scratch_bytes});
-  return absl::OkStatus();
-}
-
-absl::Status InferenceCall::Generate() {
-  GenerationCodec& codec = *codec_->generation();
-  RAGTIME_RETURN_IF_ERROR(codec.Decode(*servable_, state_.limits).status());
-  report_.items = std::ssize(codec.choices());
-  report_.decoding = Clock::now() - start_;
-  memory_->Try({decoded_bytes_}).IgnoreError();  // Shrinking never fails.
-  memory_->Park(true);                           // The choices must not wait for this memory.
-
-  Queueing queueing = servable_->config.QueueingFor(codec.request().priority, 0);
-  queueing.deadline = caller_.deadline;
-  const auto generation = std::make_shared<GenerationCall>(
-      ChoiceSetting{servable_, model_metrics_, codec.request().stops, codec.request().cache_salt,
-                    queueing, start_},
-      codec, sink_, std::bind_front(&InferenceCall::OnGenerated, shared_from_this()));
-  absl::ReleasableMutexLock lock(&mutex_);
-  generation_ = generation;
-  const absl::Status cancelled = cancelled_;
-  lock.Release();
-  RAGTIME_RETURN_IF_ERROR(cancelled);
-  generation->Start(state_);
-  return absl::OkStatus();
-}
-
-void InferenceCall::OnGenerated(const absl::Status& status, std::shared_ptr<const void> memory) {
-  memory_->Park(false);
-  if (!status.ok()) return Fail(status);
-  report_.computing = Clock::now() - start_ - report_.decoding;
-  generated_memory_ = std::move(memory);
-  RunHere(&InferenceCall::Encode);
 }
 
 void InferenceCall::MoveIfSlow(int64_t bytes, int64_t quick, int64_t small) {
@@ -348,26 +260,15 @@ void InferenceCall::MoveIfSlow(int64_t bytes, int64_t quick, int64_t small) {
   if (bytes > small) decoder_ = &state_.large_decoders;
 }
 
+void InferenceCall::MoveIfTextIsLong(int64_t bytes) {
+  MoveIfSlow(bytes, kQuickTextBytes, kSmallTextBytes);
+}
+
 absl::Status InferenceCall::Tokenize() {
   const text::TextModel& model = **servable_->text;
   RAGTIME_RETURN_IF_ERROR(text::TokenizeBatch(*model.tokenizer, model.rules, *codec_->texts(),
                                               [this] { return cancelled(); }));
   return Decode();
-}
-
-// A chunk that only ends its sequence flushes a streamed model, and does not run any other.
-absl::Status InferenceCall::DecodeChunk() {
-  const Chunk& chunk = turn_->chunk();
-  const Model& model = *servable_->model;
-  if (chunk.OnlyEnds(model.signature())) {
-    if (model.state().kind != StateSpec::kStreamed) return absl::OkStatus();
-    codec_->SupplyItem(model.state().EmptyChunk(model.signature(), turn_->state()));
-  }
-  RAGTIME_ASSIGN_OR_RETURN(request_, codec_->Decode(*servable_, state_.limits));
-  RAGTIME_RETURN_IF_ERROR(chunk.CheckRequest(request_, codec_->CountInferences(request_)));
-  request_.returns_state = !chunk.ends;
-  return model.state().Complete({chunk.id, chunk.starts, chunk.ends}, turn_->state(),
-                                request_.items[0]);
 }
 
 absl::Status InferenceCall::Decode() {

@@ -88,6 +88,7 @@ class InferenceCall : public std::enable_shared_from_this<InferenceCall> {
   void OnGenerated(const absl::Status& status, std::shared_ptr<const void> memory);
   // Moves the next stages to a decoder, if this is more than `quick` bytes of work.
   void MoveIfSlow(int64_t bytes, int64_t quick, int64_t small);
+  void MoveIfTextIsLong(int64_t bytes);
 
   // Runs the stage once the request has this much memory.
   void ReserveFor(Stage stage, MemoryPool::Need need, int64_t spare = 0);
