@@ -128,8 +128,10 @@ class AttentionCacher {
                                 {"scale", node.Get("scale", 1.0F)},
                                 {"columns", columns},
                                 {"widths", widths}});
-    const ValueId by_token = graph_.AddValue(node.name);
-    write_.Keep({ops::kCachedAttention, node.opset, node.name, inputs, {by_token}, attributes});
+    const ValueId rows = graph_.AddValue(node.name);
+    write_.Keep({ops::kCachedAttention, node.opset, node.name, inputs, {rows}, attributes});
+    const Tensor shape = Tensor::Of<int64_t>({4}, {1, -1, (*queries)[1].number(), values.size});
+    const ValueId by_token = write_("Reshape", {rows, graph_.AddConstant(node.name, shape)});
     write_("Transpose", {by_token}, {{"perm", Permuted(Shape{0, 2, 1, 3}, order("output_order"))}},
            node.outputs[0]);
     return absl::OkStatus();
@@ -162,6 +164,17 @@ absl::Status DropPlainMasks(Graph& graph, const StepInputs& in, const StepLimits
   return absl::OkStatus();
 }
 
+// Most models join the heads again, which an attention's output has been split into.
+void DropUndoneReshapes(Graph& graph) {
+  const Matcher match(graph);
+  for (Node& node : graph.nodes) {
+    const Node* first = node.op == "Reshape" ? match.Producer(node.inputs[0], "Reshape") : nullptr;
+    const ValueInfo& result = graph.info(node.outputs[0]);
+    if (first != nullptr && result.has_rank && graph.info(first->inputs[0]).shape == result.shape)
+      Replace(node, "Identity", {first->inputs[0]});
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<PageLayout> CacheAttention(Graph& graph, const StepInputs& in,
@@ -178,6 +191,7 @@ absl::StatusOr<PageLayout> CacheAttention(Graph& graph, const StepInputs& in,
   TakeShapesFromSizes(graph, in, {});
   RAGTIME_RETURN_IF_ERROR(CleanUp(graph, target));
   RAGTIME_RETURN_IF_ERROR(DropPlainMasks(graph, in, limits, target));
+  DropUndoneReshapes(graph);
   RAGTIME_RETURN_IF_ERROR(CleanUp(graph, target));
 
   const auto first = graph.inputs.begin() + StepInputs::kFixedCount;

@@ -9,6 +9,8 @@
 #include "engine/decoder/trial.h"
 #include "engine/framework/decoding.h"
 #include "engine/model/compile.h"
+#include "engine/passes/passes.h"
+#include "engine/passes/validate.h"
 #include "kernels/panels/paged_attention.h"
 
 namespace ragtime {
@@ -69,9 +71,11 @@ class DecoderBuilder {
  private:
   absl::StatusOr<std::shared_ptr<const Model>> CompileWith(
       Graph graph, absl::Status (DecoderBuilder::*edit)(Graph&)) {
-    RAGTIME_ASSIGN_OR_RETURN(Plan plan, Compile(std::move(graph), settings_, host_,
-                                                {.edit_optimised = std::bind_front(edit, this),
-                                                 .shared_weights = &weights_}));
+    RAGTIME_ASSIGN_OR_RETURN(
+        Plan plan, Compile(std::move(graph), settings_, host_,
+                           {.edit_optimised = std::bind_front(edit, this),
+                            .edit_specialized = std::bind_front(&DecoderBuilder::Finish, this),
+                            .shared_weights = &weights_}));
     weights_.merge(WeightStore::Weights(plan.weights()));
     return AsModel(std::move(plan), max_rows_);
   }
@@ -103,6 +107,12 @@ class DecoderBuilder {
     RAGTIME_RETURN_IF_ERROR(CleanUp(graph, host_));
     ChooseFromLastRows(graph, in_);
     return CleanUp(graph, host_);
+  }
+
+  absl::Status Finish(Graph& graph) {
+    if (settings_.rewrite) FuseProjections(graph);
+    DropDead(graph);
+    return Validate(graph, host_);
   }
 
   absl::Status ReadSizes(const Graph& graph) {

@@ -39,6 +39,10 @@ absl::StatusOr<PageLayout> CacheAttention(Graph& graph, const StepInputs& in,
 // Makes a ragtime.RmsNorm of x / sqrt(mean(x * x) + epsilon) * scale.
 void FuseRmsNorm(Graph& graph);
 
+// Makes a ragtime.Projections of the products that read the same rows, together with the RMS norm
+// or the gated activation that makes those rows. The products must have their final precision.
+void FuseProjections(Graph& graph);
+
 // Has the nodes after the last attention compute only the rows that are wanted, and puts a
 // ragtime.ChooseTokens after the logits.
 void ChooseFromLastRows(Graph& graph, const StepInputs& in);

@@ -5,6 +5,7 @@
 #define RAGTIME_ENGINE_FRAMEWORK_DECODING_H_
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 namespace ragtime {
@@ -30,7 +31,7 @@ class Decoding {
 namespace ops {
 
 // Adds its keys and values to the item's pages, and lets each query attend to all tokens up to its
-// own. Without keys and values, it is cross-attention. The output is [1, tokens, heads, size].
+// own. Without keys and values, it is cross-attention. The output is [1, tokens, heads * size].
 //
 // Each of the first three inputs has a row for each token. Its heads lie side by side, from the
 // column that the attribute "columns" gives for that input, in rows as wide as "widths" says.
@@ -62,6 +63,18 @@ inline constexpr const char* kLastRows = "ragtime.LastRows";
 
 // Returns what Decoding::ReadLogits gives for each row.
 inline constexpr const char* kChooseTokens = "ragtime.ChooseTokens";
+
+// Multiplies the same rows by several constant matrices, with an output for each. The rows are
+// quantised once, and the threads meet once, which counts in a step of few rows.
+//
+// The attribute "product" names the operator of all the products, as fused.h describes them. Each
+// has BlockInput::kCount inputs, of which only the first product has kX, and has its attributes
+// under its prefix. A residual has the shape of its output.
+//
+// One more input, of factors, may follow. With the attribute "epsilon" the rows are then
+// RmsNorm(x, factors), and otherwise gate(x) * factors, where "gate" is a kernels::Activation.
+inline constexpr const char* kProjections = "ragtime.Projections";
+inline std::string ProjectionPrefix(int product) { return std::to_string(product) + "_"; }
 
 // Divides each row by its root mean square, and multiplies it by input 1.
 inline constexpr const char* kRmsNorm = "ragtime.RmsNorm";

@@ -16,6 +16,12 @@ constexpr int64_t kMostIterations = 256 << 10;
 
 }  // namespace
 
+Parallel::Split Parallel::Split::Finer() const {
+  constexpr int64_t kPartsPerThread = 8;
+  if (threads == 1) return *this;
+  return {count, std::max(parts, std::min(count, kPartsPerThread * threads)), threads};
+}
+
 Parallel::Split Parallel::Divide(int64_t count, int64_t cost_of_each,
                                  int64_t parts_per_thread) const {
   const auto parts_that_cost = [&](int64_t cost) {

@@ -19,6 +19,9 @@ class Parallel {
 
   // A loop of `count` iterations, cut into `parts` ranges for up to `threads` threads.
   struct Split {
+    // Returns the same loop in small parts, so that no thread waits long for another's last.
+    Split Finer() const;
+
     int64_t count;
     int64_t parts;
     int threads;

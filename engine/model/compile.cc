@@ -59,6 +59,7 @@ absl::StatusOr<Plan> CompileGraph(Graph graph, Compilation& compilation,
   if (options.edit_optimised) RAGTIME_RETURN_IF_ERROR(options.edit_optimised(graph));
   if (compilation.takes_chunks) KeepCellStates(graph);
   RAGTIME_RETURN_IF_ERROR(Specialize(graph, target, compilation.rewrite, compilation.takes_chunks));
+  if (options.edit_specialized) RAGTIME_RETURN_IF_ERROR(options.edit_specialized(graph));
   return Plan::Build(std::move(graph), target, compilation.store);
 }
 

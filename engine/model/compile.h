@@ -17,6 +17,7 @@ struct CompileOptions {
   // These change the graph, but not its subgraphs, and must leave it validated.
   GraphEdit edit_lowered;
   GraphEdit edit_optimised;
+  GraphEdit edit_specialized;
   const WeightStore::Weights* shared_weights = nullptr;
 };
 

@@ -293,6 +293,11 @@ inline constexpr Input kGradient[] = {
     Optional("seed", kT),
     Repeated(Required("variables", kFloats)),
 };
+inline constexpr Input kProjections[] = {
+    Required("x", kT),
+    Repeated(Optional("products_and_factors", kFp32 | kUint8)),
+};
+
 inline constexpr Input kRecurrentGradient[] = {
     Required("trace", kT),
     Required("y", kT),

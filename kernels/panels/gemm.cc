@@ -30,14 +30,14 @@ int64_t BlockRows(const PanelGemm& gemm) {
   return RoundUp(CeilDiv(gemm.rows, CeilDiv(gemm.rows, most)), 8);
 }
 
-void Multiply(const PanelGemm& gemm, PanelProduct product, float* scratch) {
+void Multiply(const PanelGemm& gemm, const PanelProduct& product, float* scratch) {
   if (gemm.block_tile != nullptr) return gemm.block_tile->multiply(*gemm.layout.blocks, product);
   const FloatTile& tile = FloatTileFor(gemm.isa);
-  if (gemm.layout.blocks) {
-    tile.dequantize(*gemm.layout.blocks, product.panel, gemm.layout.padded_depth(), scratch);
-    product.panel = product.ahead = reinterpret_cast<const std::byte*>(scratch);
-  }
-  tile.multiply(gemm.layout.floats, product);
+  if (!gemm.layout.blocks) return tile.multiply(gemm.layout.floats, product);
+  tile.dequantize(*gemm.layout.blocks, product.panel, gemm.layout.padded_depth(), scratch);
+  PanelProduct widened = product;
+  widened.panel = widened.ahead = reinterpret_cast<const std::byte*>(scratch);
+  tile.multiply(gemm.layout.floats, widened);
 }
 
 // The last panel may have fewer columns than a tile writes.
@@ -76,8 +76,6 @@ void RunBlock(const PanelGemm& gemm, int64_t row, int64_t rows, int64_t first, i
   for (int64_t panel = first; panel < last; ++panel) {
     const int64_t column = panel * kPanelColumns, place = row * layout.columns + column;
     const std::byte* weights = gemm.panels + panel * panel_bytes;
-    // The panel after this range is another thread's, unless it is the next GEMM's first.
-    const bool takes_next = panel + 1 < last || last == layout.panels();
     const PanelProduct product = {
         .rows = input + row * row_bytes,
         .row_bytes = row_bytes,
@@ -89,9 +87,7 @@ void RunBlock(const PanelGemm& gemm, int64_t row, int64_t rows, int64_t first, i
         .residual = gemm.residual != nullptr ? gemm.residual + place : nullptr,
         .output = gemm.output + place,
         .output_stride = layout.columns,
-        .ahead = weights + (streams      ? kStreamLead
-                            : takes_next ? panel_bytes
-                                         : 0)};
+        .ahead = weights + (streams ? kStreamLead : panel_bytes)};
     const int64_t end = std::min(column + kPanelColumns, layout.columns);
     if (end - column == kPanelColumns) {
       Multiply(gemm, product, scratch);
@@ -116,12 +112,11 @@ int64_t PanelGemm::quantized_row_bytes() const {
   return CeilDiv(layout.depth, size) * (size + int64_t{sizeof(BlockEnd)});
 }
 
-void PanelGemm::Quantize(int64_t begin, int64_t end) const {
+void PanelGemm::Quantize(int64_t begin, int64_t end, const float* values) const {
   const FlushSubnormals flush;
   const int64_t depth = layout.padded_depth(), row_bytes = quantized_row_bytes();
   std::vector<float> padded(depth > layout.depth ? depth : 0);
-  for (int64_t row = begin; row < end; ++row) {
-    const float* values = input + row * layout.depth;
+  for (int64_t row = begin; row < end; ++row, values += layout.depth) {
     if (!padded.empty()) std::copy_n(values, layout.depth, padded.begin());
     block_tile->quantize(*layout.blocks, padded.empty() ? values : padded.data(), depth,
                          quantized_rows + row * row_bytes);

@@ -12,9 +12,9 @@
 namespace ragtime::kernels {
 
 struct PanelGemm {
-  // If there is a `block_tile`, each row must be quantised before Run.
+  // If there is a `block_tile`, each row must be quantised before Run, and `input` is not read.
   int64_t quantized_row_bytes() const;
-  void Quantize(int64_t begin, int64_t end) const;
+  void Quantize(int64_t begin, int64_t end, const float* values) const;
 
   // Each thread's Run needs this much scratch space.
   int64_t scratch_floats() const;

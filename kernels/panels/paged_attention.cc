@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "kernels/f32/normalize.h"
+#include "kernels/panels/weights.h"
 #include "kernels/subnormals.h"
 
 namespace ragtime::kernels {
@@ -29,6 +30,22 @@ const float* ValuesIn(const PagedHead& head, int64_t page) {
   return KeysIn(head, page) + head.key_size * head.line_floats();
 }
 
+int64_t PagesOf(const PagedAttention& attention) {
+  return CeilDiv(attention.queries[attention.count - 1].keys, kPageTokens);
+}
+
+// A call reads the keys of each page, and then the values of each page, and the next call goes on
+// with its keys. This returns what to prefetch during one of those reads. A tile is through with a
+// page in less time than memory takes to answer, so it is several reads ahead.
+const float* Ahead(const PagedAttention& attention, int64_t read) {
+  constexpr int64_t kLead = 3;
+  const int64_t pages = PagesOf(attention), later = read + kLead;
+  if (later < pages) return KeysIn(attention.head, later);
+  if (later < 2 * pages) return ValuesIn(attention.head, later - pages);
+  if (later - 2 * pages < attention.next_pages) return KeysIn(attention.next, later - 2 * pages);
+  return KeysIn(attention.head, 0);
+}
+
 FloatFormat FormatOf(const PagedHead& head) {
   return head.is_bf16 ? FloatFormat::kBf16 : FloatFormat::kFp32;
 }
@@ -39,30 +56,15 @@ uint16_t ToBf16(float value) {
   return (std::isnan(value) ? bits | 0x400000 : bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
 }
 
-// Writes one column of a line.
-template <bool kIsBf16>
-void Put(float value, int64_t column, float* line) {
-  if constexpr (kIsBf16) {
-    constexpr int64_t kWords = kPanelColumns / 2;
-    const uint16_t half = ToBf16(value);
-    std::memcpy(reinterpret_cast<std::byte*>(line + column % kWords) + column / kWords * 2, &half,
-                2);
-  } else {
-    line[column] = value;
-  }
-}
-
-template <bool kIsBf16>
-void StoreToken(const PagedHead& head, int64_t token, const float* key, const float* value,
-                float* line) {
-  const int64_t line_floats = head.line_floats();
-  for (int64_t i = 0; i < head.key_size; ++i, line += line_floats)
-    Put<kIsBf16>(key[i], token, line);
-  line += token * line_floats;
-  for (int64_t first = 0; first < head.value_size; first += kPanelColumns) {
-    const int64_t count = std::min<int64_t>(kPanelColumns, head.value_size - first);
-    for (int64_t i = 0; i < count; ++i) Put<kIsBf16>(value[first + i], i, line);
-    line += kPageTokens * line_floats;
+// Rounding many values before they are scattered lets the compiler use vectors for it.
+template <typename Place>
+void StoreAsBf16(const float* values, int64_t count, std::byte* to, Place place_of) {
+  uint16_t halves[kPanelColumns];
+  for (int64_t first = 0; first < count; first += kPanelColumns) {
+    const int64_t some = std::min<int64_t>(kPanelColumns, count - first);
+#pragma omp simd
+    for (int64_t i = 0; i < some; ++i) halves[i] = ToBf16(values[first + i]);
+    for (int64_t i = 0; i < some; ++i) std::memcpy(to + place_of(first + i), &halves[i], 2);
   }
 }
 
@@ -75,11 +77,7 @@ void AddValues(const PagedAttention& attention, const float* weights, int64_t st
   for (int64_t key = begin; key < end;) {
     const int64_t page = key / kPageTokens, last = std::min(end, (page + 1) * kPageTokens);
     const float* values = ValuesIn(head, page) + key % kPageTokens * head.line_floats();
-    const bool leads_on =
-        attention.next_keys != nullptr && end == attention.queries[attention.count - 1].keys;
-    const float* next = last < end ? ValuesIn(head, page + 1)
-                        : leads_on ? attention.next_keys
-                                   : values;
+    const float* next = Ahead(attention, PagesOf(attention) + page);
     for (int64_t column = 0; column < width; column += kPanelColumns) {
       tile.multiply(FormatOf(head), {.rows = Bytes(weights + key),
                                      .row_bytes = 4 * stride,
@@ -105,7 +103,20 @@ void PagedHead::Store(int64_t position, const float* key, const float* value) co
   const int64_t token = position % kPageTokens;
   // Tiles read whole lines, and their unused results must not come from memory that is not set.
   if (token == 0) std::fill_n(keys, floats(), 0.0F);
-  (is_bf16 ? StoreToken<true> : StoreToken<false>)(*this, token, key, value, keys);
+  float* const values = keys + (key_size + token) * line_floats();
+  const auto panel_of = [&](int64_t i) { return i / kPanelColumns * kPageTokens * line_floats(); };
+  if (!is_bf16) {
+    for (int64_t i = 0; i < key_size; ++i) keys[i * kPanelColumns + token] = key[i];
+    for (int64_t i = 0; i < value_size; i += kPanelColumns)
+      std::copy_n(value + i, std::min<int64_t>(kPanelColumns, value_size - i),
+                  values + panel_of(i));
+    return;
+  }
+  StoreAsBf16(key, key_size,
+              reinterpret_cast<std::byte*>(keys) + PlaceInLine(FloatFormat::kBf16, token),
+              [](int64_t i) { return 2 * i * kPanelColumns; });
+  StoreAsBf16(value, value_size, reinterpret_cast<std::byte*>(values),
+              [&](int64_t i) { return 4 * panel_of(i) + PlaceInLine(FloatFormat::kBf16, i); });
 }
 
 int64_t PagedAttention::ScratchFloats(const PagedHead& head, int64_t queries, int64_t keys) {
@@ -122,7 +133,6 @@ void PagedAttention::Run(float* scratch) const {
   float* const sums = scores + count * stride;
 
   for (int64_t page = 0; page < pages; ++page) {
-    const float* next = page + 1 < pages ? KeysIn(head, page + 1) : ValuesIn(head, 0);
     FloatTileFor(isa).multiply(FormatOf(head), {.rows = Bytes(features),
                                                 .row_bytes = 4 * head.key_size,
                                                 .row_count = count,
@@ -132,7 +142,7 @@ void PagedAttention::Run(float* scratch) const {
                                                 .start_stride = 0,
                                                 .output = scores + page * kPageTokens,
                                                 .output_stride = stride,
-                                                .ahead = Bytes(next)});
+                                                .ahead = Bytes(Ahead(*this, page))});
   }
 
   for (int64_t i = 0; i < count; ++i) {

@@ -50,7 +50,9 @@ struct PagedAttention {
   const float* features;  // count x key_size
   const Query* queries;
   int64_t count;
-  const float* next_keys = nullptr;  // The call ends by prefetching from here.
+  // The call ends by prefetching some of the first pages of this head.
+  PagedHead next = {};
+  int64_t next_pages = 0;
 };
 
 }  // namespace ragtime::kernels

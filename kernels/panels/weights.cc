@@ -12,13 +12,6 @@ constexpr int64_t kHalfLineBytes = 2 * int64_t{kPanelColumns};
 constexpr int64_t kGroupBytes = 4 * int64_t{kPanelColumns};
 constexpr uint32_t kInfinityBits = 0x7F800000;
 
-// Returns a column's place in a line of 16-bit values, in bytes.
-int64_t PlaceInLine(FloatFormat format, int64_t column) {
-  constexpr int kHalf = kPanelColumns / 2;
-  column %= kPanelColumns;
-  return 2 * (format == FloatFormat::kBf16 ? column % kHalf * 2 + column / kHalf : column);
-}
-
 // This cuts off the bits that the format lacks.
 uint16_t Narrow(FloatFormat format, float value) {
   const auto bits = std::bit_cast<uint32_t>(value);

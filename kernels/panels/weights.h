@@ -12,6 +12,13 @@
 
 namespace ragtime::kernels {
 
+// Returns where a column lies in its line of 16-bit values, in bytes.
+constexpr int64_t PlaceInLine(FloatFormat format, int64_t column) {
+  constexpr int kHalf = kPanelColumns / 2;
+  column %= kPanelColumns;
+  return 2 * (format == FloatFormat::kBf16 ? column % kHalf * 2 + column / kHalf : column);
+}
+
 // The layout of a matrix of `depth` rows and `columns` columns.
 struct PanelWeights {
   // Blocks are filled up with weights of zero.

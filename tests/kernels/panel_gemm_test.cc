@@ -37,7 +37,7 @@ struct Problem {
                       .output = output.data()};
     Guarded<std::byte> quantized(count * gemm.quantized_row_bytes());
     gemm.quantized_rows = quantized.data();
-    if (tile != nullptr) gemm.Quantize(0, count);
+    if (tile != nullptr) gemm.Quantize(0, count, gemm.input);
     Guarded<float> scratch(gemm.scratch_floats());
     const int64_t cut = random.Int(0, gemm.tasks());
     gemm.Run(cut, gemm.tasks(), scratch.data());

@@ -45,8 +45,8 @@ class CachedAttention : public BatchedOperator {
         is_cross_(!node.has_input(Input::kKeys)) {}
 
   absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
-    out[0].shape = {1, NumElements(in[Input::kQueries].shape) / widths_[0], heads_,
-                    layer_.first.value_size};
+    out[0].shape = {1, NumElements(in[Input::kQueries].shape) / widths_[0],
+                    heads_ * layer_.first.value_size};
     return absl::OkStatus();
   }
 
@@ -82,9 +82,8 @@ class CachedAttention : public BatchedOperator {
             PagedAttention::kMostQueries * layer_.first.key_size,
         kernels::kCacheLineFloats);
     // The tasks differ in length, so the threads take them in many small parts.
-    Parallel::Split split = parallel.Divide(std::ssize(tasks), cost / std::ssize(tasks));
-    if (split.threads > 1)
-      split.parts = std::max(split.parts, std::min<int64_t>(split.count, 8L * split.threads));
+    const Parallel::Split split =
+        parallel.Divide(std::ssize(tasks), cost / std::ssize(tasks)).Finer();
     RAGTIME_ASSIGN_OR_RETURN(Tensor scratch,
                              workspace.Allocate(DType::kFloat32, {split.threads, floats}));
     parallel.For(split, [&](int thread, int64_t begin, int64_t end) {
@@ -92,7 +91,7 @@ class CachedAttention : public BatchedOperator {
       float* const features = own + floats - PagedAttention::kMostQueries * layer_.first.key_size;
       for (const Task& task : absl::MakeSpan(tasks).subspan(begin, end - begin)) {
         if (!has_prompt && !is_cross_) Store(*task.item, task.head, features);
-        Attend(task, &task == &tasks[end - 1] ? task : (&task)[1], features, own);
+        Attend(task, &task == &tasks.back() ? task : (&task)[1], features, own);
       }
     });
     return absl::OkStatus();
@@ -204,9 +203,13 @@ class CachedAttention : public BatchedOperator {
                     .output = item.output().mutable_data<float>() +
                               (token * heads_ + head) * layer_.first.value_size};
     }
-    const PagedHead ahead = layer_.Head(PagesOf(*next.item), next.head);
-    PagedAttention{isa_,       layer_.Head(PagesOf(item), task.head), features, queries,
-                   task.count, ahead.pages[0] + ahead.offset}
+    PagedAttention{isa_,
+                   layer_.Head(PagesOf(item), task.head),
+                   features,
+                   queries,
+                   task.count,
+                   layer_.Head(PagesOf(*next.item), next.head),
+                   CeilDiv(KeysOf(*next.item), kernels::kPageTokens)}
         .Run(scratch);
   }
 

@@ -3,16 +3,16 @@
 #ifndef RAGTIME_ENGINE_OPERATORS_MATMUL_GEMM_H_
 #define RAGTIME_ENGINE_OPERATORS_MATMUL_GEMM_H_
 
+#include <variant>
+
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "engine/framework/op_context.h"
 #include "engine/framework/weight_store.h"
 #include "engine/graph/dim.h"
 #include "engine/tensor/dtype.h"
 #include "kernels/f32/gemm.h"
-
-namespace ragtime::kernels {
-struct PanelGemm;
-}
+#include "kernels/panels/gemm.h"
 
 namespace ragtime::ops {
 
@@ -25,8 +25,15 @@ absl::StatusOr<Tensor> PreparePanels(kernels::Isa isa, const Tensor& stored, boo
                                      const Tensor* bias, WeightStore& store);
 
 void RunInParallel(const kernels::Gemm& gemm, Parallel& parallel);
-// This one allocates the scratch space that the GEMM needs.
-absl::Status RunInParallel(kernels::PanelGemm gemm, Workspace& workspace);
+
+using AnyGemm = std::variant<kernels::Gemm, kernels::PanelGemm>;
+using WriteRows = absl::FunctionRef<void(int64_t first, int64_t count, float* to)>;
+
+// Runs GEMMs of the same rows in one loop, and allocates the scratch space that they need. If any
+// quantises the rows, all must, and alike. With `write_rows`, that makes the rows, and the GEMMs'
+// input is ignored.
+absl::Status RunInParallel(absl::Span<AnyGemm> gemms, Workspace& workspace,
+                           std::optional<WriteRows> write_rows = std::nullopt);
 
 // output = a * b + bias, in plain C++. The output is dense, and `bias` may be null. Integers wrap.
 template <typename T>

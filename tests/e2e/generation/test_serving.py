@@ -151,11 +151,14 @@ def test_sigterm_lets_an_answer_finish(folder):
         assert server.process.wait(60) == 0
 
 
-def test_the_profile_has_the_steps_operators(folder, tmp_path):
+@pytest.mark.parametrize("name", ["rotary", "narrow", "gqa-int4"])
+def test_the_profile_has_the_steps_fused_operators(folder, tmp_path, name):
     with (
         (tmp_path / "report").open("w") as report,
-        LocalServer(f"m={folder}/rotary", "--profile", stdout=report) as server,
+        LocalServer(f"m={folder}/{name}", "--profile", stdout=report) as server,
         Client(server.grpc) as client,
     ):
         client.generate("m", "a", max_tokens=5)
-    assert "ragtime.CachedAttention" in (tmp_path / "report").read_text()
+    words = set((tmp_path / "report").read_text().split())
+    assert {"ragtime.CachedAttention", "ragtime.Projections"} <= words
+    assert not {"ragtime.RmsNorm", "Sigmoid", "Swish"} & words
