@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/status.h"
+#include "engine/framework/decoding.h"
 #include "engine/framework/deferred.h"
 #include "engine/framework/evaluate.h"
 #include "engine/framework/fused.h"
@@ -15,8 +16,10 @@ namespace {
 // match it, must then read that input's elements only through deferred.h or a WeightStore.
 bool TakesDeferred(const Node& node, size_t input) {
   if (node.op == "com.microsoft.GatherBlockQuantized") return input != 1;
-  if (node.op == ops::kBlockLinear)
+  if (node.op == ops::kBlockLinear || node.op == ops::kProjections) {
+    input %= ops::BlockInput::kCount;
     return input == ops::kWeights || input >= ops::BlockInput::kScales;
+  }
   if (input == 0) {
     return node.IsOneOf(
         "Cast DequantizeLinear Flatten Gather Identity Reshape Squeeze Transpose Unsqueeze");

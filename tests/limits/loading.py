@@ -5,6 +5,7 @@ import re
 import time
 
 from examples.local_server import LocalServer
+from tests.e2e.generation import decoders, folders
 from tests.e2e.support import models
 from tests.e2e.support.calls import http_get
 from tests.e2e.support.weight_layouts import LAYOUTS
@@ -51,6 +52,12 @@ def measure(folder):
     for name in ("32 layers", "tied, by a transposed copy"):
         yield load(f"{name}, as external data", name, save_as_external_data=True, location="data")
         (path.parent / "data").unlink()
+
+    sizes = decoders.Sizes(heads=64, key_heads=64, size=128, layers=64)
+    decoder = folders.save(folder / "decoder", decoders.rotary(sizes, is_narrow=True))
+    with LocalServer(decoder) as server:
+        yield judge("a decoder, with its plan for generation", server, ROWS * COLUMNS, idle)
+    (decoder / "model.onnx").unlink()
 
     LAYOUTS["32 layers"](ROWS, COLUMNS).save(path)
     with LocalServer(path, "--poll-seconds=0.1") as server:
