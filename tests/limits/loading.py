@@ -53,7 +53,7 @@ def measure(folder):
         yield load(f"{name}, as external data", name, save_as_external_data=True, location="data")
         (path.parent / "data").unlink()
 
-    sizes = decoders.Sizes(heads=64, key_heads=64, size=128, layers=64)
+    sizes = decoders.Sizes(heads=128, key_heads=1, size=128, layers=64)
     decoder = folders.save(folder / "decoder", decoders.rotary(sizes, is_narrow=True))
     with LocalServer(decoder) as server:
         yield judge("a decoder, with its plan for generation", server, ROWS * COLUMNS, idle)
