@@ -55,12 +55,13 @@ int ThreadPool::Worker::width() const {
 
 void ThreadPool::Worker::Share(const Parallel::Split& split, Parallel::Part body,
                                absl::FunctionRef<void()> meanwhile) {
-  Loop loop = {absl::MakeSpan(ranges_).subspan(0, split.threads), body, helpers_time_};
-  for (int64_t thread = 0, begin = 0; thread < split.threads; begin = ranges_[thread++].end) {
+  const int64_t threads = std::min<int64_t>(split.threads, std::ssize(ranges_));
+  Loop loop = {absl::MakeSpan(ranges_).first(threads), body, helpers_time_};
+  for (int64_t thread = 0, begin = 0; thread < threads; begin = ranges_[thread++].end) {
     ranges_[thread].next.store(begin, std::memory_order_relaxed);
-    ranges_[thread].end = begin + (split.parts - begin) / (split.threads - thread);
+    ranges_[thread].end = begin + (split.parts - begin) / (threads - thread);
   }
-  const absl::Span<Seat> seats = absl::MakeSpan(seats_).subspan(0, split.threads - 1);
+  const absl::Span<Seat> seats = absl::MakeSpan(seats_).first(threads - 1);
   // A seat is offered again before each part, since its helper may have been called away.
   do {
     Invite(loop, seats);

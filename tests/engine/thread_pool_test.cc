@@ -108,6 +108,16 @@ TEST_P(ThreadPoolTest, IdleThreadsHelpWithALoop) {
   EXPECT_THAT(visits, testing::Each(1));
 }
 
+TEST_P(ThreadPoolTest, ALoopMayAskForMoreThreadsThanThereAre) {
+  const int parts = 2 * threads();
+  std::vector<int> runs(parts);
+  const auto body = [&](int /*thread*/, int64_t part) { return ++runs[part] > 0; };
+  Run([&](Worker& worker) {
+    worker.Share({.count = parts, .parts = parts, .threads = parts}, body, [] {});
+  });
+  EXPECT_THAT(runs, testing::Each(1));
+}
+
 // One look finds the task, and one more finds nothing after it.
 TEST_P(ThreadPoolTest, EachTaskCostsTwoLooksAtAnySize) {
   for (int i = 0; i < 50; ++i) Run([](Worker&) {});
