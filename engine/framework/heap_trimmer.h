@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "engine/framework/deferred.h"
+#include "engine/tensor/tensor.h"
 
 namespace ragtime {
 
@@ -21,7 +21,8 @@ class HeapTrimmer {
       malloc_trim(0);
       freed_bytes_ = 0;
     }
-    if (!IsDeferred(constant)) freed_bytes_ += constant.byte_size();
+    // A deferred constant has passed through the heap too, a block at a time.
+    freed_bytes_ += constant.byte_size();
   }
 
  private:
