@@ -11,6 +11,7 @@ from statistics import median
 from bench import report
 from bench.accuracy import measure_accuracy
 from bench.device import measure_device
+from bench.forest import measure_forest
 from bench.generate.race import WEIGHTS, race_generation
 from bench.gradients import measure_gradients
 from bench.latency import measure_latency
@@ -50,6 +51,7 @@ def parse_arguments() -> argparse.Namespace:
     what.add_argument("--live", action="store_true", help="only count live streams of speech")
     what.add_argument("--gradients", action="store_true", help="only time gradients")
     what.add_argument("--sparse", action="store_true", help="only time sparse inputs")
+    what.add_argument("--forest", action="store_true", help="only race a forest of 500 trees")
     what.add_argument("--profile", action="store_true", help="only show Ragtime's time by node")
     what.add_argument("--scaling", action="store_true", help="only vary rows, requests and cores")
     what.add_argument("--threads", action="store_true", help="only count wake-ups and locks")
@@ -63,9 +65,9 @@ def parse_arguments() -> argparse.Namespace:
     arguments.generate = [each for name in arguments.workloads for each in GENERATE.get(name, ())]
     arguments.text_http = "text-http" in arguments.workloads
     arguments.workloads = [name for name in arguments.workloads if name in WORKLOADS]
-    special = "latency live gradients sparse profile scaling overload accuracy device chart".split()
+    special = "latency live gradients sparse forest profile scaling overload accuracy device chart"
     if (arguments.lone or arguments.text_http or arguments.generate) and (
-        flags := [name for name in special if getattr(arguments, name)]
+        flags := [name for name in special.split() if getattr(arguments, name)]
     ):
         parser.error(f"--{flags[0]} does not apply to lone, text-http or generate")
     if arguments.device and not set(arguments.workloads) <= ON_A_DEVICE.keys():
@@ -127,6 +129,9 @@ def main(arguments: argparse.Namespace, folder: Path) -> None:
         return
     if arguments.gradients:
         print(measure_gradients(folder, arguments.rounds))
+        return
+    if arguments.forest:
+        print(measure_forest(folder, arguments.rounds))
         return
     if arguments.sparse:
         print(measure_sparse(folder, arguments.rounds))

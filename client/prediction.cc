@@ -30,8 +30,32 @@ std::vector<int64_t> Output::UnpaddedShape(int sequence) const {
   return unpadded;
 }
 
+absl::StatusOr<std::vector<std::string_view>> Output::Strings() const {
+  RAGTIME_RETURN_IF_ERROR(CheckType("BYTES"));
+  std::vector<std::string_view> strings;
+  for (std::string_view rest = message_.data(); !rest.empty();) {
+    uint32_t length = 0;
+    rest.copy(reinterpret_cast<char*>(&length), sizeof length);
+    if (rest.size() < sizeof length + length) return Invalid("output {:?} is cut short", name());
+    strings.push_back(rest.substr(sizeof length, length));
+    rest.remove_prefix(sizeof length + length);
+  }
+  return strings;
+}
+
+absl::StatusOr<std::vector<std::string_view>> Output::UnpaddedStrings(int sequence) const {
+  RAGTIME_ASSIGN_OR_RETURN(const std::vector<std::string_view> all, Strings());
+  const std::string bytes = UnpaddedIn(
+      {reinterpret_cast<const char*>(all.data()), all.size() * sizeof(std::string_view)}, sequence);
+  const absl::Span<const std::string_view> kept = SpanOf<std::string_view>(bytes);
+  return std::vector(kept.begin(), kept.end());
+}
+
 std::string Output::UnpaddedBytes(int sequence) const {
-  const std::string_view data = message_.data();
+  return UnpaddedIn(message_.data(), sequence);
+}
+
+std::string Output::UnpaddedIn(std::string_view data, int sequence) const {
   const size_t slot = data.size() / shape()[0];
   std::string bytes;
   if (slot > 0) AppendUnpadded(sequence, 1, data.substr(sequence * slot, slot), bytes);

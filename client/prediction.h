@@ -45,8 +45,12 @@ class Output {
     const absl::Span<const T> values = SpanOf<T>(bytes);
     return std::vector<T>(values.begin(), values.end());
   }
-  std::string UnpaddedBytes(int sequence) const;  // The same for any type.
+  std::string UnpaddedBytes(int sequence) const;  // The same for any type of number.
   std::vector<int64_t> UnpaddedShape(int sequence) const;
+
+  // These are Values and Unpadded for the type BYTES. Padding is the empty string.
+  absl::StatusOr<std::vector<std::string_view>> Strings() const;
+  absl::StatusOr<std::vector<std::string_view>> UnpaddedStrings(int sequence) const;
 
   const v1::Output& message() const { return message_; }
 
@@ -60,6 +64,8 @@ class Output {
   // Whether the mask keeps index `place` along an axis of shape(). The index must be within the
   // sequence's own shape.
   bool Keeps(int sequence, int axis, int64_t place) const;
+  // Does UnpaddedBytes' work on `data`, which has the output's shape.
+  std::string UnpaddedIn(std::string_view data, int sequence) const;
   // Appends the real elements of `block`, which is the sequence's data from `axis` inwards.
   void AppendUnpadded(int sequence, int axis, std::string_view block, std::string& bytes) const;
 

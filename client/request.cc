@@ -35,6 +35,13 @@ Request& Request::AddRaw(const std::string& input, const std::string& datatype, 
   return AddEncoded(input, datatype, std::move(sequence));
 }
 
+Request& Request::AddStrings(const std::string& input, const std::vector<std::string>& strings,
+                             const Shape& shape) {
+  v1::Sequence sequence = WithShape(shape);
+  for (const std::string& each : strings) sequence.add_strings(each);
+  return AddEncoded(input, "BYTES", std::move(sequence));
+}
+
 Request& Request::AddEncoded(const std::string& input, const std::string& datatype,
                              v1::Sequence sequence) {
   v1::Input& found = FindOrAdd(*message_.mutable_inputs(), input);

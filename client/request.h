@@ -32,6 +32,10 @@ class Request {
   Request& AddRaw(const std::string& input, const std::string& datatype, std::string bytes,
                   const Shape& shape);
 
+  // Appends one sequence to an input of the type BYTES.
+  Request& AddStrings(const std::string& input, const std::vector<std::string>& strings,
+                      const Shape& shape = std::nullopt);
+
   // Appends a sequence that is zero but for these values. `indices` has, for one value after
   // another, its index along each axis of `shape`.
   template <std::ranges::contiguous_range Values>

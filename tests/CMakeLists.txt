@@ -27,6 +27,7 @@ file(GLOB server_tests CONFIGURE_DEPENDS server/*.cc)
 ragtime_test(server_test SOURCES ${server_tests} LIBRARIES ragtime_server)
 
 ragtime_test(client_test SOURCES client/client_test.cc client/sequence_test.cc
+             client/strings_test.cc
              LIBRARIES ragtime_client onnx_messages re2::re2)
 add_dependencies(client_test ragtime-server)
 target_compile_definitions(client_test PRIVATE

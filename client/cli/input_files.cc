@@ -81,7 +81,7 @@ InputFile::InputFile(const std::string& argument, std::string given_format,
   if (!format.empty()) return;
   format = absl::AsciiStrToLower(path.substr(path.rfind('.') + 1));
   // Token ids that someone saved as .txt must not be taken for a text.
-  if (format == "txt" && (!model.has_texts() || StartsLikeJson(path))) format = "json";
+  if (format == "txt" && (!Inputs::TakesTexts(model) || StartsLikeJson(path))) format = "json";
   if (format == "ndjson") format = "jsonl";
 }
 

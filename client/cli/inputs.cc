@@ -59,6 +59,7 @@ int Inputs::Count(const v1::Port& input) const {
 absl::Status Inputs::Add(const v1::Port& input, const Shape& shape,
                          const std::function<Number(size_t)>& value) {
   const ElementType* type = ElementType::Named(input.datatype());
+  if (input.datatype() == "BYTES") return Invalid("it holds numbers, where strings are needed");
   if (type == nullptr) return Unsupported("its type {} is unknown", Quoted(input.datatype()));
   size_t count = 1;
   for (const int64_t size : shape) count *= size;
@@ -85,9 +86,22 @@ absl::Status Inputs::Add(const v1::Port& input, const Shape& shape, const Elemen
   return absl::OkStatus();
 }
 
+bool Inputs::TakesTexts(const v1::DescribeResponse& model) {
+  return model.has_texts() || (model.inputs_size() == 1 && model.inputs(0).datatype() == "BYTES");
+}
+
+int Inputs::CountTexts() const {
+  return takes_strings() ? Count(model_.inputs(0)) : request_.message().texts_size();
+}
+
 absl::Status Inputs::AddText(const std::string& text, const std::optional<std::string>& pair) {
-  if (request_.AddText(text, pair).status().ok()) return absl::OkStatus();
-  return Invalid("it is not UTF-8; save the file as UTF-8");
+  using google::protobuf::internal::IsStructurallyValidUTF8;
+  if (!IsStructurallyValidUTF8(text) || !IsStructurallyValidUTF8(pair.value_or("")))
+    return Invalid("it is not UTF-8; save the file as UTF-8");
+  if (!takes_strings()) return request_.AddText(text, pair).status();
+  if (pair) return Invalid("the model takes no pairs of texts");
+  AddStrings(model_.inputs(0), Shape(model_.inputs(0).shape().sizes_size(), 1), {text});
+  return absl::OkStatus();
 }
 
 void Inputs::Finish() {

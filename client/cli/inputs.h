@@ -38,9 +38,12 @@ class Inputs {
   Inputs(const v1::DescribeResponse& model, client::Request& request, TextColumns columns = {})
       : model_(model), request_(request), columns_(std::move(columns)) {}
 
-  bool takes_texts() const { return model_.has_texts(); }
+  // A text goes to the model's tokenizer, or else to its only input, if that takes strings.
+  static bool TakesTexts(const v1::DescribeResponse& model);
+  bool takes_texts() const { return TakesTexts(model_); }
+  bool takes_strings() const { return takes_texts() && !model_.has_texts(); }
   const TextColumns& columns() const { return columns_; }
-  int CountTexts() const { return request_.message().texts_size(); }
+  int CountTexts() const;
   absl::Status AddText(const std::string& text, const std::optional<std::string>& pair);
 
   bool Has(const std::string& name) const;
@@ -54,6 +57,11 @@ class Inputs {
                    const std::function<Number(size_t)>& value);
   absl::Status Add(const v1::Port& input, const Shape& shape, const ElementType& type,
                    std::string_view bytes);
+
+  void AddStrings(const v1::Port& input, const Shape& shape,
+                  const std::vector<std::string>& strings) {
+    request_.AddStrings(input.name(), strings, shape);
+  }
 
   // If a value did not fit its input's type, this is the error as the server would word it, with
   // the model, the input and the sequence.

@@ -93,24 +93,25 @@ absl::StatusOr<Json> ParseLine(absl::string_view line) {
   return record;
 }
 
-absl::Status Flatten(const Json& value, absl::Span<const int64_t> shape,
-                     std::vector<const Json*>& numbers) {
-  if (shape.empty() && (value.is_number() || value.is_boolean())) {
-    numbers.push_back(&value);
+absl::Status Flatten(const Json& value, absl::Span<const int64_t> shape, bool of_strings,
+                     std::vector<const Json*>& elements) {
+  const bool is_element = of_strings ? value.is_string() : value.is_number() || value.is_boolean();
+  if (value.is_array() ? shape.empty() || std::ssize(value) != shape[0]
+                       : is_element && !shape.empty())
+    return Invalid("the arrays within one sequence must all have the same shape");
+  if (value.is_array()) {
+    for (const Json& part : value)
+      RAGTIME_RETURN_IF_ERROR(Flatten(part, shape.subspan(1), of_strings, elements));
     return absl::OkStatus();
   }
-  if (value.is_string()) {
-    return Invalid("it holds text, {}, where numbers are needed",
-                   Quoted(value.get<std::string>(), 30));
+  if (is_element) {
+    elements.push_back(&value);
+    return absl::OkStatus();
   }
-  if (value.is_null() || value.is_object()) {
-    return Invalid("it holds {}, where numbers are needed", value.is_null() ? "null" : "an object");
-  }
-  if (shape.empty() || !value.is_array() || std::ssize(value) != shape[0]) {
-    return Invalid("the arrays within one sequence must all have the same shape");
-  }
-  for (const Json& part : value) RAGTIME_RETURN_IF_ERROR(Flatten(part, shape.subspan(1), numbers));
-  return absl::OkStatus();
+  const std::string held = value.is_string()   ? "text, " + Quoted(value.get<std::string>(), 30)
+                           : value.is_object() ? "an object"
+                                               : value.dump();
+  return Invalid("it holds {}, where {} are needed", held, of_strings ? "strings" : "numbers");
 }
 
 Number NumberOf(const Json& value) {
@@ -125,15 +126,24 @@ absl::Status AddValues(const Json& value, const v1::Port& input, bool in_list, I
     shape.push_back(std::ssize(*level));
     if (level->empty()) break;
   }
-  std::vector<const Json*> numbers;
-  RAGTIME_RETURN_IF_ERROR(Flatten(value, shape, numbers));
-  if (in_list && !numbers.empty() && std::ssize(shape) + 1 == input.shape().sizes_size()) {
+  const bool of_strings = input.datatype() == "BYTES";
+  std::vector<const Json*> elements;
+  RAGTIME_RETURN_IF_ERROR(Flatten(value, shape, of_strings, elements));
+  // A column of a table has the shape [1], and takes a scalar for that.
+  if (shape.empty() && std::ranges::equal(input.shape().sizes(), std::array{1})) shape = {1};
+  if (in_list && !elements.empty() && std::ssize(shape) + 1 == input.shape().sizes_size()) {
     return Invalid(
         "it has shape [{}], but the model takes a list of sequences of shape [{}]. If the whole "
         "list is one sequence, put it in another pair of brackets",
         absl::StrJoin(shape, ", "), absl::StrJoin(input.shape().sizes(), ", "));
   }
-  return inputs.Add(input, shape, [&](size_t i) { return NumberOf(*numbers[i]); });
+  if (!of_strings)
+    return inputs.Add(input, shape, [&](size_t i) { return NumberOf(*elements[i]); });
+  std::vector<std::string> strings(elements.size());
+  std::ranges::transform(elements, strings.begin(),
+                         [](const Json* each) { return each->get<std::string>(); });
+  inputs.AddStrings(input, shape, strings);
+  return absl::OkStatus();
 }
 
 absl::Status AddSequence(const Json& value, const std::string& name, bool in_list, Inputs& inputs) {
@@ -164,7 +174,8 @@ bool IsText(const Json& record, const Inputs& inputs) {
   if (!inputs.takes_texts()) return false;
   if (record.is_object())
     return record.contains(inputs.columns().text) && !inputs.Has(inputs.columns().text);
-  return record.is_string() || (record.is_array() && !record.empty() && record[0].is_string());
+  return record.is_string() ||
+         (!inputs.takes_strings() && record.is_array() && !record.empty() && record[0].is_string());
 }
 
 // An object's other keys, such as a title or a label, are passed over.

@@ -26,11 +26,31 @@ int64_t Count(Sizes shape) {
   return std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
 }
 
-absl::StatusOr<const ElementType*> TypeOf(const client::Output& output) {
-  if (const ElementType* type = ElementType::Named(output.message().datatype())) return type;
-  return Unsupported("output {:?} has the unknown type {:?}", output.name(),
-                     output.message().datatype());
-}
+// The strings of an output are printed from an array of views.
+constexpr ElementType kStringType = {
+    "BYTES", "", sizeof(std::string_view), [](const char* element, int /*digits*/) {
+      return ToJson(*reinterpret_cast<const std::string_view*>(element));
+    }};
+
+// An output's elements, or those of its first sequence without the padding.
+struct Elements {
+  static absl::StatusOr<Elements> Of(const client::Output& output, bool only_first = false) {
+    const std::string& datatype = output.message().datatype();
+    if (datatype == kStringType.datatype) {
+      RAGTIME_ASSIGN_OR_RETURN(const auto views,
+                               only_first ? output.UnpaddedStrings(0) : output.Strings());
+      return Elements{kStringType, std::string(reinterpret_cast<const char*>(views.data()),
+                                               views.size() * kStringType.bytes)};
+    }
+    const ElementType* type = ElementType::Named(datatype);
+    if (type == nullptr)
+      return Unsupported("output {:?} has the unknown type {:?}", output.name(), datatype);
+    return Elements{*type, only_first ? output.UnpaddedBytes(0) : output.message().data()};
+  }
+
+  ElementType type;
+  std::string bytes;
+};
 
 std::vector<int64_t> MaskShape(const client::Output& output) {
   return {output.shape()[0], output.shape()[output.message().sequence_axis()]};
@@ -70,7 +90,7 @@ std::string SpansOf(const google::protobuf::RepeatedPtrField<v1::Spans>& all) {
   return "[" + absl::StrJoin(all, ",", write) + "]";
 }
 
-void PrintRows(const client::Output& output, const ElementType& type, const Ids& ids,
+void PrintRows(const client::Output& output, const Elements& elements, const Ids& ids,
                std::FILE* to) {
   constexpr int64_t kMostValues = 6;
   const int64_t count = output.shape()[0];
@@ -88,7 +108,8 @@ void PrintRows(const client::Output& output, const ElementType& type, const Ids&
                MaskPicture(output.mask().subspan(i * steps, steps)), mask_width);
     std::vector<std::string> values;
     for (int64_t j = 0; j < std::min(slot, kMostValues); ++j) {
-      values.push_back(type.format(&output.message().data()[(i * slot + j) * type.bytes], 4));
+      values.push_back(
+          elements.type.format(&elements.bytes[(i * slot + j) * elements.type.bytes], 4));
     }
     fmt::print(to, "{}{}\n", absl::StrJoin(values, " "), slot > kMostValues ? " ..." : "");
   }
@@ -122,9 +143,10 @@ absl::Status WriteFile(const std::string& path, const std::string& start, const 
 
 absl::Status PrintTable(const client::Prediction& prediction, const Ids& ids, std::FILE* to) {
   for (const client::Output& output : prediction.outputs()) {
-    RAGTIME_ASSIGN_OR_RETURN(const ElementType* type, TypeOf(output));
-    fmt::print(to, "output {:?}: {} {}\n", output.name(), type->datatype, ListOf(output.shape()));
-    PrintRows(output, *type, ids, to);
+    RAGTIME_ASSIGN_OR_RETURN(const Elements elements, Elements::Of(output));
+    fmt::print(to, "output {:?}: {} {}\n", output.name(), elements.type.datatype,
+               ListOf(output.shape()));
+    PrintRows(output, elements, ids, to);
   }
   for (int text = 0; text < prediction.spans().size(); ++text) {
     for (const v1::Span& span : prediction.spans()[text].spans()) {
@@ -152,15 +174,16 @@ absl::Status PrintJson(const client::Prediction& prediction, const Ids& ids, std
     fmt::print(to, R"("attributions":{},)", SpansOf(prediction.attributions()));
   std::fputs(R"("outputs":{)", to);
   for (const char* comma = ""; const client::Output& output : prediction.outputs()) {
-    RAGTIME_ASSIGN_OR_RETURN(const ElementType* type, TypeOf(output));
+    RAGTIME_ASSIGN_OR_RETURN(const Elements elements, Elements::Of(output));
     std::vector<Sizes> shapes;
     for (const v1::Shape& shape : output.message().sequence_shapes()) {
       shapes.emplace_back(shape.sizes());
     }
     fmt::print(to, R"({}{}:{{"datatype":"{}","shape":{},"sequence_shapes":{},"values":)", comma,
-               ToJson(output.name()), type->datatype, ToJson(output.shape()), ToJson(shapes));
+               ToJson(output.name()), elements.type.datatype, ToJson(output.shape()),
+               ToJson(shapes));
     comma = ",";
-    PrintNested(*type, output.message().data().data(), output.shape(), to);
+    PrintNested(elements.type, elements.bytes.data(), output.shape(), to);
     if (output.message().sequence_axis() > 0) {
       fmt::print(to, R"(,"lengths":{},"mask":)", ToJson(output.Lengths()));
       PrintNested(*ElementType::Named("BOOL"), output.message().mask().data(), MaskShape(output),
@@ -186,10 +209,10 @@ absl::Status PrintJsonLine(int64_t line, const absl::StatusOr<client::Prediction
     fmt::print(to, R"("attributions":{},)", JsonOf(prediction->attributions()[0]));
   std::fputs(R"("outputs":{)", to);
   for (const char* comma = ""; const client::Output& output : prediction->outputs()) {
-    RAGTIME_ASSIGN_OR_RETURN(const ElementType* type, TypeOf(output));
+    RAGTIME_ASSIGN_OR_RETURN(const Elements elements, Elements::Of(output, /*only_first=*/true));
     fmt::print(to, "{}{}:", comma, ToJson(output.name()));
     comma = ",";
-    PrintNested(*type, output.UnpaddedBytes(0).data(), output.UnpaddedShape(0), to);
+    PrintNested(elements.type, elements.bytes.data(), output.UnpaddedShape(0), to);
   }
   std::fputs("}}\n", to);
   return absl::OkStatus();
@@ -208,8 +231,8 @@ absl::Status WriteNpyFiles(const client::Prediction& prediction, const Ids& ids,
     return WriteFile(path, NpyHeader(type, shape), data, to);
   };
   for (const client::Output& output : prediction.outputs()) {
-    RAGTIME_ASSIGN_OR_RETURN(const ElementType* type, TypeOf(output));
-    RAGTIME_RETURN_IF_ERROR(write(output.name(), *type, output.shape(), output.message().data()));
+    RAGTIME_ASSIGN_OR_RETURN(const Elements elements, Elements::Of(output));
+    RAGTIME_RETURN_IF_ERROR(write(output.name(), elements.type, output.shape(), elements.bytes));
     if (output.message().sequence_axis() == 0) continue;
     RAGTIME_RETURN_IF_ERROR(write(output.name() + ".mask", *ElementType::Named("BOOL"),
                                   MaskShape(output), output.message().mask()));

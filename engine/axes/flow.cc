@@ -83,6 +83,11 @@ class Walker {
 
   Values Visit(const Plan& plan, const Plan::Step& step, const Values& in, bool& fits) {
     if (step.op == "If") return VisitIf(plan, step, in, fits);
+    if (step.op == kCall) {
+      std::optional<Values> results = WalkSubplan(SubplanOf(step, "plan"), in);
+      fits &= results.has_value();
+      return results ? *std::move(results) : Unranked(plan, step);
+    }
     ValueInfoList infos;
     for (const TracedValue& value : in) infos.push_back(value.info);
     const absl::StatusOr<ValueInfoList> inferred =
@@ -228,7 +233,8 @@ AxisFlow WalkOnce(const Plan& plan, const std::vector<ValueInfo>& inputs, const 
   for (const ValueInfo& info : inputs) {
     TracedValue input = {.info = info, .depends_on_data = true, .copy_of = std::ssize(flow.inputs)};
     for (const Dim& size : info.shape) input.axes.push_back(flow.sets.OfSize(size));
-    if (probing == Probing::kOn) input.probe = StartProbe(*input.copy_of, info.dtype);
+    if (probing == Probing::kOn && info.dtype != DType::kString)
+      input.probe = StartProbe(*input.copy_of, info.dtype);
     flow.inputs.push_back(std::move(input));
   }
   flow.outputs = Walker(flow, symbols, probing).Walk(plan, flow.inputs, flow.shapes_fit);

@@ -416,7 +416,7 @@ using Rule = void (*)(RuleContext&);
 constexpr std::pair<Rule, const char*> kRules[] = {
     {Elementwise,
      "Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Div Equal Greater GreaterOrEqual Less "
-     "LessOrEqual Max Min Mod Mul Or PRelu Pow Sub Where Xor ragtime.ByteArithmetic "
+     "LessOrEqual Max Min Mod Mul Or PRelu Pow StringConcat Sub Where Xor ragtime.ByteArithmetic "
      "ragtime.ClipGradient ragtime.GeluGradient"},
     {KeepEqualAxes,
      "Abs Acos Acosh Asin Asinh Atan Atanh BatchNormalization BitCast BitwiseNot Cast Ceil Celu "
@@ -425,8 +425,8 @@ constexpr std::pair<Rule, const char*> kRules[] = {
      "RandomNormalLike RandomUniformLike Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh "
      "Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu ai.ragtime.UnpackSequence "
      "ragtime.BatchNormalization ragtime.Download ragtime.LookupTable ragtime.Require "
-     "ragtime.SumTo "
-     "ragtime.Upload"},
+     "Expm1 Log1p RegexFullMatch ragtime.FindKeys ragtime.FormatNumbers ragtime.ParseNumbers "
+     "ragtime.SumTo ragtime.Upload"},
     {NoAxesPassed, "ConstantOfShape Shape Size"},
     {Expand, "Expand"},
     {Range, "Range"},
@@ -456,7 +456,8 @@ constexpr std::pair<Rule, const char*> kRules[] = {
      "AveragePool Col2Im GlobalAveragePool GlobalMaxPool GridSample GroupNormalization "
      "InstanceNormalization LinearAttention LpPool MaxPool ragtime.AveragePool "
      "ragtime.AveragePoolGradient ragtime.GroupNormalization ragtime.InstanceNormalization "
-     "ragtime.LpPool ragtime.MaxPool ragtime.MaxPoolGradient"},
+     "ragtime.LpPool ragtime.MaxPool ragtime.MaxPoolGradient ragtime.CouplePairs ragtime.Forest "
+     "ragtime.SquaredDistances"},
     {Convolution,
      "Conv ConvTranspose ragtime.BfloatConv ragtime.BinaryConv ragtime.Conv ragtime.ConvTranspose "
      "ragtime.IntegerConv ragtime.IntegerInvertedResidual ragtime.InvertedResidual "

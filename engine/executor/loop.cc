@@ -5,6 +5,7 @@
 #include "engine/executor/subplan.h"
 #include "engine/framework/axes.h"
 #include "engine/framework/define.h"
+#include "engine/tensor/strings.h"
 
 namespace ragtime::ops {
 namespace {
@@ -16,12 +17,16 @@ constexpr int64_t kMaxIterations = 1'000'000;
 // axis.
 class ScanOutput {
  public:
-  absl::Status Add(const Tensor& slice, Arena& arena, const std::shared_ptr<MemoryBudget>& budget) {
+  absl::Status Add(Tensor slice, Arena& arena, const std::shared_ptr<MemoryBudget>& budget) {
     if (count_ > 0 && slice.shape() != shape_) {
       return Invalid("an iteration adds shape {} to an output that has had {}",
                      ToString(slice.shape()), ToString(shape_));
     }
     shape_ = slice.shape();
+    if (slice.dtype() == DType::kString) {
+      RAGTIME_ASSIGN_OR_RETURN(slice, WithOwnStrings(slice, arena, budget));
+      records_.push_back(slice.buffer());
+    }
     if (!room_.present() || count_ == room_.shape()[0]) {
       RAGTIME_ASSIGN_OR_RETURN(
           Tensor larger,
@@ -48,6 +53,7 @@ class ScanOutput {
   Shape shape_;
   int64_t count_ = 0;
   Tensor room_;
+  std::vector<std::shared_ptr<Buffer>> records_;  // Strings in `room_` point into these.
 };
 
 // Fails the items that are still going, and returns true, if they have held up other requests for

@@ -115,7 +115,7 @@ std::string Plan::Step::Label() const { return Node{.op = op, .name = name}.Labe
 
 absl::StatusOr<Plan> Plan::Build(Graph graph, const Target& target, WeightStore& store) {
   Plan plan(target);
-  plan.charge_ = std::make_unique<Charge>(store.budget());
+  plan.charge_ = std::make_shared<Charge>(store.budget());
   RAGTIME_RETURN_IF_ERROR(plan.charge_->Resize(EstimateBytes(graph)));
   for (const Graph::Input& input : graph.inputs) plan.inputs_.push_back(input.value);
   for (const Graph::Output& output : graph.outputs) plan.outputs_.push_back(output.value);

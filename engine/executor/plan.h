@@ -26,7 +26,7 @@ enum class BatchMode {
 };
 
 // A graph made ready to run: its steps in order, with kernels chosen, weights prepared and
-// lifetimes fixed. Immutable, and shared by all threads.
+// lifetimes fixed. Immutable, and shared by all threads. A copy shares the kernels.
 class Plan {
  public:
   struct Step {
@@ -34,7 +34,7 @@ class Plan {
     std::string name;
     int64_t opset = 0;
     Attributes attributes;
-    std::unique_ptr<Operator> kernel;
+    std::shared_ptr<Operator> kernel;
     std::vector<ValueId> inputs;
     std::vector<ValueId> outputs;
     std::vector<ValueId> expiring;  // Values that no later step reads.
@@ -90,7 +90,7 @@ class Plan {
   void FixLifetimes();
 
   Target target_;
-  std::unique_ptr<Charge> charge_;  // For the steps and the values.
+  std::shared_ptr<Charge> charge_;  // For the steps and the values.
   std::vector<Step> steps_;
   std::vector<ValueId> inputs_;
   std::vector<ValueId> outputs_;

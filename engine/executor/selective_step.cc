@@ -62,6 +62,7 @@ class SelectiveStep {
         taken[item] = *operand.Of(item);
       }
     }
+    if (dtype == DType::kString) taken = Pack(layout_, taken, arena);
     operand = {.ragged = &taken};
   }
 

@@ -60,7 +60,8 @@ class StepRunner {
     const bool all_allocated = AllocateOutputs(items, shapes);
     Compute(parallel);
     FailStoppedItems(layout_, parallel);
-    if (!all_allocated) {
+    // An operator that copies the elements of strings has only borrowed their records.
+    if (!all_allocated || shapes.dtype(0) == DType::kString) {
       // What the operator allocated is scattered, and later steps want each value in one buffer.
       for (Ragged& output : outputs_) output = Pack(layout_, output, arena_);
     }

@@ -10,6 +10,9 @@
 
 namespace ragtime {
 
+// Runs the Subplan in its attribute "plan", which no file can give it.
+inline constexpr const char* kCall = "ragtime.Call";
+
 // A subgraph, made ready to run.
 struct Subplan {
   // Infers the outputs' value infos from those of the node's inputs, in the node's own symbols.

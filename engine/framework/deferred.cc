@@ -8,6 +8,7 @@
 #include "absl/hash/hash.h"
 #include "base/status.h"
 #include "engine/tensor/strides.h"
+#include "engine/tensor/strings.h"
 #include "kernels/f32/transpose.h"
 #include "kernels/tiling.h"
 
@@ -154,8 +155,8 @@ absl::Status ReadColumns(const Tensor& matrix, int64_t first, int64_t count, std
 
 bool IsWorthDeferring(DType dtype, Ints shape) {
   constexpr int64_t kLeastElements = 256;
-  return (dtype == DType::kFloat32 || (kHalves | kInt8Types).Has(dtype)) && shape.size() >= 2 &&
-         CountElements(shape) >= kLeastElements;
+  return (dtype == DType::kFloat32 || (kHalves | kInt8Types | kSmallTypes).Has(dtype)) &&
+         shape.size() >= 2 && CountElements(shape) >= kLeastElements;
 }
 
 Tensor DeferRead(DType dtype, Shape shape, std::string name, ReadBytes read) {
@@ -225,7 +226,12 @@ std::string IdentityOf(const Tensor& tensor) {
       fmt::format("{} {}", DTypeName(tensor.dtype()), ToString(tensor.shape()));
   if (const DeferredBuffer* buffer = BufferOf(tensor))
     return fmt::format("{} at {} in ({})", type, tensor.offset(), buffer->identity());
-  const std::string_view bytes(tensor.data<char>(), tensor.byte_size());
+  std::string_view bytes(tensor.data<char>(), tensor.byte_size());
+  std::string records;
+  if (tensor.dtype() == DType::kString) {
+    for (int64_t i = 0; i < tensor.size(); ++i) AppendRecord(StringAt(tensor, i), records);
+    bytes = records;
+  }
   return fmt::format("{} {:x} {:x}", type, std::hash<std::string_view>()(bytes),
                      absl::Hash<absl::string_view>()({bytes.data(), bytes.size()}));
 }

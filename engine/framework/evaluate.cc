@@ -6,6 +6,7 @@
 #include "absl/synchronization/mutex.h"
 #include "base/status.h"
 #include "engine/framework/batched_operator.h"
+#include "engine/tensor/strings.h"
 
 namespace ragtime {
 namespace {
@@ -158,6 +159,9 @@ absl::StatusOr<std::vector<Tensor>> Evaluate(const Operator& op, TensorRefs inpu
     RAGTIME_ASSIGN_OR_RETURN(outputs[i], context.Allocate(infos[i].dtype, *shape));
   }
   if (NeedsComputing(outputs)) RAGTIME_RETURN_IF_ERROR(op.Compute(context));
+  for (Tensor& output : outputs) {
+    RAGTIME_ASSIGN_OR_RETURN(output, WithOwnStrings(output, heap));
+  }
   return outputs;
 }
 

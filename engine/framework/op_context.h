@@ -6,6 +6,7 @@
 #include "absl/status/statusor.h"
 #include "engine/framework/parallel.h"
 #include "engine/graph/value_info.h"
+#include "engine/tensor/strings.h"
 #include "engine/tensor/tensor.h"
 
 namespace ragtime {
@@ -31,6 +32,11 @@ class Workspace {
   // Allocates an output whose shape is known only after running, within the request's limit.
   absl::StatusOr<Tensor> AllocateOutput(DType dtype, Shape shape) {
     return Tensor::Allocate(dtype, std::move(shape), arena_, budget_);
+  }
+
+  // Does the same for strings, which an operator returns in place of the output that it was given.
+  absl::StatusOr<Tensor> AllocateStrings(Shape shape, StringSource source) {
+    return MakeStrings(std::move(shape), source, arena_, budget_);
   }
 
   Parallel& parallel() { return parallel_; }

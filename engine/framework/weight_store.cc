@@ -6,6 +6,7 @@
 #include "base/status.h"
 #include "engine/framework/deferred.h"
 #include "engine/framework/narrow_weights.h"
+#include "engine/tensor/strings.h"
 
 namespace ragtime {
 namespace {
@@ -52,6 +53,10 @@ absl::StatusOr<Tensor> WeightStore::Share(const Key& key,
 
 absl::StatusOr<Tensor> WeightStore::Keep(const Tensor& constant) {
   return Once(IdentityOf(constant), [&]() -> absl::StatusOr<Tensor> {
+    if (constant.dtype() == DType::kString) {
+      Arena heap;
+      return WithOwnStrings(constant, heap, budget_);
+    }
     // Passes make small constants, such as biases, without a charge. A copy of one has its charge.
     constexpr int64_t kMostCopiedBytes = 1 << 20;
     if (IsDeferred(constant) || constant.byte_size() > kMostCopiedBytes)

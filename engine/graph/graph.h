@@ -99,6 +99,8 @@ struct Graph {
   std::vector<Input> inputs;
   std::vector<Output> outputs;
   int64_t captures = 0;  // How many of the inputs a subgraph takes from the graphs around it.
+  // What the file needs beyond its operators, and Ragtime lacks. Such a graph cannot be compiled.
+  std::vector<std::string> lacks;
 };
 
 }  // namespace ragtime

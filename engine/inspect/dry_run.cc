@@ -61,6 +61,8 @@ class Follower {
 
     DryRun::Step& result = run.steps.emplace_back();
     if (step.op == "If") result.subgraphs = FollowIf(step, in, out);
+    if (step.op == kCall)
+      result.subgraphs.push_back(FollowSubplan(*SubplansOf(step)[0].subplan, in));
     for (ValueInfo& info : out) run.has_guesses |= GuessSizes(info);
     if (step.op == "Loop") result.subgraphs = FollowLoop(step, in, out);
     if (HaveRanks(in) && HaveRanks(out)) {

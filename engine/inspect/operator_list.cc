@@ -12,7 +12,10 @@ namespace ragtime {
 std::string ListOperators() {
   std::map<std::string, std::vector<std::string>> by_types;
   for (const auto& [op, types] : SupportedOperators())
-    by_types[types.bits == kAnyType.bits ? "any" : types.ToString()].emplace_back(op);
+    by_types[types.bits == kCopyable.bits  ? "any"
+             : types.bits == kAnyType.bits ? "BOOL, and numbers of 8 bits or more but FP8"
+                                           : types.ToString()]
+        .emplace_back(op);
   std::map<std::string, std::vector<std::string>> by_domain;
   for (const std::string_view op : LoweredOperators()) {
     const size_t dot = op.rfind('.');

@@ -122,7 +122,7 @@ ValueId HideKeysAhead(Expansion& e, ValueId mask, ValueId q, ValueId k, ValueId 
                      e.Like(std::numeric_limits<float>::lowest(), q)});
 }
 
-// Computes the attention itself, for both operators of com.microsoft.
+// Computes the attention itself, for the operators of com.microsoft.
 ValueId Attend(Expansion& e, ValueId q, ValueId k, ValueId v, ValueId keys, ValueId bias,
                ValueId past) {
   ValueId mask = KeyMask(e, keys, q, k);
@@ -133,27 +133,73 @@ ValueId Attend(Expansion& e, ValueId q, ValueId k, ValueId v, ValueId keys, Valu
   return JoinHeads(e, e("MatMul", {e("Softmax", {e.Plus(scores, mask)}), v}));
 }
 
-void ProjectedAttention(Expansion& e) {
-  enum Input { kX, kWeights, kBias, kKeys, kPast, kScoreBias };
-  if (e.has_input(kPast) || e.reader().Flag("do_rotary") ||
-      e.reader().Flag("past_present_share_buffer")) {
-    e.Fail(Unsupported("past and do_rotary are not supported"));
-    return;
-  }
-  const Shape widths = e.reader()
-                           .Find<Shape>("qkv_hidden_sizes")
-                           .value_or(Shape(3, WidthOf(e, e.input(kWeights)) / 3));
+// Computes the operators whose weights project q, k and v side by side. `project` gets a function
+// that takes the part for one of them. The past has the keys and the values along its first axis.
+void AttendToProjections(Expansion& e, ValueId keys, ValueId bias, ValueId past,
+                         const auto& project) {
+  if (e.reader().Flag("do_rotary") || e.reader().Flag("past_present_share_buffer"))
+    return e.Fail(Unsupported("do_rotary and past_present_share_buffer are not supported"));
+  const Shape widths =
+      e.reader().Find<Shape>("qkv_hidden_sizes").value_or(Shape(3, WidthOf(e, e.input(1)) / 3));
   if (widths.size() != 3 || !CheckShape({widths[0]}).ok() || !CheckShape({widths[1]}).ok() ||
       !CheckShape({widths[2]}).ok()) {
-    e.Fail(Invalid("qkv_hidden_sizes must be three sizes"));
-    return;
+    return e.Fail(Invalid("qkv_hidden_sizes must be three sizes"));
   }
   const auto heads = [&](int part) {
-    const ValueId product = e("MatMul", {e.input(kX), Part(e, e.input(kWeights), widths, part)});
-    return SplitHeads(e, e.Plus(product, Part(e, e.input(kBias), widths, part)), "num_heads");
+    return SplitHeads(e, project([&](ValueId all) { return Part(e, all, widths, part); }),
+                      "num_heads");
   };
-  const ValueId q = heads(0), k = heads(1), v = heads(2);
-  e.Output(Attend(e, q, k, v, e.input(kKeys), e.input(kScoreBias), kNoValue));
+  const auto past_of = [&](int part) {
+    return past != kNoValue ? e("Gather", {past, e.Int(part)}) : kNoValue;
+  };
+  const ValueId q = heads(0), past_keys = past_of(0), k = AppendToPast(e, past_keys, heads(1)),
+                v = AppendToPast(e, past_of(1), heads(2));
+  e.Output(Attend(e, q, k, v, keys, bias, past_keys));
+  if (e.node().outputs.size() > 1)
+    e.Output(e.Concat({e.Unsqueeze(k, {0}), e.Unsqueeze(v, {0})}), 1);
+}
+
+void ProjectedAttention(Expansion& e) {
+  enum Input { kX, kWeights, kBias, kKeys, kPast, kScoreBias };
+  AttendToProjections(e, e.input(kKeys), e.input(kScoreBias), e.input(kPast),
+                      [&](const auto& part) {
+                        const ValueId product = e("MatMul", {e.input(kX), part(e.input(kWeights))});
+                        return e.Plus(product, part(e.input(kBias)));
+                      });
+}
+
+void QAttention(Expansion& e) {
+  enum Input { kX, kWeights, kBias, kXScale, kScale, kKeys, kXZeroPoint, kZeroPoint, kPast };
+  AttendToProjections(e, e.input(kKeys), kNoValue, e.input(kPast), [&](const auto& part) {
+    const auto by_column = [&](Input i) {
+      return NumElements(e.info(e.input(i)).shape) == 1 ? e.input(i) : part(e.input(i));
+    };
+    return e("com.microsoft.MatMulIntegerToFloat",
+             {e.input(kX), part(e.input(kWeights)), e.input(kXScale), by_column(kScale),
+              e.input(kXZeroPoint), by_column(kZeroPoint), part(e.input(kBias))});
+  });
+}
+
+// The captures of the two subgraphs follow q, k and v, in the order of the attributes' names.
+void FlexAttention(Expansion& e) {
+  using Subgraph = std::shared_ptr<const Graph>;
+  e.reader().Ignore("softmax_precision");  // The softmax is always in FP32 or wider.
+  const Subgraph on_weights = e.reader().Find<Subgraph>("prob_mod").value_or(nullptr);
+  const Subgraph on_scores = e.reader().Find<Subgraph>("score_mod").value_or(nullptr);
+  const auto modified = [&](ValueId x, const Subgraph& modifier, int64_t first_capture) {
+    if (modifier == nullptr) return x;
+    std::vector<ValueId> inputs = {x};
+    for (int64_t i = 0; i < modifier->captures; ++i) inputs.push_back(e.input(first_capture + i));
+    return e.Inline(*modifier, inputs)[0];
+  };
+  const ValueId q = e.input(kQ);
+  for (const int i : {kQ, kK, kV}) {
+    if (e.RankOf(e.input(i)) != 4) return e.Fail(Invalid("its inputs must have 4 axes"));
+  }
+  ValueId scores = Scores(e, q, RepeatHeads(e, e.input(kK), q), e.reader().Find<float>("scale"));
+  scores = modified(scores, on_scores, 3 + (on_weights != nullptr ? on_weights->captures : 0));
+  const ValueId weights = modified(e("Softmax", {scores}), on_weights, 3);
+  e.Output(e("MatMul", {weights, RepeatHeads(e, e.input(kV), q)}));
 }
 
 void MultiHeadAttention(Expansion& e) {
@@ -175,8 +221,10 @@ void MultiHeadAttention(Expansion& e) {
 
 constexpr Lowering kAttentionTable[] = {
     {"Attention", Attention, 3, 7, 4},
-    {"com.microsoft.Attention", ProjectedAttention, 2, 6},
+    {"ai.onnx.preview.FlexAttention", FlexAttention, 3, ValueInfo::kMaxList},
+    {"com.microsoft.Attention", ProjectedAttention, 2, 6, 2},
     {"com.microsoft.MultiHeadAttention", MultiHeadAttention, 3, 8, 3},
+    {"com.microsoft.QAttention", QAttention, 5, 9, 2},
 };
 
 }  // namespace

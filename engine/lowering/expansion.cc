@@ -5,6 +5,7 @@
 
 #include "engine/framework/axes.h"
 #include "engine/framework/fused.h"
+#include "engine/lowering/subgraphs.h"
 #include "engine/operators/shape/transposing.h"
 
 namespace ragtime {
@@ -41,6 +42,51 @@ std::vector<ValueId> Expansion::Add(Node node, size_t outputs) {
   const std::vector<ValueId> results = node.outputs;
   Append(std::move(node));
   return status_.ok() ? results : std::vector(outputs, kNoValue);
+}
+
+Tensor Expansion::OrFail(absl::StatusOr<Tensor> tensor) {
+  Fail(tensor.status());
+  return std::move(tensor).value_or(Tensor());
+}
+
+Tensor Expansion::Zeros(DType dtype, const Shape& shape) {
+  Arena heap;
+  Tensor zeros = OrFail(Tensor::Allocate(dtype, shape, heap, file_->budget));
+  if (!zeros.present()) return zeros;
+  // Large tables are read at random, and would miss the TLB at nearly every read.
+  AskForHugePages(zeros.mutable_data(), zeros.byte_size());
+  std::fill_n(zeros.mutable_data(), zeros.byte_size(), std::byte{0});
+  return zeros;
+}
+
+Tensor Expansion::Strings(Shape shape, StringSource source) {
+  Arena heap;
+  return OrFail(MakeStrings(std::move(shape), source, heap, file_->budget));
+}
+
+// A node gets FP16 and BF16 constants through the Cast that has widened them.
+Tensor Expansion::StoredConstant(ValueId id) {
+  const auto widens_it = [&](const Node& node) {
+    return node.op == "Cast" && node.outputs[0] == id && info(id).dtype == DType::kFloat32 &&
+           kHalves.Has(info(node.inputs[0]).dtype);
+  };
+  if (!info(id).is_constant()) {
+    const auto cast = std::find_if(graph_.nodes.rbegin(), graph_.nodes.rend(), widens_it);
+    if (cast != graph_.nodes.rend()) id = cast->inputs[0];
+  }
+  return info(id).is_constant() ? OrFail(ReadWhole(*info(id).tensor, file_->budget)) : Tensor();
+}
+
+std::vector<ValueId> Expansion::Inline(const Graph& inner, absl::Span<const ValueId> inputs) {
+  if (inputs.size() != inner.inputs.size() || std::ranges::count(inputs, kNoValue) > 0)
+    Fail(Invalid("its inputs do not match its subgraph"));
+  std::vector<ValueId> outputs(inner.outputs.size(), kNoValue);
+  if (!status_.ok()) return outputs;
+  InlinedGraph inlined = CopyInto(graph_, inner, inputs);
+  for (Node& node : inlined.nodes) {
+    if (status_.ok()) status_ = file_->lower(std::move(node));
+  }
+  return status_.ok() ? inlined.outputs : outputs;
 }
 
 ValueId Expansion::Like(double value, ValueId like) {

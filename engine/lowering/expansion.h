@@ -5,10 +5,14 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "engine/framework/deferred.h"
 #include "engine/framework/node_reader.h"
 #include "engine/graph/graph.h"
+#include "engine/tensor/strings.h"
 
 namespace ragtime {
+
+struct Containers;
 
 // Builds the nodes that replace one node of a file. They are written as an expression:
 //   e.Output(e("Mul", {e.input(0), e("Sigmoid", {e.input(0)})}));
@@ -19,9 +23,16 @@ class Expansion {
  public:
   static constexpr int64_t kOpset = 21;
 
+  // What the expansion of a file's node may draw on. Those that passes make have no need of it.
+  struct File {
+    const WeightBudget& budget;
+    Containers& containers;
+    absl::FunctionRef<absl::Status(Node)> lower;  // It takes a node of the file.
+  };
+
   Expansion(Graph& graph, const Node& node, kernels::Isa isa,
-            absl::FunctionRef<absl::Status(Node)> emit)
-      : graph_(graph), node_(node), reader_(graph, node, isa), emit_(emit) {}
+            absl::FunctionRef<absl::Status(Node)> emit, const File* file = nullptr)
+      : graph_(graph), node_(node), reader_(graph, node, isa), emit_(emit), file_(file) {}
 
   const Node& node() const { return node_; }
   NodeReader& reader() { return reader_; }
@@ -43,12 +54,26 @@ class Expansion {
   // opset.
   std::vector<ValueId> Add(Node node, size_t outputs);
 
-  ValueId Constant(Tensor tensor) { return graph_.AddConstant(node_.name, std::move(tensor)); }
+  ValueId Constant(Tensor tensor) {
+    return tensor.present() ? graph_.AddConstant(node_.name, std::move(tensor)) : kNoValue;
+  }
   ValueId Scalar(float value) { return Constant(Tensor::Of<float>({}, {value})); }
   ValueId Int(int64_t value) { return Constant(Tensor::Of<int64_t>({}, {value})); }
   ValueId List(const Shape& values) {
     return Constant(Tensor::Of<int64_t>({std::ssize(values)}, values));
   }
+  // These three make tensors that are charged to the weights' budget. They are absent on an error.
+  Tensor Zeros(DType dtype, const Shape& shape);
+  Tensor Strings(Shape shape, StringSource source);
+  template <typename T>
+  Tensor Copy(absl::Span<const T> values) {
+    Tensor copy = Zeros(kDTypeOf<T>, {std::ssize(values)});
+    if (copy.present()) std::ranges::copy(values, copy.mutable_data<T>());
+    return copy;
+  }
+  // Returns a constant with its data, in the type that the file has. It is absent if the value is
+  // no constant.
+  Tensor StoredConstant(ValueId id);
   // Returns a scalar constant of the same type as `like`.
   ValueId Like(double value, ValueId like);
 
@@ -79,17 +104,24 @@ class Expansion {
   // Adds a fused convolution, between a Transpose to NHWC and one back to NCHW.
   ValueId Convolve(std::string op, std::vector<ValueId> inputs, Attributes attributes);
 
+  // Lowers a subgraph in place, and returns its outputs. `inputs` ends with its captures.
+  std::vector<ValueId> Inline(const Graph& inner, absl::Span<const ValueId> inputs);
+  const WeightBudget& budget() const { return file_->budget; }
+  Containers& containers() { return file_->containers; }
+
   // Makes `value` an output of the original node. It does nothing if the node lacks that output.
   void Output(ValueId value, size_t output = 0);
   absl::Status Finish() const;
 
  private:
   void Append(Node node);
+  Tensor OrFail(absl::StatusOr<Tensor> tensor);
 
   Graph& graph_;
   const Node& node_;
   NodeReader reader_;
   const absl::FunctionRef<absl::Status(Node)> emit_;
+  const File* const file_;
   absl::Status status_;
   std::map<ValueId, std::pair<ValueId, Shape>> transposes_;
 };
@@ -101,12 +133,17 @@ struct Lowering {
   size_t least_inputs;  // This many inputs at the start must be present.
   size_t most_inputs = least_inputs;
   size_t most_outputs = 1;
+  // If this is set, the operator has a kernel too, and only the nodes that pass are expanded.
+  bool (*applies)(const Graph&, const Node&) = nullptr;
 };
 
 using Lowerings = absl::Span<const Lowering>;
-extern const Lowerings kAttentionLowerings, kBinaryLowerings, kDecoderLowerings, kEinsumLowerings,
-    kImageLowerings, kIndexingLowerings, kQuantizedLowerings, kRandomLowerings, kScanLowerings,
-    kSignalLowerings, kStatisticLowerings, kTransformerLowerings;
+extern const Lowerings kAttentionLowerings, kBinaryLowerings, kBlockWeightLowerings,
+    kContainerLowerings, kDecoderLowerings, kEinsumLowerings, kFeatureLowerings,
+    kFusedProductLowerings, kGatedLowerings, kImageLowerings, kIndexingLowerings,
+    kLinearModelLowerings, kNgramLowerings, kQuantizedLowerings, kRandomLowerings, kScanLowerings,
+    kSignalLowerings, kSpecialCaseLowerings, kStatisticLowerings, kTransformerLowerings,
+    kTreeLowerings;
 
 }  // namespace ragtime
 

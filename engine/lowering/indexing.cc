@@ -94,19 +94,11 @@ void CastLike(Expansion& e) {
   e.Output(e("Cast", {e.input(0)}, attributes));
 }
 
-// Ragtime has no optional type, so these two see only a tensor or an omitted input.
-void OptionalHasElement(Expansion& e) {
-  e.Output(e.Constant(Tensor::Of<bool>({}, {e.has_input(0)})));
-}
-void OptionalGetElement(Expansion& e) { e.Output(e.input(0)); }
-
 constexpr Lowering kIndexingTable[] = {
     {"CastLike", CastLike, 2},
     {"Compress", Compress, 2},
     {"EyeLike", EyeLike, 1},
     {"OneHot", OneHot, 3},
-    {"OptionalGetElement", OptionalGetElement, 1},
-    {"OptionalHasElement", OptionalHasElement, 0, 1},
     {"ReverseSequence", ReverseSequence, 2},
     {"Scatter", Scatter, 3},
     {"TensorScatter", TensorScatter, 2, 3},

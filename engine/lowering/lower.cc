@@ -3,6 +3,8 @@
 #include <utility>
 
 #include "base/status.h"
+#include "engine/executor/subplan.h"
+#include "engine/lowering/containers/containers.h"
 #include "engine/lowering/table.h"
 #include "engine/lowering/widen.h"
 #include "engine/passes/passes.h"
@@ -34,10 +36,44 @@ class Lowerer {
         validator_(graph, target) {}
 
   absl::Status LowerNode(Node node) {
-    const bool takes_halves =
-        node.IsOneOf("BitCast Cast CastLike If Loop Scan") || target_.HasPlugin(node.op);
+    if (node.IsOneOf("If Loop")) {
+      RAGTIME_RETURN_IF_ERROR(Within(node.Label(), CheckSubgraphs(graph_, node)));
+      if (std::optional<std::vector<Node>> branch = InlineTakenBranch(graph_, node)) {
+        expanded_ = true;
+        return Within(node.Label(), LowerAll(*std::move(branch)));
+      }
+    }
+    if (node.IsOneOf("If Loop Scan") && PassesContainers(node, containers_))
+      return Within(node.Label(), Expand(node, kControlFlowOfContainers));
+    if (node.op == "Identity" && node.inputs.size() == 1 && node.outputs.size() == 1) {
+      containers_.Alias(node.inputs[0], node.outputs[0]);
+      if (containers_.lists.contains(node.inputs[0])) return absl::OkStatus();
+    }
+    const bool takes_halves = node.IsOneOf("BitCast Cast CastLike If Loop Scan") ||
+                              node.op == kCall || TakesContainers(node) ||
+                              target_.HasPlugin(node.op);
     if (takes_halves) return Emit(std::move(node));
     return widener_.Widen(node, [this](Node widened) { return Emit(std::move(widened)); });
+  }
+
+  absl::Status LowerAll(std::vector<Node> nodes) {
+    for (Node& node : nodes) RAGTIME_RETURN_IF_ERROR(LowerNode(std::move(node)));
+    return absl::OkStatus();
+  }
+
+  // A subgraph returns a sequence as one tensor.
+  absl::Status StackOutputs() {
+    for (Graph::Output& output : graph_.outputs) {
+      if (!containers_.lists.contains(output.value)) continue;
+      const ValueId list = std::exchange(output.value, graph_.AddValue(output.name));
+      RAGTIME_RETURN_IF_ERROR(Emit({"ConcatFromSequence",
+                                    Expansion::kOpset,
+                                    output.name,
+                                    {list},
+                                    {output.value},
+                                    {{"axis", int64_t{0}}, {"new_axis", int64_t{1}}}}));
+    }
+    return absl::OkStatus();
   }
 
   // Whether it may have made nodes that nothing reads.
@@ -48,7 +84,13 @@ class Lowerer {
   absl::Status Emit(Node node) {
     if (node.IsOneOf("If Loop")) return Within(node.Label(), LowerControlFlow(node));
     const Lowering* lowering = FindLowering(node.op);
-    if (lowering == nullptr || target_.HasPlugin(node.op)) return Append(std::move(node));
+    const auto is_list = [&](ValueId id) { return containers_.lists.contains(id); };
+    if (!TakesContainers(node) && std::ranges::any_of(node.inputs, is_list))
+      return Invalid("{} takes tensors, but gets a sequence", node.Label());
+    if (lowering == nullptr || target_.HasPlugin(node.op) ||
+        (lowering->applies != nullptr && !lowering->applies(graph_, node))) {
+      return Append(std::move(node));
+    }
     return Within(node.Label(), Expand(node, *lowering));
   }
 
@@ -56,7 +98,9 @@ class Lowerer {
     RAGTIME_RETURN_IF_ERROR(CheckOperandCounts(node, lowering));
     expanded_ = true;
     const auto emit = [this](Node part) { return Emit(std::move(part)); };
-    Expansion expansion(graph_, node, target_.isa, emit);
+    const auto lower = [this](Node inner) { return LowerNode(std::move(inner)); };
+    const Expansion::File file = {target_.weight_budget, containers_, lower};
+    Expansion expansion(graph_, node, target_.isa, emit, &file);
     lowering.expand(expansion);
     return expansion.Finish();
   }
@@ -64,10 +108,8 @@ class Lowerer {
   absl::Status LowerControlFlow(Node node) {
     RAGTIME_RETURN_IF_ERROR(CheckSubgraphs(graph_, node));
     expanded_ = true;
-    if (std::optional<std::vector<Node>> branch = InlineTakenBranch(graph_, node)) {
-      for (Node& inner : *branch) RAGTIME_RETURN_IF_ERROR(LowerNode(std::move(inner)));
-      return absl::OkStatus();
-    }
+    if (std::optional<std::vector<Node>> branch = InlineTakenBranch(graph_, node))
+      return LowerAll(*std::move(branch));
     RAGTIME_RETURN_IF_ERROR(PlanSubgraphs(graph_, node, compile_subgraph_));
     return Append(std::move(node));
   }
@@ -81,6 +123,7 @@ class Lowerer {
   Graph& graph_;
   const Target& target_;
   const CompileSubgraph compile_subgraph_;
+  Containers containers_;
   Widener widener_;
   Validator validator_;
   bool expanded_ = false;
@@ -91,7 +134,8 @@ class Lowerer {
 absl::Status Lower(Graph& graph, const Target& target, CompileSubgraph compile_subgraph) {
   std::vector<Node> nodes = std::exchange(graph.nodes, {});
   Lowerer lowerer(graph, target, compile_subgraph);
-  for (Node& node : nodes) RAGTIME_RETURN_IF_ERROR(lowerer.LowerNode(std::move(node)));
+  RAGTIME_RETURN_IF_ERROR(lowerer.LowerAll(std::move(nodes)));
+  RAGTIME_RETURN_IF_ERROR(lowerer.StackOutputs());
   if (lowerer.may_have_dead_nodes()) DropDead(graph);
   return absl::OkStatus();
 }

@@ -153,10 +153,16 @@ void DynamicQuantizeLSTM(Expansion& e) {
   for (size_t i = 0; i < outputs.size(); ++i) e.Output(outputs[i], i);
 }
 
+// ONNX Runtime wrote its own QuantizeLinear and DequantizeLinear before ONNX's took small types.
+void StandardQuantization(Expansion& e) {
+  e.Output(e(e.node().op.substr(e.node().op.rfind('.') + 1), e.node().inputs, e.AttributesBut({})));
+}
+
 constexpr Lowering kQuantizedTable[] = {
     {"ConvInteger", ConvInteger, 2, 4},
     {"QLinearConv", QLinearConv, 8, 9},
     {"QLinearMatMul", QLinearMatMul, 8, 8},
+    {"com.microsoft.DequantizeLinear", StandardQuantization, 2, 3},
     {"com.microsoft.DynamicQuantizeLSTM", DynamicQuantizeLSTM, 3, 12, 3},
     {"com.microsoft.QGemm", QGemm, 6, 9},
     {"com.microsoft.QLinearAdd", QLinearBinary, 2, 8},
@@ -168,6 +174,7 @@ constexpr Lowering kQuantizedTable[] = {
     {"com.microsoft.QLinearSigmoid", QLinearUnary, 2, 5},
     {"com.microsoft.QLinearSoftmax", QLinearSoftmax, 2, 5},
     {"com.microsoft.QLinearWhere", QLinearWhere, 9, 9},
+    {"com.microsoft.QuantizeLinear", StandardQuantization, 2, 3},
 };
 
 }  // namespace

@@ -155,6 +155,23 @@ absl::Status CheckSubgraphs(const Graph& graph, const Node& node) {
   return Invalid("a condition must be BOOL, and a trip count INT64");
 }
 
+InlinedGraph CopyInto(Graph& graph, const Graph& inner, absl::Span<const ValueId> inputs) {
+  std::vector<ValueId> ids;
+  for (const Value& value : inner.values) {
+    ids.push_back(static_cast<ValueId>(graph.values.size()));
+    graph.values.push_back(value);
+  }
+  for (size_t i = 0; i < inner.inputs.size(); ++i) ids[inner.inputs[i].value] = inputs[i];
+  InlinedGraph inlined = {inner.nodes};
+  for (Node& node : inlined.nodes) {
+    for (std::vector<ValueId>* list : {&node.inputs, &node.outputs}) {
+      for (ValueId& id : *list) id = id == kNoValue ? id : ids[id];
+    }
+  }
+  for (const Graph::Output& output : inner.outputs) inlined.outputs.push_back(ids[output.value]);
+  return inlined;
+}
+
 std::optional<std::vector<Node>> InlineTakenBranch(Graph& graph, const Node& node) {
   const std::optional<Shape> condition =
       node.op == "If" ? graph.info(node.inputs[0]).StaticElements() : std::nullopt;
@@ -162,23 +179,10 @@ std::optional<std::vector<Node>> InlineTakenBranch(Graph& graph, const Node& nod
   const bool then = (*condition)[0] != 0;
   const Subgraph branch = SubgraphOf(node, then ? "then_branch" : "else_branch");
 
-  std::vector<ValueId> ids;
-  for (const Value& value : branch->values) {
-    ids.push_back(static_cast<ValueId>(graph.values.size()));
-    graph.values.push_back(value);
-  }
-  for (size_t i = 0; i < branch->inputs.size(); ++i)
-    ids[branch->inputs[i].value] = node.inputs[FirstInputOf(node, then) + i];
-  std::vector<Node> nodes = branch->nodes;
-  for (Node& inner : nodes) {
-    for (std::vector<ValueId>* list : {&inner.inputs, &inner.outputs}) {
-      for (ValueId& id : *list) id = id == kNoValue ? id : ids[id];
-    }
-  }
-  for (size_t i = 0; i < node.outputs.size(); ++i) {
-    nodes.push_back(
-        {"Identity", node.opset, node.name, {ids[branch->outputs[i].value]}, {node.outputs[i]}});
-  }
+  auto [nodes, outputs] =
+      CopyInto(graph, *branch, absl::MakeSpan(node.inputs).subspan(FirstInputOf(node, then)));
+  for (size_t i = 0; i < node.outputs.size(); ++i)
+    nodes.push_back({"Identity", node.opset, node.name, {outputs[i]}, {node.outputs[i]}});
   return nodes;
 }
 

@@ -18,6 +18,14 @@ using CompileSubgraph = absl::FunctionRef<absl::StatusOr<Plan>(Graph)>;
 // Checks that the node's inputs and outputs match its subgraphs'.
 absl::Status CheckSubgraphs(const Graph& graph, const Node& node);
 
+// Adds the values of `inner` to `graph`, with `inputs` in place of its inputs. Its nodes are
+// returned, and not added.
+struct InlinedGraph {
+  std::vector<Node> nodes;
+  std::vector<ValueId> outputs;
+};
+InlinedGraph CopyInto(Graph& graph, const Graph& inner, absl::Span<const ValueId> inputs);
+
 // If the node is an If whose condition is known at load, this returns the nodes of the branch that
 // it takes, and adds that branch's values to `graph`. The node must have passed CheckSubgraphs.
 std::optional<std::vector<Node>> InlineTakenBranch(Graph& graph, const Node& node);

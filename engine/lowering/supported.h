@@ -10,7 +10,7 @@
 namespace ragtime {
 
 // Fails with UNIMPLEMENTED if an operator of the graph or of a subgraph has no kernel, no expansion
-// and no plugin. The error names every such operator.
+// and no plugin. The error names every such operator, and all else that the graph lacks.
 absl::Status CheckOperatorsAreSupported(const Graph& graph, const Target& target);
 
 }  // namespace ragtime

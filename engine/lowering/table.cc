@@ -10,9 +10,12 @@ using LoweringsByName = std::map<std::string_view, Lowering>;
 LoweringsByName MergeTables() {
   LoweringsByName by_name;
   for (const Lowerings table :
-       {kAttentionLowerings, kBinaryLowerings, kDecoderLowerings, kEinsumLowerings, kImageLowerings,
-        kIndexingLowerings, kQuantizedLowerings, kRandomLowerings, kScanLowerings, kSignalLowerings,
-        kStatisticLowerings, kTransformerLowerings}) {
+       {kAttentionLowerings, kBinaryLowerings,      kBlockWeightLowerings, kContainerLowerings,
+        kDecoderLowerings,   kEinsumLowerings,      kFeatureLowerings,     kFusedProductLowerings,
+        kGatedLowerings,     kImageLowerings,       kIndexingLowerings,    kLinearModelLowerings,
+        kNgramLowerings,     kQuantizedLowerings,   kRandomLowerings,      kScanLowerings,
+        kSignalLowerings,    kSpecialCaseLowerings, kStatisticLowerings,   kTransformerLowerings,
+        kTreeLowerings}) {
     for (const Lowering& lowering : table) by_name.emplace(lowering.op, lowering);
   }
   return by_name;
@@ -32,7 +35,9 @@ const Lowering* FindLowering(std::string_view op) {
 
 std::vector<std::string_view> LoweredOperators() {
   std::vector<std::string_view> ops;
-  for (const auto& [op, lowering] : AllLowerings()) ops.push_back(op);
+  for (const auto& [op, lowering] : AllLowerings()) {
+    if (lowering.applies == nullptr) ops.push_back(op);
+  }
   return ops;
 }
 

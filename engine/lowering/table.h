@@ -13,7 +13,7 @@ namespace ragtime {
 // Returns null if the operator has no expansion.
 const Lowering* FindLowering(std::string_view op);
 
-// Returns the names of the operators that have one, in alphabetical order.
+// Returns the names of the operators that have one and no kernel, in alphabetical order.
 std::vector<std::string_view> LoweredOperators();
 
 }  // namespace ragtime

@@ -21,6 +21,8 @@ struct Version {
 // Any operator may change its meaning in a later opset than these.
 constexpr Version kNewestOfDomains[] = {
     {kOnnx, 29},
+    {"ai.onnx.ml", 5},
+    {"ai.onnx.preview", 1},
     {"ai.onnx.preview.training", 1},
     {"ai.ragtime", 1},
     {"com.microsoft", 1},

@@ -49,7 +49,7 @@ DType Widener::OriginalTypeOfOutput(const Node& node, size_t output) const {
   // These outputs have the types of the inputs `values`, `V` and `past_state`.
   if (node.op == "OneHot") return TypeOf(node.input(2));
   if (node.op == "Attention" && output == 2) return TypeOf(node.input(2));
-  if (node.op == "LinearAttention" && output == 1 && node.input(3) != kNoValue)
+  if (node.op == "LinearAttention" && output >= 1 && node.input(3) != kNoValue)
     return TypeOf(node.input(3));
   for (const ValueId input : node.inputs) {
     if ((kFloats | kHalves).Has(TypeOf(input))) return TypeOf(input);

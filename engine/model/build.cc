@@ -41,6 +41,8 @@ absl::StatusOr<ModelParts> BuildStreamed(Graph graph, const Settings& settings,
     RAGTIME_ASSIGN_OR_RETURN(ModelParts whole, BuildStateless(graph, settings, host));
     signature = std::move(whole.signature);
   }
+  const auto is_text = [&](const Value& value) { return value.info.dtype == DType::kString; };
+  if (std::ranges::any_of(graph.values, is_text)) return Unsupported("strings cannot be streamed");
   RAGTIME_RETURN_IF_ERROR(FixBatchOfOne(signature, graph));
   signature.max_length.reset();
   StateSpec state;

@@ -7,7 +7,6 @@
 #include "engine/gradients/differentiate.h"
 #include "engine/lowering/lower.h"
 #include "engine/lowering/supported.h"
-#include "engine/lowering/versions.h"
 #include "engine/operators/streaming/step_windows.h"
 #include "engine/passes/passes.h"
 #include "engine/passes/validate.h"
@@ -44,7 +43,6 @@ absl::StatusOr<Plan> CompileGraph(Graph graph, Compilation& compilation,
   Charge charge(target.weight_budget);  // For the graph, which lowering may make larger.
   RAGTIME_RETURN_IF_ERROR(charge.Resize(Plan::EstimateBytes(graph)));
   RAGTIME_RETURN_IF_ERROR(CheckOperatorsAreSupported(graph, target));
-  RAGTIME_RETURN_IF_ERROR(CheckVersions(graph, target));
   RAGTIME_RETURN_IF_ERROR(ConnectGradientNodes(graph));
   RAGTIME_RETURN_IF_ERROR(Lower(graph, target, compile_subgraph));
   if (options.edit_lowered) RAGTIME_RETURN_IF_ERROR(options.edit_lowered(graph));
@@ -95,6 +93,11 @@ absl::StatusOr<Plan> Compile(Graph graph, const Settings& settings, const Target
                              FoldingAllowance(graph),
                              store};
   RAGTIME_ASSIGN_OR_RETURN(Plan plan, CompileGraph(std::move(graph), compilation, options));
+  for (const ValueId output : plan.outputs()) {
+    if (kSendable.Has(plan.info(output).dtype)) continue;
+    return Unsupported("output {:?} is {}, which no protocol can carry", plan.name(output),
+                       DTypeName(plan.info(output).dtype));
+  }
   RAGTIME_ASSIGN_OR_RETURN(WeightStore::Weights weights, store.Finish());
   plan.set_weights(std::move(weights));
   return plan;

@@ -5,6 +5,7 @@
 #include "base/status.h"
 #include "engine/tensor/lines.h"
 #include "engine/tensor/strides.h"
+#include "engine/tensor/strings.h"
 
 namespace ragtime {
 namespace {
@@ -120,7 +121,7 @@ absl::StatusOr<Tensor> FirstSteps(const Tensor& tensor, int axis, int64_t length
   RAGTIME_ASSIGN_OR_RETURN(Tensor cut, Tensor::Allocate(tensor.dtype(), shape, heap));
   CopyStrided(shape, ElementBytes(tensor.dtype()), tensor.data(), DenseStrides(tensor.shape()),
               cut.mutable_data(), DenseStrides(shape));
-  return cut;
+  return WithOwnStrings(cut, heap);
 }
 
 absl::StatusOr<bool> CutPadding(const Model& model, const Mask& mask, const std::vector<bool>& real,

@@ -9,6 +9,7 @@
 #include "engine/model/build.h"
 #include "engine/model/tokenizer_files.h"
 #include "engine/onnx/import.h"
+#include "engine/tensor/strings.h"
 
 namespace ragtime {
 namespace {
@@ -92,7 +93,7 @@ int64_t Model::Rows(const Item& item) const {
     for (size_t axis = 0; axis < spec.shape.size() && spec.counts_as_rows; ++axis) {
       if (spec.shape[axis] == TensorSpec::kDynamic) rows *= item[i].shape()[axis];
     }
-    most = std::max({most, rows, item[i].size() / kMostElementsInRow});
+    most = std::max({most, rows, (item[i].size() + TextBytes(item[i])) / kMostElementsInRow});
   }
   return most;
 }

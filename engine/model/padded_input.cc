@@ -7,6 +7,7 @@
 #include "engine/model/items.h"
 #include "engine/tensor/padding.h"
 #include "engine/tensor/strides.h"
+#include "engine/tensor/strings.h"
 
 namespace ragtime {
 namespace {
@@ -34,7 +35,7 @@ absl::StatusOr<Tensor> RowOf(const Tensor& whole, int axis, int64_t row) {
   RAGTIME_ASSIGN_OR_RETURN(Tensor copy, Tensor::Allocate(whole.dtype(), shape, heap));
   CopyStrided(shape, bytes, whole.data() + row * strides[axis] * bytes, strides,
               copy.mutable_data(), DenseStrides(shape));
-  return copy;
+  return WithOwnStrings(copy, heap);
 }
 
 // Makes an item of each of the `count` rows. All items share the inputs that have no batch axis.

@@ -5,6 +5,7 @@
 #include "base/status.h"
 #include "engine/sparse/nonzeros.h"
 #include "engine/tensor/lines.h"
+#include "engine/tensor/strings.h"
 
 namespace ragtime {
 namespace {
@@ -136,6 +137,7 @@ absl::StatusOr<Tensor> Reduction::Apply(const TensorSpec& output, const Tensor& 
     return Invalid("output {:?} has shape {}, but should have {}", output.name,
                    ToString(result.shape()), ToString(output.shape));
   }
+  if (result.dtype() == DType::kString) return WithOwnStrings(result, memory, budget);
   const std::optional<int> axis = Axis(output, result.rank());
   if (part != kAllValues) {
     const Reduction dense = {kind, normalize, if_empty};

@@ -9,6 +9,7 @@
 #include "engine/onnx/file_kinds.h"
 #include "engine/onnx/functions.h"
 #include "engine/onnx/parse.h"
+#include "engine/onnx/ports.h"
 #include "engine/onnx/tensors.h"
 #include "ragtime/onnx/model.pb.h"
 
@@ -53,7 +54,7 @@ absl::Status SortNodes(Graph& graph) {
 }
 
 // Returns the tensor that a Constant node stands for.
-absl::StatusOr<Tensor> ConstantOf(const Node& node) {
+absl::StatusOr<Tensor> ConstantOf(const Node& node, const TensorImporter& tensors) {
   if (node.attributes.size() != 1 || node.outputs.size() != 1) {
     return Invalid("it must have one attribute and one output");
   }
@@ -67,7 +68,22 @@ absl::StatusOr<Tensor> ConstantOf(const Node& node) {
   if (const auto* list = std::get_if<std::vector<float>>(&value)) {
     return Tensor::Of<float>({std::ssize(*list)}, *list);
   }
+  if (const auto* one = std::get_if<std::string>(&value))
+    return tensors.Strings({}, [&](int64_t) -> std::string_view { return *one; });
+  if (const auto* list = std::get_if<std::vector<std::string>>(&value))
+    return tensors.Strings({std::ssize(*list)},
+                           [&](int64_t i) -> std::string_view { return (*list)[i]; });
   return Unsupported("attribute {:?} is not supported", name);
+}
+
+// Returns what an empty optional of this type holds in place of an element.
+absl::StatusOr<Tensor> StandInFor(const onnx::TypeProto& type) {
+  const onnx::TypeProto::Tensor& element =
+      (type.has_sequence_type() ? type.sequence_type().elem_type() : type).tensor_type();
+  RAGTIME_ASSIGN_OR_RETURN(const DType dtype, ImportDType(element.elem_type()));
+  const Shape shape(element.shape().dim_size() + (type.has_sequence_type() ? 1 : 0), 0);
+  RAGTIME_RETURN_IF_ERROR(CheckShape(shape));
+  return Tensor(dtype, shape, Buffer::Adopt(std::string(ElementBytes(dtype), '\0')));
 }
 
 // Imports one graph or subgraph.
@@ -106,6 +122,7 @@ class Importer {
       RAGTIME_ASSIGN_OR_RETURN(const ValueId id,
                                Within("the graph's outputs", Find(output.name())));
       graph_.outputs.push_back({output.name(), id});
+      if (outer_ == nullptr) NoteUnsendable("output", output);
     }
     if (graph_.outputs.empty()) return Invalid("the graph has no outputs");
     RAGTIME_RETURN_IF_ERROR(SortNodes(graph_));
@@ -113,6 +130,15 @@ class Importer {
   }
 
  private:
+  // Such a port is reported later, together with any operators that are missing.
+  bool NoteUnsendable(std::string_view kind, const onnx::ValueInfoProto& port) {
+    const std::optional<std::string> what = DescribeUnsendable(port.type());
+    if (what)
+      graph_.lacks.push_back(fmt::format("{} {} is {}, which no protocol can carry", kind,
+                                         Quoted(port.name()), *what));
+    return what.has_value();
+  }
+
   absl::StatusOr<ValueId> Define(const std::string& name) {
     const ValueId id = graph_.AddValue(name);
     if (!ids_.emplace(name, id).second) return Invalid("{:?} is defined twice", name);
@@ -152,7 +178,7 @@ class Importer {
       return absl::OkStatus();
     }
 
-    if (!proto.type().has_tensor_type()) return Unsupported("only tensors are supported");
+    if (NoteUnsendable("input", proto)) return absl::OkStatus();
     const onnx::TypeProto::Tensor& type = proto.type().tensor_type();
     ValueInfo& info = graph_.values[id].info;
     RAGTIME_ASSIGN_OR_RETURN(info.dtype, ImportDType(type.elem_type()));
@@ -172,14 +198,16 @@ class Importer {
         .name = proto.name().empty() && proto.output_size() > 0 ? proto.output(0) : proto.name()};
     if (const auto opset = file_.opsets.find(domain); opset != file_.opsets.end()) {
       node.opset = opset->second;
-    } else if (domain.empty()) {
+    } else if (domain.empty() && !proto.has_function_opset()) {
       return Invalid("the file does not say which opset it uses");
     }
     if (proto.has_function_opset()) node.opset = proto.function_opset();
     RAGTIME_RETURN_IF_ERROR(Within(node.Label(), Connect(proto, node)));
     if (node.op == "Constant") {
-      RAGTIME_ASSIGN_OR_RETURN(Tensor tensor, Within(node.Label(), ConstantOf(node)));
-      if (!std::holds_alternative<Tensor>(node.attributes.begin()->second))
+      RAGTIME_ASSIGN_OR_RETURN(Tensor tensor,
+                               Within(node.Label(), ConstantOf(node, file_.tensors)));
+      if (!std::holds_alternative<Tensor>(node.attributes.begin()->second) &&
+          tensor.dtype() != DType::kString)
         RAGTIME_RETURN_IF_ERROR(file_.tensors.ChargeFor(tensor));
       graph_.values[node.outputs[0]].SetConstant(std::move(tensor));
     } else {
@@ -233,6 +261,9 @@ class Importer {
         if (node.op == "Constant")
           return file_.tensors.ImportSparse(*proto.mutable_sparse_tensor());
         return Unsupported("only a Constant may have a sparse tensor");
+      case Proto::TYPE_PROTO:
+        if (node.op == "Optional") return StandInFor(proto.tp());
+        return Unsupported("only an Optional may have a type");
       case Proto::GRAPH: {
         Importer inner(file_, this);
         RAGTIME_ASSIGN_OR_RETURN(Graph subgraph, inner.Import(*proto.mutable_g()));
@@ -370,6 +401,7 @@ absl::StatusOr<OnnxFile::Imported> OnnxFile::Import(const std::set<std::string>&
   RAGTIME_RETURN_IF_ERROR(InlineFunctions(*owned));
 
   Imported imported;
+  imported.interface.labels = DropZipMaps(*model.mutable_graph());
   imported.interface.output_shapes = DeclaredOutputShapes(model.graph());
   RAGTIME_ASSIGN_OR_RETURN(auto defaults,
                            TakeDefaults(*model.mutable_graph(), kept_inputs, tensors));

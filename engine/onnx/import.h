@@ -21,6 +21,8 @@ struct OnnxInterface {
   // The shapes that the file declares for its outputs, with -1 for a dynamic size. Nothing checks
   // them.
   std::map<std::string, Shape> output_shapes;
+  // For each output of a ZipMap, the labels of its columns.
+  std::map<std::string, std::vector<std::string>> labels;
 };
 
 // An ONNX file that has been parsed, but whose weights have not been read.

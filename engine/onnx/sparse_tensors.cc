@@ -41,6 +41,8 @@ absl::Status TurnIntoPositions(const Shape& shape, int64_t count, Tensor& indice
 }  // namespace
 
 absl::StatusOr<Tensor> TensorImporter::ImportSparse(onnx::SparseTensorProto& proto) {
+  if (proto.values().data_type() == onnx::TensorProto::STRING)
+    return Unsupported("a sparse tensor cannot hold strings");
   Shape shape(proto.dims().begin(), proto.dims().end());
   RAGTIME_RETURN_IF_ERROR(CheckShape(shape));
   RAGTIME_ASSIGN_OR_RETURN(const Tensor values, ImportWithData(*proto.mutable_values()));

@@ -7,6 +7,7 @@
 
 #include "absl/strings/numbers.h"
 #include "base/status.h"
+#include "engine/tensor/small_types.h"
 #include "ragtime/onnx/model.pb.h"
 
 namespace ragtime {
@@ -57,19 +58,35 @@ Tensor Normalized(Tensor tensor) {
 
 }  // namespace
 
+std::string NameOfOnnxType(int onnx_number) {
+  if (const std::optional<DType> dtype = DTypeNumbered(onnx_number, kCopyable))
+    return std::string(DTypeName(*dtype));
+  if (onnx::TensorProto::DataType_IsValid(onnx_number))
+    return onnx::TensorProto::DataType_Name(onnx_number);
+  return fmt::format("ONNX's element type {}", onnx_number);
+}
+
 absl::StatusOr<DType> ImportDType(int onnx_number) {
-  if (const std::optional<DType> dtype = DTypeNumbered(onnx_number)) return *dtype;
-  if (!onnx::TensorProto::DataType_IsValid(onnx_number)) {
-    return Unsupported("ONNX's element type {} is not supported", onnx_number);
-  }
-  return Unsupported("element type {} is not supported",
-                     onnx::TensorProto::DataType_Name(onnx_number));
+  if (const std::optional<DType> dtype = DTypeNumbered(onnx_number, kCopyable)) return *dtype;
+  return Unsupported("{}{} is not supported",
+                     onnx::TensorProto::DataType_IsValid(onnx_number) ? "element type " : "",
+                     NameOfOnnxType(onnx_number));
 }
 
 absl::StatusOr<Tensor> TensorImporter::Import(onnx::TensorProto& proto) {
   RAGTIME_ASSIGN_OR_RETURN(const DType dtype, ImportDType(proto.data_type()));
   Shape shape(proto.dims().begin(), proto.dims().end());
   RAGTIME_RETURN_IF_ERROR(CheckShape(shape));
+  if (dtype == DType::kString) {
+    if (proto.string_data_size() != CountElements(shape))
+      return Invalid("got {} strings, but shape {} takes {}", proto.string_data_size(),
+                     ToString(shape), CountElements(shape));
+    return Strings(std::move(shape), [&](int64_t i) -> std::string_view {
+      return proto.string_data(static_cast<int>(i));
+    });
+  }
+  if (kSmallTypes.Has(dtype) && BitsOf(dtype) < 8)
+    return FromPacked(proto, dtype, std::move(shape));
   if (proto.data_location() == onnx::TensorProto::EXTERNAL)
     return FromExternalData(proto, dtype, std::move(shape));
   if (proto.has_raw_data() || !proto.has_file_offset())
@@ -87,6 +104,41 @@ absl::StatusOr<Tensor> TensorImporter::Import(onnx::TensorProto& proto) {
 absl::StatusOr<Tensor> TensorImporter::ImportWithData(onnx::TensorProto& proto) {
   RAGTIME_ASSIGN_OR_RETURN(const Tensor tensor, Import(proto));
   return ReadWhole(tensor, budget_);
+}
+
+absl::StatusOr<Tensor> TensorImporter::Strings(Shape shape, StringSource source) const {
+  Arena heap;
+  return MakeStrings(std::move(shape), source, heap, budget_);
+}
+
+// The elements' bits lie end to end, from the lowest on. Only in int32_data does a 6-bit float take
+// an entry of its own.
+absl::StatusOr<Tensor> TensorImporter::FromPacked(onnx::TensorProto& proto, DType dtype,
+                                                  Shape shape) {
+  const bool has_entries = proto.int32_data_size() > 0 || proto.file_has_varints();
+  const int bits = BitsOf(dtype), stride = bits == 6 && has_entries ? 8 : bits;
+  proto.set_data_type(onnx::TensorProto::UINT8);
+  proto.clear_dims();
+  proto.add_dims((CountElements(shape) * stride + 7) / 8);
+  proto.add_dims(1);
+  RAGTIME_ASSIGN_OR_RETURN(const Tensor packed, Import(proto));
+  const auto unpack = [=](int64_t first, absl::Span<std::byte> to) -> absl::Status {
+    const int64_t start = first * stride / 8, end = ((first + std::ssize(to)) * stride + 7) / 8;
+    RAGTIME_ASSIGN_OR_RETURN(const Tensor bytes, ReadRows(packed, start, end - start, nullptr));
+    int64_t bit = first * stride % 8;
+    for (std::byte& element : to) {
+      const uint8_t* at = bytes.data<uint8_t>() + bit / 8;
+      const unsigned pair = at[0] | (bit % 8 + bits > 8 ? at[1] << 8 : 0);
+      element = std::byte{SmallFromBits(dtype, pair >> bit % 8 & ((1U << bits) - 1))};
+      bit += stride;
+    }
+    return absl::OkStatus();
+  };
+  const Tensor deferred = DeferRead(
+      dtype, std::move(shape),
+      fmt::format("{} in each {} bits of {}", DTypeName(dtype), stride, IdentityOf(packed)),
+      unpack);
+  return IsWorthDeferring(dtype, deferred.shape()) ? deferred : ReadWhole(deferred, budget_);
 }
 
 absl::Status TensorImporter::ChargeFor(const Tensor& tensor) const {

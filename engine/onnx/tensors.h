@@ -9,6 +9,7 @@
 #include "engine/onnx/copies.h"
 #include "engine/onnx/external_data.h"
 #include "engine/onnx/open_file.h"
+#include "engine/tensor/strings.h"
 #include "engine/tensor/tensor.h"
 
 namespace ragtime::onnx {
@@ -18,6 +19,7 @@ class TensorProto;
 
 namespace ragtime {
 
+std::string NameOfOnnxType(int onnx_number);
 absl::StatusOr<DType> ImportDType(int onnx_number);
 
 // Imports the tensors of one model, and charges those that it reads to a budget.
@@ -33,11 +35,14 @@ class TensorImporter {
   // Returns the dense tensor, which is deferred if it is weights.
   absl::StatusOr<Tensor> ImportSparse(onnx::SparseTensorProto& proto);
 
+  absl::StatusOr<Tensor> Strings(Shape shape, StringSource source) const;
+
   // Charges for a tensor that was made from a parsed message, whose own charge ends with the
   // import.
   absl::Status ChargeFor(const Tensor& tensor) const;
 
  private:
+  absl::StatusOr<Tensor> FromPacked(onnx::TensorProto& proto, DType dtype, Shape shape);
   absl::StatusOr<Tensor> FromMessage(onnx::TensorProto& proto, DType dtype, Shape shape) const;
   absl::StatusOr<Tensor> FromExternalData(const onnx::TensorProto& proto, DType dtype, Shape shape);
   absl::StatusOr<Tensor> FromBytes(std::shared_ptr<const OpenFile> file, int64_t offset,

@@ -74,7 +74,7 @@ inline constexpr Input kCumulative[] = {Required("x", kT), Required("axis", kInd
 inline constexpr Input kDequantizeLinear[] = {
     Required("x", kT),
     Required("scale", kFp32),
-    Optional("zero_point", kAnyType),
+    Optional("zero_point", kCopyable),
 };
 inline constexpr Input kDft[] = {
     Required("x", kT),
@@ -95,7 +95,7 @@ inline constexpr Input kGroupOrInstanceNormalization[] = {
 };
 inline constexpr Input kIf[] = {
     Required("condition", kT),
-    Repeated(Optional("captured_values", kAnyType)),
+    Repeated(Optional("captured_values", kCopyable)),
 };
 inline constexpr Input kLayerNormalization[] = {
     Required("x", kT),
@@ -112,7 +112,7 @@ inline constexpr Input kLinearAttention[] = {
 };
 inline constexpr Input kLoop[] = {
     Optional("trip_count", kT),
-    Repeated(Optional("condition_and_values", kAnyType)),
+    Repeated(Optional("condition_and_values", kCopyable)),
 };
 inline constexpr Input kLstm[] = {
     Required("x", kT),
@@ -154,7 +154,7 @@ inline constexpr Input kPow[] = {Required("base", kT), Required("exponent", kWid
 inline constexpr Input kQuantizeLinear[] = {
     Required("x", kT),
     Required("scale", kT),
-    Optional("zero_point", kAnyType),
+    Optional("zero_point", kCopyable),
 };
 inline constexpr Input kRange[] = {
     Required("start", kT),
@@ -282,6 +282,24 @@ inline constexpr Input kCachedAttention[] = {
     Optional("bias", kT),
     Optional("cosines", kT),
     Optional("sines", kT),
+};
+inline constexpr Input kCall[] = {Required("first", kT), Repeated(Optional("others", kSendable))};
+inline constexpr Input kCountNgrams[] = {
+    Required("tokens", kT),
+    Required("edges", kT),
+    Required("columns", kT),
+};
+inline constexpr Input kForest[] = {
+    Required("x", kT),
+    Required("nodes", kNumbers),
+    Required("weights", kNumbers),
+    Required("sets", kT),
+    Required("bases", kFloats),
+};
+inline constexpr Input kGroupedProducts[] = {
+    Required("rows", kT),
+    Required("matrices", kT),
+    Required("groups", kIndices),
 };
 inline constexpr Input kDensify[] = {
     Required("bounds", kInt32),

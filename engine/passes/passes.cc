@@ -73,6 +73,7 @@ absl::Status Rewrite(Graph& graph, const Target& target, int64_t& allowance) {
     // Sinking can leave a Transpose or a Reshape of int8 weights, and the fusion needs a constant.
     passes.Fold(Folding::kKeepQuantized);
     passes.Run(FuseQdqProducts);
+    passes.Run(FuseBlockProducts);
   }
 
   // 2. Simplify, so that the patterns below have fewer spellings to match.

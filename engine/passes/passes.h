@@ -68,6 +68,9 @@ void FuseProducts(Graph& graph);
 void SinkDequantize(Graph& graph);
 // Makes an int8 operator of a Conv, Gemm or MatMul whose input and weights are both dequantised.
 void FuseQdqProducts(Graph& graph);
+// Fuses a MatMul with the DequantizeLinear of weights that are small integers, which then stay
+// packed.
+absl::Status FuseBlockProducts(Graph& graph, const Target& target);
 // Fuses a ConvInteger, or a MatMulInteger with constant weights, with the Add, Cast and Mul that
 // turn its INT32 sums into floats.
 void FuseIntegerProducts(Graph& graph);

@@ -69,6 +69,7 @@ absl::StatusOr<HiddenInput> StateInput(const Settings::DeclaredState& declared,
     return a == b || std::min(a, b) == TensorSpec::kDynamic;
   };
   const bool have_ranks = input.has_rank && output.has_rank;
+  if (input.dtype == DType::kString) return Unsupported("a state cannot hold strings");
   if (input.dtype != output.dtype ||
       (have_ranks && !std::ranges::equal(input.shape, output.shape, may_match))) {
     return Invalid("it is {} {}, but output {:?} is {} {}", DTypeName(input.dtype),

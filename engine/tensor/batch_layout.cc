@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/status.h"
+#include "engine/tensor/strings.h"
 
 namespace ragtime {
 
@@ -50,6 +51,15 @@ Ragged AllocateRagged(BatchLayout& layout, DType dtype, absl::FunctionRef<Shape(
 Ragged Pack(BatchLayout& layout, const Ragged& scattered, Arena& arena) {
   const std::vector<int> items = layout.LiveItems();
   if (items.empty()) return Ragged(layout.size());
+  if (scattered[items[0]].dtype() == DType::kString) {
+    Ragged value(layout.size());
+    for (const int i : items) {
+      absl::StatusOr<Tensor> own = WithOwnStrings(scattered[i], arena, layout.item(i).owner);
+      layout.FailUnlessOk(i, own.status());
+      if (own.ok()) value[i] = *std::move(own);
+    }
+    return value;
+  }
   const auto shape_of = [&](int i) { return scattered[i].shape(); };
   Ragged value = AllocateRagged(layout, scattered[items[0]].dtype(), shape_of, arena);
   for (const int i : items) {

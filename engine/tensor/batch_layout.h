@@ -74,7 +74,8 @@ using Ragged = std::vector<Tensor>;
 Ragged AllocateRagged(BatchLayout& layout, DType dtype, absl::FunctionRef<Shape(int item)> shape_of,
                       Allocator& memory);
 
-// Copies the live items' tensors, from wherever they are, into one ragged value.
+// Copies the live items' tensors, from wherever they are, into one ragged value. Strings get a
+// buffer for each item, with their records in it.
 Ragged Pack(BatchLayout& layout, const Ragged& scattered, Arena& arena);
 
 }  // namespace ragtime

@@ -16,7 +16,8 @@
 namespace ragtime {
 
 // The numbers are ONNX's. A bool is one byte, 0 or 1. FP16 and BF16 elements can be copied and
-// cast, but the CPU's operators do not compute with them.
+// cast, but the CPU's operators do not compute with them. The same holds for the types from 17 on,
+// which small_types.h describes. strings.h describes strings.
 enum class DType : uint8_t {
   kUndefined = 0,
   kFloat32 = 1,
@@ -26,18 +27,30 @@ enum class DType : uint8_t {
   kInt16 = 5,
   kInt32 = 6,
   kInt64 = 7,
+  kString = 8,
   kBool = 9,
   kFloat16 = 10,
   kFloat64 = 11,
   kUint32 = 12,
   kUint64 = 13,
   kBfloat16 = 16,
+  kFloat8E4M3Fn = 17,
+  kFloat8E4M3Fnuz = 18,
+  kFloat8E5M2 = 19,
+  kFloat8E5M2Fnuz = 20,
+  kUint4 = 21,
+  kInt4 = 22,
+  kFloat4E2M1 = 23,
+  kFloat8E8M0 = 24,
+  kUint2 = 25,
+  kInt2 = 26,
+  kFloat6E2M3 = 27,
+  kFloat6E3M2 = 28,
 };
 
 // Returns "FP32", "INT64", "BOOL" and so on, which are the names that the APIs use.
 std::string_view DTypeName(DType dtype);
-std::optional<DType> DTypeNamed(std::string_view name);
-std::optional<DType> DTypeNumbered(int64_t onnx_number);
+std::optional<DType> DTypeNamed(std::string_view name);  // It finds only those in kSendable.
 int64_t ElementBytes(DType dtype);
 
 struct TypeSet {
@@ -69,6 +82,17 @@ inline constexpr TypeSet kSigned = kWideNumbers | TypeSet{DType::kInt8, DType::k
 inline constexpr TypeSet kNumbers = kFloats | kIntegers;
 inline constexpr TypeSet kComputable = kNumbers | kBools;
 inline constexpr TypeSet kAnyType = kComputable | kHalves;
+inline constexpr TypeSet kStrings = {DType::kString};
+inline constexpr TypeSet kSmallSigned = {DType::kInt4, DType::kInt2};
+inline constexpr TypeSet kSmallIntegers = kSmallSigned | TypeSet{DType::kUint4, DType::kUint2};
+inline constexpr TypeSet kSmallFloats = {
+    DType::kFloat8E4M3Fn, DType::kFloat8E4M3Fnuz, DType::kFloat8E5M2, DType::kFloat8E5M2Fnuz,
+    DType::kFloat4E2M1,   DType::kFloat8E8M0,     DType::kFloat6E2M3, DType::kFloat6E3M2};
+inline constexpr TypeSet kSmallTypes = kSmallIntegers | kSmallFloats;
+inline constexpr TypeSet kSendable = kAnyType | kStrings;  // The protocols have names for these.
+inline constexpr TypeSet kCopyable = kSendable | kSmallTypes;
+
+std::optional<DType> DTypeNumbered(int64_t onnx_number, TypeSet among = kAnyType);
 
 // clang-format off
 #define RAGTIME_FOR_EACH_COMPUTABLE_TYPE(X)                                       \

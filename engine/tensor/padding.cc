@@ -6,6 +6,7 @@
 
 #include "base/status.h"
 #include "engine/tensor/half.h"
+#include "engine/tensor/small_types.h"
 #include "engine/tensor/strides.h"
 
 namespace ragtime {
@@ -63,7 +64,13 @@ absl::StatusOr<Tensor> PaddingScalar(DType dtype, double value) {
   const auto refusal = [&] {
     return Invalid("{} cannot hold the padding value {}", DTypeName(dtype), value);
   };
-  if (!kComputable.Has(dtype)) {
+  if (dtype == DType::kString) {
+    if (value != 0) return refusal();
+    return Tensor(dtype, {}, Buffer::Adopt(std::string(ElementBytes(dtype), '\0')));
+  }
+  if (kSmallTypes.Has(dtype))
+    return Tensor::FromBytes(dtype, {}, std::string(1, static_cast<char>(SmallByte(dtype, value))));
+  if (kHalves.Has(dtype)) {
     if (std::isfinite(value) && std::abs(value) > LargestHalf(dtype)) return refusal();
     const uint16_t bits = HalfBits(dtype, value);
     return Tensor::FromBytes(dtype, {}, {reinterpret_cast<const char*>(&bits), sizeof(bits)});

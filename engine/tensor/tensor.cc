@@ -4,6 +4,8 @@
 
 #include "base/status.h"
 #include "engine/tensor/half.h"
+#include "engine/tensor/small_types.h"
+#include "engine/tensor/strings.h"
 
 namespace ragtime {
 
@@ -20,6 +22,7 @@ absl::StatusOr<Tensor> Tensor::Allocate(DType dtype, Shape shape, Allocator& mem
 }
 
 absl::StatusOr<Tensor> Tensor::FromBytes(DType dtype, Shape shape, std::string bytes) {
+  if (dtype == DType::kString) return ParseRecords(std::move(shape), bytes);
   // No message can carry that many elements, so the shape is wrong rather than too large.
   if (const absl::Status status = CheckShape(shape); !status.ok()) {
     return absl::InvalidArgumentError(status.message());
@@ -43,11 +46,14 @@ Tensor Tensor::Row(int64_t index) const {
 }
 
 int64_t Tensor::IntAt(int64_t i) const {
+  if (!kComputable.Has(dtype_)) return Convert<int64_t>(DoubleAt(i));
   return Dispatch<kComputable>(dtype_,
                                [&]<typename T>(T) { return Convert<int64_t>(data<T>()[i]); });
 }
 
 double Tensor::DoubleAt(int64_t i) const {
+  if (dtype_ == DType::kString) return 0;
+  if (kSmallTypes.Has(dtype_)) return SmallValue(dtype_, data<uint8_t>()[i]);
   if (kHalves.Has(dtype_)) return HalfValue(dtype_, data<uint16_t>()[i]);
   return Dispatch<kComputable>(dtype_,
                                [&]<typename T>(T) { return Convert<double>(data<T>()[i]); });
@@ -55,6 +61,12 @@ double Tensor::DoubleAt(int64_t i) const {
 
 bool operator==(const Tensor& a, const Tensor& b) {
   if (a.dtype() != b.dtype() || a.shape() != b.shape()) return false;
+  if (a.dtype() == DType::kString) {
+    for (int64_t i = 0, count = a.size(); i < count; ++i) {
+      if (StringAt(a, i) != StringAt(b, i)) return false;
+    }
+    return true;
+  }
   return a.byte_size() == 0 || std::memcmp(a.data(), b.data(), a.byte_size()) == 0;
 }
 

@@ -26,6 +26,7 @@ class Tensor {
                                          const std::shared_ptr<MemoryBudget>& budget = nullptr);
 
   // Adopts little-endian bytes from outside, after checking that they fill the shape exactly.
+  // Strings come as records.
   static absl::StatusOr<Tensor> FromBytes(DType dtype, Shape shape, std::string bytes);
 
   // There must be one value for each element.
@@ -54,7 +55,7 @@ class Tensor {
     return reinterpret_cast<T*>(buffer_->data() + offset_);
   }
 
-  // Return element `i`, converted from any computable type. They are too slow for inner loops.
+  // Return element `i`, converted to a number. A string is 0. They are too slow for inner loops.
   int64_t IntAt(int64_t i) const;
   double DoubleAt(int64_t i) const;
 

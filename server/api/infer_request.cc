@@ -15,6 +15,8 @@ absl::StatusOr<Tensor> DecodeContents(DType dtype, Shape shape,
     return TensorFromValues(dtype, std::move(shape), field);
   };
   switch (dtype) {
+    case DType::kString:
+      return TensorFromStrings(std::move(shape), contents.bytes_contents());
     case DType::kBool:
       return from(contents.bool_contents());
     case DType::kInt8:

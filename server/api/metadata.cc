@@ -90,7 +90,12 @@ absl::Status Describe(ServerState& state, const v1::DescribeRequest& request,
   for (const TensorSpec& spec : signature.inputs) {
     EncodeSpec(spec, *reply.add_inputs()).set_optional(CanFillIn(spec));
   }
-  for (const TensorSpec& spec : signature.outputs) EncodeSpec(spec, *reply.add_outputs());
+  for (const TensorSpec& spec : signature.outputs) {
+    v1::Port& port = EncodeSpec(spec, *reply.add_outputs());
+    const auto labels = servable->labels.find(spec.name);
+    if (labels == servable->labels.end() || !labels->second->ok()) continue;
+    for (const std::string& label : **labels->second) port.add_labels(label);
+  }
   reply.set_max_length(signature.max_length.value_or(0));
   reply.set_takes_chunks(servable->model->state().kind != StateSpec::kNone);
   reply.set_needs_sequence_id(servable->config.settings().needs_sequence_id);
@@ -120,7 +125,7 @@ absl::Status ModelMetadata(ServerState& state, const inference::ModelMetadataReq
   for (const auto& [number, other] : entries[servable->name].versions) {
     if (request.version().empty() || other == servable) reply.add_versions(other->version);
   }
-  reply.set_platform("onnx_onnxv1");
+  reply.set_platform(servable->config.is_ensemble() ? "ensemble" : "onnx_onnxv1");
   const Signature& signature = servable->config_signature.signature();
   EncodeSpecs(signature.inputs, servable->config.message().input(), *reply.mutable_inputs());
   EncodeSpecs(signature.outputs, servable->config.message().output(), *reply.mutable_outputs());

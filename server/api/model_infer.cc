@@ -23,6 +23,7 @@ void DescribeOutput(const std::string& name, std::string_view datatype, const Sh
 absl::StatusOr<Classes> Classify(const Servable& servable, const TensorSpec& spec,
                                  const PaddedOutput& joined, int64_t rows, const Tensor& padding,
                                  uint64_t count) {
+  if (spec.dtype == DType::kString) return Invalid("it holds strings, and so cannot be classified");
   int64_t real_bytes = 0;
   for (const Tensor& sequence : joined.sequences()) real_bytes += sequence.byte_size();
   if (real_bytes < joined.byte_size())

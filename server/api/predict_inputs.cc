@@ -52,6 +52,9 @@ absl::StatusOr<SparseTensor> AsSparse(const TensorSpec& spec, const v1::Sequence
 absl::StatusOr<Tensor> DecodeDense(const TensorSpec& spec, const std::string& datatype,
                                    v1::Sequence& sequence) {
   RAGTIME_ASSIGN_OR_RETURN(Tensor values, DecodeValues(spec, datatype, sequence));
+  // A column of a table has the shape [1], and takes a scalar for that.
+  if (values.rank() == 0 && spec.batch_axis && spec.SequenceShape() == Shape{1})
+    return values.Reshaped({1});
   if (!sequence.has_sparse()) return values;
   RAGTIME_ASSIGN_OR_RETURN(const SparseTensor sparse, AsSparse(spec, sequence, std::move(values)));
   return sparse.ToDense();
@@ -66,6 +69,20 @@ absl::StatusOr<SparseRows> DecodeRows(const TensorSpec& spec, const std::string&
   }
   RAGTIME_ASSIGN_OR_RETURN(const SparseTensor sparse, AsSparse(spec, sequence, std::move(values)));
   return sparse.ToRows();
+}
+
+// JSON has no other way than as strings to write the floats that are not finite.
+absl::StatusOr<Tensor> DecodeStrings(DType dtype, Shape shape, const v1::Sequence& sequence) {
+  if (dtype == DType::kString) return TensorFromStrings(std::move(shape), sequence.strings());
+  std::vector<double> values;
+  for (const std::string& text : sequence.strings()) {
+    if (text != "NaN" && text != "Infinity" && text != "-Infinity")
+      return Invalid(
+          "it takes {}, but got strings. For a model with a tokenizer, send them as texts",
+          DTypeName(dtype));
+    values.push_back(std::stod(text));
+  }
+  return TensorFromValues(dtype, std::move(shape), values);
 }
 
 double ProductOf(Ints sizes) {
@@ -85,14 +102,18 @@ absl::StatusOr<Tensor> DecodeValues(const TensorSpec& spec, const std::string& d
   const bool raw = !sequence.data().empty();
   const bool integers = !sequence.integers().empty();
   const bool floats = !sequence.floats().empty();
-  if ((raw && integers) || (raw && floats) || (integers && floats)) {
-    return Invalid("only one of data, integers and floats may be given");
-  }
+  const bool strings = !sequence.strings().empty();
+  if (std::ranges::count(std::array{raw, integers, floats, strings}, true) > 1)
+    return Invalid("only one of data, integers, floats and strings may be given");
+  if (dtype == DType::kString && sequence.has_sparse()) return Invalid("strings cannot be sparse");
+  if (strings) return DecodeStrings(dtype, shape_for(sequence.strings_size()), sequence);
   if (integers) {
     return TensorFromValues(dtype, shape_for(sequence.integers_size()), sequence.integers());
   }
   if (floats) return TensorFromValues(dtype, shape_for(sequence.floats_size()), sequence.floats());
   if (raw && datatype.empty()) return Invalid("raw data needs a datatype");
+  if (dtype == DType::kString && !sequence.has_shape())
+    return ParseRecords(std::nullopt, sequence.data());
   Shape shape = shape_for(std::ssize(sequence.data()) / ElementBytes(dtype));
   return Tensor::FromBytes(dtype, std::move(shape), std::move(*sequence.mutable_data()));
 }
@@ -127,6 +148,9 @@ int64_t CountAddedBytes(const Signature& signature, const std::vector<int>& spar
       const int64_t count = std::ssize(sequence.data()) / element_bytes + sequence.integers_size() +
                             sequence.floats_size();
       const auto given = static_cast<double>(count);
+      // A record of 4 bytes or more gets an element of 8.
+      if (spec.dtype == DType::kString)
+        bytes += 3 * static_cast<double>(sequence.ByteSizeLong()) + 8.0 * sequence.strings_size();
       double size = sequence.has_sparse() ? ProductOf(SparseShape(spec, sequence)) : given;
       if (as_rows) {
         size /= static_cast<double>(spec.shape.back());

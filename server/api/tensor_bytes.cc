@@ -2,7 +2,21 @@
 
 #include <algorithm>
 
+#include "engine/tensor/strings.h"
+
 namespace ragtime {
+
+Reply TensorBytes::ToReply() && {
+  if (!strings) return {size, held_bytes, std::move(source)};
+  static constexpr int64_t kBlock = 512;
+  const int64_t count = *strings, held = held_bytes;
+  return InPieces((count + kBlock - 1) / kBlock, held,
+                  [all = std::move(*this), count](int64_t piece, std::string& to) {
+                    const Tensor block = all.Read(DType::kString, piece * kBlock,
+                                                  std::min(kBlock, count - piece * kBlock));
+                    for (int64_t i = 0; i < block.size(); ++i) AppendRecord(StringAt(block, i), to);
+                  });
+}
 
 Tensor TensorBytes::Read(DType dtype, int64_t first, int64_t count) const {
   std::string bytes(count * ElementBytes(dtype), '\0');
@@ -11,15 +25,23 @@ Tensor TensorBytes::Read(DType dtype, int64_t first, int64_t count) const {
 }
 
 TensorBytes ValueBytes(PaddedOutput output, Tensor padding) {
-  const int64_t size = output.byte_size();
-  int64_t held = 0;
-  for (const Tensor& sequence : output.sequences()) held += sizeof(Tensor) + sequence.byte_size();
+  int64_t size = output.byte_size(), held = 0, text = 0;
+  for (const Tensor& sequence : output.sequences()) {
+    held += static_cast<int64_t>(sizeof(Tensor)) + sequence.byte_size();
+    text += TextBytes(sequence);
+  }
+  std::optional<int64_t> strings;
+  if (output.sequences()[0].dtype() == DType::kString) {
+    strings = CountElements(output.shape());
+    size = *strings * int64_t{sizeof(uint32_t)} + text;
+  }
   return {
-      size, held,
+      size, held + text,
       [output = std::move(output), padding = std::move(padding)](int64_t offset,
                                                                  absl::Span<char> to) {
         output.WriteValues(padding, offset, {reinterpret_cast<std::byte*>(to.data()), to.size()});
-      }};
+      },
+      strings};
 }
 
 TensorBytes MaskBytes(const PaddedOutput& output, std::vector<std::vector<bool>> real) {

@@ -12,13 +12,16 @@ namespace ragtime {
 
 // Unlike a Reply, these can be read in any order.
 struct TensorBytes {
-  Reply ToReply() && { return {size, held_bytes, std::move(source)}; }
+  Reply ToReply() &&;
   // Returns `count` elements, from the element `first` on.
   Tensor Read(DType dtype, int64_t first, int64_t count) const;
 
   int64_t size;
   int64_t held_bytes;
   Reply::Source source;
+  // If this is set, `source` gives the elements of so many strings, and `size` is that of their
+  // records.
+  std::optional<int64_t> strings;
 };
 
 // `padding` is a scalar of the output's type.

@@ -3,11 +3,14 @@
 #ifndef RAGTIME_SERVER_CORE_TENSOR_PARSING_H_
 #define RAGTIME_SERVER_CORE_TENSOR_PARSING_H_
 
+#include <google/protobuf/repeated_field.h>
+
 #include <cmath>
 #include <cstring>
 #include <string>
 
 #include "base/status.h"
+#include "engine/tensor/strings.h"
 #include "engine/tensor/tensor.h"
 
 namespace ragtime {
@@ -18,9 +21,13 @@ absl::StatusOr<DType> ParseDType(const std::string& name);
 absl::Status CheckReplySize(int64_t bytes, int64_t limit);
 absl::Status CheckSequenceCount(int64_t count, int64_t limit);
 
+absl::StatusOr<Tensor> TensorFromStrings(
+    Shape shape, const google::protobuf::RepeatedPtrField<std::string>& strings);
+
 // Converts typed values. It rounds floats, but refuses any other change of value.
 template <typename Field>
 absl::StatusOr<Tensor> TensorFromValues(DType dtype, Shape shape, const Field& values) {
+  if (dtype == DType::kString) return Invalid("it takes strings, but got numbers");
   if (!kComputable.Has(dtype)) return Invalid("{} must come as raw data", DTypeName(dtype));
   if (CheckShape(shape).ok() && CountElements(shape) != values.size()) {
     return Invalid("got {} values, but shape {} takes {}", values.size(), ToString(shape),

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/strip.h"
 #include "base/status.h"
 #include "engine/model/items.h"
 #include "engine/model/padded_output.h"
@@ -21,6 +22,7 @@ using Entries = google::protobuf::RepeatedPtrField<Entry>;
 constexpr int kFilledInMaxBatchSize = 4;
 
 inference::DataType ConfigType(DType dtype) {
+  if (dtype == DType::kString) return inference::TYPE_STRING;
   inference::DataType type = inference::TYPE_INVALID;
   inference::DataType_Parse(fmt::format("TYPE_{}", DTypeName(dtype)), &type);
   return type;
@@ -126,6 +128,11 @@ absl::Status CheckAgreement(const Shape& reshaped, const Shape& own, bool batche
 }
 
 }  // namespace
+
+std::optional<DType> DTypeOfConfig(inference::DataType type) {
+  if (type == inference::TYPE_STRING) return DType::kString;
+  return DTypeNamed(std::string(absl::StripPrefix(DataType_Name(type), "TYPE_")));
+}
 
 template <typename Entry>
 absl::Status ConfigSignature::ApplyEntry(const Entry& entry, TensorSpec& spec,

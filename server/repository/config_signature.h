@@ -10,6 +10,8 @@
 
 namespace ragtime {
 
+std::optional<DType> DTypeOfConfig(inference::DataType type);
+
 // A model's tensors as the Open Inference Protocol shows them. They are the model's own, unless a
 // configuration narrows or reshapes them, leaves outputs out, or gives them a batch axis.
 class ConfigSignature {
@@ -31,6 +33,10 @@ class ConfigSignature {
   const Signature& signature() const { return signature_; }
   // Returns the index, among the model's outputs, of one of the signature's outputs.
   int ModelOutput(int output) const { return outputs_[output].index; }
+
+  // Return the model's shape for a tensor, if clients see another.
+  const std::optional<Shape>& ReshapeOfInput(int input) const { return inputs_[input].reshape; }
+  const std::optional<Shape>& ReshapeOfOutput(int output) const { return outputs_[output].reshape; }
 
   // Whether the configuration itself sets max_batch_size, and so promises that rows are
   // independent.

@@ -27,6 +27,7 @@ absl::StatusOr<DerivedModels::Derived> DerivedModels::Find(const Derivation& der
 absl::StatusOr<DerivedModels::Derived> DerivedModels::FindOrBuild(const Derivation& derivation) {
   absl::StatusOr<Derived> derived = Find(derivation);
   if (!derived.ok() || derived->model != nullptr) return derived;
+  if (source_.is_ensemble) return Invalid("an ensemble has no gradients");
   RAGTIME_RETURN_IF_ERROR(CheckFiles());
   derived = Build(derivation);
   RAGTIME_RETURN_IF_ERROR(CheckFiles());

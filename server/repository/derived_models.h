@@ -31,6 +31,7 @@ class DerivedModels {
     Target target;
     // Returns the profile for a model that has been built, given what it is for. It may be null.
     std::function<std::shared_ptr<Profile>(const std::string&, std::shared_ptr<const Model>)> watch;
+    bool is_ensemble = false;  // It has no file to derive anything from.
   };
 
   struct Derived {

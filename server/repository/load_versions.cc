@@ -13,6 +13,7 @@
 #include "engine/onnx/import.h"
 #include "server/repository/companion_files.h"
 #include "server/repository/derived_models.h"
+#include "server/repository/ensemble.h"
 
 namespace ragtime {
 namespace {
@@ -98,7 +99,13 @@ absl::StatusOr<Servable> LoadVersion(const ModelLoad& load, const Config& config
   Profiler* const profiler = load.profiler;
   Fingerprint& fingerprint = load.fingerprint;
   DerivedModels::Source files = {.path = path, .settings = config.settings(), .target = target};
-  RAGTIME_ASSIGN_OR_RETURN(OnnxFile::Imported imported, Import(config, fingerprint, files));
+  OnnxFile::Imported imported;
+  if (config.is_ensemble()) {
+    files.is_ensemble = true;
+    RAGTIME_ASSIGN_OR_RETURN(imported.graph, BuildEnsembleGraph(config, load.repository));
+  } else {
+    RAGTIME_ASSIGN_OR_RETURN(imported, Import(config, fingerprint, files));
+  }
   // Its weights are not yet read, so a copy of the graph is small.
   std::optional<Graph> decoder;
   if (IsDecoder(imported.graph)) decoder = imported.graph;
@@ -130,6 +137,8 @@ absl::StatusOr<Servable> LoadVersion(const ModelLoad& load, const Config& config
     if (second.ok()) servable.second_config_signature = *std::move(second);
   }
   RAGTIME_RETURN_IF_ERROR(LoadCompanionFiles(source, path, fingerprint, servable));
+  for (auto& [output, labels] : imported.interface.labels)
+    servable.labels.try_emplace(output, std::make_shared<const Labels>(std::move(labels)));
   servable.file = path;
   if (!source.decoder.empty()) {
     DerivedModels::Source decoder_files = {.path = source.decoder, .target = target};

@@ -36,7 +36,9 @@ absl::Status Loader::FindStartUpModels() {
 int Loader::LoadStartUpModels(const std::stop_token& stop) {
   int loaded = 0;
   for (const ModelSource& source : start_up_models_) {
-    if (!stop.stop_requested() && LoadFrom(source).ok()) ++loaded;
+    if (stop.stop_requested()) break;
+    // An ensemble before it may have loaded it already.
+    if (repository_.Find(source.name, "").ok() || LoadFrom(source).ok()) ++loaded;
   }
   return loaded;
 }
@@ -56,6 +58,8 @@ absl::Status Loader::Unload(const std::string& name) {
   }
   repository_.MarkUnloaded(name);
   spdlog::info("{}: unloaded", name);
+  ensembles_.erase(name);
+  UnloadEnsemblesOf(name);
   return absl::OkStatus();
 }
 
@@ -98,6 +102,8 @@ void Loader::Poll() {
     if (was_there) return false;
     repository_.Forget(name);
     spdlog::info("{}: unloaded, since its files are gone", name);
+    ensembles_.erase(name);
+    UnloadEnsemblesOf(name);
     return true;
   });
 }
@@ -107,7 +113,42 @@ void Loader::NotePollError(const absl::Status& error) {
   last_poll_ = error;
 }
 
+std::vector<ModelSource> Loader::FindSteps(const ModelSource& source) const {
+  const std::set<std::string> names = Config::StepsOf(source);
+  if (names.empty()) return {};
+  std::vector<ModelSource> steps = model_paths_.Discover().value_or(std::vector<ModelSource>());
+  std::erase_if(steps, [&](const ModelSource& each) { return !names.contains(each.name); });
+  return steps;
+}
+
+void Loader::UnloadEnsemblesOf(const std::string& step) {
+  for (const auto& [name, ensemble] : ensembles_) {
+    if (!ensemble.steps.contains(step) || !repository_.Find(name, "").ok()) continue;
+    repository_.MarkUnloaded(name);
+    spdlog::info("{}: unloaded, with its step {}", name, step);
+    UnloadEnsemblesOf(name);
+  }
+}
+
 absl::Status Loader::LoadFrom(const ModelSource& source) {
+  // An ensemble that is among its own steps then fails, since that step is not served.
+  if (!loading_.insert(source.name).second) return absl::OkStatus();
+  ensembles_.erase(source.name);
+  for (const ModelSource& step : FindSteps(source)) {
+    if (!repository_.Find(step.name, "").ok()) LoadFrom(step).IgnoreError();
+  }
+  if (std::set<std::string> steps = Config::StepsOf(source); !steps.empty())
+    ensembles_[source.name] = {source, std::move(steps)};
+  const absl::Status status = LoadAlone(source);
+  for (const auto& [name, ensemble] : std::map(ensembles_)) {
+    if (status.ok() && ensemble.steps.contains(source.name))
+      LoadFrom(ensemble.source).IgnoreError();
+  }
+  loading_.erase(source.name);
+  return status;
+}
+
+absl::Status Loader::LoadAlone(const ModelSource& source) {
   Fingerprint fingerprint(source);
   fingerprints_[source.name] = {fingerprint, fingerprint, source.place};
   RAGTIME_RETURN_IF_ERROR(CheckBackend(source));
@@ -131,11 +172,17 @@ absl::Status Loader::LoadFrom(const ModelSource& source) {
 }
 
 absl::Status Loader::CheckBackend(const ModelSource& source) {
-  const std::optional<std::string> backend = Config::OtherBackend(source);
+  std::optional<std::string> backend = Config::OtherBackend(source);
+  std::string subject = "it";
+  for (const ModelSource& step : FindSteps(source)) {
+    if (backend) break;
+    backend = Config::OtherBackend(step);
+    subject = "the ensemble's step " + Quoted(step.name);
+  }
   if (!backend) return absl::OkStatus();
   const absl::Status reason =
       Error(absl::StatusCode::kFailedPrecondition,
-            "the model is not served: it is for {}, not for ONNX", Quoted(*backend));
+            "the model is not served: {} is for {}, not for ONNX", subject, Quoted(*backend));
   repository_.MarkForOtherBackend(source.name, reason);
   spdlog::warn("{}: {}", source.name, MessageOf(reason));
   return Within(source.name, reason);

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -51,7 +52,13 @@ class Loader {
 
   // Logs the error, unless the last poll had the same one.
   void NotePollError(const absl::Status& error);
+  // Also loads an ensemble's steps before it, and the ensembles that the model is a step of after
+  // it.
   absl::Status LoadFrom(const ModelSource& source);
+  absl::Status LoadAlone(const ModelSource& source);
+  // Returns the sources of those of the model's steps that the server's folders hold.
+  std::vector<ModelSource> FindSteps(const ModelSource& source) const;
+  void UnloadEnsemblesOf(const std::string& step);
   // Fails, and lists the model as unavailable, if it is for another backend.
   absl::Status CheckBackend(const ModelSource& source);
   void LogUnusedSettings(const std::vector<ModelSource>& sources);
@@ -62,6 +69,12 @@ class Loader {
   Profiler* const profiler_;  // It may be null.
   std::vector<ModelSource> start_up_models_;
   std::map<std::string, Fingerprints> fingerprints_;
+  struct Ensemble {
+    ModelSource source;
+    std::set<std::string> steps;
+  };
+  std::map<std::string, Ensemble> ensembles_;  // Those that are wanted, served or not.
+  std::set<std::string> loading_;
   absl::Status last_poll_;
   std::vector<std::string> unused_settings_;  // The log has warned of these already.
 };

@@ -65,15 +65,16 @@ absl::Status RefuseAnyOf(const std::set<std::string>& names, const pb::Message& 
 
 absl::Status Check(const inference::ModelConfig& config) {
   const std::set<std::string> refused = {
-      "allow_ragged_batch", "batch_input",         "batch_output",
-      "decoupled",          "ensemble_scheduling", "is_non_linear_format_io",
-      "is_shape_tensor",    "model_operations",    "model_repository_agents",
+      "allow_ragged_batch",      "batch_input",     "batch_output",     "decoupled",
+      "is_non_linear_format_io", "is_shape_tensor", "model_operations", "model_repository_agents",
       "iterative_sequence"};
   RAGTIME_RETURN_IF_ERROR(RefuseAnyOf(refused, config));
   RAGTIME_RETURN_IF_ERROR(RefuseAnyOf(refused, config.model_transaction_policy()));
   RAGTIME_RETURN_IF_ERROR(RefuseAnyOf(refused, config.sequence_batching()));
   for (const auto& input : config.input()) RAGTIME_RETURN_IF_ERROR(RefuseAnyOf(refused, input));
   for (const auto& output : config.output()) RAGTIME_RETURN_IF_ERROR(RefuseAnyOf(refused, output));
+  if (config.has_ensemble_scheduling() && config.platform() != "ensemble")
+    return Invalid("ensemble_scheduling needs the platform \"ensemble\"");
   if (config.max_batch_size() < 0) return Invalid("max_batch_size is negative");
   const std::filesystem::path file = config.default_model_filename();
   if (file.is_absolute() || std::ranges::count(file, "..") > 0) {
@@ -90,6 +91,7 @@ bool IsUtf8(const std::string& text) { return pb::internal::IsStructurallyValidU
 std::optional<std::string> Config::OtherBackend(const ModelSource& source) {
   const absl::StatusOr<inference::ModelConfig> config = ReadMessage(source);
   if (!config.ok()) return std::nullopt;
+  if (!config->ensemble_scheduling().step().empty()) return std::nullopt;
   const std::set<std::string> for_onnx = {"", "onnx_onnxv1", "onnxruntime", "onnxruntime_onnx",
                                           "openvino"};
   for (const std::string& kind : {config->backend(), config->platform()}) {
@@ -102,6 +104,13 @@ std::optional<std::string> Config::OtherBackend(const ModelSource& source) {
     return OtherBackendOfFile(config->default_model_filename());
   }
   return OtherBackendOfFolder(source.versions.rbegin()->second);
+}
+
+std::set<std::string> Config::StepsOf(const ModelSource& source) {
+  const auto config = ReadMessage(source).value_or(inference::ModelConfig());
+  std::set<std::string> names;
+  for (const auto& step : config.ensemble_scheduling().step()) names.insert(step.model_name());
+  return names;
 }
 
 absl::StatusOr<Config> Config::Read(const ModelSource& source) {
@@ -157,9 +166,9 @@ void Config::DropIgnoredFields(const std::string& name) {
       message.GetReflection()->ClearField(&message, field);
     }
   };
-  keep_only(message_,
-            {"backend", "default_model_filename", "dynamic_batching", "input", "max_batch_size",
-             "name", "output", "parameters", "platform", "sequence_batching", "version_policy"});
+  keep_only(message_, {"backend", "default_model_filename", "dynamic_batching",
+                       "ensemble_scheduling", "input", "max_batch_size", "name", "output",
+                       "parameters", "platform", "sequence_batching", "version_policy"});
   for (auto& input : *message_.mutable_input()) {
     keep_only(input, {"data_type", "dims", "format", "name", "optional", "reshape"});
   }

@@ -26,6 +26,8 @@ class Config {
   // Returns the model's backend or platform, if that does not run ONNX. It returns nothing for a
   // configuration that cannot be read.
   static std::optional<std::string> OtherBackend(const ModelSource& source);
+  // Returns the models that an ensemble's steps run. Any other model has none.
+  static std::set<std::string> StepsOf(const ModelSource& source);
 
   // The message has only the fields that Ragtime honours, and all the parameters.
   const inference::ModelConfig& message() const { return message_; }
@@ -35,6 +37,7 @@ class Config {
   // Whether the file has any field besides `parameters`. A file with only those may have been
   // written just for Ragtime's settings.
   bool is_for_triton() const { return is_for_triton_; }
+  bool is_ensemble() const { return message_.has_ensemble_scheduling(); }
 
   // Returns the file of each version that is to be served. There is at least one.
   absl::StatusOr<std::map<int64_t, std::filesystem::path>> ChooseFiles(

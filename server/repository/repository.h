@@ -38,7 +38,8 @@ struct Servable {
   std::shared_ptr<Profile> profile;  // It is null without --profile.
   absl::StatusOr<std::shared_ptr<const text::TextModel>> text =
       absl::FailedPreconditionError("the model takes no texts");
-  // For each output that has a label_filename in the configuration, the lines of that file.
+  // For each output that has a label_filename in the configuration, the lines of that file. For the
+  // output of a ZipMap, its keys.
   std::map<std::string, std::shared_ptr<const Labels>> labels;
   std::shared_ptr<DerivedModels> derived;
   absl::StatusOr<std::shared_ptr<const Generator>> generator = absl::FailedPreconditionError(

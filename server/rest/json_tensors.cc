@@ -19,15 +19,28 @@ long double NumberOf(JsonValue value) {
   return value.NumberOrBool();
 }
 
-void Flatten(JsonValue value, Ints shape, std::vector<long double>& values) {
-  if (shape.empty()) return values.push_back(NumberOf(value));
+Shape NestingOf(JsonValue value) {
+  Shape shape;
+  for (JsonValue level = value; level.is_array(); level = level.At(0)) {
+    shape.push_back(std::ssize(level));
+    if (shape.back() == 0) break;
+  }
+  return shape;
+}
+
+void Flatten(JsonValue value, Ints shape, const auto& take) {
+  if (shape.empty()) return take(value);
   if (!value.is_array() || std::ssize(value) != shape[0]) {
     return value.Fail(fmt::format("must be an array of {}, like the first at its depth", shape[0]));
   }
-  for (const JsonValue part : value) Flatten(part, shape.subspan(1), values);
+  for (const JsonValue part : value) Flatten(part, shape.subspan(1), take);
 }
 
 void AppendElement(const Tensor& block, int64_t i, std::string& to) {
+  if (block.dtype() == DType::kString) {
+    to += JsonString(StringAt(block, i));
+    return;
+  }
   if (kHalves.Has(block.dtype())) {
     return AppendJson(static_cast<float>(HalfValue(block.dtype(), block.data<uint16_t>()[i])), to);
   }
@@ -57,13 +70,23 @@ int CountBoundaries(Ints shape, int64_t place) {
 }  // namespace
 
 JsonNumbers JsonNumbers::Read(JsonValue value) {
-  JsonNumbers numbers;
-  for (JsonValue level = value; level.is_array(); level = level.At(0)) {
-    numbers.shape.push_back(std::ssize(level));
-    if (numbers.shape.back() == 0) break;
-  }
-  Flatten(value, numbers.shape, numbers.values);
+  JsonNumbers numbers = {NestingOf(value)};
+  Flatten(value, numbers.shape, [&](JsonValue each) { numbers.values.push_back(NumberOf(each)); });
   return numbers;
+}
+
+bool JsonStrings::AreIn(JsonValue value) {
+  if (!value.is_array()) return value.is_string();
+  for (const JsonValue part : value) {
+    if (!AreIn(part)) return false;
+  }
+  return std::ssize(value) > 0;
+}
+
+JsonStrings JsonStrings::Read(JsonValue value) {
+  JsonStrings strings = {NestingOf(value)};
+  Flatten(value, strings.shape, [&](JsonValue each) { strings.values.push_back(each.String()); });
+  return strings;
 }
 
 absl::StatusOr<std::string> JsonNumbers::ToBytes(DType dtype) const {

@@ -22,6 +22,16 @@ struct JsonNumbers {
   std::vector<long double> values;  // These hold any 64-bit integer exactly.
 };
 
+// The same for strings.
+struct JsonStrings {
+  // Whether the value is a string, or arrays with nothing but strings in them and at least one.
+  static bool AreIn(JsonValue value);
+  static JsonStrings Read(JsonValue value);
+
+  Shape shape;
+  std::vector<std::string> values;
+};
+
 // Returns arrays that are nested as `shape` says.
 Reply JsonArray(TensorBytes bytes, DType dtype, const Shape& shape);
 

@@ -42,13 +42,23 @@ std::string ReadData(JsonValue input, const Shape& shape) {
   const absl::StatusOr<DType> dtype = ParseDType(input["datatype"].String());
   if (!dtype.ok() || !CheckShape(shape).ok()) return "";  // Decode has the errors for these.
   if (!data.is_array()) data.Expected("an array");
-  const JsonNumbers numbers = JsonNumbers::Read(data);
-  const Shape nesting = WithoutOnes(numbers.shape);
-  if (std::ssize(numbers.values) != CountElements(shape) ||
-      (nesting.size() > 1 && nesting != WithoutOnes(shape))) {
-    data.Fail(fmt::format("has the shape {}, which does not fit {}", ToString(numbers.shape),
-                          ToString(shape)));
+  const auto check_nesting = [&](const Shape& given) {
+    const Shape nesting = WithoutOnes(given);
+    if (!data.ok()) return;
+    if (CountElements(given) != CountElements(shape) ||
+        (nesting.size() > 1 && nesting != WithoutOnes(shape)))
+      data.Fail(
+          fmt::format("has the shape {}, which does not fit {}", ToString(given), ToString(shape)));
+  };
+  if (*dtype == DType::kString) {
+    const JsonStrings strings = JsonStrings::Read(data);
+    check_nesting(strings.shape);
+    std::string records;
+    for (const std::string& text : strings.values) AppendRecord(text, records);
+    return records;
   }
+  const JsonNumbers numbers = JsonNumbers::Read(data);
+  check_nesting(numbers.shape);
   absl::StatusOr<std::string> bytes = numbers.ToBytes(*dtype);
   if (bytes.ok()) return *std::move(bytes);
   data.Fail(fmt::format("is wrong: {}", MessageOf(bytes.status())));

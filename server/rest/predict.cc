@@ -24,6 +24,11 @@ void RefuseOtherKeys(JsonValue object, std::initializer_list<absl::string_view> 
 
 // Returns the shape of the values.
 Shape ReadValues(JsonValue value, v1::Sequence& sequence) {
+  if (JsonStrings::AreIn(value)) {
+    JsonStrings strings = JsonStrings::Read(value);
+    for (std::string& text : strings.values) sequence.add_strings(std::move(text));
+    return strings.shape;
+  }
   const JsonNumbers numbers = JsonNumbers::Read(value);
   const auto is_int64 = [](long double x) {
     return x == std::trunc(x) && x >= INT64_MIN && x <= INT64_MAX && (x != 0 || !std::signbit(x));

@@ -18,6 +18,7 @@
 #include "engine/tensor/nans.h"
 #include "engine/tensor/padding.h"
 #include "engine/tensor/strides.h"
+#include "engine/tensor/strings.h"
 #include "ragtime/onnx/model.pb.h"
 #include "tests/fuzz/mutate.h"
 #include "tests/fuzz/scratch.h"
@@ -40,6 +41,14 @@ absl::StatusOr<Item> RandomItem(const Model& model, Random& random) {
       shape[axis] = axis == spec.batch_axis ? 1 : alike ? length : random.Int(0, 9);
     }
     Arena heap;
+    if (spec.dtype == DType::kString) {
+      constexpr std::string_view kTexts[] = {"",  "a",        "a b  c",  "-1.5",
+                                             "7", "Straße é", "\xff\xc3"};
+      const int64_t step = random.Int(1, 6);
+      const auto text = [&](int64_t i) { return kTexts[(i + 1) * step % std::size(kTexts)]; };
+      RAGTIME_ASSIGN_OR_RETURN(item.emplace_back(), MakeStrings(shape, text, heap, budget));
+      continue;
+    }
     RAGTIME_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(spec.dtype, shape, heap, budget));
     const int64_t width = ElementBytes(spec.dtype);
     for (int64_t i = 0; i < tensor.size(); ++i) {

@@ -98,18 +98,30 @@ def _read_sequence(sequence: Any) -> Sequence:
         )
     if getattr(sequence, "dtype", None) == np.dtype(object):
         sequence = sequence.tolist()
+    if _starts_with_string(sequence):
+        strings = np.asarray(sequence, object)  # NumPy's own strings lose zeros at their ends.
+        if not all(isinstance(each, str | bytes) for each in strings.flat):
+            raise ValueError("it holds both strings and other values")
+        return Sequence(strings, "BYTES")
     values = np.asarray(sequence)
-    if datatype_of(values.dtype) is None:
+    if datatype_of(values.dtype) in (None, "BYTES"):
         if not np.can_cast(values.dtype, np.float64, "same_kind"):
             held = {"U": "text", "S": "text", "O": "objects"}.get(values.dtype.kind, values.dtype)
-            advice = "; pass texts with the keyword `texts`" if held == "text" else ""
-            raise ValueError(f"it holds {held}, where numbers are needed{advice}")
+            raise ValueError(f"it holds {held}, where numbers are needed")
         values = values.astype(np.float64)
     if hasattr(sequence, "dtype"):
         return Sequence(values, datatype_of(values.dtype) if values.size > 0 else None)
     values = _with_exact_integers(sequence, values)
     # On the wire, plain integers are signed.
     return Sequence(values, "UINT64" if values.dtype == np.uint64 else None)
+
+
+def _starts_with_string(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return len(value) > 0 and _starts_with_string(value[0])
+    return isinstance(value, str | bytes) or (
+        isinstance(value, np.ndarray) and value.dtype.kind in "UST"
+    )
 
 
 def _with_exact_integers(sequence: Any, values: NDArray[Any]) -> NDArray[Any]:

@@ -11,6 +11,8 @@ from ragtime_client._requests import converted, encode_inputs
 # This maps a model and a version to the types of the inputs that the client must convert.
 Conversions = dict[tuple[str, str], dict[str, str]]
 
+_HALVES = ("FP16", "BF16")
+
 
 class PredictCall:
     """Arrays are first sent as they are, so that a caller who has the right types pays nothing.
@@ -54,7 +56,7 @@ class PredictCall:
         """Returns the server's message, with advice if the form of the inputs explains it."""
         for name, sequences in self._inputs.items():
             port = _port_for(model, name)
-            if port is None:
+            if port is None or any(each.datatype == "BYTES" for each in sequences):
                 continue
             subject = f"input {name!r}" if name else "the input"
             if (
@@ -66,10 +68,10 @@ class PredictCall:
                     f"{refusal}. An input is a list of sequences; if {subject} is one "
                     "sequence, put it in a list"
                 )
-            if port.datatype == "FP16" and any(
-                converted(each.values, "FP16") is None for each in sequences
+            if port.datatype in _HALVES and any(
+                converted(each.values, port.datatype) is None for each in sequences
             ):
-                return f"{model.name}: {subject} has a value that is too large for FP16"
+                return f"{model.name}: {subject} has a value that is too large for {port.datatype}"
         return refusal
 
 
@@ -81,8 +83,8 @@ def _port_for(model: ModelInfo, name: str) -> Port | None:
 
 
 def _needs_conversion(sequences: list[Sequence], port: Port) -> bool:
-    if port.datatype == "BF16":  # NumPy has no such type.
+    if "BYTES" in (port.datatype, *(each.datatype for each in sequences)):
         return False
-    # The server converts plain numbers itself, except to FP16.
-    accepted = {"FP16"} if port.datatype == "FP16" else {port.datatype, None}
+    # The server converts plain numbers itself, except to the floats of 16 bits.
+    accepted = {port.datatype} if port.datatype in _HALVES else {port.datatype, None}
     return any(each.datatype not in accepted for each in sequences)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ragtime_client._datatypes import dtype_of
+from ragtime_client._datatypes import decode_strings, dtype_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,10 @@ class Output:
 
 
 def _decode_output(message: Any) -> Output:
-    values = np.frombuffer(bytearray(message.data), dtype_of(message.datatype))
+    if message.datatype == "BYTES":
+        values = np.array(list(decode_strings(message.data)), object)
+    else:
+        values = np.frombuffer(bytearray(message.data), dtype_of(message.datatype))
     shape = tuple(message.shape)
     axis = message.sequence_axis
     mask = None
@@ -123,6 +126,8 @@ class Port:
     sequence_axis: int | None
     """The axis is counted as in `Output`, where axis 0 runs over the sequences."""
     optional: bool
+    labels: tuple[str, ...] = ()
+    """For an output of probabilities, the class of each column, if the model names them."""
 
 
 @dataclass(frozen=True)
@@ -166,7 +171,8 @@ class ModelInfo:
 def decode_model_info(reply: Any) -> ModelInfo:
     def decode(port: Any) -> Port:
         shape = tuple(port.shape.sizes) if port.HasField("shape") else None
-        return Port(port.datatype, shape, port.sequence_axis or None, port.optional)
+        labels = tuple(label.decode(errors="surrogateescape") for label in port.labels)
+        return Port(port.datatype, shape, port.sequence_axis or None, port.optional, labels)
 
     texts = reply.texts
     ability = TextAbility(

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ragtime_client import _messages as pb
-from ragtime_client._datatypes import dtype_of
+from ragtime_client._datatypes import dtype_of, encode_string
 from ragtime_client._inputs import Inputs, Sequence, read_inputs
 
 Texts = str | Iterable[str | Iterable[str]]
 
 _REDUCTIONS = ("mean", "max", "first", "last", "argmax")
-_NARROW = ("FP16", "FP32")
+_NARROW = ("BF16", "FP16", "FP32")
 
 
 def converted(values: NDArray[Any], datatype: str) -> NDArray[Any] | None:
@@ -22,7 +22,7 @@ def converted(values: NDArray[Any], datatype: str) -> NDArray[Any] | None:
         result = values.astype(dtype_of(datatype), copy=False)
     if result is values:
         return values
-    if result.dtype.kind == "f":
+    if "INT" not in datatype and datatype != "BOOL":
         return result if np.array_equal(np.isinf(result), np.isinf(values)) else None
     # A long double holds any 64-bit integer exactly, so a value that wrapped around differs.
     return result if np.array_equal(result, values.astype(np.longdouble)) else None
@@ -40,7 +40,9 @@ def _add_sequence(message: Any, sequence: Sequence, datatype: str | None) -> Non
         encoded.sparse.indices.extend(sequence.sparse.indices.ravel().tolist())
     if values.size == 0:
         return
-    if datatype is not None and (raw := converted(values, datatype)) is not None:
+    if sequence.datatype == "BYTES":
+        encoded.strings.extend(map(encode_string, values.ravel()))
+    elif datatype and datatype != "BYTES" and (raw := converted(values, datatype)) is not None:
         message.datatype = datatype
         encoded.data = raw.tobytes()
     elif values.dtype.kind in "biu" and values.max() <= np.iinfo(np.int64).max:

@@ -6,13 +6,15 @@
 
 namespace ragtime::ops {
 
-// Each key head has a matrix as its state. Each time step decays the state, writes its value into
+// Each value head has a matrix as its state. Each time step decays the state, writes its value into
 // it, and reads it for the query heads of its group.
 class LinearAttention : public Operator {
  public:
   explicit LinearAttention(NodeReader& node)
       : query_heads_(node.Require<int64_t>("q_num_heads")),
         heads_(node.Require<int64_t>("kv_num_heads")),
+        key_heads_(heads_),
+        output_heads_(query_heads_),
         scale_(node.Float("scale", 0)) {
     node.Ignore("chunk_size");
     enum Rule { kGatedDelta, kGated, kDelta, kLinear };
@@ -23,6 +25,13 @@ class LinearAttention : public Operator {
     }
     if (heads_ < 1 || query_heads_ < 1 || query_heads_ % heads_ != 0)
       node.Fail(Invalid("q_num_heads must be a positive multiple of kv_num_heads"));
+    if (const int64_t value_heads = node.Int("v_num_heads", 0); value_heads != 0) {
+      if (value_heads < 0 || key_heads_ < 1 || query_heads_ != key_heads_ ||
+          value_heads % key_heads_ != 0)
+        node.Fail(Invalid(
+            "v_num_heads must be a multiple of kv_num_heads, and that must equal q_num_heads"));
+      output_heads_ = heads_ = value_heads;
+    }
   }
 
   absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
@@ -34,14 +43,15 @@ class LinearAttention : public Operator {
     const auto has = [&](Input i, const Dim& width) {
       return !in[i].present() || MayEqual(in[i].shape, {batch, steps, width});
     };
-    if (!has(kQ, keys * query_heads_) || !has(kK, keys * heads_) || !has(kV, values * heads_) ||
+    if (!has(kQ, keys * query_heads_) || !has(kK, keys * key_heads_) || !has(kV, values * heads_) ||
         !(has(kDecay, heads_) || has(kDecay, keys * heads_)) ||
         !(has(kRate, heads_) || has(kRate, 1)) ||
         (in[kPast].present() && !MayEqual(in[kPast].shape, state))) {
       return refusal;
     }
-    out.back().shape = state;
-    out[0].shape = {batch, steps, values * query_heads_};
+    out[0].shape = {batch, steps, values * output_heads_};
+    if (out.size() > 1) out[1].shape = state;
+    if (out.size() > 2) out[2].shape = {batch, steps, heads_, keys, values};
     return absl::OkStatus();
   }
 
@@ -59,9 +69,13 @@ class LinearAttention : public Operator {
       Pacer pacer(context.parallel());
       for (int64_t i = begin; i < end; ++i) {
         for (int64_t step = 0; step < shape[1] && pacer.Continue(keys * values); ++step) {
-          Step(context, i / heads_ * shape[1] + step, i % heads_,
-               states.mutable_data<float>() + i * keys * values,
-               written.mutable_data<float>() + i * values);
+          const int64_t row = i / heads_ * shape[1] + step, size = keys * values;
+          float* const state = states.mutable_data<float>() + i * size;
+          Step(context, row, i % heads_, state, written.mutable_data<float>() + i * values);
+          if (context.output_count() > 2)
+            std::copy_n(
+                state, size,
+                context.output(2).mutable_data<float>() + (row * heads_ + i % heads_) * size);
         }
       }
     };
@@ -78,7 +92,7 @@ class LinearAttention : public Operator {
     const auto width = [&](Input i) { return context.input(i).shape()[2]; };
     const auto at = [&](Input i) { return context.input(i).data<float>() + row * width(i); };
     const int64_t keys = width(kQ) / query_heads_, values = width(kV) / heads_,
-                  group = query_heads_ / heads_;
+                  group = output_heads_ / heads_;
     // to += scale * (weights times the state)
     const auto read = [&](const float* weights, float scale, float* to) {
       for (int64_t k = 0; k < keys; ++k) {
@@ -92,7 +106,7 @@ class LinearAttention : public Operator {
       const float kept = std::exp(at(kDecay)[width(kDecay) == heads_ ? head : head * keys + k]);
       for (int64_t v = 0; v < values; ++v) state[k * values + v] *= kept;
     }
-    const float* key = at(kK) + head * keys;
+    const float* key = at(kK) + head / (heads_ / key_heads_) * keys;
     std::copy_n(at(kV) + head * values, values, written);
     if (context.has_input(kRate)) read(key, -1, written);
     const float rate = context.has_input(kRate) ? at(kRate)[head % width(kRate)] : 1;
@@ -101,15 +115,17 @@ class LinearAttention : public Operator {
       for (int64_t v = 0; v < values; ++v) state[k * values + v] += key[k] * (rate * written[v]);
     }
     for (int64_t query = head * group; query < (head + 1) * group; ++query) {
-      float* to = context.output().mutable_data<float>() + (row * query_heads_ + query) * values;
+      float* to = context.output().mutable_data<float>() + (row * output_heads_ + query) * values;
       std::fill_n(to, values, 0.0F);
-      read(at(kQ) + query * keys, scale_ != 0 ? scale_ : 1 / std::sqrt(static_cast<float>(keys)),
-           to);
+      read(at(kQ) + query / (output_heads_ / query_heads_) * keys,
+           scale_ != 0 ? scale_ : 1 / std::sqrt(static_cast<float>(keys)), to);
     }
   }
 
   const int64_t query_heads_;
-  const int64_t heads_;
+  int64_t heads_;  // Of the values and the state.
+  const int64_t key_heads_;
+  int64_t output_heads_;
   const float scale_;
 };
 

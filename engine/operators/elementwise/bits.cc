@@ -48,6 +48,12 @@ class BitShift : public OnBits {
   explicit BitShift(NodeReader& node) : left_(node.Choice<bool>("direction", {"RIGHT", "LEFT"})) {}
 
   absl::Status Compute(OpContext& context) const override {
+    if (const DType dtype = context.output().dtype(); kSigned.Has(dtype) && !left_) {
+      // The sign fills the bits that become free, and a negative count shifts all of them out.
+      return Combine(context, [unused = 64 - 8 * ElementBytes(dtype)](uint64_t x, uint64_t by) {
+        return static_cast<int64_t>(x << unused) >> unused >> std::min<uint64_t>(by, 63);
+      });
+    }
     return Combine(context, [this](uint64_t x, uint64_t by) {
       return by >= 64 ? 0 : left_ ? x << by : x >> by;
     });

@@ -1,15 +1,16 @@
 #include "engine/operators/elementwise/elementwise.h"
 #include "engine/tensor/half.h"
+#include "engine/tensor/small_types.h"
 
 namespace ragtime::ops {
 
 class Cast : public Elementwise {
  public:
   explicit Cast(NodeReader& node) {
-    node.Ignore("saturate");  // This and round_mode concern only 8-bit floats.
-    node.Ignore("round_mode");
+    rounding_ = {node.Flag("saturate", true),
+                 node.Choice<SmallRounding::Mode>("round_mode", {"up", "down", "nearest"})};
     const auto number = node.Require<int64_t>("to");
-    to_ = DTypeNumbered(number).value_or(DType::kUndefined);
+    to_ = DTypeNumbered(number, kAnyType | kSmallTypes).value_or(DType::kUndefined);
     if (to_ == DType::kUndefined) {
       node.Fail(Unsupported("casts to ONNX's element type {} are not supported", number));
     }
@@ -26,6 +27,8 @@ class Cast : public Elementwise {
     const DType from = context.input(0).dtype();
     if (kHalves.Has(from)) {
       Write<uint16_t>(context, [from](uint16_t bits) { return HalfValue(from, bits); });
+    } else if (kSmallTypes.Has(from)) {
+      Write<uint8_t>(context, [from](uint8_t byte) { return SmallValue(from, byte); });
     } else {
       Dispatch<kComputable>(
           from, [&]<typename From>(From) { Write<Loadable<From>>(context, std::identity()); });
@@ -44,10 +47,24 @@ class Cast : public Elementwise {
   }
 
  private:
+  // ONNX leaves it open what becomes of a float that an integer type cannot hold. Its tests expect
+  // 0.
+  template <typename T>
+  uint8_t ToSmall(T value) const {
+    const auto wide = static_cast<double>(value);
+    const uint8_t byte = SmallByte(to_, wide, rounding_);
+    const bool must_fit = std::is_floating_point_v<T> && kSmallIntegers.Has(to_);
+    return must_fit && SmallValue(to_, byte) != std::trunc(wide) ? 0 : byte;
+  }
+
   template <typename From, typename Read>
   void Write(OpContext& context, const Read& read) const {
     if (kHalves.Has(to_)) {
       Map<From>(context, [&](From x) { return HalfBits(to_, static_cast<double>(read(x))); });
+      return;
+    }
+    if (kSmallTypes.Has(to_)) {
+      Map<From>(context, [&](From x) { return ToSmall(read(x)); });
       return;
     }
     Dispatch<kComputable>(to_, [&]<typename To>(To) {
@@ -56,6 +73,7 @@ class Cast : public Elementwise {
   }
 
   DType to_;
+  SmallRounding rounding_;
 };
 
 std::unique_ptr<Operator> MakeCast(NodeReader& node) { return Make<Cast>(node); }

@@ -20,7 +20,8 @@ struct Function {
   };
 
   std::string_view op;
-  kernels::MathFunction kernel;  // An activation has none, and comes here only in FP64.
+  // Without one, FP32 is computed in FP64. An activation has none, and comes here only in FP64.
+  std::optional<kernels::MathFunction> kernel;
   double (*apply)(double x, double a, double b);
   Parameter a, b;
 };
@@ -61,6 +62,7 @@ constexpr Function kFunctions[] = {
      kElu,
      [](double x, double a, double) { return x < 0 ? a * std::expm1(x) : x; },
      {"alpha", 1}},
+    {"Expm1", {}, Plain<std::expm1>},
     {"Floor", kFloor, Plain<std::floor>},
     {"Gelu", {}, Gelu},
     {"HardSigmoid",
@@ -74,6 +76,7 @@ constexpr Function kFunctions[] = {
      [](double x, double a, double) { return x < 0 ? a * x : x; },
      {"alpha", 0.01F}},
     {"Log", kLog, Plain<std::log>},
+    {"Log1p", {}, Plain<std::log1p>},
     {"Mish", kMish, Plain<Mish>},
     {"Reciprocal", kReciprocal, Plain<Reciprocal>},
     {"Round", kRound, Plain<std::nearbyint>},
@@ -121,9 +124,14 @@ class FloatFunction : public Elementwise {
       Map<double>(context, [&](double x) { return function_.apply(x, a_, b_); });
       return absl::OkStatus();
     }
+    if (!function_.kernel) {
+      Map<float>(context, [&](float x) { return static_cast<float>(function_.apply(x, a_, b_)); });
+      return absl::OkStatus();
+    }
+    const kernels::MathFunction kernel = *function_.kernel;
     const auto apply = [&](const Stretch& stretch) {
-      kernels::Math(isa_, function_.kernel, a_, b_, stretch.operand<float>(0),
-                    stretch.results<float>(), stretch.count);
+      kernels::Math(isa_, kernel, a_, b_, stretch.operand<float>(0), stretch.results<float>(),
+                    stretch.count);
     };
     ForEachStretch(context, {&context.input(0)}, apply, /*cost=*/3);
     return absl::OkStatus();

@@ -7,6 +7,7 @@
 
 #include "engine/framework/axes.h"
 #include "engine/framework/define.h"
+#include "engine/tensor/small_types.h"
 
 namespace ragtime::ops {
 namespace {
@@ -58,12 +59,13 @@ class LinearQuantization : public Operator {
   static float Scale(const OpContext& context, int64_t i = 0) {
     return context.input(1).data<float>()[i];
   }
-  static int Zero(const OpContext& context, int64_t i = 0) {
-    return context.has_input(2) ? static_cast<int>(context.input(2).IntAt(i)) : 0;
+  template <typename T = int>
+  static T Zero(const OpContext& context, int64_t i = 0) {
+    return context.has_input(2) ? static_cast<T>(context.input(2).DoubleAt(i)) : 0;
   }
 
   // output = function(input, scale, zero)
-  template <typename From, typename Function>
+  template <typename From, typename ZeroPoint = int, typename Function>
   void Map(OpContext& context, const Function& function) const {
     const Tensor& x = context.input(0);
     const bool whole = context.input(1).size() == 1;
@@ -77,10 +79,11 @@ class LinearQuantization : public Operator {
           in_blocks
               ? (line / length * context.input(1).shape()[axis] + line % length / block_) * inner
               : line % length;
-      const int zero = Zero(context, first);
+      const auto zero = Zero<ZeroPoint>(context, first);
       for (int64_t i = 0; i < inner; ++i) {
         const From value = x.data<From>()[line * inner + i];
-        *to++ = in_blocks ? function(value, Scale(context, first + i), Zero(context, first + i))
+        *to++ = in_blocks ? function(value, Scale(context, first + i),
+                                     Zero<ZeroPoint>(context, first + i))
                           : function(value, Scale(context, first), zero);
       }
     }
@@ -98,15 +101,17 @@ class LinearQuantization : public Operator {
 class QuantizeLinear : public LinearQuantization {
  public:
   explicit QuantizeLinear(NodeReader& node) : LinearQuantization(node) {
-    node.Ignore("saturate");  // It concerns only 8-bit floats.
+    rounding_.saturates = node.Flag("saturate", true);
     node.Ignore("precision");
     const auto usual =
         static_cast<int64_t>(node.has_input(2) ? node.input(2).info.dtype : DType::kUint8);
     const int64_t wanted = node.Int("output_dtype", 0);
-    to_ = DTypeNumbered(wanted != 0 ? wanted : usual).value_or(DType::kUndefined);
-    if (!kQuantizedTypes.Has(to_) || (node.has_input(2) && to_ != node.input(2).info.dtype)) {
+    to_ = DTypeNumbered(wanted != 0 ? wanted : usual, kQuantizedTypes | kSmallTypes)
+              .value_or(DType::kUndefined);
+    if (to_ == DType::kUndefined || (node.has_input(2) && to_ != node.input(2).info.dtype)) {
       node.Fail(Unsupported("it can make {}, as its zero point is, but not ONNX's element type {}",
-                            kQuantizedTypes.ToString(), wanted != 0 ? wanted : usual));
+                            (kQuantizedTypes | kSmallTypes).ToString(),
+                            wanted != 0 ? wanted : usual));
     }
   }
 
@@ -118,6 +123,20 @@ class QuantizeLinear : public LinearQuantization {
   absl::Status Compute(OpContext& context) const override {
     if (kInt8Types.Has(to_) && context.input(1).size() == 1) {
       QuantizeInParallel(isa_, context, Scale(context), Zero(context));
+      return absl::OkStatus();
+    }
+    if (kSmallFloats.Has(to_)) {
+      Map<float, float>(context, [&](float x, float scale, float zero) {
+        return SmallByte(to_, zero != 0 ? x / scale + zero : x / scale, rounding_);
+      });
+      return absl::OkStatus();
+    }
+    if (kSmallIntegers.Has(to_)) {
+      const int count = 1 << BitsOf(to_), low = kSmallSigned.Has(to_) ? -count / 2 : 0;
+      Map<float>(context, [&](float x, float scale, int zero) {
+        const double steps = double{std::nearbyint(x / scale)} + zero;
+        return static_cast<int8_t>(steps > low ? std::min<double>(steps, low + count - 1) : low);
+      });
       return absl::OkStatus();
     }
     Dispatch<kQuantizedTypes>(to_, [&]<typename To>(To) {
@@ -132,6 +151,7 @@ class QuantizeLinear : public LinearQuantization {
 
  private:
   DType to_;
+  SmallRounding rounding_;
 };
 
 class DequantizeLinear : public LinearQuantization {
@@ -155,6 +175,12 @@ class DequantizeLinear : public LinearQuantization {
         kernels::Dequantize(isa_, x.data<uint8_t>() + begin, end - begin, Scale(context),
                             {x.dtype() == DType::kInt8, Zero(context)},
                             context.output().mutable_data<float>() + begin);
+      });
+      return absl::OkStatus();
+    }
+    if (kSmallTypes.Has(x.dtype())) {
+      Map<uint8_t, float>(context, [&](uint8_t byte, float scale, float zero) {
+        return (static_cast<float>(SmallValue(x.dtype(), byte)) - zero) * scale;
       });
       return absl::OkStatus();
     }

@@ -44,7 +44,7 @@ class TopK : public Operator {
     const Parallel::Split split = context.parallel().Divide(from.count, 8 * from.length);
     RAGTIME_ASSIGN_OR_RETURN(Tensor scratch,
                              context.Allocate(DType::kInt64, {split.threads, from.length}));
-    Dispatch<kWideNumbers>(x.dtype(), [&]<typename T>(T) {
+    Dispatch<kWideNumbers | TypeSet{DType::kUint64}>(x.dtype(), [&]<typename T>(T) {
       context.parallel().For(split, [&](int thread, int64_t begin, int64_t end) {
         auto* order = scratch.mutable_data<int64_t>() + thread * from.length;
         Serial serial(context.parallel());

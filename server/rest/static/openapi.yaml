@@ -543,7 +543,7 @@ paths:
                     required: [name, datatype, shape]
                     properties:
                       name: {type: string}
-                      datatype: {enum: [BOOL, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64, FP16, BF16, FP32, FP64]}
+                      datatype: {enum: [BOOL, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64, FP16, BF16, FP32, FP64, BYTES]}
                       shape: {$ref: "#/components/schemas/Shape"}
                       data: {type: array, items: {$ref: "#/components/schemas/Numbers"}}
                       parameters: {$ref: "#/components/schemas/Parameters"}
@@ -639,8 +639,8 @@ components:
     Shape: {type: array, items: {type: integer, minimum: 0}}
     Ids: {type: array, items: {type: integer, minimum: 0}}
     Numbers:
-      description: A number or a boolean, or nested arrays of them.
-      anyOf: [{$ref: "#/components/schemas/Float"}, {type: [boolean, array]}]
+      description: A number, a boolean or a string, or nested arrays of them.
+      type: [number, boolean, string, array]
     Indices: {anyOf: [{type: integer}, {type: array, items: {type: integer}}]}
     Sparse:
       description: A sequence that is zero but for these values. Those with the same index add up.

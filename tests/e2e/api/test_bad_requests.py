@@ -113,8 +113,8 @@ def test_input_past_a_limit(client, model, sequences, words):
         client.predict(model, sequences)
 
 
-def test_client_refuses_text(client):
-    with pytest.raises(ValueError, match=r"input 'input_ids', sequence 1: .* numbers are needed"):
+def test_text_is_refused_where_numbers_are_needed(client):
+    with refusal("INVALID_ARGUMENT", 'input "input_ids", sequence 1', "send them as texts"):
         client.predict("bert", {"input_ids": [GOOD, "hello"]})
 
 

@@ -91,7 +91,7 @@ def test_typed_and_empty_tensors_get_raw_answers(stub):
     [
         (request_for([bytes(8)], name="z"), 'no input "z"'),
         (request_for([bytes(8)], datatype="INT32"), "got INT32, but the model takes FP32"),
-        (request_for([bytes(8)], datatype="BYTES"), '"BYTES"'),
+        (request_for([bytes(8)], datatype="TEXT"), '"TEXT"'),
         (request_for([bytes(8)], shape=[2]), "rank 1"),
         (request_for([bytes(7)]), "7 bytes"),
         (request_for([b""], shape=[2**32, 2**32]), "4294967296"),

@@ -186,7 +186,6 @@ TOKENIZED = {"input_ids": IDS, "token_type_ids": [[0, 0, 1], [0, 1, 1]]}
         lambda each: each,
         lambda each: np.array(each, np.int32),
         lambda each: np.array(each, object),
-        lambda each: np.array(each, ml_dtypes.bfloat16),
         lambda each: [np.int16(each[0]), np.float64(each[1])],
         lambda each: map(tuple, each),
     ],
@@ -208,8 +207,10 @@ def test_a_list_of_records(client):
 def test_python_refuses_what_it_would_misread(client):
     with pytest.raises(ValueError, match="sequence 0: it is a masked array"):
         client.predict("bert", np.ma.masked_equal([[5, 0]], 0))
-    with pytest.raises(ValueError, match="sequence 0: it holds text"):
-        client.predict("bert", "hello")
+    with pytest.raises(ValueError, match="sequence 0: it holds both strings and other values"):
+        client.predict("bert", [["hello", 5]])
+    with refusal("INVALID_ARGUMENT", "got BF16"):  # It rounds ids above 256.
+        client.predict("bert", np.array(IDS, ml_dtypes.bfloat16))
 
 
 @pytest.mark.parametrize(

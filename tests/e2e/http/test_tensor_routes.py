@@ -100,7 +100,7 @@ def test_nan_and_infinity_are_strings_in_json(http, repository):
         ({"data": [1, 2, 3, 4, 5, None]}, 'data[5]" must be a number'),
         ({"data": [1, 2, 3, 4, 5, 1e39]}, "FP32 cannot hold"),
         ({"data": [1, 2, 3, 4, 5, 1e5], "datatype": "FP16"}, "FP16 cannot hold"),
-        ({"data": [], "datatype": "BYTES"}, "is none of"),
+        ({"data": [], "datatype": "TEXT"}, "is none of"),
         ({"data": [], "shape": [-1]}, "negative"),
         ({"parameters": {"binary_data_size": 24}}, "from 0 to 0"),
         ({"parameters": {"shared_memory_region": "a"}}, "not supported"),

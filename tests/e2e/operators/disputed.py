@@ -1,4 +1,4 @@
-"""Prints the node tests that ONNX Runtime runs and answers otherwise.
+"""Counts the node tests that ONNX Runtime passes, and prints those that it answers otherwise.
 
 python -m tests.e2e.operators.disputed
 """
@@ -26,6 +26,9 @@ def is_disputed(case):
 
 if __name__ == "__main__":
     verdicts = {name: is_disputed(case) for name, case in CASES.items()}
+    for kind in sorted({case.kind for case in CASES.values()}):
+        own = [verdicts[name] for name, case in CASES.items() if case.kind == kind]
+        print(f"{kind}: it passes {own.count(False)} of {len(own)}, and disputes {own.count(True)}")
     ran = sum(verdict is not None for verdict in verdicts.values())
     print(f"ONNX Runtime {onnxruntime.__version__} runs {ran} of {len(CASES)}, and disputes:")
     print(*(name for name, verdict in verdicts.items() if verdict), sep="\n")

@@ -3,13 +3,12 @@
 import re
 from dataclasses import replace
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import onnx
 import pytest
 import tritonclient.grpc as triton
-from ragtime_client import Client, RagtimeError, _datatypes
+from ragtime_client import Client, RagtimeError
 
 from examples.local_server import LocalServer
 from tests.e2e.operators.node_tests import CASES
@@ -30,12 +29,7 @@ def server(tmp_path_factory):
     for name, case in CASES.items():
         onnx.save(case.model, folder / f"{name}.onnx")
     settings = [f"--set={name}.batch_axis=none" for name in CASES]
-    bfloat = onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16)  # NumPy has none.
-    with (
-        patch.dict(_datatypes._DTYPES, BF16=bfloat),
-        patch.dict(_datatypes._DATATYPES, {bfloat: "BF16"}),
-        LocalServer(folder, *settings, *ample_budgets(CASES)) as running,
-    ):
+    with LocalServer(folder, *settings, *ample_budgets(CASES)) as running:
         yield running
 
 
@@ -58,6 +52,8 @@ def changed(x):
     """Other values of the same shape and type, near enough that most nodes take them."""
     if x.dtype == bool:
         return np.asarray(~x)
+    if x.dtype == object:
+        return np.array([text + "0" for text in x.flat], object).reshape(x.shape)
     if x.dtype.kind not in "iu":
         return np.asarray(np.flip(x).astype(float) / 2 + 0.25).astype(x.dtype)
     rolled = np.roll(x, 1)
@@ -123,8 +119,11 @@ def test_passes_alone_and_between_other_items(server, client, name):
 @pytest.mark.parametrize("name", sorted(REFUSED))
 def test_is_refused_by_name(client, name):
     with pytest.raises(RagtimeError) as caught:
-        client.describe(name)
-    assert caught.value.code.name == "FAILED_PRECONDITION"
+        answer(client, name, CASES[name].feed)
+    # Only a run shows that a loop collects tensors of different shapes.
+    assert caught.value.code.name == (
+        "INVALID_ARGUMENT" if "loop" in name else "FAILED_PRECONDITION"
+    )
     operators = re.findall(r'op_type: "(\w+)"', str(CASES[name].model))  # In subgraphs too.
     assert any(op in caught.value.message for op in operators)
 

@@ -110,8 +110,9 @@ def test_the_names_cannot_clash_with_those_of_onnx(ours, theirs):
 @pytest.mark.parametrize(
     ("element_type", "message"),
     [
-        (onnx.TensorProto.STRING, "element type STRING is not supported"),
-        (onnx.TensorProto.FLOAT8E4M3FN, "ONNX's element type 17 is not supported"),
+        (onnx.TensorProto.COMPLEX64, "is COMPLEX64, which no protocol can carry"),
+        (onnx.TensorProto.FLOAT8E4M3FN, "is FP8E4M3FN, which"),
+        (99, "is ONNX's element type 99, which"),
     ],
 )
 def test_an_unsupported_element_type_is_named_or_numbered(tmp_path, element_type, message):

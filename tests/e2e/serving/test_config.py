@@ -196,7 +196,7 @@ def test_queue_policies(configured, triton_client):
     ("config", "words"),
     [
         ("sequence_batching { iterative_sequence: true }", "iterative_sequence is not"),
-        ('ensemble_scheduling { step [ { model_name: "a" } ] }', "ensemble_scheduling is not"),
+        ('ensemble_scheduling { step [ { model_name: "a" } ] }', "needs the platform"),
         ('input { name: "x" allow_ragged_batch: true }', "allow_ragged_batch is not"),
         ("model_transaction_policy { decoupled: true }", "decoupled is not"),
         ('backend: "python"', 'it is for "python"'),

@@ -83,7 +83,7 @@ def test_every_missing_operator_is_listed(tmp_path):
         (lambda g, x: g.MatMul(x, g.weights(3, 2)), "cannot multiply"),
         (lambda g, x: g.Transpose(x, perm=[0, 0]), "axis 0 is named twice"),
         (lambda g, x: g.Dropout(x, 0.5, True), "training mode"),
-        (lambda g, x: g.Concat(x, np.array(["text"], object), axis=0), "STRING"),
+        (lambda g, x: g.Concat(x, np.array(["text"], object), axis=0), "input 1 is BYTES"),
     ],
 )
 def test_invalid_graph(tmp_path, build, words):

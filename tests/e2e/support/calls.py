@@ -45,7 +45,10 @@ def assert_near(actual, expected, share=1e-4):
 
 def assert_same_bits(actual, expected):
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-    assert actual.tobytes() == expected.tobytes()
+    if actual.dtype == object:
+        assert actual.tolist() == expected.tolist()
+    else:
+        assert actual.tobytes() == expected.tobytes()
 
 
 @contextmanager
