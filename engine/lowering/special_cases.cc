@@ -1,5 +1,7 @@
 // Expands the uses of an operator that its kernel does not take, into uses that it does.
 
+#include <numeric>
+
 #include "engine/framework/block_packing.h"
 #include "engine/lowering/expansion.h"
 #include "engine/tensor/small_types.h"

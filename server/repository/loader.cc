@@ -139,7 +139,7 @@ absl::Status Loader::LoadFrom(const ModelSource& source) {
   }
   if (std::set<std::string> steps = Config::StepsOf(source); !steps.empty())
     ensembles_[source.name] = {source, std::move(steps)};
-  const absl::Status status = LoadAlone(source);
+  absl::Status status = LoadAlone(source);
   for (const auto& [name, ensemble] : std::map(ensembles_)) {
     if (status.ok() && ensemble.steps.contains(source.name))
       LoadFrom(ensemble.source).IgnoreError();

@@ -28,6 +28,7 @@ from tests.e2e.operators.node_tests import CASES
 from tests.e2e.sequences.models import running_total, tagger
 from tests.e2e.serving.test_config import shelve, total
 from tests.e2e.support import models
+from tests.e2e.support.graphs import Graph
 from tests.e2e.text import folders
 from tests.fuzz.text_seeds import http_seeds, tokenizer_seeds
 
@@ -38,6 +39,21 @@ SERVED = {
 PARAMETERS = "priority timeout padding_value classification ragtime.lengths"
 PARAMETERS += " sequence_id sequence_start sequence_end sequence_chunk"
 CHUNKED = ("total", "tagger")
+
+
+def words():
+    g = Graph()
+    return g.output("y", g.StringSplit(g.input("x", object, ["batch"]), outputs=2)[0])
+
+
+def string_requests():
+    yield b"\0" + encode_request("words", "", 0, ["a b", "", "é c d"], []).SerializeToString()
+    x = {"name": "x", "datatype": "BYTES", "shape": [2]}
+    raw = {"inputs": [x], "raw_input_contents": [b"\3\0\0\0a b\0\0\0\0"]}
+    for fields in (raw, {"inputs": [x | {"contents": {"bytes_contents": [b"a b", b"c"]}}]}):
+        yield (
+            b"\1" + service_pb2.ModelInferRequest(model_name="words", **fields).SerializeToString()
+        )
 
 
 def small_files(folder, *patterns):
@@ -159,7 +175,10 @@ def connection_seeds(requests):
 
 def serve(folder):
     """Returns the graphs by name. Five of them have a config.pbtxt."""
-    graphs = {name: build() for name, build in SERVED.items()} | {"bags": models.bags()}
+    graphs = {name: build() for name, build in SERVED.items()} | {
+        "bags": models.bags(),
+        "words": words(),
+    }
     for name, graph in graphs.items():
         graph.save(folder / f"{name}.onnx")
     masked = 'parameters { key: "lengths_from" value { string_value: "attention_mask" } }'
@@ -185,8 +204,9 @@ def main(left, folder):
     ports = {port.name for g in graphs.values() for port in [*g.proto.input, *g.proto.output]}
     types = "BOOL UINT8 INT8 INT32 INT64 UINT64 FP16 BF16 FP32 FP64 BYTES".split()
     names = {*graphs, *ports, *(f"{port}.mask" for port in ports), *types, *PARAMETERS.split()}
-    requests = [each for name, graph in graphs.items() for each in requests_for(name, graph)]
-    requests += generation_requests()
+    numeric = {name: graph for name, graph in graphs.items() if name != "words"}
+    requests = [each for name, graph in numeric.items() for each in requests_for(name, graph)]
+    requests += [*generation_requests(), *string_requests()]
     chats = [f"{each}\0 é <s>".encode() for each in [*templates.RIGHT, decoders.TEMPLATE]]
     configs = small_files(left, "config.pbtxt")
     keys = {f"{key}:{port}" for key in ("batch_axis", "sequence_axis", "state") for port in ports}

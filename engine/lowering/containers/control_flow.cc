@@ -1,5 +1,7 @@
 // Rewrites an If, a Loop or a Scan so that only tensors go into its subgraphs and come out of them.
 
+#include <numeric>
+
 #include "engine/lowering/containers/containers.h"
 #include "engine/passes/passes.h"
 

@@ -1,5 +1,7 @@
 // Expands the products that ONNX Runtime's graph optimiser has fused with the nodes around them.
 
+#include <numeric>
+
 #include "engine/lowering/expansion.h"
 
 namespace ragtime {

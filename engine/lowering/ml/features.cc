@@ -1,5 +1,7 @@
 // Expands the operators that prepare features: scalers, imputers and encoders.
 
+#include <numeric>
+
 #include "engine/lowering/ml/parts.h"
 #include "engine/tensor/strings.h"
 

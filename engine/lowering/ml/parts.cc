@@ -17,7 +17,8 @@ std::vector<int64_t> OrderOfKeys(int64_t count, const Key& key) {
     if (key(i) == key(i)) order.push_back(i);  // NOLINT(misc-redundant-expression)
   }
   std::ranges::stable_sort(order, {}, key);
-  order.erase(std::ranges::unique(order, {}, key).begin(), order.end());
+  const auto is_same = [&](int64_t a, int64_t b) { return key(a) == key(b); };
+  order.erase(std::unique(order.begin(), order.end(), is_same), order.end());
   return order;
 }
 

@@ -1,7 +1,5 @@
 // ragtime.FindKeys and ragtime.CountNgrams, which engine/framework/ml.h describes.
 
-#include <ranges>
-
 #include "engine/operators/ml/row_function.h"
 #include "engine/tensor/strings.h"
 
@@ -13,9 +11,15 @@ constexpr int64_t kCostOfSearch = 128;
 // `key_at` gives `count` keys in ascending order. Returns `count` if none is the one wanted.
 template <typename Key>
 int64_t Search(int64_t count, const Key& wanted, const auto& key_at) {
-  const int64_t place =
-      *std::ranges::partition_point(std::views::iota(int64_t{0}, count + 1),
-                                    [&](int64_t i) { return i < count && key_at(i) < wanted; });
+  int64_t place = 0;
+  for (int64_t end = count; place < end;) {
+    const int64_t middle = place + (end - place) / 2;
+    if (key_at(middle) < wanted) {
+      place = middle + 1;
+    } else {
+      end = middle;
+    }
+  }
   return place < count && key_at(place) == wanted ? place : count;
 }
 

@@ -4,6 +4,7 @@
 #include <unicode/uchar.h>
 
 #include <charconv>
+#include <set>
 
 #include "absl/strings/numbers.h"
 #include "engine/operators/elementwise/elementwise.h"

@@ -29,6 +29,7 @@ def save_ensemble(folder, *steps, datatype="FP32"):
 def save_layer(folder, seed):
     g = Graph(seed=seed)
     x = g.input("x", "float32", ["batch", "steps", 4])
+    g.output("unmapped", g.Neg(x))
     g.output("y", g.Tanh(g.MatMul(x, g.weights(4, 4)))).save(folder / "1/model.onnx")
 
 
