@@ -47,16 +47,6 @@ class Cast : public Elementwise {
   }
 
  private:
-  // ONNX leaves it open what becomes of a float that an integer type cannot hold. Its tests expect
-  // 0.
-  template <typename T>
-  uint8_t ToSmall(T value) const {
-    const auto wide = static_cast<double>(value);
-    const uint8_t byte = SmallByte(to_, wide, rounding_);
-    const bool must_fit = std::is_floating_point_v<T> && kSmallIntegers.Has(to_);
-    return must_fit && SmallValue(to_, byte) != std::trunc(wide) ? 0 : byte;
-  }
-
   template <typename From, typename Read>
   void Write(OpContext& context, const Read& read) const {
     if (kHalves.Has(to_)) {
@@ -64,7 +54,8 @@ class Cast : public Elementwise {
       return;
     }
     if (kSmallTypes.Has(to_)) {
-      Map<From>(context, [&](From x) { return ToSmall(read(x)); });
+      Map<From>(context,
+                [&](From x) { return SmallByte(to_, static_cast<double>(read(x)), rounding_); });
       return;
     }
     Dispatch<kComputable>(to_, [&]<typename To>(To) {
