@@ -1,11 +1,11 @@
 # docker compose -f deploy/compose.yaml up
 #
-# Ragtime on port 8001, Prometheus on 9090 and Grafana on 3000, all on loopback.
+# Ragtime on ports 8000 and 8001, Prometheus on 9090 and Grafana on 3000, all on loopback.
 name: ragtime
 services:
   ragtime:
     build: ..
-    image: ragtime:0.1.0
+    image: ragtime
     # volumes: [/path/to/models:/models:ro]
     read_only: true
     cap_drop: [ALL]

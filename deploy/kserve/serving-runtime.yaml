@@ -1,3 +1,4 @@
+# Knative routes to only one port of a pod, so this runtime is for gRPC, and ragtime-http for HTTP.
 apiVersion: serving.kserve.io/v1alpha1
 kind: ServingRuntime
 metadata:
@@ -11,7 +12,8 @@ spec:
   protocolVersions: [grpc-v2]
   containers:
     - name: kserve-container
-      image: ragtime:0.1.0
+      image: ragtime
+      imagePullPolicy: IfNotPresent
       # A Triton repository's models keep their names. For a lone model.onnx, give the
       # InferenceService the variable RAGTIME_MODELS=NAME=/mnt/models.
       env:

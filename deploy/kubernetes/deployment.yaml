@@ -28,6 +28,7 @@ spec:
       containers:
         - name: ragtime
           image: ragtime
+          imagePullPolicy: IfNotPresent
           env:
             # Clients look for new replicas only when a connection ends.
             - {name: RAGTIME_MAX_CONNECTION_SECONDS, value: "60"}
@@ -45,7 +46,8 @@ spec:
             grpc: {port: 8003, service: readiness}
             periodSeconds: 2
           resources:
-            # The server takes its number of threads from the CPU limit.
+            # The server stays within the memory limit. It takes its number of threads from the CPU
+            # limit, or uses every core if there is none.
             requests: {cpu: "2", memory: 2Gi}
             limits: {cpu: "2", memory: 4Gi}
           securityContext:

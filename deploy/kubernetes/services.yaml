@@ -5,6 +5,7 @@ metadata:
   name: ragtime
   labels: {app.kubernetes.io/name: ragtime}
 spec:
+  ipFamilyPolicy: PreferDualStack
   selector: {app.kubernetes.io/name: ragtime}
   ports:
     - {name: http, port: 8000, appProtocol: http}
@@ -17,8 +18,10 @@ metadata:
   name: ragtime-replicas
   labels: {app.kubernetes.io/name: ragtime}
 spec:
+  ipFamilyPolicy: PreferDualStack
   clusterIP: None
   selector: {app.kubernetes.io/name: ragtime}
   ports:
+    - {name: http, port: 8000, appProtocol: http}
     - {name: grpc, port: 8001, appProtocol: grpc}
     - {name: metrics, port: 8002, appProtocol: http}

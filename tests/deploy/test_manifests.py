@@ -1,15 +1,20 @@
 """The manifests, against the schemas that Kubernetes and Compose publish."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
+import jsonpatch
 import kubernetes_validate
 import pytest
 import yaml
+from ragtime_client import Client
 
-from examples.local_server import BIN
+from examples.local_server import BIN, LocalServer
+from examples.spaces.demo import MODEL
+from tests.e2e.support.calls import http_get
 
 DEPLOY = Path(__file__).resolve().parents[2] / "deploy"
 RESOURCES = yaml.safe_load((DEPLOY / "kubernetes/kustomization.yaml").read_text())["resources"]
@@ -21,6 +26,41 @@ def test_kubernetes(name):
         assert kubernetes_validate.validate(
             resource, kubernetes_validate.latest_version(), strict=True
         )
+
+
+def load(name):
+    return yaml.safe_load((DEPLOY / name).read_text())
+
+
+def test_the_autoscaler_can_watch_the_adapters_metric():
+    (patch,) = load("kubernetes/queue-delay/kustomization.yaml")["patches"]
+    autoscaler = load("kubernetes/autoscaler.yaml")
+    assert patch["target"] == {"kind": autoscaler["kind"], "name": autoscaler["metadata"]["name"]}
+    patched = jsonpatch.apply_patch(autoscaler, yaml.safe_load(patch["patch"]))
+    assert kubernetes_validate.validate(patched, kubernetes_validate.latest_version(), strict=True)
+    (rule,) = load("monitoring/adapter.yaml")["rules"]["custom"]
+    assert patched["spec"]["metrics"][-1]["pods"]["metric"]["name"] == rule["name"]["as"]
+
+
+def test_the_images_server_answers_on_ipv6():
+    (host,) = re.findall(r"RAGTIME_HOST=(\S+)", (DEPLOY.parent / "Dockerfile").read_text())
+    with LocalServer(MODEL, "--probe-port=0", env={"RAGTIME_HOST": host}) as server:
+        ports = re.findall(r" on \S+:(\d+)", server.wait_for("listening: .*")[0])
+        grpc, http, metrics, probes = (f"[::1]:{port}" for port in ports)
+        with Client(grpc) as client:
+            assert list(client.predict("spaces", [[1]])["space_before"].lengths) == [1]
+        assert http_get(http, "/v2/health/ready")[0] == http_get(metrics, "/metrics")[0] == 200
+        subprocess.check_call([BIN / "ragtime", "health", f"--server={probes}"])
+
+
+def test_kserve_runtimes_differ_only_in_their_protocol():
+    grpc, http = load("kserve/serving-runtime.yaml"), load("kserve/serving-runtime-http.yaml")
+    for runtime, protocol, flag in [(grpc, "grpc-v2", "--grpc-port"), (http, "v2", "--http-port")]:
+        (container,) = runtime["spec"]["containers"]
+        (port,) = container.pop("ports")
+        assert f"{flag}={port['containerPort']}" in container["args"]
+        assert runtime["spec"].pop("protocolVersions") == [protocol]
+    assert grpc["spec"] == http["spec"]
 
 
 def test_compose():

@@ -57,7 +57,7 @@ def ask(tmp_path_factory):
             return {}
         return json.loads(text)["data"] if status == 200 else {}
 
-    models = MODEL, folder / "damaged.onnx", save_writer(folder / "writer")
+    models = MODEL, f"idle={MODEL}", folder / "damaged.onnx", save_writer(folder / "writer")
     with LocalServer(*models, "--max-queued-requests=8") as server:
         for name in ("prometheus.yaml", "alerts.yaml"):
             text = (MONITORING / name).read_text().replace("ragtime:8002", server.metrics)
@@ -88,6 +88,18 @@ def test_panel_has_data(ask, panel):
 def test_alert_watches_something(ask, rule):
     watched = re.sub(r" (==|>) [\d.]+$", "", rule["expr"])
     assert eventually(lambda: has_numbers(ask, watched))
+
+
+def test_the_adapters_query_gives_the_queues_delay(ask):
+    (rule,) = yaml.safe_load((MONITORING / "adapter.yaml").read_text())["rules"]["custom"]
+
+    def delays(matchers):
+        query = rule["metricsQuery"].replace("<<.GroupBy>>", "instance")
+        series = ask("query", query=query.replace("<<.LabelMatchers>>", matchers)).get("result", [])
+        return [float(each["value"][1]) for each in series]
+
+    assert eventually(lambda: [0 < delay < 60 for delay in delays('job="ragtime"')] == [True])
+    assert eventually(lambda: delays('model="idle"') == [0])
 
 
 def test_the_right_alerts_are_raised(ask):
