@@ -1,6 +1,8 @@
 cmake_minimum_required(VERSION 3.25)
+file(STRINGS version.txt version)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS version.txt)
 # Halide's package needs C.
-project(ragtime VERSION 0.1.0 LANGUAGES C CXX)
+project(ragtime VERSION ${version} LANGUAGES C CXX)
 
 option(RAGTIME_BUILD_TESTS "Build the tests and the benchmark driver" ON)
 

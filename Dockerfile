@@ -1,25 +1,22 @@
 # docker build -t ragtime .
 # docker run --read-only -p 127.0.0.1:8000-8002:8000-8002 -v /path/to/models:/models:ro ragtime
 
-# Debian 12, or an image made from it.
+# Debian 12 or 13, or an image made from one of them.
 ARG BASE=debian:12-slim
 
 FROM ${BASE} AS build
-COPY requirements/debian-build.list /tmp/
-RUN apt-get update \
- && sed 's/#.*//' /tmp/debian-build.list | xargs apt-get install -y --no-install-recommends
 COPY . /source
-RUN cmake -S /source -B /build -G Ninja -DRAGTIME_BUILD_TESTS=OFF \
- && cmake --build /build --parallel "$(/source/scripts/count-jobs)" \
- && cd /build && cpack
+RUN /source/scripts/package --only tarball
 
 FROM ${BASE}
-COPY --from=build /build/ragtime_*.deb /tmp/
-# Models that are mounted at /models hide the example.
 RUN apt-get update \
- && apt-get install -y --no-install-recommends /tmp/ragtime_*.deb ca-certificates ocl-icd-libopencl1 \
+ && apt-get install -y --no-install-recommends ca-certificates ocl-icd-libopencl1 \
  && mkdir -p /etc/OpenCL/vendors && echo libnvidia-opencl.so.1 >/etc/OpenCL/vendors/nvidia.icd \
- && apt-get clean && rm -rf /var/lib/apt/lists/* /tmp/*.deb \
+ && apt-get clean && rm -rf /var/lib/apt/lists/*
+# This is what the tarball holds.
+COPY --from=build /source/build/release/ragtime /opt/ragtime
+# Models that are mounted at /models hide the example.
+RUN ln -s /opt/ragtime/bin/* /usr/bin/ && ln -s /opt/ragtime/share/ragtime /usr/share/ \
  && cp -r /usr/share/ragtime/models /models
 
 USER 10001:10001

@@ -1,6 +1,7 @@
 #include "client/request.h"
 
 #include "base/status.h"
+#include "base/utf8.h"
 
 namespace ragtime::client {
 namespace {
@@ -67,8 +68,7 @@ v1::Sequence& Request::AddTyped(const std::string& input, const Shape& shape) {
 }
 
 Request& Request::AddText(const std::string& text, const std::optional<std::string>& pair) {
-  using google::protobuf::internal::IsStructurallyValidUTF8;
-  if (!IsStructurallyValidUTF8(text) || (pair && !IsStructurallyValidUTF8(*pair))) {
+  if (!IsUtf8(text) || (pair && !IsUtf8(*pair))) {
     status_.Update(Invalid("text {}: it is not UTF-8", message_.texts_size()));
   }
   v1::Text& added = *message_.add_texts();
@@ -117,7 +117,7 @@ Request& Request::SetPriority(uint64_t priority) {
 }
 
 Request& Request::SetChunk(const std::string& sequence_id, uint64_t number, bool is_last) {
-  if (!google::protobuf::internal::IsStructurallyValidUTF8(sequence_id)) {
+  if (!IsUtf8(sequence_id)) {
     status_.Update(Invalid("the sequence's id is not UTF-8"));
   }
   message_.set_sequence_id(sequence_id);

@@ -31,8 +31,11 @@ set(RAGTIME_PRECOMPILED_HEADERS
 # and an item's bits would depend on where it lies in a minibatch.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare
                     -ffp-contract=off)
-# GCC 12 sees both of these, wrongly, in every absl::InlinedVector that is moved.
+# GCC sees these, wrongly, in an absl::InlinedVector that is moved.
 add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-array-bounds;-Wno-maybe-uninitialized>")
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER 14)
+  add_compile_options(-Wno-uninitialized)
+endif()
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
 

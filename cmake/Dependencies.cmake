@@ -14,6 +14,11 @@ find_package(spdlog REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 
+# The newest Abseil deprecates locks that take a pointer, which are the only ones that Debian's has.
+if(absl_VERSION VERSION_GREATER 20250000)
+  add_compile_options(-Wno-deprecated-declarations)
+endif()
+
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(nghttp2 REQUIRED IMPORTED_TARGET libnghttp2>=1.52)
 pkg_check_modules(oniguruma REQUIRED IMPORTED_TARGET oniguruma)

@@ -4,12 +4,18 @@ set(halide_target_avx2 ${halide_target_baseline}-sse41-avx-avx2-fma-f16c)
 set(halide_target_avx512 ${halide_target_avx2}-avx512-avx512_skylake)
 set(halide_target_neon arm-64-linux)
 
-if(NOT CMAKE_CROSSCOMPILING)
+# A build with another toolchain takes the generators of RAGTIME_HOST_BUILD, which know every target,
+# and so needs no Halide of its own. Their version and their one header lie beside them.
+if(RAGTIME_HOST_BUILD)
+  set(generators_folder ${RAGTIME_HOST_BUILD}/generators)
+  file(STRINGS ${generators_folder}/halide-version.txt Halide_VERSION)
+else()
   find_package(Halide REQUIRED COMPONENTS Halide)  # Not its image formats.
-elseif(NOT TARGET Halide::Runtime)
-  find_path(HALIDE_HEADERS HalideRuntime.h PATHS /usr/include/halide14 NO_CMAKE_FIND_ROOT_PATH REQUIRED)
-  add_library(Halide::Runtime INTERFACE IMPORTED)
-  target_include_directories(Halide::Runtime INTERFACE ${HALIDE_HEADERS})
+  set(generators_folder ${PROJECT_BINARY_DIR}/generators)
+  get_target_property(halide_headers Halide::Runtime INTERFACE_INCLUDE_DIRECTORIES)
+  string(REGEX REPLACE "^\\$<BUILD_INTERFACE:(.*)>$" "\\1" halide_headers ${halide_headers})
+  configure_file(${halide_headers}/HalideRuntime.h ${generators_folder}/HalideRuntime.h COPYONLY)
+  file(CONFIGURE OUTPUT ${generators_folder}/halide-version.txt CONTENT ${Halide_VERSION})
 endif()
 
 set(halide_features no_runtime-no_asserts-no_bounds_query-c_plus_plus_name_mangling)
@@ -18,12 +24,11 @@ if(Halide_VERSION VERSION_LESS 15)
   string(APPEND halide_features -disable_llvm_loop_opt)
 endif()
 
-# From this folder's generators/*.cc. Builds for another machine, or with sanitizers, take those of
-# RAGTIME_HOST_BUILD, which know every target.
+# Builds a program from this folder's generators/*.cc.
 function(ragtime_add_generators name)
   if(RAGTIME_HOST_BUILD)
     add_executable(${name} IMPORTED)
-    set_target_properties(${name} PROPERTIES IMPORTED_LOCATION ${RAGTIME_HOST_BUILD}/generators/${name})
+    set_target_properties(${name} PROPERTIES IMPORTED_LOCATION ${generators_folder}/${name})
     return()
   endif()
   file(GLOB sources CONFIGURE_DEPENDS generators/*.cc)
@@ -31,5 +36,5 @@ function(ragtime_add_generators name)
   target_link_libraries(${name} PRIVATE Halide::Generator)
   target_compile_options(${name} PRIVATE -O0)
   target_precompile_headers(${name} PRIVATE <Halide.h>)
-  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/generators)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${generators_folder})
 endfunction()

@@ -31,7 +31,7 @@ ragtime_add_generators(kernel_generators)
 file(GLOB sources CONFIGURE_DEPENDS *.cc f32/*.cc panels/*.cc quantized/*.cc)
 list(FILTER sources EXCLUDE REGEX "/table.cc$")
 add_library(ragtime_kernels STATIC ${sources})
-target_link_libraries(ragtime_kernels PRIVATE Halide::Runtime)
+target_include_directories(ragtime_kernels SYSTEM PRIVATE ${generators_folder})
 target_compile_options(ragtime_kernels PRIVATE -fopenmp-simd)
 
 # Halide has no int8, BF16 or binary dot products, so those tiles use intrinsics.

@@ -16,10 +16,10 @@ target_link_libraries(ragtime_server
   PUBLIC ragtime_engine ragtime_proto open_inference_proto absl::time PkgConfig::prometheus
          spdlog::spdlog
   PRIVATE Boost::url CLI11::CLI11 CURL::libcurl grpc_protocols nlohmann_json::nlohmann_json
-          OpenSSL::SSL PkgConfig::nghttp2 re2::re2 ZLIB::ZLIB)
+          OpenSSL::Crypto OpenSSL::SSL PkgConfig::nghttp2 re2::re2 ZLIB::ZLIB)
 target_precompile_headers(ragtime_server PRIVATE ${RAGTIME_PRECOMPILED_HEADERS}
   <absl/synchronization/mutex.h> <google/protobuf/generated_message_reflection.h>
-  <google/protobuf/map_field_inl.h> <google/protobuf/message.h>)
+  <google/protobuf/map_field.h> <google/protobuf/message.h>)
 ragtime_compile_together(ragtime_server
   . api core generation grpc http hub memory net repository rest rpc sequences)
 

@@ -1,11 +1,19 @@
 #include "server/logging.h"
 
-#include <google/protobuf/stubs/logging.h>
+#include <google/protobuf/stubs/common.h>
 #include <spdlog/pattern_formatter.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 
 #include <thread>
+
+#if GOOGLE_PROTOBUF_VERSION < 4022000
+#include <google/protobuf/stubs/logging.h>
+#else
+#include <absl/log/globals.h>
+#include <absl/log/initialize.h>
+#include <absl/log/log_sink_registry.h>
+#endif
 
 #include "engine/json/writer.h"
 #include "server/log_queue.h"
@@ -24,6 +32,31 @@ class MessageAsJson : public spdlog::custom_flag_formatter {
   }
 };
 
+// Protobuf logs malformed requests. Their clients get an error anyway, so that is only for
+// debugging.
+void LogForProtobuf(bool is_fatal, std::string_view text) {
+  spdlog::log(is_fatal ? spdlog::level::err : spdlog::level::debug, "protobuf: {:?}", text);
+}
+
+// Protobuf has a log of its own up to version 21, which is Debian's, and then uses Abseil's.
+void RedirectProtobufLog() {
+#if GOOGLE_PROTOBUF_VERSION < 4022000
+  google::protobuf::SetLogHandler(
+      [](google::protobuf::LogLevel severity, const char*, int, const std::string& text) {
+        LogForProtobuf(severity == google::protobuf::LOGLEVEL_FATAL, text);
+      });
+#else
+  struct Sink : absl::LogSink {
+    void Send(const absl::LogEntry& entry) override {
+      LogForProtobuf(entry.log_severity() == absl::LogSeverity::kFatal, entry.text_message());
+    }
+  };
+  absl::InitializeLog();
+  absl::SetStderrThreshold(absl::LogSeverityAtLeast::kFatal);
+  absl::AddLogSink(new Sink);  // Threads may log until the process has ended.
+#endif
+}
+
 }  // namespace
 
 void StartLogging(const std::string& format, const std::string& level) {
@@ -34,14 +67,7 @@ void StartLogging(const std::string& format, const std::string& level) {
   spdlog::set_default_logger(spdlog::stderr_color_mt("ragtime"));
   spdlog::set_formatter(std::move(formatter));
   spdlog::set_level(spdlog::level::from_str(level));
-
-  // Protobuf logs malformed requests. Their clients get an error anyway, so that is only for
-  // debugging.
-  google::protobuf::SetLogHandler(
-      [](google::protobuf::LogLevel severity, const char*, int, const std::string& text) {
-        const bool fatal = severity == google::protobuf::LOGLEVEL_FATAL;
-        spdlog::log(fatal ? spdlog::level::err : spdlog::level::debug, "protobuf: {:?}", text);
-      });
+  RedirectProtobufLog();
 }
 
 void LogInBackground() {

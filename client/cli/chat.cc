@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/files.h"
+#include "base/utf8.h"
 
 namespace ragtime::cli {
 namespace {
@@ -48,8 +49,7 @@ std::string ForTerminal(const std::string& text) {
 
 absl::Status Answer(const client::Client& client, const ChatOptions& options,
                     const std::string& message, v1::GenerateRequest& request) {
-  if (!google::protobuf::internal::IsStructurallyValidUTF8(message))
-    return Invalid("the message is not UTF-8");
+  if (!IsUtf8(message)) return Invalid("the message is not UTF-8");
   if (options.is_raw) {
     request.set_text(message);
   } else {

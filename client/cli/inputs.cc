@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/status.h"
+#include "base/utf8.h"
 
 namespace ragtime::cli {
 namespace {
@@ -95,8 +96,7 @@ int Inputs::CountTexts() const {
 }
 
 absl::Status Inputs::AddText(const std::string& text, const std::optional<std::string>& pair) {
-  using google::protobuf::internal::IsStructurallyValidUTF8;
-  if (!IsStructurallyValidUTF8(text) || !IsStructurallyValidUTF8(pair.value_or("")))
+  if (!IsUtf8(text) || !IsUtf8(pair.value_or("")))
     return Invalid("it is not UTF-8; save the file as UTF-8");
   if (!takes_strings()) return request_.AddText(text, pair).status();
   if (pair) return Invalid("the model takes no pairs of texts");

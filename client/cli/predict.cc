@@ -13,7 +13,7 @@ namespace ragtime::cli {
 client::Request Workload::NewRequest() const {
   client::Request request(model, version);
   v1::Reduction kind = v1::NONE;
-  v1::Reduction_Parse(absl::AsciiStrToUpper(reduction), &kind);
+  if (!v1::Reduction_Parse(absl::AsciiStrToUpper(reduction), &kind)) kind = v1::NONE;
   for (const std::string& output : outputs.empty() ? std::vector<std::string>{""} : outputs) {
     request.Want(output, padding_value).Reduce(output, kind, normalize);
     if (nonzeros) request.WantNonzeros(output);

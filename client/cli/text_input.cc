@@ -5,6 +5,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "base/files.h"
+#include "base/utf8.h"
 
 namespace ragtime::cli {
 namespace {
@@ -169,8 +170,7 @@ absl::Status ReadTable(Lines& lines, char separator, const TextColumns& columns,
 absl::Status TextRecord::AddTo(Inputs& inputs) const {
   RAGTIME_RETURN_IF_ERROR(fault);
   if (id) {
-    if (!google::protobuf::internal::IsStructurallyValidUTF8(*id))
-      return Invalid("its id is not UTF-8; save the file as UTF-8");
+    if (!IsUtf8(*id)) return Invalid("its id is not UTF-8; save the file as UTF-8");
     inputs.SetId(inputs.CountTexts(), nlohmann::json(*id).dump());
   }
   return inputs.AddText(text, pair);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/utf8.h"
 #include "engine/tensor/padding.h"
 #include "server/api/infer_request.h"
 #include "server/core/tensor_parsing.h"
@@ -252,7 +253,7 @@ std::optional<Reply> StreamInferCodec::EncodeFailure(const absl::Status& failure
   reply.set_error_message(failure.ToString(absl::StatusToStringMode::kWithNoExtraData));
   *reply.mutable_infer_response() = FinalResponse();
   // If the message did not parse, its id may not be UTF-8. A client cannot parse such a reply.
-  if (google::protobuf::internal::IsStructurallyValidUTF8(message_.id())) {
+  if (IsUtf8(message_.id())) {
     reply.mutable_infer_response()->set_id(message_.id());
   }
   return Reply(reply.SerializeAsString());

@@ -99,7 +99,11 @@ bool SubtractMessage(const WireMessage& wire, const pb::Descriptor& type, int64_
 // To parse a message's fields a few at a time gives the same as to parse them all at once.
 bool MergeFields(std::string_view bytes, pb::Message& message) {
   if (bytes.empty()) return true;
+#if GOOGLE_PROTOBUF_VERSION < 4022000  // Its MergeFromString needs a copy of the bytes.
   return message.ParseFrom<pb::MessageLite::kMerge>(pb::StringPiece(bytes.data(), bytes.size()));
+#else
+  return message.MergeFromString(bytes);
+#endif
 }
 
 bool MergeMessage(WireMessage& wire, pb::Message& message) {

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "base/status.h"
+#include "base/utf8.h"
 
 namespace ragtime {
 namespace {
@@ -25,7 +26,7 @@ absl::Status CheckLimits(const GenerateRequest& request) {
   if (request.stops.size() > kMostStops || request.stop_ids.size() > kMostStopIds)
     return Invalid("it may have up to {} stop texts and {} stop ids", kMostStops, kMostStopIds);
   for (const std::string& stop : request.stops) {
-    if (stop.empty() || stop.size() > kMostShortTextBytes || !text::IsUtf8(stop))
+    if (stop.empty() || stop.size() > kMostShortTextBytes || !IsUtf8(stop))
       return Invalid("the stop {} must be from 1 to {} bytes of UTF-8", Quoted(stop),
                      kMostShortTextBytes);
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <boost/beast/http/basic_parser.hpp>
 #include <boost/beast/http/status.hpp>
+#include <boost/version.hpp>
 
 #include "absl/time/clock.h"
 #include "base/status.h"
@@ -57,6 +58,11 @@ class HttpParser::Events final : public http::basic_parser</*isRequest=*/true> {
       (head.*member).append(value.data(), value.size());
     }
   }
+
+#if BOOST_VERSION >= 109000  // Earlier versions pass the fields after a body to on_field_impl.
+  void on_trailer_field_impl(http::field /*known*/, View /*name*/, View /*value*/,
+                             error_code& /*error*/) override {}
+#endif
 
   size_t on_body_impl(View bytes, error_code& /*error*/) override {
     body->append(bytes.data(), bytes.size());

@@ -29,6 +29,16 @@ fs::path Path(std::initializer_list<const char*> names, const fs::path& fallback
   return path.starts_with("~/") ? Variable({"HOME"}) + path.substr(1) : path;
 }
 
+// A libcurl that comes with Ragtime does not know where this system keeps its CAs. These are the
+// places of Debian, Red Hat and SUSE, which the other distributions follow.
+std::string SystemCertificates() {
+  for (const char* path : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+                           "/etc/ssl/ca-bundle.pem"}) {
+    if (std::error_code error; fs::exists(path, error)) return path;
+  }
+  return "";
+}
+
 }  // namespace
 
 absl::StatusOr<Settings> Settings::FromEnvironment() {
@@ -39,7 +49,8 @@ absl::StatusOr<Settings> Settings::FromEnvironment() {
       .cache = absolute(Path({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home / "hub")),
       .token = Trimmed(Variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"},
                                 ReadFile(Path({"HF_TOKEN_PATH"}, home / "token")).value_or(""))),
-      .certificates = Variable({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}),
+      .certificates =
+          Variable({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}, SystemCertificates()),
       .is_offline = IsSet("HF_HUB_OFFLINE") || IsSet("TRANSFORMERS_OFFLINE"),
       .shows_progress = !IsSet("HF_HUB_DISABLE_PROGRESS_BARS")};
   if (IsSet("HF_HUB_DISABLE_IMPLICIT_TOKEN")) settings.token.clear();

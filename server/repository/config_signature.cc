@@ -24,8 +24,8 @@ constexpr int kFilledInMaxBatchSize = 4;
 inference::DataType ConfigType(DType dtype) {
   if (dtype == DType::kString) return inference::TYPE_STRING;
   inference::DataType type = inference::TYPE_INVALID;
-  inference::DataType_Parse(fmt::format("TYPE_{}", DTypeName(dtype)), &type);
-  return type;
+  const bool is_known = inference::DataType_Parse(fmt::format("TYPE_{}", DTypeName(dtype)), &type);
+  return is_known ? type : inference::TYPE_INVALID;
 }
 
 // Returns the products of the fixed sizes between the dynamic ones, which a reshape must keep. For

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "base/files.h"
+#include "base/utf8.h"
 #include "server/repository/sequence_batching.h"
 
 namespace ragtime {
@@ -24,7 +25,11 @@ absl::StatusOr<inference::ModelConfig> Parse(const std::string& file) {
   const std::string text =
       absl::StrReplaceAll(absl::StripPrefix(file, "\xEF\xBB\xBF"), {{"\r\n", "\n"}, {"\r", "\n"}});
   struct FirstError : pb::io::ErrorCollector {
+#if GOOGLE_PROTOBUF_VERSION < 4022000
     void AddError(int line, int column, const std::string& message) override {
+#else
+    void RecordError(int line, int column, std::string_view message) override {
+#endif
       const std::string cause =
           message.starts_with("Interpreting non ascii")
               ? "a character outside ASCII, such as a curly quote or a no-break space; retype it"
@@ -57,7 +62,7 @@ std::vector<const pb::FieldDescriptor*> FieldsSetIn(const pb::Message& message) 
 
 absl::Status RefuseAnyOf(const std::set<std::string>& names, const pb::Message& message) {
   for (const pb::FieldDescriptor* field : FieldsSetIn(message)) {
-    if (!names.contains(field->name())) continue;
+    if (!names.contains(std::string(field->name()))) continue;
     return Unsupported("{} is not supported, and ignoring it would change results", field->name());
   }
   return absl::OkStatus();
@@ -83,8 +88,6 @@ absl::Status Check(const inference::ModelConfig& config) {
   }
   return absl::OkStatus();
 }
-
-bool IsUtf8(const std::string& text) { return pb::internal::IsStructurallyValidUTF8(text); }
 
 }  // namespace
 
@@ -161,8 +164,8 @@ std::map<std::string, std::string> Config::ExtractSettings() {
 void Config::DropIgnoredFields(const std::string& name) {
   const auto keep_only = [&](pb::Message& message, const std::set<std::string>& honoured) {
     for (const pb::FieldDescriptor* field : FieldsSetIn(message)) {
-      if (honoured.contains(field->name())) continue;
-      ignored_.insert(field->name());
+      if (honoured.contains(std::string(field->name()))) continue;
+      ignored_.emplace(field->name());
       message.GetReflection()->ClearField(&message, field);
     }
   };

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
+#include "base/utf8.h"
 #include "engine/json/writer.h"
 #include "server/rest/completion_requests.h"
 #include "server/rest/routes.h"
@@ -216,7 +217,7 @@ class TextCompletions final : public CompletionCodec {
 
   // Tokens are keys here, so those that are only a part of a character must not look alike.
   static std::string NameOf(const std::string& bytes) {
-    if (text::IsUtf8(bytes)) return JsonString(bytes);
+    if (IsUtf8(bytes)) return JsonString(bytes);
     std::string name = "bytes:";
     for (const char byte : bytes) name += fmt::format("\\x{:02x}", static_cast<uint8_t>(byte));
     return JsonString(name);

@@ -17,7 +17,7 @@ using grpc::reflection::v1alpha::ServerReflectionResponse;
 // Adds the file, and those that it imports.
 void AddFile(const pb::FileDescriptor& file, std::set<std::string>& added,
              ServerReflectionResponse& response) {
-  if (!added.insert(file.name()).second) return;
+  if (!added.emplace(file.name()).second) return;
   pb::FileDescriptorProto description;
   file.CopyTo(&description);
   response.mutable_file_descriptor_response()->add_file_descriptor_proto(

@@ -1,6 +1,7 @@
 // Any bytes as a tokenizer.json, a zero byte and a text. They are also read as a .safetensors file,
 // as a model's card and as its name on a hub.
 
+#include "base/utf8.h"
 #include "engine/text/safetensors.h"
 #include "engine/text/tokenizer/tokenizer.h"
 #include "server/hub/model_files.h"
@@ -13,7 +14,7 @@ void CheckTokens(const text::Tokenizer& tokenizer, std::string_view text) {
   const absl::StatusOr<text::Tokens> tokens = tokenizer.Encode(text);
   ExpectReason(tokens.status());
   if (!tokens.ok()) return;
-  Expect(text::IsUtf8(text), "only UTF-8 is tokenized");
+  Expect(IsUtf8(text), "only UTF-8 is tokenized");
   const text::Tokens pair = tokenizer.Join(*tokens, &*tokens);
   Expect(std::ssize(pair) == 2 * std::ssize(*tokens) + tokenizer.CountInserted(/*is_pair=*/true),
          "a pair has both texts, and the inserted tokens");
@@ -22,12 +23,12 @@ void CheckTokens(const text::Tokenizer& tokenizer, std::string_view text) {
     const text::Span bytes = token.bytes;
     Expect(0 <= bytes.begin && bytes.begin <= bytes.end && bytes.end <= std::ssize(text),
            "a token lies within its text");
-    Expect(text::IsUtf8(bytes.In(text)), "a token stands for whole characters");
+    Expect(IsUtf8(bytes.In(text)), "a token stands for whole characters");
     if (tokenizer.TokenOf(token.id) != nullptr) ids.push_back(token.id);
   }
   const absl::StatusOr<std::string> decoded = tokenizer.Decode(ids, /*skips_special=*/false);
   ExpectReason(decoded.status());
-  Expect(text::IsUtf8(decoded.value_or("")), "decoding gives UTF-8");
+  Expect(IsUtf8(decoded.value_or("")), "decoding gives UTF-8");
 }
 
 void CheckFile(std::string_view bytes) {

@@ -7,6 +7,8 @@ output.values  # float32 [2, 3, 384]
 output.mask    # [[True, True, True], [True, True, False]]
 """
 
+from importlib.resources import files
+
 from ragtime_client._client import AsyncClient, Client
 from ragtime_client._connection import Options
 from ragtime_client._generate import (
@@ -30,6 +32,8 @@ from ragtime_client._replies import (
 )
 from ragtime_client._sequence import AsyncOpenSequence, OpenSequence
 from ragtime_client._stub import RagtimeError
+
+__version__ = files(__name__).joinpath("version.txt").read_text().strip()
 
 __all__ = [
     "AsyncClient",

@@ -7,6 +7,7 @@
 
 #include <memory>
 
+#include "base/utf8.h"
 #include "engine/framework/node_reader.h"
 #include "engine/tensor/strings.h"
 #include "engine/text/tokenizer/unicode.h"
@@ -30,7 +31,7 @@ inline std::unique_ptr<const RE2> CompilePattern(NodeReader& node, const std::st
 
 inline absl::Status CheckUtf8(const Tensor& strings) {
   for (int64_t i = 0, count = strings.size(); i < count; ++i) {
-    if (!text::IsUtf8(StringAt(strings, i))) return Invalid("string {} is not UTF-8", i);
+    if (!IsUtf8(StringAt(strings, i))) return Invalid("string {} is not UTF-8", i);
   }
   return absl::OkStatus();
 }

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "absl/strings/numbers.h"
+#include "base/utf8.h"
 #include "engine/operators/elementwise/elementwise.h"
 #include "engine/operators/strings/patterns.h"
 #include "engine/tensor/strings.h"
@@ -85,7 +86,7 @@ class StringNormalizer : public MakesStrings {
     node.Ignore("locale");
     for (const std::string& word :
          node.Find<std::vector<std::string>>("stopwords").value_or(std::vector<std::string>())) {
-      if (!text::IsUtf8(word)) node.Fail(Invalid("a stop word is not UTF-8"));
+      if (!IsUtf8(word)) node.Fail(Invalid("a stop word is not UTF-8"));
       if (node.status().ok()) stop_words_.insert(InCase(compared_in_, word));
     }
   }

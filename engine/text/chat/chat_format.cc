@@ -1,6 +1,7 @@
 #include "engine/text/chat/chat_format.h"
 
 #include "base/files.h"
+#include "base/utf8.h"
 #include "engine/text/chat/render.h"
 
 namespace ragtime::text {

@@ -4,6 +4,7 @@
 
 #include "absl/strings/numbers.h"
 #include "base/status.h"
+#include "base/utf8.h"
 #include "engine/text/chat/lexer.h"
 #include "engine/text/tokenizer/unicode.h"
 

@@ -3,9 +3,9 @@
 #include <array>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "base/utf8.h"
 #include "engine/text/tokenizer/pattern.h"
 #include "engine/text/tokenizer/stages.h"
 
@@ -148,7 +148,8 @@ Decoder ReadReplaceDecoder(JsonValue spec) {
 }  // namespace
 
 std::string RawBytes(const std::string& token) {
-  return IsByteToken(token) ? absl::HexStringToBytes(token.substr(3, 2)) : FromByteLevel(token);
+  if (!IsByteToken(token)) return FromByteLevel(token);
+  return {static_cast<char>(std::stoi(token.substr(3, 2), nullptr, 16))};
 }
 
 std::vector<Decoder> ReadDecoders(JsonValue spec) {

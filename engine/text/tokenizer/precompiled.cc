@@ -7,6 +7,7 @@
 
 #include "absl/strings/escaping.h"
 #include "base/status.h"
+#include "base/utf8.h"
 #include "engine/text/tokenizer/normalizers.h"
 
 namespace ragtime::text {

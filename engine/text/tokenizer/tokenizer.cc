@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/status.h"
+#include "base/utf8.h"
 #include "engine/text/tokenizer/added_tokens.h"
 #include "engine/text/tokenizer/decoders.h"
 #include "engine/text/tokenizer/normalizers.h"

@@ -51,14 +51,6 @@ int32_t CountCharacters(std::string_view text) {
   return static_cast<int32_t>(std::ranges::count_if(text, [](char c) { return !U8_IS_TRAIL(c); }));
 }
 
-bool IsUtf8(std::string_view bytes) {
-  UChar32 code = 0;
-  for (size_t place = 0; place < bytes.size() && code >= 0;) {
-    U8_NEXT(BytesOf(bytes), place, bytes.size(), code);
-  }
-  return code >= 0;
-}
-
 std::string RepairUtf8(std::string_view bytes) {
   std::string text;
   for (size_t place = 0; place < bytes.size();) {

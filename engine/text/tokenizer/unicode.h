@@ -44,7 +44,6 @@ void ForEachCharacter(std::string_view text, Span within, Visit visit) {
   }
 }
 
-bool IsUtf8(std::string_view bytes);
 // Puts U+FFFD in the place of each sequence that is not UTF-8.
 std::string RepairUtf8(std::string_view bytes);
 std::string Utf8Of(char32_t code);
