@@ -153,7 +153,8 @@ void FollowProbes(const Plan::Step& step, const std::vector<TracedValue>& in,
   const auto source = std::ranges::find_if(in, ProbesAnInput);
   const std::optional<int> input = source != in.end() ? source->probe->input : std::nullopt;
   if (node.IsOneOf("Expand Flatten Gather GatherND Identity Pad Reshape Slice Squeeze Tile TopK "
-                   "Transpose Unsqueeze ragtime.Download ragtime.FitMask ragtime.Upload")) {
+                   "Transpose Unsqueeze ragtime.Download ragtime.FitMask ragtime.ToBuffer "
+                   "ragtime.ToImage ragtime.Upload")) {
     out[0].probe = ProbeOf(in[0]);
     return;
   }

@@ -426,7 +426,7 @@ constexpr std::pair<Rule, const char*> kRules[] = {
      "Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu ai.ragtime.UnpackSequence "
      "ragtime.BatchNormalization ragtime.Download ragtime.LookupTable ragtime.Require "
      "Expm1 Log1p RegexFullMatch ragtime.FindKeys ragtime.FormatNumbers ragtime.ParseNumbers "
-     "ragtime.SumTo ragtime.Upload"},
+     "ragtime.SumTo ragtime.ToBuffer ragtime.ToImage ragtime.Upload"},
     {NoAxesPassed, "ConstantOfShape Shape Size"},
     {Expand, "Expand"},
     {Range, "Range"},

@@ -61,4 +61,17 @@ Needs Demand::OfOutputsOf(const Plan::Step& step) const {
   return needs;
 }
 
+Need Demand::OfResultOf(size_t step) const {
+  const ValueId id = plan_.steps()[step].outputs[0];
+  for (size_t later = step + 1; later < takes_.size(); ++later) {
+    if (takes_[later] && std::ranges::count(plan_.steps()[later].inputs, id) > 0)
+      return {Need::kEverything};
+  }
+  Need need;
+  for (size_t i = 0; i < plan_.outputs().size(); ++i) {
+    if (plan_.outputs()[i] == id) need.Add(OfOutput(i));
+  }
+  return need;
+}
+
 }  // namespace ragtime

@@ -21,14 +21,19 @@ struct Row {
 // How much of a value is read.
 struct Need {
   enum Kind { kNothing, kOneRow, kEverything };
+  // What the reader then does along the row's axis. A device can do it before it downloads.
+  enum Pooling { kNoPooling, kMean, kMax };
 
   friend bool operator==(const Need&, const Need&) = default;
 
   // Widens this need to cover another reader's too.
   void Add(const Need& other);
 
+  bool is_whole() const { return kind == kEverything && pooling == kNoPooling; }
+
   Kind kind = kNothing;
   Row row = {};
+  Pooling pooling = kNoPooling;  // It goes only with kEverything.
 };
 
 // A need for each output of a plan or a step. An empty list stands for all of every output.
@@ -53,6 +58,10 @@ class Demand {
   // Returns what is needed of a step's outputs. It is one row only of a value that no other step
   // reads, so the step is free to compute that row or all of them.
   Needs OfOutputsOf(const Plan::Step& step) const;
+
+  // Returns what is needed of the first output of the plan's step of this index, with its pooling.
+  // That is all of it if a later step reads it.
+  Need OfResultOf(size_t step) const;
 
  private:
   // In ascending order.

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/status.h"
+#include "engine/executor/pooled_download.h"
 #include "engine/executor/selective_step.h"
 #include "engine/executor/step_timer.h"
 
@@ -106,6 +107,12 @@ Outputs Run::ComputeOuter(const Plan::Step& step, Operands inputs, Parallel& par
     std::vector<Needs> needs(layout_.size());
     for (int i = 0; i < layout_.size(); ++i) needs[i] = DemandOf(i).OfOutputsOf(step);
     return RunStep(step, layout_, inputs, arena_, stream_, parallel, needs);
+  }
+  if (step.on_device != nullptr && step.on_device->WritesToHost()) {
+    std::vector<Need> needs(layout_.size(), {Need::kEverything});
+    for (const int i : layout_.LiveItems()) needs[i] = DemandOf(i).OfResultOf(next_ - 1);
+    if (!std::ranges::all_of(needs, &Need::is_whole))
+      return RunPooledDownload(layout_, inputs, arena_, stream_, needs);
   }
   if (selections_.empty()) return RunStep(step, layout_, inputs, arena_, stream_, parallel);
   return RunSelectiveStep(step, selections_, layout_, std::move(inputs), arena_, stream_, parallel);

@@ -27,6 +27,7 @@ class Run {
 
   // For a live item of a run that is done, and an output that it needs. It lives in the arena. If
   // one row is needed, the tensor is either whole, or is that row with a size of 1 along its axis.
+  // The same goes for a need with a pooling.
   const Tensor& output(int item, int index) const { return *Find(plan_.outputs()[index]).Of(item); }
   Need need(int item, int index) const { return DemandOf(item).OfOutput(index); }
 

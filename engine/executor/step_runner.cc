@@ -57,6 +57,7 @@ class StepRunner {
       return std::move(outputs_);
     }
 
+    if (step_.on_device != nullptr) CheckForDevice(shapes, parallel);
     const bool all_allocated = AllocateOutputs(items, shapes);
     Compute(parallel);
     FailStoppedItems(layout_, parallel);
@@ -94,11 +95,24 @@ class StepRunner {
     }
   }
 
+  // A launch fails or succeeds as a whole, and its outputs can have no gaps. So the items at fault
+  // fail before those are allocated.
+  void CheckForDevice(const OutputShapes& shapes, Parallel& parallel) {
+    for (const int item : layout_.LiveItems()) {
+      if (std::ranges::count(shapes.shape(item, 0).value_or(Shape()), 0) > 0) continue;
+      const TensorList inputs = TensorsOf(inputs_, item);
+      OpContext context(inputs, {}, {arena_, layout_.item(item).owner, parallel});
+      layout_.FailUnlessOk(item, step_.on_device->CheckItem(context));
+    }
+  }
+
   // Gives each output one buffer for all the items. A tensor whose shape is not yet known is left
   // absent, for the operator to allocate. Returns false if there is such a tensor.
   bool AllocateOutputs(Items items, const OutputShapes& shapes) {
     const bool on_device = step_.on_device != nullptr && !step_.on_device->WritesToHost();
-    Allocator& memory = on_device ? static_cast<Allocator&>(stream_) : arena_;
+    const bool in_image = on_device && step_.on_device->WritesImage();
+    DeviceAllocator device(stream_, in_image ? std::optional(shapes.dtype(0)) : std::nullopt);
+    Allocator& memory = on_device ? static_cast<Allocator&>(device) : arena_;
     bool all_allocated = true;
     for (size_t j = 0; j < outputs_.size(); ++j) {
       const auto shape_of = [&](int item) { return shapes.shape(item, j).value_or(Shape{0}); };

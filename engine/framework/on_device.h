@@ -24,7 +24,12 @@ class OnDevice : public Operator {
   // start. If it fails, all of those items fail.
   virtual absl::Status Launch(opencl::Stream& stream, absl::Span<OpContext> items) const = 0;
 
+  // Refuses one item for what it has on the host, before the others are launched.
+  virtual absl::Status CheckItem(OpContext& /*context*/) const { return absl::OkStatus(); }
+
   virtual bool WritesToHost() const { return false; }
+  // Whether the output should be an image. It is a buffer all the same if it is too large for one.
+  virtual bool WritesImage() const { return false; }
   // Whether an input must be in FP32 even if the device stores other values in FP16.
   virtual bool NeedsFloats(int /*input*/) const { return false; }
 
@@ -33,18 +38,29 @@ class OnDevice : public Operator {
   }
 };
 
-// The stream on which one minibatch runs, and the allocator of its tensors on the device. It
-// borrows the stream when it first needs it. For one thread.
-class DeviceStream final : public Allocator {
+// The stream on which one minibatch runs. It is borrowed when it is first needed. For one thread.
+class DeviceStream {
  public:
   explicit DeviceStream(opencl::Device* device) : device_(device) {}
 
   absl::StatusOr<opencl::Stream*> Get();
-  absl::StatusOr<std::shared_ptr<Buffer>> Allocate(int64_t bytes) override;
 
  private:
   opencl::Device* const device_;  // Null for a model that stays on the CPU.
   std::shared_ptr<opencl::Stream> stream_;
+};
+
+// Allocates a minibatch's tensors on the device: in images of `texels`, or else in buffers.
+class DeviceAllocator final : public Allocator {
+ public:
+  DeviceAllocator(DeviceStream& stream, std::optional<DType> texels)
+      : stream_(stream), texels_(texels) {}
+
+  absl::StatusOr<std::shared_ptr<Buffer>> Allocate(int64_t bytes) override;
+
+ private:
+  DeviceStream& stream_;
+  const std::optional<DType> texels_;
 };
 
 }  // namespace ragtime

@@ -26,7 +26,8 @@ struct Target {
   std::shared_ptr<opencl::Catalog> catalog;  // A model's settings may choose any of these devices.
   std::shared_ptr<opencl::Device> device;    // This is the chosen device, or null for the CPU.
   DType precision =
-      DType::kFloat32;               // It may also be BF16 or INT8 on the CPU, or FP16 on a device.
+      DType::kFloat32;       // It may also be BF16 or INT8 on the CPU, or FP16 on a device.
+  bool uses_images = false;  // Whether convolutions on the device keep their values in images.
   bool quantizes_by_blocks = false;  // A decoder does so at INT8, and any other model by rows.
   // A model's weights are charged to this, in every form that they take. It may be null.
   std::shared_ptr<MemoryBudget> weight_budget;

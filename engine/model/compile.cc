@@ -11,6 +11,7 @@
 #include "engine/passes/passes.h"
 #include "engine/passes/validate.h"
 #include "kernels/opencl/catalog.h"
+#include "kernels/opencl/device.h"
 
 namespace ragtime {
 namespace {
@@ -65,6 +66,10 @@ absl::StatusOr<Plan> CompileGraph(Graph graph, Compilation& compilation,
 absl::StatusOr<Target> ChooseTarget(Target target, const Settings& settings) {
   if (settings.device == Device::kOpenCl) {
     RAGTIME_ASSIGN_OR_RETURN(target.device, target.catalog->Open(settings.device_index));
+    const opencl::DeviceInfo& device = target.device->info();
+    target.uses_images = settings.uses_images.value_or(device.PrefersImages());
+    if (target.uses_images && !device.has_images())
+      return Unsupported("device_memory is image, but {} has no images", device.ToString());
   }
   const bool cpu_has_it = settings.precision == DType::kInt8 ||
                           (settings.precision == DType::kBfloat16 && target.HasBfloats());

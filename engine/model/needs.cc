@@ -4,6 +4,12 @@ namespace ragtime {
 namespace {
 
 Need NeedOf(const TensorSpec& spec, const OutputRequest& request, const ItemMasks* masks) {
+  const bool takes_mean = request.reduction.kind == Reduction::kMean;
+  if (takes_mean || request.reduction.kind == Reduction::kMax) {
+    // Only the host knows where the padding is.
+    if (masks != nullptr && !masks->empty()) return {Need::kEverything};
+    return {Need::kEverything, {*spec.sequence_axis}, takes_mean ? Need::kMean : Need::kMax};
+  }
   const bool last = request.reduction.kind == Reduction::kLast;
   if (!last && request.reduction.kind != Reduction::kFirst) return {Need::kEverything};
   const int axis = *spec.sequence_axis;

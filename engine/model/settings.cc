@@ -49,10 +49,10 @@ absl::Status ParseSeconds(const std::string& text, double& seconds) {
 }
 
 // These are all the keys that name no tensor.
-constexpr const char* kKeys[] = {"batch_axis", "device",      "idle_seconds", "lengths_from",
-                                 "max_length", "max_rows",    "normalize",    "pooling",
-                                 "precision",  "prompt_name", "rewrite",      "stream",
-                                 "truncate"};
+constexpr const char* kKeys[] = {"batch_axis",   "device",     "device_memory", "idle_seconds",
+                                 "lengths_from", "max_length", "max_rows",      "normalize",
+                                 "pooling",      "precision",  "prompt_name",   "rewrite",
+                                 "stream",       "truncate"};
 
 absl::Status Apply(const std::string& key, const std::string& value, Settings& settings) {
   if (!Settings::IsKey(key)) {
@@ -74,6 +74,9 @@ absl::Status Apply(const std::string& key, const std::string& value, Settings& s
   if (key.starts_with("state:")) {
     settings.states.push_back({tensor, value});
     settings.needs_sequence_id = true;
+  } else if (key == "device_memory") {
+    if (value != "image" && value != "buffer") return Invalid("{:?} is not image or buffer", value);
+    settings.uses_images = value == "image";
   } else if (key == "lengths_from") {
     settings.lengths_from = value;
   } else if (key == "prompt_name") {

@@ -56,6 +56,7 @@ struct Settings {
   DType precision = DType::kFloat32;
   Device device = Device::kCpu;
   std::optional<int> device_index;  // Its place in the list of OpenCL devices.
+  std::optional<bool> uses_images;  // From device_memory. By default, the device's kind decides.
 
   // These are for sequences that go on across requests.
   std::vector<DeclaredState> states;

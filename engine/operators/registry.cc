@@ -282,6 +282,8 @@ constexpr Kernel kKernels[] = {
     {"ragtime.SquaredDistances", FACTORY(MakeSquaredDistances), kFloats, signatures::kBinary},
     {"ragtime.StoreSource", FACTORY(MakeStoreSource), kFp32, signatures::kBinary},
     {"ragtime.SumTo", FACTORY(MakeSumTo), kFloats, signatures::kDataAndShape},
+    {"ragtime.ToBuffer", FACTORY(MakeIdentity), kFp32, signatures::kUnary},
+    {"ragtime.ToImage", FACTORY(MakeIdentity), kFp32, signatures::kUnary},
     {"ragtime.TracedGRU", FACTORY(MakeGRU), kFloats, signatures::kRnnOrGru, 4},
     {"ragtime.TracedLSTM", FACTORY(MakeLSTM), kFloats, signatures::kLstm, 4},
     {"ragtime.TracedRNN", FACTORY(MakeRNN), kFloats, signatures::kRnnOrGru, 4},

@@ -148,6 +148,7 @@ absl::Status Specialize(Graph& graph, const Target& target, bool rewrite, bool t
   if (target.precision == DType::kBfloat16) UseBfloats(graph);
   if (target.precision == DType::kInt8) UseInt8(graph, target);
   if (target.device != nullptr) RAGTIME_RETURN_IF_ERROR(Place(graph, target));
+  if (target.uses_images) RAGTIME_RETURN_IF_ERROR(UseImages(graph, target));
 
   // 8. Choose the kernels that exist only on the CPU. These passes come last, so that they
   // take only the nodes that step 7 has left there.

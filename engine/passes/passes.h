@@ -95,6 +95,9 @@ void CountSpills(Graph& graph, const Target& target);
 
 // Moves the nodes that suit the target's device there, with the copies that they need.
 absl::Status Place(Graph& graph, const Target& target);
+// Has the convolutions and pools on the device read and write images, with the changes of format
+// that they need.
+absl::Status UseImages(Graph& graph, const Target& target);
 
 // These make one node of a depthwise convolution on the CPU and the small 1x1 convolutions around
 // it, in FP32 and in int8.

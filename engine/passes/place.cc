@@ -17,24 +17,23 @@ namespace {
 
 class Placer {
  public:
-  Placer(Graph& graph, const Target& target) : graph_(graph), target_(target) {}
+  Placer(Graph& graph, const Target& target) : graph_(graph), target_(target) {
+    FindInputsOfProducts();
+  }
 
   void Visit(Node node) {
-    const std::unique_ptr<Operator> op = MakeIfItSuitsTheDevice(node);
+    const std::unique_ptr<Operator> op = IsWanted(node) ? MakeOnDevice(node) : nullptr;
     if (op == nullptr) {
       if (IsTransposeOfActivation(node)) transposes_on_cpu_[node.outputs[0]] = node;
       graph_.nodes.push_back(std::move(node));
       return;
     }
 
-    // An operator that touches no elements is the CPU's own, and so is not an OnDevice.
-    const auto* on_device = dynamic_cast<const OnDevice*>(op.get());
     node.device = Device::kOpenCl;
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       ValueId& input = node.inputs[i];
       if (!IsActivation(input)) continue;
-      const bool needs_floats = on_device != nullptr && on_device->NeedsFloats(i);
-      const bool needs_own_copy = needs_floats && target_.precision != DType::kFloat32;
+      const bool needs_own_copy = NeedsFloats(*op, i) && target_.precision != DType::kFloat32;
       input = needs_own_copy ? FloatCopyOf(input, node) : DeviceCopyOf(input, node);
     }
 
@@ -50,15 +49,40 @@ class Placer {
   }
 
  private:
-  // Products are worth a copy. Any other node goes to the device only to be where its input is.
-  std::unique_ptr<Operator> MakeIfItSuitsTheDevice(Node node) const {
+  static bool IsProduct(const Node& node) { return node.IsOneOf("ragtime.Conv ragtime.Linear"); }
+
+  // Products are worth a copy, and an embedding that leads to one saves the copy of its vectors.
+  // Any other node goes to the device only to be where its input is.
+  bool IsWanted(const Node& node) const {
     const auto is_there = [&](ValueId id) { return computed_on_device_.contains(id); };
-    const auto has_rank = [&](ValueId id) { return id == kNoValue || graph_.info(id).has_rank; };
-    const bool is_wanted = node.op == ops::kConv || node.op == ops::kLinear ||
-                           std::ranges::any_of(node.inputs, is_there);
-    if (!is_wanted || !std::ranges::all_of(node.inputs, has_rank) || target_.HasPlugin(node.op)) {
-      return nullptr;
+    const bool embeds = node.op == "Gather" && graph_.info(node.inputs[0]).is_constant();
+    return IsProduct(node) || (embeds && lead_to_products_.contains(node.outputs[0])) ||
+           std::ranges::any_of(node.inputs, is_there);
+  }
+
+  // Follows the products' inputs back through the nodes that the device has. A value that a kernel
+  // needs in FP32 comes from the CPU, so the way ends there.
+  void FindInputsOfProducts() {
+    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
+      if (!IsProduct(*node) && !lead_to_products_.contains(node->outputs[0])) continue;
+      const std::unique_ptr<Operator> op = MakeOnDevice(*node);
+      for (int i = 0; op != nullptr && i < std::ssize(node->inputs); ++i) {
+        if (IsActivation(node->inputs[i]) && !NeedsFloats(*op, i))
+          lead_to_products_.insert(node->inputs[i]);
+      }
     }
+  }
+
+  // An operator that touches no elements is the CPU's own, and so is not an OnDevice.
+  static bool NeedsFloats(const Operator& op, int input) {
+    const auto* on_device = dynamic_cast<const OnDevice*>(&op);
+    return on_device != nullptr && on_device->NeedsFloats(input);
+  }
+
+  // Returns null if the device cannot run the node.
+  std::unique_ptr<Operator> MakeOnDevice(Node node) const {
+    const auto has_rank = [&](ValueId id) { return id == kNoValue || graph_.info(id).has_rank; };
+    if (!std::ranges::all_of(node.inputs, has_rank) || target_.HasPlugin(node.op)) return nullptr;
     node.device = Device::kOpenCl;
     return MakeOperator(graph_, node, target_).value_or(nullptr);
   }
@@ -113,12 +137,27 @@ class Placer {
 
   Graph& graph_;
   const Target& target_;
-  // The keys of all four are values on the CPU.
+  // The keys of all five are values on the CPU.
   std::map<ValueId, ValueId> device_copies_;
   std::map<ValueId, ValueId> float_copies_;
   std::map<ValueId, Node> transposes_on_cpu_;
   std::set<ValueId> computed_on_device_;
+  std::set<ValueId> lead_to_products_;
 };
+
+// Puts first whatever needs nothing from the device, uploads included. The device's kernels then
+// follow each other with no copy between them, and never wait for the CPU.
+void UploadFirst(Graph& graph) {
+  std::set<ValueId> late;
+  const auto is_late = [&](ValueId id) { return late.contains(id); };
+  for (const Node& node : graph.nodes) {
+    const bool is_kernel = node.device != Device::kCpu && node.op != "ragtime.Upload";
+    if (is_kernel || std::ranges::any_of(node.inputs, is_late))
+      late.insert(node.outputs.begin(), node.outputs.end());
+  }
+  std::ranges::stable_partition(graph.nodes,
+                                [&](const Node& node) { return !is_late(node.outputs[0]); });
+}
 
 }  // namespace
 
@@ -126,6 +165,7 @@ absl::Status Place(Graph& graph, const Target& target) {
   Placer placer(graph, target);
   for (Node& node : std::exchange(graph.nodes, {})) placer.Visit(std::move(node));
   DropDead(graph);
+  UploadFirst(graph);
   return Validate(graph, target);
 }
 

@@ -17,7 +17,7 @@
 // clang-format off
 #define RAGTIME_OPENCL_FUNCTIONS(EACH) \
   EACH(BuildProgram) EACH(CreateBuffer) EACH(CreateCommandQueue) \
-  EACH(CreateContext) EACH(CreateKernel) EACH(CreateProgramWithSource) \
+  EACH(CreateContext) EACH(CreateImage) EACH(CreateKernel) EACH(CreateProgramWithSource) \
   EACH(EnqueueMapBuffer) EACH(EnqueueNDRangeKernel) EACH(EnqueueReadBuffer) \
   EACH(EnqueueUnmapMemObject) EACH(EnqueueWriteBuffer) EACH(Finish) \
   EACH(Flush) EACH(GetDeviceIDs) EACH(GetDeviceInfo) \

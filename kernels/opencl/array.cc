@@ -41,4 +41,34 @@ absl::Status Download(Stream& stream, Storage storage, const Memory& from,
   return absl::OkStatus();
 }
 
+absl::Status DownloadSummaries(Stream& stream, Storage storage, const Memory& from,
+                               absl::Span<const Summary> summaries, float* to) {
+  Table table;
+  int64_t elements = 0;
+  for (const auto& [offset, axis, steps, takes_mean] : summaries) {
+    table.AddRow(SummaryRow{table.Int(elements), table.Int(offset + steps.first * axis.inner),
+                            table.Int(axis.length * axis.inner), table.Int(steps.count),
+                            table.Int(axis.inner), takes_mean ? 1 : 0});
+    elements += axis.outer * axis.inner;
+  }
+  RAGTIME_ASSIGN_OR_RETURN(const Memory floats, stream.Allocate(elements * kFloatBytes));
+  RAGTIME_RETURN_IF_ERROR(stream.Launch({{Program::Source::kSummarize, storage}, "summarize"},
+                                        elements, table, elements, from, floats));
+  return stream.Read(floats, 0, elements * kFloatBytes, to);
+}
+
+absl::Status Reformat(Stream& stream, Storage storage, const Memory& from,
+                      absl::Span<const Range> ranges, const Memory& to) {
+  Table table;
+  int64_t quads = 0;
+  for (const auto& [first, count] : ranges) {
+    table.AddRow(VectorsRow{table.Int(quads), table.Int(first)});
+    quads += count / kQuad;
+  }
+  const Program program = {
+      .source = Program::Source::kReformat, .storage = storage, .takes_images = true};
+  return stream.Launch({program, "reformat"}, quads, table, quads, Stream::Source{from},
+                       Stream::Sink{to});
+}
+
 }  // namespace ragtime::opencl

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "base/status.h"
 #include "kernels/opencl/device.h"
 
@@ -24,16 +25,24 @@ DeviceInfo Describe(cl_device_id id, int index) {
     Cl().GetDeviceInfo(id, property, sizeof(value), &value, nullptr);
     return static_cast<int64_t>(value);
   };
-  std::vector<char> name =
-      AskForList<char, size_t>(std::bind_front(Cl().GetDeviceInfo, id, CL_DEVICE_NAME));
-  name.push_back('\0');
-  return {index,
-          name.data(),
-          (number(CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0,
-          number(CL_DEVICE_GLOBAL_MEM_SIZE),
-          number(CL_DEVICE_MAX_MEM_ALLOC_SIZE),
-          number(CL_DEVICE_MAX_COMPUTE_UNITS),
-          id};
+  const auto text = [&](cl_device_info property) {
+    std::vector<char> characters =
+        AskForList<char, size_t>(std::bind_front(Cl().GetDeviceInfo, id, property));
+    characters.push_back('\0');
+    return std::string(characters.data());
+  };
+  constexpr int64_t kMostBytes = INT32_MAX;  // Kernels count in 32 bits.
+  const bool has_images = number(CL_DEVICE_IMAGE_SUPPORT) != 0;
+  return {.index = index,
+          .name = text(CL_DEVICE_NAME),
+          .is_gpu = (number(CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0,
+          .memory_bytes = number(CL_DEVICE_GLOBAL_MEM_SIZE),
+          .buffer_bytes = std::min(number(CL_DEVICE_MAX_MEM_ALLOC_SIZE), kMostBytes),
+          .compute_units = number(CL_DEVICE_MAX_COMPUTE_UNITS),
+          .id = id,
+          .has_doubles = absl::StrContains(text(CL_DEVICE_EXTENSIONS), "cl_khr_fp64"),
+          .image_width = has_images ? number(CL_DEVICE_IMAGE2D_MAX_WIDTH) : 0,
+          .image_height = has_images ? number(CL_DEVICE_IMAGE2D_MAX_HEIGHT) : 0};
 }
 
 }  // namespace
@@ -41,6 +50,12 @@ DeviceInfo Describe(cl_device_id id, int index) {
 std::string DeviceInfo::ToString() const {
   return fmt::format("opencl:{} ({}, {}, {:.1f} GiB)", index, name, is_gpu ? "GPU" : "not a GPU",
                      static_cast<double>(memory_bytes) / (1 << 30));
+}
+
+bool DeviceInfo::PrefersImages() const {
+  constexpr const char* kFamilies[] = {"Adreno", "Immortalis", "Mali", "PowerVR"};
+  const auto is_named = [&](const char* family) { return absl::StrContains(name, family); };
+  return is_gpu && has_images() && std::ranges::any_of(kFamilies, is_named);
 }
 
 absl::StatusOr<std::vector<DeviceInfo>> ListDevices() {

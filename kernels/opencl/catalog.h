@@ -20,6 +20,10 @@ struct DeviceInfo {
   // "opencl:0 (NVIDIA L4, GPU, 22.0 GiB)"
   std::string ToString() const;
 
+  bool has_images() const { return image_width > 0; }
+  // Whether it is a phone-class GPU, which reads images through a faster cache than buffers.
+  bool PrefersImages() const;
+
   int index;
   std::string name;
   bool is_gpu;
@@ -27,6 +31,9 @@ struct DeviceInfo {
   int64_t buffer_bytes;  // The most in one buffer.
   int64_t compute_units;
   void* id;
+  bool has_doubles = false;
+  int64_t image_width = 0;  // These two are of its largest 2-D image, in texels.
+  int64_t image_height = 0;
 };
 
 // Those of all drivers. Fails with NOT_FOUND, and the reason, rather than find none.

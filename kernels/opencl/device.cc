@@ -10,12 +10,11 @@ absl::StatusOr<std::shared_ptr<Device>> Device::Open(const DeviceInfo& info, int
   cl_int code = CL_SUCCESS;
   Owned<cl_context> context(Cl().CreateContext(nullptr, 1, &id, nullptr, nullptr, &code));
   RAGTIME_RETURN_IF_ERROR(Check(code, "open " + info.ToString()));
-  auto pool = std::make_shared<BufferPool>(
-      std::move(context), std::min(memory_limit, info.memory_bytes), info.buffer_bytes);
+  auto pool = std::make_shared<MemoryPool>(std::move(context), info, memory_limit);
   return std::make_shared<Device>(info, std::move(pool));
 }
 
-Device::Device(DeviceInfo info, std::shared_ptr<BufferPool> pool)
+Device::Device(DeviceInfo info, std::shared_ptr<MemoryPool> pool)
     : info_(std::move(info)), pool_(std::move(pool)) {}
 
 Device::~Device() = default;

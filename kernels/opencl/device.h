@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/synchronization/mutex.h"
-#include "kernels/opencl/buffer_pool.h"
 #include "kernels/opencl/catalog.h"
+#include "kernels/opencl/memory_pool.h"
 #include "kernels/opencl/program.h"
 
 namespace ragtime::opencl {
@@ -21,11 +21,11 @@ class Device : public std::enable_shared_from_this<Device> {
  public:
   static absl::StatusOr<std::shared_ptr<Device>> Open(const DeviceInfo& info, int64_t memory_limit);
 
-  Device(DeviceInfo info, std::shared_ptr<BufferPool> pool);
+  Device(DeviceInfo info, std::shared_ptr<MemoryPool> pool);
   ~Device();
 
   const DeviceInfo& info() const { return info_; }
-  BufferPool& pool() { return *pool_; }
+  MemoryPool& pool() { return *pool_; }
 
   // A stream that nobody else has until the pointer is dropped. It is the one that came back last,
   // or else a new one.
@@ -39,7 +39,7 @@ class Device : public std::enable_shared_from_this<Device> {
   absl::StatusOr<Owned<cl_program>> Compile(const Program& program) const;
 
   const DeviceInfo info_;
-  const std::shared_ptr<BufferPool> pool_;
+  const std::shared_ptr<MemoryPool> pool_;
 
   absl::Mutex mutex_;
   std::map<Program, Owned<cl_program>> programs_ ABSL_GUARDED_BY(mutex_);

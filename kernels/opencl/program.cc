@@ -13,15 +13,23 @@ std::vector<const char*> Program::Texts() const {
     case Source::kConvert:
       return {prelude, convert};
     case Source::kConvolution:
-      return {tables, prelude, activation, window, epilogue, convolution};
+      return {tables, prelude, operands, activation, window, epilogue, convolution};
     case Source::kDepthwise:
-      return {tables, prelude, activation, window, epilogue, depthwise};
+      return {tables, prelude, operands, activation, window, epilogue, depthwise};
+    case Source::kGather:
+      return {tables, prelude, gather};
     case Source::kLayerNorm:
-      return {tables, prelude, layer_norm};
+      return {tables, prelude, group, layer_norm};
     case Source::kMap:
       return {tables, prelude, activation, map};
     case Source::kPool:
-      return {tables, prelude, window, pool};
+      return {tables, prelude, operands, window, pool};
+    case Source::kReformat:
+      return {tables, prelude, operands, reformat};
+    case Source::kSoftmax:
+      return {tables, prelude, group, softmax};
+    case Source::kSummarize:
+      return {tables, prelude, summarize};
   }
   return {};
 }
@@ -32,6 +40,7 @@ std::string Program::CompilerOptions() const {
     options += fmt::format(" -D {}={}", name, static_cast<int>(value));
   };
   define("HALVES", storage == Storage::kHalves);
+  define("IMAGES", takes_images);
 
   using kernels::UnaryFunction;
   define("CLIP", UnaryFunction::kClip);

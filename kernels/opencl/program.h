@@ -9,30 +9,39 @@
 #include <vector>
 
 #include "kernels/f32/activation.h"
+#include "kernels/opencl/memory.h"
 #include "kernels/opencl/programs/tables.h"
 
 namespace ragtime::opencl {
 
-// How numbers are stored. Arithmetic is in floats either way.
-enum class Storage { kFloats, kHalves };
-
-constexpr int64_t ElementBytes(Storage storage) { return storage == Storage::kHalves ? 2 : 4; }
-
 struct Program {
-  enum class Source { kAttention, kConvert, kConvolution, kDepthwise, kLayerNorm, kMap, kPool };
+  enum class Source {
+    kAttention,
+    kConvert,
+    kConvolution,
+    kDepthwise,
+    kGather,
+    kLayerNorm,
+    kMap,
+    kPool,
+    kReformat,
+    kSoftmax,
+    kSummarize
+  };
 
   // The files that make it up, in order.
   std::vector<const char*> Texts() const;
   std::string CompilerOptions() const;
 
   bool operator<(const Program& other) const {
-    return std::tie(source, storage, definitions) <
-           std::tie(other.source, other.storage, other.definitions);
+    return std::tie(source, storage, definitions, takes_images) <
+           std::tie(other.source, other.storage, other.definitions, other.takes_images);
   }
 
   Source source;
   Storage storage;
-  std::string definitions;  // Those that its file asks for: "-D THREADS=64".
+  std::string definitions;    // Those that its file asks for: "-D THREADS=64".
+  bool takes_images = false;  // This is for the programs that include operands.cl.
 };
 
 inline ActivationArgument ArgumentFor(const kernels::Activation& activation) {

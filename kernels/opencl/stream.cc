@@ -50,8 +50,8 @@ absl::Status Stream::Write(const void* from, int64_t bytes, const Memory& to, in
     std::byte* staged = staging_ + staged_bytes_;
     staged_bytes_ += piece;
     std::memcpy(staged, static_cast<const std::byte*>(from) + done, piece);
-    const cl_int code = Cl().EnqueueWriteBuffer(queue_.get(), to.get(), CL_FALSE, offset + done,
-                                                piece, staged, 0, nullptr, nullptr);
+    const cl_int code = Cl().EnqueueWriteBuffer(queue_.get(), to->handle.get(), CL_FALSE,
+                                                offset + done, piece, staged, 0, nullptr, nullptr);
     RAGTIME_RETURN_IF_ERROR(Check(code, "take in data"));
   }
   return Check(Cl().Flush(queue_.get()), "take in data");
@@ -61,8 +61,8 @@ absl::Status Stream::Read(const Memory& from, int64_t offset, int64_t bytes, voi
   for (int64_t done = 0; done < bytes; done += kStagingBytes) {
     // The earlier writes have left the staging buffer by the time that this command runs.
     const int64_t piece = std::min(bytes - done, kStagingBytes);
-    const cl_int code = Cl().EnqueueReadBuffer(queue_.get(), from.get(), CL_TRUE, offset + done,
-                                               piece, staging_, 0, nullptr, nullptr);
+    const cl_int code = Cl().EnqueueReadBuffer(queue_.get(), from->handle.get(), CL_TRUE,
+                                               offset + done, piece, staging_, 0, nullptr, nullptr);
     RAGTIME_RETURN_IF_ERROR(Check(code, "return results"));
     staged_bytes_ = 0;
     std::memcpy(static_cast<std::byte*>(to) + done, staging_, piece);
@@ -90,7 +90,8 @@ Stream::Launching Stream::Begin(const Kernel& kernel, int64_t threads) {
                 Unsupported("the kernel {} needs work groups of {} threads, but {} has {}",
                             kernel.name, kernel.threads_in_group, device_.info().ToString(), most)};
   }
-  return {.kernel = threads > 0 ? (*compiled)->handle.get() : nullptr};
+  return {.kernel = threads > 0 ? (*compiled)->handle.get() : nullptr,
+          .takes_images = kernel.program.takes_images};
 }
 
 absl::Status Stream::End(const Launching& launching, const Kernel& kernel, int64_t threads) {
@@ -110,8 +111,20 @@ void Stream::PassBytes(Launching& launching, const void* value, size_t bytes) {
 }
 
 void Stream::Pass(Launching& launching, const Memory& memory) {
-  cl_mem buffer = memory.get();
-  PassBytes(launching, &buffer, sizeof(cl_mem));
+  cl_mem handle = memory != nullptr ? memory->handle.get() : nullptr;
+  PassBytes(launching, &handle, sizeof(cl_mem));
+}
+
+void Stream::PassOperand(Launching& launching, const Memory& memory, Memory& stand_in) {
+  if (launching.kernel == nullptr) return;
+  if (!launching.takes_images) return Pass(launching, memory);
+  if (stand_in == nullptr) {
+    const absl::StatusOr<Memory> image = Allocate(0, Storage::kFloats);
+    launching.status.Update(image.status());
+    stand_in = image.value_or(nullptr);
+  }
+  Pass(launching, IsImage(memory) ? nullptr : memory);
+  Pass(launching, IsImage(memory) ? memory : stand_in);
 }
 
 // These are the TABLE_PARAMETERS of programs/prelude.cl.

@@ -25,15 +25,25 @@ class Stream {
     int threads_in_group = kFewThreads;
   };
 
+  // The arguments for a SOURCE and a SINK of programs/operands.cl. They may be images only if the
+  // program takes images.
+  struct Source {
+    const Memory& memory;
+  };
+  struct Sink {
+    const Memory& memory;
+  };
+
   static absl::StatusOr<std::unique_ptr<Stream>> Open(Device& device, Queue queue);
   ~Stream();
 
   Device& device() const { return device_; }
   int64_t launches() const { return launches_; }
 
-  // A buffer that only this stream may use.
-  absl::StatusOr<Memory> Allocate(int64_t bytes) {
-    return device_.pool().Allocate(bytes, queue_.get());
+  // Memory that only this stream may use. With `texels` it is an image, if the device has one that
+  // large.
+  absl::StatusOr<Memory> Allocate(int64_t bytes, std::optional<Storage> texels = std::nullopt) {
+    return device_.pool().Allocate(bytes, queue_.get(), texels);
   }
 
   // `from` is free again when this returns, although the copy may not have reached the device.
@@ -46,7 +56,8 @@ class Stream {
   absl::StatusOr<bool> Fits(const Kernel& kernel);
 
   // Starts at least `threads` threads, in whole groups. With no threads, it only compiles. Each
-  // argument is a Table, a Memory that may be null, a number or a structure of programs/tables.h.
+  // argument is a Table, a buffer that may be null, a Source, a Sink, a number or a structure of
+  // programs/tables.h.
   template <typename... Arguments>
   absl::Status Launch(const Kernel& kernel, int64_t threads, const Arguments&... arguments) {
     Launching launching = Begin(kernel, threads);
@@ -60,6 +71,7 @@ class Stream {
     cl_kernel kernel = nullptr;
     absl::Status status;
     cl_uint next_argument = 0;
+    bool takes_images = false;
   };
 
   struct CompiledKernel {
@@ -75,6 +87,9 @@ class Stream {
   static void PassBytes(Launching& launching, const void* value, size_t bytes);
   static void Pass(Launching& launching, const Memory& memory);
   void Pass(Launching& launching, const Table& table);
+  void Pass(Launching& launching, Source source) { PassOperand(launching, source.memory, unread_); }
+  void Pass(Launching& launching, Sink sink) { PassOperand(launching, sink.memory, unwritten_); }
+  void PassOperand(Launching& launching, const Memory& memory, Memory& stand_in);
   template <typename T>
   static void Pass(Launching& launching, const T& value) {
     static_assert(std::is_trivially_copyable_v<T>);
@@ -99,6 +114,10 @@ class Stream {
   const Owned<cl_mem> staging_buffer_;
   std::byte* const staging_;
   int64_t staged_bytes_ = 0;  // Those that commands may still have to read.
+
+  // An image argument cannot be null, so these stand in where the operand is a buffer.
+  Memory unread_;
+  Memory unwritten_;
 
   // Most tables repeat, from layer to layer or from minibatch to minibatch, and are uploaded once.
   Memory tables_;

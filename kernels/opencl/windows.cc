@@ -10,9 +10,6 @@ namespace {
 
 using kernels::CeilDiv;
 
-// Kernels load and store this many elements at once, where offsets and sizes allow it.
-constexpr int64_t kQuad = 4;
-
 // Packed weights are a matrix for each group: a row of biases, and then a row for each channel of
 // each tap. Depthwise filters all stand side by side in one such matrix.
 int64_t RowWidth(const Filters& shape) {
@@ -89,12 +86,17 @@ Tile ChooseTile(const Filters& filters, int64_t pixels, int64_t compute_units) {
   return tiles(kMediumTile) >= compute_units ? kMediumTile : kSmallTile;
 }
 
-Stream::Kernel DenseKernel(Storage storage, const Tile& tile) {
+Program ProgramFor(const Images& images, Program::Source source, std::string definitions = "") {
+  return {source, images.storage, std::move(definitions), images.takes_image_memory};
+}
+
+Stream::Kernel DenseKernel(const Images& images, const Tile& tile) {
   std::string definitions =
       fmt::format("-D TILE_ROWS={} -D TILE_COLUMNS={} -D THREAD_ROWS={} -D THREAD_COLUMNS={}",
                   tile.rows, tile.columns, tile.thread_rows, tile.thread_columns);
   const int threads = (tile.rows / tile.thread_rows) * (tile.columns / tile.thread_columns);
-  return {{Program::Source::kConvolution, storage, std::move(definitions)}, "convolve", threads};
+  return {ProgramFor(images, Program::Source::kConvolution, std::move(definitions)), "convolve",
+          threads};
 }
 
 }  // namespace
@@ -114,42 +116,45 @@ absl::Status Convolution::Run(Stream& stream) const {
   const int64_t columns = filters.groups * filters.filters;
   WindowTable windows = Tabulate(images, channels, residual != nullptr ? columns : 0);
   const int64_t pixels = windows.shared.pixels;
+  // The two kernels have the same parameters, and the dense one has two more.
+  const auto launch = [&](const Stream::Kernel& kernel, int64_t threads, bool reads_quads,
+                          auto... more) {
+    return stream.Launch(kernel, threads, windows.table, windows.shared,
+                         Stream::Source{images.input}, windows.inputs_are_aligned && reads_quads,
+                         Stream::Source{weights}, Stream::Source{residual}, residual != nullptr,
+                         windows.residuals_are_aligned && filters.writes_quads(),
+                         ArgumentFor(activation), slopes, Stream::Sink{images.output}, columns,
+                         filters.writes_quads(), more...);
+  };
 
   if (filters.depthwise()) {
-    const bool has_quads = columns % kQuad == 0;
-    return stream.Launch({{Program::Source::kDepthwise, images.storage}, "convolve_depthwise"},
-                         pixels * CeilDiv(columns, kQuad), windows.table, windows.shared,
-                         images.input,
-                         windows.inputs_are_aligned && has_quads && columns == channels, weights,
-                         residual, ArgumentFor(activation), slopes, images.output, columns,
-                         windows.residuals_are_aligned && has_quads);
+    return launch({ProgramFor(images, Program::Source::kDepthwise), "convolve_depthwise"},
+                  pixels * CeilDiv(columns, kQuad), filters.writes_quads() && columns == channels);
   }
 
   if (images.items.empty()) {  // A later minibatch may take any of the tiles.
     for (const Tile& each : kTiles) {
-      RAGTIME_RETURN_IF_ERROR(stream.Fits(DenseKernel(images.storage, each)).status());
+      RAGTIME_RETURN_IF_ERROR(stream.Fits(DenseKernel(images, each)).status());
     }
   }
   // The kernel cannot step through no channels, but it can step through no taps.
   if (filters.channels == 0) windows.shared.kernel_y = 0;
   Tile chosen = tile.value_or(ChooseTile(filters, pixels, stream.device().info().compute_units));
-  RAGTIME_ASSIGN_OR_RETURN(const bool fits, stream.Fits(DenseKernel(images.storage, chosen)));
+  RAGTIME_ASSIGN_OR_RETURN(const bool fits, stream.Fits(DenseKernel(images, chosen)));
   if (!fits) chosen = kSmallTile;
-  const Stream::Kernel kernel = DenseKernel(images.storage, chosen);
-  return stream.Launch(kernel, CountTiles(chosen, filters, pixels) * kernel.threads_in_group,
-                       windows.table, windows.shared, images.input,
-                       windows.inputs_are_aligned && filters.channels % kQuad == 0, weights,
-                       residual, ArgumentFor(activation), slopes, images.output, columns,
-                       windows.residuals_are_aligned && filters.filters % kQuad == 0,
-                       std::max<int64_t>(filters.channels, 1), filters.filters);
+  const Stream::Kernel kernel = DenseKernel(images, chosen);
+  return launch(kernel, CountTiles(chosen, filters, pixels) * kernel.threads_in_group,
+                filters.channels % kQuad == 0, std::max<int64_t>(filters.channels, 1),
+                filters.filters);
 }
 
 absl::Status RunPool(Stream& stream, const Images& images, int64_t channels, Pooling pooling) {
   const WindowTable windows = Tabulate(images, channels, /*residual_columns=*/0);
-  return stream.Launch({{Program::Source::kPool, images.storage}, "pool"},
-                       windows.shared.pixels * channels, windows.table, windows.shared,
-                       images.input, pooling == Pooling::kMax, pooling == Pooling::kMeanWithPadding,
-                       images.output);
+  const int64_t lanes = images.takes_image_memory ? kQuad : 1;
+  return stream.Launch({ProgramFor(images, Program::Source::kPool), "pool"},
+                       windows.shared.pixels * channels / lanes, windows.table, windows.shared,
+                       Stream::Source{images.input}, static_cast<int>(pooling),
+                       Stream::Sink{images.output});
 }
 
 }  // namespace ragtime::opencl

@@ -29,11 +29,14 @@ struct Images {
   Memory input;
   std::vector<Item> items;
   Memory output;  // Gets the items back to back.
+  // Whether any operand may be in image memory. The output may only if the filters write quads.
+  bool takes_image_memory = false;
 };
 
 // The shape of a convolution's weights. A product is a convolution of one tap.
 struct Filters {
   bool depthwise() const { return groups > 1 && channels == 1; }
+  bool writes_quads() const { return (depthwise() ? groups * filters : filters) % kQuad == 0; }
 
   int64_t PackedSize() const;
   // Where the weight of one channel of one tap belongs among packed weights, or the bias.
@@ -70,9 +73,7 @@ struct Convolution {
   std::optional<Tile> tile;  // By default, the one that suits the sizes. All give the same bits.
 };
 
-enum class Pooling { kMax, kMean, kMeanWithPadding };
-
-// The padding never wins a maximum, and a NaN always does.
+// With image memory, the channels and the offsets must be multiples of four.
 absl::Status RunPool(Stream& stream, const Images& images, int64_t channels, Pooling pooling);
 
 }  // namespace ragtime::opencl

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "kernels/opencl/array.h"
+#include "kernels/tiling.h"
 #include "tests/kernels/kernel_test.h"
 #include "tests/status.h"
 
@@ -45,6 +46,13 @@ class DeviceTest : public testing::TestWithParam<Storage> {
     return numbers;
   }
 
+  // Makes zeros of the numbers that would be stored as subnormal ones, as image memory does.
+  static std::vector<float> Flushed(std::vector<float> numbers) {
+    const float least = storage() == Storage::kHalves ? 0x1p-14F : 0x1p-126F;
+    for (float& x : numbers) x = std::abs(x) < least ? std::copysign(0.0F, x) : x;
+    return numbers;
+  }
+
   Memory Put(const std::vector<float>& numbers, Storage stored_as = storage()) {
     Memory memory = Must(stream_->Allocate(std::ssize(numbers) * ElementBytes(stored_as)));
     EXPECT_EQ(Upload(*stream_, stored_as, {{numbers.data(), std::ssize(numbers)}}, memory),
@@ -52,15 +60,31 @@ class DeviceTest : public testing::TestWithParam<Storage> {
     return memory;
   }
 
+  // Returns the numbers in an image, filled up to whole texels, or else in a buffer.
+  Memory PutIn(bool image, std::vector<float> numbers) {
+    if (!image) return Put(numbers);
+    numbers.resize(kernels::RoundUp(std::ssize(numbers), kQuad));
+    const int64_t count = std::ssize(numbers);
+    Memory memory = Must(stream_->Allocate(count * ElementBytes(storage()), storage()));
+    EXPECT_TRUE(IsImage(memory));
+    EXPECT_EQ(Reformat(*stream_, storage(), Put(numbers), {{0, count}}, memory), absl::OkStatus());
+    return memory;
+  }
+
   // Has `launch` fill an output of `count` numbers, and checks that it writes no further.
   template <typename Launch>
-  std::vector<float> Output(int64_t count, const Launch& launch) {
+  std::vector<float> Output(int64_t count, const Launch& launch, bool in_image = false) {
     constexpr int64_t kGuards = 600;
     std::vector<float> numbers(count + kGuards, 77);
-    const Memory memory = Put(numbers);
+    Memory memory = PutIn(in_image, numbers);
     const int64_t before = stream_->launches();
     EXPECT_EQ(launch(memory), absl::OkStatus());
     EXPECT_LE(stream_->launches(), before + 1);
+    if (in_image) {
+      const Memory image = std::exchange(memory, Put(numbers));
+      EXPECT_EQ(Reformat(*stream_, storage(), image, {{0, std::ssize(numbers)}}, memory),
+                absl::OkStatus());
+    }
     EXPECT_EQ(Download(*stream_, storage(), memory, {{0, std::ssize(numbers)}}, numbers.data()),
               absl::OkStatus());
     EXPECT_EQ(std::count(numbers.begin() + count, numbers.end(), 77), kGuards);

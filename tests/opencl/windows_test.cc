@@ -10,9 +10,10 @@ using kernels::WindowAxis;
 
 // Items of different sizes under the same windows, with gaps between them.
 struct RandomImages {
-  RandomImages(Random& random, const kernels::Windows& shared, int64_t channels, int64_t columns) {
+  RandomImages(Random& random, const kernels::Windows& shared, int64_t channels, int64_t columns,
+               bool is_aligned = false) {
     // Kernels have faster paths for offsets that are multiples of four, and for no gaps at all.
-    const int64_t gap_unit = std::array{0, 1, 4}[random.Int(0, 2)];
+    const int64_t gap_unit = is_aligned ? 4 : std::array{0, 1, 4}[random.Int(0, 2)];
     const bool same_size = random.Int(0, 3) == 0;
     const auto resized = [&](WindowAxis axis) {
       const int64_t more = same_size ? 0 : random.Int(0, 3);
@@ -69,9 +70,10 @@ TEST_P(WindowsTest, ConvolutionMatchesReferenceWithTheSameBitsAlone) {
     const int64_t channels = filters.groups * filters.channels,
                   columns = filters.groups * filters.filters;
     const RandomImages images(random_, shared, channels, columns);
-    const std::vector<float> input = RandomNumbers(images.inputs);
-    const std::vector<float> weights = RandomNumbers(filters.PackedSize());
-    const std::vector<float> residual = RandomNumbers(random_.Coin() ? images.residuals : 0);
+    const std::vector<float> input = Flushed(RandomNumbers(images.inputs));
+    const std::vector<float> weights = Flushed(RandomNumbers(filters.PackedSize()));
+    const std::vector<float> residual =
+        Flushed(RandomNumbers(random_.Coin() ? images.residuals : 0));
     const std::vector<float> slopes = RandomNumbers(columns);
     Convolution problem = {
         {storage(), Put(input), images.items},
@@ -113,6 +115,23 @@ TEST_P(WindowsTest, ConvolutionMatchesReferenceWithTheSameBitsAlone) {
       ASSERT_TRUE(
           kernels::SameBits(Output(images.outputs, run).data(), output.data(), images.outputs));
     }
+
+    // Any operand may be too large for an image. That must not change the bits.
+    const std::vector<float> flushed = filters.writes_quads() ? Flushed(output) : output;
+    const Convolution in_buffers = problem;
+    problem.images.takes_image_memory = true;
+    for (const bool all_in_images : {true, false}) {
+      const auto in_image = [&] { return all_in_images || random_.Coin(); };
+      problem.tile = kTiles[random_.Int(0, std::ssize(kTiles) - 1)];
+      problem.images.input = PutIn(in_image(), input);
+      problem.weights = PutIn(in_image(), weights);
+      if (!residual.empty()) problem.residual = PutIn(in_image(), residual);
+      const std::vector<float> from_images =
+          Output(images.outputs, run, filters.writes_quads() && in_image());
+      ASSERT_TRUE(kernels::SameBits(from_images.data(), flushed.data(), images.outputs));
+    }
+    problem = in_buffers;
+
     const Images::Item last = images.items.back();
     problem.images.items = {last};
     const int64_t size = last.count * last.windows.output_pixels() * columns;
@@ -138,42 +157,69 @@ TEST_P(WindowsTest, TheMeanOfAMillionPixelsKeepsItsDigitsAndItsInfinity) {
   Images images = {storage(), Put(input), {{1, {.x = {.input = kPixels, .kernel = kPixels}}, 0}}};
   const std::vector<float> means = Output(2, [&](const Memory& memory) {
     images.output = memory;
-    return RunPool(*stream_, images, 2, Pooling::kMean);
+    return RunPool(*stream_, images, 2, kPoolMean);
   });
   EXPECT_NEAR(means[0], input[0], 2 * RoundingError(input[0]));
   EXPECT_EQ(means[1], kernels::kInfinity);
 }
 
+double Pooled(Pooling pooling, const std::vector<double>& taps, int64_t with_padding) {
+  double sum = 0, squares = 0, most = -kernels::kInfinity, least = kernels::kInfinity;
+  for (const double x : taps) {
+    if (std::isnan(x)) return x;
+    sum += x;
+    squares += x * x;
+    most = std::max(most, x);
+    least = std::min(least, x);
+  }
+  switch (pooling) {
+    case kPoolMax:
+      return most;
+    case kPoolMin:
+      return least;
+    case kPoolMean:
+      return sum / static_cast<double>(taps.size());
+    case kPoolMeanWithPadding:
+      return sum / static_cast<double>(with_padding);
+    case kPoolSum:
+      return sum;
+    default:
+      return std::sqrt(squares);
+  }
+}
+
 TEST_P(WindowsTest, PoolMatchesReference) {
-  for (int i = 0; i < 60; ++i) {
+  for (int i = 0; i < 120; ++i) {
     SCOPED_TRACE(i);
-    const auto pooling = static_cast<Pooling>(i % 3);
-    const int64_t channels = random_.Int(1, 20);
+    const auto pooling = static_cast<Pooling>(i % 6);
+    const bool takes_images = i >= 60;
+    const int64_t channels = takes_images ? 4 * random_.Int(1, 5) : random_.Int(1, 20);
     const RandomImages images(
         random_, {.y = kernels::RandomAxis(random_, 4), .x = kernels::RandomAxis(random_, 7)},
-        channels, channels);
-    std::vector<float> input = RandomNumbers(images.inputs);
+        channels, channels, takes_images);
+    std::vector<float> input = Flushed(RandomNumbers(images.inputs));
     input[random_.Int(0, images.inputs - 1)] = NAN;
-    const Memory there = Put(input);
-    const std::vector<float> output = Output(images.outputs, [&](const Memory& memory) {
-      return RunPool(*stream_, {storage(), there, images.items, memory}, channels, pooling);
-    });
+    const Memory there = PutIn(takes_images && random_.Int(0, 3) > 0, input);
+    const auto run = [&](const Memory& memory) {
+      return RunPool(*stream_, {storage(), there, images.items, memory, takes_images}, channels,
+                     pooling);
+    };
+    const std::vector<float> output =
+        Output(images.outputs, run, takes_images && random_.Int(0, 3) > 0);
 
     const float* result = output.data();
     images.ForEachPixel(
         [&](const Images::Item& item, int64_t /*pixel*/, int64_t image, int64_t own) {
           for (int64_t c = 0; c < channels; ++c, ++result) {
-            double sum = 0, count = 0, most = -kernels::kInfinity;
+            std::vector<double> taps;
             for (int64_t tap = 0; tap < item.windows.taps(); ++tap) {
               const int64_t source = Source(item.windows, own, tap);
-              count += int{source >= 0 || pooling == Pooling::kMeanWithPadding};
-              if (source < 0) continue;
-              const double x = input[item.input_offset + (image + source) * channels + c];
-              sum += x;
-              most = x > most || std::isnan(x) ? x : most;
+              if (source >= 0)
+                taps.push_back(input[item.input_offset + (image + source) * channels + c]);
             }
-            const double expected = pooling == Pooling::kMax ? most : sum / count;
-            const double error = pooling == Pooling::kMax ? 0 : RoundingError(1) * 2;
+            const double expected = Pooled(pooling, taps, item.windows.taps());
+            const bool is_exact = pooling == kPoolMax || pooling == kPoolMin;
+            const double error = is_exact ? 0 : 2 * RoundingError(std::fmax(std::abs(expected), 1));
             ASSERT_THAT(double{*result}, testing::NanSensitiveDoubleNear(expected, error));
           }
         });

@@ -13,12 +13,12 @@ class Lookup : public Operator {
  public:
   explicit Lookup(NodeReader& node) : table_name_(node.input(0).name) {}
 
- protected:
   // Checks the indices, and returns them as INT64 with the negative ones resolved. Consecutive
   // indices cycle through the `axis_count` axes from `first_axis` on.
   absl::StatusOr<Tensor> CheckedIndices(OpContext& context, int first_axis,
                                         int64_t axis_count = 1) const;
 
+ protected:
   // These two are for indices that each name one element along `axis`. The first checks their
   // shape, and the second returns each element's flat offset.
   static absl::Status CheckElements(ValueInfos in, int64_t axis);

@@ -12,13 +12,16 @@ class Conv : public DeviceOperator {
  public:
   explicit Conv(Parts& parts) : Conv(parts, parts.node, parts.node.input(kWeights).info) {}
 
+  bool WritesImage() const override { return takes_images_ && filters_.writes_quads(); }
+
  private:
   Conv(Parts& parts, NodeReader& node, const ValueInfo& weights)
-      : DeviceOperator(parts, "convolution"),
+      : DeviceOperator(parts, node.Flag("images") ? "image convolution" : "convolution"),
         geometry_(node, Geometry::kConv),
         activation_(Epilogue(node).activation()),
         has_residual_(node.has_input(kResidual)),
-        in_columns_(node.op() == kLinear && !node.Flag("transposed")) {
+        in_columns_(node.op() == kLinear && !node.Flag("transposed")),
+        takes_images_(node.Flag("images")) {
     if (!weights.is_constant() || weights.rank() > 4 ||
         (node.has_input(kBias) && !node.input(kBias).info.is_constant())) {
       node.Fail(Unsupported("it has three axes, or weights that are not constants"));
@@ -35,11 +38,11 @@ class Conv : public DeviceOperator {
 
   absl::StatusOr<std::vector<int>> Absorb(opencl::Stream& stream, ValueInfos in,
                                           WeightStore& store) override {
-    const WeightStore::Key key = {
-        {in[kWeights].tensor, in[kBias].tensor},
-        fmt::format("filters on the device, {} {}", filters_.groups, in_columns_)};
-    RAGTIME_ASSIGN_OR_RETURN(
-        weights_, store.Share(key, [&] { return UploadConstant(stream, Pack(in), dtype()); }));
+    const WeightStore::Key key = {{in[kWeights].tensor, in[kBias].tensor},
+                                  fmt::format("filters on the device, {} {} {}", filters_.groups,
+                                              in_columns_, takes_images_)};
+    const auto upload = [&] { return UploadConstant(stream, Pack(in), dtype(), takes_images_); };
+    RAGTIME_ASSIGN_OR_RETURN(weights_, store.Share(key, upload));
     return std::vector<int>{kWeights, kBias};
   }
 
@@ -60,7 +63,7 @@ class Conv : public DeviceOperator {
 
   absl::Status Launch(opencl::Stream& stream, absl::Span<OpContext> items) const override {
     opencl::Convolution convolution = {
-        .images = {storage(), InputMemory(items, kX), {}, OutputMemory(items)},
+        .images = {storage(), InputMemory(items, kX), {}, OutputMemory(items), takes_images_},
         .filters = filters_,
         .weights = MemoryOf(weights_),
         .residual = InputMemory(items, kResidual),
@@ -105,14 +108,37 @@ class Conv : public DeviceOperator {
     RAGTIME_ASSIGN_OR_RETURN(map.a, stream.Allocate(elements * ElementBytes(dtype())));
     convolution.images.output = map.a;
     RAGTIME_RETURN_IF_ERROR(convolution.Run(stream));
-    return map.Run(stream);
+    if (!takes_images_) return map.Run(stream);
+    return MapThroughBuffers(stream, items, std::move(map));
+  }
+
+  // The map kernel has only buffers. Its output passes through Reformat even if that is a buffer
+  // too, so that it is rounded alike in any minibatch.
+  absl::Status MapThroughBuffers(opencl::Stream& stream, absl::Span<OpContext> items,
+                                 opencl::Map map) const {
+    const int64_t element_bytes = ElementBytes(dtype());
+    if (IsImage(map.b)) {
+      const opencl::Memory image = map.b;
+      RAGTIME_ASSIGN_OR_RETURN(map.b, stream.Allocate(image->bytes));
+      RAGTIME_RETURN_IF_ERROR(
+          opencl::Reformat(stream, storage(), image, {{0, image->bytes / element_bytes}}, map.b));
+    }
+    if (!WritesImage()) return map.Run(stream);
+
+    int64_t elements = 0;
+    for (OpContext& context : items) elements += context.output().size();
+    const opencl::Memory output = map.output;
+    RAGTIME_ASSIGN_OR_RETURN(map.output, stream.Allocate(elements * element_bytes));
+    RAGTIME_RETURN_IF_ERROR(map.Run(stream));
+    return opencl::Reformat(stream, storage(), map.output, {{0, elements}}, output);
   }
 
   const Geometry geometry_;
   const kernels::Activation activation_;
   const bool has_residual_;
   const bool in_columns_;  // Whether the weights as given have a filter in each column.
-  Shape kernel_;           // Empty for a product.
+  const bool takes_images_;
+  Shape kernel_;  // Empty for a product.
   opencl::Filters filters_ = {};
   Tensor weights_;
 };

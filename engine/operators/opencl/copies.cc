@@ -1,4 +1,4 @@
-// The copies that placement puts between the host and the device.
+// The copies that placement puts between the host and the device, and between buffers and images.
 
 #include "engine/operators/opencl/define.h"
 
@@ -12,6 +12,8 @@ class Copy : public DeviceOperator {
   bool AliasesFor(Ints /*input*/, Ints /*output*/) const final { return false; }
 
  protected:
+  static opencl::Range RangeOf(const Tensor& x) { return {OffsetOf(x), x.size()}; }
+
   // The inputs, each as `describe` has it. Those that lie back to back make one piece.
   template <typename Describe>
   static auto Pieces(absl::Span<OpContext> items, const Describe& describe) {
@@ -55,13 +57,31 @@ class Download : public Copy {
   bool WritesToHost() const override { return true; }
 
   absl::Status Launch(opencl::Stream& stream, absl::Span<OpContext> items) const override {
-    const auto range = [](const Tensor& x) { return opencl::Range{OffsetOf(x), x.size()}; };
-    return opencl::Download(stream, storage(), InputMemory(items, 0), Pieces(items, range),
+    if (items.empty())  // This compiles the kernel with which the executor pools a result.
+      RAGTIME_RETURN_IF_ERROR(opencl::DownloadSummaries(stream, storage(), nullptr, {}, nullptr));
+    return opencl::Download(stream, storage(), InputMemory(items, 0), Pieces(items, &RangeOf),
                             items.empty() ? nullptr : items[0].output().mutable_data<float>());
   }
 };
 
+// ragtime.ToImage and ragtime.ToBuffer.
+class Reformat : public Copy {
+ public:
+  explicit Reformat(Parts& parts) : Copy(parts), to_image_(parts.node.op() == "ragtime.ToImage") {}
+
+  bool WritesImage() const override { return to_image_; }
+
+  absl::Status Launch(opencl::Stream& stream, absl::Span<OpContext> items) const override {
+    return opencl::Reformat(stream, storage(), InputMemory(items, 0), Pieces(items, &RangeOf),
+                            OutputMemory(items));
+  }
+
+ private:
+  const bool to_image_;
+};
+
 std::unique_ptr<Operator> MakeUpload(Parts& parts) { return std::make_unique<Upload>(parts); }
 std::unique_ptr<Operator> MakeDownload(Parts& parts) { return std::make_unique<Download>(parts); }
+std::unique_ptr<Operator> MakeReformat(Parts& parts) { return std::make_unique<Reformat>(parts); }
 
 }  // namespace ragtime::ops::cl

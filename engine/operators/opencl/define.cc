@@ -18,13 +18,18 @@ absl::StatusOr<std::vector<int>> DeviceOperator::Prepare(ValueInfos in, WeightSt
       continue;
     }
     const DType stored_as = NeedsFloats(i) ? DType::kFloat32 : dtype_;
-    const WeightStore::Key key = {{in[i].tensor},
-                                  fmt::format("on the device, in {}", DTypeName(stored_as))};
-    const auto upload = [&] { return UploadConstant(*stream, *in[i].tensor, stored_as); };
-    RAGTIME_ASSIGN_OR_RETURN(constants_[i], store.Share(key, upload));
+    RAGTIME_ASSIGN_OR_RETURN(constants_[i], ShareConstant(*stream, in[i], stored_as, store));
   }
   RAGTIME_RETURN_IF_ERROR(Launch(*stream, {}));
   return absorbed;
+}
+
+absl::StatusOr<Tensor> DeviceOperator::ShareConstant(opencl::Stream& stream,
+                                                     const ValueInfo& constant, DType dtype,
+                                                     WeightStore& store) {
+  const WeightStore::Key key = {{constant.tensor},
+                                fmt::format("on the device, in {}", DTypeName(dtype))};
+  return store.Share(key, [&] { return UploadConstant(stream, *constant.tensor, dtype); });
 }
 
 Tensor DeviceOperator::Operand(const OpContext& context, int i) const {

@@ -43,6 +43,12 @@ class DeviceOperator : public OnDevice {
   DType dtype() const { return dtype_; }
   opencl::Storage storage() const { return StorageOf(dtype_); }
 
+  const Operator& rule() const { return *rule_; }
+
+  // Uploads a constant as it is, unless another node has done so.
+  static absl::StatusOr<Tensor> ShareConstant(opencl::Stream& stream, const ValueInfo& constant,
+                                              DType dtype, WeightStore& store);
+
   // Uploads the constants that the operator wants in a form of its own, and returns which they are.
   virtual absl::StatusOr<std::vector<int>> Absorb(opencl::Stream& /*stream*/, ValueInfos /*in*/,
                                                   WeightStore& /*store*/) {

@@ -20,8 +20,9 @@ struct Parts {
 };
 
 using Factory = std::unique_ptr<Operator>(Parts&);
-Factory MakeActivated, MakeArithmetic, MakeAttention, MakeConv, MakeDownload,
-    MakeLayerNormalization, MakePool, MakeReduce, MakeTranspose, MakeUpload;
+Factory MakeActivated, MakeArithmetic, MakeAttention, MakeConv, MakeDownload, MakeExpand,
+    MakeGather, MakeLayerNormalization, MakePool, MakeReduce, MakeReformat, MakeSoftmax,
+    MakeTranspose, MakeUpload;
 
 }  // namespace ops::cl
 

@@ -1,4 +1,4 @@
-// Arithmetic, activations and Transpose, which are all one kernel.
+// Arithmetic, activations, Expand and Transpose, which are all one kernel.
 
 #include "engine/operators/opencl/map.h"
 
@@ -68,6 +68,13 @@ class Activated : public Mapping {
   }
 };
 
+class Expand : public Mapping {
+ public:
+  explicit Expand(Parts& parts) : Mapping(parts) {}
+
+  bool ForwardsElements(int input) const override { return input == 0; }
+};
+
 class Transpose : public Mapping {
  public:
   explicit Transpose(Parts& parts)
@@ -89,6 +96,7 @@ std::unique_ptr<Operator> MakeArithmetic(Parts& parts) {
   return std::make_unique<Arithmetic>(parts);
 }
 std::unique_ptr<Operator> MakeActivated(Parts& parts) { return std::make_unique<Activated>(parts); }
+std::unique_ptr<Operator> MakeExpand(Parts& parts) { return std::make_unique<Expand>(parts); }
 std::unique_ptr<Operator> MakeTranspose(Parts& parts) { return std::make_unique<Transpose>(parts); }
 
 }  // namespace ragtime::ops::cl

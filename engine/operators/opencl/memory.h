@@ -18,8 +18,10 @@ inline opencl::Storage StorageOf(DType dtype) {
   return dtype == DType::kFloat16 ? opencl::Storage::kHalves : opencl::Storage::kFloats;
 }
 
-// Copies an FP32 constant to the device, for all streams to read, and stores it as `dtype`.
-absl::StatusOr<Tensor> UploadConstant(opencl::Stream& stream, const Tensor& floats, DType dtype);
+// Copies an FP32 constant to the device, for all streams to read, and stores it as `dtype`. For an
+// image, it must be whole quads.
+absl::StatusOr<Tensor> UploadConstant(opencl::Stream& stream, const Tensor& floats, DType dtype,
+                                      bool in_image = false);
 
 // The whole buffer of a tensor on the device. It is null if the tensor is absent.
 opencl::Memory MemoryOf(const Tensor& tensor);
@@ -27,6 +29,10 @@ opencl::Memory MemoryOf(const Tensor& tensor);
 // The index of the tensor's first element in that buffer.
 inline int64_t OffsetOf(const Tensor& tensor) {
   return tensor.present() ? tensor.offset() / ElementBytes(tensor.dtype()) : 0;
+}
+
+inline opencl::Axis AxisOf(Ints shape, int axis) {
+  return {CountElements(shape, 0, axis), shape[axis], CountElements(shape, axis + 1)};
 }
 
 // For a tensor on the host.

@@ -1,4 +1,4 @@
-// MaxPool and AveragePool, and the reductions that global pools become.
+// MaxPool and AveragePool, and the reductions, among which are the global pools.
 
 #include "engine/operators/conv/geometry.h"
 #include "engine/operators/opencl/define.h"
@@ -8,11 +8,18 @@ namespace ragtime::ops::cl {
 namespace {
 
 using opencl::Pooling;
+using enum Pooling;
 
 // One launch needs the same channels in all items.
 class Pooled : public DeviceOperator {
+ public:
+  bool WritesImage() const override { return takes_images_; }
+
  protected:
-  Pooled(Parts& parts, Pooling pooling) : DeviceOperator(parts, "pool"), pooling_(pooling) {}
+  Pooled(Parts& parts, Pooling pooling)
+      : DeviceOperator(parts, parts.node.Flag("images") ? "image pool" : "pool"),
+        pooling_(pooling),
+        takes_images_(parts.node.Flag("images")) {}
 
   virtual opencl::Images::Item ItemFor(const Tensor& x) const = 0;
 
@@ -20,27 +27,38 @@ class Pooled : public DeviceOperator {
     const Dim channels = NumElements(DimSpan(node.input(0).info.shape).subspan(first_axis));
     if (!channels.is_number()) node.Fail(Unsupported("its number of channels is open"));
     channels_ = channels.number();
+    if (takes_images_ && channels_ % opencl::kQuad != 0)
+      node.Fail(Unsupported("its channels are not whole texels"));
   }
 
  private:
   absl::Status Launch(opencl::Stream& stream, absl::Span<OpContext> items) const final {
-    opencl::Images images = {storage(), InputMemory(items, 0), {}, OutputMemory(items)};
+    opencl::Images images = {
+        storage(), InputMemory(items, 0), {}, OutputMemory(items), takes_images_};
     for (const OpContext& context : items) images.items.push_back(ItemFor(context.input(0)));
     return RunPool(stream, images, channels_, pooling_);
   }
 
   const Pooling pooling_;
+  const bool takes_images_;
   int64_t channels_ = 0;
 };
+
+Pooling PoolingOf(std::string_view reduction) {
+  if (reduction == "ReduceL2") return kPoolL2;
+  if (reduction == "ReduceMax") return kPoolMax;
+  if (reduction == "ReduceMin") return kPoolMin;
+  return reduction == "ReduceSum" ? kPoolSum : kPoolMean;
+}
 
 }  // namespace
 
 class Pool : public Pooled {
  public:
   explicit Pool(Parts& parts)
-      : Pooled(parts, parts.node.op() == "ragtime.MaxPool"   ? Pooling::kMax
-                      : parts.node.Flag("count_include_pad") ? Pooling::kMeanWithPadding
-                                                             : Pooling::kMean),
+      : Pooled(parts, parts.node.op() == "ragtime.MaxPool"   ? kPoolMax
+                      : parts.node.Flag("count_include_pad") ? kPoolMeanWithPadding
+                                                             : kPoolMean),
         geometry_(parts.node, Geometry::kPool) {
     // A thread visits every tap, even in the padding.
     constexpr int64_t kMostTaps = 4096;
@@ -62,8 +80,7 @@ class Pool : public Pooled {
 // Neighbouring axes are a line of pixels, under one window.
 class Reduce : public Pooled {
  public:
-  explicit Reduce(Parts& parts)
-      : Pooled(parts, parts.node.op() == "ReduceMax" ? Pooling::kMax : Pooling::kMean) {
+  explicit Reduce(Parts& parts) : Pooled(parts, PoolingOf(parts.node.op())) {
     NodeReader& node = parts.node;
     const ValueInfoList in = {node.input(0).info,
                               node.has_input(1) ? node.input(1).info : ValueInfo()};

@@ -39,9 +39,8 @@ int find_step(Window window, struct WindowArgument shared, Step step) {
 
 // `channels` and `filters` are those of one group. The weights are as Filters packs them.
 kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void convolve(
-    TABLE_PARAMETERS, struct WindowArgument shared, global const Stored* restrict input,
-    int input_is_aligned, global const Stored* restrict weights, EPILOGUE_PARAMETERS, int channels,
-    int filters) {
+    TABLE_PARAMETERS, struct WindowArgument shared, SOURCE(input), int input_is_aligned,
+    SOURCE(weights), EPILOGUE_PARAMETERS, int channels, int filters) {
   // There are two slabs, so that one barrier separates the reading of one from the writing of the
   // other. A spare quad in each row spreads the transposing writes over the banks.
   local float4 input_slabs[2][SLAB][TILE_ROWS / 4 + 1];
@@ -58,8 +57,8 @@ kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void convolve(
 
   const int depth = shared.kernel_y * shared.kernel_x * channels;
   const int width = (filters + 3) / 4 * 4;
-  input += group * channels;
-  weights += group * (1 + depth) * width;
+  const int first_channel = group * channels;
+  const int matrix = group * (1 + depth) * width;
 
   // A tile that sticks out repeats the last pixel and the last filters, and does not store them.
   const int input_step = thread % (SLAB / 4) * 4;
@@ -81,7 +80,7 @@ kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void convolve(
 #pragma unroll
   for (int j = 0; j < THREAD_COLUMNS / 4; ++j) {
     const int filter = first_filter + (j * THREADS_ACROSS + across) * 4;
-    const float4 bias = load_aligned_quad(weights + min(filter, width - 4));
+    const float4 bias = read_quad(PASS(weights), matrix + min(filter, width - 4));
 #pragma unroll
     for (int i = 0; i < THREAD_ROWS; ++i) sums[i][j] = bias;
   }
@@ -95,7 +94,7 @@ kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void convolve(
 #pragma unroll
       for (int i = 0; i < INPUT_FETCHES; ++i) {
         const int offset = find_step(windows[i], shared, step);
-        inputs[i] = offset >= 0 ? load_aligned_quad(input + offset) : (float4)0.0f;
+        inputs[i] = offset >= 0 ? read_quad(PASS(input), first_channel + offset) : (float4)0.0f;
       }
     } else {
       Step each = step;
@@ -104,7 +103,8 @@ kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void convolve(
 #pragma unroll
         for (int i = 0; i < INPUT_FETCHES; ++i) {
           const int offset = find_step(windows[i], shared, each);
-          inputs[i] = (float4)(inputs[i].yzw, offset >= 0 ? load(input + offset) : 0.0f);
+          const float x = offset >= 0 ? read_element(PASS(input), first_channel + offset) : 0.0f;
+          inputs[i] = (float4)(inputs[i].yzw, x);
         }
         each = advance(each, 1, channels, shared.kernel_x);
       }
@@ -115,8 +115,8 @@ kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void convolve(
 #pragma unroll
     for (int i = 0; i < WEIGHT_FETCHES; ++i) {
       const int k = start + weight_step + i * STEPS_PER_FETCH;
-      fetched_weights[i] =
-          k < depth ? load_aligned_quad(weights + (1 + k) * width + weight_column) : (float4)0.0f;
+      const int index = matrix + (1 + k) * width + weight_column;
+      fetched_weights[i] = k < depth ? read_quad(PASS(weights), index) : (float4)0.0f;
     }
 
     if (start > 0) {
@@ -156,7 +156,7 @@ kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void convolve(
   for (int i = 0; i < THREAD_ROWS; ++i) {
     const int pixel = first_pixel + (i / 4 * THREADS_DOWN + down) * 4 + i % 4;
     if (pixel >= shared.pixels) continue;
-    global const struct ImageRow* row = residual ? FIND_ROW(pixel) : 0;
+    global const struct ImageRow* row = has_residual ? FIND_ROW(pixel) : 0;
 #pragma unroll
     for (int j = 0; j < THREAD_COLUMNS / 4; ++j) {
       const int filter = first_filter + (j * THREADS_ACROSS + across) * 4;

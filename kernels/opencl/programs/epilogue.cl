@@ -1,28 +1,32 @@
 // What follows a convolution's sums: the residual, the activation and the store.
 
-#define EPILOGUE_PARAMETERS                                                              \
-  global const Stored *restrict residual, struct ActivationArgument activation,          \
-      global const Stored *restrict slopes, global Stored *restrict output, int columns, \
-      int output_is_aligned
-#define EPILOGUE_ARGUMENTS residual, activation, slopes, output, columns, output_is_aligned
+// An output that is not aligned is a buffer.
+#define EPILOGUE_PARAMETERS                                                                     \
+  SOURCE(residual), int has_residual, int residual_is_aligned,                                  \
+      struct ActivationArgument activation, global const Stored *restrict slopes, SINK(output), \
+      int columns, int output_is_aligned
+#define EPILOGUE_ARGUMENTS                                                                      \
+  PASS(residual), has_residual, residual_is_aligned, activation, slopes, PASS(output), columns, \
+      output_is_aligned
 
-// Finishes `count` columns of a pixel, and at most four. `residual` may be null.
+// Finishes `count` columns of a pixel, and at most four. Only a residual needs `row`.
 void finish_quad(float4 sums, global const struct ImageRow* row, int pixel, int column, int count,
                  EPILOGUE_PARAMETERS) {
-  if (residual) {
-    residual += row->residual_offset + (pixel - row->first) * columns + column;
+  if (has_residual) {
+    const int index = row->residual_offset + (pixel - row->first) * columns + column;
     // Rounding first gives the bits that a separate addition would.
-    sums = (float4)(as_stored(sums.x), as_stored(sums.y), as_stored(sums.z), as_stored(sums.w));
-    sums += output_is_aligned ? load_aligned_quad(residual) : gather_quad(residual, 1, count);
+    sums = quad_as_stored(sums);
+    sums += residual_is_aligned ? read_quad(PASS(residual), index)
+                                : read_elements(PASS(residual), index, count);
   }
   sums.x = activate(activation, sums.x, slopes + column);
   sums.y = activate(activation, sums.y, slopes + column + min(1, count - 1));
   sums.z = activate(activation, sums.z, slopes + column + min(2, count - 1));
   sums.w = activate(activation, sums.w, slopes + column + min(3, count - 1));
-  output += pixel * columns + column;
+  const int index = pixel * columns + column;
   if (output_is_aligned) {
-    store_aligned_quad(sums, output);
+    write_quad(sums, PASS(output), index);
   } else {
-    scatter_quad(sums, output, 1, count);
+    scatter_quad(sums, output + index, 1, count);
   }
 }

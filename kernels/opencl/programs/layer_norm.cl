@@ -1,14 +1,4 @@
-// Layer normalisation, with a work group for each vector. The host defines THREADS.
-
-// Gives every thread the sum of all their values, added in one fixed order.
-float sum_over_group(float value, local float* partial) {
-  const int thread = get_local_id(0);
-  partial[thread] = value;
-  barrier(CLK_LOCAL_MEM_FENCE);
-  float sum = 0;
-  for (int i = 0; i < THREADS; ++i) sum += partial[i];
-  return sum;
-}
+// Layer normalisation, with a work group for each vector.
 
 // `bias` may be null.
 kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void layer_norm(

@@ -26,6 +26,10 @@ void store_aligned_quad(float4 four, global Stored* to) { *(global float4*)to = 
 float as_stored(float value) { return value; }
 #endif
 
+float4 quad_as_stored(float4 four) {
+  return (float4)(as_stored(four.x), as_stored(four.y), as_stored(four.z), as_stored(four.w));
+}
+
 // Loads the first `count` of four elements that are `stride` apart. The others are zero.
 float4 gather_quad(global const Stored* from, int stride, int count) {
   return (float4)(load(from), count > 1 ? load(from + stride) : 0.0f,

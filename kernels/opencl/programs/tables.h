@@ -26,6 +26,9 @@ struct WindowArgument {
   int pixels;    // Of the output, in all images.
 };
 
+// The padding never wins a maximum or a minimum, and a NaN always does.
+enum Pooling { kPoolMax, kPoolMin, kPoolMean, kPoolMeanWithPadding, kPoolSum, kPoolL2 };
+
 struct ImageAxis {
   int input;
   int output;
@@ -54,10 +57,39 @@ struct MapAxis {
   int stride_of_b;
 };
 
-// Vectors to normalise that lie back to back. `first` counts vectors.
+// Vectors that lie back to back. `first` counts vectors.
 struct VectorsRow {
   int first;
   int input_offset;
+};
+
+// `first` counts lines. The elements of a line are `stride` apart.
+struct SoftmaxRow {
+  int first;
+  int input_offset;
+  int output_offset;
+  int length;
+  int stride;
+};
+
+// `first` counts elements. The input's axis has `length` slices of `inner` elements.
+struct GatherRow {
+  int first;
+  int input_offset;
+  int length;
+  int inner;
+  int first_index;
+  int index_count;
+};
+
+// `first` counts elements. Each is the mean or the maximum of `length` that are `inner` apart.
+struct SummaryRow {
+  int first;
+  int input_offset;
+  int outer_stride;
+  int length;
+  int inner;
+  int takes_mean;
 };
 
 // A matrix for each head of each entry of a batch.

@@ -1,4 +1,4 @@
-"""Attention and layer normalisation under `--device=opencl`."""
+"""The parts of encoders under `--device=opencl`, from embeddings to pooling."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,7 +8,13 @@ from ragtime_client import Client
 
 from examples.local_server import LocalServer
 from tests.e2e.support import models
-from tests.e2e.support.calls import assert_near, assert_same_bits, placed_operators, reference
+from tests.e2e.support.calls import (
+    assert_near,
+    assert_same_bits,
+    placed_operators,
+    reference,
+    refusal,
+)
 from tests.e2e.support.company import ample_budgets, predict_in_company
 from tests.e2e.support.graphs import Graph
 
@@ -47,6 +53,28 @@ def norm(g, x, *factors, **attributes):
     return g.LayerNormalization(*projections(g, x, [WIDTH]), *factors, **attributes)
 
 
+def after_a_product(op, *inputs, opset=21, **attributes):
+    return encoder(lambda g, x: g.node(op, *projections(g, x, [6]), *inputs, **attributes), opset)
+
+
+def sentence_vector(g, x):
+    """The pooling and the normalisation that sentence-transformers exports."""
+    mean = g.Div(g.ReduceSum(*projections(g, x, [6]), [1], keepdims=0), 3.0)
+    return g.Div(mean, g.Expand(g.Clip(g.ReduceL2(mean, [1]), 1e-12), g.Shape(mean)))
+
+
+# All their steps that touch floats run on the device.
+WHOLE = {
+    "softmax": after_a_product("Softmax"),
+    "softmax_over_steps": after_a_product("Softmax", axis=1),
+    "softmax_flattened": after_a_product("Softmax", opset=11),
+    "log_softmax": after_a_product("LogSoftmax"),
+    "minimum": after_a_product("ReduceMin", [1]),
+    "first_step": after_a_product("Gather", 0, axis=1),
+    "some_features": after_a_product("Gather", [[-1, 0], [2, 2]], axis=2),
+    "sentence_vector": encoder(sentence_vector),
+}
+
 # Each network's attention or normalisation, and where that runs.
 NETWORKS = {
     "one_head": (encoder(one_head), "opencl"),
@@ -79,7 +107,7 @@ BERTS = {"bert11": models.bert(11), "bert20": models.bert(20)}
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("encoders")
-    for name, graph in ({name: g for name, (g, _) in NETWORKS.items()} | BERTS).items():
+    for name, graph in ({name: g for name, (g, _) in NETWORKS.items()} | WHOLE | BERTS).items():
         graph.save(folder / f"{name}.onnx")
     return folder
 
@@ -88,18 +116,21 @@ def folder(tmp_path_factory):
 def device(request, folder):
     flags = "--device=opencl", f"--precision={request.param}", "--threads=8"
     with (
-        LocalServer(folder, *flags, *ample_budgets(NETWORKS)) as server,
+        LocalServer(folder, *flags, *ample_budgets([*NETWORKS, *WHOLE, *BERTS])) as server,
         Client(server.grpc) as client,
     ):
         yield client, request.param
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("name", [*NETWORKS, *WHOLE])
 def test_agrees_with_onnx_runtime_and_keeps_its_bits_in_company(device, folder, name):
     client, precision = device
     steps = placed_operators(folder / f"{name}.onnx", f"--precision={precision}")
-    places = [place for op, place in steps if op in ("ragtime.Attention", "LayerNormalization")]
-    assert places == [NETWORKS[name][1]]
+    if name in WHOLE:
+        assert {place for _, place in steps} == {"opencl"}
+    else:
+        places = [place for op, place in steps if op in ("ragtime.Attention", "LayerNormalization")]
+        assert places == [NETWORKS[name][1]]
 
     random = np.random.default_rng(0)
     sequences = [random.standard_normal((length, WIDTH), np.float32) for length in (7, 1, 33, 4)]
@@ -111,12 +142,52 @@ def test_agrees_with_onnx_runtime_and_keeps_its_bits_in_company(device, folder, 
 
 
 @pytest.mark.parametrize("name", BERTS)
-def test_an_encoders_layers_have_no_download_between_them(folder, name):
+def test_an_encoder_has_no_copy_between_its_uploads_and_its_downloads(folder, name):
     steps = placed_operators(folder / f"{name}.onnx")
-    first = steps.index(("ragtime.Linear", "opencl"))
+    first = steps.index(("Gather", "opencl"))
     layers = steps[first : steps.index(("ragtime.Download", "opencl"))]
+    assert {place for _, place in layers} == {"opencl"}
+    assert ("ragtime.Upload", "opencl") not in layers
+    assert layers.count(("Gather", "opencl")) == 3
     assert layers.count(("ragtime.Attention", "opencl")) == 2
-    assert layers.count(("LayerNormalization", "opencl")) == 4
+    assert layers.count(("LayerNormalization", "opencl")) == 5
+
+
+def test_an_embedding_that_the_cpu_reads_stays_there(tmp_path):
+    g = Graph()
+    vectors = g.Gather(g.weights(9, 4), g.input("ids", "int64", ["batch", "steps"]))
+    g.output("y", g.MatMul(g.CumSum(vectors, 1), g.weights(4, 4)))
+    assert ("Gather", "cpu") in placed_operators(g.save(tmp_path / "m.onnx"))
+
+
+@pytest.mark.parametrize("name", BERTS)
+def test_pooling_on_the_device_has_the_bits_of_the_host(device, name):
+    """Requests that want different parts of the result share minibatches, with one that fails."""
+    client, _ = device
+    random = np.random.default_rng(0)
+    texts = [random.integers(1, models.VOCABULARY, length) for length in (7, 1, 12)]
+
+    def ask(reduce):
+        if reduce == "wrong id":
+            with refusal("INVALID_ARGUMENT", "index 100000 is outside", "word_embeddings"):
+                client.predict(name, {"input_ids": [[1, 100_000]]})
+            return None
+        answer = client.predict(name, {"input_ids": texts}, outputs=["hidden"], reduce=reduce)
+        return np.concatenate(answer["hidden"].unpadded())
+
+    whole = client.predict(name, {"input_ids": texts})["hidden"].unpadded()
+    expected = {
+        None: np.concatenate(whole),
+        "mean": np.concatenate([x.cumsum(0, float)[-1] / len(x) for x in whole]).astype("f"),
+        "max": np.concatenate([x.max(0) for x in whole]),
+        "first": np.concatenate([x[0] for x in whole]),
+        "last": np.concatenate([x[-1] for x in whole]),
+    }
+    asked = [*expected, "wrong id"] * 10
+    with ThreadPoolExecutor(16) as pool:
+        for reduce, ours in zip(asked, pool.map(ask, asked), strict=True):
+            if reduce != "wrong id":
+                assert_same_bits(ours, expected[reduce])
 
 
 @pytest.mark.parametrize("name", BERTS)
