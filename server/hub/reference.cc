@@ -10,8 +10,9 @@ absl::StatusOr<Reference> Reference::Parse(std::string_view text) {
   Reference reference;
   std::string revision;
   // In the cache's names, "--" stands for the slash.
-  if (!RE2::FullMatch(text, R"((\w[\w.-]*/\w[\w.-]*)/?(?:@([^:]+))?(?::(.+))?)",
-                      &reference.repository, &revision, &reference.variant) ||
+  if (!RE2::FullMatch({text.data(), text.size()},
+                      R"((\w[\w.-]*/\w[\w.-]*)/?(?:@([^:]+))?(?::(.+))?)", &reference.repository,
+                      &revision, &reference.variant) ||
       reference.repository.find("--") != std::string::npos ||
       (!revision.empty() && !IsPlainPath(revision))) {
     return Invalid("it is not hf://OWNER/NAME[@REVISION][:VARIANT]");
@@ -21,7 +22,7 @@ absl::StatusOr<Reference> Reference::Parse(std::string_view text) {
 }
 
 bool IsPlainPath(std::string_view path) {
-  return RE2::FullMatch(path, R"(\w[\w.+ -]*(?:/\w[\w.+ -]*)*)");
+  return RE2::FullMatch({path.data(), path.size()}, R"(\w[\w.+ -]*(?:/\w[\w.+ -]*)*)");
 }
 
 }  // namespace ragtime::hub
