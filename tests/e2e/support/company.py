@@ -104,16 +104,18 @@ def assert_device_agrees_with_cpu(path, sequences, precision, share):
     assert {place for _, place in steps} == {"opencl"}
     copies = [op for op, _ in steps if op.endswith("load")]
     assert copies == ["ragtime.Upload", "ragtime.Download"]
-    flags = "--set=device.device=opencl", f"--set=device.precision={precision}"
-    with (
-        LocalServer(f"cpu={path}", f"device={path}", *flags, *ample_budgets(["device"])) as server,
-        Client(server.grpc) as client,
-    ):
-        (expected,) = client.predict("cpu", sequences).values()
-        (together,) = predict_in_company(client, "device", sequences).values()
-        (alone,) = client.predict("device", sequences[-1:]).values()
-    assert_near(together.values, expected.values, share)
-    assert_same_bits(alone.values[0], together.values[-1])
+    for memory in ("buffer", "image"):
+        settings = "device=opencl", f"precision={precision}", f"device_memory={memory}"
+        flags = [*(f"--set=device.{each}" for each in settings), *ample_budgets(["device"])]
+        with (
+            LocalServer(f"cpu={path}", f"device={path}", *flags) as server,
+            Client(server.grpc) as client,
+        ):
+            (expected,) = client.predict("cpu", sequences).values()
+            (together,) = predict_in_company(client, "device", sequences).values()
+            (alone,) = client.predict("device", sequences[-1:]).values()
+        assert_near(together.values, expected.values, share)
+        assert_same_bits(alone.values[0], together.values[-1])
 
 
 def other_values(x):
