@@ -3,7 +3,8 @@ add_compile_definitions(RAGTIME_VERSION="${PROJECT_VERSION}")
 # No inference passes through these large files, so they are built with -O1, which is quicker. -O0
 # would not do: the linker keeps one copy of each inline function, and an unoptimised copy from here
 # would slow every other file.
-set_source_files_properties(main.cc options.cc PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(main.cc options.cc PROPERTIES
+                            COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
 
 # static_files.h has each file of rest/static/ as a string, so that the program needs no others.
 ragtime_embed(static_files.h ragtime::files rest/static FILENAME)

@@ -7,10 +7,13 @@ if(RAGTIME_SANITIZE)
   return()
 endif()
 
-add_library(ragtime-lock-counter MODULE lock_counter.cc)
-target_link_libraries(ragtime-lock-counter PRIVATE absl::synchronization ${CMAKE_DL_LIBS})
-set_target_properties(ragtime-lock-counter PROPERTIES
-  PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+# In the newest Abseil, the functions that this replaces are inline.
+if(absl_VERSION VERSION_LESS 20250000)
+  add_library(ragtime-lock-counter MODULE lock_counter.cc)
+  target_link_libraries(ragtime-lock-counter PRIVATE absl::synchronization ${CMAKE_DL_LIBS})
+  set_target_properties(ragtime-lock-counter PROPERTIES
+    PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+endif()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_library(ragtime-older-cpu MODULE older_cpu.cc)

@@ -69,11 +69,22 @@ void Mutex::Unlock() {
   original(this);
 }
 
+#if ABSL_LTS_RELEASE_VERSION < 20240000
 void CondVar::Wait(Mutex* mutex) {
   static auto* const original = Original<void(CondVar*, Mutex*)>();
   NoteUnlocked();
   original(this, mutex);
   NoteLocked();
 }
+#else
+// Wait is inline in these versions, and calls this.
+bool CondVar::WaitCommon(Mutex* mutex, synchronization_internal::KernelTimeout timeout) {
+  static auto* const original = Original<bool(CondVar*, Mutex*, decltype(timeout))>();
+  NoteUnlocked();
+  const bool timed_out = original(this, mutex, timeout);
+  NoteLocked();
+  return timed_out;
+}
+#endif
 
 }  // namespace absl

@@ -113,7 +113,11 @@ absl::Status HttpParser::ReadBody(std::string_view& bytes, std::string& body) {
   while (!error && !bytes.empty() && !is_done()) {
     bytes.remove_prefix(events_->put(boost::asio::buffer(bytes), error));
   }
-  if (!error || error == http::error::need_more) return absl::OkStatus();
+  // Newer versions give up on a chunk's header that has not yet ended, but the session has the
+  // limit.
+  const bool is_unfinished =
+      error == http::error::bad_chunk_extension && bytes.find('\n', 2) == std::string_view::npos;
+  if (!error || error == http::error::need_more || is_unfinished) return absl::OkStatus();
   return Invalid("the request's body is not HTTP/1.1: {}", error.message());
 }
 

@@ -3,7 +3,6 @@
 import platform
 import re
 import subprocess
-import tarfile
 import zipfile
 
 import pytest
@@ -17,8 +16,7 @@ CONDA = ROOT / "build/release/conda"
 @pytest.fixture(scope="module")
 def tree(tmp_path_factory):
     folder = tmp_path_factory.mktemp("with a space")
-    with tarfile.open(one_file("ragtime-*.tar.gz")) as tarball:
-        tarball.extractall(folder, filter="data")
+    subprocess.check_call(["tar", "-xf", one_file("ragtime-*.tar.gz")], cwd=folder)
     return folder / f"ragtime-{VERSION}-linux-{platform.machine()}"
 
 

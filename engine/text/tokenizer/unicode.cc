@@ -23,6 +23,7 @@ uint32_t CategoryInUnicode8(char32_t code) {
     case 0x111C9:
       return U_GC_PO_MASK;
     case 0x1734:
+    case 0x1171E:
       return U_GC_MN_MASK;
     case 0x1885:
     case 0x1886:

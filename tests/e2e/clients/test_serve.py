@@ -48,7 +48,10 @@ def servers_of(parent):
 
 
 def is_server(process_id):
-    return os.path.realpath(f"/proc/{process_id}/exe") == str((BIN / "ragtime-server").resolve())
+    try:
+        return (BIN / "ragtime-server").samefile(f"/proc/{process_id}/exe")
+    except OSError:  # It has ended.
+        return False
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from ragtime_client import Client
 
-from examples.local_server import BIN, LocalServer
+from examples.local_server import LocalServer
 from tests.e2e.support.calls import complaint, refusal
 from tests.e2e.support.company import predict_in_company
 from tests.e2e.support.graphs import Graph
@@ -20,7 +20,7 @@ def build(folder, version=1):
     def cmake(*arguments):
         subprocess.run(["cmake", *arguments], check=True, cwd=folder, capture_output=True)
 
-    cmake("--install", BIN.parent, "--prefix", folder, "--component", "dev")
+    cmake("--install", EXAMPLE.parents[1] / "build", "--prefix", folder, "--component", "dev")
     header = folder / "include/ragtime/ragtime_plugin.h"
     header.write_text(header.read_text().replace("_VERSION 1", f"_VERSION {version}"))
     shutil.copytree(EXAMPLE, folder / "source")
