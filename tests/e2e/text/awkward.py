@@ -1,5 +1,6 @@
 """Texts on which tokenizers tend to differ."""
 
+import ctypes.util
 import random
 import sys
 import unicodedata
@@ -30,10 +31,16 @@ PIECES = [
 
 
 def promised_characters():
-    """Those of Unicode 14, or of an older one if that is all that this Python knows."""
-    assert int(unicodedata.unidata_version.split(".")[0]) <= 14
-    everything = map(chr, range(sys.maxunicode + 1))
-    return [each for each in everything if unicodedata.category(each) not in ("Cn", "Cs", "Co")]
+    """Those of Unicode 14. Python may know later ones, and only ICU tells a character's age."""
+    library = ctypes.util.find_library("icuuc")
+    find_age = getattr(ctypes.CDLL(library), f"u_charAge_{library.rpartition('.')[2]}")
+    age = (ctypes.c_uint8 * 4)()
+
+    def is_promised(character):
+        find_age(ord(character), age)
+        return age[0] <= 14 and unicodedata.category(character) not in ("Cn", "Cs", "Co")
+
+    return list(filter(is_promised, map(chr, range(sys.maxunicode + 1))))
 
 
 def seeded(count):
