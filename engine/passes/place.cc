@@ -155,8 +155,8 @@ void UploadFirst(Graph& graph) {
     if (is_kernel || std::ranges::any_of(node.inputs, is_late))
       late.insert(node.outputs.begin(), node.outputs.end());
   }
-  std::ranges::stable_partition(graph.nodes,
-                                [&](const Node& node) { return !is_late(node.outputs[0]); });
+  std::stable_partition(graph.nodes.begin(), graph.nodes.end(),
+                        [&](const Node& node) { return !is_late(node.outputs[0]); });
 }
 
 }  // namespace

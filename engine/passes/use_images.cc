@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "base/status.h"
 #include "engine/framework/fused.h"
 #include "engine/framework/on_device.h"
 #include "engine/operators/registry.h"

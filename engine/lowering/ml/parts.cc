@@ -92,6 +92,7 @@ ValueId PlacesIn(Expansion& e, ValueId x, const Tensor& keys) {
   const auto sort = [&]<typename T>(T (Tensor::*element)(int64_t) const) {
     order = OrderOfKeys(count, std::bind_front(element, &keys));
     std::vector<T> values;
+    values.reserve(order.size());
     for (const int64_t i : order) values.push_back((keys.*element)(i));
     sorted = e.Copy<T>(values);
   };
