@@ -58,9 +58,8 @@ def keys(tmp_path_factory):
     for name in ("ca", "stranger", "server", "client"):
         command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1"
         command += f" -subj /CN={name} -keyout {name}.key -out {name}.pem"
-        if name == "ca":  # Python 3.13 trusts no CA without this.
-            command += " -addext keyUsage=critical,keyCertSign"
         command += " -addext subjectAltName=IP:127.0.0.1"
+        command += " -addext keyUsage=digitalSignature,keyCertSign"  # Python 3.13 needs it.
         if name in ("server", "client"):
             command += " -CA ca.pem -CAkey ca.key"
         subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
