@@ -73,7 +73,9 @@ def ask(tmp_path_factory):
 
 
 def has_numbers(ask, query):
-    series = ask("query", query=query).get("result")
+    """The idle model's means and quantiles are rightly NaN."""
+    series = ask("query", query=query).get("result", [])
+    series = [each for each in series if each["metric"].get("model") != "idle"]
     return series and all(each["value"][1] != "NaN" for each in series)
 
 
