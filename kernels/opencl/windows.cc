@@ -124,7 +124,8 @@ absl::Status Convolution::Run(Stream& stream) const {
                          Stream::Source{weights}, Stream::Source{residual}, residual != nullptr,
                          windows.residuals_are_aligned && filters.writes_quads(),
                          ArgumentFor(activation), slopes, Stream::Sink{images.output}, columns,
-                         filters.writes_quads(), more...);
+                         filters.writes_quads() && !(is_partial && images.takes_image_memory),
+                         more...);
   };
 
   if (filters.depthwise()) {

@@ -71,6 +71,9 @@ struct Convolution {
   kernels::Activation activation;
   Memory slopes;             // Those of the activation, or null.
   std::optional<Tile> tile;  // By default, the one that suits the sizes. All give the same bits.
+  // Whether a later launch adds the residual. The output is then a buffer, and keeps the subnormal
+  // sums that an addition in this launch would see.
+  bool is_partial = false;
 };
 
 // With image memory, the channels and the offsets must be multiples of four.

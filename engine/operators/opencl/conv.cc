@@ -107,6 +107,7 @@ class Conv : public DeviceOperator {
     }
     RAGTIME_ASSIGN_OR_RETURN(map.a, stream.Allocate(elements * ElementBytes(dtype())));
     convolution.images.output = map.a;
+    convolution.is_partial = true;
     RAGTIME_RETURN_IF_ERROR(convolution.Run(stream));
     if (!takes_images_) return map.Run(stream);
     return MapThroughBuffers(stream, items, std::move(map));

@@ -95,3 +95,20 @@ def test_the_setting_can_ask_for_buffers_and_refuses_other_words(folder):
     assert ("ragtime.Conv", "opencl") in steps
     assert not {"ragtime.ToImage", "ragtime.ToBuffer"} & {op for op, _ in steps}
     assert "is not image or buffer" in complaint(path, "--set=gated.device_memory=texture")
+
+
+def test_a_tiny_sum_counts_beside_an_item_whose_residual_broadcasts(tmp_path):
+    g = Graph()
+    x, residual = (g.input(name, "float32", ["n", 4, f"{name}h", f"{name}w"]) for name in "xr")
+    g.output("y", g.Add(g.Conv(x, np.ones((4, 4, 3, 3), "f") / 512, pads=[1] * 4), residual))
+    tiny = np.full((4, 2, 2), 2**-10, "f")  # Each sum is 2 ** -15, which is subnormal in FP16.
+    inputs = {"x": [tiny, tiny], "r": [tiny, tiny[:, :1, :1]]}
+    flags = "--device=opencl", "--precision=fp16", "--set=m.device_memory=image"
+    with (
+        LocalServer(g.save(tmp_path / "m.onnx"), *flags, *ample_budgets(["m"])) as server,
+        Client(server.grpc) as client,
+    ):
+        together = predict_in_company(client, "m", inputs)["y"].values[0]
+        alone = client.predict("m", {"x": [tiny], "r": [tiny]})["y"].values[0]
+    assert_same_bits(alone, tiny + np.float32(2**-15))
+    assert_same_bits(together, alone)
