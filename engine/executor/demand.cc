@@ -53,10 +53,7 @@ Needs Demand::OfOutputsOf(const Plan::Step& step) const {
   for (const ValueId id : step.outputs) {
     Need& need = needs.emplace_back();
     if (readings_[id] > kReturnedInPart) need.kind = Need::kEverything;
-    if (readings_[id] != kReturnedInPart) continue;
-    for (size_t i = 0; i < plan_.outputs().size(); ++i) {
-      if (plan_.outputs()[i] == id) need.Add(OfOutput(i));
-    }
+    if (readings_[id] == kReturnedInPart) need = OfReturned(id);
   }
   return needs;
 }
@@ -67,6 +64,10 @@ Need Demand::OfResultOf(size_t step) const {
     if (takes_[later] && std::ranges::count(plan_.steps()[later].inputs, id) > 0)
       return {Need::kEverything};
   }
+  return OfReturned(id);
+}
+
+Need Demand::OfReturned(ValueId id) const {
   Need need;
   for (size_t i = 0; i < plan_.outputs().size(); ++i) {
     if (plan_.outputs()[i] == id) need.Add(OfOutput(i));

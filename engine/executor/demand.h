@@ -67,6 +67,8 @@ class Demand {
   // In ascending order.
   enum Reading : uint8_t { kUnread, kReturnedInPart, kReadInPart, kReadWhole };
 
+  // What the plan's outputs need of a value, which may be several of them.
+  Need OfReturned(ValueId id) const;
   void Visit(size_t index);
   void Read(ValueId id, Reading reading);
 
