@@ -293,7 +293,7 @@ inline constexpr Input kForest[] = {
     Required("x", kT),
     Required("nodes", kNumbers),
     Required("weights", kNumbers),
-    Required("sets", kT),
+    Required("sources", kNumbers),
     Required("bases", kFloats),
 };
 inline constexpr Input kGroupedProducts[] = {

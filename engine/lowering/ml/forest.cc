@@ -1,6 +1,7 @@
 #include "engine/lowering/ml/forest.h"
 
 #include "engine/lowering/ml/parts.h"
+#include "engine/lowering/ml/splits.h"
 
 namespace ragtime {
 namespace {
@@ -40,7 +41,7 @@ absl::Status CheckTrees(const Trees& trees) {
       return Invalid("a node's child does not exist");
     if (branch.feature < 0 || branch.feature >= kMaxElements)
       return Invalid("a node reads feature {}", branch.feature);
-    parts += 2 + branch.members.size();
+    parts += 4 * (1 + branch.members.size());
   }
   for (const std::vector<Trees::Weight>& leaf : trees.leaves) {
     parts += leaf.size();
@@ -54,107 +55,94 @@ absl::Status CheckTrees(const Trees& trees) {
   return HasCycle(trees.branches) ? Invalid("its nodes form a cycle") : absl::OkStatus();
 }
 
-// The roots come first, and then the two children of each branch, side by side.
-template <typename T>
+int64_t SourceOf(const Split& split) { return 2 * split.feature + (split.nan_passes ? 1 : 0); }
+
+// The roots come first, and then the two children of each split, side by side.
 class ForestWriter {
  public:
-  explicit ForestWriter(const Trees& trees) : trees_(trees) {
-    weights_.push_back({.weight = 0, .target = static_cast<uint32_t>(trees.targets), .is_last = 1});
-    for (const std::vector<Trees::Weight>& leaf : trees.leaves)
-      leaf_starts_.push_back(AddWeights(leaf));
-    for (const Trees::Branch& branch : trees.branches) tests_.push_back(TestOf(branch));
-    for (const Trees::Child& root : trees.roots) AddNode(root);
-    for (const Trees::Branch& branch : trees.branches) {
-      AddNode(PassesIfTrue(branch) ? branch.if_false : branch.if_true);
-      AddNode(PassesIfTrue(branch) ? branch.if_true : branch.if_false);
-    }
+  explicit ForestWriter(const Trees& trees)
+      : trees_(trees), splits_(SplitsOf(trees.branches)), slots_{trees.targets} {
+    for (const Split& split : splits_) sources_.push_back(SourceOf(split));
+    std::ranges::sort(sources_);
+    sources_.erase(std::unique(sources_.begin(), sources_.end()), sources_.end());
+    slot_bits_ = static_cast<int>(std::bit_width(slots_.first_for_branches() + sources_.size()));
   }
 
-  ValueId Emit(Expansion& e) const {
-    const auto words = [&](const auto& list) {
-      const auto bytes = static_cast<int64_t>(list.size() * sizeof list[0]);
-      return e.Constant(e.Copy<uint64_t>(
-          {reinterpret_cast<const uint64_t*>(list.data()), static_cast<size_t>(bytes / 8)}));
+  int link_bits() const {
+    return static_cast<int>(std::bit_width(LeftOf(splits_.size()))) + slot_bits_;
+  }
+
+  template <typename Key>
+  ValueId Emit(Expansion& e, ValueId rows) const {
+    std::vector<ops::LeafWeight<Key>> lists;
+    std::vector<ops::ForestNode<Key>> leaves, nodes;
+    for (const std::vector<Trees::Weight>& leaf : trees_.leaves)
+      leaves.push_back(LeafNode<Key>(leaf, lists));
+    const auto add = [&](const Trees::Child& child) {
+      ops::ForestNode<Key> node = child.is_leaf ? leaves[child.place] : SplitNode<Key>(child.place);
+      node.link |= (child.is_leaf ? nodes.size() : LeftOf(child.place)) << slot_bits_;
+      nodes.push_back(node);
     };
-    int64_t features = 1;
-    for (const Node& node : tests_) features = std::max<int64_t>(features, node.feature + 1);
+    for (const Trees::Child& root : trees_.roots) add(root);
+    for (const Split& split : splits_) {
+      add(split.if_fails);
+      add(split.if_passes);
+    }
+
+    const auto as_keys = [&](const auto& list) {
+      static_assert(sizeof list[0] == 2 * sizeof(Key));
+      return e.Constant(e.Copy<Key>({reinterpret_cast<const Key*>(list.data()), 2 * list.size()}));
+    };
     const ValueId bases =
         trees_.bases.present()
             ? e.Cast(ListInShape(e, trees_.bases, "base_values", {trees_.targets}), DType::kFloat64)
             : e.Constant(e.Zeros(DType::kFloat64, {trees_.targets}));
-    const bool is_plain =
-        std::ranges::all_of(tests_, [](const Node& node) { return node.test == Node::kGreater; });
     return e(ops::kForest,
-             {FeatureRows(e, kDTypeOf<T>), words(nodes_), words(weights_),
-              e.Constant(e.Copy<T>(sets_)), bases},
+             {rows, as_keys(nodes), as_keys(lists), e.Constant(e.Copy<int64_t>(sources_)), bases},
              {{"trees", std::ssize(trees_.roots)},
-              {"features", features},
-              {"aggregate", static_cast<int64_t>(trees_.aggregate)},
-              {"is_plain", int64_t{is_plain}}});
+              {"features", sources_.empty() ? 1 : sources_.back() / 2 + 1},
+              {"slot_bits", int64_t{slot_bits_}},
+              {"aggregate", static_cast<int64_t>(trees_.aggregate)}});
   }
 
  private:
-  using Node = ops::ForestNode<T>;
-  using Branch = Trees::Branch;
-  static constexpr T kInfinity = std::numeric_limits<T>::infinity();
+  size_t LeftOf(size_t split) const { return trees_.roots.size() + 2 * split; }
 
-  static bool PassesIfTrue(const Branch& branch) {
-    return branch.mode == Branch::kAtLeast || branch.mode == Branch::kAbove ||
-           branch.mode == Branch::kNotEqual;
+  // These two leave the node's left out of its link.
+  template <typename Key>
+  ops::ForestNode<Key> SplitNode(int64_t place) const {
+    const Split& split = splits_[place];
+    const auto rounded = static_cast<ops::KeyFloat<Key>>(split.threshold);
+    const bool rounded_passes =
+        split.equal_passes ? rounded >= split.threshold : rounded > split.threshold;
+    const int64_t source = std::ranges::lower_bound(sources_, SourceOf(split)) - sources_.begin();
+    return {.threshold = ops::KeyOf<Key>(rounded) - (rounded_passes ? 1 : 0),
+            .link = static_cast<Key>(slots_.first_for_branches() + source)};
   }
 
-  uint32_t AddWeights(const std::vector<Trees::Weight>& leaf) {
-    const size_t start = weights_.size();
-    for (const auto& [target, value] : leaf) {
-      if (value == 0 && trees_.aggregate <= ops::Aggregate::kSum) continue;
-      weights_.push_back(
-          {.weight = static_cast<T>(value), .target = static_cast<uint32_t>(target)});
+  template <typename Key>
+  ops::ForestNode<Key> LeafNode(std::vector<Trees::Weight> weights,
+                                std::vector<ops::LeafWeight<Key>>& lists) const {
+    using Float = ops::KeyFloat<Key>;
+    if (trees_.aggregate <= ops::Aggregate::kSum)
+      std::erase_if(weights, [](const Trees::Weight& each) { return each.value == 0; });
+    if (weights.empty()) return {0, static_cast<Key>(slots_.for_empty_leaves())};
+    if (weights.size() == 1) {
+      return {std::bit_cast<Key>(static_cast<Float>(weights[0].value)),
+              static_cast<Key>(weights[0].target)};
     }
-    if (weights_.size() == start) return 0;
-    weights_.back().is_last = 1;
-    return start;
-  }
-
-  Node TestOf(const Branch& branch) {
-    const bool is_true_for_nan = branch.is_true_for_nan || branch.mode == Branch::kNotEqual;
-    Node node = {.threshold = static_cast<T>(branch.threshold),
-                 .feature = static_cast<int32_t>(branch.feature),
-                 .left = static_cast<int32_t>(trees_.roots.size() + 2 * tests_.size()),
-                 .nan_passes = is_true_for_nan == PassesIfTrue(branch),
-                 .test = Node::kGreater};
-    if (branch.mode == Branch::kMember) {
-      node.test = Node::kNotInSet;
-      node.first = sets_.size();
-      sets_.insert(sets_.end(), branch.members.begin(), branch.members.end());
-      std::sort(sets_.begin() + node.first, sets_.end());
-      sets_.push_back(NAN);
-    } else if (branch.mode >= Branch::kEqual) {
-      node.test = Node::kNotEqual;
-    } else {
-      // The threshold becomes the largest value that fails the test, if there is one.
-      const bool equal_passes = branch.mode == Branch::kBelow || branch.mode == Branch::kAtLeast;
-      if ((equal_passes && branch.threshold == -kInfinity) ||
-          (std::isnan(branch.threshold) && !PassesIfTrue(branch)))
-        node.test = Node::kAlways;
-      if (node.threshold > branch.threshold || (equal_passes && node.threshold == branch.threshold))
-        node.threshold = std::nextafter(node.threshold, -kInfinity);
-    }
-    return node;
-  }
-
-  void AddNode(const Trees::Child& child) {
-    if (!child.is_leaf) return nodes_.push_back(tests_[child.place]);
-    nodes_.push_back({.threshold = kInfinity,
-                      .left = static_cast<int32_t>(nodes_.size()),
-                      .first = leaf_starts_[child.place]});
+    const auto first = static_cast<Key>(lists.size());
+    for (const auto& [target, value] : weights)
+      lists.push_back({.weight = static_cast<Float>(value), .target = static_cast<Key>(target)});
+    lists.back().is_last = 1;
+    return {first, static_cast<Key>(slots_.for_lists())};
   }
 
   const Trees& trees_;
-  std::vector<uint32_t> leaf_starts_;
-  std::vector<Node> tests_;  // For each branch.
-  std::vector<Node> nodes_;
-  std::vector<ops::LeafWeight<T>> weights_;
-  std::vector<T> sets_;
+  const std::vector<Split> splits_;
+  const ops::ForestSlots slots_;
+  std::vector<int64_t> sources_;
+  int slot_bits_;
 };
 
 }  // namespace
@@ -162,8 +150,11 @@ class ForestWriter {
 ValueId ScoresOfTrees(Expansion& e, const Trees& trees) {
   if (e.status().ok()) e.Fail(CheckTrees(trees));
   if (!e.status().ok()) return kNoValue;
-  if (e.info(e.input(0)).dtype == DType::kFloat64) return ForestWriter<double>(trees).Emit(e);
-  return ForestWriter<float>(trees).Emit(e);
+  const ForestWriter writer(trees);
+  const bool is_double = e.info(e.input(0)).dtype == DType::kFloat64;
+  const ValueId rows = FeatureRows(e, is_double ? DType::kFloat64 : DType::kFloat32);
+  if (is_double || writer.link_bits() > 32) return writer.Emit<uint64_t>(e, rows);
+  return writer.Emit<uint32_t>(e, rows);
 }
 
 }  // namespace ragtime

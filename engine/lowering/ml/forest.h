@@ -3,7 +3,7 @@
 #ifndef RAGTIME_ENGINE_LOWERING_ML_FOREST_H_
 #define RAGTIME_ENGINE_LOWERING_ML_FOREST_H_
 
-#include "engine/framework/ml.h"
+#include "engine/framework/forest.h"
 #include "engine/lowering/expansion.h"
 
 namespace ragtime {

@@ -1,6 +1,7 @@
-// ragtime.Forest, which engine/framework/ml.h describes.
+// ragtime.Forest, which engine/framework/forest.h describes.
 
-#include "engine/framework/ml.h"
+#include "engine/framework/forest.h"
+
 #include "engine/operators/ml/row_function.h"
 
 namespace ragtime::ops {
@@ -11,91 +12,137 @@ namespace {
 // large forest does not fit the cache, and a few rows share next to none of its nodes.
 constexpr int kWalks = 256;
 
-template <typename T, bool kIsPlain>
+template <typename Key>
 class Walker {
  public:
-  using Node = ForestNode<T>;
-
-  Walker(const OpContext& context, Aggregate aggregate)
+  Walker(OpContext& context, int64_t trees, int slot_bits, Aggregate aggregate)
       : nodes_(context.input(ForestInput::kNodes).data<Node>()),
-        weights_(context.input(ForestInput::kWeights).data<LeafWeight<T>>()),
-        sets_(context.input(ForestInput::kSets).data<T>()),
+        weights_(context.input(ForestInput::kWeights).data<LeafWeight<Key>>()),
+        has_lists_(context.input(ForestInput::kWeights).size() > 0),
+        sources_(context.input(ForestInput::kSources).data<int64_t>(),
+                 context.input(ForestInput::kSources).size()),
+        slots_{context.output().shape().back()},
+        trees_(trees),
+        slot_bits_(slot_bits),
         aggregate_(aggregate) {}
+
+  int64_t keys_in_row() const { return slots_.first_for_branches() + std::ssize(sources_); }
+  // The last total is that of the empty leaves.
+  int64_t totals_in_row() const { return slots_.targets + 1; }
+
+  template <typename T>
+  void MakeKeys(const T* row, Key* keys) const {
+    keys = std::fill_n(keys, slots_.first_for_branches(), 0);
+    for (const uint64_t source : sources_) {
+      const auto value = static_cast<KeyFloat<Key>>(row[source / 2]);
+      const Key for_nan = 0 - static_cast<Key>(source % 2), key = KeyOf<Key>(value);
+      *keys++ = std::isnan(value) ? for_nan : key;
+    }
+  }
 
   // All the rows go down one tree before the next, which keeps that tree in the cache. Each row
   // still meets the trees in order, so its totals have the same bits in any company.
-  void Run(int32_t trees, const T* rows, int64_t count, int64_t features, double* totals,
-           int64_t stride) const {
-    for (int64_t tree = 0, row = 0; tree < trees;) {
-      int32_t places[kWalks];
-      const T* values[kWalks];
+  void Run(const Key* keys, int64_t rows, double* totals) const {
+    for (int64_t tree = 0, row = 0; tree < trees_;) {
+      Walk walks[kWalks];
       double* sums[kWalks];
-      int walks = 0;
-      while (walks < kWalks && tree < trees) {
-        places[walks] = static_cast<int32_t>(tree);
-        values[walks] = rows + row * features;
-        sums[walks++] = totals + row * stride;
-        if (++row < count) continue;
+      size_t count = 0;
+      while (count < kWalks && tree < trees_) {
+        walks[count] = {nodes_ + tree, keys + row * keys_in_row()};
+        sums[count++] = totals + row * totals_in_row();
+        if (++row < rows) continue;
         row = 0;
         ++tree;
       }
-      WalkToLeaves(walks, values, places);
-      for (int i = 0; i < walks; ++i) __builtin_prefetch(weights_ + nodes_[places[i]].first);
-      for (int i = 0; i < walks; ++i) AddLeaf(nodes_[places[i]], sums[i]);
+      WalkToLeaves({walks, count});
+      AddLeaves({walks, count}, sums);
     }
   }
 
  private:
-  bool Passes(const Node& node, T value) const {
-    if (kIsPlain || node.test == Node::kGreater)
-      return (value > node.threshold) | (std::isnan(value) & node.nan_passes);
-    if (std::isnan(value)) return node.nan_passes;
-    if (node.test != Node::kNotInSet) return node.test == Node::kAlways || value != node.threshold;
-    const T* member = sets_ + node.first;
-    while (*member < value) ++member;
-    return *member != value;
+  using Node = ForestNode<Key>;
+
+  struct Walk {
+    const Node* node;
+    const Key* keys;
+  };
+
+  Key SlotOf(const Node& node) const { return node.link & ((Key{1} << slot_bits_) - 1); }
+
+  // Returns whether the walk has moved.
+  bool Step(Walk& walk) const {
+    const Node& node = *walk.node;
+    const Key slot = SlotOf(node);
+    walk.node = nodes_ + ((node.link >> slot_bits_) + (walk.keys[slot] > node.threshold));
+    __builtin_prefetch(walk.node);
+    return slot >= static_cast<Key>(slots_.first_for_branches());
   }
 
-  void WalkToLeaves(int walks, const T* const* values, int32_t* places) const {
-    for (int32_t moved = 1; moved != 0;) {
+  // A step in place costs little, so all the walks go on until a quarter of them have ended.
+  void WalkToLeaves(absl::Span<Walk> walks) const {
+    size_t moved = walks.size();
+    while (4 * moved > 3 * walks.size()) {
       moved = 0;
 #pragma GCC unroll 4
-      for (int i = 0; i < walks; ++i) {
-        const Node& node = nodes_[places[i]];
-        const int32_t next = node.left + Passes(node, values[i][node.feature]);
-        moved |= next ^ places[i];
-        places[i] = next;
-        __builtin_prefetch(nodes_ + next);
+      for (Walk& walk : walks) moved += Step(walk);
+    }
+    if (moved == 0) return;
+    Walk* moving[kWalks];
+    for (size_t i = 0; i < walks.size(); ++i) moving[i] = &walks[i];
+    for (size_t count = walks.size(); count > 0; count = moved) {
+      moved = 0;
+#pragma GCC unroll 4
+      for (size_t i = 0; i < count; ++i) {
+        Walk* const walk = moving[moved] = moving[i];
+        moved += Step(*walk);
       }
     }
   }
 
-  void AddLeaf(const Node& leaf, double* totals) const {
-    for (const LeafWeight<T>* each = weights_ + leaf.first;; ++each) {
-      double& total = totals[each->target];
-      if (aggregate_ <= Aggregate::kSum) {
-        total += each->weight;
-      } else {
-        total = aggregate_ == Aggregate::kMin ? std::fmin(total, each->weight)
-                                              : std::fmax(total, each->weight);
+  void AddLeaves(absl::Span<const Walk> walks, double* const* totals) const {
+    const auto for_lists = static_cast<Key>(slots_.for_lists());
+    for (size_t i = 0; has_lists_ && i < walks.size(); ++i) {
+      const Node& leaf = *walks[i].node;
+      __builtin_prefetch(weights_ + (SlotOf(leaf) == for_lists ? leaf.threshold : 0));
+    }
+    for (size_t i = 0; i < walks.size(); ++i) {
+      const Node& leaf = *walks[i].node;
+      if (SlotOf(leaf) != for_lists) {
+        Add(std::bit_cast<KeyFloat<Key>>(leaf.threshold), totals[i][SlotOf(leaf)]);
+        continue;
       }
-      if (each->is_last) return;
+      for (const LeafWeight<Key>* each = weights_ + leaf.threshold;; ++each) {
+        Add(each->weight, totals[i][each->target]);
+        if (each->is_last) break;
+      }
+    }
+  }
+
+  void Add(double weight, double& total) const {
+    if (aggregate_ <= Aggregate::kSum) {
+      total += weight;
+    } else {
+      total = aggregate_ == Aggregate::kMin ? std::fmin(total, weight) : std::fmax(total, weight);
     }
   }
 
   const Node* const nodes_;
-  const LeafWeight<T>* const weights_;
-  const T* const sets_;
+  const LeafWeight<Key>* const weights_;
+  const bool has_lists_;
+  const absl::Span<const int64_t> sources_;
+  const ForestSlots slots_;
+  const int64_t trees_;
+  const int slot_bits_;
   const Aggregate aggregate_;
 };
 
 class Forest : public RowFunction {
  public:
   explicit Forest(NodeReader& node)
-      : trees_(static_cast<int32_t>(node.Require<int64_t>("trees"))),
+      : trees_(node.Require<int64_t>("trees")),
         features_(node.Require<int64_t>("features")),
-        aggregate_(static_cast<Aggregate>(node.Require<int64_t>("aggregate"))),
-        is_plain_(node.Flag("is_plain")) {}
+        slot_bits_(static_cast<int>(node.Require<int64_t>("slot_bits"))),
+        aggregate_(static_cast<Aggregate>(node.Require<int64_t>("aggregate"))) {}
 
   absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
     RAGTIME_RETURN_IF_ERROR(InferRows(in[0], in[ForestInput::kBases].shape[0], out[0]));
@@ -107,45 +154,61 @@ class Forest : public RowFunction {
   KernelInfo Describe(ValueInfos /*in*/, ValueInfos /*out*/) const override { return {"forest"}; }
 
   absl::Status Compute(OpContext& context) const override {
-    constexpr int64_t kCostOfWalk = 16;
-    const int64_t rows = CountRows(context.input(0));
-    const int64_t stride = context.output().shape().back() + 1;
-    RAGTIME_ASSIGN_OR_RETURN(Tensor totals, context.Allocate(DType::kFloat64, {rows, stride}));
-    Dispatch<kFloats>(context.input(0).dtype(), [&]<typename T>(T) {
-      context.parallel().For(rows, kCostOfWalk * trees_ + stride, [&](int64_t begin, int64_t end) {
-        double* const own = totals.mutable_data<double>() + begin * stride;
-        is_plain_ ? Run<T, true>(context, begin, end, own)
-                  : Run<T, false>(context, begin, end, own);
-      });
+    if (context.input(0).dtype() == DType::kFloat64) return Run<double, uint64_t>(context);
+    const bool is_narrow = context.input(ForestInput::kNodes).dtype() == DType::kUint32;
+    return is_narrow ? Run<float, uint32_t>(context) : Run<float, uint64_t>(context);
+  }
+
+ private:
+  // Rows go a block at a time, so that their keys stay in the cache.
+  template <typename T, typename Key>
+  absl::Status Run(OpContext& context) const {
+    constexpr int64_t kCostOfWalk = 16, kKeysInCache = 32 << 10;
+    const Walker<Key> walker(context, trees_, slot_bits_, aggregate_);
+    const Tensor& x = context.input(0);
+    const int64_t rows = CountRows(x), features = x.shape().back();
+    const int64_t width = walker.keys_in_row(), stride = walker.totals_in_row();
+    const int64_t block = std::min(std::clamp<int64_t>(kKeysInCache / width, 1, kWalks), rows);
+    const Parallel::Split split =
+        context.parallel().Divide(rows, kCostOfWalk * trees_ + width, /*parts_per_thread=*/1);
+    RAGTIME_ASSIGN_OR_RETURN(Tensor all_keys,
+                             context.Allocate(kDTypeOf<Key>, {split.threads, block, width}));
+    RAGTIME_ASSIGN_OR_RETURN(Tensor all_totals,
+                             context.Allocate(DType::kFloat64, {split.threads, block, stride}));
+    context.parallel().For(split, [&](int thread, int64_t begin, int64_t end) {
+      Key* const keys = all_keys.mutable_data<Key>() + thread * block * width;
+      double* const totals = all_totals.mutable_data<double>() + thread * block * stride;
+      for (int64_t first = begin; first < end; first += block) {
+        const int64_t count = std::min(block, end - first);
+        for (int64_t i = 0; i < count; ++i)
+          walker.MakeKeys(x.data<T>() + (first + i) * features, keys + i * width);
+        std::fill_n(totals, count * stride, adds() ? 0 : NAN);
+        walker.Run(keys, count, totals);
+        for (int64_t i = 0; i < count; ++i) WriteScores<T>(totals + i * stride, first + i, context);
+      }
     });
     return absl::OkStatus();
   }
 
- private:
-  template <typename T, bool kIsPlain>
-  void Run(OpContext& context, int64_t begin, int64_t end, double* totals) const {
-    const int64_t features = context.input(0).shape().back();
-    const int64_t targets = context.output().shape().back(), stride = targets + 1;
-    // A minimum or a maximum is NaN until a leaf gives it a value.
-    const bool adds = aggregate_ <= Aggregate::kSum;
-    std::fill_n(totals, (end - begin) * stride, adds ? 0 : NAN);
-    Walker<T, kIsPlain>(context, aggregate_)
-        .Run(trees_, context.input(0).data<T>() + begin * features, end - begin, features, totals,
-             stride);
+  template <typename T>
+  void WriteScores(const double* totals, int64_t row, OpContext& context) const {
+    const int64_t targets = context.output().shape().back();
     const auto* bases = context.input(ForestInput::kBases).data<double>();
-    const double divisor = aggregate_ == Aggregate::kAverage ? trees_ : 1;
-    T* to = context.output().mutable_data<T>() + begin * targets;
-    for (int64_t row = begin; row < end; ++row, totals += stride) {
-      for (int64_t i = 0; i < targets; ++i)
-        *to++ =
-            static_cast<T>(bases[i] + (adds || !std::isnan(totals[i]) ? totals[i] / divisor : 0));
+    const double divisor = aggregate_ == Aggregate::kAverage ? static_cast<double>(trees_) : 1;
+    T* const to = context.output().mutable_data<T>() + row * targets;
+    for (int64_t i = 0; i < targets; ++i) {
+      const bool has_value = adds() || !std::isnan(totals[i]);
+      to[i] = static_cast<T>(bases[i] + (has_value ? totals[i] / divisor : 0));
     }
   }
 
-  const int32_t trees_;
+  // Otherwise a total is a minimum or a maximum, which is NaN until a leaf gives it a value.
+  bool adds() const { return aggregate_ <= Aggregate::kSum; }
+
+  const int64_t trees_;
   const int64_t features_;
+  const int slot_bits_;
   const Aggregate aggregate_;
-  const bool is_plain_;
 };
 
 }  // namespace
