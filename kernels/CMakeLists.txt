@@ -28,7 +28,7 @@ endif()
 
 ragtime_add_generators(kernel_generators)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc f32/*.cc panels/*.cc quantized/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc f32/*.cc panels/*.cc quantized/*.cc winograd/*.cc)
 list(FILTER sources EXCLUDE REGEX "/table.cc$")
 add_library(ragtime_kernels STATIC ${sources})
 target_include_directories(ragtime_kernels SYSTEM PRIVATE ${generators_folder})

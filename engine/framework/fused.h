@@ -37,7 +37,8 @@ enum ProductInput {
 inline constexpr const char* kBlockQuantizedLinear = "ragtime.BlockQuantizedLinear";
 
 // The same product for weights that the file has quantised by blocks. It has the inputs and the
-// attributes of com.microsoft's MatMulNBits. With "quantizes_rows", it multiplies in int8.
+// attributes of com.microsoft's MatMulNBits. With "quantizes_rows", it multiplies in int8. With
+// "quant_type" instead, the weights are the codes of a MatMulBnb4.
 inline constexpr const char* kBlockLinear = "ragtime.BlockLinear";
 
 // The inputs that ragtime.BlockLinear has after those of ProductInput. The second is optional.

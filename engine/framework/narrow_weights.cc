@@ -1,10 +1,10 @@
 #include "engine/framework/narrow_weights.h"
 
+#include <array>
 #include <bit>
 #include <cstring>
 
 #include "base/status.h"
-#include "engine/framework/deferred.h"
 
 namespace ragtime {
 namespace {
@@ -12,8 +12,9 @@ namespace {
 using kernels::FloatFormat;
 using kernels::PanelWeights;
 
-// Smaller matrices stay in the cache anyway.
+// Smaller matrices stay in the cache anyway, and narrower ones waste much of a panel.
 constexpr int64_t kLeastHalves = 32 << 10;
+constexpr int64_t kLeastColumns = 2 * int64_t{kernels::kPanelColumns};
 
 // A row of a decoder's activations has a few values that are far larger than the rest. With a scale
 // for each block, those cost only their own block its precision.
@@ -56,6 +57,18 @@ struct FloatSource {
   PanelWeights layout;
 };
 
+// Returns the 16-bit formats that the middle row fits. That rules out nearly all the weights that
+// do not fit, before any time or memory is spent on them.
+absl::StatusOr<std::vector<FloatFormat>> LikelyFormats(const Tensor& weights,
+                                                       const WeightBudget& budget) {
+  RAGTIME_ASSIGN_OR_RETURN(const Tensor row, ReadRows(weights, weights.shape()[0] / 2, 1, budget));
+  std::vector<FloatFormat> formats;
+  for (const FloatFormat format : {FloatFormat::kBf16, FloatFormat::kFp16}) {
+    if (kernels::FitsExactly(format, row.data<float>(), row.size())) formats.push_back(format);
+  }
+  return formats;
+}
+
 int64_t CountBlocks(const StoredBlocks& stored) {
   return kernels::CeilDiv(stored.depth, stored.block_size);
 }
@@ -76,7 +89,8 @@ void PackColumns(const StoredBlocks& stored, const Tensor& rows, int64_t first,
   std::vector<uint8_t> weights(blocks * size);
   for (int64_t column = first; column < first + rows.shape()[0]; ++column) {
     const uint8_t* packed = rows.data<uint8_t>() + (column - first) * rows.shape()[1];
-    for (int64_t k = 0; k < blocks * size; ++k) weights[k] = ValueAt(packed, bits, k);
+    for (int64_t k = 0; k < blocks * size; ++k)
+      weights[k] = ValueAt(packed, bits, stored.quant_type ? k ^ 1 : k);
     for (int64_t block = 0; block < blocks; ++block) {
       const int zero_point =
           zero_points.present()
@@ -103,17 +117,39 @@ WeightStore::RowReader NarrowWeights::ColumnReader() const {
   };
 }
 
+absl::StatusOr<FloatFormat> FormatToHold(absl::Span<const Tensor* const> weights, int64_t columns,
+                                         const WeightBudget& budget) {
+  int64_t count = 0;
+  for (const Tensor* each : weights) count += each->dtype() == DType::kFloat32 ? each->size() : 0;
+  if (count < kLeastHalves || columns < kLeastColumns) return FloatFormat::kFp32;
+  std::vector formats = {FloatFormat::kBf16, FloatFormat::kFp16};
+  const auto rule_out = [&](const Tensor& rows, int64_t /*first*/) {
+    std::erase_if(formats, [&](FloatFormat format) {
+      return !kernels::FitsExactly(format, rows.data<float>(), rows.size());
+    });
+    return formats.empty() ? absl::OutOfRangeError("a weight needs more bits") : absl::OkStatus();
+  };
+  for (const Tensor* each : weights) {
+    const absl::Status status = ForEachBlock(*each, /*step=*/1, budget, rule_out);
+    if (formats.empty()) return FloatFormat::kFp32;
+    RAGTIME_RETURN_IF_ERROR(status);
+  }
+  return formats[0];
+}
+
+bool LooksNarrow(const Tensor& weights) {
+  if (weights.size() < kLeastHalves) return false;
+  const auto formats =
+      LikelyFormats(TransposeSource(weights).value_or(weights), /*budget=*/nullptr);
+  return formats.ok() && !formats->empty();
+}
+
 absl::StatusOr<std::optional<NarrowWeights>> PrepareHalves(const Tensor& stored, bool transposed,
                                                            WeightStore& store) {
   FloatSource source(stored, transposed);
-  if (stored.size() < kLeastHalves || source.layout.columns < 2 * int64_t{kernels::kPanelColumns})
-    return std::nullopt;
-  // One row rules out nearly all matrices that do not fit, before any memory is taken for them.
-  RAGTIME_ASSIGN_OR_RETURN(
-      const Tensor sample,
-      ReadRows(source.matrix, source.matrix.shape()[0] / 2, 1, store.budget()));
-  for (const FloatFormat format : {FloatFormat::kBf16, FloatFormat::kFp16}) {
-    if (!kernels::FitsExactly(format, sample.data<float>(), sample.size())) continue;
+  if (stored.size() < kLeastHalves || source.layout.columns < kLeastColumns) return std::nullopt;
+  RAGTIME_ASSIGN_OR_RETURN(const auto formats, LikelyFormats(source.matrix, store.budget()));
+  for (const FloatFormat format : formats) {
     source.layout.floats = format;
     bool fits = true;
     const auto pack = [&](kernels::Matrix<const float> part, int64_t row, int64_t column,
@@ -140,6 +176,23 @@ absl::StatusOr<NarrowWeights> QuantizeToBlocks(const Tensor& stored, bool transp
     return absl::OkStatus();
   };
   return source.Pack("int8 blocks", kInt8Blocks.size, store, pack);
+}
+
+// In FP4, the highest bit is the sign. NF4's values are quantiles of the normal distribution, from
+// Dettmers and others, "QLoRA" (2023).
+const float* CodebookOf(int64_t quant_type) {
+  static constexpr auto kFp4 = [] {
+    constexpr float kTwelfths[] = {0, 0.0625F, 8, 12, 4, 6, 2, 3};
+    std::array<float, 16> values = {};
+    for (int code = 0; code < 16; ++code)
+      values[code] = kTwelfths[code % 8] / (code < 8 ? 12.0F : -12.0F);
+    return values;
+  }();
+  static constexpr float kNf4[] = {-1.0F,         -0.696192801F, -0.525073051F,  -0.394917488F,
+                                   -0.284441382F, -0.184773430F, -0.0910500363F, 0.0F,
+                                   0.0795802996F, 0.160930201F,  0.246112302F,   0.337915242F,
+                                   0.440709829F,  0.562617004F,  0.722956836F,   1.0F};
+  return quant_type == 0 ? kFp4.data() : kNf4;
 }
 
 absl::Status StoredBlocks::CheckFormat() const {
@@ -181,7 +234,8 @@ absl::StatusOr<NarrowWeights> StoredBlocks::Prepare(const ValueInfo& weights,
                    .size = block_size,
                    .has_bf16_scales = kernels::FitsExactly(
                        FloatFormat::kBf16, all_scales.data<float>(), all_scales.size()),
-                   .has_zero_points = zero_points.present() || bits == 2};
+                   .has_zero_points = zero_points.present() || bits == 2,
+                   .codebook = quant_type ? CodebookOf(*quant_type) : nullptr};
   const auto fill = [&](Tensor& panels) {
     std::memset(panels.mutable_data(), 0, layout.bytes());
     return ForEachBlock(stored, /*step=*/1, store.budget(), [&](const Tensor& rows, int64_t first) {
@@ -191,7 +245,8 @@ absl::StatusOr<NarrowWeights> StoredBlocks::Prepare(const ValueInfo& weights,
   };
   const WeightStore::Key key = {
       {&stored, &stored_scales, zero_points.present() ? &stored_zeros : nullptr},
-      fmt::format("panels of {} bits in blocks of {}", bits, block_size)};
+      fmt::format("panels of {} bits in blocks of {}, type {}", bits, block_size,
+                  quant_type.value_or(-1))};
   RAGTIME_ASSIGN_OR_RETURN(Tensor panels,
                            store.PrepareInBlocks(key, DType::kUint32, {layout.bytes() / 4}, fill));
   return NarrowWeights{layout, std::move(panels)};

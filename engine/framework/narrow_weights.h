@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "absl/status/statusor.h"
+#include "engine/framework/deferred.h"
 #include "engine/framework/weight_store.h"
 #include "engine/graph/value_info.h"
 #include "kernels/panels/weights.h"
@@ -22,12 +23,23 @@ struct NarrowWeights {
   Tensor panels;
 };
 
+// Returns the format in which to hold the weights of a convolution or a recurrent cell, whose GEMMs
+// have this many columns. It is FP32 unless they are many, and all fit 16 bits exactly.
+absl::StatusOr<kernels::FloatFormat> FormatToHold(absl::Span<const Tensor* const> weights,
+                                                  int64_t columns, const WeightBudget& budget);
+
+// Tells from one row whether these FP32 weights are likely to be held in 16 bits.
+bool LooksNarrow(const Tensor& weights);
+
 // In both functions, `stored` is FP32 [depth, columns], or [columns, depth] if it is `transposed`.
 // The first returns nothing if the matrix is small, or if any value needs more than 16 bits.
 absl::StatusOr<std::optional<NarrowWeights>> PrepareHalves(const Tensor& stored, bool transposed,
                                                            WeightStore& store);
 absl::StatusOr<NarrowWeights> QuantizeToBlocks(const Tensor& stored, bool transposed,
                                                WeightStore& store);
+
+// The values of bitsandbytes' codes, for its quant_type 0, which is FP4, or 1, which is NF4.
+const float* CodebookOf(int64_t quant_type);
 
 // A matrix that its file has quantised by blocks, as for ONNX Runtime's MatMulNBits. Each tensor
 // has a row for each column of the matrix. Narrow values are packed into bytes, lowest bits first.
@@ -42,6 +54,7 @@ struct StoredBlocks {
   int64_t block_size;
   int64_t depth;
   int64_t columns;
+  std::optional<int64_t> quant_type;  // If it is set, the weights are codes, highest bits first.
 };
 
 }  // namespace ragtime

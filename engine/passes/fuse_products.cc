@@ -6,6 +6,7 @@
 
 #include "base/status.h"
 #include "engine/framework/deferred.h"
+#include "engine/framework/narrow_weights.h"
 #include "engine/operators/elementwise/activations.h"
 #include "engine/operators/matmul/epilogue.h"
 #include "engine/passes/matcher.h"
@@ -104,7 +105,10 @@ std::optional<Affine> AffineOf(const Graph& graph, const Node& node, int side) {
 
 class Fuser {
  public:
-  explicit Fuser(Graph& graph) : graph_(graph), match_(graph) {}
+  Fuser(Graph& graph, const Target& target)
+      : graph_(graph),
+        match_(graph),
+        holds_halves_(target.precision == DType::kFloat32 && target.device == nullptr) {}
 
   void Absorb(Node& node) {
     for (int side = 0; side < (node.op == "Add" || node.op == "Mul" ? 2 : 1); ++side) {
@@ -113,7 +117,7 @@ class Fuser {
       Node fused = *product;
       fused.inputs.resize(InputCount(fused), kNoValue);
       if (!AbsorbAffine(node, side, fused) && !AbsorbResidual(node, side, fused) &&
-          !AbsorbActivation(node, fused))
+          !AbsorbActivation(node, fused) && !StartFromBatchNorm(node, fused))
         continue;
       fused.outputs = node.outputs;
       node = std::move(fused);
@@ -144,10 +148,7 @@ class Fuser {
     if (!is_fixed(fused.inputs[scaled]) && fused.op != ops::kBlockLinear) return false;
     if (std::ranges::any_of(affine->scales, [](double scale) { return scale != 1; })) {
       if (!is_fixed(fused.inputs[scaled])) return false;
-      // Each scale adds a recipe to the weights, and a read recurses through them.
-      constexpr int kMostRecipes = 64;
-      if (scaled == kWeights &&
-          RecipeDepth(*graph_.info(fused.inputs[kWeights]).tensor) >= kMostRecipes)
+      if (scaled == kWeights && !MayScale(*graph_.info(fused.inputs[kWeights]).tensor))
         return false;
       fused.inputs[scaled] = scaled == kWeights ? ScaledWeights(fused, affine->scales)
                                                 : ScaledScales(fused, affine->scales);
@@ -167,6 +168,30 @@ class Fuser {
                               : graph_.AddConstant(fused.name + "/bias",
                                                    Tensor::Of<float>({std::ssize(biases)}, biases));
     return true;
+  }
+
+  // A batch norm that the product before it cannot absorb becomes a depthwise convolution of one
+  // tap, which can absorb the nodes after it.
+  bool StartFromBatchNorm(const Node& node, Node& fused) {
+    const ValueInfo& x = graph_.info(node.inputs[0]);
+    if (node.op != "ragtime.BatchNormalization" || (x.rank() != 3 && x.rank() != 4) ||
+        !AffineOf(graph_, node, /*side=*/0))
+      return false;
+    Shape shape(x.rank(), 1);
+    shape[0] = x.shape.back().number();
+    const ValueId ones = graph_.AddConstant(
+        node.name + "/ones", Tensor::Of<float>(shape, std::vector<float>(shape[0], 1)));
+    fused = node;
+    Replace(fused, kConv, {node.inputs[0], ones}, {{"group", shape[0]}});
+    fused.inputs.resize(kProductInputCount, kNoValue);
+    return AbsorbAffine(node, /*side=*/0, fused);
+  }
+
+  // Each scale adds a recipe to the weights, and a read recurses through them. And weights that fit
+  // 16 bits would need 32 once they are scaled.
+  bool MayScale(const Tensor& weights) const {
+    constexpr int kMostRecipes = 64;
+    return RecipeDepth(weights) < kMostRecipes && !(holds_halves_ && LooksNarrow(weights));
   }
 
   ValueId ScaledScales(const Node& fused, const std::vector<double>& factors) {
@@ -241,6 +266,7 @@ class Fuser {
 
   Graph& graph_;
   const Matcher match_;
+  const bool holds_halves_;
 };
 
 // A 1x1 convolution is a matrix multiplication, with the pixels of all the items as its rows.
@@ -261,8 +287,8 @@ void StartPointwise(Graph& graph, Node& node) {
 
 }  // namespace
 
-void FuseProducts(Graph& graph) {
-  Fuser fuser(graph);
+void FuseProducts(Graph& graph, const Target& target) {
+  Fuser fuser(graph, target);
   for (Node& node : graph.nodes) {
     if (node.op == "MatMul" || node.op == "Gemm") StartLinear(graph, node);
     if (node.op == kConv) StartPointwise(graph, node);

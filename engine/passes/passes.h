@@ -60,8 +60,8 @@ void FuseAttention(Graph& graph);
 
 // Turns a matrix multiplication with constant weights, or a 1x1 convolution, into ragtime.Linear.
 // Fuses that node, or any other convolution, with the scale, bias, batch norm, residual and
-// activation that follow it.
-void FuseProducts(Graph& graph);
+// activation that follow it. Weights that will be held in 16 bits take no scale.
+void FuseProducts(Graph& graph, const Target& target);
 
 // Moves a DequantizeLinear past the nodes that only pick elements, so that they work on the
 // quantised values.

@@ -4,23 +4,29 @@
 
 #include "engine/framework/deferred.h"
 #include "engine/framework/fused.h"
+#include "engine/framework/narrow_weights.h"
 #include "engine/passes/passes.h"
-#include "kernels/f32/winograd.h"
-#include "kernels/f32/winograd_1d.h"
+#include "kernels/winograd/winograd.h"
+#include "kernels/winograd/winograd_1d.h"
 
 namespace ragtime {
 namespace {
 
 // A network with low-bit weights relies on exact sums, as when it takes a sum's sign. Winograd's
-// algorithm would round them.
+// algorithm would round them. One filter is no proof, as training leaves some at zero.
 bool HasFewMagnitudes(const Tensor& weights) {
   constexpr size_t kFew = 16;
-  const absl::StatusOr<Tensor> filter = ReadRows(weights, 0, 1, /*budget=*/nullptr);
-  std::set<double> magnitudes;
-  for (int64_t i = 0; filter.ok() && i < filter->size() && magnitudes.size() <= kFew; ++i) {
-    if (!std::isnan(filter->DoubleAt(i))) magnitudes.insert(std::abs(filter->DoubleAt(i)));
+  constexpr int64_t kFilters = 8;
+  const absl::StatusOr<Tensor> filters = ReadRows(weights, 0, kFilters, /*budget=*/nullptr);
+  for (int64_t row = 0; filters.ok() && row < kFilters; ++row) {
+    const Tensor filter = filters->Row(row);
+    std::set<double> magnitudes;
+    for (int64_t i = 0; i < filter.size(); ++i) {
+      if (!std::isnan(filter.DoubleAt(i))) magnitudes.insert(std::abs(filter.DoubleAt(i)));
+      if (magnitudes.size() > kFew) return false;
+    }
   }
-  return magnitudes.size() <= kFew;
+  return true;
 }
 
 // Transformed weights take three to five times the memory. Larger ones would cost more to read than
@@ -31,6 +37,15 @@ bool HasMediumSize(const Shape& weights, int64_t least_channels) {
   const int64_t pairs = weights[0] * weights[1];
   return std::min(weights[0], weights[1]) >= least_channels && pairs >= kLeastPairs &&
          pairs <= kMostPairs;
+}
+
+// In 1D, the weights are stored transformed, in FP32. If the filters could stay in 16 bits, only
+// the smaller ones give that up. They go with the longer sequences, and so save the most time for
+// each byte.
+bool IsBetterNarrow(const Tensor& weights) {
+  constexpr int64_t kMostPairs = int64_t{128} * 128;
+  return weights.rank() == 3 && weights.shape()[0] * weights.shape()[1] > kMostPairs &&
+         LooksNarrow(weights);
 }
 
 bool IsBelow(const Dim& size, int64_t least) { return size.is_number() && size.number() < least; }
@@ -61,7 +76,8 @@ void UseWinograd(Graph& graph) {
     const ValueInfo& result = graph.info(node.outputs[0]);
     const bool pays =
         PaysIn1d(weights->shape(), result) || PaysIn2d(node, weights->shape(), result);
-    if (pays && !HasFewMagnitudes(*weights)) node.op = ops::kWinogradConv;
+    if (pays && !HasFewMagnitudes(*weights) && !IsBetterNarrow(*weights))
+      node.op = ops::kWinogradConv;
   }
 }
 

@@ -1,7 +1,7 @@
 // The two transforms of Winograd's 1D convolution, for consecutive tiles. No output may overlap an
 // input. The last vector of channels overlaps the one before it.
 
-#include "kernels/f32/winograd_1d.h"
+#include "kernels/winograd/winograd_1d.h"
 
 #include <cmath>
 #include <vector>

@@ -18,7 +18,8 @@ constexpr int64_t kStreamLead = 4 << 10;
 constexpr float kNoBias[kPanelColumns] = {};
 
 int64_t RowBytes(const PanelGemm& gemm) {
-  return gemm.block_tile != nullptr ? gemm.quantized_row_bytes() : 4 * gemm.layout.depth;
+  return gemm.block_tile != nullptr ? gemm.quantized_row_bytes()
+                                    : 4 * (gemm.layout.depth + gemm.input_gap);
 }
 
 // A block of rows stays in L2 while it is multiplied by every panel.
@@ -68,13 +69,17 @@ void RunBlock(const PanelGemm& gemm, int64_t row, int64_t rows, int64_t first, i
   const auto* input =
       is_quantized ? gemm.quantized_rows : reinterpret_cast<const std::byte*>(gemm.input);
   const int64_t row_bytes = RowBytes(gemm), panel_bytes = layout.panel_bytes();
+  const int64_t stride = layout.columns + gemm.output_gap;
   const bool streams =
       rows <= (is_quantized ? gemm.block_tile->height : FloatTileFor(gemm.isa).height);
   // The activation follows a few panels behind, while their outputs are still in L1.
   const int64_t panels_per_activation = std::max<int64_t>(kMostBlockRows / rows, 2);
   int64_t activated = first * kPanelColumns;
-  for (int64_t panel = first; panel < last; ++panel) {
-    const int64_t column = panel * kPanelColumns, place = row * layout.columns + column;
+  const bool takes_two = !layout.blocks && rows <= FloatTileFor(gemm.isa).two_panel_height;
+  const int64_t whole = std::min(last, layout.columns / kPanelColumns);
+  for (int64_t panel = first, count; panel < last; panel += count) {
+    count = takes_two && panel + 2 <= whole ? 2 : 1;
+    const int64_t column = panel * kPanelColumns, place = row * stride + column;
     const std::byte* weights = gemm.panels + panel * panel_bytes;
     const PanelProduct product = {
         .rows = input + row * row_bytes,
@@ -86,20 +91,20 @@ void RunBlock(const PanelGemm& gemm, int64_t row, int64_t rows, int64_t first, i
         .start_stride = 0,
         .residual = gemm.residual != nullptr ? gemm.residual + place : nullptr,
         .output = gemm.output + place,
-        .output_stride = layout.columns,
-        .ahead = weights + (streams ? kStreamLead : panel_bytes)};
-    const int64_t end = std::min(column + kPanelColumns, layout.columns);
-    if (end - column == kPanelColumns) {
+        .output_stride = stride,
+        .ahead = weights + (streams ? kStreamLead : panel_bytes),
+        .has_two_panels = count == 2};
+    const int64_t end = std::min(column + count * kPanelColumns, layout.columns);
+    if (panel < whole) {
       Multiply(gemm, product, scratch);
     } else {
       MultiplyThroughCopies(gemm, product, end - column, scratch);
     }
     const bool is_due =
-        panel + 1 == last || end - activated >= panels_per_activation * kPanelColumns;
+        panel + count == last || end - activated >= panels_per_activation * kPanelColumns;
     if (!is_due || gemm.activation.changes_nothing()) continue;
-    Activate(
-        gemm.isa, gemm.activation.From(activated),
-        {gemm.output + row * layout.columns + activated, rows, end - activated, layout.columns});
+    Activate(gemm.isa, gemm.activation.From(activated),
+             {gemm.output + row * stride + activated, rows, end - activated, stride});
     activated = end;
   }
 }

@@ -31,9 +31,11 @@ struct PanelGemm {
   PanelWeights layout;
   const std::byte* panels;
   const float* bias = nullptr;      // It has one value for each column.
-  const float* residual = nullptr;  // rows x columns
+  const float* residual = nullptr;  // rows x columns. It may be the output.
   Activation activation = {};
-  float* output;  // rows x columns
+  float* output;           // rows x columns
+  int64_t input_gap = 0;   // Floats to skip after each row of the input.
+  int64_t output_gap = 0;  // Floats to skip after each row of the output and of the residual.
 };
 
 }  // namespace ragtime::kernels

@@ -35,6 +35,8 @@ struct BlockFormat {
   int64_t size;  // A multiple of 8.
   bool has_bf16_scales;
   bool has_zero_points;  // If not, each is 2^(bits - 1).
+  // If this is set, a weight of 4 bits is a place in these 16 values. No BlockTile reads those.
+  const float* codebook = nullptr;
 };
 
 // The blocks of int8 activations must be a multiple of this size.
@@ -60,13 +62,29 @@ struct PanelProduct {
   int64_t output_stride;
   // The tile prefetches as many bytes as the panel has, from here on. It may be any address.
   const std::byte* ahead;
+  bool has_two_panels = false;  // Whether it takes in the next panel too.
+};
+
+// Transforms 3x3 filters of 16 bits to one row of Winograd's points, which are six panels of FP32:
+//   output[x] = the sum over i and j of down[i] * across[x][j] * taps[3 * i + j]
+struct FilterTransform {
+  static constexpr int kPoints = 6;
+
+  const std::byte* taps;  // Each of the nine is a panel.
+  int64_t tap_bytes;      // From one to the next.
+  int64_t depth;
+  const float* down;
+  const float (*across)[3];
+  float* output;
 };
 
 struct FloatTile {
-  int height;  // With up to this many rows, the tile reads a panel only once.
+  int height;            // With up to this many rows, the tile reads a panel only once.
+  int two_panel_height;  // Up to this many rows may take two panels at once, which is faster.
   void (*multiply)(FloatFormat, const PanelProduct&);
   // Turns `depth` values of k, which is a whole number of blocks, into a panel of FP32.
   void (*dequantize)(const BlockFormat&, const std::byte* panel, int64_t depth, float* to);
+  void (*transform)(FloatFormat, const FilterTransform&);
 };
 
 struct BlockTile {

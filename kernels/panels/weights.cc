@@ -78,7 +78,10 @@ void UnpackFromBlock(const PanelWeights& layout, const std::byte* panels, int64_
       format.has_zero_points ? Read<uint16_t>(panels + place.zero_point) : 1 << (format.bits - 1);
   for (int64_t k = begin % format.size, last = k + end - begin; k < last; ++k) {
     const int weight = Read<uint8_t>(panels + place.ByteOf(k)) >> place.ShiftOf(k);
-    *to++ = static_cast<float>((weight & ((1 << format.bits) - 1)) - zero_point) * scale;
+    const int code = weight & ((1 << format.bits) - 1);
+    *to++ = (format.codebook != nullptr ? format.codebook[code]
+                                        : static_cast<float>(code - zero_point)) *
+            scale;
   }
 }
 

@@ -2,7 +2,9 @@
 #include <cmath>
 
 #include "kernels/f32/gemm.h"
+#include "kernels/panels/any_floats.h"
 #include "kernels/panels/gemm.h"
+#include "tests/kernels/halves.h"
 #include "tests/kernels/kernel_test.h"
 
 namespace ragtime::kernels {
@@ -77,8 +79,9 @@ struct Problem {
   Activation activation;
 };
 
-Problem WithRandomBlocks(Random& random, int64_t size) {
-  const BlockFormat format = {random.Coin() ? 4 : 8, size, random.Coin(), random.Coin()};
+Problem WithRandomBlocks(Random& random, int64_t size, const float* codebook = nullptr) {
+  BlockFormat format = {random.Coin() ? 4 : 8, size, random.Coin(), random.Coin()};
+  if (codebook != nullptr) format = {4, size, random.Coin(), /*has_zero_points=*/false, codebook};
   Problem problem(random, {.blocks = format});
   const PanelWeights& layout = problem.layout;
   const int highest = (1 << format.bits) - 1;
@@ -94,7 +97,8 @@ Problem WithRandomBlocks(Random& random, int64_t size) {
         values[k] = is_extreme ? highest : random.Int(0, highest);
         if (first + k < layout.depth)
           problem.weights[(first + k) * layout.columns + column] =
-              static_cast<float>(values[k] - zero) * scale;
+              (codebook != nullptr ? codebook[values[k]] : static_cast<float>(values[k] - zero)) *
+              scale;
       }
       PackBlock(layout, first / size, column, values.data(), scale, zero, problem.panels.data());
     }
@@ -119,11 +123,7 @@ TEST_P(PanelGemmTest, HalvesGiveTheBitsOfFp32) {
     const FloatFormat format = random_.Coin() ? FloatFormat::kBf16 : FloatFormat::kFp16;
     Problem problem(random_, {.floats = format});
     const auto [depth, columns, floats, blocks] = problem.layout;
-    for (float& weight : problem.weights) {
-      weight = format == FloatFormat::kBf16 ? static_cast<float>(NearestBfloat(weight))
-                                            : std::ldexp(std::nearbyint(weight * 2047),
-                                                         static_cast<int>(random_.Int(-24, -8)));
-    }
+    RoundToFit(format, problem.weights);
     ASSERT_TRUE(FitsExactly(format, problem.weights.data(), depth * columns));
     const int64_t cut = random_.Int(0, columns);
     PackHalves(problem.layout, {problem.weights.data(), depth, cut, columns}, 0, 0,
@@ -150,6 +150,43 @@ TEST_P(PanelGemmTest, HalvesGiveTheBitsOfFp32) {
   }
 }
 
+TEST_P(PanelGemmTest, EachFormatGivesTheSameBitsWithGapsBetweenRows) {
+  for (int trial = 0; trial < 60; ++trial) {
+    const FloatFormat narrow = random_.Coin() ? FloatFormat::kBf16 : FloatFormat::kFp16;
+    const int64_t rows = random_.Int(1, random_.Coin() ? 3 : 30), depth = random_.Int(1, 60);
+    const int64_t columns = random_.Int(1, 200), cut = random_.Int(1, depth);
+    const int64_t input_gap = random_.Int(0, 9), output_gap = random_.Int(0, 9);
+    const int64_t size = rows * (columns + output_gap) - output_gap;
+    Guarded<float> weights = random_.Floats(depth * columns);
+    RoundToFit(narrow, weights);
+    const Guarded<float> input = random_.Floats(rows * (depth + input_gap) - input_gap);
+    const Guarded<float> bias = random_.Floats(columns), slopes = random_.Floats(columns);
+    const Guarded<float> residual = random_.Floats(random_.Coin() ? size : 0);
+    const Activation activation = GentleActivation(random_, slopes);
+    const auto multiply = [&](FloatFormat format) {
+      const FloatLayout layout = {isa(), format, depth, columns};
+      Guarded<float> storage(layout.size()), output(size, 7);
+      layout.Pack({weights.data(), cut, columns}, 0, bias.data(), storage.data());
+      layout.Pack({weights.data() + cut * columns, depth - cut, columns}, cut, bias.data(),
+                  storage.data());
+      const FloatGemm product = {format,
+                                 {input.data(),
+                                  rows,
+                                  {isa(), depth, columns, storage.data()},
+                                  residual.empty() ? nullptr : residual.data(),
+                                  activation,
+                                  output.data(),
+                                  input_gap,
+                                  output_gap}};
+      const int64_t middle = random_.Int(0, product.tiles());
+      product.Run(middle, product.tiles());
+      product.Run(0, middle);
+      return output;
+    };
+    ASSERT_EQ(multiply(narrow), multiply(FloatFormat::kFp32)) << trial;
+  }
+}
+
 TEST_P(PanelGemmTest, OnlyFiniteValuesWithFewBitsFit) {
   const auto fits = [](FloatFormat format, float value) { return FitsExactly(format, &value, 1); };
   for (const float value : {0.1F, kInfinity, NAN, 1 + 0x1p-11F}) {
@@ -164,7 +201,9 @@ TEST_P(PanelGemmTest, OnlyFiniteValuesWithFewBitsFit) {
 
 TEST_P(PanelGemmTest, BlocksMatchTheReferenceWithFloatRows) {
   for (int trial = 0; trial < 40; ++trial) {
-    const Problem problem = WithRandomBlocks(random_, 16 << random_.Int(0, 3));
+    const Guarded<float> codebook = random_.Floats(16);
+    const Problem problem = WithRandomBlocks(random_, 16 << random_.Int(0, 3),
+                                             trial % 4 == 0 ? codebook.data() : nullptr);
     problem.ExpectWeightsReadBack(random_);
     problem.ExpectProductOf(problem.input,
                             problem.Multiply(isa(), nullptr, random_, 0, problem.rows));

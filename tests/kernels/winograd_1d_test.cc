@@ -1,4 +1,4 @@
-#include "kernels/f32/winograd_1d.h"
+#include "kernels/winograd/winograd_1d.h"
 
 #include "tests/kernels/kernel_test.h"
 #include "tests/kernels/random_windows.h"

@@ -1,5 +1,6 @@
-#include "kernels/f32/winograd.h"
+#include "kernels/winograd/winograd.h"
 
+#include "tests/kernels/halves.h"
 #include "tests/kernels/kernel_test.h"
 #include "tests/kernels/random_windows.h"
 
@@ -9,7 +10,7 @@ namespace {
 ON_EACH_ISA(WinogradTest);
 
 TEST_P(WinogradTest, MatchesReferenceWithTheSameBitsInAnyBlocks) {
-  for (int i = 0; i < 16; ++i) {
+  for (int i = 0; i < 21; ++i) {
     SCOPED_TRACE(i);
     const auto random_axis = [&] {
       WindowAxis axis = {.input = random_.Int(3, 10),
@@ -20,17 +21,21 @@ TEST_P(WinogradTest, MatchesReferenceWithTheSameBitsInAnyBlocks) {
       return axis;
     };
     const Windows windows = {.y = random_axis(), .x = random_axis()};
-    const int64_t images = random_.Int(1, 2), channels = random_.Int(Winograd::kLeastChannels, 35);
+    const int64_t images = random_.Int(1, 2),
+                  channels = i % 7 == 0 ? random_.Int(129, 140)
+                                        : random_.Int(Winograd::kLeastChannels, 35);
     const int64_t filters = random_.Int(Winograd::kLeastChannels, i % 4 == 0 ? 70 : 20);
     const int64_t size = images * windows.output_pixels() * filters,
                   tiles = images * WinogradTile::Count(windows);
     const Guarded<float> input = random_.Floats(images * windows.input_pixels() * channels);
-    const Guarded<float> weights = random_.Floats(filters * channels * 9, 0.2F),
-                         bias = random_.Floats(filters);
+    const auto format = static_cast<FloatFormat>(i % 3);
+    Guarded<float> weights = random_.Floats(filters * channels * 9, channels > 35 ? 0.1F : 0.2F);
+    RoundToFit(format, weights);
+    const Guarded<float> bias = random_.Floats(filters);
     const Guarded<float> residual = random_.Floats(random_.Coin() ? size : 0),
                          slopes = random_.Floats(filters);
     const Activation activation = random_.Coin() ? GentleActivation(random_, slopes) : Activation();
-    Winograd winograd = {isa(), channels, filters};
+    Winograd winograd = {isa(), channels, filters, format};
     Guarded<float> packed(winograd.PackedSize());
     winograd.Pack(weights.data(), bias.data(), packed.data());
     winograd.packed = packed.data();
@@ -43,8 +48,8 @@ TEST_P(WinogradTest, MatchesReferenceWithTheSameBitsInAnyBlocks) {
         for (int64_t t = 0; t < count; ++t)
           winograd.Forward({windows, first + t}, input.data(), spare.data(),
                            &patches[t * winograd.patch_size()]);
-        for (int point = 0; point < Winograd::kPoints; ++point)
-          winograd.Multiply(point, patches.data(), count, sums.data());
+        for (int64_t task = 0; task < winograd.tasks(); ++task)
+          winograd.Multiply(task, patches.data(), count, sums.data());
         for (int64_t t = 0; t < count; ++t) {
           winograd.Back({windows, first + t}, &sums[t * winograd.sums_size()],
                         residual.empty() ? nullptr : residual.data(), activation, spare.data(),
@@ -55,6 +60,10 @@ TEST_P(WinogradTest, MatchesReferenceWithTheSameBitsInAnyBlocks) {
     };
     const Guarded<float> output = run(tiles);
     ASSERT_TRUE(SameBits(run(random_.Int(1, 3)).data(), output.data(), size));
+    Guarded<float> direct(size, NAN);
+    for (int64_t t = 0; t < tiles; ++t)
+      winograd.Direct({windows, t}, input.data(), residual.empty() ? nullptr : residual.data(),
+                      activation, direct.data());
 
     for (int64_t at = 0; at < size; ++at) {
       const auto [image, pixel] = std::div(at / filters, windows.output_pixels());
@@ -69,6 +78,7 @@ TEST_P(WinogradTest, MatchesReferenceWithTheSameBitsInAnyBlocks) {
         for (int64_t c = 0; source >= 0 && c < channels; ++c) sum += double{from[c]} * taps[c * 9];
       }
       ASSERT_NEAR(output[at], Reference(activation, sum, filter), 150 * kEpsilon) << at;
+      ASSERT_NEAR(direct[at], Reference(activation, sum, filter), 150 * kEpsilon) << at;
     }
   }
 }

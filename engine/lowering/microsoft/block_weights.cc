@@ -103,15 +103,7 @@ void MatMulNBits(Expansion& e) {
                   has_float_zeros ? ZeroPointCorrection(e, stored, inputs[ops::kX]) : kNoValue));
 }
 
-// The values of bitsandbytes' codes. In FP4, the highest bit is the sign. NF4's are quantiles of
-// the normal distribution, from Dettmers and others, "QLoRA" (2023).
-constexpr float kFp4Twelfths[] = {0, 0.0625F, 8, 12, 4, 6, 2, 3};
-constexpr float kNf4Values[] = {-1.0F,         -0.696192801F, -0.525073051F,  -0.394917488F,
-                                -0.284441382F, -0.184773430F, -0.0910500363F, 0.0F,
-                                0.0795802996F, 0.160930201F,  0.246112302F,   0.337915242F,
-                                0.440709829F,  0.562617004F,  0.722956836F,   1.0F};
-
-// The codes are not evenly spaced, which the integer kernels need, so the weights become floats.
+// The weights stay narrow if each column has whole blocks, and otherwise become floats.
 void MatMulBnb4(Expansion& e) {
   NodeReader& node = e.reader();
   node.Ignore("training_mode");
@@ -125,13 +117,24 @@ void MatMulBnb4(Expansion& e) {
       scales.size() != kernels::CeilDiv(columns * depth, size)) {
     return e.Fail(Invalid("its weights and absmax must be constants that fit its attributes"));
   }
+  if (is_transposed && depth % size == 0 &&
+      StoredBlocks{4, size, depth, columns}.CheckFormat().ok()) {
+    std::vector<ValueId> inputs(ops::BlockInput::kCount, kNoValue);
+    inputs[ops::kX] = e.input(0);
+    inputs[ops::kWeights] = e.input(1);
+    inputs[ops::BlockInput::kScales] = e.input(2);
+    return e.Output(e(ops::kBlockLinear, inputs,
+                      {{"bits", int64_t{4}},
+                       {"block_size", size},
+                       {"K", depth},
+                       {"N", columns},
+                       {"quant_type", kind}}));
+  }
   const auto read = [=](int64_t offset, absl::Span<std::byte> to) {
     auto* value = reinterpret_cast<float*>(to.data());
     for (int64_t i = offset / 4, end = i + std::ssize(to) / 4; i < end; ++i) {
       const int code = codes.data<uint8_t>()[i / 2] >> (i % 2 == 0 ? 4 : 0) & 15;
-      const float unit =
-          kind == 1 ? kNf4Values[code] : kFp4Twelfths[code % 8] / (code < 8 ? 12.0F : -12.0F);
-      *value++ = unit * static_cast<float>(scales.DoubleAt(i / size));
+      *value++ = CodebookOf(kind)[code] * static_cast<float>(scales.DoubleAt(i / size));
     }
     return absl::OkStatus();
   };

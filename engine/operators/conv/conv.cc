@@ -15,11 +15,16 @@ class Conv : public Convolution {
 
   KernelInfo Describe(ValueInfos in, ValueInfos out) const override {
     const Filters filters = FiltersOf(in);
-    return {filters.depthwise() ? "depthwise" : "patches + product",
-            NumElements(out[0].shape) * filters.depth()};
+    const char* dense =
+        filters.is_narrow() ? "patches + product (16-bit weights)" : "patches + product";
+    return {filters.depthwise() ? "depthwise" : dense, NumElements(out[0].shape) * filters.depth()};
   }
 
  private:
+  int64_t FloatColumns(const Filters& filters) const override {
+    return filters.depthwise() ? 0 : filters.filters;
+  }
+
   int64_t PackedSize(const Filters& filters) const override {
     return filters.depthwise() ? (1 + filters.taps()) * filters.columns()
                                : DenseSize(isa_, filters);

@@ -23,7 +23,8 @@ class ConvTranspose : public Convolution {
 
   KernelInfo Describe(ValueInfos in, ValueInfos /*out*/) const override {
     const Filters filters = FiltersOf(in);
-    return {IsDepthwise(filters) ? "" : "product",
+    const char* dense = filters.is_narrow() ? "product (16-bit weights)" : "product";
+    return {IsDepthwise(filters) ? "" : dense,
             NumElements(in[kX].shape) * filters.taps() * filters.filters};
   }
 
@@ -33,9 +34,16 @@ class ConvTranspose : public Convolution {
     return filters.channels == 1 && filters.filters == 1 && filters.groups > 1;
   }
 
+  int64_t FloatColumns(const Filters& filters) const override {
+    return IsDepthwise(filters) ? 0 : filters.filters * filters.taps();
+  }
+
+  kernels::FloatLayout GroupLayout(const Filters& filters) const {
+    return {isa_, filters.format, filters.channels, FloatColumns(filters)};
+  }
+
   int64_t GroupSize(const Filters& filters) const {
-    if (IsDepthwise(filters)) return filters.taps();
-    return kernels::PackedSize(isa_, filters.channels, filters.filters * filters.taps());
+    return IsDepthwise(filters) ? filters.taps() : GroupLayout(filters).size();
   }
 
   // The packed weights are each group's panels, and then the bias. Depthwise ones have a row for
@@ -56,14 +64,13 @@ class ConvTranspose : public Convolution {
       kernels::CopyTransposed({weights, filters.groups, taps}, {packed, taps, filters.groups});
       return;
     }
-    const int64_t width = kernels::TilingFor(isa_).panel;
-    for (int64_t group = 0; group < filters.groups; ++group, packed += GroupSize(filters)) {
-      for (int64_t channel = 0; channel < filters.channels; ++channel) {
-        for (int64_t i = 0; i < filters.filters * taps; ++i) {
-          const int64_t column = i % taps * filters.filters + i / taps;
-          packed[(column / width * (1 + filters.channels) + 1 + channel) * width + column % width] =
-              *weights++;
-        }
+    const kernels::FloatLayout layout = GroupLayout(filters);
+    std::vector<float> row(layout.columns);  // It keeps the filters of each tap together.
+    for (int64_t group = 0; group < filters.groups; ++group, packed += layout.size()) {
+      for (int64_t channel = 0; channel < filters.channels; ++channel, weights += layout.columns) {
+        kernels::CopyTransposed({weights, filters.filters, taps},
+                                {row.data(), taps, filters.filters});
+        layout.Pack({row.data(), 1, layout.columns}, channel, /*bias=*/nullptr, packed);
       }
     }
   }
@@ -190,7 +197,7 @@ class ConvTranspose : public Convolution {
                         packed + group * GroupSize(filters)},
             .output = products.data,
             .input_gap = channels - filters.channels};
-        RunInParallel(gemm, parallel);
+        RunInParallel(kernels::FloatGemm{filters.format, gemm}, parallel);
         kernels::AddPatches(band.windows, {products.data, gemm.rows, products.columns}, begin,
                             {band.sums + group * filters.filters, 0, filters.filters, columns});
       }

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/status.h"
+#include "engine/framework/narrow_weights.h"
 #include "engine/framework/node_reader.h"
 
 namespace ragtime::ops {
@@ -52,6 +53,8 @@ int64_t Convolution::RowsToFill(ValueInfos in) const {
 
 absl::StatusOr<std::vector<int>> Convolution::Prepare(ValueInfos in, WeightStore& store) {
   if (!packer_.CanPackAtLoad(in)) return std::vector<int>();
+  RAGTIME_ASSIGN_OR_RETURN(
+      format_, FormatToHold({in[kWeights].tensor}, FloatColumns(FiltersOf(in)), store.budget()));
   const Filters filters = FiltersOf(in);
   const auto pack = [&](Tensor& packed) { Pack(filters, in, packed); };
   return packer_.PackAtLoad(in, filters, PackedSize(filters), pack, store);
@@ -76,7 +79,8 @@ Filters Convolution::FiltersOf(ValueInfos in) const {
   const auto [channels, filters] = InputAndOutputChannels(weights);
   Filters result = {.groups = groups_,
                     .channels = channels.number() / groups_,
-                    .filters = filters.number() / groups_};
+                    .filters = filters.number() / groups_,
+                    .format = format_};
   for (const Dim& size : DimSpan(weights).subspan(2)) result.kernel.push_back(size.number());
   return result;
 }

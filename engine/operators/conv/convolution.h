@@ -26,6 +26,8 @@ class Convolution : public BatchedOperator {
   absl::Status ComputeBatch(absl::Span<OpContext> items, Workspace& workspace) const final;
 
  protected:
+  // Returns the columns of a group's GEMM if that follows Filters::format, and otherwise 0.
+  virtual int64_t FloatColumns(const Filters& /*filters*/) const { return 0; }
   // Returns the size of the packed weights, in 32-bit words.
   virtual int64_t PackedSize(const Filters& filters) const = 0;
   // Packs the weights into `packed`, which starts as zeros.
@@ -51,6 +53,7 @@ class Convolution : public BatchedOperator {
   const bool is_conv_transpose_;
   const int64_t groups_;
   FilterPacker packer_;
+  kernels::FloatFormat format_ = kernels::FloatFormat::kFp32;  // Prepare may narrow this.
 };
 
 }  // namespace ragtime::ops

@@ -1,41 +1,32 @@
 #include "engine/operators/conv/dense.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <vector>
 
 #include "base/status.h"
-#include "kernels/f32/gemm.h"
+#include "kernels/panels/any_floats.h"
 #include "kernels/tiling.h"
 
 namespace ragtime::ops {
 namespace {
 
-int64_t GroupSize(kernels::Isa isa, const Filters& filters) {
-  return kernels::PackedSize(isa, filters.depth(), filters.filters);
+kernels::FloatLayout GroupLayout(kernels::Isa isa, const Filters& filters) {
+  return {isa, filters.format, filters.depth(), filters.filters};
 }
 
 }  // namespace
 
 int64_t DenseSize(kernels::Isa isa, const Filters& filters) {
-  return filters.groups * GroupSize(isa, filters);
+  return filters.groups * GroupLayout(isa, filters).size();
 }
 
-// A patch keeps the channels of each tap together, whereas ONNX keeps the taps of each channel
-// together.
 void PackDense(kernels::Isa isa, const Filters& filters, const float* weights, const float* bias,
                float* packed) {
-  const int64_t taps = filters.taps();
-  const int64_t width = kernels::TilingFor(isa).panel;
-  for (int64_t filter = 0; filter < filters.columns(); ++filter) {
-    const auto [group, own] = std::div(filter, filters.filters);
-    float* column = packed + group * GroupSize(isa, filters) +
-                    own / width * (1 + filters.depth()) * width + own % width;
-    if (bias != nullptr) column[0] = bias[filter];
-    for (int64_t channel = 0; channel < filters.channels; ++channel) {
-      for (int64_t tap = 0; tap < taps; ++tap)
-        column[(1 + tap * filters.channels + channel) * width] = *weights++;
-    }
+  const kernels::FloatLayout layout = GroupLayout(isa, filters);
+  for (int64_t first = 0; first < filters.columns(); first += filters.filters) {
+    layout.PackFilters(weights + first * layout.depth, filters.taps(),
+                       bias != nullptr ? bias + first : nullptr, packed);
+    packed += layout.size();
   }
 }
 
@@ -43,10 +34,11 @@ void PackDense(kernels::Isa isa, const Filters& filters, const float* weights, c
 // for each panel. Threads that share the tiles of a task each gather its patches.
 absl::Status ConvolveDense(kernels::Isa isa, const Filters& filters, const Pixels& pixels,
                            Workspace& workspace) {
+  const kernels::FloatLayout layout = GroupLayout(isa, filters);
   const int64_t depth = filters.depth();
   const int64_t block = kernels::BlockRows(pixels.rows(), depth);
   const int64_t blocks = kernels::CeilDiv(pixels.rows(), block);
-  const int64_t panels = kernels::CeilDiv(filters.filters, kernels::TilingFor(isa).panel);
+  const int64_t panels = layout.panels();
   const int64_t cost = block * depth * (1 + filters.filters / Parallel::kMultiplyAddsPerElement);
   const Parallel::Split split =
       workspace.parallel().Divide(filters.groups * blocks * panels, cost / panels);
@@ -73,13 +65,16 @@ absl::Status ConvolveDense(kernels::Isa isa, const Filters& filters, const Pixel
           .input = patches,
           .rows = rows,
           .weights = {isa, depth, filters.filters,
-                      filters.packed->data<float>() + group * GroupSize(isa, filters)},
+                      filters.packed->data<float>() + group * layout.size()},
           .residual = pixels.residual != nullptr ? pixels.residual + offset : nullptr,
           .activation = pixels.activation.From(group * filters.filters),
           .output = static_cast<float*>(pixels.output) + offset,
           .output_gap = filters.columns() - filters.filters};
-      gemm.Run(std::max<int64_t>(first_tile - task * panels, 0),
-               std::min(end_tile - task * panels, panels));
+      // A GEMM of 16 bits may cut the block in turn, and then has several tiles for each panel.
+      const kernels::FloatGemm product = {filters.format, gemm};
+      const int64_t each = product.tiles() / panels;
+      product.Run(each * std::max<int64_t>(first_tile - task * panels, 0),
+                  each * std::min(end_tile - task * panels, panels));
     }
   });
   return absl::OkStatus();

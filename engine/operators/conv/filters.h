@@ -9,6 +9,7 @@
 #include "absl/functional/function_ref.h"
 #include "engine/framework/op_context.h"
 #include "engine/framework/weight_store.h"
+#include "kernels/panels/tiles.h"
 
 namespace ragtime::ops {
 
@@ -19,6 +20,7 @@ struct Filters {
   int64_t taps() const { return CountElements(kernel); }
   int64_t depth() const { return taps() * channels; }
   int64_t columns() const { return groups * filters; }
+  bool is_narrow() const { return format != kernels::FloatFormat::kFp32; }
   bool depthwise() const { return groups > 1 && channels == 1 && kernel.size() < 3; }
 
   int64_t groups;
@@ -29,6 +31,7 @@ struct Filters {
   bool in_columns = false;
   // The packed weights. A copy of the tensor would make all threads share its reference count.
   const Tensor* packed = nullptr;
+  kernels::FloatFormat format = kernels::FloatFormat::kFp32;  // Of packed floats.
 };
 
 // Packs a node's weights once at load if they are constants, and otherwise for each call.

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "engine/operators/conv/convolution.h"
-#include "kernels/f32/winograd.h"
+#include "kernels/winograd/winograd.h"
 
 namespace ragtime::ops {
 
@@ -12,7 +12,9 @@ class WinogradConv : public Convolution {
       : Convolution(node, Geometry::kConv, FilterPacker("winograd", {kWeights, kBias})) {}
 
   KernelInfo Describe(ValueInfos in, ValueInfos out) const override {
-    return {"winograd", NumElements(out[0].shape) * FiltersOf(in).depth()};
+    const Filters filters = FiltersOf(in);
+    return {filters.is_narrow() ? "winograd (16-bit weights)" : "winograd",
+            NumElements(out[0].shape) * filters.depth()};
   }
 
  private:
@@ -25,21 +27,26 @@ class WinogradConv : public Convolution {
     int64_t index;
   };
 
+  kernels::Winograd KernelFor(const Filters& filters) const {
+    return {isa_, filters.channels, filters.filters, filters.format};
+  }
+
+  int64_t FloatColumns(const Filters& filters) const override { return filters.filters; }
+
   int64_t PackedSize(const Filters& filters) const override {
-    return kernels::Winograd{isa_, filters.channels, filters.filters}.PackedSize();
+    return KernelFor(filters).PackedSize();
   }
 
   void Pack(const Filters& filters, ValueInfos in, Tensor& packed) const override {
-    kernels::Winograd{isa_, filters.channels, filters.filters}.Pack(
-        in[kWeights].tensor->data<float>(),
-        in[kBias].present() ? in[kBias].tensor->data<float>() : nullptr,
-        packed.mutable_data<float>());
+    KernelFor(filters).Pack(in[kWeights].tensor->data<float>(),
+                            in[kBias].present() ? in[kBias].tensor->data<float>() : nullptr,
+                            packed.mutable_data<float>());
   }
 
   absl::Status Run(const Filters& filters, absl::Span<OpContext> items,
                    Workspace& workspace) const override {
-    const kernels::Winograd winograd = {isa_, filters.channels, filters.filters,
-                                        filters.packed->data<float>()};
+    kernels::Winograd winograd = KernelFor(filters);
+    winograd.packed = filters.packed->data<float>();
     return ForEachPixels(filters, items,
                          [&](Pixels& pixels) { return Convolve(winograd, pixels, workspace); });
   }
@@ -94,11 +101,10 @@ class WinogradConv : public Convolution {
                          patches + i * winograd.patch_size());
       }
     });
-    parallel.For(kernels::Winograd::kPoints, winograd.channels * winograd.filters,
-                 [&](int64_t begin, int64_t end) {
-                   for (int64_t point = begin; point < end; ++point)
-                     winograd.Multiply(point, patches, count, sums);
-                 });
+    const int64_t weights = kernels::Winograd::kPoints * winograd.channels * winograd.filters;
+    parallel.For(winograd.tasks(), weights / winograd.tasks(), [&](int64_t begin, int64_t end) {
+      for (int64_t task = begin; task < end; ++task) winograd.Multiply(task, patches, count, sums);
+    });
     if (parallel.stopped()) return;  // Sums that were never written could take the slow path below.
     parallel.For(count, winograd.sums_size(), [&](int64_t begin, int64_t end) {
       std::vector<float> spare(winograd.sums_size());

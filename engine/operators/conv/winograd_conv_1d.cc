@@ -3,8 +3,8 @@
 
 #include "engine/operators/conv/convolution.h"
 #include "engine/operators/conv/dense.h"
-#include "kernels/f32/winograd_1d.h"
 #include "kernels/tiling.h"
+#include "kernels/winograd/winograd_1d.h"
 
 namespace ragtime::ops {
 

@@ -11,7 +11,8 @@ ConstantMatrix::ConstantMatrix(NodeReader& node, std::string_view op, int first_
   bool quantizes_rows = op == kBlockQuantizedLinear;
   if (op == kBlockLinear) {
     const auto size = [&](const char* name) { return node.Require<int64_t>(prefix + name); };
-    stored_blocks_ = {size("bits"), size("block_size"), size("K"), size("N")};
+    stored_blocks_ = {size("bits"), size("block_size"), size("K"), size("N"),
+                      node.Find<int64_t>(prefix + "quant_type")};
     node.Fail(stored_blocks_->CheckFormat());
     depth_ = stored_blocks_->depth;
     columns_ = stored_blocks_->columns;

@@ -119,9 +119,13 @@ absl::StatusOr<Tensor> PreparePanels(kernels::Isa isa, const Tensor& stored, boo
 }
 
 void RunInParallel(const kernels::Gemm& gemm, Parallel& parallel) {
-  const int64_t tiles = gemm.tiles();
-  parallel.For(tiles, CostOf(gemm) / tiles,
-               [&](int64_t begin, int64_t end) { gemm.Run(begin, end); });
+  RunInParallel(kernels::FloatGemm{kernels::FloatFormat::kFp32, gemm}, parallel);
+}
+
+void RunInParallel(const kernels::FloatGemm& product, Parallel& parallel) {
+  const int64_t tiles = product.tiles();
+  parallel.For(tiles, CostOf(product.gemm) / tiles,
+               [&](int64_t begin, int64_t end) { product.Run(begin, end); });
 }
 
 absl::Status RunInParallel(absl::Span<AnyGemm> gemms, Workspace& workspace,

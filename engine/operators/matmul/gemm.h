@@ -12,6 +12,7 @@
 #include "engine/graph/dim.h"
 #include "engine/tensor/dtype.h"
 #include "kernels/f32/gemm.h"
+#include "kernels/panels/any_floats.h"
 #include "kernels/panels/gemm.h"
 
 namespace ragtime::ops {
@@ -25,6 +26,7 @@ absl::StatusOr<Tensor> PreparePanels(kernels::Isa isa, const Tensor& stored, boo
                                      const Tensor* bias, WeightStore& store);
 
 void RunInParallel(const kernels::Gemm& gemm, Parallel& parallel);
+void RunInParallel(const kernels::FloatGemm& product, Parallel& parallel);
 
 using AnyGemm = std::variant<kernels::Gemm, kernels::PanelGemm>;
 using WriteRows = absl::FunctionRef<void(int64_t first, int64_t count, float* to)>;

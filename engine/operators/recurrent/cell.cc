@@ -16,8 +16,10 @@ bool CellOptions::HasKernel() const {
 }
 
 template <typename T>
-Cell<T>::Cell(const CellOptions& options, int64_t features, int64_t units)
+Cell<T>::Cell(const CellOptions& options, kernels::FloatFormat format, int64_t features,
+              int64_t units)
     : options_(options),
+      format_(format),
       has_kernel_(options.HasKernel()),
       input_{features, options.kind * units, 0},
       recurrent_{units, (options.kind == CellOptions::kGru ? 2 : options.kind) * units,
@@ -26,9 +28,14 @@ Cell<T>::Cell(const CellOptions& options, int64_t features, int64_t units)
       peepholes_(EndOf(candidate_)) {}
 
 template <typename T>
+kernels::FloatLayout Cell<T>::LayoutOf(const Projection& projection) const {
+  return {options_.isa, format_, projection.depth, projection.columns};
+}
+
+template <typename T>
 int64_t Cell<T>::EndOf(const Projection& projection) const {
-  const int64_t size = kernels::PackedSize(options_.isa, projection.depth, projection.columns);
-  return kernels::RoundUp(projection.offset + size, kernels::kCacheLineFloats);
+  return kernels::RoundUp(projection.offset + LayoutOf(projection).size(),
+                          kernels::kCacheLineFloats);
 }
 
 template <typename T>
@@ -40,7 +47,7 @@ void Cell<T>::Pack(const Weights& weights, T* packed) const {
     const T* bias = weights.biases != nullptr ? weights.biases + first_bias : nullptr;
     T* to = packed + projection.offset;
     if constexpr (std::is_same_v<T, float>) {
-      kernels::Pack(options_.isa, matrix, bias, to);
+      LayoutOf(projection).Pack(matrix, /*first=*/0, bias, to);
     } else {  // Doubles are packed as one panel, as wide as the matrix.
       if (bias != nullptr) std::copy_n(bias, matrix.columns, to);
       for (int64_t k = 0; k < matrix.rows; ++k) {
@@ -108,12 +115,12 @@ void Cell<T>::Project(const T* packed, const Projection& projection, const T* fr
                       int64_t rows, T* to, Parallel& parallel) const {
   const auto [depth, columns, offset] = projection;
   if constexpr (std::is_same_v<T, float>) {
-    RunInParallel({.input = from,
-                   .rows = rows,
-                   .weights = {options_.isa, depth, columns, packed + offset},
-                   .output = to,
-                   .input_gap = stride - depth},
-                  parallel);
+    const kernels::Gemm gemm = {.input = from,
+                                .rows = rows,
+                                .weights = {options_.isa, depth, columns, packed + offset},
+                                .output = to,
+                                .input_gap = stride - depth};
+    RunInParallel(kernels::FloatGemm{format_, gemm}, parallel);
   } else {
     MultiplyInParallel<double>({from, rows, depth, stride},
                                {packed + offset + columns, depth, columns}, packed + offset, to,

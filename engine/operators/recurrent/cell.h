@@ -9,6 +9,7 @@
 #include "engine/framework/parallel.h"
 #include "engine/operators/recurrent/activation.h"
 #include "kernels/f32/gates.h"
+#include "kernels/panels/any_floats.h"
 
 namespace ragtime::ops {
 
@@ -49,7 +50,8 @@ class Cell {
     T* sums;
   };
 
-  Cell(const CellOptions& options, int64_t features, int64_t units);
+  // `format` is that of the packed W and R. For doubles it must be FP32.
+  Cell(const CellOptions& options, kernels::FloatFormat format, int64_t features, int64_t units);
 
   int64_t features() const { return options_.is_projected ? sums_width() : input_.depth; }
   int64_t units() const { return recurrent_.depth; }
@@ -77,6 +79,7 @@ class Cell {
     int64_t offset;
   };
 
+  kernels::FloatLayout LayoutOf(const Projection& projection) const;
   int64_t EndOf(const Projection& projection) const;
   void Project(const T* packed, const Projection& projection, const T* from, int64_t stride,
                int64_t rows, T* to, Parallel& parallel) const;
@@ -85,6 +88,7 @@ class Cell {
              T* output) const;
 
   const CellOptions& options_;
+  const kernels::FloatFormat format_;
   const bool has_kernel_;
   const Projection input_;
   const Projection recurrent_;

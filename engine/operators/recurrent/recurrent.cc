@@ -4,6 +4,7 @@
 
 #include "engine/framework/batched_operator.h"
 #include "engine/framework/define.h"
+#include "engine/framework/narrow_weights.h"
 #include "engine/gradients/nodes.h"
 #include "engine/operators/recurrent/directions.h"
 #include "engine/operators/recurrent/recurrence.h"
@@ -82,10 +83,12 @@ class Recurrent : public BatchedOperator {
     if (!CanBatch(in)) return std::vector<int>();
     features_ = in[kW].tensor->shape()[2];
     units_ = in[kR].tensor->shape()[2];
+    RAGTIME_ASSIGN_OR_RETURN(format_,
+                             FormatToHold({in[kW].tensor, in[kR].tensor}, *units_, store.budget()));
     const WeightStore::Key key = {{in[kW].tensor, in[kR].tensor, in[kB].tensor, in[kP].tensor},
                                   "cells"};
     RAGTIME_RETURN_IF_ERROR(Dispatch<kFloats>(in[kX].dtype, [&]<typename T>(T) {
-      const Cell<T> cell(directions_.cells[0], *features_, *units_);
+      const Cell<T> cell(directions_.cells[0], format_, *features_, *units_);
       RAGTIME_ASSIGN_OR_RETURN(packed_, store.Prepare(key, kDTypeOf<T>, PackedShape(cell),
                                                       [&](Tensor& to) { Pack(cell, in, to); }));
       return absl::OkStatus();
@@ -236,7 +239,8 @@ class Recurrent : public BatchedOperator {
     const ValueInfoList in = items[0].InputInfos();
     const Sizes sizes = SizesOf(in);
     const auto cell = [&](int direction) {
-      return Cell<T>(directions_.cells[direction], sizes.features.number(), sizes.units.number());
+      return Cell<T>(directions_.cells[direction], format_, sizes.features.number(),
+                     sizes.units.number());
     };
     Tensor packed = packed_;
     if (!packed.present()) {
@@ -284,7 +288,9 @@ class Recurrent : public BatchedOperator {
   const Directions directions_;
   const bool keeps_state_;
   std::optional<int64_t> units_;
-  std::optional<int64_t> features_;  // Prepare sets this.
+  // Prepare sets these.
+  std::optional<int64_t> features_;
+  kernels::FloatFormat format_ = kernels::FloatFormat::kFp32;
   Tensor packed_;
 };
 

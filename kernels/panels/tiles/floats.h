@@ -14,19 +14,24 @@ struct FloatLoop {
 
   template <int kHeight, int kPairs>
   [[gnu::noinline]] void Run(const Place& place) const {
-    constexpr int kVectors = 2 * kPairs;
+    constexpr int kVectors = 2 * kPairs, kInPanel = 2 * kMostPairs;
     Floats sums[kHeight * kVectors];
     StartSums<kHeight, kVectors>(product, place, sums);
     const int64_t stride = product.row_bytes, column = place.column, pace = place.pace;
     const std::byte* ahead = place.ahead;
     const std::byte* x = product.rows + place.row * stride;
-    const std::byte* const end = product.panel + product.depth * kLineBytes;
+    const int64_t panel_bytes = product.depth * kLineBytes;
+    const std::byte* const end = product.panel + panel_bytes;
     for (const std::byte* line = product.panel; line < end; line += kLineBytes, x += 4) {
 #pragma GCC unroll 2
-      for (int i = 0; i < kLineBytes / kCacheLine; ++i) PrefetchAndAdvance(ahead, pace);
+      for (int i = 0; i < kLineBytes / kCacheLine; ++i) {
+        if (kVectors > kInPanel) __builtin_prefetch(ahead + panel_bytes, 0, 2);
+        PrefetchAndAdvance(ahead, pace);
+      }
       Floats weights[kVectors];
 #pragma GCC unroll 8
-      for (int v = 0; v < kVectors; ++v) weights[v] = LoadColumns<kFormat>(line, column, v);
+      for (int v = 0; v < kVectors; ++v)
+        weights[v] = LoadColumns<kFormat>(line + v / kInPanel * panel_bytes, column, v % kInPanel);
 #pragma GCC unroll 32
       for (int i = 0; i < kHeight * kVectors; ++i) {
         const float value = *reinterpret_cast<const float*>(x + i / kVectors * stride);
@@ -42,9 +47,18 @@ struct FloatLoop {
 // A tile has up to kHeight rows of kPairs pairs. Up to kThinRows rows take all the columns at once.
 template <int kHeight, int kPairs, int kThinRows>
 struct Float {
+  // It takes eight sums to hide the latency of multiply-adds.
+  static constexpr int kTwoPanelRows = 8 / (4 * kMostPairs);
+
   template <FloatFormat kFormat>
   static void MultiplyIn(const PanelProduct& product) {
     const FloatLoop<kFormat> loop = {product};
+    if constexpr (kTwoPanelRows > 0) {
+      const Place whole = {.ahead = product.ahead, .pace = kCacheLine};
+      if (product.has_two_panels)
+        return RunTileOfHeight<decltype(loop), kTwoPanelRows, 2 * kMostPairs>(loop, whole,
+                                                                              product.row_count);
+    }
     const int64_t bytes = product.depth * loop.kLineBytes;
     if (product.row_count <= kThinRows)
       return RunTiles<kThinRows, kMostPairs>(loop, product, bytes);
@@ -57,7 +71,7 @@ struct Float {
     MultiplyIn<FloatFormat::kFp16>(product);
   }
 
-  template <int kBits>
+  template <int kBits, bool kHasCodebook = false>
   static void DequantizeFrom(const BlockFormat& format, const std::byte* panel, int64_t depth,
                              float* to) {
     constexpr int kInGroup = 32 / kBits;
@@ -75,8 +89,10 @@ struct Float {
 #pragma GCC unroll 8
           for (int i = 0; i < kInGroup; ++i) {
             const Words weights = words >> (i % 4 * 8 + i / 4 * 4) & ((1 << kBits) - 1);
-            Store(ToFloats(reinterpret_cast<Integers>(weights) - zeros) * scales,
-                  to + (group * kInGroup + i) * kPanelColumns + ColumnOf(v));
+            const Floats units = kHasCodebook
+                                     ? LookUp(format.codebook, weights)
+                                     : ToFloats(reinterpret_cast<Integers>(weights) - zeros);
+            Store(units * scales, to + (group * kInGroup + i) * kPanelColumns + ColumnOf(v));
           }
         }
       }
@@ -86,11 +102,47 @@ struct Float {
 
   static void Dequantize(const BlockFormat& format, const std::byte* panel, int64_t depth,
                          float* to) {
+    if (format.codebook != nullptr) return DequantizeFrom<4, true>(format, panel, depth, to);
     (format.bits == 4 ? DequantizeFrom<4> : DequantizeFrom<8>)(format, panel, depth, to);
   }
 
-  static constexpr FloatTile kTile = {kPairs == kMostPairs ? kHeight : kThinRows, Multiply,
-                                      Dequantize};
+  template <FloatFormat kFormat>
+  static void TransformFrom(const FilterTransform filters) {
+    constexpr int kPoints = FilterTransform::kPoints;
+    Floats down[3], across[kPoints][3];
+    for (int i = 0; i < 3; ++i) {
+      down[i] = Broadcast(filters.down[i]);
+      for (int x = 0; x < kPoints; ++x) across[x][i] = Broadcast(filters.across[x][i]);
+    }
+    const auto dot = [](const Floats* a, Floats first, Floats second, Floats third) {
+      return MultiplyAdd(a[2], third, MultiplyAdd(a[1], second, a[0] * first));
+    };
+    for (int64_t k = 0; k < filters.depth; ++k) {
+      const std::byte* line = filters.taps + k * FloatLoop<kFormat>::kLineBytes;
+#pragma GCC unroll 2
+      for (int v = 0; v < 2 * kMostPairs; ++v) {
+        const auto tap = [&](int i) {
+          return LoadColumns<kFormat>(line + i * filters.tap_bytes, 0, v);
+        };
+        const Floats left = dot(down, tap(0), tap(3), tap(6));
+        const Floats middle = dot(down, tap(1), tap(4), tap(7));
+        const Floats right = dot(down, tap(2), tap(5), tap(8));
+#pragma GCC unroll 6
+        for (int x = 0; x < kPoints; ++x) {
+          Store(dot(across[x], left, middle, right),
+                filters.output + (x * filters.depth + k) * kPanelColumns + ColumnOf(v));
+        }
+      }
+    }
+  }
+
+  static void Transform(FloatFormat format, const FilterTransform& filters) {
+    if (format == FloatFormat::kBf16) return TransformFrom<FloatFormat::kBf16>(filters);
+    TransformFrom<FloatFormat::kFp16>(filters);
+  }
+
+  static constexpr FloatTile kTile = {kPairs == kMostPairs ? kHeight : kThinRows, kTwoPanelRows,
+                                      Multiply, Dequantize, Transform};
 };
 
 }  // namespace

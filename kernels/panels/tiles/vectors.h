@@ -37,9 +37,11 @@ typedef int32_t Word __attribute__((may_alias));
 // NOLINTEND(modernize-use-using)
 
 // A tile holds kPairs pairs of vectors for each row. The second of a pair lies half a panel after
-// the first.
-constexpr int ColumnOf(int vector) { return vector / 2 * kLanes + vector % 2 * kHalfPanel; }
+// the first. Pairs past kMostPairs are those of the next panel.
 inline constexpr int kMostPairs = kHalfPanel / kLanes;
+constexpr int ColumnOf(int vector) {
+  return vector / 2 * kLanes + (vector % 2 + vector / 2 / kMostPairs) * kHalfPanel;
+}
 
 inline Floats Load(const float* from) { return *reinterpret_cast<const Floats*>(from); }
 inline Words LoadWords(const std::byte* from) { return *reinterpret_cast<const Words*>(from); }
@@ -75,6 +77,23 @@ inline Floats WidenFp16(Halves values) {
       reinterpret_cast<Words>(ToFloats(reinterpret_cast<Integers>(size)) * 0x1p-24F);
   const Words normal = (size << 13) + (112 << 23);
   return reinterpret_cast<Floats>((size < 0x400 ? subnormal : normal) | (bits ^ size) << 16);
+#endif
+}
+
+// The table has 16 values.
+inline Floats LookUp(const float* table, Words places) {
+#if defined(__AVX512F__)
+  return _mm512_maskz_permutexvar_ps(0xFFFF, reinterpret_cast<__m512i>(places), Load(table));
+#elif defined(__AVX2__)
+  const Floats low = _mm256_permutevar8x32_ps(Load(table), reinterpret_cast<__m256i>(places));
+  const Floats high = _mm256_permutevar8x32_ps(Load(table + 8), reinterpret_cast<__m256i>(places));
+  return _mm256_blendv_ps(low, high, reinterpret_cast<__m256>(places << 28));
+#elif defined(__aarch64__)
+  const auto bytes = reinterpret_cast<uint8x16_t>(places * 0x04040404 + 0x03020100);
+  return reinterpret_cast<Floats>(
+      vqtbl4q_u8(vld1q_u8_x4(reinterpret_cast<const uint8_t*>(table)), bytes));
+#else
+  return Floats{table[places[0]], table[places[1]], table[places[2]], table[places[3]]};
 #endif
 }
 

@@ -2,7 +2,6 @@
 
 import logging
 
-import numpy as np
 import onnx
 import onnxruntime
 import pytest
@@ -13,8 +12,9 @@ from onnxruntime.transformers.optimizer import optimize_model
 from ragtime_client import Client
 
 from examples.local_server import LocalServer
-from tests.e2e.support.calls import assert_near, bert_feed, http_get, reference
+from tests.e2e.support.calls import assert_near, bert_feed, reference
 from tests.e2e.support.company import assert_same_bits_in_company
+from tests.e2e.support.load import metric
 
 SEQUENCES = [[101, 7592, 2088, 102], [101, 102], [101, *range(2000, 2030), 102]]
 
@@ -61,14 +61,14 @@ FILES = {
         {"quantizer": MatMulBnb4Quantizer, "quant_type": 1, "block_size": 64},
         "MatMulBnb4",
         1e-4,
-        95,
+        60,
     ),
     "fp4": (
         in_blocks,
         {"quantizer": MatMulBnb4Quantizer, "quant_type": 0, "block_size": 64},
         "MatMulBnb4",
         1e-4,
-        95,
+        60,
     ),
 }
 
@@ -83,8 +83,6 @@ def test_agrees_with_onnx_runtime_alone_and_in_company(minilm_path, tmp_path, ca
     with LocalServer(path) as server, Client(server.grpc) as client:
         alone = [client.predict("m", [ids])["last_hidden_state"].unpadded() for ids in SEQUENCES]
         assert_same_bits_in_company(client, "m", SEQUENCES, alone, ["last_hidden_state"])
-        _, metrics = http_get(server.metrics, "/metrics")
+        assert metric(server, "ragtime_weight_bytes") < megabytes * 1e6
     for ids, (ours,) in zip(SEQUENCES, alone, strict=True):
         assert_near(ours, session.run(None, bert_feed(ids))[0][0], share)
-    (line,) = (line for line in metrics.splitlines() if line.startswith("ragtime_weight_bytes"))
-    assert np.float64(line.split()[-1]) < megabytes * 1e6

@@ -76,7 +76,7 @@ TEST_F(OrderTest, ShapeNodesAreDroppedBeforeProductsAreFused) {
   const ValueId shape = g("Concat", {rows, g.List({2, 3})}, {{"axis", int64_t{0}}});
   const Graph graph = g.Build({g("Reshape", {g("Relu", {product}), shape})});
   EXPECT_EQ(OpsOf(Rewritten(graph)), (Ops{ops::kLinear, "Reshape"}));
-  EXPECT_THAT(OpsOf(After(graph, {FuseProducts, SimplifyReshapes})), Contains("Relu"));
+  EXPECT_THAT(OpsOf(After(graph, {FuseProductsOnHost, SimplifyReshapes})), Contains("Relu"));
 }
 
 TEST_F(OrderTest, LayerNormIsFusedBeforeAxesAreRenumbered) {
@@ -91,10 +91,10 @@ TEST_F(OrderTest, ActivationsBecomeOneNodeBeforeProductsAreFused) {
   const ValueId product = g("MatMul", {g.Floats({kAny, 8}), g.Weights({8, 8})});
   const Graph gelu = g.Build({g.Gelu(product)});
   EXPECT_EQ(OpsOf(Rewritten(gelu)), Ops{ops::kLinear});
-  EXPECT_EQ(OpsOf(After(gelu, {FuseProducts, FuseGelu})), (Ops{ops::kLinear, "Gelu"}));
+  EXPECT_EQ(OpsOf(After(gelu, {FuseProductsOnHost, FuseGelu})), (Ops{ops::kLinear, "Gelu"}));
   const Graph swish = g.Build({g.Swish(product)});
   EXPECT_EQ(OpsOf(Rewritten(swish)), Ops{ops::kLinear});
-  EXPECT_EQ(OpsOf(After(swish, {FuseProducts, FuseSwish})), (Ops{ops::kLinear, "Swish"}));
+  EXPECT_EQ(OpsOf(After(swish, {FuseProductsOnHost, FuseSwish})), (Ops{ops::kLinear, "Swish"}));
 }
 
 TEST_F(OrderTest, MasksAreSummedBeforeAttentionIsFused) {
@@ -109,7 +109,7 @@ TEST_F(OrderTest, AttentionWithConstantKeysIsFusedBeforeProducts) {
   const Graph graph =
       g.Build({g.Attention(g.Floats({kAny, 8}), g.Weights({8, 5}), g.Weights({5, 8}))});
   EXPECT_EQ(OpsOf(Rewritten(graph)), Ops{"ragtime.Attention"});
-  EXPECT_THAT(OpsOf(After(graph, {FuseProducts, FuseAttention})), Contains("Softmax"));
+  EXPECT_THAT(OpsOf(After(graph, {FuseProductsOnHost, FuseAttention})), Contains("Softmax"));
 }
 
 TEST_F(OrderTest, BinaryConvIsFusedBeforeTheMoveToNhwc) {
@@ -122,7 +122,7 @@ TEST_F(OrderTest, ConvolutionsMoveToNhwcBeforeProductsAreFused) {
   const ValueId image = g("Conv", {g.Floats({1, 4, kAny, kAny}), g.Weights({4, 4, 3, 3})});
   const Graph graph = g.Build({g("Add", {image, g.Weights({1, 4, 1, 1})})});
   EXPECT_EQ(OpsOf(Rewritten(graph)), (Ops{"Transpose", ops::kConv, "Transpose"}));
-  EXPECT_THAT(OpsOf(After(graph, {FuseProducts, MoveChannelsLast})), Contains("Add"));
+  EXPECT_THAT(OpsOf(After(graph, {FuseProductsOnHost, MoveChannelsLast})), Contains("Add"));
 }
 
 TEST_F(OrderTest, TransposesAreMergedBeforeIdentitiesAreDropped) {
@@ -138,7 +138,7 @@ TEST_F(OrderTest, IntegerSumsBecomeFloatsBeforeProductsAreFused) {
   const ValueId floats = g("Cast", {sums}, {{"to", static_cast<int64_t>(DType::kFloat32)}});
   const Graph graph = g.Build({g("Relu", {floats})});
   EXPECT_EQ(OpsOf(Rewritten(graph)), Ops{ops::kIntegerLinear});
-  EXPECT_THAT(OpsOf(After(graph, {FuseProducts, FuseIntegerProducts})), Contains("Relu"));
+  EXPECT_THAT(OpsOf(After(graph, {FuseProductsOnHost, FuseIntegerProducts})), Contains("Relu"));
 }
 
 TEST_F(OrderTest, ThresholdsAreFoldedBeforeProductsAbsorbTheActivation) {
@@ -155,9 +155,9 @@ TEST_F(OrderTest, ThresholdsAreFoldedBeforeProductsAbsorbTheActivation) {
   ASSERT_EQ(OpsOf(rewritten), (Ops{"Transpose", ops::kBinaryConv, ops::kBinaryConv, "Transpose"}));
   EXPECT_FALSE(gives_negative_signs(rewritten));
   // In the other order, the thresholds would ignore the Relu.
-  EXPECT_TRUE(
-      gives_negative_signs(After(graph, {FuseBinary, MoveChannelsLast, MergeTransposes,
-                                         DropIdentities, FuseProducts, FoldThresholdsOnHost})));
+  EXPECT_TRUE(gives_negative_signs(
+      After(graph, {FuseBinary, MoveChannelsLast, MergeTransposes, DropIdentities,
+                    FuseProductsOnHost, FoldThresholdsOnHost})));
 }
 
 TEST_F(OrderTest, TheReluIsAbsorbedBeforeTheQuantize) {
@@ -165,7 +165,7 @@ TEST_F(OrderTest, TheReluIsAbsorbedBeforeTheQuantize) {
   const ValueId product = g("MatMul", {x, g.Dequantize(g.Int8Weights({8, 4}))});
   const Graph graph = g.Build({g.Quantize(g("Relu", {product}))});
   EXPECT_EQ(OpsOf(Rewritten(graph)), Ops{ops::kIntegerLinear});
-  EXPECT_THAT(OpsOf(After(graph, {FuseQdqProducts, FuseQuantizeOnHost, FuseProducts})),
+  EXPECT_THAT(OpsOf(After(graph, {FuseQdqProducts, FuseQuantizeOnHost, FuseProductsOnHost})),
               Contains("QuantizeLinear"));
 }
 

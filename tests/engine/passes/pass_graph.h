@@ -50,6 +50,7 @@ inline void FoldAllButDequantize(Graph& graph) {
   Must(FoldConstants(graph, {}, Folding::kKeepQuantized, allowance));
 }
 
+inline void FuseProductsOnHost(Graph& graph) { FuseProducts(graph, {}); }
 inline void FuseQuantizeOnHost(Graph& graph) { FuseQuantize(graph, {}); }
 inline void FoldThresholdsOnHost(Graph& graph) { FoldThresholds(graph, {}); }
 

@@ -127,7 +127,7 @@ TEST_F(PatternsTest, FusesAMatMulWithItsBiasResidualAndActivation) {
   const ValueId x = g.Floats({kAny, 8});
   const ValueId bias = g.Weights({8});
   const ValueId linear = g("Add", {g("MatMul", {x, g.Weights({8, 8})}), bias});
-  const Graph graph = After(g.Build({g("Relu", {g("Add", {linear, x})})}), {FuseProducts});
+  const Graph graph = After(g.Build({g("Relu", {g("Add", {linear, x})})}), {FuseProductsOnHost});
   ASSERT_EQ(OpsOf(graph), Ops{ops::kLinear});
   EXPECT_EQ(graph.nodes[0].input(ops::kBias), bias);
   EXPECT_EQ(graph.nodes[0].input(ops::kResidual), x);
@@ -139,12 +139,12 @@ TEST_F(PatternsTest, LeavesWhatALinearCannotAbsorb) {
   const ValueId product = g("MatMul", {x, g.Weights({8, 8})});
   const ValueId activated = g("Relu", {product});
   // Another reader needs the product without the activation.
-  EXPECT_EQ(OpsOf(After(g.Build({activated, product}), {FuseProducts})),
+  EXPECT_EQ(OpsOf(After(g.Build({activated, product}), {FuseProductsOnHost})),
             (Ops{ops::kLinear, "Relu"}));
   // A Linear adds its bias before its activation, and not after it.
   const ValueId shifted = g("Add", {activated, g.Weights({8})});
-  EXPECT_EQ(OpsOf(After(g.Build({shifted}), {FuseProducts})), (Ops{ops::kLinear, "Add"}));
-  ExpectUnchanged(g.Build({g("MatMul", {x, g.Floats({8, 8})})}), FuseProducts);
+  EXPECT_EQ(OpsOf(After(g.Build({shifted}), {FuseProductsOnHost})), (Ops{ops::kLinear, "Add"}));
+  ExpectUnchanged(g.Build({g("MatMul", {x, g.Floats({8, 8})})}), FuseProductsOnHost);
 }
 
 TEST_F(PatternsTest, StaysInNhwcBetweenConvolutions) {

@@ -1,4 +1,4 @@
-#include "kernels/f32/winograd_1d.h"
+#include "kernels/winograd/winograd_1d.h"
 
 #include <algorithm>
 #include <array>

@@ -5,13 +5,17 @@
 // Rounding errors are about ten times those of a direct convolution. A NaN or an infinity in a
 // patch would reach its whole tile, so such a tile is computed directly. A tile has the same bits
 // whatever other tiles are computed with it.
+//
+// Transformed filters need FP32, and four times as many numbers. So filters of 16 bits are stored
+// as they are, and each block of tiles transforms them again, a piece at a time.
 
-#ifndef RAGTIME_KERNELS_F32_WINOGRAD_H_
-#define RAGTIME_KERNELS_F32_WINOGRAD_H_
+#ifndef RAGTIME_KERNELS_WINOGRAD_WINOGRAD_H_
+#define RAGTIME_KERNELS_WINOGRAD_WINOGRAD_H_
 
 #include <cstdint>
 
 #include "kernels/f32/activation.h"
+#include "kernels/panels/tiles.h"
 #include "kernels/tiling.h"
 #include "kernels/window.h"
 
@@ -44,10 +48,12 @@ struct Winograd {
   int64_t patch_size() const { return kPoints * channels + kCacheLineFloats; }
   int64_t sums_size() const { return kPoints * filters + kCacheLineFloats; }
 
-  // The input transform, the GEMM of one point, and the output transform. `spare` is scratch space
-  // of patch_size() floats for Forward, and of sums_size() floats for Back.
+  // The input transform, one of the tasks into which the GEMMs are cut, and the output transform.
+  // `spare` is scratch space of patch_size() floats for Forward, and of sums_size() floats for
+  // Back.
   void Forward(const WinogradTile& tile, const float* images, float* spare, float* patch) const;
-  void Multiply(int64_t point, const float* patches, int64_t tiles, float* sums) const;
+  int64_t tasks() const;
+  void Multiply(int64_t task, const float* patches, int64_t tiles, float* sums) const;
   void Back(const WinogradTile& tile, const float* sums, const float* residual,
             const Activation& activation, float* spare, float* images) const;
 
@@ -59,9 +65,10 @@ struct Winograd {
   Isa isa;
   int64_t channels;
   int64_t filters;
+  FloatFormat format = FloatFormat::kFp32;  // The weights must fit it.
   const float* packed = nullptr;
 };
 
 }  // namespace ragtime::kernels
 
-#endif  // RAGTIME_KERNELS_F32_WINOGRAD_H_
+#endif  // RAGTIME_KERNELS_WINOGRAD_WINOGRAD_H_

@@ -6,8 +6,8 @@
 // Rounding errors are about four times those of a direct convolution. An output's bits depend on
 // the sequence alone, and not on how its blocks are divided among threads.
 
-#ifndef RAGTIME_KERNELS_F32_WINOGRAD_1D_H_
-#define RAGTIME_KERNELS_F32_WINOGRAD_1D_H_
+#ifndef RAGTIME_KERNELS_WINOGRAD_WINOGRAD_1D_H_
+#define RAGTIME_KERNELS_WINOGRAD_WINOGRAD_1D_H_
 
 #include <cstdint>
 
@@ -57,4 +57,4 @@ struct Winograd1d {
 
 }  // namespace ragtime::kernels
 
-#endif  // RAGTIME_KERNELS_F32_WINOGRAD_1D_H_
+#endif  // RAGTIME_KERNELS_WINOGRAD_WINOGRAD_1D_H_

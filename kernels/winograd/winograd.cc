@@ -1,13 +1,14 @@
-#include "kernels/f32/winograd.h"
+#include "kernels/winograd/winograd.h"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <limits>
 #include <vector>
 
 #include "kernels/copy.h"
-#include "kernels/f32/gemm.h"
+#include "kernels/panels/any_floats.h"
+#include "kernels/panels/gemm.h"
+#include "kernels/subnormals.h"
 #include "kernels/table.h"
 #include "kernels/view.h"
 
@@ -16,21 +17,79 @@ namespace {
 
 constexpr int64_t kTaps = 9;
 
-// The bias comes first, then packed weights for each point, and last the weights as they were
-// given.
+// The bias comes first, and then the filters as a direct convolution packs them. In FP32, the
+// packed weights of each point follow.
+int64_t FiltersStart(const Winograd& shape) { return RoundUp(shape.filters, kCacheLineFloats); }
+
+FloatLayout FiltersLayout(const Winograd& shape) {
+  return {shape.isa, shape.format, kTaps * shape.channels, shape.filters};
+}
+
 int64_t PointStart(const Winograd& shape, int64_t point) {
-  return RoundUp(shape.filters, kCacheLineFloats) +
+  return FiltersStart(shape) + RoundUp(FiltersLayout(shape).size(), kCacheLineFloats) +
          point * PackedSize(shape.isa, shape.channels, shape.filters);
 }
 
 // The filter transform along one axis. It evaluates three taps as a polynomial at each point, and
 // divides by the product of that point's distances to the other points.
-std::array<double, kWinogradPatch> AtPoints(double first, double second, double third) {
+constexpr std::array<double, kWinogradPatch> AtPoints(double first, double second, double third) {
   constexpr double kA = kNearPoint, kB = kFarPoint;
   const auto at = [&](double p, double other) {
     return (first + p * (second + p * third)) / (2 * p * p * (p * p - other * other));
   };
   return {first / (kA * kA * kB * kB), at(kA, kB), at(-kA, kB), at(kB, kA), at(-kB, kA), third};
+}
+
+// The same transform as a matrix.
+struct TapFactors {
+  constexpr TapFactors() {
+    const std::array columns = {AtPoints(1, 0, 0), AtPoints(0, 1, 0), AtPoints(0, 0, 1)};
+    for (int point = 0; point < kWinogradPatch; ++point) {
+      for (int tap = 0; tap < 3; ++tap) at[point][tap] = static_cast<float>(columns[tap][point]);
+    }
+  }
+
+  float at[FilterTransform::kPoints][3] = {};
+};
+constexpr TapFactors kTapFactors;
+
+// Multiplies one row of points by one panel of 16-bit filters.
+void TransformAndMultiply(const Winograd& winograd, int64_t y, int64_t panel, const float* patches,
+                          int64_t tiles, float* sums) {
+  constexpr int64_t kMostChannels = 128;
+  alignas(64) float transformed[kWinogradPatch * kMostChannels * kPanelColumns];
+  const FlushSubnormals flush;
+  const auto [isa, channels, filters, format, packed] = winograd;
+  const int64_t tap_bytes = PanelWeights{channels, filters, format}.panel_bytes();
+  const auto* const panels = reinterpret_cast<const std::byte*>(
+      packed + FiltersStart(winograd) + FiltersLayout(winograd).panels_start());
+  const int64_t column = panel * kPanelColumns;
+  const int64_t columns = std::min<int64_t>(kPanelColumns, filters - column);
+  for (int64_t first = 0; first < channels; first += kMostChannels) {
+    const int64_t depth = std::min(kMostChannels, channels - first);
+    FloatTileFor(isa).transform(
+        format, {.taps = panels + panel * kTaps * tap_bytes + first * (tap_bytes / channels),
+                 .tap_bytes = tap_bytes,
+                 .depth = depth,
+                 .down = kTapFactors.at[y],
+                 .across = kTapFactors.at,
+                 .output = transformed});
+    for (int64_t x = 0; x < kWinogradPatch; ++x) {
+      const int64_t point = y * kWinogradPatch + x;
+      float* const output = sums + point * filters + column;
+      const PanelGemm gemm = {
+          .isa = isa,
+          .input = patches + point * channels + first,
+          .rows = tiles,
+          .layout = {depth, columns},
+          .panels = reinterpret_cast<const std::byte*>(transformed + x * depth * kPanelColumns),
+          .residual = first > 0 ? output : nullptr,
+          .output = output,
+          .input_gap = winograd.patch_size() - depth,
+          .output_gap = winograd.sums_size() - columns};
+      gemm.Run(0, gemm.tasks(), /*scratch=*/nullptr);
+    }
+  }
 }
 
 // The image that a tile belongs to, and the position of its first output in that image.
@@ -50,36 +109,29 @@ View<3> Square(const float* data, int64_t side, int64_t depth, int64_t line_stri
   return {data, {{depth}, {side, depth}, {side, line_stride}}};
 }
 
-// Copies the window of one output, in the order of a filter's weights: channels x 3 x 3.
+// Copies the window of one output, with the channels of each tap together.
 void GatherWindow(const Windows& windows, const float* image, int64_t channels, int64_t row,
-                  int64_t column, std::vector<float>& window) {
-  window.assign(channels * kTaps, 0.0F);
+                  int64_t column, float* window) {
+  std::fill_n(window, kTaps * channels, 0.0F);
   const WindowAxis::Taps ys = windows.y.Inside(row), xs = windows.x.Inside(column);
   for (int64_t y = ys.first; y < ys.first + ys.count(); ++y) {
     for (int64_t x = xs.first; x < xs.first + xs.count(); ++x) {
       const int64_t pixel = windows.y.At(row, y) * windows.x.input + windows.x.At(column, x);
-      for (int64_t channel = 0; channel < channels; ++channel)
-        window[channel * kTaps + y * 3 + x] = image[pixel * channels + channel];
+      std::copy_n(image + pixel * channels, channels, window + (y * 3 + x) * channels);
     }
   }
-}
-
-float Dot(const float* a, const float* b, int64_t count) {
-  float sum = 0;
-#pragma omp simd reduction(+ : sum)
-  for (int64_t i = 0; i < count; ++i) sum += a[i] * b[i];
-  return sum;
 }
 
 }  // namespace
 
 int64_t Winograd::PackedSize() const {
-  return PointStart(*this, kPoints) + filters * channels * kTaps;
+  return PointStart(*this, format == FloatFormat::kFp32 ? kPoints : 0);
 }
 
 void Winograd::Pack(const float* weights, const float* bias, float* storage) const {
   if (bias != nullptr) std::copy_n(bias, filters, storage);
-  std::copy_n(weights, filters * channels * kTaps, storage + PointStart(*this, kPoints));
+  FiltersLayout(*this).PackFilters(weights, kTaps, bias, storage + FiltersStart(*this));
+  if (format != FloatFormat::kFp32) return;
   const int64_t width = TilingFor(isa).panel, step = PointStart(*this, 1) - PointStart(*this, 0);
   for (int64_t channel = 0; channel < channels; ++channel) {
     for (int64_t filter = 0; filter < filters; ++filter) {
@@ -121,7 +173,15 @@ void Winograd::Forward(const WinogradTile& tile, const float* images, float* spa
                                  Square(patch, kWinogradPatch, channels, line));
 }
 
-void Winograd::Multiply(int64_t point, const float* patches, int64_t tiles, float* sums) const {
+int64_t Winograd::tasks() const {
+  return format == FloatFormat::kFp32 ? kPoints : FiltersLayout(*this).panels() * kWinogradPatch;
+}
+
+void Winograd::Multiply(int64_t task, const float* patches, int64_t tiles, float* sums) const {
+  if (format != FloatFormat::kFp32)
+    return TransformAndMultiply(*this, task % kWinogradPatch, task / kWinogradPatch, patches, tiles,
+                                sums);
+  const int64_t point = task;
   const Gemm gemm = {.input = patches + point * channels,
                      .rows = tiles,
                      .weights = {isa, channels, filters, packed + PointStart(*this, point)},
@@ -178,24 +238,21 @@ void Winograd::Direct(const WinogradTile& tile, const float* inputs, const float
   const Corner corner(tile);
   const WindowAxis &y = tile.windows.y, &x = tile.windows.x;
   const float* image = inputs + corner.image * y.input * x.input * channels;
-  const float* weights = packed + PointStart(*this, kPoints);
-  const int64_t depth = channels * kTaps;
-  std::vector<float> window;
+  const int64_t depth = kTaps * channels;
+  const int64_t width = std::min<int64_t>(kWinogradTile, x.output - corner.x);
+  std::vector<float> windows(width * depth);
   for (int64_t row = corner.y; row < std::min(corner.y + kWinogradTile, y.output); ++row) {
-    for (int64_t column = corner.x; column < std::min(corner.x + kWinogradTile, x.output);
-         ++column) {
-      GatherWindow(tile.windows, image, channels, row, column, window);
-      // Skipping these products keeps an image that is full of NaN from taking long.
-      const bool has_nan = std::ranges::any_of(window, [](float v) { return std::isnan(v); });
-      const int64_t start = ((corner.image * y.output + row) * x.output + column) * filters;
-      for (int64_t filter = 0; filter < filters; ++filter) {
-        const float sum = has_nan ? std::numeric_limits<float>::quiet_NaN()
-                                  : Dot(window.data(), weights + filter * depth, depth);
-        const float addend = residual != nullptr ? residual[start + filter] : 0;
-        images[start + filter] = sum + packed[filter] + addend;
-      }
-      Activate(isa, activation, {images + start, 1, filters});
-    }
+    for (int64_t i = 0; i < width; ++i)
+      GatherWindow(tile.windows, image, channels, row, corner.x + i, &windows[i * depth]);
+    const int64_t start = ((corner.image * y.output + row) * x.output + corner.x) * filters;
+    const Gemm gemm = {.input = windows.data(),
+                       .rows = width,
+                       .weights = {isa, depth, filters, packed + FiltersStart(*this)},
+                       .residual = residual != nullptr ? residual + start : nullptr,
+                       .activation = activation,
+                       .output = images + start};
+    const FloatGemm product = {format, gemm};
+    product.Run(0, product.tiles());
   }
 }
 
