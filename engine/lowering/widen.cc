@@ -6,9 +6,26 @@
 #include "engine/lowering/expansion.h"
 
 namespace ragtime {
+namespace {
+
+// A few operators make floats of the type that an attribute gives. This returns its name, or null.
+const char* TypeAttributeOf(const Node& node) {
+  if (node.op == "MelWeightMatrix") return "output_datatype";
+  return node.IsOneOf("RandomNormal RandomNormalLike RandomUniform RandomUniformLike") ? "dtype"
+                                                                                       : nullptr;
+}
+
+std::optional<DType> RequestedHalves(const Node& node) {
+  const char* name = TypeAttributeOf(node);
+  return name != nullptr ? DTypeNumbered(node.Get<int64_t>(name, 0), kHalves) : std::nullopt;
+}
+
+}  // namespace
 
 absl::Status Widener::Widen(const Node& node, Emit emit) {
   Node widened = node;
+  if (RequestedHalves(node))
+    widened.attributes[TypeAttributeOf(node)] = static_cast<int64_t>(DType::kFloat32);
   for (ValueId& input : widened.inputs) {
     if (!kHalves.Has(TypeOf(input))) continue;
     if (!fp32_versions_.contains(input)) {
@@ -42,6 +59,7 @@ DType Widener::TypeOf(ValueId id) const {
 // the type of the node's first floating-point input. For an output whose type does not follow an
 // input's, this returns FP32, so that the output is left alone.
 DType Widener::OriginalTypeOfOutput(const Node& node, size_t output) const {
+  if (const std::optional<DType> requested = RequestedHalves(node)) return *requested;
   const bool attribute_gives_type =
       node.Get<int64_t>("dtype", 0) != 0 || node.Get<int64_t>("output_dtype", 0) != 0;
   const bool is_statistic = node.op == "LayerNormalization" && output > 0;

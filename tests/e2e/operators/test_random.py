@@ -17,6 +17,8 @@ DRAWS = {
     "two": (lambda g: g.Sub(*(g.RandomUniform(shape=[COUNT]) for _ in range(2))), 0, 6**-0.5),
     "bernoulli": (lambda g: g.Bernoulli(np.full(COUNT, 0.2, "f"), dtype=7), 0.2, 0.4),
     "multinomial": (lambda g: g.Multinomial(ODDS, sample_size=COUNT), 1.5, 0.75**0.5),
+    "fp16": (lambda g: g.Cast(g.RandomNormalLike(np.zeros(COUNT), dtype=10), to=1), 0, 1),
+    "bf16": (lambda g: g.Cast(g.RandomUniform(shape=[COUNT], dtype=16), to=1), 0.5, 12**-0.5),
     "seeded": (lambda g: g.RandomNormal(shape=[COUNT], seed=1.0), 0, 1),
 }
 
