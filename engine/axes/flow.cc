@@ -207,15 +207,19 @@ class Walker {
     }
     for (int i = 0; i < std::ssize(out); ++i) {
       TracedValue& output = out[i];
-      // A scan output has one more axis than the body's result, for the iterations.
-      const int added_axes = i < body.carried ? 0 : 1;
+      // A scan output has one more axis than the body's result, for the iterations, unless
+      // those are joined along the result's first axis.
+      const bool is_joined = body.joined[1 + i];
+      const int added_axes = i < body.carried || is_joined ? 0 : 1;
       const TracedValue* result = results ? &(*results)[1 + i] : nullptr;
       const bool ranks_match =
           result != nullptr && result->info.rank() + added_axes == output.info.rank();
+      if (is_joined && result != nullptr && !result->axes.empty())
+        flow_.sets.Mix(result->axes[0], Mixing::kUnknown);
       for (int axis = 0; axis < output.info.rank(); ++axis) {
         const Dim& size = output.info.shape[axis];
-        const bool keeps_axis =
-            ranks_match && axis >= added_axes && result->info.shape[axis - added_axes] == size;
+        const bool keeps_axis = ranks_match && (axis > 0 || i < body.carried) &&
+                                result->info.shape[axis - added_axes] == size;
         output.axes[axis] = keeps_axis ? result->axes[axis - added_axes] : flow_.sets.OfSize(size);
       }
       output.depends_on_data = true;

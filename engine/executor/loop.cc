@@ -1,60 +1,16 @@
 #include <algorithm>
-#include <cstring>
 
+#include "engine/executor/scan_output.h"
 #include "engine/executor/stragglers.h"
 #include "engine/executor/subplan.h"
 #include "engine/framework/axes.h"
 #include "engine/framework/define.h"
-#include "engine/tensor/strings.h"
 
 namespace ragtime::ops {
 namespace {
 
 // The limit is for one item, and counts the iterations of inner loops too.
 constexpr int64_t kMaxIterations = 1'000'000;
-
-// One item's scan output: the slices that its iterations have produced, stacked on a new first
-// axis.
-class ScanOutput {
- public:
-  absl::Status Add(Tensor slice, Arena& arena, const std::shared_ptr<MemoryBudget>& budget) {
-    if (count_ > 0 && slice.shape() != shape_) {
-      return Invalid("an iteration adds shape {} to an output that has had {}",
-                     ToString(slice.shape()), ToString(shape_));
-    }
-    shape_ = slice.shape();
-    if (slice.dtype() == DType::kString) {
-      RAGTIME_ASSIGN_OR_RETURN(slice, WithOwnStrings(slice, arena, budget));
-      records_.push_back(slice.buffer());
-    }
-    if (!room_.present() || count_ == room_.shape()[0]) {
-      RAGTIME_ASSIGN_OR_RETURN(
-          Tensor larger,
-          Tensor::Allocate(slice.dtype(), {2 * count_ + 1, slice.size()}, arena, budget));
-      if (count_ > 0) std::memcpy(larger.mutable_data(), room_.data(), room_.byte_size());
-      room_ = std::move(larger);
-    }
-    std::memcpy(room_.mutable_data() + count_++ * slice.byte_size(), slice.data(),
-                slice.byte_size());
-    return absl::OkStatus();
-  }
-
-  // If there is no slice, `infer_slice` gives the type and shape that one would have had.
-  Tensor Whole(absl::FunctionRef<ValueInfo()> infer_slice) const {
-    Shape shape = {count_};
-    shape.insert(shape.end(), shape_.begin(), shape_.end());
-    if (count_ > 0) return room_.Reshaped(shape);
-    const ValueInfo slice = infer_slice();
-    for (const Dim& size : slice.shape) shape.push_back(size.is_number() ? size.number() : 0);
-    return {slice.dtype, shape, Buffer::Adopt("")};
-  }
-
- private:
-  Shape shape_;
-  int64_t count_ = 0;
-  Tensor room_;
-  std::vector<std::shared_ptr<Buffer>> records_;  // Strings in `room_` point into these.
-};
 
 // Fails the items that are still going, and returns true, if they have held up other requests for
 // too long.
@@ -99,6 +55,10 @@ class Loop : public ControlFlow {
       for (const Dim& size : info.shape)
         out[i].shape.push_back(results || (i >= carried_ && size.is_number()) ? size
                                                                               : Dim::Unknown());
+      if (!body_->joined[1 + i]) continue;
+      if (info.rank() == 0) return Invalid("scalars have no axis to be joined along");
+      out[i].shape[1] = out[i].shape[0] * out[i].shape[1];
+      out[i].shape.erase(out[i].shape.begin());
     }
     return absl::OkStatus();
   }
@@ -214,7 +174,8 @@ class Loop : public ControlFlow {
       }
     }
     for (int i = 0; i < carried_; ++i) state.carried.push_back(*inputs[kCarried + i].Of(item));
-    state.scan_outputs.resize(std::max<int64_t>(static_cast<int64_t>(outputs) - carried_, 0));
+    for (size_t i = carried_; i < outputs; ++i)
+      state.scan_outputs.emplace_back(body_->joined[1 + i]);
     return absl::OkStatus();
   }
 

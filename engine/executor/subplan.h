@@ -31,6 +31,7 @@ struct Subplan {
   absl::StatusOr<Plan> plan;  // A branch that makes no sense fails the items that take it.
   std::vector<int> inputs;    // Which of the node's inputs each of the plan's stands for.
   int64_t carried = 0;        // The values that go from one iteration of a loop to the next.
+  std::vector<bool> joined;   // Each output's Graph::Output::is_joined.
   int depth = 0;              // Of the subgraphs within it.
 };
 

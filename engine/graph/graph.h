@@ -85,6 +85,9 @@ struct Graph {
   struct Output {
     std::string name;
     ValueId value;
+    // Whether a Loop joins the slices of this scan output along their first axis, in which they may
+    // differ, instead of stacking them. No file can ask for that.
+    bool is_joined = false;
   };
 
   ValueId AddValue(std::string name);

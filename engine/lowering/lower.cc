@@ -57,6 +57,7 @@ class Lowerer {
   }
 
   absl::Status LowerAll(std::vector<Node> nodes) {
+    containers_.FindJoinAxes(nodes, graph_.outputs);
     for (Node& node : nodes) RAGTIME_RETURN_IF_ERROR(LowerNode(std::move(node)));
     return absl::OkStatus();
   }

@@ -59,6 +59,7 @@ Subplan Bind(const Graph& graph, const Node& node, size_t first, const std::set<
   Subplan subplan;
   subplan.carried = static_cast<int64_t>(first_capture) - 2;
   subplan.depth = DepthWithin(inner);
+  for (const Graph::Output& output : inner.outputs) subplan.joined.push_back(output.is_joined);
   for (size_t i = 0; i < inputs.size(); ++i) {
     Value& value = inner.values[inputs[i].value];
     const bool is_captured = i >= first_capture;

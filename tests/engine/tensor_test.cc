@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "engine/tensor/batch_layout.h"
+#include "engine/tensor/half.h"
 #include "engine/tensor/nans.h"
 #include "engine/tensor/padding.h"
 #include "tests/random.h"
@@ -64,6 +65,27 @@ TEST(TensorTest, EveryNanBecomesThePlainOneAndNothingElseChanges) {
   ExpectPlainNans<uint16_t>(DType::kBfloat16, 0x7F80, 0x7FC0);
   ExpectPlainNans<uint32_t>(DType::kFloat32, 0x7F80'0000, 0x7FC0'0000);
   ExpectPlainNans<uint64_t>(DType::kFloat64, 0x7FF0ULL << 48, 0x7FF8ULL << 48);
+}
+
+// It takes every half, and the floats at and beside each point where a rounding changes.
+template <DType kHalf>
+void ExpectFloatsConvertAsDoublesDo() {
+  for (uint32_t bits = 0; bits <= UINT16_MAX; ++bits) {
+    ASSERT_EQ(std::bit_cast<uint32_t>(HalfToFloat<kHalf>(bits)),
+              std::bit_cast<uint32_t>(static_cast<float>(HalfValue(kHalf, bits))))
+        << bits;
+  }
+  for (uint32_t high = 0; high < 1 << 20; ++high) {
+    for (const uint32_t bits : {(high << 12) - 1, high << 12, (high << 12) + 1}) {
+      const auto value = std::bit_cast<float>(bits);
+      ASSERT_EQ(FloatToHalf<kHalf>(value), HalfBits(kHalf, value)) << bits;
+    }
+  }
+}
+
+TEST(HalfTest, FloatsConvertAsDoublesDo) {
+  ExpectFloatsConvertAsDoublesDo<DType::kFloat16>();
+  ExpectFloatsConvertAsDoublesDo<DType::kBfloat16>();
 }
 
 TEST(ArenaTest, LiveBuffersNeverOverlapAndFreedOnesMergeAgain) {

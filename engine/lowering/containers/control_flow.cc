@@ -48,10 +48,12 @@ std::optional<int64_t> TripsToUnroll(Expansion& e, const Graph& body) {
   const Shape trips =
       e.has_input(0) ? e.info(e.input(0)).StaticElements().value_or(Shape()) : Shape();
   ValueId condition = body.outputs[0].value;
+  if (OriginOf(body, condition) != nullptr) return std::nullopt;
+  const auto input = std::ranges::find(body.inputs, condition, &Graph::Input::value);
+  const bool is_captured = input != body.inputs.end() && body.inputs.end() - input <= body.captures;
   const bool always_goes_on =
-      OriginOf(body, condition) == nullptr &&
-      (condition == body.inputs[1].value ||
-       (body.info(condition).is_constant() && is_true(body.info(condition))));
+      condition == body.inputs[1].value ||
+      is_true(is_captured ? e.info(e.input(input - body.inputs.begin())) : body.info(condition));
   if (trips.size() != 1 || trips[0] < 1 || trips[0] > kMostTrips || !always_goes_on ||
       (e.has_input(1) && !is_true(e.info(e.input(1)))) ||
       std::ranges::none_of(e.node().inputs, is_filled_list) || UsesOperator(body, "Loop") ||
@@ -109,6 +111,20 @@ bool TurnIntoScanOutput(Graph& body, size_t carried) {
   return true;
 }
 
+// Has the Loop join the slices of the body's last output along `axis`, which comes first meanwhile.
+void JoinLastOutput(Graph& body, int64_t axis, const std::string& name) {
+  Graph::Output& output = body.outputs.back();
+  output.is_joined = true;
+  if (axis == 0) return;
+  const ValueId slice = std::exchange(output.value, body.AddValue(output.name));
+  body.nodes.push_back({kMoveAxis,
+                        Expansion::kOpset,
+                        name,
+                        {slice},
+                        {output.value},
+                        {{"from", axis}, {"to", int64_t{0}}}});
+}
+
 // Has a subgraph capture the parts of each container, and put those together again. `captured` are
 // the values that it captured so far. Returns those that it captures now.
 std::vector<ValueId> CaptureParts(const Containers& containers, absl::Span<const ValueId> captured,
@@ -131,6 +147,11 @@ std::vector<ValueId> CaptureParts(const Containers& containers, absl::Span<const
       parts = list->second.elements;
       node.op = parts.empty() ? "SequenceEmpty" : "SequenceConstruct";
       if (parts.empty()) node.attributes["dtype"] = static_cast<int64_t>(list->second.dtype);
+    } else if (const auto split = containers.parts.find(captured[i]);
+               split != containers.parts.end()) {
+      parts = {split->second.whole, split->second.size};
+      node.op = "SplitToSequence";
+      node.attributes["axis"] = split->second.axis;
     } else {
       parts = {captured[i], containers.flags.at(captured[i])};
     }
@@ -190,6 +211,26 @@ void IfOfContainers(Expansion& e, Node node) {
   }
 }
 
+std::optional<int64_t> JoinAxisOf(Expansion& e, size_t output) {
+  if (output >= e.node().outputs.size()) return std::nullopt;
+  const auto found = e.containers().join_axes.find(e.node().outputs[output]);
+  return found != e.containers().join_axes.end() ? std::optional(found->second) : std::nullopt;
+}
+
+// Gives the node's output `place` what a sequence began with, and then what the Loop has appended.
+void OutputAppended(Expansion& e, ValueId start, ValueId appended, size_t place) {
+  Containers::List list = e.containers().lists[start];
+  const std::optional<int64_t> axis = JoinAxisOf(e, place);
+  if (!axis)
+    return e.Output(list.elements.empty() ? appended : e.Concat({AsStack(e, start), appended}),
+                    place);
+  // To its only readers, the joined elements are as good as one.
+  list.dtype = e.info(appended).dtype;
+  list.elements.push_back(
+      *axis == 0 ? appended : e(kMoveAxis, {appended}, {{"from", int64_t{0}}, {"to", *axis}}));
+  e.containers().lists[e.node().outputs[place]] = std::move(list);
+}
+
 void LoopOfContainers(Expansion& e, Node node) {
   Graph body = *std::get<SharedGraph>(node.attributes.at("body"));
   if (const std::optional<int64_t> trips = TripsToUnroll(e, body)) return Unroll(e, body, *trips);
@@ -201,6 +242,8 @@ void LoopOfContainers(Expansion& e, Node node) {
     const ValueId start = node.inputs[kFirstCarriedInput + i];
     if (!e.containers().lists.contains(start) || !TurnIntoScanOutput(body, i)) continue;
     starts[i] = start;
+    if (const std::optional<int64_t> axis = JoinAxisOf(e, i))
+      JoinLastOutput(body, *axis, e.node().name);
     node.inputs.erase(node.inputs.begin() + static_cast<ptrdiff_t>(kFirstCarriedInput + i));
     places.erase(places.begin() + static_cast<ptrdiff_t>(i));
     places.push_back(i);
@@ -209,10 +252,11 @@ void LoopOfContainers(Expansion& e, Node node) {
   PassTensors(e, node);
   const std::vector<ValueId> outputs = e.Add(std::move(node), places.size());
   for (size_t i = 0; i < places.size(); ++i) {
-    const auto start = starts.find(places[i]);
-    const bool has_start =
-        start != starts.end() && !e.containers().lists[start->second].elements.empty();
-    e.Output(has_start ? e.Concat({AsStack(e, start->second), outputs[i]}) : outputs[i], places[i]);
+    if (starts.contains(places[i])) {
+      OutputAppended(e, starts[places[i]], outputs[i], places[i]);
+    } else {
+      e.Output(outputs[i], places[i]);
+    }
   }
 }
 

@@ -97,6 +97,14 @@ ValueId MoveAxis(Expansion& e, ValueId x, int from, int to) {
   return e.Transpose(x, order);
 }
 
+void MoveGivenAxis(Expansion& e) {
+  const auto axis = [&](const char* name) {
+    return e.AxisOf(e.input(0), e.reader().Require<int64_t>(name));
+  };
+  const int from = axis("from"), to = axis("to");
+  e.Output(MoveAxis(e, e.input(0), from, to));
+}
+
 void SequenceEmpty(Expansion& e) {
   const std::optional<DType> dtype = DTypeNumbered(e.reader().Int("dtype", 1), kCopyable);
   if (!dtype) return e.Fail(Unsupported("its dtype is not supported"));
@@ -172,10 +180,22 @@ ValueId KnownPartSizes(Expansion& e, int axis) {
   return e.List(sizes);
 }
 
+// ONNX says that keepdims counts only without `split`. But PyTorch writes unbind with a split of 1
+// and a keepdims of 0, and ONNX Runtime drops the axis for any scalar split.
+bool DropsAxis(Expansion& e) {
+  if (e.reader().Flag("keepdims", true)) return false;
+  if (!e.has_input(1)) return true;
+  const ValueInfo split = e.info(e.input(1));
+  if (split.rank() > 0) return false;
+  const std::optional<Shape> size = split.StaticElements();
+  if (!size) e.Fail(Unsupported("with a keepdims of 0, a scalar split must be known at load"));
+  return size == Shape{1};
+}
+
 void SplitToSequence(Expansion& e) {
   const ValueId x = e.input(0);
   const int axis = e.AxisOf(x, e.reader().Int("axis", 0));
-  const bool keeps_axis = e.reader().Flag("keepdims", true) || e.has_input(1);
+  const bool keeps_axis = !DropsAxis(e);
   if (!e.status().ok()) return;
   if (const ValueId sizes = KnownPartSizes(e, axis); sizes != kNoValue) {
     const Dim count = NumElements(e.info(sizes).shape);
@@ -191,14 +211,15 @@ void SplitToSequence(Expansion& e) {
       part = keeps_axis ? part : e("Squeeze", {part, e.List({axis})});
     return OutputList(e, std::move(list));
   }
-  if (!e.has_input(1))
+  if (!e.has_input(1) || !keeps_axis)
     return e.Output(e.Unsqueeze(MoveAxis(e, x, axis, 0), keeps_axis ? Shape{axis + 1} : Shape()));
-  ValueId size = e.Reshape(e.Cast(e.input(1), DType::kInt64), {1});
+  ValueId size = e.Reshape(e.Cast(e.input(1), DType::kInt64), {});
   size = Required(e, size, e("Greater", {size, e.Int(0)}), "split must be positive");
   const ValueId result = e.node().outputs[0];
   e.containers().parts[result] = {x, axis, size};
-  const ValueId cut = ReshapeTo(
-      e, x, {SizesBetween(e, x, 0, axis), CountOf(e, result), size, SizesBetween(e, x, axis + 1)});
+  const ValueId cut = ReshapeTo(e, x,
+                                {SizesBetween(e, x, 0, axis), CountOf(e, result),
+                                 e.Reshape(size, {1}), SizesBetween(e, x, axis + 1)});
   e.Output(MoveAxis(e, cut, axis, 0));
 }
 
@@ -291,6 +312,7 @@ constexpr Lowering kContainerTable[] = {
     {"SequenceLength", SequenceLength, 1},
     {"SequenceMap", SequenceMap, 1, ValueInfo::kMaxList, ValueInfo::kMaxList},
     {"SplitToSequence", SplitToSequence, 1, 2},
+    {kMoveAxis, MoveGivenAxis, 1},
 };
 
 }  // namespace
@@ -301,6 +323,30 @@ void Containers::Alias(ValueId from, ValueId to) {
   if (lists.contains(from)) lists[to] = lists[from];
   if (parts.contains(from)) parts[to] = parts[from];
   if (flags.contains(from)) flags[to] = flags[from];
+}
+
+void Containers::FindJoinAxes(absl::Span<const Node> nodes,
+                              absl::Span<const Graph::Output> outputs) {
+  std::map<ValueId, int64_t> found;
+  const auto axis_of = [](const Node& node) -> std::optional<int64_t> {
+    if (node.op != "ConcatFromSequence" || node.Get<int64_t>("new_axis", 0) != 0)
+      return std::nullopt;
+    return node.Get<int64_t>("axis", 0);
+  };
+  for (const Node& node : nodes) {
+    if (const std::optional<int64_t> axis = axis_of(node)) found[node.input(0)] = *axis;
+  }
+  for (const Node& node : nodes) {
+    for (const ValueId input : node.inputs) {
+      if (found.contains(input) && found[input] != axis_of(node)) found.erase(input);
+    }
+  }
+  for (const Graph::Output& output : outputs) found.erase(output.value);
+  for (const Node& node : nodes) {
+    for (const ValueId output : node.outputs) {
+      if (found.contains(output)) join_axes.insert(found.extract(output));
+    }
+  }
 }
 
 bool TakesContainers(const Node& node) {

@@ -25,6 +25,8 @@ class Cast : public Elementwise {
 
   absl::Status Compute(OpContext& context) const override {
     const DType from = context.input(0).dtype();
+    if (CastWithFloats<DType::kFloat16>(context) || CastWithFloats<DType::kBfloat16>(context))
+      return absl::OkStatus();
     if (kHalves.Has(from)) {
       Write<uint16_t>(context, [from](uint16_t bits) { return HalfValue(from, bits); });
     } else if (kSmallTypes.Has(from)) {
@@ -47,6 +49,17 @@ class Cast : public Elementwise {
   }
 
  private:
+  // A file of halves casts whole tensors to and from FP32. Returns false for any other cast.
+  template <DType kHalf>
+  bool CastWithFloats(OpContext& context) const {
+    const DType from = context.input(0).dtype();
+    const bool narrows = from == DType::kFloat32 && to_ == kHalf;
+    const bool widens = from == kHalf && to_ == DType::kFloat32;
+    if (narrows) Map<float>(context, [](float x) { return FloatToHalf<kHalf>(x); });
+    if (widens) Map<uint16_t>(context, [](uint16_t bits) { return HalfToFloat<kHalf>(bits); });
+    return narrows || widens;
+  }
+
   template <typename From, typename Read>
   void Write(OpContext& context, const Read& read) const {
     if (kHalves.Has(to_)) {

@@ -180,10 +180,11 @@ def test_model_file_may_have_another_name(triton_client):
 def test_queue_policies(configured, triton_client):
     inputs = triton_inputs({"x": np.float32([[1]])})
     with blocked(configured), Client(configured.grpc) as client:
-        with refusal("DEADLINE_EXCEEDED", "timeout expired"):
-            client.predict("blockable", [[1]], priority=3)
         eventually(lambda: metric(configured, "ragtime_queued_requests") == 1)
         held = metric(configured, "ragtime_queued_bytes")
+        with refusal("DEADLINE_EXCEEDED", "timeout expired"):
+            client.predict("blockable", [[1]], priority=3)
+        eventually(lambda: metric(configured, "ragtime_queued_bytes") <= held)
         triton_client.async_infer("blockable", inputs, lambda result, error: None)
         eventually(lambda: metric(configured, "ragtime_queued_bytes") > held)
         eventually(lambda: metric(configured, "ragtime_queued_requests") == 2)

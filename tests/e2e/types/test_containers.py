@@ -35,6 +35,24 @@ def uneven_chunks(g, x):
     return g.Add(g.ConcatFromSequence(parts, axis=1), last)
 
 
+def loop_over_chunks(g, x, axis, first):
+    """The last chunk may be shorter, and the shortest input has none."""
+    chunks = g.SplitToSequence(g.Slice(x, [1], [99], [1]), 3, axis=1)
+
+    def body(s, trip, going, results):
+        return going, s.SequenceInsert(results, s.Softmax(s.SequenceAt(chunks, trip), axis=1))
+
+    loop = g.subgraph(COUNTERS | {"results": ("float32", None)}, body)
+    loop.input[2].type.CopyFrom(helper.make_sequence_type_proto(TENSOR))
+    results = g.Loop(g.SequenceLength(chunks), True, g.SequenceConstruct(first), body=loop)
+    return g.ConcatFromSequence(results, axis=axis)
+
+
+def unbound(g, x):
+    """This is how PyTorch writes x.unbind(1)[-1]."""
+    return g.SequenceAt(g.SplitToSequence(x, 1, axis=1, keepdims=0), -1)
+
+
 def erased(g, x):
     steps = g.SequenceInsert(g.SplitToSequence(x, axis=1), g.ReduceMax(x, [1]))
     return g.ConcatFromSequence(g.SequenceErase(steps, 0), axis=1)
@@ -57,6 +75,9 @@ BUILDERS = {
     "appending": recurrence,
     "prepending": lambda g, x: recurrence(g, x, 0),
     "uneven_chunks": uneven_chunks,
+    "joined": lambda g, x: loop_over_chunks(g, x, 1, x),
+    "joined_from_the_end": lambda g, x: loop_over_chunks(g, x, -2, g.ReduceMax(x, [1])),
+    "unbound": unbound,
     "erased": erased,
     "optional": optional_shift,
 }
