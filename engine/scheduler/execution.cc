@@ -116,6 +116,7 @@ void Execution::RunToEnd() {
 void Execution::Compute(BatchLayout& layout) {
   FailStoppedItems(layout, *this);
   Arena arena = worker_.arena().ChargingHeapTo(minibatch_.leader().heap_budget);
+  std::shared_ptr<SpareBuffers> spares = arena.KeepSpares();
   const auto input_of = [&](int i, int input) -> const Tensor& {
     const auto& [job, item] = minibatch_.members[i];
     return minibatch_.model().InputOf(job->request().items[item], input);
@@ -134,6 +135,7 @@ void Execution::Compute(BatchLayout& layout) {
     Pause();
     FailStoppedItems(layout, *this);
   }
+  spares.reset();  // The replies may need the memory.
 
   if (minibatch_.leader().observer) minibatch_.leader().observer(minibatch_, times);
   for (int i = 0; i < layout.size(); ++i) {

@@ -8,6 +8,7 @@
 
 #include "absl/base/config.h"
 #include "absl/synchronization/mutex.h"
+#include "engine/tensor/spare_buffers.h"
 
 namespace ragtime {
 namespace {
@@ -94,7 +95,14 @@ Arena::Arena(int64_t capacity)
 Arena Arena::ChargingHeapTo(std::shared_ptr<MemoryBudget> budget) const {
   Arena arena = *this;
   arena.heap_budget_ = std::move(budget);
+  arena.spares_.reset();
   return arena;
+}
+
+std::shared_ptr<SpareBuffers> Arena::KeepSpares() {
+  auto spares = std::make_shared<SpareBuffers>();
+  spares_ = spares;
+  return spares;
 }
 
 absl::StatusOr<std::shared_ptr<Buffer>> Arena::Allocate(int64_t bytes) {
@@ -104,6 +112,7 @@ absl::StatusOr<std::shared_ptr<Buffer>> Arena::Allocate(int64_t bytes) {
       return std::make_shared<Block>(region_, *extent);
     }
   }
+  if (const auto spares = spares_.lock()) return spares->Allocate(bytes, heap_budget_);
   return Buffer::Allocate(bytes, heap_budget_);
 }
 

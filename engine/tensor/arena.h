@@ -9,6 +9,8 @@
 
 namespace ragtime {
 
+class SpareBuffers;
+
 // Hands out buffers from one region of huge pages, lowest address first, so that each step of a
 // run reuses the memory that the last ones left in the cache. Only the part that was touched is
 // resident. What does not fit comes from the heap and goes back to it, so an arena never keeps
@@ -24,6 +26,9 @@ class Arena final : public Allocator {
   // the heap.
   Arena ChargingHeapTo(std::shared_ptr<MemoryBudget> budget) const;
 
+  // For as long as the result is held, this arena takes from the heap through it. Not thread-safe.
+  [[nodiscard]] std::shared_ptr<SpareBuffers> KeepSpares();
+
   absl::StatusOr<std::shared_ptr<Buffer>> Allocate(int64_t bytes) override;
 
  private:
@@ -32,6 +37,7 @@ class Arena final : public Allocator {
 
   std::shared_ptr<Region> region_;
   std::shared_ptr<MemoryBudget> heap_budget_;
+  std::weak_ptr<SpareBuffers> spares_;
 };
 
 }  // namespace ragtime

@@ -48,9 +48,7 @@ absl::StatusOr<std::shared_ptr<Buffer>> Buffer::Allocate(
   RAGTIME_ASSIGN_OR_RETURN(Charge charge, Charge::Make(budget, bytes));
   auto buffer = std::make_shared<HeapBuffer>(bytes, std::move(charge));
   if (buffer->data() == nullptr) return Exhausted("out of memory for {} bytes", bytes);
-  // The allocator maps a block this large afresh. With small pages, its page faults would take
-  // longer than most nodes do.
-  constexpr int64_t kLeastMapped = 16 << 20;
+  // With small pages, its page faults would take longer than most nodes do.
   if (bytes >= kLeastMapped) AskForHugePages(buffer->data(), bytes);
   return buffer;
 }

@@ -15,6 +15,7 @@ namespace ragtime {
 class Buffer {
  public:
   static constexpr int64_t kAlignment = 64;
+  static constexpr int64_t kLeastMapped = 16 << 20;  // The allocator maps such a block afresh.
 
   // Charges the budget, and then allocates uninitialised memory from the heap.
   static absl::StatusOr<std::shared_ptr<Buffer>> Allocate(

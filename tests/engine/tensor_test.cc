@@ -109,6 +109,22 @@ TEST(ArenaTest, LiveBuffersNeverOverlapAndFreedOnesMergeAgain) {
   EXPECT_EQ(Must(arena.Allocate(kCapacity))->data(), start);
 }
 
+TEST(ArenaTest, LargeBuffersAreReusedWithinTheSamePeak) {
+  constexpr int64_t kLarge = Buffer::kLeastMapped;
+  const auto budget = std::make_shared<MemoryBudget>(3 * kLarge);
+  Arena arena = Arena().ChargingHeapTo(budget);
+  std::shared_ptr<SpareBuffers> spares = arena.KeepSpares();
+  const std::byte* const first = Must(arena.Allocate(2 * kLarge))->data();
+  EXPECT_EQ(budget->used(), 2 * kLarge);
+  EXPECT_EQ(Must(arena.Allocate(2 * kLarge))->data(), first);
+
+  std::shared_ptr<Buffer> last = Must(arena.Allocate(3 * kLarge));
+  spares.reset();
+  EXPECT_EQ(budget->used(), 3 * kLarge);
+  last.reset();
+  EXPECT_EQ(budget->used(), 0);
+}
+
 TEST(BatchLayoutTest, ItemThatCannotPayLeavesNoGap) {
   Arena heap;
   BatchLayout layout({{}, {std::make_shared<MemoryBudget>(4)}, {}});
