@@ -101,7 +101,7 @@ class SumsToFloats : public Halide::Generator<SumsToFloats> {
         select(kind == static_cast<int>(SumKind::kFloats), reinterpret<float>(sums(column, row)),
                WithOffset(sums(column, row), offsets(column)));
     const Expr value = strict_float(sum * (row_scale * scales(column)) + biases(column));
-    output(column, row) = select(add_residual, Bounded(value + residual(column, row), low, high),
+    output(column, row) = select(add_residual, BoundedSum(value, residual(column, row), low, high),
                                  Bounded(value, low, high));
     StartAtZero(sums, offsets, scales, biases, residual, output);
     for (const SumKind each : {SumKind::kIntegers, SumKind::kFloats}) {

@@ -41,7 +41,7 @@ class Depthwise : public Halide::Generator<Depthwise<kWidth, kStride>> {
     Halide::Func prefetched = PrefetchNextLines(x, y);
     sum(c, x, y) = kTuned ? After(prefetched(x, y), bias(c)) : bias(c);
     sum(c, x, y) += input(c, from, tap.y, y) * weights(c, tap.x, tap.y);
-    output(c, x, y) = select(add_residual, Bounded(sum(c, x, y) + residual(c, x, y), low, high),
+    output(c, x, y) = select(add_residual, BoundedSum(sum(c, x, y), residual(c, x, y), low, high),
                              Bounded(sum(c, x, y), low, high));
 
     StartAtZero(input, weights, bias, residual, output);

@@ -106,6 +106,11 @@ inline Expr Bounded(const Expr& x, const Expr& low, const Expr& high) {
   return strict_float(select(raised > high, high, raised));
 }
 
+// Clips sum + residual. Unless the addition is strict, LLVM takes its result never to be NaN.
+inline Expr BoundedSum(const Expr& sum, const Expr& residual, const Expr& low, const Expr& high) {
+  return Bounded(strict_float(sum + residual), low, high);
+}
+
 inline Expr Leaky(const Expr& x, const Expr& slope) {
   return strict_float(select(x < 0, x * slope, x));
 }

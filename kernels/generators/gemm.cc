@@ -50,7 +50,7 @@ class Gemm : public Halide::Generator<Gemm> {
     sum(column, row, tile) += input(tail, row, tile) * panel(column, tail);
     const Expr total = sum(column, row, tile);
     output(column, row, tile) =
-        select(add_residual, Bounded(total + residual(column, row, tile), low, high),
+        select(add_residual, BoundedSum(total, residual(column, row, tile), low, high),
                Bounded(total, low, high));
 
     StartAtZero(input, panel, start, residual, output);

@@ -92,8 +92,8 @@ class WinogradBack : public Halide::Generator<WinogradBack> {
   void generate() {
     Transform t(points, FromPoints);
     const Expr sum = t.result + bias(t.c);
-    output(t.c, t.x, t.y) = select(add_residual, Bounded(sum + residual(t.c, t.x, t.y), low, high),
-                                   Bounded(sum, low, high));
+    output(t.c, t.x, t.y) = select(
+        add_residual, BoundedSum(sum, residual(t.c, t.x, t.y), low, high), Bounded(sum, low, high));
     StartAtZero(points, bias, residual, output);
     t.Schedule(output, kWinogradTile, natural_vector_size<float>());
     output.specialize(add_residual);

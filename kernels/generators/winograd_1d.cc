@@ -74,7 +74,8 @@ class Winograd1dBack : public Halide::Generator<Winograd1dBack> {
     }
     sums.back() += at(kPoints - 1);
     const Expr sum = mux(x % kTile, sums);
-    output(c, x) = Bounded(select(add_residual, sum + residual(c, x), sum), low, high);
+    output(c, x) =
+        select(add_residual, BoundedSum(sum, residual(c, x), low, high), Bounded(sum, low, high));
 
     StartAtZero(points, bias, residual, output);
     output.split(x, tile, x, kTile, TailStrategy::GuardWithIf)
