@@ -14,9 +14,10 @@ set_source_files_properties(${choosing_loops} PROPERTIES
                             COMPILE_OPTIONS -fno-trapping-math SKIP_PRECOMPILE_HEADERS ON)
 
 ragtime_compile_together(ragtime_engine
-  axes decoder executor framework generation gradients gradients/rules graph inspect lowering
-  lowering/containers lowering/microsoft lowering/ml model
-  onnx operators/attention operators/conv operators/decoding operators/gradients operators/index
-  operators/matmul operators/ml operators/opencl operators/quantized operators/recurrent operators/reduce
-  operators/shape operators/strings operators/vision passes scheduler sparse streaming tensor text
-  text/chat text/tokenizer tracing)
+  axes decoder executor executor/control_flow framework generation gradients gradients/rules graph
+  inspect lowering lowering/attention lowering/composite lowering/containers lowering/microsoft
+  lowering/ml model onnx operators/attention operators/conv operators/decoding operators/gradients
+  operators/index operators/matmul operators/ml operators/opencl operators/quantized
+  operators/recurrent operators/reduce operators/shape operators/strings operators/vision passes
+  passes/fusion passes/quantized scheduler sparse streaming tensor text text/chat text/tokenizer
+  tracing)

@@ -36,7 +36,7 @@ const Lowering* FindLowering(std::string_view op) {
 std::vector<std::string_view> LoweredOperators() {
   std::vector<std::string_view> ops;
   for (const auto& [op, lowering] : AllLowerings()) {
-    if (lowering.applies == nullptr) ops.push_back(op);
+    if (lowering.applies == nullptr && !op.starts_with("ragtime.")) ops.push_back(op);
   }
   return ops;
 }

@@ -45,6 +45,14 @@ def causal(g, x):
     return g.Where(g.Less(g.Unsqueeze(steps, [1]), steps), -math.inf, 0.0)
 
 
+def preactivation(g, x):
+    """As in ResNet v2, a batch norm follows a residual."""
+    x = g.Unsqueeze(g.Transpose(x, perm=SWAP), [2])
+    y = g.Add(g.Conv(x, g.weights(8, 8, 1, 1)), x)
+    y = g.BatchNormalization(y, *(g.weights(8) for _ in range(3)), np.full(8, 2, np.float32))
+    return g.Relu(y)
+
+
 def twice(g, value, first, second):
     return g.Sub(first(value), second(value))
 
@@ -92,6 +100,12 @@ PATTERNS = {
     "dropout": (lambda g, x: g.Exp(g.Dropout(x, 0.5, False)), "Dropout", 0),
     "duplicates": (lambda g, x: g.Add(g.Exp(x), g.Exp(x)), "Exp", 1),
     "constants": (lambda g, x: g.Add(x, g.Exp(g.Transpose(g.weights(8, 1)))), "Exp", 0),
+    "batch_norm_after_residual": (preactivation, "Relu", 0),
+    "batch_norm_before_1x1": (
+        lambda g, x: g.Conv(preactivation(g, x), g.weights(5, 8, 1, 1)),
+        "ragtime.InvertedResidual",
+        1,
+    ),
     "reshape": (
         lambda g, x: g.Reshape(x, g.Concat(g.Shape(x, end=2), [2, 4], axis=0)),
         "Shape",

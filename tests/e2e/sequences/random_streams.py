@@ -93,7 +93,11 @@ class RandomStream:
     def residual_block(self, x):
         kernel = self.pick(None, 1)  # A 1x1 convolution fuses with a depthwise one before it.
         y = self.same_conv(self.same_conv(x), kernel, filters=x.channels)
-        return replace(x, name=self.g.Relu(self.g.Add(y.name, x.name)))
+        total = self.g.Add(y.name, x.name)
+        if x.channels % 2 == 0:
+            statistics = [self.g.weights(x.channels) for _ in range(3)]
+            total = self.g.BatchNormalization(total, *statistics, np.ones(x.channels, np.float32))
+        return replace(x, name=self.g.Relu(total))
 
     def conv(self, x):
         kernel, stride, dilation = self.between(1, 5), self.between(1, 3), self.pick(1, 1, 2)

@@ -8,7 +8,7 @@
 #include "engine/framework/fused.h"
 #include "engine/passes/chain.h"
 #include "engine/passes/passes.h"
-#include "engine/passes/quant_params.h"
+#include "engine/passes/quantized/quant_params.h"
 #include "kernels/f32/activation.h"
 
 namespace ragtime {

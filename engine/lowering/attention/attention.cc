@@ -3,7 +3,7 @@
 #include <limits>
 #include <optional>
 
-#include "engine/lowering/heads.h"
+#include "engine/lowering/attention/heads.h"
 
 namespace ragtime {
 namespace {

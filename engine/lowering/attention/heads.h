@@ -1,8 +1,8 @@
 // The parts from which the attention operators are expanded. Once it is split into heads, a value
 // has the shape [batch, heads, length, head size].
 
-#ifndef RAGTIME_ENGINE_LOWERING_HEADS_H_
-#define RAGTIME_ENGINE_LOWERING_HEADS_H_
+#ifndef RAGTIME_ENGINE_LOWERING_ATTENTION_HEADS_H_
+#define RAGTIME_ENGINE_LOWERING_ATTENTION_HEADS_H_
 
 #include <limits>
 #include <optional>
@@ -48,4 +48,4 @@ int64_t WidthOf(Expansion& e, ValueId x);
 
 }  // namespace ragtime
 
-#endif  // RAGTIME_ENGINE_LOWERING_HEADS_H_
+#endif  // RAGTIME_ENGINE_LOWERING_ATTENTION_HEADS_H_

@@ -1,4 +1,4 @@
-#include "engine/executor/scan_output.h"
+#include "engine/executor/control_flow/scan_output.h"
 
 #include <algorithm>
 

@@ -10,7 +10,7 @@
 #include "engine/framework/fused.h"
 #include "engine/passes/matcher.h"
 #include "engine/passes/passes.h"
-#include "engine/passes/quant_params.h"
+#include "engine/passes/quantized/quant_params.h"
 
 namespace ragtime {
 namespace {

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "engine/executor/scan_output.h"
+#include "engine/executor/control_flow/scan_output.h"
 #include "engine/executor/stragglers.h"
 #include "engine/executor/subplan.h"
 #include "engine/framework/axes.h"

@@ -1,5 +1,5 @@
 // Expands the fused operators that ONNX Runtime's optimiser writes for a transformer. Its attention
-// operators are in attention.cc.
+// operators are in ../attention.
 
 #include <numeric>
 

@@ -1,4 +1,4 @@
-#include "engine/lowering/heads.h"
+#include "engine/lowering/attention/heads.h"
 
 namespace ragtime {
 

@@ -1,4 +1,4 @@
-#include "engine/passes/quant_params.h"
+#include "engine/passes/quantized/quant_params.h"
 
 #include <cmath>
 

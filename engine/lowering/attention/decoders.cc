@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "engine/lowering/heads.h"
+#include "engine/lowering/attention/heads.h"
 
 namespace ragtime {
 namespace {

@@ -170,11 +170,14 @@ class Fuser {
     return true;
   }
 
-  // A batch norm that the product before it cannot absorb becomes a depthwise convolution of one
-  // tap, which can absorb the nodes after it.
+  // A batch norm that the convolution before it cannot absorb becomes a depthwise convolution of
+  // one tap, which can absorb the nodes after it. A convolution refuses an empty image, so a batch
+  // norm after a MatMul stays as it is.
   bool StartFromBatchNorm(const Node& node, Node& fused) {
     const ValueInfo& x = graph_.info(node.inputs[0]);
+    const bool is_pointwise = fused.op == kLinear && fused.Get<int64_t>("transposed", 0) != 0;
     if (node.op != "ragtime.BatchNormalization" || (x.rank() != 3 && x.rank() != 4) ||
+        (fused.op != kConv && fused.op != kConvTranspose && !is_pointwise) ||
         !AffineOf(graph_, node, /*side=*/0))
       return false;
     Shape shape(x.rank(), 1);
