@@ -57,14 +57,17 @@ struct FloatSource {
   PanelWeights layout;
 };
 
-// Returns the 16-bit formats that the middle row fits. That rules out nearly all the weights that
-// do not fit, before any time or memory is spent on them.
+// Returns the 16-bit formats that a few rows fit. That rules out nearly all the weights that do not
+// fit, before any time or memory is spent on them. One row might have been pruned to zeros.
 absl::StatusOr<std::vector<FloatFormat>> LikelyFormats(const Tensor& weights,
                                                        const WeightBudget& budget) {
-  RAGTIME_ASSIGN_OR_RETURN(const Tensor row, ReadRows(weights, weights.shape()[0] / 2, 1, budget));
+  constexpr int64_t kRows = 8, kMostWeights = 64 << 10;
+  const int64_t first = weights.shape()[0] / 2, width = CountElements(weights.shape(), 1);
+  const int64_t count = std::min({kRows, weights.shape()[0] - first, 1 + kMostWeights / width});
+  RAGTIME_ASSIGN_OR_RETURN(const Tensor rows, ReadRows(weights, first, count, budget));
   std::vector<FloatFormat> formats;
   for (const FloatFormat format : {FloatFormat::kBf16, FloatFormat::kFp16}) {
-    if (kernels::FitsExactly(format, row.data<float>(), row.size())) formats.push_back(format);
+    if (kernels::FitsExactly(format, rows.data<float>(), rows.size())) formats.push_back(format);
   }
   return formats;
 }

@@ -28,7 +28,7 @@ struct NarrowWeights {
 absl::StatusOr<kernels::FloatFormat> FormatToHold(absl::Span<const Tensor* const> weights,
                                                   int64_t columns, const WeightBudget& budget);
 
-// Tells from one row whether these FP32 weights are likely to be held in 16 bits.
+// Tells from a few rows whether these FP32 weights are likely to be held in 16 bits.
 bool LooksNarrow(const Tensor& weights);
 
 // In both functions, `stored` is FP32 [depth, columns], or [columns, depth] if it is `transposed`.

@@ -21,8 +21,12 @@ bool FilterPacker::AreConstant(ValueInfos in) const {
 }
 
 bool FilterPacker::CanPackAtLoad(ValueInfos in) const {
-  // Infer has checked the weights, unless the input's rank is unknown.
-  return AreConstant(in) && in[kX].has_rank;
+  // Infer has checked the weights, unless a rank is unknown. It did so before any residual was
+  // fused.
+  for (int i = 0; i < std::ssize(in); ++i) {
+    if (i != kResidual && !in[i].has_rank) return false;
+  }
+  return AreConstant(in);
 }
 
 absl::StatusOr<std::vector<int>> FilterPacker::PackAtLoad(ValueInfos in, const Filters& filters,

@@ -27,23 +27,10 @@ class Recurrent : public BatchedOperator {
         units_(node.Find<int64_t>("hidden_size")) {}
 
   absl::Status Infer(ValueInfos in, absl::Span<ValueInfo> out) const override {
-    for (const Input input : {kX, kW, kR}) {
-      if (!in[input].present() || in[input].rank() == 3) continue;
-      return Invalid("{} has shape {}, but must have three axes", kNames[input],
-                     ToString(in[input].shape));
-    }
+    RAGTIME_RETURN_IF_ERROR(CheckWeights(in));
+    RAGTIME_RETURN_IF_ERROR(CheckThreeAxes(in, kX));
     const Sizes sizes = SizesOf(in);
-    if (sizes.units.is_number() && sizes.units.number() < 1) {
-      return Invalid("hidden_size must be positive");
-    }
-    for (const Input input : {kW, kR, kB, kP, kX, kLengths, kInitialH, kInitialC}) {
-      if (!in[input].present()) continue;
-      const Dims expected = ShapeFor(input, sizes);
-      if (!MayEqual(in[input].shape, expected)) {
-        return Invalid("{} has shape {}, but must have {}", kNames[input],
-                       ToString(in[input].shape), ToString(expected));
-      }
-    }
+    RAGTIME_RETURN_IF_ERROR(CheckShapes(in, {kX, kLengths, kInitialH, kInitialC}, sizes));
     if (const Tensor* lengths = in[kLengths].tensor;
         lengths != nullptr && sizes.steps.is_number()) {
       // If the item is one sequence, the executor's error names it, so this one need not.
@@ -81,6 +68,7 @@ class Recurrent : public BatchedOperator {
 
   absl::StatusOr<std::vector<int>> Prepare(ValueInfos in, WeightStore& store) override {
     if (!CanBatch(in)) return std::vector<int>();
+    RAGTIME_RETURN_IF_ERROR(CheckWeights(in));  // Infer has not run if any rank is unknown.
     features_ = in[kW].tensor->shape()[2];
     units_ = in[kR].tensor->shape()[2];
     RAGTIME_ASSIGN_OR_RETURN(format_,
@@ -127,10 +115,43 @@ class Recurrent : public BatchedOperator {
   int directions() const { return directions_.count(); }
   bool is_projected() const { return directions_.cells[0].is_projected; }
 
+  Sizes SizesOfWeights(ValueInfos in) const {
+    return {.features = features_ ? *features_ : in[kW].shape[2],
+            .units = units_ ? *units_ : in[kR].shape[2]};
+  }
+
   Sizes SizesOf(ValueInfos in) const {
-    const Dims& x = in[kX].shape;
-    return {x[directions_.batch_first ? 1 : 0], x[directions_.batch_first ? 0 : 1],
-            features_ ? *features_ : in[kW].shape[2], units_ ? *units_ : in[kR].shape[2]};
+    Sizes sizes = SizesOfWeights(in);
+    sizes.steps = in[kX].shape[directions_.batch_first ? 1 : 0];
+    sizes.batch = in[kX].shape[directions_.batch_first ? 0 : 1];
+    return sizes;
+  }
+
+  static absl::Status CheckThreeAxes(ValueInfos in, Input input) {
+    if (!in[input].present() || in[input].rank() == 3) return absl::OkStatus();
+    return Invalid("{} has shape {}, but must have three axes", kNames[input],
+                   ToString(in[input].shape));
+  }
+
+  absl::Status CheckShapes(ValueInfos in, absl::Span<const Input> inputs,
+                           const Sizes& sizes) const {
+    for (const Input input : inputs) {
+      if (!in[input].present()) continue;
+      const Dims expected = ShapeFor(input, sizes);
+      if (!MayEqual(in[input].shape, expected)) {
+        return Invalid("{} has shape {}, but must have {}", kNames[input],
+                       ToString(in[input].shape), ToString(expected));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status CheckWeights(ValueInfos in) const {
+    for (const Input input : {kW, kR}) RAGTIME_RETURN_IF_ERROR(CheckThreeAxes(in, input));
+    const Sizes sizes = SizesOfWeights(in);
+    if (sizes.units.is_number() && sizes.units.number() < 1)
+      return Invalid("hidden_size must be positive");
+    return CheckShapes(in, kWeights, sizes);
   }
 
   Dims ShapeFor(Input input, const Sizes& n) const {

@@ -41,7 +41,9 @@ class RecurrentGradient : public BatchedOperator {
   }
 
   absl::StatusOr<std::vector<int>> Prepare(ValueInfos in, WeightStore& store) override {
-    if (!in[In::kR].is_constant()) return std::vector<int>();
+    // Nothing has checked R if any rank is unknown.
+    if (!in[In::kR].is_constant() || !std::ranges::all_of(in, &ValueInfo::has_rank))
+      return std::vector<int>();
     const Tensor& recurrent = *in[In::kR].tensor;
     RAGTIME_ASSIGN_OR_RETURN(
         packed_, store.Prepare({{&recurrent}, "cells backwards"}, recurrent.dtype(),

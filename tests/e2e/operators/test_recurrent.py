@@ -100,3 +100,11 @@ def test_a_wrong_node_is_refused_at_load(tmp_path, attributes, features, message
     said = complaint(g.save(tmp_path / "m.onnx"))
     assert 'LSTM node "LSTM0"' in said
     assert message in said
+
+
+@pytest.mark.parametrize("shape", [(0, 8, 2), (1, 8, 5), (8,)])
+def test_wrong_weights_are_refused_although_a_rank_is_unknown(tmp_path, shape):
+    g = Graph()
+    x, lengths = g.input("x", "float32", ["steps", "batch", 3]), g.input("lengths", "int32", None)
+    g.output("y", g.LSTM(x, g.weights(1, 8, 3), g.weights(*shape), None, lengths, hidden_size=2))
+    assert "R has shape" in complaint(g.save(tmp_path / "m.onnx"))
