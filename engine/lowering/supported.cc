@@ -15,8 +15,8 @@ namespace {
 void CollectMissing(const Graph& graph, const Target& target, std::set<std::string>& missing) {
   for (const Node& node : graph.nodes) {
     const bool is_call = node.Get("plan", std::shared_ptr<const Subplan>()) != nullptr;
-    const bool is_lowered = FindLowering(node.op) != nullptr && !node.op.starts_with("ragtime.");
-    if (!is_call && !IsSupported(node.op) && !is_lowered && !target.HasPlugin(node.op))
+    if (!is_call && !IsSupported(node.op) && FindLowering(node.op) == nullptr &&
+        !target.HasPlugin(node.op))
       missing.insert(absl::CEscape(node.op));
     for (const auto& [name, attribute] : node.attributes) {
       const auto* subgraph = std::get_if<std::shared_ptr<const Graph>>(&attribute);
