@@ -57,6 +57,13 @@ struct FloatSource {
   PanelWeights layout;
 };
 
+// Takes out of `formats` those that some value of the tensor does not fit.
+void KeepThoseThatFit(const Tensor& values, std::vector<FloatFormat>& formats) {
+  std::erase_if(formats, [&](FloatFormat format) {
+    return !kernels::FitsExactly(format, values.data<float>(), values.size());
+  });
+}
+
 // Returns the 16-bit formats that a few rows fit. That rules out nearly all the weights that do not
 // fit, before any time or memory is spent on them. One row might have been pruned to zeros.
 absl::StatusOr<std::vector<FloatFormat>> LikelyFormats(const Tensor& weights,
@@ -65,10 +72,8 @@ absl::StatusOr<std::vector<FloatFormat>> LikelyFormats(const Tensor& weights,
   const int64_t first = weights.shape()[0] / 2, width = CountElements(weights.shape(), 1);
   const int64_t count = std::min({kRows, weights.shape()[0] - first, 1 + kMostWeights / width});
   RAGTIME_ASSIGN_OR_RETURN(const Tensor rows, ReadRows(weights, first, count, budget));
-  std::vector<FloatFormat> formats;
-  for (const FloatFormat format : {FloatFormat::kBf16, FloatFormat::kFp16}) {
-    if (kernels::FitsExactly(format, rows.data<float>(), rows.size())) formats.push_back(format);
-  }
+  std::vector formats = {FloatFormat::kBf16, FloatFormat::kFp16};
+  KeepThoseThatFit(rows, formats);
   return formats;
 }
 
@@ -127,9 +132,7 @@ absl::StatusOr<FloatFormat> FormatToHold(absl::Span<const Tensor* const> weights
   if (count < kLeastHalves || columns < kLeastColumns) return FloatFormat::kFp32;
   std::vector formats = {FloatFormat::kBf16, FloatFormat::kFp16};
   const auto rule_out = [&](const Tensor& rows, int64_t /*first*/) {
-    std::erase_if(formats, [&](FloatFormat format) {
-      return !kernels::FitsExactly(format, rows.data<float>(), rows.size());
-    });
+    KeepThoseThatFit(rows, formats);
     return formats.empty() ? absl::OutOfRangeError("a weight needs more bits") : absl::OkStatus();
   };
   for (const Tensor* each : weights) {

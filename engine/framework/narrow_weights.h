@@ -31,8 +31,9 @@ absl::StatusOr<kernels::FloatFormat> FormatToHold(absl::Span<const Tensor* const
 // Tells from a few rows whether these FP32 weights are likely to be held in 16 bits.
 bool LooksNarrow(const Tensor& weights);
 
-// In both functions, `stored` is FP32 [depth, columns], or [columns, depth] if it is `transposed`.
-// The first returns nothing if the matrix is small, or if any value needs more than 16 bits.
+// In the next two functions, `stored` is FP32 [depth, columns], or [columns, depth] if it is
+// `transposed`. The first returns nothing if the matrix is small, or if any value needs more than
+// 16 bits.
 absl::StatusOr<std::optional<NarrowWeights>> PrepareHalves(const Tensor& stored, bool transposed,
                                                            WeightStore& store);
 absl::StatusOr<NarrowWeights> QuantizeToBlocks(const Tensor& stored, bool transposed,
