@@ -43,7 +43,8 @@ struct Containers {
   std::map<ValueId, int64_t> join_axes;
 };
 
-// Moves the axis "from" of its input to the place "to".
+// Moves the axis "from" of its input to the place "to". It is for a Loop's body, whose ranks are
+// not yet known when the Loop is rewritten.
 inline constexpr const char* kMoveAxis = "ragtime.MoveAxis";
 
 // Whether the node is one of the operators on sequences and optionals.
